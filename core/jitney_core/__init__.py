@@ -1,0 +1,1 @@
+"""What every role shares: the wire, definitions, settings, the bus and the store."""

@@ -1,0 +1,104 @@
+"""The bus: durable, partitioned logs. One suite of tests holds every back end to this contract."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Topic(StrEnum):
+    TASKS = "tasks"
+    CONTROL = "control"
+    RESULTS = "results"
+    EVENTS = "events"
+    DEAD_LETTERS = "dead-letters"
+    REVIEWS = "reviews"
+    REPORTS = "reports"
+    INBOX = "inbox"
+    PRESENCE = "presence"
+    SERVICES = "services"
+
+
+SUPERVISED = (Topic.CONTROL, Topic.REVIEWS, Topic.REPORTS, Topic.TASKS)
+"""The topics whose partitions are shared out among supervisors, the most urgent first."""
+
+SINGLE = (Topic.PRESENCE, Topic.SERVICES, Topic.DEAD_LETTERS)
+"""The topics that are written and read on partition 0 alone. Every other has `Bus.partitions`."""
+
+
+class Lane(NamedTuple):
+    """One partition of one topic: the unit of order."""
+
+    topic: Topic
+    partition: int
+
+
+@dataclass(slots=True)
+class Outgoing:
+    lane: Lane
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+@dataclass(slots=True)
+class Record:
+    lane: Lane
+    offset: int
+    """Rises within a lane, perhaps with gaps, and is never used twice."""
+    at: float
+    """When it was published, in seconds since 1970."""
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+class Reader(Protocol):
+    """Reads chosen lanes from chosen offsets. It buffers a bounded amount, so not reading is how to pause."""
+
+    def follow(self, positions: Mapping[Lane, int]) -> None:
+        """Read exactly these lanes from these offsets, from the next `read` on. Not called during a `read`.
+
+        An offset that retention has removed is logged as an error, and reading goes on from the oldest record.
+        """
+
+    async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
+        """The next records, as soon as there are any, or none at the timeout. An outage looks like silence."""
+
+    async def close(self) -> None: ...
+
+
+class Membership(Protocol):
+    """A supervisor's place in the group that shares out partitions. It is advice: the store's epochs are the law."""
+
+    async def changed(self) -> frozenset[int]:
+        """Wait for the next sharing-out, the first included, and return this member's partitions."""
+
+    async def mark(self, positions: Mapping[Lane, int]) -> None:
+        """Copy the next offsets to read to the bus, where lag tools see them. A failure is ignored."""
+
+    async def marks(self, lanes: Collection[Lane]) -> dict[Lane, int]:
+        """The latest marks that any member made on these lanes. Lanes without one are left out."""
+
+    async def leave(self) -> None: ...
+
+
+class Bus(Protocol):
+    """Any coroutine here but `publish` raises `Unreachable`, within 10 s, if the bus is down."""
+
+    partitions: int
+
+    async def publish(self, records: Sequence[Outgoing]) -> None:
+        """Return once the records are durable, waiting out any outage. A record may be written more than once.
+
+        Within a lane, records keep the order of the calls. Concurrent calls share their writes.
+        """
+
+    async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
+        """For each lane, from the oldest offset kept to the next that will be written."""
+
+    async def reader(self) -> Reader: ...
+
+    async def join(self, member_id: str) -> Membership: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""A task's journal: its events, their hash chain, and where they are kept."""

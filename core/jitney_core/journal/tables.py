@@ -1,0 +1,55 @@
+"""Where tasks live in the store. Each partition has a shard, so that one commit covers a batch of decisions."""
+
+from functools import cache
+
+from jitney_core.store import Table
+from jitney_core.wire.partitioning import partition_of
+
+MANIFESTS = Table("crew", "manifests")
+"""The latest packed manifest of each app and role, by `app/role`."""
+
+
+class TaskTables:
+    def __init__(self, partition: int) -> None:
+        self.shard = shard = f"p{partition}"
+        self.ownership = Table(shard, "ownership")
+        """The partition's epoch, offsets and unpublished messages."""
+        self.summaries = Table(shard, "summaries")
+        """A `Summary` by task id, from a task's first event until it expires."""
+        self.open = Table(shard, "open")
+        """The ids of the tasks that a new owner must load."""
+        self.arrivals = Table(shard, "arrivals", ordered=True)
+        """Tasks by `time_key` of their admission."""
+        self.endings = Table(shard, "endings", ordered=True)
+        """Tasks by `time_key` of when their retention began."""
+        self.fences = Table(shard, "fences")
+        self.reviews = Table(shard, "reviews")
+        """Each open review, by its id and its task's."""
+        self.dead_letters = Table(shard, "dead-letters", ordered=True)
+
+    def journal(self, task_id: str) -> Table:
+        """One row of `Events` per commit, by the number of its first event."""
+        return Table(self.shard, f"journal:{task_id}")
+
+    def ledger(self, task_id: str) -> Table:
+        """The tool service's record of a task's writes. It expires with the task."""
+        return Table(self.shard, f"ledger:{task_id}")
+
+
+@cache
+def partition_tables(partition: int) -> TaskTables:
+    return TaskTables(partition)
+
+
+def task_tables(task_id: str, partitions: int) -> TaskTables:
+    return partition_tables(partition_of(task_id, partitions))
+
+
+def time_key(at: float, name: str) -> str:
+    """A key that sorts by time."""
+    return f"{at:017.6f} {name}"
+
+
+def split_time_key(key: str) -> tuple[float, str]:
+    at, _, name = key.partition(" ")
+    return float(at), name

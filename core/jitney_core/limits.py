@@ -1,0 +1,17 @@
+"""The fixed limits. Input past one is refused with the limit named."""
+
+RECORD_BYTES = 256 * 1024
+"""A larger message travels as a reference to a blob."""
+
+VALUE_BYTES = 32 * 1024 * 1024
+"""One input, result or parameter, as JSON."""
+
+PARCEL_BYTES = 4 * VALUE_BYTES
+"""One message with all its values: a step's input and checkpoints together."""
+
+NESTING = 64
+STEPS_PER_TASK = 10_000
+PLAN_DEPTH = 8
+CALLS_PER_STEP = 10_000
+NAME_CHARACTERS = 200
+PRIORITY = 100

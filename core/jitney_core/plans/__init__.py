@@ -1,0 +1,1 @@
+"""Plans: how they are written, checked and filled in."""

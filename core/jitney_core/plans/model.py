@@ -1,0 +1,46 @@
+"""A plan is plain data: the same whether Python, YAML, JSON or a model wrote it."""
+
+from msgspec import Struct, field
+
+from jitney_core.values import Json, Schema
+
+
+class Skill(Struct, frozen=True, omit_defaults=True):
+    """What a step asks of one skill. Levels above `want` earn no more score, and an agent below `min` is not used."""
+
+    want: float = 1.0
+    min: float = 0.0
+
+
+class StepSpec(Struct, omit_defaults=True):
+    """Exactly one of `skills`, `tool` and `playbook` is set."""
+
+    id: str
+    skills: dict[str, Skill] = field(default_factory=dict)
+    tool: str | None = None
+    playbook: str | None = None
+    input: Json = field(default_factory=dict)
+    """A template that yields an object."""
+    after: list[str] = field(default_factory=list)
+    """Every step that this one waits for: those it names, and those that `input`, `when` and `each` use."""
+    when: str | None = None
+    each: Json = None
+    """A template that yields a list."""
+    concurrency: int | None = None
+    optional: bool = False
+    timeout: float | None = None
+    retries: int | None = None
+
+
+class PlanSpec(Struct, omit_defaults=True):
+    steps: list[StepSpec]
+    result: Json = None
+    """A template of the plan's value."""
+
+
+class Playbook(Struct, omit_defaults=True):
+    name: str
+    plan: PlanSpec
+    parameters: Schema = field(default_factory=dict)
+    description: str = ""
+    examples: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Requests and replies between roles, over the `inbox` topic."""

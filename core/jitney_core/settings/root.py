@@ -1,0 +1,61 @@
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.memory import MemorySettings
+from jitney_core.settings.routing import RoutingSettings
+from jitney_core.settings.section import Section
+from jitney_core.settings.tools import ToolSettings
+
+DAY = 86_400.0
+
+
+class Settings(Section):
+    app: str | None = None
+    """`module:attribute`, or the path of a `.py` file."""
+    bus: str = "sqlite:///.jitney"
+    store: str = "sqlite:///.jitney"
+    namespace: str = Field("jitney", pattern=r"^[A-Za-z0-9_-]{1,100}$")
+    partitions: int | None = Field(None, ge=1, le=1024)
+    """Used when the namespace is made, and fixed from then on. Unset: 12 on Kafka, 4 on SQLite."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    lease_seconds: float = Field(5, gt=0)
+    grace_seconds: float = Field(60, ge=0)
+    """How long a task waits for a skill, tool or playbook that has never been seen."""
+    drain_seconds: float = Field(25, ge=0)
+    """How long a stopping worker lets its steps run before it hands them back."""
+    deadline_seconds: float = Field(DAY, gt=0)
+    step_timeout_seconds: float = Field(3_600, gt=0)
+    retries: int = Field(2, ge=0)
+    backoff_seconds: float = Field(0.5, ge=0)
+    """Before the first retry. It doubles each time, up to a minute."""
+    ageing_seconds: float = Field(30, gt=0)
+    """Work that has been passed over for this long gains one level of priority."""
+    review_seconds: float = Field(3 * DAY, gt=0)
+    pause_seconds: float = Field(7 * DAY, gt=0)
+    retention_seconds: float = Field(7 * DAY, gt=0)
+    max_open_tasks: int = Field(100_000, ge=1)
+    """At this many, a supervisor stops reading `tasks`."""
+    max_open_tasks_per_tenant: int | None = Field(None, ge=1)
+    """At this many, a supervisor refuses the tenant's next task."""
+
+    embedding: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
+    routing: RoutingSettings = Field(default_factory=RoutingSettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
+
+    @field_validator("bus")
+    @classmethod
+    def _known_bus(cls, url: str) -> str:
+        if not url.startswith(("kafka://", "sqlite://")):
+            raise ValueError("write kafka://host:9092 or sqlite:///folder")
+        return url
+
+    @field_validator("store")
+    @classmethod
+    def _known_store(cls, url: str) -> str:
+        if not url.startswith(("redis://", "rediss://", "redis+cluster://", "redis+sentinel://", "sqlite://")):
+            raise ValueError("write redis://host:6379 or sqlite:///folder")
+        return url

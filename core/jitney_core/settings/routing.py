@@ -1,0 +1,10 @@
+from pydantic import Field
+
+from jitney_core.settings.section import Section
+
+
+class RoutingSettings(Section):
+    """The `[routing]` table."""
+
+    min_confidence: float = Field(0.5, ge=0, le=1)
+    """Below this, free text fits no playbook."""

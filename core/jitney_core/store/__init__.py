@@ -1,0 +1,16 @@
+"""The store contract, and the back end that a URL names."""
+
+from jitney_core.settings import Settings
+from jitney_core.store.contract import Change, Row, Store, Table
+
+__all__ = ["Change", "Row", "Store", "Table", "open_store"]
+
+
+async def open_store(settings: Settings) -> Store:
+    if settings.store.startswith("sqlite://"):
+        from jitney_core.store.sqlite import SqliteStore
+
+        return await SqliteStore.open(settings)
+    from jitney_core.store.redis import RedisStore
+
+    return await RedisStore.open(settings)

@@ -1,0 +1,73 @@
+"""The store: tables of bytes, changed atomically. One suite of tests holds every back end to this contract.
+
+It knows nothing of tasks, tools or memories. Each of those is written once, on top of it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class Table(NamedTuple):
+    shard: str
+    """Tables that change together share a shard. It is a Redis hash tag, so it holds no braces."""
+    name: str
+    """Any text."""
+    ordered: bool = False
+    """Only an ordered table can be scanned. It costs more to write."""
+
+
+Row = tuple[str, bytes]
+
+
+@dataclass(slots=True)
+class Change:
+    """Writes to one shard. They all happen, or, if an expectation is wrong, none does."""
+
+    shard: str
+    expected: list[tuple[Table, str, bytes | None]] = field(default_factory=list)
+    dropped: list[Table] = field(default_factory=list)
+    """Emptied before the rows are written."""
+    rows: list[tuple[Table, str, bytes | None]] = field(default_factory=list)
+    """Written in order. None deletes."""
+
+    def expect(self, table: Table, key: str, value: bytes | None) -> "Change":
+        """Go ahead only if the row has this value. None expects no row."""
+        assert table.shard == self.shard
+        self.expected.append((table, key, value))
+        return self
+
+    def put(self, table: Table, key: str, value: bytes) -> "Change":
+        assert table.shard == self.shard
+        self.rows.append((table, key, value))
+        return self
+
+    def delete(self, table: Table, key: str) -> "Change":
+        assert table.shard == self.shard
+        self.rows.append((table, key, None))
+        return self
+
+    def drop(self, table: Table) -> "Change":
+        assert table.shard == self.shard
+        self.dropped.append(table)
+        return self
+
+
+class Store(Protocol):
+    """Every coroutine raises `Unreachable` if the store is down. A commit that raised may still have happened."""
+
+    async def get(self, keys: Sequence[tuple[Table, str]]) -> list[bytes | None]:
+        """Rows of any tables, in one round trip."""
+
+    async def rows(self, tables: Sequence[Table]) -> list[dict[str, bytes]]:
+        """Whole tables, in one round trip. The rows of each come in no particular order."""
+
+    async def scan(self, table: Table, *, after: str | None = None, limit: int, reverse: bool = False) -> list[Row]:
+        """The rows of an ordered table that come after a key, sorted by the UTF-8 of their keys."""
+
+    async def count(self, table: Table) -> int: ...
+
+    async def commit(self, *changes: Change) -> list[bool]:
+        """Apply each change on its own, in order, and say which went ahead. They are durable on return."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Jitney runs a crew of agents on a message bus."""

@@ -1,0 +1,1 @@
+"""The memory service: working memory, long-term memory and large values."""

@@ -1,0 +1,1 @@
+"""The supervisor: it plans tasks, assigns their steps and keeps their journals."""

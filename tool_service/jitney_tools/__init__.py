@@ -1,0 +1,1 @@
+"""The tool service: it checks and runs tool calls."""

@@ -1,0 +1,1 @@
+"""The worker: it hosts agents and runs the steps assigned to them."""
