@@ -1,0 +1,63 @@
+"""Text as unit vectors, from an ONNX model in a folder or on Hugging Face. Everything here blocks."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from jitney_core.errors import JitneyError, shorten
+from jitney_core.settings.embedding import EmbeddingSettings
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+RETRY_SECONDS = 60
+"""How long a failure to load is remembered, so that a hub that is down does not slow every request."""
+
+
+class EmbedderUnavailable(JitneyError):
+    """The embedding model cannot be loaded or run. Callers go on with keywords."""
+
+
+class Embedder(Protocol):
+    identity: str
+    """Vectors can be compared only if their embedders have the same identity."""
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row of length 1 for each text. Any thread may call it."""
+
+
+_lock = threading.Lock()
+_loaded: dict[EmbeddingSettings, Embedder] = {}
+_failed: dict[EmbeddingSettings, tuple[float, str]] = {}
+
+
+def load_embedder(settings: EmbeddingSettings) -> Embedder:
+    """The process's one embedder for these settings. Raises `EmbedderUnavailable`."""
+    if embedder := _loaded.get(settings):
+        return embedder
+    with _lock:
+        if settings not in _loaded:
+            _loaded[settings] = _load(settings)
+        return _loaded[settings]
+
+
+def _load(settings: EmbeddingSettings) -> Embedder:
+    retry_at, message = _failed.get(settings, (0.0, ""))
+    if time.monotonic() < retry_at:
+        raise EmbedderUnavailable(message)
+    try:
+        from jitney_core.text.onnx import OnnxEmbedder
+
+        return OnnxEmbedder(settings.model)
+    except Exception as error:  # The hub, the tokenizer and onnxruntime share no narrower class.
+        cause = shorten(" ".join(str(error).split()), 300).rstrip(".") or type(error).__name__
+        message = (
+            f"The embedding model {settings.model!r} cannot be loaded: {cause}. Set embedding.model to a name on "
+            "Hugging Face, or to a folder that holds model.onnx and tokenizer.json."
+        )
+        _failed[settings] = (time.monotonic() + RETRY_SECONDS, message)
+        raise EmbedderUnavailable(message) from error

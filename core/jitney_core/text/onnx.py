@@ -1,0 +1,91 @@
+"""A sentence-embedding model run by onnxruntime, with mean pooling."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer, Truncation
+
+_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_TOKENIZER = ("tokenizer.json",)
+_HUB_TIMEOUT_SECONDS = 5
+_TOKENS = 256
+_CHARACTERS = 16 * _TOKENS
+
+
+class OnnxEmbedder:
+    def __init__(self, model: str) -> None:
+        weights, tokenizer = _find(model, _WEIGHTS), _find(model, _TOKENIZER)
+        # Named by content, so that moving a model to a folder keeps its vectors, and replacing it in place does not.
+        self.identity = f"onnx:{_digest(weights)}:{_digest(tokenizer)}"
+        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+        self._session = _open_session(weights)
+        self._inputs = [node.name for node in self._session.get_inputs()]
+        self._dimensions = len(self._pooled(""))
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        # One at a time: a quantised model scales by the whole batch, so a text's vector would depend on its neighbours.
+        vectors = np.empty((len(texts), self._dimensions), np.float32)
+        for row, text in enumerate(texts):
+            vectors[row] = self._pooled(text)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors
+
+    def _pooled(self, text: str) -> NDArray[np.float32]:
+        encodable = text[:_CHARACTERS].encode(errors="replace").decode()
+        tokens = self._tokenizer.encode(encodable, padding=None, truncation=Truncation(max_length=_TOKENS))
+        columns = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+        feed = {name: np.array([columns[name]], np.int64) for name in self._inputs}
+        output: NDArray[np.float32] = self._session.run(None, feed)[0][0]
+        return output.mean(axis=0) if output.ndim == 2 else output
+
+
+def _open_session(weights: Path) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read at import.
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # The calling thread does the work. A pool would spin between requests, and gains little on one short text.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _find(model: str, names: Sequence[str]) -> Path:
+    """The first of the named files that the model has."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        path = next((folder / name for name in names if (folder / name).is_file()), None)
+    elif model.startswith((".", "~")) or folder.is_absolute():
+        raise FileNotFoundError("there is no such folder")
+    else:
+        path = _from_hub(model, names)
+    if path is None:
+        raise FileNotFoundError(f"it has no {names[-1]}")
+    return path
+
+
+def _from_hub(model: str, names: Sequence[str]) -> Path | None:
+    import huggingface_hub as hub
+    from huggingface_hub.errors import EntryNotFoundError
+
+    for name in names:
+        if isinstance(cached := hub.try_to_load_from_cache(model, name), str):
+            return Path(cached)
+    for name in names:
+        try:
+            # A download keeps retrying a hub that is down. This asks once.
+            hub.get_hf_file_metadata(hub.hf_hub_url(model, name), timeout=_HUB_TIMEOUT_SECONDS)
+        except EntryNotFoundError:
+            continue
+        return Path(hub.hf_hub_download(model, name))
+    return None
