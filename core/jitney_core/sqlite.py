@@ -1,0 +1,67 @@
+"""What the SQLite bus and the SQLite store share: where their files are, and how they are opened."""
+
+import sqlite3
+import time
+from pathlib import Path
+
+from jitney_core.errors import SettingsError, Unreachable
+
+BUSY_SECONDS = 5.0
+"""How long a connection waits for a lock that another one holds."""
+
+_SCHEME = "sqlite:///"
+
+
+def folder_of(url: str) -> Path:
+    """The folder that a URL names: `sqlite:///dir` is relative, `sqlite:////dir` is absolute.
+
+    People also write `sqlite:///var/state` and mean `/var/state`. That reading is taken when the path has several
+    components, and the first is a directory under `/` that the working folder does not have.
+    """
+    if not url.startswith(_SCHEME) or url == _SCHEME:
+        raise SettingsError(f"{url!r} names no folder. Write sqlite:///relative/folder or sqlite:////absolute/folder.")
+    folder = Path(url.removeprefix(_SCHEME)).expanduser()
+    if len(folder.parts) > 1 and not Path(folder.parts[0]).exists() and Path("/", folder.parts[0]).is_dir():
+        return Path("/", folder)
+    return folder
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Open or make a database whose commits are durable. It is in autocommit mode, and any thread may use it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            _use_wal(connection)
+            connection.execute("PRAGMA synchronous = FULL")
+        except BaseException:
+            connection.close()
+            raise
+    except (OSError, sqlite3.OperationalError) as error:
+        if is_busy(error):
+            raise Unreachable(
+                f"{path} stayed locked for {BUSY_SECONDS:g} s. Close the program that holds it."
+            ) from None
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise SettingsError(f"Cannot write to {path}: {reason}. Name a folder that this user may write to.") from None
+    except sqlite3.DatabaseError as error:
+        raise SettingsError(f"Cannot use {path}: {error}. Move the file away, or name another folder.") from None
+    return connection
+
+
+def is_busy(error: Exception) -> bool:
+    """Whether the error only means that another connection holds a lock."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # When several processes make the file at once, this pragma fails at once instead of waiting for the lock.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not is_busy(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)

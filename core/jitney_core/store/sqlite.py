@@ -1,0 +1,187 @@
+"""The store in one SQLite file, shared by the processes of a host.
+
+- Commits that wait at the same time share one transaction, and so one sync of the disk.
+- Statements run on the event loop: on a thread, each row would queue for the interpreter lock again.
+- Nothing waits on the event loop. The write lock is polled for, and the sync runs on a thread.
+- Reads have their own connection, so they see only what is durable and never wait for a writer.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from jitney_core.errors import Unreachable
+from jitney_core.settings import Settings
+from jitney_core.sqlite import BUSY_SECONDS, connect, folder_of, is_busy
+from jitney_core.store.contract import Change, Row, Table
+from jitney_core.store.layout import FORMAT_VERSION, check_format, decode, encode
+
+# Not WITHOUT ROWID: there, a search reads the whole of every large value that it passes.
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS entries (name BLOB NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, UNIQUE (name, key));
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_PUT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (name, key) DO UPDATE SET value = excluded.value"
+_WAL_BYTES_KEPT = 16 * 1024 * 1024
+
+
+class _Commit(NamedTuple):
+    changes: Sequence[Change]
+    outcome: asyncio.Future[list[bool]]
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with ExitStack() as stack, self._as_unreachable():
+            self._writer = connect(path)
+            stack.callback(self._writer.close)
+            (version,) = self._writer.execute("PRAGMA user_version").fetchone()
+            check_format(version, str(path))
+            if not version:
+                self._writer.executescript(_SCHEMA)
+            self._writer.execute("PRAGMA busy_timeout = 0")
+            self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
+            self._reader = connect(path)
+            stack.pop_all()
+        # Not the loop's default pool: slow synchronous agents can fill that.
+        self._syncer = ThreadPoolExecutor(1, "jitney-store")
+        self._waiting: list[_Commit] = []
+        self._writing: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        return await asyncio.to_thread(cls, folder_of(settings.store) / f"{settings.namespace}.store.db")
+
+    async def get(self, keys: Sequence[tuple[Table, str]]) -> list[bytes | None]:
+        with self._snapshot():
+            return [_value(self._reader, table, key) for table, key in keys]
+
+    async def rows(self, tables: Sequence[Table]) -> list[dict[str, bytes]]:
+        query = "SELECT key, value FROM entries WHERE name = ?"
+        with self._snapshot():
+            return [
+                {decode(key): value for key, value in self._reader.execute(query, (_name(table),))} for table in tables
+            ]
+
+    async def scan(self, table: Table, *, after: str | None = None, limit: int, reverse: bool = False) -> list[Row]:
+        assert table.ordered and limit >= 0
+        beyond, direction = ("<", "DESC") if reverse else (">", "ASC")
+        bound = "" if after is None else f"AND key {beyond} :after"
+        query = f"SELECT key, value FROM entries WHERE name = :name {bound} ORDER BY key {direction} LIMIT :limit"
+        with self._as_unreachable():
+            found = self._reader.execute(query, {"name": _name(table), "after": encode(after or ""), "limit": limit})
+            return [(decode(key), value) for key, value in found]
+
+    async def count(self, table: Table) -> int:
+        with self._as_unreachable():
+            (count,) = self._reader.execute("SELECT count(*) FROM entries WHERE name = ?", (_name(table),)).fetchone()
+        return int(count)
+
+    async def commit(self, *changes: Change) -> list[bool]:
+        if not changes:
+            return []
+        commit = _Commit(changes, asyncio.get_running_loop().create_future())
+        self._waiting.append(commit)
+        if self._writing is None or self._writing.done():
+            # A task of its own, so that a cancelled caller cannot break off the transaction that others share.
+            self._writing = asyncio.create_task(self._write_waiting())
+        return await commit.outcome
+
+    async def close(self) -> None:
+        if self._writing is not None:
+            await asyncio.wait([self._writing])
+        self._syncer.shutdown()
+        self._reader.close()
+        self._writer.close()
+
+    async def _write_waiting(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            try:
+                with self._as_unreachable():
+                    outcomes = await self._write(batch)
+            except Exception as error:
+                for commit in batch:
+                    if not commit.outcome.done():
+                        commit.outcome.set_exception(error)
+            else:
+                for commit, outcome in zip(batch, outcomes, strict=True):
+                    if not commit.outcome.done():
+                        commit.outcome.set_result(outcome)
+
+    async def _write(self, batch: list[_Commit]) -> list[list[bool]]:
+        await self._begin()
+        try:
+            outcomes = [[self._apply(change) for change in commit.changes] for commit in batch]
+        except BaseException:
+            self._writer.rollback()
+            raise
+        await asyncio.get_running_loop().run_in_executor(self._syncer, self._sync)
+        return outcomes
+
+    async def _begin(self) -> None:
+        started = time.monotonic()
+        while True:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if not is_busy(error) or waited > BUSY_SECONDS:
+                    raise
+                await asyncio.sleep(0.001 if waited < 1 else 0.01)
+
+    def _apply(self, change: Change) -> bool:
+        writer = self._writer
+        if any(_value(writer, table, key) != value for table, key, value in change.expected):
+            return False
+        for table in change.dropped:
+            writer.execute("DELETE FROM entries WHERE name = ?", (_name(table),))
+        for table, key, value in change.rows:
+            if value is None:
+                writer.execute("DELETE FROM entries WHERE name = ? AND key = ?", (_name(table), encode(key)))
+            else:
+                writer.execute(_PUT, (_name(table), encode(key), value))
+        return True
+
+    def _sync(self) -> None:
+        try:
+            self._writer.commit()
+        except sqlite3.Error:
+            self._writer.rollback()
+            raise
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[None]:
+        with self._as_unreachable():
+            self._reader.execute("BEGIN")
+            try:
+                yield
+            finally:
+                self._reader.rollback()
+
+    @contextmanager
+    def _as_unreachable(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            advice = "Close the program that holds it." if is_busy(error) else "Check the file and its disk."
+            raise Unreachable(f"The store at {self._path} failed: {error}. {advice}") from error
+
+
+def _name(table: Table) -> bytes:
+    return encode(f"{{{table.shard}}}{table.name}")
+
+
+def _value(connection: sqlite3.Connection, table: Table, key: str) -> bytes | None:
+    query = "SELECT value FROM entries WHERE name = ? AND key = ?"
+    row = connection.execute(query, (_name(table), encode(key))).fetchone()
+    return row[0] if row else None
