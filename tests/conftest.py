@@ -1,0 +1,74 @@
+import os
+import uuid
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from tests.support.servers import Unavailable
+from tests.support.servers.namespaces import delete_namespace
+from tests.support.servers.sources import KAFKA, REDIS
+
+
+def pytest_configure(config):
+    """Under xdist, start one pair of servers here; the workers inherit their URLs."""
+    if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
+        servers = ExitStack()
+        config.add_cleanup(servers.close)
+        for source in (KAFKA, REDIS):
+            with suppress(Unavailable):  # Each test that needs the server reports it.
+                os.environ[source.variable] = servers.enter_context(source.url())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skipping_what_is_unavailable())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skipping_what_is_unavailable())
+
+
+def _skipping_what_is_unavailable():
+    try:
+        return (yield)
+    except Unavailable as error:
+        if os.environ.get("CI", "").lower() in ("true", "1"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def kafka_url():
+    with KAFKA.url() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with REDIS.url() as url:
+        yield url
+
+
+@pytest.fixture
+def sqlite_backend(tmp_path):
+    url = f"sqlite:///{tmp_path / 'state'}"
+    return _settings(bus=url, store=url)
+
+
+@pytest.fixture
+def kafka_backend(kafka_url, redis_url):
+    settings = _settings(bus=kafka_url, store=redis_url)
+    namespace = settings["namespace"]
+    yield settings
+    delete_namespace(namespace, kafka_url, redis_url)
+
+
+@pytest.fixture(params=["sqlite", "kafka"])
+def backend(request):
+    """Settings for a fresh namespace, once on SQLite and once on Kafka and Redis."""
+    return request.getfixturevalue(f"{request.param}_backend")
+
+
+def _settings(*, bus, store):
+    return {"bus": bus, "store": store, "namespace": f"test-{uuid.uuid4().hex[:12]}", "partitions": 4}

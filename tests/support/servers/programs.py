@@ -1,0 +1,66 @@
+"""Finds Kafka and Redis on this machine, or fetches them into the user's cache."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+POM = Path(__file__).with_name("pom.xml")
+
+
+class Unavailable(Exception):
+    """A server cannot be had here. The message says what to install."""
+
+
+def kafka_command() -> list[str]:
+    """The start of a command that runs one of Kafka's classes."""
+    advice = (
+        "Kafka needs Java 17+ and Maven (Debian: apt install default-jre-headless maven; macOS: brew install maven)"
+    )
+
+    def fetch(folder: Path) -> None:
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}", "-DincludeScope=runtime"]
+        _run([_find("mvn", advice), "--batch-mode", "--quiet", "--file", str(POM), *goal], advice)
+
+    java = _find("java", advice)
+    jars = _cached(f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)
+    return [java, "-cp", str(jars / "*")]
+
+
+def redis_program() -> str:
+    advice = "Redis needs redis-server or micromamba (Debian: apt install redis-server; macOS: brew install redis)"
+
+    def fetch(folder: Path) -> None:
+        create = ["create", "--yes", "--quiet", "--prefix", str(folder), "--channel", "conda-forge", "redis-server"]
+        _run([_find("micromamba", advice), *create], advice)
+
+    return shutil.which("redis-server") or str(_cached("redis", fetch) / "bin" / "redis-server")
+
+
+def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitney" / "servers"
+    cache.mkdir(parents=True, exist_ok=True)
+    folder = cache / name
+    complete = folder / ".complete"
+    with FileLock(cache / f"{name}.lock"):
+        if not complete.exists():
+            shutil.rmtree(folder, ignore_errors=True)  # An interrupted fetch leaves half of it.
+            fetch(folder)
+            complete.touch()
+    return folder
+
+
+def _find(program: str, advice: str) -> str:
+    if path := shutil.which(program):
+        return path
+    raise Unavailable(f"There is no {program} on PATH. {advice}.")
+
+
+def _run(command: list[str], advice: str) -> None:
+    run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if run.returncode:
+        raise Unavailable(f"{Path(command[0]).name} could not fetch the server. {advice}.\n{run.stdout[-2000:]}")
