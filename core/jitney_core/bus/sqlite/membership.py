@@ -1,0 +1,127 @@
+"""Sharing out partitions among the supervisors of one host.
+
+Each member keeps a file locked, and keeps moving the file's time to the end of its lease. The system drops the lock of
+a process that dies, and the time of a frozen one runs out. Every member sorts the live files and takes its own range.
+The locks are SQLite's, because those work on every system, between threads, and are not inherited by a child process.
+"""
+
+import asyncio
+import os
+import sqlite3
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from jitney_core import clock
+from jitney_core.bus.contract import Lane
+from jitney_core.bus.sqlite.log import Log
+from jitney_core.bus.sqlite.transactions import Transactions
+from jitney_core.bus.waiting import Shares, stop
+
+_BEAT_SECONDS = 0.2
+_FORGET_SECONDS = 60
+_MARK_SECONDS = 1
+
+
+class SqliteMembership:
+    def __init__(
+        self, folder: Path, member_id: str, lease_seconds: float, *, view: Log, log: Log, transactions: Transactions
+    ) -> None:
+        self._view = view
+        self._log = log
+        self._transactions = transactions
+        self._lease_seconds = lease_seconds
+        self._file = folder.absolute() / f"{quote(member_id, safe='')[:100]}.{uuid.uuid4().hex[:8]}"
+        self._lock = _lock(self._file)
+        self._lease_ends = 0.0
+        self._members: list[Path] = []
+        self._shares = Shares()
+        self._unwritten: dict[Lane, int] = {}
+        self._beat()
+        self._tasks = [asyncio.create_task(self._keep_beating()), asyncio.create_task(self._keep_marking())]
+
+    async def changed(self) -> frozenset[int]:
+        return await self._shares.changed()
+
+    async def mark(self, positions: Mapping[Lane, int]) -> None:
+        self._unwritten.update(positions)
+
+    async def marks(self, lanes: Collection[Lane]) -> dict[Lane, int]:
+        marks = self._view.marks() | self._unwritten
+        return {lane: marks[lane] for lane in lanes if lane in marks}
+
+    async def leave(self) -> None:
+        await stop(*self._tasks)
+        await self._write_marks()
+        self._lock.close()
+        self._file.unlink(missing_ok=True)
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await asyncio.sleep(min(_BEAT_SECONDS, self._lease_seconds / 4))
+            with suppress(OSError, sqlite3.Error):  # The lease runs out, as in any outage.
+                self._beat()
+
+    def _beat(self) -> None:
+        now = clock.now()
+        if not self._file.exists():
+            self._lock.close()
+            self._lock = _lock(self._file)
+        os.utime(self._file, (now, now + self._lease_seconds))
+        members = sorted(file for file in self._file.parent.iterdir() if file == self._file or _is_live(file, now))
+        # After a lapse the members may look the same, though the others have held these partitions meanwhile.
+        if members != self._members or now > self._lease_ends:
+            self._members = members
+            self._shares.announce(share_of(members.index(self._file), len(members), self._view.partitions))
+        self._lease_ends = now + self._lease_seconds
+
+    async def _keep_marking(self) -> None:
+        while True:
+            await asyncio.sleep(_BEAT_SECONDS)
+            await self._write_marks()
+
+    async def _write_marks(self) -> None:
+        if not (marks := self._unwritten.copy()):
+            return
+        with suppress(TimeoutError, sqlite3.Error):
+            async with asyncio.timeout(_MARK_SECONDS):
+                await self._transactions.run(lambda: self._log.mark(marks))
+            self._unwritten = dict(self._unwritten.items() - marks.items())
+
+
+def share_of(index: int, members: int, partitions: int) -> frozenset[int]:
+    """As Kafka's range assignor does it: the first members take what does not divide evenly."""
+    size, spare = divmod(partitions, members)
+    start = index * size + min(index, spare)
+    return frozenset(range(start, start + size + (index < spare)))
+
+
+def _lock(file: Path) -> sqlite3.Connection:
+    file.parent.mkdir(exist_ok=True)
+    lock = sqlite3.connect(file, isolation_level=None)
+    lock.execute("PRAGMA journal_mode = OFF")
+    lock.execute("BEGIN EXCLUSIVE")
+    return lock
+
+
+def _is_live(file: Path, now: float) -> bool:
+    try:
+        lease_ends = file.stat().st_mtime
+        if _is_locked(file):
+            return now < lease_ends
+        if now > lease_ends + _FORGET_SECONDS:
+            file.unlink()
+    except OSError:
+        pass  # It has just left.
+    return False
+
+
+def _is_locked(file: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+            probe.execute("PRAGMA user_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorname == "SQLITE_BUSY"
+    return False

@@ -1,0 +1,140 @@
+"""Reading, and noticing that there is something to read.
+
+Writers in this process say when they have written. Those in other processes cannot, so the file is polled: often while
+tasks are moving, seldom while there are only heartbeats.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from jitney_core.bus.contract import Lane, Record
+from jitney_core.bus.layout import HEARTBEATS, check_lanes, report_gap
+from jitney_core.bus.sqlite.log import Log
+from jitney_core.bus.waiting import Bell
+
+_BUSY_POLL_SECONDS = 0.005
+_IDLE_POLL_SECONDS = 0.05
+_BUSY_FOR_SECONDS = 2.0
+
+_open_tails: set["Tail"] = set()
+"""Those of every thread in this process."""
+
+
+class Tail:
+    """Knows where each lane ends, and wakes the readers of the lanes that grow."""
+
+    def __init__(self, log: Log, path: Path) -> None:
+        self.log = log
+        self.stops = log.grown()
+        self.readers: set[SqliteReader] = set()
+        self._path = path.resolve()
+        self._loop = asyncio.get_running_loop()
+        self._busy_until = 0.0
+        self._timer = self._loop.call_later(_IDLE_POLL_SECONDS, self._poll)
+        _open_tails.add(self)
+
+    def written(self) -> None:
+        """Pass on a write of this bus to every bus of this process that has the same file open."""
+        self.refresh()
+        for tail in _open_tails.copy():
+            if tail is not self and tail.readers and tail._path == self._path:
+                with suppress(RuntimeError):  # Its loop has ended.
+                    tail._loop.call_soon_threadsafe(tail.refresh)
+
+    def refresh(self) -> None:
+        if not self.readers:
+            return
+        try:
+            grown = self.log.grown()
+        except sqlite3.OperationalError:
+            return  # An outage looks like silence.
+        if not grown:
+            return
+        self.stops.update(grown)
+        for reader in self.readers:
+            reader.notice(grown)
+        if any(lane.topic not in HEARTBEATS for lane in grown):
+            now = self._loop.time()
+            was_idle, self._busy_until = self._busy_until < now, now + _BUSY_FOR_SECONDS
+            if was_idle:
+                self._schedule()
+
+    def close(self) -> None:
+        _open_tails.discard(self)
+        self._timer.cancel()
+        for reader in self.readers:
+            reader.follow({})
+        self.readers.clear()
+
+    def _poll(self) -> None:
+        self._schedule()
+        self.refresh()
+
+    def _schedule(self) -> None:
+        self._timer.cancel()
+        busy = self._loop.time() < self._busy_until
+        self._timer = self._loop.call_later(_BUSY_POLL_SECONDS if busy else _IDLE_POLL_SECONDS, self._poll)
+
+
+class SqliteReader:
+    def __init__(self, tail: Tail) -> None:
+        self._tail = tail
+        self._positions: dict[Lane, int] = {}
+        self._unread: dict[Lane, None] = {}
+        """The lanes that may hold records, in the order of their turns."""
+        self._bell = Bell()
+        tail.readers.add(self)
+
+    def follow(self, positions: Mapping[Lane, int]) -> None:
+        check_lanes(positions, self._tail.log.partitions)
+        self._positions = dict(positions)
+        self._unread = dict.fromkeys(positions)
+
+    def notice(self, grown: Mapping[Lane, int]) -> None:
+        for lane in grown:
+            if lane in self._positions:
+                self._unread[lane] = None
+                self._bell.ring()
+
+    async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout_seconds
+        if self._unread or timeout_seconds <= 0:
+            await asyncio.sleep(0)  # A caller that works through a backlog must not starve the loop.
+        while not (records := self._take(limit)) and (left := deadline - loop.time()) > 0:
+            await self._bell.wait(left)
+        return records
+
+    async def close(self) -> None:
+        self._tail.readers.discard(self)
+        self.follow({})
+
+    def _take(self, limit: int) -> list[Record]:
+        """Lanes share the limit and take turns, so a backlog in one hides no other."""
+        records: list[Record] = []
+        lanes = list(self._unread)
+        for index, lane in enumerate(lanes):
+            if len(records) >= limit:
+                break
+            share = max(1, (limit - len(records)) // (len(lanes) - index))
+            records += self._take_from(lane, share)
+        return records
+
+    def _take_from(self, lane: Lane, limit: int) -> list[Record]:
+        position = self._positions[lane]
+        records = self._tail.log.read(lane, position, limit)
+        del self._unread[lane]
+        if records:
+            start, self._positions[lane] = records[0].offset, records[-1].offset + 1
+            if len(records) == limit:
+                self._unread[lane] = None
+        elif position < self._tail.stops[lane]:
+            start = self._positions[lane] = self._tail.stops[lane]  # All that was known has expired.
+        else:
+            return records
+        if start > position:
+            report_gap(lane, position, start)
+        return records

@@ -1,0 +1,72 @@
+"""Publishing: all the calls that are waiting share one transaction."""
+
+import asyncio
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import structlog
+
+from jitney_core import clock
+from jitney_core.bus.contract import Lane, Outgoing
+from jitney_core.bus.sqlite.log import Log
+from jitney_core.bus.sqlite.transactions import Transactions
+from jitney_core.bus.waiting import settle, stop
+from jitney_core.errors import Unreachable
+
+_RETRY_SECONDS = 0.5
+
+
+class Writer:
+    def __init__(self, log: Log, transactions: Transactions, on_written: Callable[[], None]) -> None:
+        self._log = log
+        self._transactions = transactions
+        self._on_written = on_written
+        self._calls: list[tuple[Sequence[Outgoing], asyncio.Future[None]]] = []
+        self._wanted = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    async def publish(self, records: Sequence[Outgoing]) -> None:
+        if self._task.done():
+            raise Unreachable("The bus is closed.")
+        written = asyncio.get_running_loop().create_future()
+        self._calls.append((tuple(records), written))
+        self._wanted.set()
+        await written
+
+    async def close(self) -> None:
+        await stop(self._task)
+        self._answer(len(self._calls), Unreachable("The bus was closed before it confirmed these records."))
+
+    async def _run(self) -> None:
+        failing = False
+        while True:
+            await self._wanted.wait()
+            try:
+                count = await self._transactions.run(self._append)
+            except sqlite3.OperationalError as error:  # A full disk, say: an outage, to be waited out.
+                if not failing:
+                    structlog.get_logger().error("The bus cannot be written. Trying again.", reason=str(error))
+                failing = True
+                await asyncio.sleep(_RETRY_SECONDS)
+            except Exception as error:
+                self._answer(len(self._calls), Unreachable(f"The bus cannot be written: {error}."))
+            else:
+                failing = False
+                self._answer(count)
+                self._on_written()
+
+    def _append(self) -> int:
+        lanes: dict[Lane, list[Outgoing]] = defaultdict(list)
+        for records, _ in self._calls:
+            for record in records:
+                lanes[record.lane].append(record)
+        self._log.append(lanes, clock.now())
+        return len(self._calls)
+
+    def _answer(self, count: int, error: Exception | None = None) -> None:
+        for _, written in self._calls[:count]:
+            settle(written, error)
+        del self._calls[:count]
+        if not self._calls:
+            self._wanted.clear()
