@@ -1,0 +1,195 @@
+"""Gathers settings from the file, the environment and arguments, and traces a bad one back to where it was written."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from jitney_core.errors import InputError, SettingsError, nearest, shorten
+from jitney_core.files import read_text
+from jitney_core.passwords import without_password
+from jitney_core.settings.root import Settings
+
+FILE = Path("jitney.toml")
+
+_PREFIX = "JITNEY_"
+# Kubernetes sets the second and third kinds for every service whose name starts with "jitney".
+_NOT_SETTINGS = re.compile(r"TEST_.*|(.+_)?SERVICE_(HOST|PORT.*)|(.+_)?PORT(_\d+_.+)?")
+_SECRET_KEY = re.compile(r"(key|token|secret|password|header|authorization)s?(?![a-z])|\benv\b", re.IGNORECASE)
+
+_Keys = tuple[str | int, ...]
+
+
+class _Entry(NamedTuple):
+    keys: _Keys
+    value: Any
+    source: Literal["file", "variable", "argument"]
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """The settings in force here. Tables merge key by key, and an override that is None counts as not given."""
+    text = _read_file()
+    entries = [*_from_file(text), *_from_environment(), *_flatten(overrides, "argument")]
+    try:
+        return Settings.model_validate(_merge(entries))
+    except ValidationError as error:
+        raise SettingsError("\n".join(_explain(fault, entries, text) for fault in error.errors())) from None
+
+
+def _read_file() -> str:
+    try:
+        return read_text(FILE) if os.path.lexists(FILE) else ""
+    except InputError as error:
+        raise SettingsError(str(error)) from None
+
+
+def _from_file(text: str) -> Iterator[_Entry]:
+    try:
+        return _flatten(tomllib.loads(text), "file")
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f'{FILE} is not valid TOML: {error}. Write key = 5 or key = "text".') from None
+
+
+def _from_environment() -> Iterator[_Entry]:
+    # Sorted, so that JITNEY_MEMORY__VECTOR_WEIGHT comes after, and wins over, a whole table in JITNEY_MEMORY.
+    for variable, text in sorted(os.environ.items()):
+        if not variable.startswith(_PREFIX) or not text.strip():
+            continue
+        name = variable.removeprefix(_PREFIX)
+        keys = tuple(name.lower().split("__"))
+        if keys[0] not in Settings.model_fields and _NOT_SETTINGS.fullmatch(name):
+            continue
+        yield from _flatten(_parse_variable(text.strip(), _types_at(keys)), "variable", keys)
+
+
+def _parse_variable(text: str, types: list[Any]) -> Any:
+    if text.startswith(("[", "{")) and str not in types:
+        with suppress(ValueError):
+            return json.loads(text)
+    if any(get_origin(kind) is Literal and text.lower() in get_args(kind) for kind in types):
+        return text.lower()
+    return text
+
+
+def _flatten(value: Any, source: Literal["file", "variable", "argument"], keys: _Keys = ()) -> Iterator[_Entry]:
+    if isinstance(value, Mapping):
+        yield _Entry(keys, {}, source)
+        for key, inner in value.items():
+            yield from _flatten(inner, source, (*keys, key))
+    elif isinstance(value, timedelta) and str(keys[-1]).endswith("_seconds"):
+        yield _Entry(keys, value.total_seconds(), source)
+    elif value is not None:
+        yield _Entry(keys, value, source)
+
+
+def _merge(entries: list[_Entry]) -> dict[Any, Any]:
+    merged: dict[Any, Any] = {}
+    for keys, value, _ in entries:
+        is_table = isinstance(value, dict)
+        table = merged
+        for key in keys if is_table else keys[:-1]:
+            if not isinstance(table.get(key), dict):
+                table[key] = {}
+            table = table[key]
+        if not is_table:
+            table[keys[-1]] = value
+    return merged
+
+
+def _explain(fault: ErrorDetails, entries: list[_Entry], text: str) -> str:
+    keys = fault["loc"]
+    # Of the entries closest to the fault, the last is the one that won.
+    entry = max(reversed(entries), key=lambda entry: _shared(entry.keys, keys))
+    name = _dotted(keys)
+    if fault["type"] == "extra_forbidden":
+        spell = _variable if entry.source == "variable" else _dotted
+        known = [spell(path) for path in _known_keys(keys[:-1])]
+        problem = f"{name}{_shown(name, fault['input'])} is not a setting. {nearest(spell(keys), known)}"
+    elif fault["type"] == "missing":
+        problem = f"{name} is missing. Give it a value."
+    else:
+        reason = "it should be a table" if fault["type"] == "model_type" else fault["msg"].removeprefix("Value error, ")
+        subject = f"{name}{_shown(name, fault['input'])}" if keys else "The settings"
+        problem = f"{subject} cannot be used: {reason.rstrip('.')}."
+    return f"{_origin(entry, text)}: {problem}" if keys else problem
+
+
+def _shown(name: str, value: Any) -> str:
+    """The value as part of a message, unless it might hold a secret."""
+    if _SECRET_KEY.search(name) or isinstance(value, dict | list):
+        return ""
+    return f" = {shorten(repr(without_password(value) if isinstance(value, str) else value), 200)}"
+
+
+def _origin(entry: _Entry, text: str) -> str:
+    if entry.source == "file":
+        return f"{FILE}, line {_line_of(entry.keys, text)}"
+    if entry.source == "argument":
+        return f"Argument {entry.keys[0]}"
+    names = (_variable(entry.keys[:length]) for length in range(len(entry.keys), 0, -1))
+    return f"Variable {next((name for name in names if name in os.environ), _variable(entry.keys))}"
+
+
+def _line_of(keys: _Keys, text: str) -> int:
+    """tomllib keeps no positions, so find the longest start of the file that parses and lacks the key."""
+    lines = text.split("\n")
+    without = 0
+    for length in range(1, len(lines) + 1):
+        with suppress(tomllib.TOMLDecodeError):
+            if any(entry.keys == keys for entry in _flatten(tomllib.loads("\n".join(lines[:length])), "file")):
+                break
+            without = length
+    return without + 1
+
+
+def _shared(one: _Keys, other: _Keys) -> int:
+    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def _dotted(keys: _Keys) -> str:
+    return ".".join(map(str, keys))
+
+
+def _variable(keys: _Keys) -> str:
+    return _PREFIX + "__".join(map(str, keys)).upper()
+
+
+def _known_keys(table: _Keys) -> Iterator[_Keys]:
+    """The keys of a table and of the tables in it, since a key is often right and only in the wrong place."""
+    if table:
+        yield from ((key,) for key in Settings.model_fields)
+    for key in _fields(_types_at(table)):
+        yield (*table, key)
+        yield from ((*table, key, inner) for inner in _fields(_types_at((*table, key))))
+
+
+def _types_at(keys: _Keys) -> list[Any]:
+    """The types that a setting may have. An unknown one has none."""
+    types: list[Any] = [Settings]
+    for key in keys:
+        fields = _fields(types)
+        elements = [get_args(kind)[-1] for kind in types if get_origin(kind) in (dict, list, Mapping)]
+        types = [option for kind in ([fields[key]] if key in fields else elements) for option in _options(kind)]
+    return types
+
+
+def _fields(types: list[Any]) -> dict[str | int, Any]:
+    models = [kind for kind in types if isinstance(kind, type) and issubclass(kind, BaseModel)]
+    return {name: field.annotation for model in models for name, field in model.model_fields.items()}
+
+
+def _options(kind: Any) -> list[Any]:
+    if get_origin(kind) is Annotated:
+        return _options(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return [option for member in get_args(kind) for option in _options(member)]
+    return [kind]
