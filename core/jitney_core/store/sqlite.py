@@ -13,11 +13,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from jitney_core.errors import Unreachable
 from jitney_core.settings import Settings
 from jitney_core.sqlite import BUSY_SECONDS, connect, folder_of, is_busy
+from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table
 from jitney_core.store.layout import FORMAT_VERSION, check_format, decode, encode
 
@@ -30,11 +31,6 @@ COMMIT;
 """
 _PUT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (name, key) DO UPDATE SET value = excluded.value"
 _WAL_BYTES_KEPT = 16 * 1024 * 1024
-
-
-class _Commit(NamedTuple):
-    changes: Sequence[Change]
-    outcome: asyncio.Future[list[bool]]
 
 
 class SqliteStore:
@@ -53,8 +49,7 @@ class SqliteStore:
             stack.pop_all()
         # Not the loop's default pool: slow synchronous agents can fill that.
         self._syncer = ThreadPoolExecutor(1, "jitney-store")
-        self._waiting: list[_Commit] = []
-        self._writing: asyncio.Task[None] | None = None
+        self._commits = Batcher(self._write)
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -86,45 +81,23 @@ class SqliteStore:
         return int(count)
 
     async def commit(self, *changes: Change) -> list[bool]:
-        if not changes:
-            return []
-        commit = _Commit(changes, asyncio.get_running_loop().create_future())
-        self._waiting.append(commit)
-        if self._writing is None or self._writing.done():
-            # A task of its own, so that a cancelled caller cannot break off the transaction that others share.
-            self._writing = asyncio.create_task(self._write_waiting())
-        return await commit.outcome
+        return await self._commits.submit(changes)
 
     async def close(self) -> None:
-        if self._writing is not None:
-            await asyncio.wait([self._writing])
+        await self._commits.close()
         self._syncer.shutdown()
         self._reader.close()
         self._writer.close()
 
-    async def _write_waiting(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
+    async def _write(self, changes: list[Change]) -> list[bool]:
+        with self._as_unreachable():
+            await self._begin()
             try:
-                with self._as_unreachable():
-                    outcomes = await self._write(batch)
-            except Exception as error:
-                for commit in batch:
-                    if not commit.outcome.done():
-                        commit.outcome.set_exception(error)
-            else:
-                for commit, outcome in zip(batch, outcomes, strict=True):
-                    if not commit.outcome.done():
-                        commit.outcome.set_result(outcome)
-
-    async def _write(self, batch: list[_Commit]) -> list[list[bool]]:
-        await self._begin()
-        try:
-            outcomes = [[self._apply(change) for change in commit.changes] for commit in batch]
-        except BaseException:
-            self._writer.rollback()
-            raise
-        await asyncio.get_running_loop().run_in_executor(self._syncer, self._sync)
+                outcomes = [self._apply(change) for change in changes]
+            except BaseException:
+                self._writer.rollback()
+                raise
+            await asyncio.get_running_loop().run_in_executor(self._syncer, self._sync)
         return outcomes
 
     async def _begin(self) -> None:

@@ -1,0 +1,170 @@
+"""The store in Redis. Calls that wait at the same time share one pipeline, and so one sync of the server's disk."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import Any, Self, TypeVar
+
+import structlog
+from redis.asyncio import Redis, RedisCluster
+from redis.exceptions import (
+    AuthenticationError,
+    NoPermissionError,
+    ReadOnlyError,
+    RedisClusterException,
+    RedisError,
+    ResponseError,
+)
+
+from jitney_core.errors import SettingsError, Unreachable, shorten
+from jitney_core.passwords import without_password
+from jitney_core.settings import Settings
+from jitney_core.store.batching import Batcher
+from jitney_core.store.contract import Change, Row, Table
+from jitney_core.store.layout import FORMAT_VERSION, check_format, decode
+from jitney_core.store.redis_clients import Client, connect
+from jitney_core.store.redis_scripts import Call, Scripts, touches_nothing
+
+log = structlog.get_logger()
+
+Item = TypeVar("Item")
+
+_FAULTS = (RedisError, RedisClusterException, OSError)
+_ANSWER_SECONDS = 7
+"""For one batch, with every reconnection that it takes. A large batch gets longer."""
+_SLOWEST_BYTES_PER_SECOND = 10_000_000
+_SLOWEST_ARGUMENTS_PER_SECOND = 20_000
+_DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+
+_warned_about: set[str] = set()
+"""Every role in a process opens the store, and one warning is enough."""
+
+
+class RedisStore:
+    def __init__(self, client: Client, cleanup: AsyncExitStack, name: str, namespace: str) -> None:
+        self._client = client
+        self._cleanup = cleanup
+        self._name = name
+        self._scripts = Scripts(namespace)
+        self._calls = Batcher(self._send)
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        name = without_password(settings.store)
+        async with AsyncExitStack() as cleanup:
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    client = await connect(settings.store, cleanup)
+                    check_format(await _format_version(client, settings.namespace), name)
+                    await _warn_unless_durable(client, name)
+            except _FAULTS as error:
+                if isinstance(refusal := error.__cause__ or error, AuthenticationError | NoPermissionError):
+                    raise SettingsError(
+                        f"The store at {name} refused access: {_reason(refusal)}. Check its user and password."
+                    ) from None
+                raise _unreachable(name, error) from None
+            except (ValueError, TypeError) as error:
+                raise SettingsError(
+                    f"The store URL {name} cannot be used: {error}. Write redis://host:6379/0, "
+                    "redis+cluster://a:6379,b:6379 or redis+sentinel://a:26379,b:26379/master."
+                ) from None
+            return cls(client, cleanup.pop_all(), name, settings.namespace)
+
+    async def get(self, keys: Sequence[tuple[Table, str]]) -> list[bytes | None]:
+        return await self._by_shard(keys, [table.shard for table, _ in keys], self._scripts.get)
+
+    async def rows(self, tables: Sequence[Table]) -> list[dict[str, bytes]]:
+        shards = [table.shard for table in tables]
+        replies = await self._by_shard(tables, shards, lambda some: self._scripts.on_each(b"HGETALL", some))
+        return [dict(zip(map(decode, flat[0::2]), flat[1::2], strict=True)) for flat in replies]
+
+    async def scan(self, table: Table, *, after: str | None = None, limit: int, reverse: bool = False) -> list[Row]:
+        assert table.ordered and limit >= 0
+        (rows,) = await self._evaluate([self._scripts.scan(table, after, limit, reverse)])
+        return [(decode(key), value) for key, value in rows]
+
+    async def count(self, table: Table) -> int:
+        ((count,),) = await self._evaluate([self._scripts.on_each(b"HLEN", [table])])
+        return int(count)
+
+    async def commit(self, *changes: Change) -> list[bool]:
+        calls = [self._scripts.commit(change) for change in changes if not touches_nothing(change)]
+        replies = iter(await self._evaluate(calls))
+        return [touches_nothing(change) or next(replies) is not None for change in changes]
+
+    async def close(self) -> None:
+        await self._calls.close()
+        with suppress(*_FAULTS):
+            await self._cleanup.aclose()
+
+    async def _by_shard(
+        self, items: Sequence[Item], shards: list[str], script: Callable[[list[Item]], Call]
+    ) -> list[Any]:
+        """Run one script for the items of each shard, and put the replies back in the order of the items."""
+        groups: dict[str, list[Item]] = {}
+        for shard, item in zip(shards, items, strict=True):
+            groups.setdefault(shard, []).append(item)
+        replies = await self._evaluate([script(group) for group in groups.values()])
+        remaining = dict(zip(groups, map(iter, replies), strict=True))
+        return [next(remaining[shard]) for shard in shards]
+
+    async def _evaluate(self, calls: list[Call]) -> list[Any]:
+        replies = await self._calls.submit(calls)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise _unreachable(self._name, reply) from reply
+        return replies
+
+    async def _send(self, calls: list[Call]) -> list[Any]:
+        """A call that the server refuses has the error as its reply, so that it fails no other caller."""
+        pipeline = self._client.pipeline(transaction=False)
+        seconds: float = _ANSWER_SECONDS
+        for script, key_count, *arguments in calls:
+            pipeline.execute_command("EVAL", script, int(key_count), *arguments)
+            seconds += sum(map(len, arguments)) / _SLOWEST_BYTES_PER_SECOND
+            seconds += len(arguments) / _SLOWEST_ARGUMENTS_PER_SECOND
+        try:
+            async with asyncio.timeout(seconds):
+                replies: list[Any] = await pipeline.execute(raise_on_error=False)
+                if isinstance(self._client, Redis) and any(isinstance(reply, ReadOnlyError) for reply in replies):
+                    # The server has been demoted, and its name may already lead to the new master.
+                    await self._client.connection_pool.disconnect()
+        except _FAULTS as error:
+            raise _unreachable(self._name, error) from error
+        return replies
+
+
+async def _format_version(client: Client, namespace: str) -> int:
+    key = f"{namespace}:format"
+    # Read first, so that a server too full to take a write can still be opened and cleared.
+    if (found := await client.get(key)) is None:
+        await client.set(key, FORMAT_VERSION, nx=True)
+        found = await client.get(key)
+    return int(found or FORMAT_VERSION)
+
+
+async def _warn_unless_durable(client: Client, name: str) -> None:
+    if name in _warned_about:
+        return
+    try:
+        if isinstance(client, RedisCluster):
+            servers = [await client.config_get(*_DURABLE, target_nodes=node) for node in client.get_primaries()]
+        else:
+            servers = [await client.config_get(*_DURABLE)]
+    except ResponseError:
+        return  # Hosted services often forbid CONFIG.
+    wrong = {key: wanted for key, wanted in _DURABLE.items() for found in servers if found.get(key, wanted) != wanted}
+    if wrong and name not in _warned_about:
+        _warned_about.add(name)
+        remedy = ", ".join(f"{key} {wanted}" for key, wanted in wrong.items())
+        log.warning(f"Redis may lose what it has acknowledged. Set: {remedy}.", store=name)
+
+
+def _unreachable(name: str, error: BaseException) -> Unreachable:
+    return Unreachable(
+        f"The store at {name} is not available: {_reason(error)}. Check the server, or set JITNEY_STORE to another."
+    )
+
+
+def _reason(error: BaseException) -> str:
+    return shorten(str(error).rstrip("."), 300) or "it did not answer in time"

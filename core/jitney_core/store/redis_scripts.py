@@ -1,0 +1,123 @@
+"""The store's operations as Lua calls, each within one shard and so atomic, on a cluster too.
+
+A table is a hash. An ordered table also has a sorted set of its keys, all with score 0, which Redis sorts by bytes.
+Scripts are sent whole: they are short, and a server that has just restarted or been promoted needs no priming.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from jitney_core.store.contract import Change, Table
+from jitney_core.store.layout import encode
+
+Call = list[bytes]
+
+# ARGV: a count of expectations, (key, field, exists, value) for each, then any (command, key, count, arguments...).
+_RUN = b"""
+local at = 2
+for _ = 1, tonumber(ARGV[1]) do
+  local wanted = ARGV[at + 2] == '1' and ARGV[at + 3]
+  if redis.call('HGET', KEYS[tonumber(ARGV[at])], ARGV[at + 1]) ~= wanted then return false end
+  at = at + 4
+end
+local replies = {}
+while at <= #ARGV do
+  local last = at + 2 + tonumber(ARGV[at + 2])
+  replies[#replies + 1] = redis.call(ARGV[at], KEYS[tonumber(ARGV[at + 1])], unpack(ARGV, at + 3, last))
+  at = last + 1
+end
+return replies
+"""
+_SCAN = b"""
+local rows = {}
+for i, key in ipairs(redis.call(ARGV[1], KEYS[2], ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4])) do
+  rows[i] = {key, redis.call('HGET', KEYS[1], key)}
+end
+return rows
+"""
+# Lua unpacks at most 8,000 values. An even number keeps pairs together.
+_ARGUMENTS_PER_COMMAND = 2_000
+
+
+class _Program:
+    """The keys and arguments of one run of `_RUN`."""
+
+    def __init__(self, expected: Sequence[tuple[bytes, str, bytes | None]] = ()) -> None:
+        self._keys: dict[bytes, bytes] = {}
+        self._arguments = [b"%d" % len(expected)]
+        for key, field, value in expected:
+            self._arguments += (self._number(key), encode(field), b"0" if value is None else b"1", value or b"")
+
+    def add(self, command: bytes, key: bytes, arguments: Sequence[bytes] = ()) -> None:
+        self._arguments += (command, self._number(key), b"%d" % len(arguments), *arguments)
+
+    def add_in_parts(self, command: bytes, key: bytes, arguments: Sequence[bytes]) -> None:
+        for start in range(0, len(arguments), _ARGUMENTS_PER_COMMAND):
+            self.add(command, key, arguments[start : start + _ARGUMENTS_PER_COMMAND])
+
+    def call(self) -> Call:
+        return [_RUN, b"%d" % len(self._keys), *self._keys, *self._arguments]
+
+    def _number(self, key: bytes) -> bytes:
+        return self._keys.setdefault(key, b"%d" % (len(self._keys) + 1))
+
+
+class Scripts:
+    """Builds the arguments of EVAL for one namespace."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+
+    def get(self, keys: Iterable[tuple[Table, str]]) -> Call:
+        """Its reply is a value or nil for each key."""
+        program = _Program()
+        for table, key in keys:
+            program.add(b"HGET", self._key(table), [encode(key)])
+        return program.call()
+
+    def on_each(self, command: bytes, tables: Iterable[Table]) -> Call:
+        """Its reply is that of the hash command, for each table."""
+        program = _Program()
+        for table in tables:
+            program.add(command, self._key(table))
+        return program.call()
+
+    def scan(self, table: Table, after: str | None, limit: int, reverse: bool) -> Call:
+        """Its reply is a list of [key, value]."""
+        command, first, last = (b"ZREVRANGEBYLEX", b"+", b"-") if reverse else (b"ZRANGEBYLEX", b"-", b"+")
+        start = first if after is None else b"(" + encode(after)
+        return [_SCAN, b"2", self._key(table), self._key(table, "order"), command, start, last, b"%d" % limit]
+
+    def commit(self, change: Change) -> Call:
+        """Its reply is nil if an expectation was wrong."""
+        program = _Program([(self._key(table), key, value) for table, key, value in change.expected])
+        for table in change.dropped:
+            program.add(b"UNLINK", self._key(table))
+            if table.ordered:
+                program.add(b"UNLINK", self._key(table, "order"))
+        # Only the last write to a row counts, which lets each table take one command for all its rows.
+        final: dict[Table, dict[bytes, bytes | None]] = {}
+        for table, key, value in change.rows:
+            final.setdefault(table, {})[encode(key)] = value
+        for table, rows in final.items():
+            self._write(program, table, rows)
+        return program.call()
+
+    def _write(self, program: _Program, table: Table, rows: dict[bytes, bytes | None]) -> None:
+        written = [(key, value) for key, value in rows.items() if value is not None]
+        deleted = [key for key, value in rows.items() if value is None]
+        values = self._key(table)
+        program.add_in_parts(b"HSET", values, list(chain.from_iterable(written)))
+        program.add_in_parts(b"HDEL", values, deleted)
+        if table.ordered:
+            order = self._key(table, "order")
+            program.add_in_parts(b"ZADD", order, [part for key, _ in written for part in (b"0", key)])
+            program.add_in_parts(b"ZREM", order, deleted)
+
+    def _key(self, table: Table, kind: str = "rows") -> bytes:
+        assert table.shard, "Redis ignores an empty hash tag."
+        return encode(f"{self._namespace}:{{{table.shard}}}:{kind}:{table.name}")
+
+
+def touches_nothing(change: Change) -> bool:
+    return not (change.expected or change.dropped or change.rows)
