@@ -1,0 +1,1 @@
+"""From a request to a playbook and its parameters, without a language model."""

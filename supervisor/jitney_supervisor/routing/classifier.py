@@ -1,0 +1,99 @@
+"""Scores for a text, one for each playbook: near 1 beside the playbook's examples, and near 0 far from them all.
+
+Two kernel ridge regressions vote, one on meaning (embeddings) and one on spelling. Unlike a softmax, which must share
+out its whole belief, they can score every playbook low, so unrelated text is noticed even if there is only one.
+"""
+
+import io
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jitney_core.text.embedding import Embedder
+from jitney_supervisor.routing import wording
+from jitney_supervisor.routing.keywords import Floats, Keywords
+
+VERSION = 1
+"""Raise it with any change to what is learned or how it is packed, so that stored classifiers are passed over."""
+
+_RIDGE = 0.2
+_MEANING_SHARPNESS = 2.0
+_SPELLING_SHARPNESS = 1.0
+_ID_DIGITS = 4  # Shorter numbers can carry meaning: error 404, form W-2.
+_PROBES = 64
+
+
+class Classifier(NamedTuple):
+    vectors: Floats
+    """The examples' embeddings. Without a model they have no columns."""
+    by_meaning: Floats
+    by_spelling: Floats
+    """Both have a row for each example and a column for each playbook."""
+    spelling_share: float
+    keywords: Keywords
+
+    @classmethod
+    def train(cls, examples: Sequence[Sequence[str]], embedder: Embedder | None) -> Self:
+        """Learn from the examples of each playbook."""
+        texts = [_plain(text) for group in examples for text in group]
+        targets = np.repeat(np.eye(len(examples), dtype=np.float32), [len(group) for group in examples], axis=0)
+        keywords = Keywords.of(texts)
+        by_spelling = _fit(np.stack([keywords.similarities(text) for text in texts]), _SPELLING_SHARPNESS, targets)
+        if embedder is None:
+            return cls(targets[:, :0], targets[:, :0], by_spelling, 1.0, keywords)
+        vectors = embedder.embed(texts)
+        by_meaning = _fit(vectors @ vectors.T, _MEANING_SHARPNESS, targets)
+        return cls(vectors, by_meaning, by_spelling, _spelling_share(texts, vectors, embedder), keywords)
+
+    def scores(self, text: str, embedder: Embedder | None) -> Floats:
+        text = _plain(text)
+        spelling = _predict(self.keywords.similarities(text), _SPELLING_SHARPNESS, self.by_spelling)
+        if embedder is None:
+            return spelling
+        cosines = np.einsum("ed,d->e", self.vectors, embedder.embed([text])[0])
+        meaning = _predict(cosines, _MEANING_SHARPNESS, self.by_meaning)
+        return meaning + np.float32(self.spelling_share) * (spelling - meaning)
+
+    def pack(self) -> bytes:
+        packed = io.BytesIO()
+        np.savez(packed, self.vectors, self.by_meaning, self.by_spelling, self.spelling_share, *self.keywords)
+        return packed.getvalue()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+            vectors, by_meaning, by_spelling, share, *keywords = arrays.values()
+        return cls(vectors, by_meaning, by_spelling, float(share), Keywords(*keywords))
+
+
+def _plain(text: str) -> str:
+    return wording.mask_numbers(wording.fold(text), digits=_ID_DIGITS)
+
+
+def _kernel(cosines: Floats, sharpness: float) -> Floats:
+    """0 for unrelated texts and 1 for equal ones, curved so that one close example outweighs several loose ones."""
+    return np.expm1(np.float32(sharpness) * cosines) / np.float32(np.expm1(sharpness))
+
+
+def _fit(cosines: Floats, sharpness: float, targets: Floats) -> Floats:
+    kernel = _kernel(cosines, sharpness)
+    kernel[np.diag_indices_from(kernel)] += _RIDGE
+    return np.linalg.solve(kernel, targets).astype(np.float32)
+
+
+def _predict(cosines: Floats, sharpness: float, weights: Floats) -> Floats:
+    # einsum stays on this thread, where `@` would wake a pool of BLAS threads for every request.
+    scores: Floats = np.einsum("e,ep->p", _kernel(cosines, sharpness), weights)
+    return scores
+
+
+def _spelling_share(texts: Sequence[str], vectors: Floats, embedder: Embedder) -> float:
+    """Lean on spelling as far as the model cannot read the examples' language.
+
+    A model that can read a text puts it far from nonsense of the same shape. This needs only one example to tell.
+    """
+    step = -(-len(texts) // _PROBES)
+    nonsense = embedder.embed([wording.scramble(text) for text in texts[::step]])
+    blindness = np.median((vectors[::step] * nonsense).sum(axis=1))
+    return float(np.interp(blindness, (0.25, 0.5), (0.2, 0.95)))

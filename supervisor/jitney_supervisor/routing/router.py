@@ -1,0 +1,146 @@
+"""Choosing a playbook for free text. All the computing is done in threads, away from the caller's event loop."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from zipfile import BadZipFile
+
+import structlog
+
+from jitney_core import clock
+from jitney_core.errors import Unreachable
+from jitney_core.functions import in_thread
+from jitney_core.plans.model import Playbook
+from jitney_core.settings import Settings
+from jitney_core.store import Change, Store, Table
+from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
+from jitney_supervisor.routing.classifier import VERSION, Classifier
+from jitney_supervisor.routing.confidence import confidence
+from jitney_supervisor.routing.examples import Examples
+from jitney_supervisor.routing.route import Route
+
+log = structlog.get_logger()
+
+CLASSIFIERS = Table("routing", "classifiers")
+TRAINED_AT = Table("routing", "trained-at")
+KEPT = 4
+"""Classifiers in the store. During a deploy, old and new catalogues are both in use."""
+
+_BATCH = 32  # The first text of a burst should not wait for the last.
+_CANDIDATES = 5
+
+
+@dataclass(slots=True)
+class _Request:
+    text: str
+    playbooks: Sequence[Playbook]
+    answer: asyncio.Future[Route]
+
+
+class Router:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._settings = settings
+        self._waiting: list[_Request] = []
+        self._serving: asyncio.Task[None] | None = None
+        self._embedder: Embedder | None = None
+        self._embedder_tried = False
+        self._playbooks: Sequence[Playbook] | None = None
+        self._examples = Examples([])
+        self._classifier: Classifier | None = None
+
+    async def route(self, text: str, playbooks: Sequence[Playbook]) -> Route:
+        """Pass the same `playbooks` object for as long as they are unchanged."""
+        request = _Request(text, playbooks, asyncio.get_running_loop().create_future())
+        self._waiting.append(request)
+        if self._serving is None:
+            self._serving = asyncio.create_task(self._serve(), name="routing")
+        try:
+            return await request.answer
+        except asyncio.CancelledError:
+            self._stop_if_unwanted()
+            raise
+
+    def _stop_if_unwanted(self) -> None:
+        if self._serving and all(request.answer.done() for request in reversed(self._waiting)):
+            self._serving.cancel()
+            self._serving = None
+            self._waiting.clear()
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            playbooks = self._waiting[0].playbooks
+            batch = list(takewhile(lambda request: request.playbooks is playbooks, self._waiting[:_BATCH]))  # noqa: B023
+            await self._answer([request for request in batch if not request.answer.done()], playbooks)
+            del self._waiting[: len(batch)]
+        self._serving = None
+
+    async def _answer(self, batch: list[_Request], playbooks: Sequence[Playbook]) -> None:
+        try:
+            if playbooks is not self._playbooks:
+                await self._learn(playbooks)
+            routes = await asyncio.to_thread(lambda: [self._choose(request.text) for request in batch])
+        except Exception as error:
+            for request in batch:
+                if not request.answer.done():
+                    request.answer.set_exception(error)
+        else:
+            for request, route in zip(batch, routes, strict=True):
+                if not request.answer.done():
+                    request.answer.set_result(route)
+
+    def _choose(self, text: str) -> Route:
+        examples, classifier = self._examples, self._classifier
+        if classifier is None or not text.strip():
+            return Route(None, 0.0, examples.names[:_CANDIDATES])
+        scores = classifier.scores(text, self._embedder)
+        ranked = (-scores).argsort(kind="stable")[:_CANDIDATES]
+        candidates = [examples.names[index] for index in ranked]
+        if owner := examples.owner(text):
+            return Route(owner, 1.0, list(dict.fromkeys([owner, *candidates]))[:_CANDIDATES])
+        best, second, *_ = *scores[ranked].tolist(), 0.0
+        chance = confidence(best, second, examples=len(classifier.vectors), spelling_share=classifier.spelling_share)
+        return Route(candidates[0] if chance >= self._settings.routing.min_confidence else None, chance, candidates)
+
+    async def _learn(self, playbooks: Sequence[Playbook]) -> None:
+        examples = await asyncio.to_thread(Examples, playbooks)
+        if not examples.names:
+            self._classifier = None
+        elif examples.digest != self._examples.digest:
+            await self._load_embedder()
+            key = f"{VERSION}:{examples.digest}:{self._embedder.identity if self._embedder else 'keywords'}"
+            self._classifier = await self._recall(key) or await self._train(key, examples)
+        self._playbooks, self._examples = playbooks, examples
+
+    async def _load_embedder(self) -> None:
+        if self._embedder_tried:
+            return
+        try:
+            self._embedder = await in_thread(partial(load_embedder, self._settings.embedding), "load-embedder")
+        except EmbedderUnavailable as error:
+            log.warning("routing by keywords alone", reason=str(error))
+        self._embedder_tried = True
+
+    async def _recall(self, key: str) -> Classifier | None:
+        try:
+            [packed] = await self._store.get([(CLASSIFIERS, key)])
+            return await asyncio.to_thread(Classifier.unpack, packed) if packed else None
+        except (Unreachable, BadZipFile, ValueError) as error:
+            log.warning("cannot read the stored router, so training again", reason=str(error))
+            return None
+
+    async def _train(self, key: str, examples: Examples) -> Classifier:
+        classifier = await in_thread(partial(Classifier.train, examples.learned, self._embedder), "train-router")
+        log.info("router trained", playbooks=len(examples.names), examples=len(classifier.vectors))
+        change = Change(CLASSIFIERS.shard)
+        try:
+            [times] = await self._store.rows([TRAINED_AT])
+            for old in sorted(times, key=lambda other: -float(times[other]))[KEPT - 1 :]:
+                change.delete(CLASSIFIERS, old).delete(TRAINED_AT, old)
+            change.put(CLASSIFIERS, key, await asyncio.to_thread(classifier.pack))
+            await self._store.commit(change.put(TRAINED_AT, key, str(clock.now()).encode()))
+        except Unreachable as error:
+            log.warning("cannot store the router, so a restart will train again", reason=str(error))
+        return classifier
