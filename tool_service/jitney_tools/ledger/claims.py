@@ -1,0 +1,120 @@
+"""One run's hold on its ledger entries, from before the tool starts until its outcome is recorded.
+
+A commit that raised may still have happened, and an entry left running under a live lease would keep its repeats
+waiting for ever. So everything here waits out a store outage, and reads back what it is unsure of.
+"""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import msgspec
+
+from jitney_core import clock
+from jitney_core.bus import Bus
+from jitney_core.errors import Unreachable
+from jitney_core.journal.tables import task_tables, time_key
+from jitney_core.store import Change, Store
+from jitney_tools.calls import Call
+from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
+from jitney_tools.ledger.recovery import report_doubt
+from jitney_tools.operands import digest
+from jitney_tools.runs import Done
+
+T = TypeVar("T")
+
+_OUTAGE_PAUSE_SECONDS = 0.2
+
+
+class Claim:
+    def __init__(self, call: Call, found: dict[Place, bytes | None], instance: str, bus: Bus, store: Store) -> None:
+        """`found` holds what was in each of the call's places, its own first."""
+        caller = call.caller
+        self._call = call
+        self._found = found
+        self._bus = bus
+        self._store = store
+        self.entry = Entry(
+            "running",
+            instance,
+            run=uuid.uuid4().hex,
+            call=call.global_id,
+            arguments=digest(call.typed),
+            task_id=caller.task_id,
+            step=caller.step,
+            attempt=caller.attempt,
+            round=call.permit.reruns,
+            doubt=call.doubt() if call.contract.effect == "write" else None,
+        )
+        self._running = self.entry.encode()
+        self._note = None
+        """The row by which others find this write if the instance dies."""
+        if caller.task_id and self.entry.doubt:
+            self._note = Place(unsettled(task_tables(caller.task_id, bus.partitions), instance), self.entry.run)
+
+    async def take(self, fence: Change) -> bool:
+        """Record the start, unless the fence or an entry has changed since it was read."""
+        if self._note:
+            fence.put(*self._note, msgspec.json.encode([self.entry.task_id, self._call.id]))
+        if not self.entry.task_id:
+            fence.put(DIRECT_STARTS, time_key(clock.now(), self.entry.call), b"")
+        # The call's own entry goes first: a crash between the two then leaves a doubt that somebody is asked about.
+        for position, (place, row) in enumerate(self._found.items()):
+            if not await self._start(place, place.swap(row, self._running, None if position else fence)):
+                if position:
+                    await self.undo()
+                return False
+        return True
+
+    async def finish(self, done: Done) -> None:
+        await self._settle(dict.fromkeys(self._found, self.entry.finished(done).encode()))
+
+    async def undo(self) -> None:
+        """The tool did nothing, so put back what was there, an earlier round's doubt included."""
+        await self._settle(self._found)
+
+    async def lose(self, reason: str) -> Entry:
+        """Record that the outcome is unknown. If the supervisor should know, it has been told on return."""
+        lost = self.entry.lost(reason)
+        for place in reversed(self._found):
+            await self._commit(place.swap(self._running, lost.encode()))
+        if self._note:
+            await report_doubt(self._bus, lost)
+            await self._commit(Change(self._note.table.shard).delete(*self._note))
+        return lost
+
+    async def _start(self, place: Place, change: Change) -> bool:
+        return await self._commit(change) or await self._own_row(place) == self._running
+
+    async def _settle(self, rows: dict[Place, bytes | None]) -> None:
+        # The shared entry goes first: after a crash between the two, a rerun finds its result there.
+        for position, (place, new) in reversed(list(enumerate(rows.items()))):
+            old: bytes | None = self._running
+            while old:
+                change = place.swap(old, new)
+                if self._note and not position:
+                    change.delete(*self._note)
+                if await self._commit(change):
+                    break
+                old = await self._own_row(place)  # It may have been given up for lost meanwhile.
+            else:
+                if self._note and not position:
+                    await self._commit(Change(self._note.table.shard).delete(*self._note))
+
+    async def _own_row(self, place: Place) -> bytes | None:
+        """The row, if it is still this run's and has no result."""
+        [row] = await _insist(lambda: self._store.get([place]))
+        return row if row and (entry := Entry.decode(row)).run == self.entry.run and entry.state != "done" else None
+
+    async def _commit(self, change: Change) -> bool:
+        [committed] = await _insist(lambda: self._store.commit(change))
+        return committed
+
+
+async def _insist(operation: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await operation()
+        except Unreachable:
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)

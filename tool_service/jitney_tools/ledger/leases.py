@@ -1,0 +1,98 @@
+"""How instances tell a slow call from a dead one.
+
+A lease is a counter that its holder keeps raising while it has calls running. No clocks are compared: a watcher gives
+a lease up when it has itself seen the counter stand still for the lease's length. Time in which the watcher could not
+reach the store does not count, since the holder probably could not either.
+"""
+
+import asyncio
+import itertools
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+from msgspec import Struct
+
+from jitney_core.errors import Unreachable
+from jitney_core.store import Change, Store, Table
+
+LEASES = Table("tools", "leases")
+BEATS_PER_LEASE = 5
+
+
+class _Beat(Struct):
+    count: int
+    lease_seconds: float
+
+
+class Lease:
+    """This instance's own."""
+
+    def __init__(self, store: Store, seconds: float) -> None:
+        self.instance = uuid.uuid4().hex
+        self._store = store
+        self._seconds = seconds
+        self._counts = itertools.count()
+        self._holders = 0
+        self._renewed_at: float | None = None
+        self._writing = asyncio.Lock()
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """The lease is in the store on entry. It outlasts the exit by up to a beat, so busy instances rarely write it."""
+        self._holders += 1
+        try:
+            if self._is_stale():
+                async with self._writing:
+                    if self._is_stale():
+                        await self._renew()
+            yield
+        finally:
+            self._holders -= 1
+
+    async def keep(self) -> None:
+        while True:
+            await asyncio.sleep(self._seconds / BEATS_PER_LEASE)
+            with suppress(Unreachable):
+                await self.beat()
+
+    async def beat(self) -> None:
+        """Renew the lease, or give it up if no call needs it."""
+        async with self._writing:
+            if self._holders:
+                await self._renew()
+            elif self._renewed_at is not None:
+                self._renewed_at = None
+                await self._store.commit(Change(LEASES.shard).delete(LEASES, self.instance))
+
+    def _is_stale(self) -> bool:
+        return self._renewed_at is None or asyncio.get_running_loop().time() - self._renewed_at > self._seconds / 2
+
+    async def _renew(self) -> None:
+        started = asyncio.get_running_loop().time()
+        beat = msgspec.json.encode(_Beat(next(self._counts), self._seconds))
+        await self._store.commit(Change(LEASES.shard).put(LEASES, self.instance, beat))
+        self._renewed_at = started
+
+
+class LeaseWatch:
+    """Everybody's, as seen by looking at a steady interval."""
+
+    def __init__(self, store: Store, interval_seconds: float) -> None:
+        self._store = store
+        self._interval_seconds = interval_seconds
+        self._still_seconds: dict[tuple[str, bytes], float] = {}
+
+    async def lapsed(self) -> dict[str, bytes]:
+        """Look once more, and return the rows of the leases that have run out."""
+        before, self._still_seconds = self._still_seconds, {}  # If the store is down, every count starts again.
+        [leases] = await self._store.rows([LEASES])
+        self._still_seconds = {
+            lease: before[lease] + self._interval_seconds if lease in before else 0 for lease in leases.items()
+        }
+        return {
+            instance: row
+            for (instance, row), seconds in self._still_seconds.items()
+            if seconds >= msgspec.json.decode(row, type=_Beat).lease_seconds
+        }

@@ -1,0 +1,143 @@
+"""Running a call through the ledger: look it up, record the start, run the tool, record the outcome.
+
+From the start on, the work belongs to the ledger and not to the caller. A caller that is cancelled interrupts the
+tool, but whatever then happens is still recorded.
+"""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, Self
+
+from jitney_core.bus import Bus
+from jitney_core.errors import Unreachable
+from jitney_core.journal.tables import task_tables
+from jitney_core.services.fences import change_if_current
+from jitney_core.services.tools import InDoubt, Raised
+from jitney_core.settings import Settings
+from jitney_core.store import Change, Store
+from jitney_tools.calls import Call
+from jitney_tools.ledger.claims import Claim
+from jitney_tools.ledger.entries import DIRECT, Entry, Place, once_place_of, place_of
+from jitney_tools.ledger.leases import LEASES, Lease
+from jitney_tools.ledger.recovery import Recovery
+from jitney_tools.ledger.verdicts import Verdict, judge
+from jitney_tools.runs import Done, Outcome, Run, Unknown
+
+_FIRST_POLL_SECONDS = 0.005
+_LAST_POLL_SECONDS = 0.25
+
+
+class Ledger:
+    def __init__(self, bus: Bus, store: Store, settings: Settings) -> None:
+        self._bus = bus
+        self._store = store
+        self._grace_seconds = settings.lease_seconds
+        self._lease = Lease(store, settings.lease_seconds)
+        self._recovery = Recovery(self._lease.instance, bus, store, settings)
+        self._upkeep: list[asyncio.Task[None]] = []
+        self._flights: dict[asyncio.Task[Verdict | None], Run] = {}
+        self._overdue: dict[asyncio.Task[None], Run] = {}
+
+    async def __aenter__(self) -> Self:
+        self._upkeep = [asyncio.create_task(self._lease.keep()), asyncio.create_task(self._recovery.run())]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Give running tools a lease's length to end, and as long again to record the rest as in doubt."""
+        try:
+            for stop in (Run.interrupt, Run.abandon):
+                for run in self._flights.values():
+                    stop(run)
+                if self._flights:
+                    await asyncio.wait(self._flights, timeout=self._grace_seconds)
+        finally:
+            settled = not self._flights
+            for run in [*self._flights.values(), *self._overdue.values()]:
+                run.abandon()
+            await _cancel([*self._upkeep, *self._flights, *self._overdue])
+        if settled:  # Otherwise the lease is left to lapse, which sends another instance to finish the job.
+            with suppress(Unreachable):
+                await self._lease.beat()
+
+    async def perform(self, run: Run) -> Verdict:
+        """The call's recorded outcome, for which the tool is run only if the ledger allows it."""
+        call = run.call
+        places = [place for place in (place_of(call, self._bus.partitions), once_place_of(call)) if place]
+        while True:
+            found = await self._at_rest(places)
+            if verdict := judge(call, *(Entry.decode(row) if row else None for row in found.values())):
+                return verdict
+            if (fence := await self._fence(call)) is None:
+                return Raised(
+                    f"Tool {call.contract.name!r} was not run: attempt {call.caller.attempt} of step "
+                    f"{call.caller.step!r} has been cancelled or superseded.",
+                    "revoked",
+                    "fatal",
+                )
+            claim = Claim(call, found, self._lease.instance, self._bus, self._store)
+            flight = asyncio.create_task(self._fly(run, claim, fence))
+            self._flights[flight] = run
+            flight.add_done_callback(self._flights.pop)
+            try:
+                if verdict := await asyncio.shield(flight):
+                    return verdict
+            except asyncio.CancelledError:
+                run.interrupt()
+                raise
+
+    async def _at_rest(self, places: list[Place]) -> dict[Place, bytes | None]:
+        """The rows in these places, once no live instance is running any of them."""
+        pause_seconds = _FIRST_POLL_SECONDS
+        while True:
+            found = dict(zip(places, await self._store.get(places), strict=True))
+            running = [(place, row) for place, row in found.items() if row and Entry.decode(row).state == "running"]
+            if not running:
+                return found
+            place, row = running[0]
+            if await self._store.get([(LEASES, Entry.decode(row).instance)]) == [None]:
+                await place.lose(self._store, row)
+            else:
+                await asyncio.sleep(pause_seconds)
+                pause_seconds = min(pause_seconds * 2, _LAST_POLL_SECONDS)
+
+    async def _fence(self, call: Call) -> Change | None:
+        if not call.caller.task_id:
+            return Change(DIRECT.shard)
+        return await change_if_current(self._store, task_tables(call.caller.task_id, self._bus.partitions), call.caller)
+
+    async def _fly(self, run: Run, claim: Claim, fence: Change) -> Verdict | None:
+        """None if another run or a fence got there first."""
+        async with self._lease.held():
+            if not await claim.take(fence):
+                return None
+            outcome = await run.outcome()
+            if not isinstance(outcome, Unknown):
+                await _record(claim, outcome)
+                return outcome
+            doubt = (await claim.lose(outcome.reason)).doubt
+        if doubt is None:
+            run.abandon()
+            return outcome.as_failure(run.call)
+        overdue = asyncio.create_task(_record_late(claim, run))
+        self._overdue[overdue] = run
+        overdue.add_done_callback(self._overdue.pop)
+        return InDoubt(doubt)
+
+
+async def _record(claim: Claim, outcome: Outcome) -> None:
+    if isinstance(outcome, Done):
+        await claim.finish(outcome)
+    elif isinstance(outcome, Raised):
+        await claim.undo()
+
+
+async def _record_late(claim: Claim, run: Run) -> None:
+    """A write that overran may yet end. Then even a person's word to run it again gets its result instead."""
+    await _record(claim, await run.ending())
+
+
+async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

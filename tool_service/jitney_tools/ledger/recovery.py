@@ -1,0 +1,84 @@
+"""Making sure that a person hears of every write in doubt, even if its caller and its instance are both gone."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+import structlog
+
+from jitney_core import clock
+from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.errors import Unreachable
+from jitney_core.journal.tables import partition_tables, split_time_key, task_tables
+from jitney_core.settings import Settings
+from jitney_core.store import Change, Store
+from jitney_core.wire import AgentMessage, Report
+from jitney_core.wire.partitioning import partition_of
+from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, Entry, Place, unsettled
+from jitney_tools.ledger.leases import BEATS_PER_LEASE, LEASES, LeaseWatch
+
+log = structlog.get_logger()
+
+_EXPIRED_AT_ONCE = 1_000
+
+
+async def report_doubt(bus: Bus, entry: Entry) -> None:
+    """Tell the task's supervisor, which opens each question once however often it is told."""
+    report = Report(step=entry.step, attempt=entry.attempt, doubt=msgspec.json.encode(entry.doubt))
+    message = AgentMessage(
+        task_id=entry.task_id, sender_id=entry.instance, message_id=f"doubt:{entry.run}", report=report
+    )
+    lane = Lane(Topic.REPORTS, partition_of(entry.task_id, bus.partitions))
+    await bus.publish([Outgoing(lane, entry.task_id.encode(), message.SerializeToString())])
+
+
+class Recovery:
+    """Every instance runs one. They may overlap or die at any point, as each step bears repeating."""
+
+    def __init__(self, instance: str, bus: Bus, store: Store, settings: Settings) -> None:
+        self._instance = instance
+        self._bus = bus
+        self._store = store
+        self._retention_seconds = settings.retention_seconds
+        self._interval_seconds = settings.lease_seconds / BEATS_PER_LEASE
+
+    async def run(self) -> None:
+        watch = LeaseWatch(self._store, self._interval_seconds)
+        while True:
+            with suppress(Unreachable):
+                for instance, lease in (await watch.lapsed()).items():
+                    if instance != self._instance:
+                        await self._wind_up(instance, lease)
+                await self._expire_direct_calls()
+            await asyncio.sleep(self._interval_seconds)
+
+    async def _wind_up(self, instance: str, lease: bytes) -> None:
+        tables = [unsettled(partition_tables(partition), instance) for partition in range(self._bus.partitions)]
+        for table, runs in zip(tables, await self._store.rows(tables), strict=True):
+            for run, row in runs.items():
+                task_id, call_id = msgspec.json.decode(row, type=tuple[str, str])
+                await self._doubt(Place(task_tables(task_id, self._bus.partitions).ledger(task_id), call_id), run)
+                await self._store.commit(Change(table.shard).delete(table, run))
+        # Last, because the lease is what leads anyone here. Its absence settles the instance's other entries.
+        await self._store.commit(Change(LEASES.shard).expect(LEASES, instance, lease).delete(LEASES, instance))
+
+    async def _doubt(self, place: Place, run: str) -> None:
+        while True:
+            [row] = await self._store.get([place])
+            if row is None or (entry := Entry.decode(row)).run != run or entry.state == "done":
+                return
+            if entry.state == "unknown":
+                log.warning("A tool service died during a write.", task_id=entry.task_id, step=entry.step)
+                return await report_doubt(self._bus, entry)
+            await place.lose(self._store, row)
+
+    async def _expire_direct_calls(self) -> None:
+        cutoff = clock.now() - self._retention_seconds
+        change = Change(DIRECT.shard)
+        oldest = await self._store.scan(DIRECT_STARTS, limit=1)
+        if oldest and split_time_key(oldest[0][0])[0] < cutoff:
+            for key, _ in await self._store.scan(DIRECT_STARTS, limit=_EXPIRED_AT_ONCE):
+                started, call = split_time_key(key)
+                if started < cutoff:
+                    change.delete(DIRECT_STARTS, key).delete(DIRECT, call)
+            await self._store.commit(change)

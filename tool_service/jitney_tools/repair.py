@@ -1,0 +1,118 @@
+"""Mending arguments that break their schema, where the mistake has only one reading.
+
+Every edit answers a violation that the validator found, so a valid call is never changed.
+"""
+
+import copy
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from jsonschema_rs import ValidationError
+from jsonschema_rs import ValidationErrorKind as Kind
+
+from jitney_core import schemas, values
+from jitney_core.errors import InputError
+from jitney_core.values import Json, Schema
+
+_ROUNDS = 4  # One edit can uncover the next: JSON in a string may itself hold "3" for 3.
+_LEFT_OUT = object()
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d{1,2})\2(\d{1,2})((?:[T ]\d\d:.+)?)", re.ASCII)
+_TYPES = {
+    "null": (type(None),),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+    "array": (list,),
+    "object": (dict,),
+}
+
+
+class _Edit(NamedTuple):
+    path: list[str | int]
+    old: Json
+    new: Json
+
+    def __str__(self) -> str:
+        new = "left out" if self.new is _LEFT_OUT else f"read as {schemas.show(self.new)}"
+        return f"{schemas.field_name(self.path)}: {schemas.show(self.old)} {new}"
+
+
+def repair(schema: Schema, arguments: Json) -> tuple[Json, list[str]]:
+    """Arguments that fit the schema, and what was changed to get them. Raises `InputError` if there are none."""
+    mended = arguments
+    repairs: list[str] = []
+    for _ in range(_ROUNDS):
+        errors = list(schemas.violations(schema, mended))
+        if not errors:
+            return mended, repairs
+        edits = _edits_for_all(errors)
+        if edits is None:
+            break
+        repairs += map(str, edits)
+        mended = _apply(edits, mended)
+    # A null that was left out and then missed is better shown as it was sent.
+    shown = arguments if any(note.endswith("left out") for note in repairs) else mended
+    raise InputError(" ".join(schemas.faults(schema, shown)))
+
+
+def _edits_for_all(errors: list[ValidationError]) -> list[_Edit] | None:
+    edits: dict[tuple[str | int, ...], _Edit] = {}
+    mendable = [(error, _edits_for(error)) for error in errors]
+    for _, found in mendable:
+        for edit in found or ():
+            edits.setdefault(tuple(edit.path), edit)
+    # One value can break two keywords, such as `type` and `enum`. An edit for either will do.
+    return (
+        list(edits.values()) if all(found or tuple(error.instance_path) in edits for error, found in mendable) else None
+    )
+
+
+def _edits_for(error: ValidationError) -> list[_Edit] | None:
+    path, value = error.instance_path, error.instance
+    if value is None:
+        return [_Edit(path, None, _LEFT_OUT)] if path and isinstance(path[-1], str) else None
+    if isinstance(error.kind, Kind.AnyOf | Kind.OneOfNotValid):
+        ways = [edits for branch in error.kind.context if (edits := _edits_for_all(branch))]
+        return ways[0] if ways and all(way == ways[0] for way in ways) else None
+    readings = _readings(error.kind, value) if isinstance(value, str) else []
+    return [_Edit(path, value, readings[0])] if len(readings) == 1 else None
+
+
+def _readings(kind: Kind, text: str) -> list[Json]:
+    match kind:
+        case Kind.Type(types):
+            return [value for value in _as_json(text) if any(type(value) in _TYPES.get(name, ()) for name in types)]
+        case Kind.Enum(options):
+            return [option for option in options if _spells(text, option)]
+        case Kind.Constant(option) if _spells(text, option):
+            return [option]
+        case Kind.Format("date" | "date-time") if date := _YEAR_FIRST.fullmatch(text.strip()):
+            year, _, month, day, time = date.groups()
+            return [f"{year}-{month:0>2}-{day:0>2}{time}"]
+    return []
+
+
+def _as_json(text: str) -> list[Json]:
+    with suppress(InputError):
+        return [values.decode(text.lower() if text.lower() in ("true", "false") else text)]
+    return []
+
+
+def _spells(text: str, option: Json) -> bool:
+    spelling = option if isinstance(option, str) else values.canonical(option).decode()
+    return text.casefold() == spelling.casefold()
+
+
+def _apply(edits: list[_Edit], arguments: Json) -> Json:
+    root = [copy.deepcopy(arguments)]
+    for edit in sorted(edits, key=lambda edit: -len(edit.path)):
+        *parents, last = [0, *edit.path]
+        holder: Json = root
+        for part in parents:
+            holder = holder[part]
+        if edit.new is _LEFT_OUT:
+            del holder[last]
+        else:
+            holder[last] = copy.deepcopy(edit.new)
+    return root[0]

@@ -1,0 +1,24 @@
+"""Where tools come from. A source makes `Tool`s and offers them to the catalogue; the rest of the service sees only this."""
+
+from typing import Any, Protocol
+
+from jitney_core.values import Json
+from jitney_tools.context import ToolContext
+from jitney_tools.contract import Contract
+
+
+class Tool(Protocol):
+    @property
+    def contract(self) -> Contract: ...
+
+    def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
+        """Arguments that fit the schema, as the tool will understand them: typed, and with defaults filled in.
+
+        Rules and `once` look at these. It raises `InputError` for a fault that the schema cannot express.
+        """
+
+    async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
+        """Make one try. `ToolError` promises that nothing was done; any other exception promises nothing.
+
+        One cancellation asks it to stop. If it cannot, it goes on and reports how it ended. A second abandons it.
+        """
