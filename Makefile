@@ -1,0 +1,67 @@
+.DEFAULT_GOAL := help
+.PHONY: help install demo test lint generate pins servers bench chaos simulate
+
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+RUNTIME := .venv/.installed
+DEV := .venv/.installed-dev
+
+# uv is several times quicker, but only pip knows the mirrors and certificates in pip's own settings.
+install = $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python .venv -c constraints.txt -e $(1) \
+	|| { echo "uv could not install it; trying pip."; $(BIN)/python -m pip install --quiet -c constraints.txt -e $(1); }
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z%-]+:.*## / { sub("%", "NAME", $$1); printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+install: $(RUNTIME) ## Install Jitney into .venv
+
+demo: $(RUNTIME) ## Run the support desk on its sample tickets, from fresh state
+	@cd examples/support_desk && rm -rf .jitney shop.db shop.db-journal shop.db-shm shop.db-wal
+	@unset JITNEY_APP JITNEY_BUS JITNEY_STORE SHOP_DB; \
+	cd examples/support_desk && ../../$(BIN)/jitney run --file tickets.csv
+
+test: $(DEV) ## Run the tests in parallel; ARGS go to pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -ra $(ARGS)
+
+lint: $(DEV) ## Check style, types, import layers and generated code
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate_wire.py --check
+
+generate: $(DEV) ## Generate Python from the schemas in proto/
+	$(BIN)/python scripts/generate_wire.py
+
+pins: | $(BIN)/uv ## Bring constraints.txt in line with pyproject.toml; ARGS=--upgrade takes new releases
+	echo uv | $(BIN)/uv pip compile pyproject.toml - --quiet --system-certs --all-extras --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+servers: $(DEV) ## Run a local Kafka and Redis until Ctrl-C
+	@$(BIN)/python -m tests.support.servers $(ARGS)
+
+bench: bench-diamond ## Measure the cost of a five-step task on each back end
+
+bench-%: $(DEV) ## Run benchmarks/NAME.py
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+chaos: $(DEV) ## Break real processes under load, and check the promises
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: $(DEV) ## Run the supervisor through 10,000 seeded simulations
+	$(BIN)/python -m tests.simulation --seeds 10000 $(ARGS)
+
+$(BIN)/uv:
+	@$(or $(PYTHON),$(error Jitney needs Python 3.11 or later, and PATH has none. Name one: make PYTHON=/path/to/python)) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+$(RUNTIME): pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Jitney into .venv"
+	@$(call install,.)
+	@touch $@
+
+$(DEV): pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Jitney and its development tools into .venv"
+	@$(call install,'.[dev]')
+	@touch $@ $(RUNTIME)
