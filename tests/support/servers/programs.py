@@ -1,4 +1,4 @@
-"""Finds Kafka and Redis on this machine, or fetches them into the user's cache."""
+"""Finds Kafka, Redis and Compose on this machine, or fetches them into the user's cache."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ POM = Path(__file__).with_name("pom.xml")
 
 
 class Unavailable(Exception):
-    """A server cannot be had here. The message says what to install."""
+    """A program cannot be had here. The message says what to install."""
 
 
 def kafka_command() -> list[str]:
@@ -33,12 +33,25 @@ def kafka_command() -> list[str]:
 
 def redis_program() -> str:
     advice = "Redis needs redis-server or micromamba (Debian: apt install redis-server; macOS: brew install redis)"
+    return shutil.which("redis-server") or _from_conda_forge("redis-server", advice)
 
+
+def compose_command() -> list[str]:
+    """Docker Compose 2 or later. Reading a file with it needs no Docker engine."""
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]):
+            version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True)
+            if version.returncode == 0 and not version.stdout.startswith("1."):
+                return command
+    return [_from_conda_forge("docker-compose", "Install Docker Compose 2+ or micromamba")]
+
+
+def _from_conda_forge(program: str, advice: str) -> str:
     def fetch(folder: Path) -> None:
-        create = ["create", "--yes", "--quiet", "--prefix", str(folder), "--channel", "conda-forge", "redis-server"]
-        _run([_find("micromamba", advice), *create], advice)
+        create = ["create", "--yes", "--quiet", "--prefix", str(folder), "--override-channels", "-c", "conda-forge"]
+        _run([_find("micromamba", advice), *create, program], advice)
 
-    return shutil.which("redis-server") or str(_cached("redis", fetch) / "bin" / "redis-server")
+    return str(_cached(program, fetch) / "bin" / program)
 
 
 def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
@@ -63,4 +76,6 @@ def _find(program: str, advice: str) -> str:
 def _run(command: list[str], advice: str) -> None:
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode:
-        raise Unavailable(f"{Path(command[0]).name} could not fetch the server. {advice}.\n{run.stdout[-2000:]}")
+        raise Unavailable(
+            f"{Path(command[0]).name} could not fetch what the tests need. {advice}.\n{run.stdout[-2000:]}"
+        )
