@@ -10,7 +10,12 @@ from tests.support.servers.sources import KAFKA, REDIS
 
 
 def pytest_configure(config):
-    """Under xdist, start one pair of servers here; the workers inherit their URLs."""
+    # A shell that points at a real crew must not send the tests there.
+    for name in list(os.environ):
+        if name.startswith("JITNEY_") and not name.startswith("JITNEY_TEST_"):
+            del os.environ[name]
+
+    # Under xdist, one pair of servers starts here, and the workers inherit their URLs.
     if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
         servers = ExitStack()
         config.add_cleanup(servers.close)
