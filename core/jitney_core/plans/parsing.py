@@ -1,0 +1,205 @@
+"""From the JSON form to a PlanSpec. Python, YAML and a model's plans all come through here."""
+
+import contextlib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+from jitney_core import limits, values
+from jitney_core.errors import DefinitionError, InputError, nearest, shorten
+from jitney_core.plans import templates
+from jitney_core.plans.model import PlanSpec, Skill, StepSpec
+from jitney_core.plans.templates import Key, Reference
+from jitney_core.rules import Rule
+from jitney_core.values import Json
+
+_NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_LARGEST = 10**9  # Counts and seconds past this are mistakes, and would overflow the wire's integers.
+
+
+class Malformed(DefinitionError):
+    """A fault with its place in the data, from which a file's reader finds the line."""
+
+    def __init__(self, message: str, place: tuple[Key, ...] = ()) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+@contextlib.contextmanager
+def located(*place: Key, prefix: str = "") -> Iterator[None]:
+    """Say where a fault raised in the block lies."""
+    try:
+        yield
+    except (DefinitionError, InputError) as error:
+        inner = error.place if isinstance(error, Malformed) else ()
+        raise Malformed(f"{prefix}{error}", place + inner) from None
+
+
+def parse_plan(data: Json) -> PlanSpec:
+    """Check a plan's form. Whether its steps fit together is for `feasibility.check` to say."""
+    check_keys(data, ("steps", "result"), "A plan")
+    entries = data.get("steps")
+    if not isinstance(entries, list | tuple):
+        raise Malformed(f"A plan's 'steps' must be a list, not {show(entries)}.", ("steps",))
+    steps = []
+    for position, entry in enumerate(entries):
+        with located("steps", position):
+            steps.append(parse_step(entry, position))
+    return assemble(steps, data.get("result"))
+
+
+def parse_step(data: Json, position: int) -> StepSpec:
+    """One step, whose `after` still lacks the steps that `when` names: `assemble` adds them."""
+    name = data.get("id") if isinstance(data, Mapping) else None
+    label = f"Step {show(name)}" if isinstance(name, str) else f"Step number {position + 1}"
+    check_keys(data, _FIELDS, label)
+    if name is None:
+        raise Malformed(f"{label} has no 'id'.")
+    fields = {}
+    for key, value in data.items():
+        if value is not None:
+            with located(key, prefix=f"{label}, {key!r}: "):
+                fields[key] = _FIELDS[key](value)
+    step = StepSpec(**fields)
+
+    doers = [key for key in ("skills", "tool", "playbook") if key in fields]
+    if len(doers) != 1:
+        raise Malformed(
+            f"{label} needs one of 'skills', 'tool' and 'playbook', and has {' and '.join(doers) or 'none'}."
+        )
+    if step.concurrency is not None and step.each is None:
+        raise Malformed(f"{label} has 'concurrency', which limits an 'each' step, but no 'each'.", ("concurrency",))
+    for key, template in (("each", step.each), ("input", step.input)):
+        with located(key, prefix=f"{label}, {key!r}: "):
+            used = _references(template, has_item=key == "input" and step.each is not None)
+        step.after += (str(found.path[0]) for found in used if found.marker == "$step")
+    return step
+
+
+def assemble(steps: list[StepSpec], result: Json) -> PlanSpec:
+    """Complete the steps' `after`, and give the plan its default result if it has none."""
+    ids = {step.id for step in steps}
+    for step in steps:
+        if step.when is not None:
+            step.after += templates.steps_by_key(Rule(step.when))
+            # A step cannot read itself, so its own id in its rule can only mean a parameter.
+            step.after += (name for name in templates.bare_names(step) if name in ids and name != step.id)
+        step.after = list(dict.fromkeys(step.after))
+    if result is not None:
+        with located("result", prefix="The plan's result: "):
+            result = values.to_json(result)
+            _references(result, has_item=False)
+        return PlanSpec(steps, result)
+    if not steps:
+        raise Malformed("The plan has no steps and no result.", ("steps",))
+    awaited = {name for step in steps for name in step.after}
+    final = {step.id: Reference("$step", (step.id,)).template() for step in steps if step.id not in awaited}
+    return PlanSpec(steps, next(iter(final.values())) if len(final) == 1 else final)
+
+
+def parse_skills(value: object) -> dict[str, Skill]:
+    """A name, names with commas between, a list of names, or a map to a level, a Skill or {"want", "min"}."""
+    if isinstance(value, str):
+        value = [name.strip() for name in value.split(",")]
+    if isinstance(value, list | tuple) and value:
+        return {parse_name(name): Skill() for name in value}
+    if isinstance(value, Mapping) and value:
+        return {parse_name(name): _skill(name, level) for name, level in value.items()}
+    raise DefinitionError(f"Skills are a name, a list of names or a map of names to levels, not {show(value)}.")
+
+
+def single_step(skills: object, input: dict[str, Json]) -> PlanSpec:
+    """The plan of a task that names only skills. Its input is data, even where it looks like a reference."""
+    wanted = parse_skills(skills)
+    return assemble([StepSpec(next(iter(wanted)), wanted, input=templates.literal(input))], None)
+
+
+def parse_name(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise DefinitionError(f"A name must be text that is not blank, not {show(value)}.")
+    if len(value) > limits.NAME_CHARACTERS:
+        raise DefinitionError(f"The name {show(value)} is longer than {limits.NAME_CHARACTERS} characters, the limit.")
+    if _NOT_IN_NAMES.search(value):
+        raise DefinitionError(f"The name {show(value)} holds a control character.")
+    return str.__str__(value)  # A string enum's member becomes its value.
+
+
+def check_keys(data: Json, known: Collection[str], label: str) -> None:
+    if not isinstance(data, Mapping):
+        raise Malformed(f"{label} must be an object with keys from: {', '.join(known)}. It is {show(data)}.")
+    for key in data:
+        if key not in known:
+            raise Malformed(f"{label} has the unknown key {show(key)}. {nearest(str(key), known)}", (key,))
+
+
+def show(value: object) -> str:
+    return shorten(repr(value), 80)
+
+
+def _skill(name: str, level: object) -> Skill:
+    if isinstance(level, Skill):
+        level = {"want": level.want, "min": level.min}
+    bounds = level if isinstance(level, Mapping) else {"want": level}
+    check_keys(bounds, ("want", "min"), f"Skill {name!r}")
+    for bound in bounds.values():
+        if isinstance(bound, bool) or not isinstance(bound, int | float) or not 0 <= bound <= 1:
+            raise DefinitionError(f"A level of skill {name!r} must be a number from 0 to 1, not {show(bound)}.")
+    return Skill(**{key: float(bound) for key, bound in bounds.items()})
+
+
+def _references(template: Json, *, has_item: bool) -> list[Reference]:
+    used = list(templates.references(template))
+    if not has_item and any(found.marker == "$item" for found in used):
+        raise DefinitionError("There is an item only in the 'input' and 'when' of a step that has 'each'.")
+    return used
+
+
+def _template_of(kind: type, noun: str) -> Callable[[object], Json]:
+    def parse(value: object) -> Json:
+        template = values.to_json(value)
+        marker = templates.marker_of(template)
+        known = template["$literal"] if marker == "$literal" else template
+        if marker == "$format" or (marker in (None, "$literal") and not isinstance(known, kind)):
+            raise DefinitionError(f'It must be {noun}, or a reference such as {{"$step": "id"}}, not {show(value)}.')
+        return template
+
+    return parse
+
+
+def _count_from(least: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= _LARGEST or value % 1:
+            raise DefinitionError(f"It must be a whole number from {least} to {_LARGEST:,}, not {show(value)}.")
+        return int(value)
+
+    return parse
+
+
+def _seconds(value: object) -> float:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= _LARGEST:
+        raise DefinitionError(f"It must be a number of seconds above 0 and up to {_LARGEST:,}, not {show(value)}.")
+    return float(seconds)
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise DefinitionError(f"It must be true or false, not {show(value)}.")
+    return value
+
+
+_FIELDS: dict[str, Callable[[Any], Any]] = {
+    "id": parse_name,
+    "skills": parse_skills,
+    "tool": parse_name,
+    "playbook": parse_name,
+    "input": _template_of(dict, "an object"),
+    "after": lambda value: [parse_name(name) for name in (value if isinstance(value, list | tuple) else [value])],
+    "when": lambda source: Rule(source).source,
+    "each": _template_of(list, "a list"),
+    "concurrency": _count_from(1),
+    "optional": _flag,
+    "timeout": _seconds,
+    "retries": _count_from(0),
+}

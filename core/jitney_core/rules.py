@@ -1,0 +1,160 @@
+"""Rules are CEL expressions over JSON values: a step's `when`, a tool's `needs_approval` and `review`.
+
+They run on cel-cpp, which bounds an expression's depth and its loops, so no rule can hold up its process. Its Python
+binding converts every value that it is given, however large, so it is given only the parts that the rule reads.
+"""
+
+import ast
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from jitney_core import values
+from jitney_core.errors import DefinitionError, InputError, shorten
+from jitney_core.values import Json
+
+if TYPE_CHECKING:
+    from cel_expr_python import cel
+
+_CHARACTERS = 4_000
+
+_NAME = r"[A-Za-z_]\w*+"
+_QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+_SELECTOR = rf"\s*(?:\.\s*({_NAME})(?!\s*\()|\[\s*({_QUOTED})\s*\])"
+_TOKEN = re.compile(
+    rf"""
+      //[^\n]*
+    | [bB]?[rR](?:"{{3}}.*?"{{3}}|'{{3}}.*?'{{3}}|"[^"]*"|'[^']*')
+    | [bB]?(?:"{{3}}(?:\\.|[^\\])*?"{{3}}|'{{3}}(?:\\.|[^\\])*?'{{3}}|{_QUOTED})
+    | \d\w*
+    | \.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(?P<binds>{_NAME})
+    | \.\s*{_NAME}
+    | (?P<name>{_NAME})(?!\s*\()(?P<selectors>(?:{_SELECTOR})*)
+    | {_NAME}
+    | [()]
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_KEYWORDS = frozenset({"true", "false", "null", "in"})
+_TYPES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
+_NUMBER_BEFORE = re.compile(r"(?<![\w.])[\d.]+\s*[<>]=?\s*$")
+_NUMBER_AFTER = re.compile(r"\s*[<>]=?\s*-?[\d.]")
+
+KeyPath = tuple[str, ...]
+
+
+class Rule:
+    """A condition. Making one is cheap, since each source is compiled once."""
+
+    def __init__(self, source: str) -> None:
+        if not isinstance(source, str):
+            raise DefinitionError(f'A rule is CEL text, such as "amount > 100", not {shorten(repr(source), 80)}.')
+        self.source = source
+        self._expression, self._reads = _compile(source)
+        self.paths = frozenset(self._reads)
+        """What it reads: `order.lines[0] > 1` reads ("order", "lines")."""
+        self.names = frozenset(path[0] for path in self._reads)
+
+    def holds(self, variables: Mapping[str, Json]) -> bool:
+        data: dict[str, Json] = {}
+        for path, numeric in self._reads.items():
+            self._copy(path, numeric, variables, data)
+        try:
+            outcome = self._expression.eval(data=data)
+            value = outcome.plain_value()
+        except RuntimeError as error:
+            raise self._failure(str(error), data) from None
+        if isinstance(value, bool):
+            return value
+        if outcome.type().name() == "ERROR":
+            raise self._failure(str(value), data)
+        raise InputError(f"The rule {_show(self.source)} gives {_show(value)}, not true or false.")
+
+    def _copy(self, path: KeyPath, numeric: bool, source: Mapping[str, Json], target: dict[str, Json]) -> None:
+        """Copy as much of a path as exists. Shorter paths come first, and nothing in `source` is changed."""
+        for depth, key in enumerate(path, 1):
+            if key not in source:
+                return
+            value = source[key]
+            if depth < len(path) and isinstance(value, dict):
+                target[key] = dict(target.get(key, ()))
+                source, target = value, target[key]
+                continue
+            if isinstance(value, str) and numeric and _NUMBER.fullmatch(value):
+                value = float(value)  # A Decimal travels as text.
+            elif isinstance(value, str | list | dict) and b"\\u0000" in values.encode(value).replace(b"\\\\", b""):
+                # The binding cuts text at a NUL, and would take "ann\0x" for "ann".
+                raise InputError(f"The rule {_show(self.source)} cannot read {key!r}, which holds a NUL character.")
+            target[key] = value
+            return
+
+    def _failure(self, reason: str, data: Json) -> InputError:
+        reason = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", reason)
+        if "SELECT" in reason:
+            reason = "it asks for a field of something that has none. If that may be null, test `!= null` first"
+        elif "overloads" in reason:
+            reason += ". CEL does not mix types: convert with double(), int() or string()"
+        elif "Key not found" in reason:
+            reason += ". Test for a field that may be absent with has()"
+        return InputError(
+            f"The rule {_show(self.source)} cannot be evaluated: {shorten(reason, 300)}. It read {_show(data)}."
+        )
+
+
+@functools.cache
+def _environment() -> "cel.Env":
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    return cel.NewEnv(extensions=[ext_strings.ExtStrings()])
+
+
+@functools.lru_cache(maxsize=4096)
+def _compile(source: str) -> tuple["cel.Expression", dict[KeyPath, bool]]:
+    if len(source) > _CHARACTERS:
+        raise DefinitionError(f"The rule {_show(source)} is longer than {_CHARACTERS:,} characters, the limit.")
+    if re.search("[\0\ud800-\udfff]", source):
+        raise DefinitionError(f"The rule {_show(source)} holds a character that is not text.")
+    try:
+        expression = _environment().compile(source, disable_check=True)
+    except RuntimeError as error:
+        found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)", str(error))
+        fault = f"line {found[1]}, column {found[2]}: {found[3]}" if found else str(error)
+        raise DefinitionError(
+            f"The rule {_show(source)} is not valid CEL: {shorten(fault, 200)}. "
+            "Rules look like: amount > 100 && (status == 'open' || !paid)"
+        ) from None
+    _check_functions(source)
+    return expression, dict(sorted(_reads(source)))
+
+
+def _check_functions(source: str) -> None:
+    """The type checker reports variables and functions alike as undeclared. Only the functions matter here."""
+    try:
+        _environment().compile(source)
+    except RuntimeError as error:
+        for name in re.findall(r"undeclared reference to '(\w+)'", str(error)):
+            calls = re.findall(rf"\b{name}\b(\s*\()?", source)
+            if all(calls):
+                raise DefinitionError(f"The rule {_show(source)} calls {name}(), which CEL does not have.") from None
+
+
+def _reads(source: str) -> Iterator[tuple[KeyPath, bool]]:
+    """Each free variable with the keys that follow it, and whether it is ordered against a number."""
+    reserved = _KEYWORDS | _TYPES if re.search(r"\btype\s*\(", source) else _KEYWORDS
+    bound: list[str | None] = []
+    for token in _TOKEN.finditer(source):
+        if token["binds"] or token[0] == "(":
+            bound.append(token["binds"])
+        elif token[0] == ")":
+            bound.pop()
+        elif (name := token["name"]) and name not in reserved and name not in bound:
+            keys = [field or ast.literal_eval(quoted) for field, quoted in re.findall(_SELECTOR, token["selectors"])]
+            before = source[max(0, token.start() - 40) : token.start()]
+            yield (name, *keys), bool(_NUMBER_AFTER.match(source, token.end()) or _NUMBER_BEFORE.search(before))
+
+
+def _show(value: object) -> str:
+    return shorten(repr(value), 200)
