@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -123,6 +123,15 @@ def parse_name(value: object) -> str:
     if _NOT_IN_NAMES.search(value):
         raise DefinitionError(f"The name {show(value)} holds a control character.")
     return str.__str__(value)  # A string enum's member becomes its value.
+
+
+def parse_examples(value: object) -> list[str]:
+    """Requests that a playbook answers. A lone text is one example, not a list of letters."""
+    examples = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+    for position, example in enumerate(examples):
+        if not isinstance(example, str) or not example.strip():
+            raise Malformed(f"An example must be text that is not blank, not {show(example)}.", (position,))
+    return examples
 
 
 def check_keys(data: Json, known: Collection[str], label: str) -> None:

@@ -75,7 +75,7 @@ def references(template: Json) -> Iterator[Reference]:
         if marker is None:
             pending += reversed(_children(node))
         elif marker == "$format":
-            _check_format(node[marker])
+            check_format(node[marker])
             pending += reversed(node[marker][1:])
         elif marker != "$literal":
             yield _checked_reference(marker, node[marker])
@@ -143,6 +143,18 @@ def as_index(key: Key) -> int | None:
     return int(key) if _INDEX.fullmatch(key) else None
 
 
+def check_format(parts: Json) -> None:
+    if not (isinstance(parts, list) and parts and isinstance(parts[0], str)):
+        raise DefinitionError(
+            f'$format takes text and then its values, such as ["Order {{}}", 7], not {shorten(repr(parts), 80)}.'
+        )
+    braces, text = _BRACES.findall(parts[0]), shorten(repr(parts[0]), 80)
+    if "{" in braces or "}" in braces:
+        raise DefinitionError(f"The format {text} may hold only {{}} for a value, and {{{{ or }}}} for a brace.")
+    if braces.count("{}") != len(parts) - 1:
+        raise DefinitionError(f"The format {text} has {braces.count('{}')} {{}} for {len(parts) - 1} values.")
+
+
 def _children(node: Json) -> list[Json]:
     if isinstance(node, dict):
         return list(node.values())
@@ -183,18 +195,6 @@ def _format(text: str, arguments: Iterator[Json]) -> str:
         return part
 
     return _BRACES.sub(replace, text)
-
-
-def _check_format(parts: Json) -> None:
-    if not (isinstance(parts, list) and parts and isinstance(parts[0], str)):
-        raise DefinitionError(
-            f'$format takes text and then its values, such as ["Order {{}}", 7], not {shorten(repr(parts), 80)}.'
-        )
-    braces, text = _BRACES.findall(parts[0]), shorten(repr(parts[0]), 80)
-    if "{" in braces or "}" in braces:
-        raise DefinitionError(f"The format {text} may hold only {{}} for a value, and {{{{ or }}}} for a brace.")
-    if braces.count("{}") != len(parts) - 1:
-        raise DefinitionError(f"The format {text} has {braces.count('{}')} {{}} for {len(parts) - 1} values.")
 
 
 def _checked_reference(marker: str, path: Json) -> Reference:

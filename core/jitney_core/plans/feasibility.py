@@ -1,0 +1,182 @@
+"""Whether a plan can run, as far as can be told before it does. It never refuses a plan that could."""
+
+import graphlib
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from jitney_core import limits
+from jitney_core.errors import shorten
+from jitney_core.manifest import AgentSpec, Catalogue
+from jitney_core.plans import shapes, structure, templates
+from jitney_core.plans.fitting import Scope
+from jitney_core.plans.model import PlanSpec, Skill, StepSpec
+from jitney_core.plans.shapes import ANY, NULL, Shape
+from jitney_core.plans.structure import Fault, offer
+from jitney_core.values import Schema
+
+__all__ = ["Fault", "check"]
+
+_FAULTS = 20
+_LIST = shapes.shape_of({"type": ["array", "null"]})
+
+
+class _Doer(NamedTuple):
+    """An agent, tool or playbook that could take a step."""
+
+    label: str
+    input: Shape
+    output: Shape
+
+
+def check(plan: PlanSpec, catalogue: Catalogue, *, parameters: Schema | None = None) -> list[Fault]:
+    """The first twenty faults of a plan and of the playbooks that it uses, with those that may pass last.
+
+    `parameters` is the schema of the plan's parameters. Without it, references to parameters are taken on trust.
+    """
+    return sorted(islice(_faults(plan, catalogue, parameters), _FAULTS), key=lambda fault: fault.may_pass)
+
+
+def _faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None) -> Iterator[Fault]:
+    yield from _own_faults(plan, catalogue, parameters)
+    used: dict[str, PlanSpec] = {}
+    # A fault in a playbook is put down to the step of this plan that leads there.
+    pending = [(step.id, step.playbook) for step in reversed(plan.steps) if step.playbook]
+    while pending:
+        origin, name = pending.pop()
+        if name not in used and (playbook := catalogue.playbooks.get(name)):
+            used[name] = playbook.plan
+            pending += ((origin, step.playbook) for step in playbook.plan.steps if step.playbook)
+            if playbook.plan is not plan:
+                for fault in _own_faults(playbook.plan, catalogue, playbook.parameters):
+                    yield Fault(fault.code, origin, fault.within(name).message)
+    if len(plan.steps) <= limits.STEPS_PER_TASK:
+        yield from _expansion_faults(plan, used)
+
+
+def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None) -> Iterator[Fault]:
+    yield from structure.faults(plan, parameters)
+    if len(plan.steps) > limits.STEPS_PER_TASK:
+        return
+    by_need: dict[object, list[_Doer]] = {}
+    doers, outputs = [], {}
+    for step in plan.steps:
+        need = (step.tool, step.playbook, *((name, skill.min) for name, skill in step.skills.items()))
+        if need not in by_need:
+            by_need[need] = _doers(step, catalogue)
+            if not by_need[need]:
+                yield _nobody(step, catalogue)
+        doers.append(by_need[need])
+        outputs[step.id] = ANY if step.id in outputs else _output(step, by_need[need])
+
+    declared = (parameters or {}).get("properties", {})
+    scope = Scope(outputs, {name: shapes.shape_of(schema, parameters) for name, schema in declared.items()}, ANY)
+    for step, able in zip(plan.steps, doers, strict=True):
+        if reason := _mismatch(step, able, scope):
+            yield Fault("input_mismatch", step.id, f"Step {step.id!r} {reason}")
+    if reason := scope.dead_end(plan.result):
+        yield Fault("input_mismatch", None, f"The result {reason}")
+
+
+def _doers(step: StepSpec, catalogue: Catalogue) -> list[_Doer]:
+    if step.tool:
+        tool = catalogue.tools.get(step.tool)
+        return [_Doer(f"tool {tool.name!r}", shapes.shape_of(tool.input), shapes.shape_of(tool.output))] if tool else []
+    if step.playbook:
+        playbook = catalogue.playbooks.get(step.playbook)
+        return [_Doer(f"playbook {playbook.name!r}", shapes.shape_of(playbook.parameters), ANY)] if playbook else []
+    return [
+        _Doer(f"agent {agent.name!r}", shapes.shape_of(agent.input), shapes.shape_of(agent.output))
+        for agent in catalogue.agents
+        if _qualifies(agent, step.skills)
+    ]
+
+
+def _qualifies(agent: AgentSpec, skills: Mapping[str, Skill]) -> bool:
+    return all(name in agent.skills and agent.skills[name] >= skill.min for name, skill in skills.items())
+
+
+def _nobody(step: StepSpec, catalogue: Catalogue) -> Fault:
+    start = f"Step {step.id!r} needs"
+    if step.tool:
+        known = offer(step.tool, catalogue.tools, "Tools")
+        return Fault("unknown_tool", step.id, f"{start} tool {step.tool!r}, which no service has. {known}")
+    if step.playbook:
+        known = offer(step.playbook, catalogue.playbooks, "Playbooks")
+        return Fault("unknown_playbook", step.id, f"{start} playbook {step.playbook!r}, which no app has. {known}")
+    for name in step.skills:
+        if name not in catalogue.skills:
+            known = offer(name, sorted(catalogue.skills), "Skills")
+            return Fault("unknown_skill", step.id, f"{start} skill {name!r}, which no agent has. {known}")
+    wanted = " and ".join(f"{name!r} at {s.min:g} or more" if s.min else repr(name) for name, s in step.skills.items())
+    closest = max(catalogue.agents, key=lambda agent: sum(agent.skills.get(name, -1) for name in step.skills))
+    has = ", ".join(f"{name} {closest.skills[name]:g}" for name in step.skills if name in closest.skills)
+    message = f"{start} one agent with {wanted}, and there is none. Nearest: {closest.name!r}, with {has}."
+    return Fault("unknown_skill", step.id, shorten(message))
+
+
+def _output(step: StepSpec, doers: list[_Doer]) -> Shape:
+    shape = [option for doer in doers for option in doer.output] or ANY
+    absent = NULL if step.optional or step.when is not None else []
+    return shape + absent if step.each is None else shapes.list_of(shape + absent) + NULL
+
+
+def _mismatch(step: StepSpec, doers: list[_Doer], plan_scope: Scope) -> str | None:
+    scope = plan_scope
+    if step.each is not None:
+        if reason := scope.dead_end(step.each):
+            return reason
+        if reason := scope.misfit(step.each, _LIST, "each"):
+            return f"cannot run: {reason}"
+        scope = Scope(scope.steps, scope.parameters, scope.elements(step.each))
+    if reason := scope.dead_end(step.input):
+        return reason
+    first = None
+    for doer in doers:
+        reason = scope.misfit(step.input, doer.input, "input")
+        if reason is None:
+            return None
+        first = first or f"does not fit {doer.label}: {reason}"
+    return first
+
+
+def _expansion_faults(plan: PlanSpec, playbooks: Mapping[str, PlanSpec]) -> Iterator[Fault]:
+    """Limits that the plan is sure to pass once its playbook steps and its literal `each` lists are opened."""
+    sure: dict[str, list[str]] = {}
+    pending = _sure_playbooks(plan, playbooks)
+    while pending:
+        if (name := pending.pop()) not in sure:
+            sure[name] = _sure_playbooks(playbooks[name], playbooks)
+            pending += sure[name]
+    if cycle := next(structure.cycles(sure), None):
+        chain = structure.show_chain(cycle)
+        yield Fault("cycle", None, f"Playbooks use each other without end: {chain}. Give one of those steps a 'when'.")
+        return
+
+    sizes: dict[str | None, int] = {}
+    depths: dict[str, int] = {}
+
+    def size(of: PlanSpec) -> int:
+        return sum(max(1, _sure_runs(step) * sizes.get(step.playbook, 1)) for step in of.steps)
+
+    for name in graphlib.TopologicalSorter(sure).static_order():
+        sizes[name] = min(size(playbooks[name]), limits.STEPS_PER_TASK**2)
+        depths[name] = 1 + max((depths[inner] for inner in sure[name]), default=0)
+    if (depth := max(depths.values(), default=0)) > limits.PLAN_DEPTH:
+        yield Fault("too_deep", None, f"Playbooks are nested {depth} deep, and the limit is {limits.PLAN_DEPTH}.")
+    elif (count := size(plan)) > limits.STEPS_PER_TASK:
+        yield structure.too_many_steps(count)
+
+
+def _sure_playbooks(plan: PlanSpec, known: Mapping[str, PlanSpec]) -> list[str]:
+    return [step.playbook for step in plan.steps if step.playbook and step.playbook in known and _sure_runs(step)]
+
+
+def _sure_runs(step: StepSpec) -> int:
+    """How many times a step runs at the least."""
+    if step.when is not None:
+        return 0
+    if step.each is None:
+        return 1
+    each = step.each["$literal"] if templates.marker_of(step.each) == "$literal" else step.each
+    return len(each) if isinstance(each, list) else 0
