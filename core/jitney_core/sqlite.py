@@ -1,5 +1,6 @@
 """What the SQLite bus and the SQLite store share: where their files are, and how they are opened."""
 
+import os
 import sqlite3
 import time
 from pathlib import Path
@@ -20,7 +21,10 @@ def folder_of(url: str) -> Path:
     """
     if not url.startswith(_SCHEME) or url == _SCHEME:
         raise SettingsError(f"{url!r} names no folder. Write sqlite:///relative/folder or sqlite:////absolute/folder.")
-    folder = Path(url.removeprefix(_SCHEME)).expanduser()
+    written = url.removeprefix(_SCHEME)
+    folder = Path(os.path.expanduser(written))
+    if written.startswith("."):
+        return folder
     if len(folder.parts) > 1 and not Path(folder.parts[0]).exists() and Path("/", folder.parts[0]).is_dir():
         return Path("/", folder)
     return folder

@@ -21,6 +21,7 @@ from jitney_core.settings.root import Settings
 
 FILE = Path("jitney.toml")
 
+_FROM_FILE, _FROM_ARGUMENT = "file", "argument"
 _PREFIX = "JITNEY_"
 # Kubernetes sets the second and third kinds for every service whose name starts with "jitney".
 _NOT_SETTINGS = re.compile(r"TEST_.*|(.+_)?SERVICE_(HOST|PORT.*)|(.+_)?PORT(_\d+_.+)?")
@@ -32,13 +33,14 @@ _Keys = tuple[str | int, ...]
 class _Entry(NamedTuple):
     keys: _Keys
     value: Any
-    source: Literal["file", "variable", "argument"]
+    source: str
+    """`_FROM_FILE`, `_FROM_ARGUMENT`, or the name of a variable."""
 
 
 def load_settings(**overrides: Any) -> Settings:
     """The settings in force here. Tables merge key by key, and an override that is None counts as not given."""
     text = _read_file()
-    entries = [*_from_file(text), *_from_environment(), *_flatten(overrides, "argument")]
+    entries = [*_from_file(text), *_from_environment(), *_flatten(overrides, _FROM_ARGUMENT)]
     try:
         return Settings.model_validate(_merge(entries))
     except ValidationError as error:
@@ -54,7 +56,7 @@ def _read_file() -> str:
 
 def _from_file(text: str) -> Iterator[_Entry]:
     try:
-        return _flatten(tomllib.loads(text), "file")
+        return _flatten(tomllib.loads(text), _FROM_FILE)
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f'{FILE} is not valid TOML: {error}. Write key = 5 or key = "text".') from None
 
@@ -68,7 +70,8 @@ def _from_environment() -> Iterator[_Entry]:
         keys = tuple(name.lower().split("__"))
         if keys[0] not in Settings.model_fields and _NOT_SETTINGS.fullmatch(name):
             continue
-        yield from _flatten(_parse_variable(text.strip(), _types_at(keys)), "variable", keys)
+        yield from (_Entry(keys[:length], {}, variable) for length in range(1, len(keys)))
+        yield from _flatten(_parse_variable(text.strip(), _types_at(keys)), variable, keys)
 
 
 def _parse_variable(text: str, types: list[Any]) -> Any:
@@ -80,7 +83,7 @@ def _parse_variable(text: str, types: list[Any]) -> Any:
     return text
 
 
-def _flatten(value: Any, source: Literal["file", "variable", "argument"], keys: _Keys = ()) -> Iterator[_Entry]:
+def _flatten(value: Any, source: str, keys: _Keys = ()) -> Iterator[_Entry]:
     if isinstance(value, Mapping):
         yield _Entry(keys, {}, source)
         for key, inner in value.items():
@@ -107,11 +110,11 @@ def _merge(entries: list[_Entry]) -> dict[Any, Any]:
 
 def _explain(fault: ErrorDetails, entries: list[_Entry], text: str) -> str:
     keys = fault["loc"]
-    # Of the entries closest to the fault, the last is the one that won.
-    entry = max(reversed(entries), key=lambda entry: _shared(entry.keys, keys))
+    # Of the entries that give this key, or else the table that lacks it, the last is the one that won.
+    entry = max(reversed(entries), key=lambda entry: len(entry.keys) if keys[: len(entry.keys)] == entry.keys else -1)
     name = _dotted(keys)
     if fault["type"] == "extra_forbidden":
-        spell = _variable if entry.source == "variable" else _dotted
+        spell = _variable if entry.source.startswith(_PREFIX) else _dotted
         known = [spell(path) for path in _known_keys(keys[:-1])]
         problem = f"{name}{_shown(name, fault['input'])} is not a setting. {nearest(spell(keys), known)}"
     elif fault["type"] == "missing":
@@ -131,12 +134,11 @@ def _shown(name: str, value: Any) -> str:
 
 
 def _origin(entry: _Entry, text: str) -> str:
-    if entry.source == "file":
+    if entry.source == _FROM_FILE:
         return f"{FILE}, line {_line_of(entry.keys, text)}"
-    if entry.source == "argument":
+    if entry.source == _FROM_ARGUMENT:
         return f"Argument {entry.keys[0]}"
-    names = (_variable(entry.keys[:length]) for length in range(len(entry.keys), 0, -1))
-    return f"Variable {next((name for name in names if name in os.environ), _variable(entry.keys))}"
+    return f"Variable {entry.source}"
 
 
 def _line_of(keys: _Keys, text: str) -> int:
@@ -145,14 +147,10 @@ def _line_of(keys: _Keys, text: str) -> int:
     without = 0
     for length in range(1, len(lines) + 1):
         with suppress(tomllib.TOMLDecodeError):
-            if any(entry.keys == keys for entry in _flatten(tomllib.loads("\n".join(lines[:length])), "file")):
+            if any(entry.keys == keys for entry in _flatten(tomllib.loads("\n".join(lines[:length])), _FROM_FILE)):
                 break
             without = length
     return without + 1
-
-
-def _shared(one: _Keys, other: _Keys) -> int:
-    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def _dotted(keys: _Keys) -> str:
