@@ -1,9 +1,11 @@
 """A review is a question for a person, and its answer."""
 
+import hashlib
 from typing import Literal
 
 from msgspec import Struct
 
+from jitney_core.errors import InputError
 from jitney_core.values import Json, Schema
 
 ReviewKind = Literal["approval", "in_doubt", "strayed", "result", "question"]
@@ -30,3 +32,33 @@ class Answer(Struct, omit_defaults=True):
     value: Json = None
     by: str = ""
     comment: str = ""
+
+
+class OpenReview(Struct):
+    """A question as it waits in the store for someone to find it."""
+
+    id: str
+    task_id: str
+    step: str
+    tenant: str
+    question: Question
+    opened_at: float
+    expires_at: float
+
+
+def review_id(task_id: str, question: Question) -> str:
+    return hashlib.blake2b(f"{task_id}\0{question.id}".encode(), digest_size=8).hexdigest()
+
+
+def check_answer(question: Question, answer: Answer) -> None:
+    """Raise InputError if this answer cannot settle this question."""
+    if answer.verdict == "answered" and question.kind == "approval":
+        raise InputError("An approval covers the call's exact arguments, so it takes no value. Approve or reject it.")
+    if question.returns is None or answer.verdict == "rejected":
+        return
+    from jitney_core.schemas import faults
+
+    if answer.verdict == "answered" and (found := faults(question.returns, answer.value)):
+        raise InputError(f"The answer does not fit the question. {' '.join(found)}")
+    if answer.verdict == "approved" and question.kind == "question" and faults(question.returns, True):
+        raise InputError("This question needs a value, not a yes. Answer it, or reject it.")

@@ -24,7 +24,7 @@ class TaskTables:
         """Tasks by `time_key` of when their retention began."""
         self.fences = Table(shard, "fences")
         self.reviews = Table(shard, "reviews")
-        """Each open review, by its id and its task's."""
+        """The open reviews of each task that has any, by task id."""
         self.dead_letters = Table(shard, "dead-letters", ordered=True)
 
     def journal(self, task_id: str) -> Table:

@@ -2,8 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from functools import cache
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
+import msgspec
 from msgspec import Struct
 
 Request = TypeVar("Request")
@@ -27,6 +29,8 @@ class Caller(Struct, omit_defaults=True):
     agent: str = ""
     priority: int = 0
     traceparent: str = ""
+    call_id: str = ""
+    """The same for a repeat or a replay of one call, and unique in its task."""
 
 
 @dataclass(frozen=True)
@@ -44,3 +48,16 @@ Handler = Callable[[Caller, Request], Awaitable[Reply]]
 """It raises `ServiceError` to refuse, and is cancelled if its caller is."""
 
 Handlers = dict[Operation[Any, Any], Handler[Any, Any]]
+
+
+class Requester(Protocol):
+    async def request(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> Reply: ...
+
+
+OFFERS: Operation[None, list[str]] = Operation("tools", "offers", None, list[str])
+"""The names of the tools that an instance has."""
+
+
+@cache
+def decoder_of(kind: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind)

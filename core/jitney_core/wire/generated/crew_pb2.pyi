@@ -22,7 +22,7 @@ class Parcel(_message.Message):
     def __init__(self, blob: _Optional[str] = ...) -> None: ...
 
 class Presence(_message.Message):
-    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions")
+    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at")
     class Condition(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         READY: _ClassVar[Presence.Condition]
@@ -45,6 +45,8 @@ class Presence(_message.Message):
     HELD_FIELD_NUMBER: _ClassVar[int]
     LOAD_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    SENT_AT_FIELD_NUMBER: _ClassVar[int]
     address: Address
     role: str
     app: str
@@ -57,7 +59,9 @@ class Presence(_message.Message):
     held: _containers.RepeatedScalarFieldContainer[int]
     load: int
     partitions: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ...) -> None: ...
+    started_at: float
+    sent_at: float
+    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ...) -> None: ...
 
 class AgentLoad(_message.Message):
     __slots__ = ("name", "skills", "capacity", "steps", "lingering")
@@ -135,14 +139,22 @@ class Assignment(_message.Message):
     def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., agent: _Optional[str] = ..., input: _Optional[bytes] = ..., task: _Optional[_Union[TaskInfo, _Mapping]] = ..., checkpoints: _Optional[bytes] = ..., writes: _Optional[_Iterable[str]] = ..., suspect: _Optional[bool] = ...) -> None: ...
 
 class Stop(_message.Message):
-    __slots__ = ("step", "attempt", "only_if_queued")
+    __slots__ = ("step", "attempt", "interrupt_writes")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
-    ONLY_IF_QUEUED_FIELD_NUMBER: _ClassVar[int]
+    INTERRUPT_WRITES_FIELD_NUMBER: _ClassVar[int]
     step: str
     attempt: int
-    only_if_queued: bool
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., only_if_queued: _Optional[bool] = ...) -> None: ...
+    interrupt_writes: bool
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., interrupt_writes: _Optional[bool] = ...) -> None: ...
+
+class Recall(_message.Message):
+    __slots__ = ("step", "attempt")
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    step: str
+    attempt: int
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class Reorder(_message.Message):
     __slots__ = ()
@@ -189,34 +201,30 @@ class GateAnswer(_message.Message):
     def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., request_id: _Optional[str] = ..., ruling: _Optional[bytes] = ...) -> None: ...
 
 class ServiceRequest(_message.Message):
-    __slots__ = ("id", "reply_to", "operation", "caller", "body", "attachment")
+    __slots__ = ("id", "reply_to", "operation", "caller", "body")
     ID_FIELD_NUMBER: _ClassVar[int]
     REPLY_TO_FIELD_NUMBER: _ClassVar[int]
     OPERATION_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
     BODY_FIELD_NUMBER: _ClassVar[int]
-    ATTACHMENT_FIELD_NUMBER: _ClassVar[int]
     id: str
     reply_to: Address
     operation: str
     caller: bytes
     body: bytes
-    attachment: bytes
-    def __init__(self, id: _Optional[str] = ..., reply_to: _Optional[_Union[Address, _Mapping]] = ..., operation: _Optional[str] = ..., caller: _Optional[bytes] = ..., body: _Optional[bytes] = ..., attachment: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., reply_to: _Optional[_Union[Address, _Mapping]] = ..., operation: _Optional[str] = ..., caller: _Optional[bytes] = ..., body: _Optional[bytes] = ...) -> None: ...
 
 class ServiceReply(_message.Message):
-    __slots__ = ("id", "body", "attachment", "error_code", "error_message")
+    __slots__ = ("id", "body", "error_code", "error_message")
     ID_FIELD_NUMBER: _ClassVar[int]
     BODY_FIELD_NUMBER: _ClassVar[int]
-    ATTACHMENT_FIELD_NUMBER: _ClassVar[int]
     ERROR_CODE_FIELD_NUMBER: _ClassVar[int]
     ERROR_MESSAGE_FIELD_NUMBER: _ClassVar[int]
     id: str
     body: bytes
-    attachment: bytes
     error_code: str
     error_message: str
-    def __init__(self, id: _Optional[str] = ..., body: _Optional[bytes] = ..., attachment: _Optional[bytes] = ..., error_code: _Optional[str] = ..., error_message: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., body: _Optional[bytes] = ..., error_code: _Optional[str] = ..., error_message: _Optional[str] = ...) -> None: ...
 
 class ServiceCancel(_message.Message):
     __slots__ = ("id",)

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AgentMessage(_message.Message):
-    __slots__ = ("task_id", "sender_id", "priority", "task_request", "task_result", "control", "events", "signal_answer", "dead_letter", "review_answer", "parcel", "presence", "manifest_wanted", "assignment", "stop", "reorder", "report", "gate_answer", "service_request", "service_reply", "service_cancel", "message_id", "schema_version", "forwarded_from")
+    __slots__ = ("task_id", "sender_id", "priority", "task_request", "task_result", "control", "events", "signal_answer", "dead_letter", "review_answer", "parcel", "presence", "manifest_wanted", "assignment", "stop", "reorder", "report", "gate_answer", "service_request", "service_reply", "service_cancel", "recall", "message_id", "schema_version", "forwarded_from")
     TASK_ID_FIELD_NUMBER: _ClassVar[int]
     SENDER_ID_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +31,7 @@ class AgentMessage(_message.Message):
     SERVICE_REQUEST_FIELD_NUMBER: _ClassVar[int]
     SERVICE_REPLY_FIELD_NUMBER: _ClassVar[int]
     SERVICE_CANCEL_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_ID_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_VERSION_FIELD_NUMBER: _ClassVar[int]
     FORWARDED_FROM_FIELD_NUMBER: _ClassVar[int]
@@ -55,10 +56,11 @@ class AgentMessage(_message.Message):
     service_request: _crew_pb2.ServiceRequest
     service_reply: _crew_pb2.ServiceReply
     service_cancel: _crew_pb2.ServiceCancel
+    recall: _crew_pb2.Recall
     message_id: str
     schema_version: int
     forwarded_from: Origin
-    def __init__(self, task_id: _Optional[str] = ..., sender_id: _Optional[str] = ..., priority: _Optional[int] = ..., task_request: _Optional[_Union[TaskRequest, _Mapping]] = ..., task_result: _Optional[_Union[TaskResult, _Mapping]] = ..., control: _Optional[_Union[ControlSignal, _Mapping]] = ..., events: _Optional[_Union[Events, _Mapping]] = ..., signal_answer: _Optional[_Union[SignalAnswer, _Mapping]] = ..., dead_letter: _Optional[_Union[DeadLetter, _Mapping]] = ..., review_answer: _Optional[_Union[ReviewAnswer, _Mapping]] = ..., parcel: _Optional[_Union[_crew_pb2.Parcel, _Mapping]] = ..., presence: _Optional[_Union[_crew_pb2.Presence, _Mapping]] = ..., manifest_wanted: _Optional[_Union[_crew_pb2.ManifestWanted, _Mapping]] = ..., assignment: _Optional[_Union[_crew_pb2.Assignment, _Mapping]] = ..., stop: _Optional[_Union[_crew_pb2.Stop, _Mapping]] = ..., reorder: _Optional[_Union[_crew_pb2.Reorder, _Mapping]] = ..., report: _Optional[_Union[_crew_pb2.Report, _Mapping]] = ..., gate_answer: _Optional[_Union[_crew_pb2.GateAnswer, _Mapping]] = ..., service_request: _Optional[_Union[_crew_pb2.ServiceRequest, _Mapping]] = ..., service_reply: _Optional[_Union[_crew_pb2.ServiceReply, _Mapping]] = ..., service_cancel: _Optional[_Union[_crew_pb2.ServiceCancel, _Mapping]] = ..., message_id: _Optional[str] = ..., schema_version: _Optional[int] = ..., forwarded_from: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    def __init__(self, task_id: _Optional[str] = ..., sender_id: _Optional[str] = ..., priority: _Optional[int] = ..., task_request: _Optional[_Union[TaskRequest, _Mapping]] = ..., task_result: _Optional[_Union[TaskResult, _Mapping]] = ..., control: _Optional[_Union[ControlSignal, _Mapping]] = ..., events: _Optional[_Union[Events, _Mapping]] = ..., signal_answer: _Optional[_Union[SignalAnswer, _Mapping]] = ..., dead_letter: _Optional[_Union[DeadLetter, _Mapping]] = ..., review_answer: _Optional[_Union[ReviewAnswer, _Mapping]] = ..., parcel: _Optional[_Union[_crew_pb2.Parcel, _Mapping]] = ..., presence: _Optional[_Union[_crew_pb2.Presence, _Mapping]] = ..., manifest_wanted: _Optional[_Union[_crew_pb2.ManifestWanted, _Mapping]] = ..., assignment: _Optional[_Union[_crew_pb2.Assignment, _Mapping]] = ..., stop: _Optional[_Union[_crew_pb2.Stop, _Mapping]] = ..., reorder: _Optional[_Union[_crew_pb2.Reorder, _Mapping]] = ..., report: _Optional[_Union[_crew_pb2.Report, _Mapping]] = ..., gate_answer: _Optional[_Union[_crew_pb2.GateAnswer, _Mapping]] = ..., service_request: _Optional[_Union[_crew_pb2.ServiceRequest, _Mapping]] = ..., service_reply: _Optional[_Union[_crew_pb2.ServiceReply, _Mapping]] = ..., service_cancel: _Optional[_Union[_crew_pb2.ServiceCancel, _Mapping]] = ..., recall: _Optional[_Union[_crew_pb2.Recall, _Mapping]] = ..., message_id: _Optional[str] = ..., schema_version: _Optional[int] = ..., forwarded_from: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
 
 class TaskRequest(_message.Message):
     __slots__ = ("task_description", "parameters", "timeout_sec", "tenant", "user", "conversation", "labels", "playbook", "skills", "plan", "typed_parameters", "deadline_seconds", "budget", "traceparent", "retry_of")
@@ -133,7 +135,7 @@ class TaskResult(_message.Message):
     def __init__(self, success: _Optional[bool] = ..., result_data: _Optional[bytes] = ..., error_message: _Optional[str] = ..., state: _Optional[str] = ..., error_code: _Optional[str] = ..., step: _Optional[str] = ..., partial: _Optional[bytes] = ..., journal_head: _Optional[bytes] = ..., tenant: _Optional[str] = ..., fingerprint: _Optional[str] = ...) -> None: ...
 
 class ControlSignal(_message.Message):
-    __slots__ = ("type", "new_priority", "reason")
+    __slots__ = ("type", "new_priority", "reason", "selector")
     class SignalType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CANCEL: _ClassVar[ControlSignal.SignalType]
@@ -149,10 +151,38 @@ class ControlSignal(_message.Message):
     TYPE_FIELD_NUMBER: _ClassVar[int]
     NEW_PRIORITY_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    SELECTOR_FIELD_NUMBER: _ClassVar[int]
     type: ControlSignal.SignalType
     new_priority: int
     reason: str
-    def __init__(self, type: _Optional[_Union[ControlSignal.SignalType, str]] = ..., new_priority: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+    selector: Selector
+    def __init__(self, type: _Optional[_Union[ControlSignal.SignalType, str]] = ..., new_priority: _Optional[int] = ..., reason: _Optional[str] = ..., selector: _Optional[_Union[Selector, _Mapping]] = ...) -> None: ...
+
+class Selector(_message.Message):
+    __slots__ = ("tenant", "playbook", "labels", "before")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class BeforeEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: int
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    PLAYBOOK_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    playbook: str
+    labels: _containers.ScalarMap[str, str]
+    before: _containers.ScalarMap[int, int]
+    def __init__(self, tenant: _Optional[str] = ..., playbook: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., before: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class Events(_message.Message):
     __slots__ = ("events",)
@@ -179,14 +209,20 @@ class Event(_message.Message):
     def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., payload: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., hash: _Optional[bytes] = ...) -> None: ...
 
 class SignalAnswer(_message.Message):
-    __slots__ = ("signal_id", "outcome", "status")
+    __slots__ = ("signal_id", "outcome", "status", "reason", "matched", "partition")
     SIGNAL_ID_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
+    PARTITION_FIELD_NUMBER: _ClassVar[int]
     signal_id: str
     outcome: str
     status: bytes
-    def __init__(self, signal_id: _Optional[str] = ..., outcome: _Optional[str] = ..., status: _Optional[bytes] = ...) -> None: ...
+    reason: str
+    matched: int
+    partition: int
+    def __init__(self, signal_id: _Optional[str] = ..., outcome: _Optional[str] = ..., status: _Optional[bytes] = ..., reason: _Optional[str] = ..., matched: _Optional[int] = ..., partition: _Optional[int] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("topic", "partition", "offset")

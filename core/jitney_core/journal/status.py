@@ -1,0 +1,46 @@
+"""Where a task stands, and why."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from jitney_core.calls import Usage
+from jitney_core.journal.summary import TaskState
+
+StepState = Literal["pending", "waiting", "running", "review", "succeeded", "failed", "skipped", "cancelled"]
+
+
+class StepStatus(Struct, kw_only=True):
+    id: str
+    state: StepState
+    """A step is `pending` until the steps that it comes after are done, and then `waiting` for a worker."""
+    needs: str
+    """Its skills, tool or playbook, in words."""
+    parent: str = ""
+    """The step whose `each`, playbook or returned plan made this one."""
+    after: list[str] = field(default_factory=list)
+    reason: str = ""
+    """Why it waits, was skipped or failed."""
+    attempt: int = 0
+    worker: str = ""
+    agent: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+class Status(Struct, kw_only=True):
+    id: str
+    state: TaskState
+    reason: str = ""
+    """Why it waits, or why it ended without a result."""
+    code: str = ""
+    text: str = ""
+    tenant: str = ""
+    playbook: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    priority: int = 0
+    admitted_at: float | None = None
+    """None while the task is on the bus and no supervisor has read it."""
+    ended_at: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    steps: list[StepStatus] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""How processes find and address each other: an inbox each, and a heartbeat."""

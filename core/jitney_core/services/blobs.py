@@ -1,0 +1,121 @@
+"""Values too large for the bus. They are kept in the store in chunks, until they expire."""
+
+import asyncio
+import uuid
+from typing import Protocol
+
+from msgspec import Struct
+
+from jitney_core import clock, limits
+from jitney_core.errors import InputError, ServiceError
+from jitney_core.journal.tables import split_time_key, time_key
+from jitney_core.services.operations import Caller, Handlers, Operation, Requester
+from jitney_core.store import Change, Store, Table
+from jitney_core.wire import AgentMessage, Parcel
+
+REFERENCE = "$jitney_ref"
+IN_TRANSIT_SECONDS = 3_600.0
+"""How long to keep what the sender can send again."""
+
+_CHUNK_BYTES = 180 * 1024  # In base64, it still fits a record.
+_CHUNKS_AT_ONCE = 16
+_SHARD = "blobs"
+_EXPIRY = Table(_SHARD, "expiry", ordered=True)
+
+
+class ChunkName(Struct):
+    blob: str
+    index: int
+
+
+class Chunk(ChunkName):
+    data: bytes
+    expires_at: float
+
+
+PUT_CHUNK: Operation[Chunk, None] = Operation("memory", "put_chunk", Chunk, None)
+GET_CHUNK: Operation[ChunkName, bytes] = Operation("memory", "get_chunk", ChunkName, bytes)
+
+
+class Chunks(Protocol):
+    async def put(self, chunk: Chunk) -> None: ...
+
+    async def get(self, name: ChunkName) -> bytes: ...
+
+
+class StoredChunks:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def put(self, chunk: Chunk) -> None:
+        change = Change(_SHARD).put(Table(_SHARD, f"blob:{chunk.blob}"), str(chunk.index), chunk.data)
+        await self._store.commit(change.put(_EXPIRY, time_key(chunk.expires_at, chunk.blob), b""))
+
+    async def get(self, name: ChunkName) -> bytes:
+        [data] = await self._store.get([(Table(_SHARD, f"blob:{name.blob}"), str(name.index))])
+        if data is None:
+            raise ServiceError(f"The large value {name.blob} has expired, or never existed.", code="unknown_blob")
+        return data
+
+    async def expire(self, now: float) -> None:
+        change = Change(_SHARD)
+        for key, _ in await self._store.scan(_EXPIRY, limit=100):
+            expires_at, blob = split_time_key(key)
+            if expires_at <= now:
+                change.drop(Table(_SHARD, f"blob:{blob}")).delete(_EXPIRY, key)
+        if change.rows:
+            await self._store.commit(change)
+
+    def handlers(self) -> Handlers:
+        return {PUT_CHUNK: lambda _, chunk: self.put(chunk), GET_CHUNK: lambda _, name: self.get(name)}
+
+
+class RemoteChunks:
+    """For workers, which reach the store only through the memory service."""
+
+    def __init__(self, services: Requester) -> None:
+        self._services = services
+
+    async def put(self, chunk: Chunk) -> None:
+        await self._services.request(PUT_CHUNK, chunk, Caller())
+
+    async def get(self, name: ChunkName) -> bytes:
+        return await self._services.request(GET_CHUNK, name, Caller())
+
+
+class Blobs:
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks = chunks
+
+    async def put(self, data: bytes, keep_seconds: float) -> str:
+        if len(data) > limits.PARCEL_BYTES:
+            raise InputError(f"The message is {len(data) >> 20} MiB, and the limit is {limits.PARCEL_BYTES >> 20} MiB.")
+        pieces = [data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES)]
+        blob, expires_at = f"{uuid.uuid4().hex}-{len(pieces)}", clock.now() + keep_seconds
+        for indexes in _batches(len(pieces)):
+            await asyncio.gather(*(self._chunks.put(Chunk(blob, i, pieces[i], expires_at)) for i in indexes))
+        return blob
+
+    async def get(self, blob: str) -> bytes:
+        count = blob.rpartition("-")[2]
+        if not (count.isascii() and count.isdigit() and len(count) < 6):
+            raise ServiceError(f"{blob[:80]!r} is not the id of a large value.", code="unknown_blob")
+        pieces: list[bytes] = []
+        for indexes in _batches(int(count)):
+            pieces += await asyncio.gather(*(self._chunks.get(ChunkName(blob, index)) for index in indexes))
+        return b"".join(pieces)
+
+    async def wrap(self, message: AgentMessage, keep_seconds: float) -> bytes:
+        """The message as a record's value: itself if it fits, and otherwise a parcel."""
+        data = message.SerializeToString()
+        if len(data) <= limits.RECORD_BYTES:
+            return data
+        parcel = Parcel(blob=await self.put(data, keep_seconds))
+        return AgentMessage(task_id=message.task_id, message_id=message.message_id, parcel=parcel).SerializeToString()
+
+    async def unwrap(self, message: AgentMessage) -> AgentMessage:
+        return AgentMessage.FromString(await self.get(message.parcel.blob)) if message.HasField("parcel") else message
+
+
+def _batches(count: int) -> list[range]:
+    return [range(start, min(start + _CHUNKS_AT_ONCE, count)) for start in range(0, count, _CHUNKS_AT_ONCE)]

@@ -1,0 +1,157 @@
+"""Asking a service: pick a live instance, and ask another, with the same id, if it dies."""
+
+import asyncio
+import itertools
+import random
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+import structlog
+
+from jitney_core import clock, values
+from jitney_core.background import Background
+from jitney_core.bus import Bus
+from jitney_core.errors import ServiceError
+from jitney_core.mail.mailbox import addressed
+from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
+from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
+from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, ServiceReply, ServiceRequest
+
+_log = structlog.get_logger()
+
+_PATIENCE_SECONDS = 10.0
+_REMINDER_SECONDS = 15.0
+
+
+@dataclass(slots=True)
+class _Instance:
+    presence: Presence
+    heard_at: float
+    waiting: int = 0
+
+    @property
+    def alive(self) -> bool:
+        return self.presence.condition != Presence.GONE and clock.now() - self.heard_at < self.presence.lease_seconds
+
+
+@dataclass(slots=True)
+class _Offers:
+    """The tools of the instances that share a manifest."""
+
+    names: frozenset[str] | None = None
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class ServiceClient:
+    def __init__(
+        self, bus: Bus, address: Address, background: Background, *, chunks: Chunks | None = None, patient: bool = True
+    ) -> None:
+        """A patient client waits as long as a service is away. Another gives up with ServiceError."""
+        self.blobs = Blobs(chunks or RemoteChunks(self))
+        self._bus = bus
+        self._address = address
+        self._background = background
+        self._patient = patient
+        self._instances: dict[str, _Instance] = {}
+        self._offers: dict[str, _Offers] = {}
+        self._replies: dict[str, asyncio.Future[ServiceReply]] = {}
+        self._numbers = itertools.count(1)
+        self._arrival = asyncio.Event()
+
+    def hear(self, presence: Presence) -> None:
+        if instance := self._instances.get(presence.address.id):
+            instance.presence, instance.heard_at = presence, clock.now()
+        else:
+            self._instances = {id: other for id, other in self._instances.items() if other.alive or other.waiting}
+            self._instances[presence.address.id] = _Instance(presence, clock.now())
+            hashes = {other.presence.manifest_hash for other in self._instances.values()}
+            self._offers = {known: offers for known, offers in self._offers.items() if known in hashes}
+        self._arrival.set()
+
+    def receive(self, reply: ServiceReply) -> None:
+        if (waiting := self._replies.get(reply.id)) and not waiting.done():
+            waiting.set_result(reply)
+
+    async def request(
+        self, operation: Operation[Request, Reply], request: Request, caller: Caller, *, tool: str = ""
+    ) -> Reply:
+        """Cancelling this cancels the handler. With `tool`, instances that have that tool are asked first."""
+        message = self._message(operation, request, caller)
+        waiting_since, warned = clock.now(), False
+        while True:
+            self._arrival.clear()
+            reason = f"No {operation.role} service is running. Start one with: jitney serve {operation.role}"
+            if instance := await self._choose(operation.role, tool):
+                try:
+                    return await self._ask(instance, operation, message)
+                except ServiceError as error:
+                    if error.code != UNAVAILABLE:
+                        raise
+                    reason = str(error)
+                await asyncio.sleep(random.uniform(0.1, 0.4))
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._arrival.wait(), 1)
+            if clock.now() - waiting_since > _PATIENCE_SECONDS and not warned:
+                if not self._patient:
+                    raise ServiceError(reason, code=UNAVAILABLE)
+                warned = True
+                _log.warning("waiting for a service", reason=reason)
+
+    def _message(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> AgentMessage:
+        return AgentMessage(
+            task_id=caller.task_id,
+            service_request=ServiceRequest(
+                id=f"{self._address.id}:{next(self._numbers)}",
+                reply_to=self._address,
+                operation=operation.name,
+                caller=msgspec.json.encode(caller),
+                body=values.encode(request),
+            ),
+        )
+
+    async def _choose(self, role: str, tool: str) -> _Instance | None:
+        ready = [
+            instance
+            for instance in self._instances.values()
+            if instance.presence.role == role and instance.presence.condition == Presence.READY and instance.alive
+        ]
+        if tool and len({instance.presence.manifest_hash for instance in ready}) > 1:
+            ready = [instance for instance in ready if tool in await self._tools_of(instance)] or ready
+        return min(ready, key=lambda it: (it.presence.load + it.waiting, random.random()), default=None)
+
+    async def _tools_of(self, instance: _Instance) -> frozenset[str]:
+        offers = self._offers.setdefault(instance.presence.manifest_hash, _Offers())
+        async with offers.asking:
+            if offers.names is None:
+                with suppress(ServiceError):
+                    offers.names = frozenset(await self._ask(instance, OFFERS, self._message(OFFERS, None, Caller())))
+        return offers.names or frozenset()
+
+    async def _ask(self, instance: _Instance, operation: Operation[Request, Reply], message: AgentMessage) -> Reply:
+        request_id, address = message.service_request.id, instance.presence.address
+        self._replies[request_id] = future = asyncio.get_running_loop().create_future()
+        instance.waiting += 1
+        try:
+            record = addressed(address, await self.blobs.wrap(message, IN_TRANSIT_SECONDS))
+            remind_at = 0.0
+            while not future.done():
+                if not instance.alive:
+                    raise ServiceError(f"The service {address.id} has gone.", code=UNAVAILABLE)
+                if clock.now() >= remind_at:  # An instance ignores the repeat of a request that it is working on.
+                    await self._bus.publish([record])
+                    remind_at = clock.now() + _REMINDER_SECONDS
+                await asyncio.wait([future], timeout=0.5)
+        except asyncio.CancelledError:
+            cancel = AgentMessage(service_cancel=ServiceCancel(id=request_id))
+            self._background.spawn(self._bus.publish([addressed(address, cancel.SerializeToString())]))
+            raise
+        finally:
+            instance.waiting -= 1
+            del self._replies[request_id]
+        reply = future.result()
+        if reply.error_code:
+            raise ServiceError(reply.error_message, code=reply.error_code)
+        answer: Reply = decoder_of(operation.reply).decode(reply.body)
+        return answer
