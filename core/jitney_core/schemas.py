@@ -78,8 +78,9 @@ def _explain(error: ValidationError, schema: Schema) -> Iterator[str]:
             yield f"{field_name([*path, name])}: is required, and missing."
         case Kind.AdditionalProperties(names):
             known = shorten(", ".join(_declared_fields(schema, error.schema_path[:-1])), 400) or "none"
+            given: Json = error.instance
             for name in names:
-                yield f"{field_name([*path, name])}: is not a field (got {show(error.instance[name])}). Fields: {known}."
+                yield f"{field_name([*path, name])}: is not a field (got {show(given[name])}). Fields: {known}."
         case Kind.AnyOf(branches) | Kind.OneOfNotValid(branches):
             # A branch of another type altogether, such as the null of an optional, says nothing about the mistake.
             near = [branch for branch in branches if not any(_is_other_type(inner, path) for inner in branch)]

@@ -12,4 +12,4 @@ class ToolContext:
     tenant: str = ""
     user: str = ""
     cancelled: bool = False
-    """Turns true when the call is cancelled or times out. Nothing can interrupt a sync tool, so a long one should look."""
+    """Turns true when the call is cancelled or times out. A long sync tool should look, as nothing can stop it."""

@@ -59,12 +59,9 @@ class Pipeline:
         try:
             outcome = await run.outcome()
         except asyncio.CancelledError:
-            run.abandon()
+            run.interrupt()
             raise
-        if isinstance(outcome, Unknown):
-            run.abandon()
-            return outcome.as_failure(call)
-        return outcome
+        return outcome.as_failure(call) if isinstance(outcome, Unknown) else outcome
 
 
 def _held_back(call: Call, *, has_permit: bool) -> NeedsPermit | Raised | None:

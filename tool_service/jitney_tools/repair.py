@@ -6,6 +6,7 @@ Every edit answers a violation that the validator found, so a valid call is neve
 import copy
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from jsonschema_rs import ValidationError
@@ -15,7 +16,7 @@ from jitney_core import schemas, values
 from jitney_core.errors import InputError
 from jitney_core.values import Json, Schema
 
-_ROUNDS = 4  # One edit can uncover the next: JSON in a string may itself hold "3" for 3.
+_ROUNDS = 5  # One edit can uncover the next: JSON in a string may itself hold "3" for 3.
 _LEFT_OUT = object()
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d{1,2})\2(\d{1,2})((?:[T ]\d\d:.+)?)", re.ASCII)
 _TYPES = {
@@ -41,19 +42,18 @@ class _Edit(NamedTuple):
 def repair(schema: Schema, arguments: Json) -> tuple[Json, list[str]]:
     """Arguments that fit the schema, and what was changed to get them. Raises `InputError` if there are none."""
     mended = arguments
-    repairs: list[str] = []
+    made: list[_Edit] = []
     for _ in range(_ROUNDS):
         errors = list(schemas.violations(schema, mended))
         if not errors:
-            return mended, repairs
+            return mended, [str(edit) for edit in made]
         edits = _edits_for_all(errors)
         if edits is None:
             break
-        repairs += map(str, edits)
+        made += edits
         mended = _apply(edits, mended)
-    # A null that was left out and then missed is better shown as it was sent.
-    shown = arguments if any(note.endswith("left out") for note in repairs) else mended
-    raise InputError(" ".join(schemas.faults(schema, shown)))
+    # A repair may have uncovered the real fault, so that is named too.
+    raise InputError(" ".join(dict.fromkeys(schemas.faults(schema, arguments) + schemas.faults(schema, mended))))
 
 
 def _edits_for_all(errors: list[ValidationError]) -> list[_Edit] | None:
@@ -71,7 +71,9 @@ def _edits_for_all(errors: list[ValidationError]) -> list[_Edit] | None:
 def _edits_for(error: ValidationError) -> list[_Edit] | None:
     path, value = error.instance_path, error.instance
     if value is None:
-        return [_Edit(path, None, _LEFT_OUT)] if path and isinstance(path[-1], str) else None
+        # Only for a declared field. In a list or a map, leaving it out would lose an item.
+        is_field = path and ("properties", path[-1]) in pairwise(error.evaluation_path)
+        return [_Edit(path, None, _LEFT_OUT)] if is_field else None
     if isinstance(error.kind, Kind.AnyOf | Kind.OneOfNotValid):
         ways = [edits for branch in error.kind.context if (edits := _edits_for_all(branch))]
         return ways[0] if ways and all(way == ways[0] for way in ways) else None

@@ -63,16 +63,14 @@ class Run:
     def interrupt(self) -> None:
         """Ask the tool to stop. If it has not started, it never will."""
         if not self._context.cancelled:
-            self._context.cancelled = True
             self._cancel()
 
     def abandon(self) -> None:
-        """Stop waiting for a tool that will not stop."""
-        self.interrupt()
-        # Two cancellations in one turn of the loop would reach the tool as one.
-        asyncio.get_running_loop().call_soon(self._cancel)
+        """Stop waiting for a tool that was interrupted and goes on."""
+        self._cancel()
 
     def _cancel(self) -> None:
+        self._context.cancelled = True
         if self._task and self._inside_tool:
             self._task.cancel()
 

@@ -33,6 +33,7 @@ class Claim:
         caller = call.caller
         self._call = call
         self._found = found
+        self._shard = next(iter(found)).table.shard
         self._bus = bus
         self._store = store
         self.entry = Entry(
@@ -62,8 +63,7 @@ class Claim:
         # The call's own entry goes first: a crash between the two then leaves a doubt that somebody is asked about.
         for position, (place, row) in enumerate(self._found.items()):
             if not await self._start(place, place.swap(row, self._running, None if position else fence)):
-                if position:
-                    await self.undo()
+                await self.undo()
                 return False
         return True
 
@@ -81,7 +81,7 @@ class Claim:
             await self._commit(place.swap(self._running, lost.encode()))
         if self._note:
             await report_doubt(self._bus, lost)
-            await self._commit(Change(self._note.table.shard).delete(*self._note))
+            await self._commit(self._without_note())
         return lost
 
     async def _start(self, place: Place, change: Change) -> bool:
@@ -89,18 +89,25 @@ class Claim:
 
     async def _settle(self, rows: dict[Place, bytes | None]) -> None:
         # The shared entry goes first: after a crash between the two, a rerun finds its result there.
-        for position, (place, new) in reversed(list(enumerate(rows.items()))):
-            old: bytes | None = self._running
-            while old:
-                change = place.swap(old, new)
-                if self._note and not position:
-                    change.delete(*self._note)
-                if await self._commit(change):
-                    break
-                old = await self._own_row(place)  # It may have been given up for lost meanwhile.
-            else:
-                if self._note and not position:
-                    await self._commit(Change(self._note.table.shard).delete(*self._note))
+        own, *shared = rows
+        for place in shared:
+            await self._replace(place, rows[place])
+        if not await self._replace(own, rows[own], self._without_note):
+            await self._commit(self._without_note())
+
+    async def _replace(
+        self, place: Place, new: bytes | None, along_with: Callable[[], Change | None] = lambda: None
+    ) -> bool:
+        old: bytes | None = self._running
+        while old:
+            if await self._commit(place.swap(old, new, along_with())):
+                return True
+            old = await self._own_row(place)  # It may have been given up for lost meanwhile.
+        return False
+
+    def _without_note(self) -> Change:
+        change = Change(self._shard)
+        return change.delete(*self._note) if self._note else change
 
     async def _own_row(self, place: Place) -> bytes | None:
         """The row, if it is still this run's and has no result."""

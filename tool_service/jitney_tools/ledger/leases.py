@@ -40,7 +40,7 @@ class Lease:
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
-        """The lease is in the store on entry. It outlasts the exit by up to a beat, so busy instances rarely write it."""
+        """The lease is in the store on entry. It lasts until the next beat, so a busy instance rarely writes it."""
         self._holders += 1
         try:
             if self._is_stale():

@@ -117,7 +117,6 @@ class Ledger:
                 return outcome
             doubt = (await claim.lose(outcome.reason)).doubt
         if doubt is None:
-            run.abandon()
             return outcome.as_failure(run.call)
         overdue = asyncio.create_task(_record_late(claim, run))
         self._overdue[overdue] = run

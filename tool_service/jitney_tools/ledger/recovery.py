@@ -69,7 +69,8 @@ class Recovery:
                 return
             if entry.state == "unknown":
                 log.warning("A tool service died during a write.", task_id=entry.task_id, step=entry.step)
-                return await report_doubt(self._bus, entry)
+                await report_doubt(self._bus, entry)
+                return
             await place.lose(self._store, row)
 
     async def _expire_direct_calls(self) -> None:

@@ -1,4 +1,4 @@
-"""Where tools come from. A source makes `Tool`s and offers them to the catalogue; the rest of the service sees only this."""
+"""Where tools come from. A source offers `Tool`s to the catalogue, and the service knows no more of it."""
 
 from typing import Any, Protocol
 

@@ -1,0 +1,96 @@
+import copy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jitney_core.errors import InputError
+from jitney_core.schemas import faults
+from jitney_tools.repair import repair
+
+FIELDS = {
+    "count": {"type": "integer"},
+    "price": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+    "urgent": {"type": "boolean"},
+    "day": {"type": "string", "format": "date"},
+    "at": {"type": "string", "format": "date-time"},
+    "size": {"type": "string", "enum": ["Small", "mb", "MB"]},
+    "stars": {"type": "integer", "enum": [1, 2, 3]},
+    "ids": {"type": "array", "items": {"type": "integer"}},
+    "stock": {"type": "object", "additionalProperties": {"type": "integer"}},
+    "note": {"type": "string"},
+}
+SCHEMA = {"type": "object", "properties": FIELDS}
+
+
+@pytest.mark.parametrize(
+    ("sent", "meant"),
+    [
+        ({"count": "3"}, {"count": 3}),
+        ({"price": "-2.5"}, {"price": -2.5}),
+        ({"urgent": "True"}, {"urgent": True}),
+        ({"day": "2024/1/1"}, {"day": "2024-01-01"}),
+        ({"at": "2024/1/2 09:30"}, {"at": "2024-01-02 09:30"}),
+        ({"size": "SMALL"}, {"size": "Small"}),
+        ({"stars": "2"}, {"stars": 2}),
+        ({"count": None, "price": None}, {"price": None}),
+        ({"ids": '[1, "2"]', "note": "3"}, {"ids": [1, 2], "note": "3"}),
+        ('{"count": "3"}', {"count": 3}),
+    ],
+)
+def test_a_mistake_with_one_reading_is_repaired_and_noted(sent, meant):
+    mended, notes = repair(SCHEMA, sent)
+    assert mended == meant
+    assert notes
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"day": "03/04/2024"},
+        {"day": "2024/2/30"},
+        {"count": "1,234"},
+        {"count": "010"},
+        {"count": "3.5"},
+        {"count": "true"},
+        {"price": "NaN"},
+        {"urgent": "1"},
+        {"size": "Mb"},
+        {"ids": [1, None]},
+        {"stock": {"tea": None}},
+    ],
+)
+def test_nothing_is_guessed(sent):
+    with pytest.raises(InputError, match=f"^{next(iter(sent))}"):
+        repair(SCHEMA, sent)
+
+
+def test_null_for_a_required_field_is_shown_as_sent():
+    with pytest.raises(InputError, match=r"count: must be an integer \(got null\)"):
+        repair(SCHEMA | {"required": ["count"]}, {"count": None})
+
+
+def test_a_union_is_repaired_only_if_its_members_agree():
+    members = [{"properties": {name: {"type": "integer"}}} for name in "ab"]
+    with pytest.raises(InputError):
+        repair({"anyOf": members}, {"a": "1", "b": "2"})
+    assert repair({"anyOf": members}, {"a": "1", "b": "two"})[0] == {"a": 1, "b": "two"}
+
+
+scalars = st.none() | st.booleans() | st.integers(-3, 3) | st.text(max_size=4)
+near_misses = st.sampled_from(["3", "true", "null", "small", "2024/1/1", "2024-01-01", '["1"]', '{"a": "1"}'])
+anything = st.recursive(scalars | near_misses, lambda inner: st.lists(inner, max_size=2), max_leaves=3)
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.dictionaries(st.sampled_from(sorted(FIELDS)), anything, max_size=3))
+def test_repair_gives_a_valid_call_or_a_reason_and_changes_no_valid_call(sent):
+    before = copy.deepcopy(sent)
+    try:
+        mended, notes = repair(SCHEMA, sent)
+    except InputError as error:
+        assert faults(SCHEMA, sent)[0] in str(error)
+    else:
+        assert not faults(SCHEMA, mended)
+        assert (mended == sent) == (not notes) == (not faults(SCHEMA, sent))
+    assert sent == before
