@@ -1,0 +1,66 @@
+"""Text as terms for keyword search: folded, stemmed, and findable in scripts that use no spaces."""
+
+import re
+import unicodedata
+
+from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+
+_UNSPACED = re.compile(
+    "["
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
+    "\u3041-\u30ff\u3400-\u9fff\U00020000-\U0003134f"  # Kana, Han
+    "\uac00-\ud7a3"  # Hangul has spaces, but joins particles to its words.
+    "]+"
+)
+_JOINT = re.compile(r"[-_./#:]")
+_JOINED = re.compile(rf"(?<![^\W_])[^\W_]++(?:{_JOINT.pattern}[^\W_]++)+")
+_DIGIT = re.compile(r"\d")
+_LONGEST_TERM_BYTES = 128
+
+
+def analyzer() -> TextAnalyzer:
+    """It expects text that has been through `spell_out`."""
+    return (
+        TextAnalyzerBuilder(Tokenizer.simple())
+        .filter(Filter.remove_long(_LONGEST_TERM_BYTES))
+        .filter(Filter.lowercase())
+        .filter(Filter.ascii_fold())
+        .filter(Filter.stemmer("english"))
+        .build()
+    )
+
+
+def spell_out(text: str) -> str:
+    """Put spaces round every term. A code such as INV-2024-001 counts as a whole, as well as by its parts."""
+    if not text.isascii():
+        text = _UNSPACED.sub(_characters_and_pairs, unicodedata.normalize("NFKC", text))
+    if not _DIGIT.search(text):
+        return text
+    codes = (_JOINT.sub("", joined) for joined in _JOINED.findall(text) if _DIGIT.search(joined))
+    return " ".join([text, *codes])
+
+
+def terms(text: str) -> list[str]:
+    return _ANALYZER.analyze(spell_out(text))
+
+
+def query_terms(query: str) -> list[str]:
+    """The distinct terms of a query, without those that only make it a sentence, unless it has no others."""
+    distinct = list(dict.fromkeys(terms(query)))
+    return [term for term in distinct if term not in _FUNCTION_WORDS] or distinct
+
+
+def _characters_and_pairs(run: re.Match[str]) -> str:
+    characters = run[0]
+    pairs = (characters[start : start + 2] for start in range(len(characters) - 1))
+    return " ".join(["", *characters, *pairs, ""])
+
+
+_ANALYZER = analyzer()
+_FUNCTION_WORDS = frozenset(
+    terms(
+        "a an and are as at be been but by did do does for from had has have he her his how i if in into is it its me "
+        "my of on or our s she so that the their them there these they this to was we were what when where which who "
+        "whom why with would you your"
+    )
+)

@@ -1,0 +1,64 @@
+"""The embedder as the service uses it: off the event loop, and optional."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+
+from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.text.embedding import RETRY_SECONDS, Embedder, EmbedderUnavailable, load_embedder
+from jitney_memory.records import Vector
+
+log = structlog.get_logger()
+
+PATIENCE_SECONDS = 30
+"""How long requests wait for the first load, which may be a download, before they go on without it."""
+
+
+class Embeddings:
+    def __init__(self, settings: EmbeddingSettings) -> None:
+        self._settings = settings
+        self._embedder: Embedder | None = None
+        self._loading: asyncio.Task[None] | None = None
+        self._waited = asyncio.Event()
+
+    async def identity(self) -> str | None:
+        """None until the embedder has loaded, and the same ever after. The first call starts the load."""
+        if self._loading is None:
+            self._loading = asyncio.create_task(self._load())
+        await self._waited.wait()
+        return self._embedder.identity if self._embedder else None
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """A vector for each text, or none at all while the embedder is down."""
+        await self.identity()
+        if not (embedder := self._embedder):
+            return []
+        try:
+            rows = await asyncio.to_thread(embedder.embed, texts)
+        except EmbedderUnavailable:
+            return []
+        return [Vector(embedder.identity, row.astype("<f2").tobytes()) for row in rows]
+
+    async def close(self) -> None:
+        if self._loading:
+            self._loading.cancel()
+            await asyncio.wait([self._loading])
+
+    async def _load(self) -> None:
+        patience = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._waited.set)
+        warned = False
+        try:
+            while True:
+                try:
+                    self._embedder = await asyncio.to_thread(load_embedder, self._settings)
+                    return
+                except EmbedderUnavailable as error:
+                    if not warned:
+                        log.warning("memory is recalled by keywords alone", reason=str(error))
+                    warned = True
+                self._waited.set()
+                await asyncio.sleep(RETRY_SECONDS)
+        finally:
+            patience.cancel()
+            self._waited.set()

@@ -1,0 +1,131 @@
+"""This process's copy of the indexes, kept level with the store.
+
+A recall first reads the feed to its end, so it sees every write that any replica has acknowledged. The indexes belong
+to one thread, and run their jobs in order; a job may be repeated, so a cancelled request leaves nothing half done.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
+
+import structlog
+
+from jitney_core.services.memory import Recall, Recalled
+from jitney_core.settings.memory import MemorySettings
+from jitney_memory.archive import PAGE, Archive
+from jitney_memory.embeddings import Embeddings
+from jitney_memory.records import Record
+
+if TYPE_CHECKING:
+    from jitney_memory.search.index import Index
+
+Outcome = TypeVar("Outcome")
+
+log = structlog.get_logger()
+
+_EMBEDDING_BATCH = 32
+_PROGRESS_SECONDS = 10
+
+
+class Replica:
+    def __init__(self, archive: Archive, embeddings: Embeddings, settings: MemorySettings) -> None:
+        self._archive = archive
+        self._embeddings = embeddings
+        self._settings = settings
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="memory-index")
+        self._index: Index | None = None
+        self._following = asyncio.Lock()
+        self._position = 0
+        self._unfetched: set[str] = set()
+        """Memories whose vectors have not been looked for in the store."""
+        self._unembedded: set[str] = set()
+        """Those for which the store had none: they were written under another embedder, or while it was down."""
+        self.in_use = asyncio.Event()
+
+    async def recall(self, tenant: str, request: Recall) -> Recalled:
+        if not await self._catch_up():
+            return Recalled([])
+        vectors = await self._embeddings.embed([request.query])
+        await self._fetch_vectors()
+        if 0 < len(self._unembedded) <= _EMBEDDING_BATCH:  # A longer backlog is left to `follow`.
+            await self._embed_batch()
+        vector = vectors[0].data if vectors else None
+        return await self._run(lambda index: index.recall(tenant, request, vector, self._settings))
+
+    async def follow(self) -> None:
+        """Catch up unasked, so that what is forgotten leaves an idle replica too, and embed any backlog."""
+        if not await self._catch_up():
+            return
+        await self._fetch_vectors()
+        loop = asyncio.get_running_loop()
+        report_at = loop.time() + _PROGRESS_SECONDS
+        while self._unembedded and await self._embed_batch():
+            if loop.time() >= report_at:
+                log.info("embedding memories", left=len(self._unembedded))
+                report_at = loop.time() + _PROGRESS_SECONDS
+            await self._catch_up()
+
+    async def close(self) -> None:
+        if self._index:
+            await self._run(lambda index: index.close())
+        self._thread.shutdown(wait=False)
+
+    async def _catch_up(self) -> bool:
+        """Read the feed to its end. False if nothing was ever remembered, in which case nothing heavy is loaded."""
+        async with self._following:
+            head = await self._archive.position()
+            if head < self._position:
+                log.warning("the store has lost memories; indexing those that remain")
+                self._position = 0
+                await self._run(lambda index: index.clear())
+            while self._position < head and (changes := await self._archive.changes(self._position)):
+                self.in_use.set()
+                await self._apply(changes.records)
+                self._position = changes.position
+            return head > 0
+
+    async def _fetch_vectors(self) -> None:
+        if not (embedder := await self._embeddings.identity()):
+            return
+        async with self._following:
+            while ids := list(islice(self._unfetched, PAGE)):
+                found = await self._archive.vectors(embedder, ids)
+                await self._add_vectors(found)
+                self._unembedded.update(id for id in ids if id not in found)
+                self._unfetched.difference_update(ids)
+
+    async def _embed_batch(self) -> bool:
+        if not (embedder := await self._embeddings.identity()):
+            return False
+        ids = list(islice(self._unembedded, _EMBEDDING_BATCH))
+        found = await self._archive.vectors(embedder, ids)  # Another replica may have made them by now.
+        texts = await self._run(lambda index: index.texts([id for id in ids if id not in found]))
+        if texts:
+            if not (vectors := await self._embeddings.embed(list(texts.values()))):
+                return False
+            made = dict(zip(texts, vectors, strict=True))
+            await self._archive.save_vectors(made)
+            found.update((id, vector.data) for id, vector in made.items())
+        await self._add_vectors(found)
+        self._unembedded.difference_update(ids)
+        return True
+
+    async def _apply(self, records: dict[str, Record | None]) -> None:
+        self._unfetched |= await self._run(lambda index: index.apply(records))
+
+    async def _add_vectors(self, vectors: dict[str, bytes]) -> None:
+        await self._run(lambda index: index.add_vectors(vectors))
+
+    async def _run(self, job: Callable[[Index], Outcome]) -> Outcome:
+        def in_thread() -> Outcome:
+            if self._index is None:
+                from jitney_memory.search.index import Index
+
+                self._index = Index()
+            return job(self._index)
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, in_thread)

@@ -1,0 +1,166 @@
+"""Working memory: keys that one task's steps share.
+
+It lives in the task's own shard, so one commit checks the fence, changes the value and records the call's receipt.
+"""
+
+import asyncio
+import math
+import reprlib
+from weakref import WeakValueDictionary
+
+from jitney_core import clock, values
+from jitney_core.errors import InputError, ServiceError
+from jitney_core.journal.summary import decode_summary
+from jitney_core.journal.tables import TaskTables, partition_tables, split_time_key, task_tables, time_key
+from jitney_core.services.fences import change_if_current
+from jitney_core.services.memory import ReadWorking, UpdateWorking, is_number
+from jitney_core.services.operations import UNAVAILABLE, Caller
+from jitney_core.store import Change, Store, Table
+from jitney_core.values import Json
+from jitney_memory.callers import call_key, superseded
+from jitney_memory.records import digest
+
+LINGER_SECONDS = 3_600
+_CHECK_STEP_SECONDS = 300
+_PAGE = 200
+_TRIES = 100
+
+
+class _Pad:
+    """One task's tables. The tenant is in their names, as a task's id is free for another once the task expires."""
+
+    def __init__(self, tables: TaskTables, tenant: str, task_id: str) -> None:
+        self._name = digest(tenant, task_id)
+        self._owner = values.encode([tenant, task_id])
+        self._checks = _checks(tables)
+        self.values = Table(tables.shard, f"working:{self._name}")
+        self.receipts = Table(tables.shard, f"working-receipts:{self._name}")
+
+    def check_at(self, change: Change, at: float) -> None:
+        # Rounded, so that a task's many writes ask for few checks.
+        due = math.ceil(at / _CHECK_STEP_SECONDS) * _CHECK_STEP_SECONDS
+        change.put(self._checks, time_key(due, self._name), self._owner)
+
+
+def _checks(tables: TaskTables) -> Table:
+    """Each pad's tenant and task, by the `time_key` of when to see whether it is still needed."""
+    return Table(tables.shard, "working-checks", ordered=True)
+
+
+class Working:
+    def __init__(self, store: Store, partitions: int) -> None:
+        self._store = store
+        self._partitions = partitions
+        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    async def read(self, caller: Caller, request: ReadWorking) -> dict[str, Json]:
+        pad = _Pad(self._tables(caller), caller.tenant, caller.task_id)
+        if request.key is None:
+            [rows] = await self._store.rows([pad.values])
+            return {key: values.decode(row) for key, row in rows.items()}
+        [row] = await self._store.get([(pad.values, request.key)])
+        return {} if row is None else {request.key: values.decode(row)}
+
+    async def update(self, caller: Caller, request: UpdateWorking) -> Json:
+        tables = self._tables(caller)
+        pad, call = _Pad(tables, caller.tenant, caller.task_id), call_key(caller)
+        # Steps that update one key take turns here, so only other replicas can make a commit fail.
+        async with self._turns.setdefault((caller.task_id, request.key), asyncio.Lock()):
+            for _ in range(_TRIES):
+                change = await change_if_current(self._store, tables, caller)
+                if change is None:
+                    raise superseded(caller)
+                receipt, old = await self._store.get([(pad.receipts, call or ""), (pad.values, request.key)])
+                if receipt is not None:
+                    return values.decode(receipt)
+                new, reply = _apply(request, old)
+                change.expect(pad.values, request.key, old)
+                if new is None:
+                    change.delete(pad.values, request.key)
+                else:
+                    change.put(pad.values, request.key, new)
+                if call:
+                    change.expect(pad.receipts, call, None).put(pad.receipts, call, values.encode(reply))
+                pad.check_at(change, clock.now() + LINGER_SECONDS)
+                if all(await self._store.commit(change)):
+                    return reply
+        raise ServiceError(f"Other steps keep updating {request.key!r} first. Ask again.", code=UNAVAILABLE)
+
+    async def expire(self) -> None:
+        """Drop the working memory of tasks that ended over an hour ago."""
+        for partition in range(self._partitions):
+            tables = partition_tables(partition)
+            while due := [
+                row
+                for row in await self._store.scan(_checks(tables), limit=_PAGE)
+                if split_time_key(row[0])[0] <= clock.now()
+            ]:
+                await self._store.commit(*[await self._check(tables, key, owner) for key, owner in due])
+
+    async def _check(self, tables: TaskTables, key: str, owner: bytes) -> Change:
+        tenant, task_id = values.decode(owner)
+        pad, now = _Pad(tables, tenant, task_id), clock.now()
+        [row] = await self._store.get([(tables.summaries, task_id)])
+        # A task that is retried meanwhile changes its summary, and so keeps its memory.
+        change = Change(tables.shard).expect(tables.summaries, task_id, row).delete(_checks(tables), key)
+        needed_until = _needed_until(row, now)
+        if needed_until <= now:
+            return change.drop(pad.values).drop(pad.receipts)
+        pad.check_at(change, needed_until)
+        return change
+
+    def _tables(self, caller: Caller) -> TaskTables:
+        if not caller.task_id:
+            raise ServiceError("Working memory belongs to a task. Use it from an agent.", code="no_task")
+        return task_tables(caller.task_id, self._partitions)
+
+
+def _needed_until(row: bytes | None, now: float) -> float:
+    if row is None:
+        return now
+    summary = decode_summary(row)
+    ended_at = summary.ended_at if summary.state and summary.state.final else None
+    return (now if ended_at is None else ended_at) + LINGER_SECONDS
+
+
+def _apply(request: UpdateWorking, old: bytes | None) -> tuple[bytes | None, Json]:
+    """The key's new row, and the reply."""
+    match request.action:
+        case "set":
+            return _row(request, request.value), None
+        case "delete":
+            return None, old is not None
+        case "setdefault":
+            return (_row(request, request.value), request.value) if old is None else (old, values.decode(old))
+        case "add":
+            number = 0 if old is None else values.decode(old)
+            if not is_number(number) or not is_number(total := _sum(number, request.value)):
+                raise _wrong_type(request, number, "a number that stays finite")
+            return _row(request, total), total
+        case "append":
+            items = [] if old is None else values.decode(old)
+            if not isinstance(items, list):
+                raise _wrong_type(request, items, "a list")
+            return _row(request, [*items, request.value]), len(items) + 1
+
+
+def _sum(number: float, amount: float) -> float:
+    try:
+        return number + amount
+    except OverflowError:
+        return math.inf
+
+
+def _row(request: UpdateWorking, value: Json) -> bytes:
+    try:
+        return values.encode(value)
+    except InputError as error:
+        raise ServiceError(f"Working memory cannot hold {request.key!r}. {error}", code="too_large") from None
+
+
+def _wrong_type(request: UpdateWorking, held: Json, needed: str) -> ServiceError:
+    return ServiceError(
+        f"Working memory holds {reprlib.repr(held)} under {request.key!r}, but `{request.action}` needs {needed}. "
+        "Set it first, or use another key.",
+        code="wrong_type",
+    )
