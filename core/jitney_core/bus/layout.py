@@ -14,6 +14,8 @@ HEARTBEAT_RETENTION_SECONDS = 60.0
 LARGEST_RECORD_BYTES = 1_000_000
 """Just under what a Kafka broker accepts by default. SQLite refuses the same, so that nothing works only there."""
 
+CLOSED = "The bus was closed before it confirmed these records."
+
 _FRAMING_BYTES = 32
 
 

@@ -1,44 +1,24 @@
-"""Small ways to wait that both back ends need."""
+"""Answering callers and ending background tasks."""
 
 import asyncio
+from collections.abc import Coroutine
 from typing import Any
 
 
-class Bell:
-    """Wakes one waiter. Unlike an event under `asyncio.timeout`, it raises nothing and costs one future a wait."""
+class Tasks:
+    """Background tasks that come and go, and are stopped together."""
 
     def __init__(self) -> None:
-        self._waiter: asyncio.Future[None] | None = None
+        self._running: set[asyncio.Task[None]] = set()
 
-    def ring(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
 
-    async def wait(self, timeout_seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        self._waiter = loop.create_future()
-        timer = loop.call_later(timeout_seconds, self.ring)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
-
-
-class Shares:
-    """The partitions that a member was last given. A slow listener hears only of the latest sharing-out."""
-
-    def __init__(self) -> None:
-        self._partitions: frozenset[int] = frozenset()
-        self._news = asyncio.Event()
-
-    def announce(self, partitions: frozenset[int]) -> None:
-        self._partitions = partitions
-        self._news.set()
-
-    async def changed(self) -> frozenset[int]:
-        await self._news.wait()
-        self._news.clear()
-        return self._partitions
+    async def stop(self) -> None:
+        await stop(*self._running)
 
 
 def settle(future: asyncio.Future[None], error: BaseException | None = None) -> None:

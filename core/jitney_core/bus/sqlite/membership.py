@@ -9,26 +9,29 @@ import asyncio
 import os
 import sqlite3
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from jitney_core import clock
 from jitney_core.bus.contract import Lane
+from jitney_core.bus.sharing import Member, share_of
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
-from jitney_core.bus.waiting import Shares, stop
+from jitney_core.bus.waiting import stop
+from jitney_core.sqlite import is_busy
 
 _BEAT_SECONDS = 0.2
 _FORGET_SECONDS = 60
 _MARK_SECONDS = 1
 
 
-class SqliteMembership:
+class SqliteMembership(Member):
     def __init__(
         self, folder: Path, member_id: str, lease_seconds: float, *, view: Log, log: Log, transactions: Transactions
     ) -> None:
+        super().__init__()
         self._view = view
         self._log = log
         self._transactions = transactions
@@ -37,24 +40,12 @@ class SqliteMembership:
         self._lock = _lock(self._file)
         self._lease_ends = 0.0
         self._members: list[Path] = []
-        self._shares = Shares()
-        self._unwritten: dict[Lane, int] = {}
         self._beat()
         self._tasks = [asyncio.create_task(self._keep_beating()), asyncio.create_task(self._keep_marking())]
 
-    async def changed(self) -> frozenset[int]:
-        return await self._shares.changed()
-
-    async def mark(self, positions: Mapping[Lane, int]) -> None:
-        self._unwritten.update(positions)
-
-    async def marks(self, lanes: Collection[Lane]) -> dict[Lane, int]:
-        marks = self._view.marks() | self._unwritten
-        return {lane: marks[lane] for lane in lanes if lane in marks}
-
     async def leave(self) -> None:
         await stop(*self._tasks)
-        await self._write_marks()
+        await self._try_to_flush_marks()
         self._lock.close()
         self._file.unlink(missing_ok=True)
 
@@ -74,28 +65,24 @@ class SqliteMembership:
         # After a lapse the members may look the same, though the others have held these partitions meanwhile.
         if members != self._members or now > self._lease_ends:
             self._members = members
-            self._shares.announce(share_of(members.index(self._file), len(members), self._view.partitions))
+            self._announce(frozenset(share_of(members.index(self._file), len(members), self._view.partitions)))
         self._lease_ends = now + self._lease_seconds
 
     async def _keep_marking(self) -> None:
         while True:
             await asyncio.sleep(_BEAT_SECONDS)
-            await self._write_marks()
+            await self._try_to_flush_marks()
 
-    async def _write_marks(self) -> None:
-        if not (marks := self._unwritten.copy()):
-            return
+    async def _try_to_flush_marks(self) -> None:
         with suppress(TimeoutError, sqlite3.Error):
             async with asyncio.timeout(_MARK_SECONDS):
-                await self._transactions.run(lambda: self._log.mark(marks))
-            self._unwritten = dict(self._unwritten.items() - marks.items())
+                await self._flush_marks()
 
+    async def _read_marks(self) -> dict[Lane, int]:
+        return self._view.marks()
 
-def share_of(index: int, members: int, partitions: int) -> frozenset[int]:
-    """As Kafka's range assignor does it: the first members take what does not divide evenly."""
-    size, spare = divmod(partitions, members)
-    start = index * size + min(index, spare)
-    return frozenset(range(start, start + size + (index < spare)))
+    async def _write_marks(self, marks: Mapping[Lane, int]) -> None:
+        await self._transactions.run(lambda: self._log.mark(marks))
 
 
 def _lock(file: Path) -> sqlite3.Connection:
@@ -123,5 +110,5 @@ def _is_locked(file: Path) -> bool:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
             probe.execute("PRAGMA user_version")
     except sqlite3.Error as error:
-        return error.sqlite_errorname == "SQLITE_BUSY"
+        return is_busy(error)
     return False

@@ -13,7 +13,7 @@ from pathlib import Path
 from jitney_core.bus.contract import Lane, Record
 from jitney_core.bus.layout import HEARTBEATS, check_lanes, report_gap
 from jitney_core.bus.sqlite.log import Log
-from jitney_core.bus.waiting import Bell
+from jitney_core.bus.turns import TurnTakingReader
 
 _BUSY_POLL_SECONDS = 0.005
 _IDLE_POLL_SECONDS = 0.05
@@ -79,13 +79,11 @@ class Tail:
         self._timer = self._loop.call_later(_BUSY_POLL_SECONDS if busy else _IDLE_POLL_SECONDS, self._poll)
 
 
-class SqliteReader:
+class SqliteReader(TurnTakingReader):
     def __init__(self, tail: Tail) -> None:
+        super().__init__()
         self._tail = tail
         self._positions: dict[Lane, int] = {}
-        self._unread: dict[Lane, None] = {}
-        """The lanes that may hold records, in the order of their turns."""
-        self._bell = Bell()
         tail.readers.add(self)
 
     def follow(self, positions: Mapping[Lane, int]) -> None:
@@ -96,45 +94,17 @@ class SqliteReader:
     def notice(self, grown: Mapping[Lane, int]) -> None:
         for lane in grown:
             if lane in self._positions:
-                self._unread[lane] = None
-                self._bell.ring()
-
-    async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + timeout_seconds
-        if self._unread or timeout_seconds <= 0:
-            await asyncio.sleep(0)  # A caller that works through a backlog must not starve the loop.
-        while not (records := self._take(limit)) and (left := deadline - loop.time()) > 0:
-            await self._bell.wait(left)
-        return records
+                self._notice(lane)
 
     async def close(self) -> None:
         self._tail.readers.discard(self)
         self.follow({})
 
-    def _take(self, limit: int) -> list[Record]:
-        """Lanes share the limit and take turns, so a backlog in one hides no other."""
-        records: list[Record] = []
-        lanes = list(self._unread)
-        for index, lane in enumerate(lanes):
-            if len(records) >= limit:
-                break
-            share = max(1, (limit - len(records)) // (len(lanes) - index))
-            records += self._take_from(lane, share)
-        return records
-
-    def _take_from(self, lane: Lane, limit: int) -> list[Record]:
-        position = self._positions[lane]
+    def _take_from(self, lane: Lane, limit: int) -> tuple[list[Record], bool]:
+        position, stop = self._positions[lane], self._tail.stops[lane]
         records = self._tail.log.read(lane, position, limit)
-        del self._unread[lane]
-        if records:
-            start, self._positions[lane] = records[0].offset, records[-1].offset + 1
-            if len(records) == limit:
-                self._unread[lane] = None
-        elif position < self._tail.stops[lane]:
-            start = self._positions[lane] = self._tail.stops[lane]  # All that was known has expired.
-        else:
-            return records
+        start = records[0].offset if records else max(position, stop)  # With none left, all before `stop` has expired.
         if start > position:
             report_gap(lane, position, start)
-        return records
+        self._positions[lane] = start + len(records)
+        return records, len(records) == limit

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from jitney_core.sqlite import is_busy
+
 T = TypeVar("T")
 
 _LONGEST_PAUSE_SECONDS = 0.02
@@ -48,7 +50,7 @@ class Transactions:
                 self._db.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
-                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                if not is_busy(error):
                     raise
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)

@@ -9,6 +9,7 @@ import structlog
 
 from jitney_core import clock
 from jitney_core.bus.contract import Lane, Outgoing
+from jitney_core.bus.layout import CLOSED
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.bus.waiting import settle, stop
@@ -28,7 +29,7 @@ class Writer:
 
     async def publish(self, records: Sequence[Outgoing]) -> None:
         if self._task.done():
-            raise Unreachable("The bus is closed.")
+            raise Unreachable(CLOSED)
         written = asyncio.get_running_loop().create_future()
         self._calls.append((tuple(records), written))
         self._wanted.set()
@@ -36,7 +37,7 @@ class Writer:
 
     async def close(self) -> None:
         await stop(self._task)
-        self._answer(len(self._calls), Unreachable("The bus was closed before it confirmed these records."))
+        self._answer(len(self._calls), Unreachable(CLOSED))
 
     async def _run(self) -> None:
         failing = False

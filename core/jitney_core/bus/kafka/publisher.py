@@ -1,0 +1,160 @@
+"""Publishing: each broker has one request in flight, which carries whatever gathered during the last.
+
+A lane with records is in exactly one place: ready for its leader, in flight, or held after a setback. Its records leave
+the queue only when they are acknowledged. So a retry may repeat records but cannot reorder them, and a lane without a
+leader holds up no other.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from aiokafka import errors
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from jitney_core import clock
+from jitney_core.bus.contract import Lane, Outgoing
+from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, Setback, name_of
+from jitney_core.bus.kafka.cluster import Cluster
+from jitney_core.bus.layout import CLOSED, LARGEST_RECORD_BYTES
+from jitney_core.bus.waiting import Tasks, settle
+from jitney_core.errors import SettingsError, Unreachable
+
+_ALL_REPLICAS = -1
+_REPLICATION_MILLISECONDS = int(REQUEST_SECONDS * 750)
+_REQUEST_BYTES = 4 * LARGEST_RECORD_BYTES
+_TOO_LARGE = {errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno}
+_INVALID_RECORD = 87
+_REFUSALS = {
+    *_TOO_LARGE,
+    _INVALID_RECORD,
+    errors.TopicAuthorizationFailedError.errno,
+    errors.InvalidTimestampError.errno,
+}
+
+
+@dataclass(slots=True)
+class _Call:
+    unconfirmed: int
+    done: asyncio.Future[None]
+
+
+@dataclass(slots=True)
+class _Route:
+    channel: Channel
+    ready: deque[Lane] = field(default_factory=deque)
+    wanted: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Publisher:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._queues: dict[Lane, deque[tuple[Outgoing, _Call]]] = {}
+        self._routes: dict[Address, _Route] = {}
+        self._batch_bytes = LARGEST_RECORD_BYTES
+        self._tasks = Tasks()
+        self._closed = False
+
+    async def publish(self, records: Sequence[Outgoing]) -> None:
+        if self._closed:
+            raise Unreachable(CLOSED)
+        call = _Call(len(records), asyncio.get_running_loop().create_future())
+        for record in records:
+            if record.lane not in self._queues:
+                self._queues[record.lane] = deque()
+                self._route(record.lane)
+            self._queues[record.lane].append((record, call))
+        await call.done
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._tasks.stop()
+        for queue in self._queues.values():
+            for _, call in queue:
+                settle(call.done, Unreachable(CLOSED))
+
+    def _route(self, lane: Lane) -> None:
+        if not (leader := self._cluster.leaders.get(lane)):
+            self._tasks.start(self._hold(lane, f"{self._cluster.names[lane.topic]} has a partition with no leader"))
+            return
+        if not (route := self._routes.get(leader)):
+            route = self._routes[leader] = _Route(self._cluster.channel(leader))
+            self._tasks.start(self._serve(route))
+        route.ready.append(lane)
+        route.wanted.set()
+
+    async def _hold(self, lane: Lane, reason: object) -> None:
+        await self._cluster.recover(reason)
+        self._route(lane)
+
+    async def _serve(self, route: _Route) -> None:
+        while True:
+            await route.wanted.wait()
+            route.wanted.clear()
+            while route.ready:
+                await self._send(route)
+
+    async def _send(self, route: _Route) -> None:
+        batches: dict[Lane, tuple[int, bytes]] = {}
+        size, now_ms = 0, int(clock.now() * 1000)
+        while route.ready and size < _REQUEST_BYTES:
+            lane = route.ready.popleft()
+            batches[lane] = self._batch(lane, now_ms)
+            size += len(batches[lane][1])
+        topics = self._cluster.by_topic((lane, (lane.partition, data)) for lane, (_, data) in batches.items())
+        try:
+            response = await route.channel.ask(ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_MILLISECONDS, topics))
+        except Setback as setback:
+            for lane in [*batches, *route.ready]:
+                self._tasks.start(self._hold(lane, f"{route.channel.address}: {setback}"))
+            route.ready.clear()
+            return
+        for lane, (code, *_) in self._cluster.by_lane(response):
+            count, data = batches[lane]
+            if not code:
+                self._finish(lane, count)
+            elif code in _TOO_LARGE and count > 1:  # This cluster's limit is below Kafka's default.
+                self._batch_bytes = len(data) // 2
+                self._route(lane)
+            elif code in _REFUSALS:
+                self._finish(lane, count, self._refusal(lane, code, len(data)))
+            else:
+                self._tasks.start(self._hold(lane, f"{self._cluster.names[lane.topic]}: {name_of(code)}"))
+
+    def _batch(self, lane: Lane, now_ms: int) -> tuple[int, bytes]:
+        """The oldest records of the lane that fit a batch, and at least one."""
+        builder = DefaultRecordBatchBuilder(
+            magic=2,
+            compression_type=0,
+            is_transactional=0,
+            producer_id=-1,
+            producer_epoch=-1,
+            base_sequence=-1,
+            batch_size=self._batch_bytes,
+        )
+        count = 0
+        for record, _ in self._queues[lane]:
+            if builder.append(count, now_ms, record.key, record.value, list(record.headers)) is None:
+                break
+            count += 1
+        return count, bytes(builder.build())
+
+    def _finish(self, lane: Lane, count: int, error: Exception | None = None) -> None:
+        queue = self._queues[lane]
+        for _ in range(count):
+            _, call = queue.popleft()
+            call.unconfirmed -= 1
+            if error or not call.unconfirmed:
+                settle(call.done, error)
+        if queue:
+            self._route(lane)
+        else:
+            del self._queues[lane]
+
+    def _refusal(self, lane: Lane, code: int, size: int) -> SettingsError:
+        return SettingsError(
+            f"Kafka at {self._cluster.where} refused {size:,} bytes for {self._cluster.names[lane.topic]}: "
+            f"{name_of(code)}. Check the topic's configuration and access rules."
+        )

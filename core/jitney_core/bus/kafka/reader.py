@@ -1,0 +1,170 @@
+"""Reading committed records from chosen offsets, with one long poll at each leader.
+
+A lane is fetched only when its buffer is empty. That bounds the memory, and keeps a backlog from hiding other lanes.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.errors import CorruptRecordException, OffsetOutOfRangeError
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.structs import TopicPartition
+
+from jitney_core import clock
+from jitney_core.bus.contract import Lane, Record
+from jitney_core.bus.kafka.channel import Address, Channel, Setback, name_of
+from jitney_core.bus.kafka.cluster import Cluster
+from jitney_core.bus.layout import check_lanes, report_gap
+from jitney_core.bus.turns import TurnTakingReader
+from jitney_core.bus.waiting import Tasks
+
+_LANE_BYTES = 256 * 1024
+_RESPONSE_BYTES = 4 * 1024 * 1024
+_LONG_POLL_MILLISECONDS = 1_000
+_SHORT_POLL_MILLISECONDS = 5
+
+
+@dataclass(slots=True)
+class _Cursor:
+    position: int
+    """Just past the last record that was handed out."""
+    fetch_offset: int
+    buffer: deque[Record] = field(default_factory=deque)
+
+
+@dataclass(slots=True)
+class _Poll:
+    lanes: set[Lane]
+    task: asyncio.Task[None]
+    taken: asyncio.Event
+    """Set when the caller has read, which may have emptied a buffer."""
+
+
+class KafkaReader(TurnTakingReader):
+    def __init__(self, cluster: Cluster, partitions: int) -> None:
+        super().__init__()
+        self._cluster = cluster
+        self._partitions = partitions
+        self._cursors: dict[Lane, _Cursor] = {}
+        self._polls: dict[Address | None, _Poll] = {}
+        self._tasks = Tasks()
+
+    def follow(self, positions: Mapping[Lane, int]) -> None:
+        check_lanes(positions, self._partitions)
+        kept = {lane: cursor for lane, cursor in self._cursors.items() if cursor.position == positions.get(lane)}
+        self._cursors = {lane: kept.get(lane) or _Cursor(offset, offset) for lane, offset in positions.items()}
+        self._unread = {lane: None for lane in self._unread if lane in kept}
+        self._assign(moved=positions.keys() - kept.keys())
+
+    async def close(self) -> None:
+        self.follow({})
+        await self._tasks.stop()
+
+    def _take_from(self, lane: Lane, limit: int) -> tuple[list[Record], bool]:
+        cursor = self._cursors[lane]
+        records = [cursor.buffer.popleft() for _ in range(min(limit, len(cursor.buffer)))]
+        cursor.position = records[-1].offset + 1
+        for poll in self._polls.values():
+            if lane in poll.lanes:
+                poll.taken.set()
+        return records, bool(cursor.buffer)
+
+    def _assign(self, moved: set[Lane]) -> None:
+        """Have one poll for each leader. A poll that is out of date is ended, so a lane is never fetched twice."""
+        wanted = {leader: set(lanes) for leader, lanes in self._cluster.by_leader(self._cursors).items()}
+        for leader, poll in list(self._polls.items()):
+            if poll.lanes != wanted.get(leader) or poll.lanes & moved:
+                self._polls.pop(leader).task.cancel()
+        for leader, lanes in wanted.items():
+            if leader not in self._polls:
+                taken = asyncio.Event()
+                work = self._poll(leader, list(lanes), taken) if leader else self._await_leaders()
+                self._polls[leader] = _Poll(lanes, self._tasks.start(work), taken)
+
+    async def _await_leaders(self) -> None:
+        while True:
+            await self._recover("a partition has no leader")
+
+    async def _recover(self, reason: object) -> None:
+        await self._cluster.recover(reason)
+        self._assign(moved=set())
+        await asyncio.sleep(0)  # That may have ended this very poll.
+
+    async def _poll(self, leader: Address, lanes: list[Lane], taken: asyncio.Event) -> None:
+        with closing(self._cluster.channel(leader)) as channel:
+            while True:
+                if any(lane in self._unread for lane in lanes):
+                    await taken.wait()
+                taken.clear()
+                try:
+                    await self._fetch(channel, lanes)
+                except Setback as setback:
+                    await self._recover(f"{leader}: {setback}")
+
+    async def _fetch(self, channel: Channel, lanes: list[Lane]) -> None:
+        if not (empty := [lane for lane in lanes if lane not in self._unread]):
+            return
+        # The lanes that are left out will soon be empty, and must not wait for a long poll of the others.
+        wait = _LONG_POLL_MILLISECONDS if len(empty) == len(lanes) else _SHORT_POLL_MILLISECONDS
+        entries = ((lane, (lane.partition, self._cursors[lane].fetch_offset, _LANE_BYTES)) for lane in empty)
+        request = FetchRequest(wait, 1, _RESPONSE_BYTES, READ_COMMITTED, self._cluster.by_topic(entries))
+        failed: dict[Lane, int] = {}
+        for lane, (code, _, _, _, aborted, *_, data) in self._cluster.by_lane(await channel.ask(request)):
+            if code:
+                failed[lane] = code
+            elif data and self._receive(lane, data, aborted):
+                # Only the first lane with records may pass its limit, so a large batch needs its turn in front.
+                lanes.remove(lane)
+                lanes.append(lane)
+        for lane, code in failed.items():
+            if code != OffsetOutOfRangeError.errno or not await self._skip_expired(lane):
+                raise Setback(f"{name_of(code)} on partition {lane.partition} of {self._cluster.names[lane.topic]}")
+
+    def _receive(self, lane: Lane, data: bytes, aborted: Any) -> bool:
+        cursor = self._cursors[lane]
+        source = TopicPartition(self._cluster.names[lane.topic], lane.partition)
+        records = PartitionRecords(
+            source, MemoryRecords(data), aborted, cursor.fetch_offset, None, None, True, READ_COMMITTED
+        )
+        try:
+            for one in records:
+                headers = one.headers and [(name, value or b"") for name, value in one.headers]  # Kafka allows nulls.
+                cursor.buffer.append(Record(lane, one.offset, one.timestamp / 1000, one.key, one.value, headers))
+        except CorruptRecordException as error:  # Damaged on the way, or on one broker's disk: worth another try.
+            raise Setback(str(error)) from None
+        except Exception as error:  # Each codec has errors of its own.
+            cursor.buffer.append(_stand_in(lane, records.next_fetch_offset, error))
+            records.next_fetch_offset += 1
+        finally:
+            cursor.fetch_offset = records.next_fetch_offset
+            if cursor.buffer:
+                self._notice(lane)
+        return bool(cursor.buffer)
+
+    async def _skip_expired(self, lane: Lane) -> bool:
+        cursor = self._cursors[lane]
+        start = (await self._cluster.extents([lane]))[lane].start
+        if cursor.fetch_offset >= start:
+            return False
+        report_gap(lane, cursor.fetch_offset, start)
+        cursor.fetch_offset = start
+        return True
+
+
+def _stand_in(lane: Lane, offset: int, error: Exception) -> Record:
+    """A record that cannot be decoded is handed on with no value, so that it is refused and the lane keeps moving."""
+    structlog.get_logger().error(
+        "A record cannot be decoded, and is read as empty.",
+        topic=str(lane.topic),
+        partition=lane.partition,
+        offset=offset,
+        reason=str(error),
+    )
+    return Record(lane, offset, clock.now(), None, None)
