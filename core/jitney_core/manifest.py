@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.model import Playbook
-from jitney_core.values import Schema
+from jitney_core.values import Json, Schema
 
 Effect = Literal["read", "idempotent", "write"]
 
@@ -26,12 +26,35 @@ class AgentSpec(Struct, omit_defaults=True):
     output: Schema = field(default_factory=dict)
 
 
+class ToolExample(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    arguments: dict[str, Json]
+    result: Json = None
+    request: str = ""
+    """What somebody asked for, in their own words."""
+
+
 class ToolSpec(Struct, omit_defaults=True):
+    """What prompts, plans and operators are told of a tool's contract."""
+
     name: str
     effect: Effect
     description: str = ""
     input: Schema = field(default_factory=dict)
     output: Schema = field(default_factory=dict)
+    not_for: str = ""
+    """When not to use it."""
+    examples: list[ToolExample] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
+    """How to recover from each error code."""
+    usual_seconds: float | None = None
+    timeout_seconds: float | None = None
+    fallback: str = ""
+    owner: str = ""
+    essential: bool = True
+    allow: str = ""
+    """A CEL rule that says who may call it. Empty: anyone."""
+    digest: str = ""
+    """Of the whole contract, so that instances can be compared."""
 
 
 class Manifest(Struct, omit_defaults=True):

@@ -31,6 +31,8 @@ class Caller(Struct, omit_defaults=True):
     traceparent: str = ""
     call_id: str = ""
     """The same for a repeat or a replay of one call, and unique in its task."""
+    shadow: bool = False
+    """The run is a rehearsal: only tools that read are run, and the others give a stand-in result."""
 
 
 @dataclass(frozen=True)

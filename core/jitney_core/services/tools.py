@@ -1,9 +1,11 @@
 """The operations of the tool service."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from jitney_core.errors import ErrorKind
-from jitney_core.manifest import Effect
+from jitney_core.manifest import Effect, ToolSpec
 from jitney_core.reviews import Question
 from jitney_core.services.operations import Operation
 from jitney_core.values import Json
@@ -23,6 +25,10 @@ class ToolCall(Struct, omit_defaults=True):
     tool: str
     arguments: Json
     permit: Permit | None = None
+    request: str = ""
+    """The words for which the tool was chosen. If the call succeeds, `FIND` learns from them."""
+    page_characters: int = 0
+    """For a model: a longer result comes back as `LargeResult`, in pages of this size. 0: always whole."""
 
 
 class Returned(Struct, tag=True, omit_defaults=True):
@@ -31,7 +37,7 @@ class Returned(Struct, tag=True, omit_defaults=True):
     review: Question | None = None
     """A person must see the result before the agent does."""
     details: dict[str, Json] = field(default_factory=dict)
-    """For the journal: repairs, tries, a fallback."""
+    """For the journal: `repairs`, `tries`, `fallback`, `stale` (tell a model so), `withheld` and `paged`."""
 
 
 class Raised(Struct, tag=True, omit_defaults=True):
@@ -59,3 +65,76 @@ class InDoubt(Struct, tag=True):
 ToolReply = Returned | Raised | NeedsPermit | InDoubt
 
 CALL: Operation[ToolCall, ToolReply] = Operation("tools", "call", ToolCall, ToolReply)
+
+
+class LargeResult(Struct):
+    """The value of a reply whose details say `paged`."""
+
+    reference: str
+    summary: Json
+    """The result's shape, with its texts and lists cut short."""
+    characters: int
+    pages: int
+
+
+class ReadPage(Struct):
+    reference: str
+    page: int = 1
+
+
+class Page(Struct):
+    text: str
+    page: int
+    pages: int
+
+
+PAGE: Operation[ReadPage, Page] = Operation("tools", "page", ReadPage, Page)
+"""Only for the tenant whose result it is. Otherwise, or past the end, it raises `ServiceError` with `unknown_page`."""
+
+
+class Describe(Struct, omit_defaults=True):
+    names: list[str] | None = None
+    """None stands for all."""
+
+
+DESCRIBE: Operation[Describe, list[ToolSpec]] = Operation("tools", "describe", Describe, list[ToolSpec])
+"""The contracts of every app's tools, by name. Unknown names, and tools that the caller may not call, are left out."""
+
+
+class Find(Struct, omit_defaults=True):
+    query: str
+    k: int = 5
+    among: list[str] | None = None
+
+
+FIND: Operation[Find, list[ToolSpec]] = Operation("tools", "find", Find, list[ToolSpec])
+"""Of the tools that `DESCRIBE` would give, those that best fit a request, best first."""
+
+Position = Literal["on", "fallback", "off"]
+
+
+class Switch(Struct):
+    tool: str
+    position: Position
+
+
+SWITCH: Operation[Switch, None] = Operation("tools", "switch", Switch, None)
+"""For every instance, until it is switched again. `on` also closes the breaker."""
+
+
+class ToolHealth(Struct):
+    """Over all instances. The counts and times favour recent tries."""
+
+    name: str
+    breaker: Literal["closed", "open", "half_open"]
+    switch: Position
+    tries: int
+    failures: int
+    p50_seconds: float | None
+    p99_seconds: float | None
+    timeout_seconds: float
+    suggested_timeout_seconds: float | None
+    """Twice the p99, once there are enough tries to tell."""
+
+
+HEALTH: Operation[None, list[ToolHealth]] = Operation("tools", "health", None, list[ToolHealth])
