@@ -8,7 +8,7 @@ import ast
 import functools
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, shorten
@@ -39,10 +39,11 @@ _TOKEN = re.compile(
 _KEYWORDS = frozenset({"true", "false", "null", "in"})
 _TYPES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
-_NUMBER_BEFORE = re.compile(r"(?<![\w.])[\d.]+\s*[<>]=?\s*$")
-_NUMBER_AFTER = re.compile(r"\s*[<>]=?\s*-?[\d.]")
+_OPERATOR_BEFORE = re.compile(r"""(?P<quote>["'])?\s*(?P<operator>[<>]=?|[=!]=)\s*$""")
+_OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?P<quote>["'])?""")
 
 KeyPath = tuple[str, ...]
+Use = Literal["number", "text", "other"]
 
 
 class Rule:
@@ -83,7 +84,9 @@ class Rule:
                 source, target = value, target[key]
                 continue
             if isinstance(value, str) and numeric and _NUMBER.fullmatch(value):
-                value = float(value)  # A Decimal travels as text.
+                value = float(value)  # A Decimal travels as text, in which "9" > "100".
+            elif isinstance(value, int) and numeric and abs(value) >= 2**63:
+                value = float(str(value))  # Past CEL's integers. By way of text, so that no size overflows.
             elif isinstance(value, str | list | dict) and b"\\u0000" in values.encode(value).replace(b"\\\\", b""):
                 # The binding cuts text at a NUL, and would take "ann\0x" for "ann".
                 raise InputError(f"The rule {_show(self.source)} cannot read {key!r}, which holds a NUL character.")
@@ -127,7 +130,8 @@ def _compile(source: str) -> tuple["cel.Expression", dict[KeyPath, bool]]:
             "Rules look like: amount > 100 && (status == 'open' || !paid)"
         ) from None
     _check_functions(source)
-    return expression, dict(sorted(_reads(source)))
+    uses = set(_reads(source))
+    return expression, {path: (path, "number") in uses and (path, "text") not in uses for path, _ in sorted(uses)}
 
 
 def _check_functions(source: str) -> None:
@@ -141,8 +145,8 @@ def _check_functions(source: str) -> None:
                 raise DefinitionError(f"The rule {_show(source)} calls {name}(), which CEL does not have.") from None
 
 
-def _reads(source: str) -> Iterator[tuple[KeyPath, bool]]:
-    """Each free variable with the keys that follow it, and whether it is ordered against a number."""
+def _reads(source: str) -> Iterator[tuple[KeyPath, Use]]:
+    """Each free variable with the keys that follow it, and how it is used there."""
     reserved = _KEYWORDS | _TYPES if re.search(r"\btype\s*\(", source) else _KEYWORDS
     bound: list[str | None] = []
     for token in _TOKEN.finditer(source):
@@ -152,8 +156,16 @@ def _reads(source: str) -> Iterator[tuple[KeyPath, bool]]:
             bound.pop()
         elif (name := token["name"]) and name not in reserved and name not in bound:
             keys = [field or ast.literal_eval(quoted) for field, quoted in re.findall(_SELECTOR, token["selectors"])]
-            before = source[max(0, token.start() - 40) : token.start()]
-            yield (name, *keys), bool(_NUMBER_AFTER.match(source, token.end()) or _NUMBER_BEFORE.search(before))
+            yield (name, *keys), _use(source, *token.span())
+
+
+def _use(source: str, start: int, end: int) -> Use:
+    """A quoted operand or a method marks text. Any other operand of <, <=, > or >= is taken for a number."""
+    sides = (_OPERATOR_BEFORE.search(source, max(0, start - 40), start), _OPERATOR_AFTER.match(source, end))
+    neighbours = [side for side in sides if side]
+    if any(side["quote"] or side["operator"] == "." for side in neighbours):
+        return "text"
+    return "number" if any(side["operator"][0] in "<>" for side in neighbours) else "other"
 
 
 def _show(value: object) -> str:

@@ -5,6 +5,7 @@ boolean or a number only if JSON would write it so (`True`, `~` and the like inc
 """
 
 import json
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -17,7 +18,8 @@ from jitney_core.values import Json
 
 _VALUES = 1_000_000
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_INDENTATION = re.compile(r"^[ \t]++(?=[^\s#])", re.MULTILINE)
 _BARE = "tag:jitney,bare"
 _TAGS = frozenset({_BARE, *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))})
 
@@ -69,7 +71,15 @@ def read_documents(text: str) -> list[Document]:
 class _Loader(yaml.SafeLoader):
     """Only composes nodes: no YAML constructor ever runs."""
 
-    values = 0
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.values = 0
+        self._indents = {at for found in _INDENTATION.finditer(text) if "\t" in found[0] for at in range(*found.span())}
+
+    def peek(self, index: int = 0) -> str:
+        """YAML allows a tab wherever a space only separates, but PyYAML does not. Text is read by another method."""
+        character: str = self.buffer[self.pointer + index]
+        return " " if character == "\t" and self.pointer + index not in self._indents else character
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         if kind is yaml.ScalarNode and implicit[0]:
@@ -127,7 +137,7 @@ def _json_as_yaml(text: str) -> str:
 def _bare(word: str) -> Json:
     if word.lower() in _WORDS:
         return _WORDS[word.lower()]
-    return json.loads(word) if _NUMBER.fullmatch(word) else word
+    return json.loads(word) if _NUMBER.fullmatch(word) and math.isfinite(float(word)) else word
 
 
 def _text(node: yaml.ScalarNode) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jitney_core import limits
 from jitney_core.errors import shorten
 from jitney_core.manifest import AgentSpec, Catalogue
-from jitney_core.plans import shapes, structure, templates
+from jitney_core.plans import graphs, shapes, structure, templates
 from jitney_core.plans.fitting import Scope
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
 from jitney_core.plans.shapes import ANY, NULL, Shape
@@ -17,7 +17,7 @@ from jitney_core.values import Schema
 
 __all__ = ["Fault", "check"]
 
-_FAULTS = 20
+_FAULTS = 50
 _LIST = shapes.shape_of({"type": ["array", "null"]})
 
 
@@ -30,7 +30,7 @@ class _Doer(NamedTuple):
 
 
 def check(plan: PlanSpec, catalogue: Catalogue, *, parameters: Schema | None = None) -> list[Fault]:
-    """The first twenty faults of a plan and of the playbooks that it uses, with those that may pass last.
+    """The first fifty faults of a plan and of the playbooks that it uses, with those that may pass last.
 
     `parameters` is the schema of the plan's parameters. Without it, references to parameters are taken on trust.
     """
@@ -148,7 +148,7 @@ def _expansion_faults(plan: PlanSpec, playbooks: Mapping[str, PlanSpec]) -> Iter
         if (name := pending.pop()) not in sure:
             sure[name] = _sure_playbooks(playbooks[name], playbooks)
             pending += sure[name]
-    if cycle := next(structure.cycles(sure), None):
+    if cycle := next(graphs.cycles(sure), None):
         chain = structure.show_chain(cycle)
         yield Fault("cycle", None, f"Playbooks use each other without end: {chain}. Give one of those steps a 'when'.")
         return

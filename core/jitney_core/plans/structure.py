@@ -1,9 +1,8 @@
 """The faults that a plan shows by itself, whoever is there to run it."""
 
 import bisect
-import graphlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from msgspec import Struct
 from jitney_core import limits
 from jitney_core.errors import nearest
 from jitney_core.plans import templates
+from jitney_core.plans.graphs import cycles
 from jitney_core.plans.model import PlanSpec
 from jitney_core.plans.parsing import show
 from jitney_core.values import Json, Schema
@@ -58,7 +58,10 @@ def faults(plan: PlanSpec, parameters: Schema | None) -> Iterator[Fault]:
     yield from _missing_steps(plan, ids)
     if len(ids) == len(plan.steps):  # Otherwise an edge could mean either of two steps.
         for cycle in cycles({step.id: step.after for step in plan.steps}):
-            yield Fault("cycle", cycle[0], f"Steps wait for each other, so none can start: {show_chain(cycle)}.")
+            if len(cycle) == 2:
+                yield Fault("cycle", cycle[0], f"Step {cycle[0]!r} waits for itself, so it can never start.")
+            else:
+                yield Fault("cycle", cycle[0], f"Steps wait for each other, so none can start: {show_chain(cycle)}.")
     if parameters is not None and not parameters.get("additionalProperties"):
         yield from _unknown_parameters(plan, ids, parameters.get("properties", {}))
 
@@ -66,21 +69,6 @@ def faults(plan: PlanSpec, parameters: Schema | None) -> Iterator[Fault]:
 def too_many_steps(count: int) -> Fault:
     message = f"The plan comes to {count:,} steps, and a task may have {limits.STEPS_PER_TASK:,}. Split it into tasks."
     return Fault("too_many_steps", None, message)
-
-
-def cycles(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
-    """Cycles that share no node. Each follows the edges, and ends where it starts."""
-    remaining = dict(edges)
-    while not _in_order(remaining):
-        try:
-            graphlib.TopologicalSorter(remaining).prepare()
-        except graphlib.CycleError as error:
-            cycle = error.args[1][::-1]
-            yield cycle
-            for node in cycle[1:]:
-                del remaining[node]
-        else:
-            return
 
 
 def show_chain(names: list[str]) -> str:
@@ -98,16 +86,6 @@ def offer(name: str, known: Collection[str], noun: str) -> str:
         place = bisect.bisect(ordered, name)
         known = ordered[max(0, place - 20) : place + 20]
     return nearest(name, known)
-
-
-def _in_order(edges: Mapping[str, Collection[str]]) -> bool:
-    """Most plans list each step after its parents, which rules out a cycle at little cost."""
-    later = set(edges)
-    for node, parents in edges.items():
-        if not later.isdisjoint(parents):
-            return False
-        later.remove(node)
-    return True
 
 
 def _missing_steps(plan: PlanSpec, ids: Collection[str]) -> Iterator[Fault]:

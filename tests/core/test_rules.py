@@ -1,0 +1,122 @@
+import copy
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jitney_core.errors import DefinitionError, InputError
+from jitney_core.rules import Rule
+from tests.core.plans.strategies import QUICK, json_values
+
+VALUES = {
+    "amount": 120.5,
+    "count": 3,
+    "price": "100.10",
+    "cheap": "9.50",
+    "type": "refund",
+    "order": {"status": "open", "lines": [{"qty": 1}, {"qty": 4}], "gift-wrap": True, "note": None},
+}
+
+
+@pytest.mark.parametrize(
+    ("source", "holds"),
+    [
+        ("amount > 100", True),
+        ("count == 3.0 && count < amount", True),
+        ("price != null && price > 100 && 101 > price", True),
+        ("price > cheap && price < amount", True),
+        ("price == '100.10' && price < '9' && 5 < price.size()", True),
+        ("order.status in ['open', 'held']", True),
+        ("order['gift-wrap'] && order.note == null", True),
+        ("has(order.coupon)", False),
+        ("'status' in order && order.status.startsWith('op')", True),
+        ("order.lines.exists(line, line.qty > count)", True),
+        ("order.lines.all(count, count.qty > 1) || count > 3", False),
+        ("size(order.lines) == 2 && order.lines[1].qty == 4", True),
+        ("type.upperAscii().matches('^REF')", True),
+        ("false && order.coupon.code == 'x'", False),
+    ],
+)
+def test_a_rule_is_evaluated_without_changing_its_values(source, holds):
+    given = copy.deepcopy(VALUES)
+    assert Rule(source).holds(given) is holds
+    assert given == VALUES
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [
+        ("a.b > c[d] // e", "acd"),
+        ("a == 'b' || c == \"d'\" || r'''e''' == ''", "ac"),
+        ("a.exists(x, x > b) && size(c) > 1e3", "abc"),
+        ("a.all(x, x) && x", "ax"),
+        ("type(a) == string", "a"),
+    ],
+)
+def test_a_rule_knows_which_names_it_reads(source, names):
+    assert Rule(source).names == set(names)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("amount > 100 and paid", "line 1, column 14"),
+        ("", "not valid CEL"),
+        ("len(lines) > 1", "calls len(), which CEL does not have"),
+        ("(" * 500 + "a" + ")" * 500, "not valid CEL"),
+        ("a || " * 1000 + "a", "longer than 4,000"),
+        ("a == '\0'", "not text"),
+        (None, "A rule is CEL text"),
+    ],
+    ids=["python", "empty", "function", "deep", "long", "nul", "none"],
+)
+def test_a_bad_rule_is_refused_where_it_is_written(source, message):
+    with pytest.raises(DefinitionError, match=re.escape(message)):
+        Rule(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("amount", "gives 120.5, not true or false"),
+        ("order.coupon == 'x'", "has()"),
+        ("order.note.text == 'x'", "!= null"),
+        ("order.status > 1", "does not mix types"),
+        ("price > 100 && price == '100.10'", "double()"),
+        ("missing > 1", "missing"),
+        ("count / 0 > 1", "zero"),
+    ],
+)
+def test_a_rule_that_cannot_be_decided_is_an_error_and_never_false(source, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        Rule(source).holds(VALUES)
+
+
+def test_text_is_never_compared_by_the_part_before_a_nul():
+    with pytest.raises(InputError, match="NUL"):
+        Rule("user == 'ann'").holds({"user": "ann\0x"})
+
+
+def test_loops_are_bounded():
+    with pytest.raises(InputError, match="cannot be evaluated"):
+        Rule("xs.all(a, xs.all(b, xs.all(c, a + b + c >= 0)))").holds({"xs": list(range(1000))})
+
+
+@QUICK
+@given(st.integers(-(2**70), 2**70) | st.floats(allow_nan=False, allow_infinity=False))
+def test_a_threshold_holds_for_any_number_and_its_digits(amount):
+    for value in (amount, str(amount)):
+        assert Rule("amount > 100").holds({"amount": value}) is (amount > 100)
+
+
+_TOKENS = ["a", "a.b", "['b']", "[0]", "(", ")", " == ", " > ", " && ", "!", "1", "'x'", "null", ".all(x,", "has(", "x"]
+
+
+@settings(QUICK, max_examples=300)
+@given(st.lists(st.sampled_from(_TOKENS), min_size=1, max_size=4).map("".join), json_values)
+def test_any_source_and_value_give_an_answer_or_a_clean_error(source, value):
+    try:
+        assert Rule(source).holds({"a": value}) in (True, False)
+    except (DefinitionError, InputError) as error:
+        assert str(error).startswith("The rule")
