@@ -86,7 +86,7 @@ def test_a_fault_is_named_with_its_line(name, text, message):
 
 
 def test_a_number_is_read_only_where_it_has_one_reading():
-    assert [Row("a", 1, {"n": cell}).integer("n") for cell in ("5", "+5", "5.0", "5,00", 5.0)] == [5] * 5
+    assert [Row("a", 1, {"n": cell}).integer("n") for cell in ("5", "+5", "5.0", "5,00", "5E+00", 5.0)] == [5] * 6
     assert Row("a", 1, {"n": "2,5"}).number("n") == 2.5
     for cell in ("1.000", "1,000", "high", True, 2.5):
         with pytest.raises(InputError, match="must be a whole number"):

@@ -11,8 +11,7 @@ from jitney_core.values import Json
 
 _CAMEL_CASE = re.compile(r"[a-z][a-z0-9]*[A-Z][A-Za-z0-9]*")
 _WORD_BREAK = re.compile(r"[\s-]+|(?<=[a-z0-9])(?=[A-Z])")
-# 1.000 is a thousand in half the world, so three zeros are not taken for decimals.
-_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0{1,2})?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # Half the world reads 1.000 as a thousand.
 _NUMBER = re.compile(r"[+-]?(?:\d{1,18}(?:\.\d*|,\d{1,2})?|\.\d+)(?:[eE][+-]?\d{1,2})?")
 
 
@@ -59,12 +58,13 @@ class Row:
         raise self._misfit(column, "text")
 
     def integer(self, column: str) -> int | None:
-        match = self._numeral(column, _WHOLE_NUMBER, "a whole number")
-        return int(match[1]) if match else None
+        number = self._number(column, "a whole number")
+        if number is not None and not number.is_integer():
+            raise self._misfit(column, "a whole number")
+        return None if number is None else int(number)
 
     def number(self, column: str) -> float | None:
-        match = self._numeral(column, _NUMBER, "a number, such as 1500 or 2.5")
-        return float(match[0].replace(",", ".")) if match else None
+        return self._number(column, "a number with one reading, such as 1500 or 2.5")
 
     def mapping(self, column: str) -> dict[str, Json] | None:
         """A JSON object, which a CSV file holds as text."""
@@ -78,12 +78,14 @@ class Row:
     def others(self, columns: Columns) -> dict[str, Json]:
         return {name: value for name, value in self.cells.items() if name not in columns.known}
 
-    def _numeral(self, column: str, pattern: re.Pattern[str], wanted: str) -> re.Match[str] | None:
+    def _number(self, column: str, wanted: str) -> float | None:
         if column not in self.cells:
             return None
-        if match := pattern.fullmatch(str(self.cells[column]).strip().replace("−", "-")):
-            return match
-        raise self._misfit(column, wanted)
+        cell = self.cells[column]
+        written = str(cell).strip().replace("−", "-")
+        if not _NUMBER.fullmatch(written) or (isinstance(cell, str) and _THOUSANDS_OR_DECIMALS.fullmatch(written)):
+            raise self._misfit(column, wanted)
+        return float(written.replace(",", "."))
 
     def _misfit(self, column: str, wanted: str) -> InputError:
         return InputError(f"The {column} is {shorten(repr(self.cells[column]), 80)}, and must be {wanted}.")
