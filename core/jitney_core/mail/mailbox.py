@@ -62,8 +62,10 @@ async def who_is_present(bus: Bus, reader: Reader) -> list[Presence]:
 
 
 class Mailbox:
-    def __init__(self, address: Address, reader: Reader) -> None:
+    def __init__(self, address: Address, reader: Reader, present: list[Presence]) -> None:
         self.address = address
+        self.present = present
+        """Who was there when it was opened. Any heartbeat too late for this is delivered, if its lane was asked for."""
         self._reader = reader
 
     @classmethod
@@ -71,14 +73,15 @@ class Mailbox:
         """Take a fresh id and a little-used partition. Everything sent to the address from now on will be read."""
         reader = await bus.reader()
         try:
-            use = Counter(presence.address.partition for presence in await who_is_present(bus, reader))
+            extents = await bus.extents([*also, *(Lane(Topic.INBOX, number) for number in range(bus.partitions))])
+            present = await who_is_present(bus, reader)
+            use = Counter(presence.address.partition for presence in present)
             partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
-            extents = await bus.extents([Lane(Topic.INBOX, partition), *also])
         except BaseException:
             await reader.close()
             raise
-        reader.follow({lane: offsets.stop for lane, offsets in extents.items()})
-        return cls(Address(id=fresh_id(role), partition=partition), reader)
+        reader.follow({lane: extents[lane].stop for lane in (Lane(Topic.INBOX, partition), *also)})
+        return cls(Address(id=fresh_id(role), partition=partition), reader, present)
 
     async def deliver(self, handle: Callable[[AgentMessage], None]) -> None:
         """Pass on each message for this address, and each on the other lanes, for ever."""

@@ -59,6 +59,9 @@ class ServiceClient:
         self._numbers = itertools.count(1)
         self._arrival = asyncio.Event()
 
+    def lose_patience(self) -> None:
+        self._patient = False
+
     def hear(self, presence: Presence) -> None:
         if instance := self._instances.get(presence.address.id):
             instance.presence, instance.heard_at = presence, clock.now()
@@ -93,11 +96,12 @@ class ServiceClient:
             else:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._arrival.wait(), 1)
-            if clock.now() - waiting_since > _PATIENCE_SECONDS and not warned:
+            if clock.now() - waiting_since > _PATIENCE_SECONDS:
                 if not self._patient:
                     raise ServiceError(reason, code=UNAVAILABLE)
+                if not warned:
+                    _log.warning("waiting for a service", reason=reason)
                 warned = True
-                _log.warning("waiting for a service", reason=reason)
 
     def _message(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> AgentMessage:
         return AgentMessage(

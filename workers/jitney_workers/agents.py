@@ -1,0 +1,57 @@
+"""An agent: a function, the skills it claims, and how many steps it may run at once."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jitney_core.calls import TOOL_SKILL
+from jitney_core.errors import DefinitionError
+from jitney_core.functions import Function
+from jitney_core.manifest import AgentSpec
+from jitney_core.plans import parsing
+from jitney_workers.context import Context
+
+Skills = str | Sequence[str] | Mapping[str, float]
+
+_MOST_SLOTS = 1_000_000
+
+
+class Agent:
+    def __init__(
+        self, function: Callable[..., Any], *, name: str | None = None, skills: Skills, capacity: int = 8
+    ) -> None:
+        if not callable(function):
+            raise DefinitionError(f"An agent is a function, and {function!r} is not one. To name one, write name=.")
+        self.name: str = getattr(function, "__name__", "<unnamed>") if name is None else name
+        label = f"Agent {self.name!r}"
+        if name is None and not self.name.isidentifier():
+            raise DefinitionError(f"{label} has no name of its own. Give it one with name=.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise DefinitionError(f"{label} yields, but a step has one result. Return a list.")
+        if type(capacity) is not int or not 1 <= capacity <= _MOST_SLOTS:
+            raise DefinitionError(f"{label}: capacity is {capacity!r}. Give a whole number from 1 to {_MOST_SLOTS:,}.")
+        try:
+            self.name, levels = parsing.parse_name(self.name), _levels(skills)
+        except DefinitionError as error:
+            raise DefinitionError(f"{label}: {error}") from None
+
+        self.code = Function(function, label=label, context=Context, context_names=("ctx", "context"))
+        self.spec = AgentSpec(self.name, levels, capacity, self.code.description, self.code.input, self.code.output)
+
+
+def tool_runner() -> Agent:
+    """The built-in agent that does a plan's `tool` steps."""
+
+    async def run_tool(ctx: Context, tool: str, arguments: dict[str, Any] | None = None) -> Any:
+        """Calls one tool, and returns its value."""
+        return await ctx.call(tool, **arguments or {})
+
+    return Agent(run_tool, name=TOOL_SKILL, skills=TOOL_SKILL, capacity=256)
+
+
+def _levels(skills: Skills) -> dict[str, float]:
+    if isinstance(skills, Mapping):
+        for name, level in skills.items():
+            if isinstance(level, bool) or not isinstance(level, int | float) or not 0 <= level <= 1:
+                raise DefinitionError(f"Its level in {name!r} is {level!r}. Give a number from 0 to 1.")
+    return {name: float(skill.want) for name, skill in parsing.parse_skills(skills).items()}

@@ -1,0 +1,44 @@
+"""Asking the supervisor whether a call may go ahead."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from jitney_core.calls import GateRequest, Ruling
+from jitney_core.services.operations import decoder_of
+
+if TYPE_CHECKING:
+    from jitney_workers.reports import Reports
+
+REMINDER_SECONDS = 3.0
+
+
+class Gate:
+    def __init__(self, reports: Reports) -> None:
+        self._reports = reports
+        self._requests = 0
+        self._waiting: dict[str, asyncio.Future[bytes]] = {}
+
+    def next_id(self) -> str:
+        self._requests += 1
+        return str(self._requests)
+
+    async def ruling(self, request: GateRequest) -> Ruling:
+        self._waiting[request.id] = answer = asyncio.get_running_loop().create_future()
+        try:
+            record = await self._reports.send(gate_request=msgspec.json.encode(request))
+            while not answer.done():
+                await asyncio.wait([answer], timeout=REMINDER_SECONDS)
+                if not answer.done():
+                    await self._reports.repeat(record)
+        finally:
+            del self._waiting[request.id]
+        ruling: Ruling = decoder_of(Ruling).decode(answer.result())
+        return ruling
+
+    def answer(self, request_id: str, ruling: bytes) -> None:
+        if (waiting := self._waiting.get(request_id)) and not waiting.done():
+            waiting.set_result(ruling)

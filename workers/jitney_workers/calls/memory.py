@@ -1,0 +1,27 @@
+"""The requests behind `ctx.memory`."""
+
+import asyncio
+
+from jitney_core import values
+from jitney_core.calls import CallError, Checkpoint
+from jitney_core.errors import ServiceError
+from jitney_core.services.operations import UNAVAILABLE, Operation, Reply, Request, decoder_of
+from jitney_workers.calls.recorder import Call, Recorder
+
+
+async def use_memory(calls: Recorder, operation: Operation[Request, Reply], request: Request) -> Reply:
+    async def perform(call: Call) -> Checkpoint:
+        try:
+            reply = await call.request(operation, request)
+        except ServiceError as error:
+            if error.code == "superseded":  # The Stop is on its way.
+                calls.attempt.stop()
+                raise asyncio.CancelledError from None
+            if error.code in (UNAVAILABLE, "internal_error"):
+                raise  # It says nothing about the call, so a later run should make it again.
+            return await call.record(error=CallError("service", str(error), error.code))
+        return await call.record(values.to_json(reply))
+
+    checkpoint = await calls.make("memory", operation.name, values.to_json(request), perform)
+    reply: Reply = decoder_of(operation.reply).decode(values.encode(checkpoint.value))
+    return reply

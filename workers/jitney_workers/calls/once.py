@@ -1,0 +1,45 @@
+"""`ctx.once`."""
+
+import inspect
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.calls import Checkpoint
+from jitney_core.errors import DefinitionError, shorten
+from jitney_workers.calls.hints import as_returned_by
+from jitney_workers.calls.recorder import Call, Recorder, enclosing_call
+
+# Clocks and id makers have no return hints, so the checkpoint says which of these its text stands for.
+_TYPES = {kind.__name__: kind for kind in (datetime, date, time, timedelta, UUID, Decimal, bytes)}
+
+
+async def once(calls: Recorder, name: str, function: Callable[[], Any], *, may_block: bool) -> Any:
+    if not isinstance(name, str) or not callable(function):
+        raise DefinitionError(
+            f"ctx.once takes a name and a function, as in ctx.once('now', datetime.now), "
+            f"not {shorten(repr(name), 80)} and {shorten(repr(function), 80)}."
+        )
+
+    async def perform(call: Call) -> Checkpoint:
+        from jitney_core.functions import in_thread
+
+        token = enclosing_call.set(f"ctx.once({name!r})")
+        try:
+            value = await in_thread(function, f"once {name}") if may_block else function()
+            if inspect.isawaitable(value):
+                value = await value
+        finally:
+            enclosing_call.reset(token)
+        details = next(({"type": tag} for tag, kind in _TYPES.items() if isinstance(value, kind)), None)
+        return await call.record(values.to_json(value), details=details)
+
+    checkpoint = await calls.make("once", name, None, perform)
+    if tag := checkpoint.details.get("type"):
+        return msgspec.convert(checkpoint.value, _TYPES[tag])
+    return as_returned_by(function, checkpoint.value)

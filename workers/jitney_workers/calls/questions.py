@@ -1,0 +1,75 @@
+"""Questions for a person: `ctx.ask`, and the review of a tool's result."""
+
+import math
+from datetime import timedelta
+from typing import Any
+
+from jitney_core import clock, limits
+from jitney_core.calls import CallError, Checkpoint
+from jitney_core.errors import InputError, shorten
+from jitney_core.reviews import Answer, Question
+from jitney_core.values import Json
+from jitney_workers.calls.hints import as_type, schema_of
+from jitney_workers.calls.recorder import Call, Recorder
+
+
+async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None) -> Any:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"The question is {shorten(repr(text), 80)}. Give some words.")
+    if not isinstance(queue, str) or not 0 < len(queue) <= limits.NAME_CHARACTERS:
+        raise InputError(f"`to` is {shorten(repr(queue), 80)}. Give the name of a queue.")
+    schema = None if returns is None else schema_of(returns)
+    expires_seconds = _seconds(expires)
+    text = shorten(text, limits.VALUE_BYTES // 8)
+
+    async def perform(call: Call) -> Checkpoint:
+        question = Question(
+            f"{call.id}:question",
+            "question",
+            text,
+            queue,
+            call_id=call.id,
+            returns=schema,
+            expires_seconds=expires_seconds,
+        )
+        return await _put(call, question, if_approved=True)
+
+    answer = await calls.make("ask", "question", {"question": text, "to": queue, "returns": schema}, perform)
+    return answer.value if returns is None else as_type(returns, answer.value)
+
+
+async def review_result(calls: Recorder, question: Question) -> Json:
+    """The result that the question shows, or the one that a person put in its place."""
+    about = {"call": question.call_id, "tool": question.tool}
+    answer = await calls.make("ask", "result", about, lambda call: _put(call, question, if_approved=question.result))
+    return answer.value
+
+
+async def record_answer(call: Call, answer: Answer, subject: str, *, wrote: bool = False) -> Checkpoint:
+    """Let a person's answer, or the lack of one, be the call's outcome."""
+    details = {"verdict": answer.verdict} | ({"by": answer.by} if answer.by else {})
+    if answer.verdict in ("approved", "answered"):
+        return await call.record(answer.value, details=details, wrote=wrote)
+    if answer.verdict == "expired":
+        message = f"Nobody answered in time about {subject}."
+    else:
+        message = f"{answer.by or 'A reviewer'} rejected {subject}{f': {answer.comment}' if answer.comment else '.'}"
+    return await call.record(
+        error=CallError("rejected", shorten(message), answer.verdict), details=details, wrote=wrote
+    )
+
+
+async def _put(call: Call, question: Question, *, if_approved: Json) -> Checkpoint:
+    answer = await call.gate(question) or Answer("approved")
+    if answer.verdict == "approved":
+        answer.value = if_approved
+    subject = f"the result of {question.tool}" if question.tool else f"the question {shorten(question.text, 200)!r}"
+    return await record_answer(call, answer, subject)
+
+
+def _seconds(expires: clock.Duration | None) -> float | None:
+    if expires is None:
+        return None
+    if not isinstance(expires, int | float | timedelta) or not 0 < clock.seconds(expires) < math.inf:
+        raise InputError(f"`expires` is {expires!r}. Give seconds or a timedelta, above zero.")
+    return clock.seconds(expires)

@@ -1,0 +1,240 @@
+"""The calls of one attempt.
+
+- A call's id depends only on the step and on what was called, so a later run finds the checkpoint of an earlier one.
+- A checkpoint is durable before the agent sees its outcome.
+- After a Park, calls in flight finish and no new one starts, except to put a question. Then the step is unwound.
+- A write that has been sent outlives the code that asked for it, so that its outcome is not left in doubt.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, assert_never
+
+import msgspec
+
+from jitney_core import limits, values
+from jitney_core.calls import (
+    Answered,
+    CallError,
+    CallKind,
+    Checkpoint,
+    Failure,
+    GateRequest,
+    Go,
+    Note,
+    OverBudget,
+    Park,
+    Usage,
+)
+from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
+from jitney_core.reviews import Answer, Question
+from jitney_core.services.operations import Operation, Reply, Request, decoder_of
+from jitney_core.values import Json
+from jitney_workers.calls.gate import Gate
+
+if TYPE_CHECKING:
+    from jitney_workers.attempt import Attempt
+
+T = TypeVar("T")
+
+enclosing_call: ContextVar[str | None] = ContextVar("enclosing_call", default=None)
+"""Set while a call runs the user's code, which a replay skips."""
+
+
+class BudgetSpent(Fail):
+    def __init__(self, ruling: OverBudget) -> None:
+        super().__init__(ruling.message, code="over_budget")
+        self.limit = ruling.limit
+
+
+@dataclass(slots=True)
+class Call:
+    """A call that has no checkpoint yet, as the code that performs it sees it."""
+
+    recorder: Recorder
+    id: str
+    kind: CallKind
+    name: str
+    arguments: Json
+    started_at: float
+
+    async def request(self, operation: Operation[Request, Reply], request: Request, *, tool: str = "") -> Reply:
+        attempt = self.recorder.attempt
+        return await attempt.services.request(operation, request, attempt.caller(self.id), tool=tool)
+
+    async def gate(self, *questions: Question, write: bool = False) -> Answer | None:
+        """Wait for the go-ahead, which is None, or for a person's answer in the call's place.
+
+        It raises `BudgetSpent`, and does not return if the step is parked.
+        """
+        gate = self.recorder.gate
+        arguments = self.arguments if write else None
+        request = GateRequest(gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions))
+        match ruling := await gate.ruling(request):
+            case Go():
+                return None
+            case Answered():
+                return ruling.answer
+            case OverBudget():
+                raise BudgetSpent(ruling)
+            case Park():
+                return await self.recorder.park(ruling.reason)
+            case _:
+                assert_never(ruling)
+
+    async def record(
+        self,
+        value: Json = None,
+        *,
+        error: CallError | None = None,
+        usage: Usage | None = None,
+        details: dict[str, Json] | None = None,
+        wrote: bool = False,
+    ) -> Checkpoint:
+        seconds = round(asyncio.get_running_loop().time() - self.started_at, 6)
+        checkpoint = Checkpoint(
+            self.id, self.kind, self.name, self.arguments, value, error, usage, seconds, details or {}, wrote
+        )
+        await self.recorder.attempt.reports.send(checkpoint=msgspec.json.encode(checkpoint))
+        return checkpoint
+
+
+class Recorder:
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.gate = Gate(attempt.reports)
+        self.closed = False
+        self.checkpoints: dict[str, Checkpoint] = {}
+        """Those of earlier runs."""
+        self.reached: set[str] = set()
+        """The ids of this run's calls."""
+        self._repeats: dict[bytes, int] = {}
+        self._callers: set[asyncio.Task[Any]] = set()
+        self._parked: set[asyncio.Task[Any]] = set()
+        self._park_reason: str | None = None
+        self._writes: set[asyncio.Task[Any]] = set()
+
+    def load(self, checkpoints: bytes) -> None:
+        if checkpoints:
+            self.checkpoints = {call.id: call for call in decoder_of(list[Checkpoint]).decode(checkpoints)}
+
+    async def make(
+        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[Call], Awaitable[Checkpoint]]
+    ) -> Checkpoint:
+        """The checkpoint of an earlier run, or else that of `perform`, which ends with `Call.record`.
+
+        A recorded error is raised. An exception from `perform` is not recorded, so a later run makes the call again.
+        """
+        self._admit()
+        call_id = self._next_id(kind, name, arguments)
+        self.reached.add(call_id)
+        if (checkpoint := self.checkpoints.get(call_id)) is None:
+            caller = _current_task()
+            self._callers.add(caller)
+            try:
+                if self._park_reason is not None and kind != "ask":
+                    await self.park(self._park_reason)
+                now = asyncio.get_running_loop().time()
+                checkpoint = await perform(Call(self, call_id, kind, name, arguments, now))
+            finally:
+                self._callers.discard(caller)
+                self._consider_unwinding()
+        if checkpoint.error:
+            raise _exception(checkpoint.error)
+        return checkpoint
+
+    async def note(self, kind: str, data: Json) -> None:
+        """Put something in the journal, once however often the step is replayed."""
+        self._admit()
+        note = Note(self._next_id("note", kind, data), kind, data)
+        await self.attempt.reports.send(note=values.encode(note))
+
+    async def shield(self, write: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.create_task(write)
+        self._writes.add(task)
+        task.add_done_callback(self._write_ended)
+        return await asyncio.shield(task)
+
+    async def park(self, reason: str) -> NoReturn:
+        """Wait to be cancelled with the rest of the step."""
+        if self._park_reason is None:
+            self._park_reason = reason
+        caller = _current_task()
+        self._parked.add(caller)
+        self._consider_unwinding()
+        try:
+            await asyncio.get_running_loop().create_future()
+        finally:
+            self._parked.discard(caller)
+        raise AssertionError("Nothing resolves that future.")
+
+    def close(self) -> None:
+        """Cancel the calls in flight, writes apart, and refuse any more."""
+        self.closed = True
+        for caller in self._callers:
+            if not caller.cancelling():
+                caller.cancel()
+
+    def interrupt_writes(self) -> None:
+        for write in self._writes:
+            write.cancel()
+
+    async def writes_ended(self) -> None:
+        if self._writes:
+            await asyncio.wait(self._writes)
+
+    def _admit(self) -> None:
+        if enclosing := enclosing_call.get():
+            raise DefinitionError(f"The function given to {enclosing} uses the context. Make that call outside it.")
+        if len(self.reached) >= limits.CALLS_PER_STEP:
+            # An exception would not do: the loop that has run away may well catch it.
+            message = f"The step made {limits.CALLS_PER_STEP:,} calls, which is the limit. Split it into several steps."
+            self.attempt.fail(Failure("too_many_calls", message, final=True))
+        if self.closed:
+            raise asyncio.CancelledError
+
+    def _next_id(self, kind: str, name: str, arguments: Json) -> str:
+        # The task's id is left out, so that a task which retries another finds its checkpoints.
+        digest = hashlib.blake2b(values.canonical([self.attempt.step, kind, name, arguments]), digest_size=12)
+        key = digest.digest()
+        before = self._repeats.get(key, 0)
+        self._repeats[key] = before + 1
+        digest.update(b"%d" % before)
+        return digest.hexdigest()
+
+    def _consider_unwinding(self) -> None:
+        if self._park_reason is not None:
+            # On the next turn of the loop, since a call that has just ended may go straight on to a question.
+            asyncio.get_running_loop().call_soon(self._unwind_if_idle, self._park_reason)
+
+    def _unwind_if_idle(self, reason: str) -> None:
+        if self._callers <= self._parked:
+            self.attempt.hand_back(reason)
+
+    def _write_ended(self, write: asyncio.Task[Any]) -> None:
+        self._writes.discard(write)
+        if not write.cancelled():
+            write.exception()  # Its caller may have gone. The ledger keeps the outcome for the next run.
+
+
+def _current_task() -> asyncio.Task[Any]:
+    task = asyncio.current_task()
+    assert task is not None
+    return task
+
+
+def _exception(error: CallError) -> Exception:
+    match error.type:
+        case "tool":
+            return ToolError(error.message, code=error.code, kind=error.kind)
+        case "rejected":
+            return Rejected(error.message, code=error.code)
+        case "service":
+            return ServiceError(error.message, code=error.code)
+        case "fail":
+            return Fail(error.message, code=error.code)

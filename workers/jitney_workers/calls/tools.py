@@ -1,0 +1,111 @@
+"""`ctx.call`: the worker's side of a tool call.
+
+The call is first sent without a permit. A read just runs. For anything else the service checks the arguments and says
+what it needs, so that nobody is asked to approve a call that cannot run.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.calls import CallError, Checkpoint
+from jitney_core.errors import DefinitionError, InputError, shorten
+from jitney_core.reviews import Question
+from jitney_core.services.tools import CALL, InDoubt, NeedsPermit, Permit, Raised, Returned, ToolCall
+from jitney_core.values import Json
+from jitney_workers.calls.hints import as_returned_by
+from jitney_workers.calls.questions import record_answer, review_result
+from jitney_workers.calls.recorder import Call, Recorder
+
+
+async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: dict[str, object]) -> Any:
+    name = tool if isinstance(tool, str) else getattr(tool, "__jitney_name__", None) or getattr(tool, "__name__", None)
+    if not isinstance(name, str):
+        raise DefinitionError(f"ctx.call takes a tool's function or its name, not {shorten(repr(tool), 80)}.")
+    try:
+        plain = values.to_json(arguments)
+    except InputError as error:
+        raise InputError(f"Tool {name!r} cannot be given these arguments. {error}") from None
+
+    checkpoint = await calls.make("tool", name, plain, lambda call: _Exchange(call).run())
+    value = checkpoint.value
+    if review := checkpoint.details.get("review"):
+        value = await review_result(calls, msgspec.convert(review | {"result": value}, Question))
+    return value if isinstance(tool, str) else as_returned_by(tool, value)
+
+
+class _Exchange:
+    """One call's messages to and from the tool service and the gate."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._earlier_writes = call.recorder.attempt.assignment.writes
+        self._may_have_written = call.id in self._earlier_writes
+        self._is_write = False
+        self._permit: Permit | None = None
+
+    async def run(self) -> Checkpoint:
+        call = self._call
+        reply = await self._send()
+        while not isinstance(reply, Checkpoint):
+            questions = self._prepare(reply)
+            if answer := await call.gate(*questions, write=self._is_write):
+                return await record_answer(call, answer, f"the call to {call.name}", wrote=self._may_have_written)
+            reply = await (call.recorder.shield(self._send()) if self._is_write else self._send())
+        return reply
+
+    def _prepare(self, reply: NeedsPermit | InDoubt) -> list[Question]:
+        """Make out the next permit, and return what a person must approve before it is sent."""
+        permit = self._permit or Permit()
+        if isinstance(reply, InDoubt):
+            self._is_write = self._may_have_written = True
+            self._permit = Permit(permit.approved, permit.reruns + 1)
+            return [reply.question]
+        self._is_write = reply.effect == "write"
+        self._permit = Permit(reply.approval is not None, permit.reruns)
+        return [question for question in (self._strayed(), reply.approval) if question]
+
+    async def _send(self) -> Checkpoint | NeedsPermit | InDoubt:
+        call = self._call
+        reply = await call.request(CALL, ToolCall(call.id, call.name, call.arguments, self._permit), tool=call.name)
+        if isinstance(reply, Returned):
+            details = reply.details
+            if reply.review:  # Kept with the result, so that a replay asks the same question.
+                details["review"] = msgspec.to_builtins(msgspec.structs.replace(reply.review, result=None))
+            return await call.record(reply.value, details=details, wrote=reply.effect == "write")
+        if isinstance(reply, Raised):
+            return await self._record_error(reply)
+        return reply
+
+    async def _record_error(self, reply: Raised) -> Checkpoint:
+        if reply.code == "revoked" and self._permit:
+            # A refusal of this attempt must not be replayed to the next. But a tool may use that code too, and only
+            # the supervisor, which stops a stale attempt at the gate, can tell which it was.
+            await self._call.gate()
+        # Given a permit, the ledger has looked the call up, so it speaks for earlier attempts too.
+        wrote = self._permit.reruns > 0 if self._permit else self._may_have_written
+        error = CallError("tool", reply.message, reply.code, reply.kind)
+        return await self._call.record(error=error, details=reply.details, wrote=wrote)
+
+    def _strayed(self) -> Question | None:
+        """A new write, in a run that has not come to one that an earlier run made, may be that write reworded."""
+        call, recorder = self._call, self._call.recorder
+        missed = [write for write in self._earlier_writes if write not in recorder.reached]
+        if not self._is_write or call.id in self._earlier_writes or not missed:
+            return None
+        known = [recorder.checkpoints[write] for write in missed if write in recorder.checkpoints]
+        earlier = min(known, key=lambda checkpoint: checkpoint.name != call.name, default=None)
+        before = f"called {_show(earlier.name, earlier.arguments)}" if earlier else f"began a write (call {missed[0]})"
+        text = (
+            f"An earlier run of this step {before}. This run has not repeated that, and would call "
+            f"{_show(call.name, call.arguments)}. Approve it only if both should happen."
+        )
+        return Question(
+            f"{call.id}:strayed", "strayed", text, call_id=call.id, tool=call.name, arguments=call.arguments
+        )
+
+
+def _show(tool: str, arguments: Json) -> str:
+    return f"{tool}({shorten(values.canonical(arguments).decode(), 500)})"

@@ -1,0 +1,134 @@
+"""What an agent is given to reach the world with."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+from jitney_core.clock import Duration
+from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
+from jitney_workers.calls.memory import use_memory
+from jitney_workers.calls.once import once
+from jitney_workers.calls.questions import ask
+from jitney_workers.calls.tools import call_tool
+
+if TYPE_CHECKING:
+    from jitney_workers.attempt import Attempt
+
+T = TypeVar("T")
+Pending = Coroutine[Any, Any, T]
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """The task that a step belongs to."""
+
+    id: str
+    text: str
+    tenant: str
+    user: str
+    conversation: str
+    labels: Mapping[str, str]
+
+
+class Context:
+    """Every call made through it is recorded. A step that runs again gets the recorded outcomes, errors included.
+
+    An `async def` agent awaits the calls. In a plain `def` agent they block, and return their values.
+    """
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._calls = attempt.calls
+        self._loop = asyncio.get_running_loop()
+        self._loop_thread = threading.get_ident()
+
+    @property
+    def task(self) -> Task:
+        task = self._attempt.assignment.task
+        return Task(self._attempt.task_id, task.text, task.tenant, task.user, task.conversation, dict(task.labels))
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether this run's result is no longer wanted. Blocking code should poll it, and return."""
+        return self._calls.closed
+
+    @property
+    def memory(self) -> AgentMemory:
+        memory = AgentMemory(partial(use_memory, self._calls))
+        return memory if self._on_loop() else cast(AgentMemory, _Blocking(memory, self._run))
+
+    @overload
+    def call(self, tool: Callable[..., Awaitable[T]], /, **arguments: object) -> Pending[T]: ...
+    @overload
+    def call(self, tool: Callable[..., T], /, **arguments: object) -> Pending[T]: ...
+    @overload
+    def call(self, tool: str, /, **arguments: object) -> Pending[Any]: ...
+    def call(self, tool: Callable[..., Any] | str, /, **arguments: object) -> Any:
+        """Have the tool service run a tool. Raises `ToolError` if it fails, and `Rejected` if a person says no.
+
+        Given the tool's function, the result has the type of its return hint. Given a name, it is plain JSON.
+        """
+        return self._run(call_tool(self._calls, tool, arguments))
+
+    @overload
+    def ask(
+        self, question: str, *, returns: type[T], to: str = "default", expires: Duration | None = None
+    ) -> Pending[T]: ...
+    @overload
+    def ask(
+        self, question: str, *, returns: object = None, to: str = "default", expires: Duration | None = None
+    ) -> Pending[Any]: ...
+    def ask(
+        self, question: str, *, returns: object = None, to: str = "default", expires: Duration | None = None
+    ) -> Any:
+        """Put a question to the people on the queue `to`, and return their answer, or True if they approve.
+
+        Raises `Rejected` if they refuse or it expires. The step gives up its slot while it waits, and then runs again
+        from the top.
+        """
+        return self._run(ask(self._calls, question, returns, to, expires))
+
+    @overload
+    def once(self, name: str, function: Callable[[], Awaitable[T]]) -> Pending[T]: ...
+    @overload
+    def once(self, name: str, function: Callable[[], T]) -> Pending[T]: ...
+    def once(self, name: str, function: Callable[[], Any]) -> Any:
+        """Read a clock or draw an id, and get the same value when the step is resumed. It is no place for a write."""
+        return self._run(once(self._calls, name, function, may_block=not self._on_loop()))
+
+    def _on_loop(self) -> bool:
+        return threading.get_ident() == self._loop_thread
+
+    def _run(self, call: Pending[Any]) -> Any:
+        if self._on_loop():
+            return call
+        if self.cancelled:  # The loop may be gone by now.
+            call.close()
+            raise asyncio.CancelledError
+        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        try:
+            return future.result()
+        except Exception:
+            if future.cancelled():  # A thread's own CancelledError is one that `except Exception` would swallow.
+                raise asyncio.CancelledError from None
+            raise
+
+
+class _Blocking:
+    """Memory as a thread sees it."""
+
+    def __init__(self, memory: AgentMemory | WorkingMemory, run: Callable[[Pending[Any]], Any]) -> None:
+        self._memory = memory
+        self._run = run
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._memory, name)
+        if inspect.iscoroutinefunction(member):
+            return lambda *arguments, **keywords: self._run(member(*arguments, **keywords))
+        return _Blocking(member, self._run)

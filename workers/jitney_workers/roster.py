@@ -1,0 +1,184 @@
+"""The attempts that a worker holds, from their assignment to their final report.
+
+- Orders may repeat or overtake each other. An attempt runs only if no order has named it, or a later one, before.
+- A slot is free before the final report is published, so the supervisor may refill it at once.
+- An attempt is held until that report is published, so the supervisor never takes it for lost.
+"""
+
+import asyncio
+import contextvars
+from collections import OrderedDict
+from collections.abc import Coroutine, Iterator, Sequence
+from typing import Any
+
+import structlog
+
+from jitney_core.background import Background, stop_tasks
+from jitney_core.calls import Failure
+from jitney_core.errors import ServiceError, nearest
+from jitney_core.wire import AgentMessage, GateAnswer, Presence, Recall, Stop
+from jitney_workers.agents import Agent
+from jitney_workers.attempt import Attempt
+from jitney_workers.reports import Links, Reports
+from jitney_workers.slots import Slots
+
+_log = structlog.get_logger()
+
+_STEPS_REMEMBERED = 50_000
+_UNWIND_SECONDS = 1.0
+_STOPPING = "its worker is stopping"
+_RECALLED = "it was recalled"
+
+_Step = tuple[str, str]
+
+
+class Roster:
+    def __init__(self, agents: Sequence[Agent], links: Links, background: Background) -> None:
+        self._agents = {agent.name: agent for agent in agents}
+        self._links = links
+        self._background = background
+        self._slots = Slots(agent.spec for agent in agents)
+        self._held: dict[_Step, list[Attempt]] = {}
+        self._latest: OrderedDict[_Step, int] = OrderedDict()
+        self._runs: dict[Attempt, asyncio.Task[None]] = {}
+        self._draining = False
+        self._emptied = asyncio.Event()
+        self._variables = contextvars.copy_context()
+
+    def assign(self, message: AgentMessage) -> None:
+        assignment = message.assignment
+        step = (message.task_id, assignment.step)
+        if not self._is_news(step, assignment.attempt):
+            return
+        attempt = Attempt(message, self._links, self._interrupted)
+        self._held.setdefault(step, []).append(attempt)
+        if self._draining:
+            attempt.hand_back(_STOPPING)
+        elif assignment.agent not in self._agents:
+            reason = f"This worker has no agent {assignment.agent!r}. {nearest(assignment.agent, self._agents)}"
+            attempt.fail(Failure("unknown_agent", reason))
+        elif self._slots.take(attempt):
+            self._runs[attempt] = self._spawn(self._run(attempt))
+        else:
+            self._spawn(attempt.reports.send(queued=True))
+
+    def stop(self, task_id: str, order: Stop) -> None:
+        self._is_news((task_id, order.step), order.attempt)
+        for attempt in self._held.get((task_id, order.step), ()):
+            if attempt.number <= order.attempt:
+                attempt.stop()
+                if order.interrupt_writes:
+                    attempt.calls.interrupt_writes()
+
+    def recall(self, task_id: str, order: Recall) -> None:
+        self._is_news((task_id, order.step), order.attempt)
+        if (attempt := self._find(task_id, order.step, order.attempt)) is None:
+            self._spawn(Reports(self._links, task_id, order.step, order.attempt).send(handed_back=_RECALLED))
+        elif attempt in self._slots.queue:
+            attempt.hand_back(_RECALLED)
+
+    def reorder(self, task_id: str, priority: int) -> None:
+        for attempt in self._attempts():
+            if attempt.task_id == task_id:
+                attempt.priority = priority
+
+    def rule(self, task_id: str, answer: GateAnswer) -> None:
+        if attempt := self._find(task_id, answer.step, answer.attempt):
+            attempt.calls.gate.answer(answer.request_id, answer.ruling)
+
+    def describe(self, presence: Presence) -> None:
+        presence.agents.extend(self._slots.loads())
+        presence.held.extend(attempt.digest for attempt in self._attempts())
+
+    def drain(self) -> None:
+        """Start nothing more."""
+        self._draining = True
+        for attempt in list(self._slots.queue):
+            attempt.hand_back(_STOPPING)
+
+    def hand_all_back(self) -> None:
+        for attempt in self._attempts():
+            attempt.hand_back(_STOPPING)
+
+    async def emptied(self, timeout_seconds: float) -> bool:
+        """Whether, within this time, there comes a moment when nothing is held."""
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                while self._held:
+                    self._emptied.clear()
+                    await self._emptied.wait()
+        except TimeoutError:
+            return False
+        return True
+
+    async def close(self) -> None:
+        """Abandon whatever is left."""
+        for attempt in self._attempts():
+            attempt.stop()
+            attempt.calls.interrupt_writes()
+        await stop_tasks(*self._runs.values())
+
+    def _is_news(self, step: _Step, number: int) -> bool:
+        """Take note of an attempt that an order names. If it is the step's latest, earlier ones are stopped."""
+        held = self._held.get(step, ())
+        if number <= self._latest.get(step, -1) or (held and number <= held[-1].number):
+            return False
+        self._latest[step] = number
+        self._latest.move_to_end(step)
+        if len(self._latest) > _STEPS_REMEMBERED:
+            self._latest.popitem(last=False)
+        for earlier in held:
+            earlier.stop()
+        return True
+
+    async def _run(self, attempt: Attempt) -> None:
+        try:
+            if attempt.assignment.suspect:  # If it kills this process, the supervisor must know that it had begun.
+                await attempt.reports.send(started=True)
+            await attempt.run(self._agents[attempt.assignment.agent])
+        except BaseException:
+            self._draining = True  # Only the end of the process gets here, so the slot is not passed on.
+            raise
+        finally:
+            del self._runs[attempt]
+        for promoted in self._slots.free(attempt):
+            if not promoted.assignment.suspect:
+                self._spawn(promoted.reports.send(started=True))
+            self._runs[promoted] = self._spawn(self._run(promoted))
+        if not attempt.interrupted:
+            await self._conclude(attempt)
+
+    def _interrupted(self, attempt: Attempt) -> None:
+        if attempt in self._slots.queue:
+            self._slots.queue.remove(attempt)
+        self._spawn(self._unwind(attempt))
+
+    async def _unwind(self, attempt: Attempt) -> None:
+        if run := self._runs.get(attempt):
+            await asyncio.wait([run], timeout=_UNWIND_SECONDS)  # Code that takes longer is left to linger.
+        await self._conclude(attempt)
+
+    async def _conclude(self, attempt: Attempt) -> None:
+        try:
+            await attempt.calls.writes_ended()
+            if attempt.final:
+                await attempt.reports.send(**attempt.final)
+        except ServiceError as error:  # No longer held, the attempt will be found lost and run again.
+            _log.warning("a large report was not sent", task=attempt.task_id, step=attempt.step, reason=str(error))
+        finally:
+            step = (attempt.task_id, attempt.step)
+            self._held[step].remove(attempt)
+            if not self._held[step]:
+                del self._held[step]
+            if not self._held:
+                self._emptied.set()
+
+    def _find(self, task_id: str, step: str, number: int) -> Attempt | None:
+        return next((attempt for attempt in self._held.get((task_id, step), ()) if attempt.number == number), None)
+
+    def _attempts(self) -> Iterator[Attempt]:
+        return (attempt for attempts in self._held.values() for attempt in attempts)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        # One step often starts the next, which must not inherit its context variables.
+        return self._variables.run(self._background.spawn, work)

@@ -1,0 +1,119 @@
+"""The worker role: agents, put on the bus."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import structlog
+
+from jitney_core import clock
+from jitney_core.background import Background, stop_tasks
+from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.errors import DefinitionError, ServiceError
+from jitney_core.mail.heartbeat import Heartbeat
+from jitney_core.mail.mailbox import Mailbox
+from jitney_core.manifest import Manifest
+from jitney_core.plans.model import Playbook
+from jitney_core.services.client import ServiceClient
+from jitney_core.settings import Settings
+from jitney_core.wire import AgentMessage
+from jitney_workers.agents import Agent
+from jitney_workers.reports import Links
+from jitney_workers.roster import Roster
+
+_log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(
+        self,
+        app: str,
+        version: str,
+        agents: Sequence[Agent],
+        playbooks: Sequence[Playbook],
+        *,
+        bus: Bus,
+        settings: Settings,
+        background: Background,
+        stall_guard: bool = True,
+    ) -> None:
+        """`stall_guard` keeps the lease from a thread while an agent blocks the event loop."""
+        for name, count in Counter(agent.name for agent in agents).items():
+            if count > 1:
+                raise DefinitionError(f"App {app!r} has {count} agents called {name!r}. Give each its own name=.")
+        self.manifest = Manifest(app, version, "worker", [agent.spec for agent in agents], list(playbooks))
+        self._agents = agents
+        self._bus = bus
+        self._settings = settings
+        self._background = background
+        self._stall_guard = stall_guard
+
+    @asynccontextmanager
+    async def running(self, drain_seconds: float | None = None) -> AsyncIterator[Heartbeat]:
+        """On the way out, running steps get `drain_seconds` to finish, and are then handed back."""
+        bus, settings, background = self._bus, self._settings, self._background
+        async with AsyncExitStack() as stack:
+            mailbox = await Mailbox.open(bus, "worker", also=(Lane(Topic.SERVICES, 0),))
+            stack.push_async_callback(mailbox.close)
+            self.address = address = mailbox.address
+            self._services = services = ServiceClient(bus, address, background)
+            for presence in mailbox.present:
+                services.hear(presence)
+            links = Links(address.id, bus, services, settings.retention_seconds)
+            self._roster = roster = Roster(self._agents, links, background)
+            lane = Lane(Topic.PRESENCE, 0)
+            self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", roster.describe)
+            heartbeat.describe(self.manifest)
+            await heartbeat.beat()
+            stack.push_async_callback(heartbeat.say_goodbye)
+
+            chores = [mailbox.deliver(self._handle), heartbeat.keep_beating()]
+            if self._stall_guard:
+                chores.append(heartbeat.guard_against_stalls())
+            stack.push_async_callback(stop_tasks, *map(background.spawn, chores))
+            stack.push_async_callback(roster.close)
+            stack.push_async_callback(self._drain, settings.drain_seconds if drain_seconds is None else drain_seconds)
+            yield heartbeat
+
+    async def _drain(self, seconds: float) -> None:
+        self._heartbeat.drain()
+        self._roster.drain()
+        if await self._roster.emptied(seconds):
+            return
+        self._roster.hand_all_back()
+        # The tool service ends a write at its timeout. So only the lack of that service, or of the bus, could last.
+        self._services.lose_patience()
+        lease_seconds = self._settings.lease_seconds
+        while not await self._roster.emptied(lease_seconds):
+            if clock.now() - self._heartbeat.published_at > lease_seconds:
+                _log.warning("stopping without handing steps back, because the bus is not answering")
+                return
+
+    def _handle(self, message: AgentMessage) -> None:
+        match message.WhichOneof("content"):
+            case "assignment":
+                self._roster.assign(message)
+            case "service_reply":
+                self._services.receive(message.service_reply)
+            case "gate_answer":
+                self._roster.rule(message.task_id, message.gate_answer)
+            case "presence":
+                self._services.hear(message.presence)
+            case "stop":
+                self._roster.stop(message.task_id, message.stop)
+            case "recall":
+                self._roster.recall(message.task_id, message.recall)
+            case "reorder":
+                self._roster.reorder(message.task_id, message.priority)
+            case "manifest_wanted":
+                self._heartbeat.send_manifest()
+            case "parcel":
+                self._background.spawn(self._open_parcel(message))
+
+    async def _open_parcel(self, parcel: AgentMessage) -> None:
+        try:
+            message = await self._services.blobs.unwrap(parcel)
+        except ServiceError as error:  # A reply or a ruling is asked for again, and an assignment is recalled.
+            _log.warning("a large message could not be fetched", task=parcel.task_id, reason=str(error))
+        else:
+            self._handle(message)
