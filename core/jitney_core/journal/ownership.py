@@ -1,0 +1,40 @@
+"""Who owns a partition, and how far they have read. Every commit replaces this row, and expects the one before."""
+
+import msgspec
+from msgspec import Struct, field
+
+from jitney_core.journal.tables import partition_tables
+from jitney_core.store import Store
+
+OWNER = "owner"
+OUTBOX = "outbox"
+"""The messages of the latest commit, until they are known to have been published."""
+
+
+class StandingSignal(Struct):
+    """A bulk signal, kept for the matching tasks that were published before it and are still unread."""
+
+    message: bytes
+    received_at: float
+
+
+class Ownership(Struct, omit_defaults=True):
+    partitions: int
+    owner: str = ""
+    epoch: int = 0
+    """Rises with each new owner."""
+    serial: int = 0
+    """Rises with each commit, so a store that has been rolled back shows it."""
+    offsets: dict[str, int] = field(default_factory=dict)
+    """For each topic, the next offset to read."""
+    lost_before: int = 0
+    """Tasks before this offset may have run in a history that the store has lost."""
+    standing: list[StandingSignal] = field(default_factory=list)
+
+
+decode_ownership = msgspec.json.Decoder(Ownership).decode
+
+
+async def read_offsets(store: Store, partition: int) -> dict[str, int]:
+    [row] = await store.get([(partition_tables(partition).ownership, OWNER)])
+    return decode_ownership(row).offsets if row else {}

@@ -1,0 +1,160 @@
+"""The workers that a supervisor has heard of, and the slots that its steps hold on them."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from jitney_core.calls import attempt_digest
+from jitney_core.journal.events import StepAssigned
+from jitney_core.wire import Address, Presence
+from jitney_supervisor.scheduling.needs import Need, need_of
+from jitney_supervisor.scheduling.scoring import Pace, Track, skill_fit
+from jitney_supervisor.tasks.state import Step
+
+_TAKEOVER_GRACE_SECONDS = 3.0
+
+
+@dataclass(slots=True, eq=False)
+class Worker:
+    address: Address
+    lease_until: float
+    app: str = ""
+    version: str = ""
+    ready: bool = False
+    seats: dict[str, "Seat"] = field(default_factory=dict)
+    slots: dict[Step, "Slot"] = field(default_factory=dict)
+    suspects: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Seat:
+    """One agent on one worker."""
+
+    worker: Worker
+    agent: str
+    skills: dict[str, float] = field(default_factory=dict)
+    capacity: int = 0
+    ours: int = 0
+    others: int = 0
+    """Slots that other supervisors' steps, and stopped code, held at the last heartbeat."""
+    room: int = 0
+    """The most slots that this supervisor may hold: its share, or all that others left idle."""
+    used_at: int = 0
+    tracks: dict[tuple[str, ...], Track] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    step: Step
+    seat: Seat
+    assigned: StepAssigned
+    since: float
+    suspect: bool
+    priority: int
+    """As its worker knows it."""
+    gained: int = 0
+    """The levels that it gained by waiting. It keeps them, or it would yield as soon as it started."""
+    missed_beats: int = 0
+    recalled: bool = False
+    yielding: bool = False
+
+    @property
+    def digest(self) -> int:
+        return attempt_digest(self.step.task.id, self.step.id, self.assigned.attempt)
+
+
+@dataclass(slots=True)
+class Candidate:
+    seat: Seat
+    fit: float
+    track: Track
+
+
+class Fleet:
+    def __init__(self, partitions: int, lease_seconds: float) -> None:
+        self.workers: dict[str, Worker] = {}
+        self.slots: dict[Step, Slot] = {}
+        self._partitions = partitions
+        self._lease_seconds = lease_seconds
+        self._paces: defaultdict[tuple[str, ...], Pace] = defaultdict(Pace)
+        self._candidates: dict[Need, list[Candidate]] = {}
+        self._uses = 0
+
+    def hear(self, presence: Presence, owned: Collection[int], now: float) -> Worker:
+        worker = self._worker(presence.address.id, presence.address.partition, now)
+        worker.lease_until = now + presence.lease_seconds
+        worker.app, worker.version = presence.app, presence.version
+        if worker.ready != (presence.condition == Presence.READY):
+            worker.ready = not worker.ready
+            self._candidates.clear()
+        for load in presence.agents:
+            seat = self._seat(worker, load.name)
+            if not seat.capacity:
+                seat.skills, seat.capacity = dict(load.skills), load.capacity
+                self._candidates.clear()
+            foreign = sum(count for partition, count in load.steps.items() if partition not in owned)
+            usable = load.capacity - load.lingering
+            share = max(1, usable * len(owned) // self._partitions) if usable > 0 else 0
+            seat.others, seat.room = foreign + load.lingering, max(share, usable - foreign)
+            for track in seat.tracks.values():
+                track.refresh(now)
+        return worker
+
+    def forget(self, worker: Worker) -> None:
+        del self.workers[worker.address.id]
+        self._candidates.clear()
+
+    def candidates(self, need: Need) -> list[Candidate]:
+        """Every agent that qualifies and is taking work, busy or not."""
+        if need not in self._candidates:
+            if len(self._candidates) > 10_000:  # Plans may ask for any levels, so needs are not a closed set.
+                self._candidates.clear()
+            self._candidates[need] = [
+                Candidate(seat, fit, self.track(seat, need))
+                for worker in self.workers.values()
+                if worker.ready
+                for seat in worker.seats.values()
+                if (fit := skill_fit(need.skills, seat.skills)) is not None
+            ]
+        return self._candidates[need]
+
+    def free(self, need: Need) -> list[Candidate]:
+        free = [candidate for candidate in self.candidates(need) if candidate.seat.ours < candidate.seat.room]
+        return [candidate for candidate in free if not candidate.seat.worker.suspects] if need.suspect else free
+
+    def track(self, seat: Seat, need: Need) -> Track:
+        skills = tuple(name for name, _ in need.skills)
+        return seat.tracks.get(skills) or seat.tracks.setdefault(skills, Track(self._paces[skills]))
+
+    def hold(self, step: Step, now: float) -> Slot:
+        """Take the slot of a step's latest attempt. After a takeover, its worker may not have been heard from yet."""
+        assigned = step.assigned
+        assert assigned is not None
+        worker = self._worker(assigned.winner.worker, assigned.inbox, now)
+        seat = self._seat(worker, assigned.winner.agent)
+        slot = self.slots[step] = worker.slots[step] = Slot(step, seat, assigned, now, step.suspect, step.task.priority)
+        self._uses += 1
+        seat.ours, seat.used_at = seat.ours + 1, self._uses
+        worker.suspects += slot.suspect
+        return slot
+
+    def release(self, step: Step) -> Slot | None:
+        if slot := self.slots.pop(step, None):
+            worker = slot.seat.worker
+            del worker.slots[step]
+            slot.seat.ours -= 1
+            worker.suspects -= slot.suspect
+        return slot
+
+    def observe(self, step: Step, succeeded: bool, now: float) -> None:
+        if slot := self.slots.get(step):
+            self.track(slot.seat, need_of(step)).observe(succeeded, now - (step.started_at or now), now)
+
+    def _worker(self, id: str, inbox: int, now: float) -> Worker:
+        if id not in self.workers:
+            lease_until = now + self._lease_seconds + _TAKEOVER_GRACE_SECONDS
+            self.workers[id] = Worker(Address(id=id, partition=inbox), lease_until)
+        return self.workers[id]
+
+    def _seat(self, worker: Worker, agent: str) -> Seat:
+        return worker.seats.get(agent) or worker.seats.setdefault(agent, Seat(worker, agent))

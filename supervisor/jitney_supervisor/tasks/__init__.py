@@ -1,0 +1,1 @@
+"""A task as the fold of its events."""

@@ -1,0 +1,283 @@
+"""What each event does to a task. Nothing here decides: a stored journal must always fold to the same state."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, get_type_hints
+
+from jitney_core.calls import Checkpoint
+from jitney_core.journal import events
+from jitney_core.journal.events import TaskEvent, Write, decode_event
+from jitney_core.reviews import OpenReview
+from jitney_core.wire import Event
+from jitney_supervisor.tasks.graph import add_elements, add_plan, move, release_dependents
+from jitney_supervisor.tasks.state import Calls, Phase, Step, Task
+
+Rule = Callable[[Task, Any, float], None]
+_RULES: dict[type[TaskEvent], Rule] = {}
+
+
+def fold(task: Task, event: TaskEvent, at: float) -> None:
+    if task.first_at is None:
+        task.first_at = at
+    if rule := _RULES.get(type(event)):
+        rule(task, event, at)
+    if task.paused_until is not None or task.parked:
+        if task.still_since is None and task.admitted_at is not None:
+            task.still_since = at
+    elif task.still_since is not None:
+        task.deadline_at += at - task.still_since
+        task.still_since = None
+
+
+def fold_stored(task: Task, event: Event) -> None:
+    fold(task, decode_event(event.kind, event.payload), event.at)
+    task.length, task.head = event.number, event.hash
+
+
+def replay(task_id: str, journal: Iterable[Event]) -> Task:
+    task = Task(task_id)
+    for event in journal:
+        fold_stored(task, event)
+    task.touched.clear()
+    task.fence_moved = task.reviews_changed = False
+    return task
+
+
+def replayable(calls: Calls) -> list[Checkpoint]:
+    """What a retry after a failure replays: everything up to the last write, which may be one still under way."""
+    checkpoints = list(calls.checkpoints.values())
+    unsettled = any(not write.made for write in calls.writes.values())
+    while checkpoints and not (checkpoints[-1].wrote or (unsettled and checkpoints[-1].error is None)):
+        checkpoints.pop()
+    return checkpoints
+
+
+def _rule(function: Rule) -> Rule:
+    _RULES[get_type_hints(function)["event"]] = function
+    return function
+
+
+@_rule
+def _admitted(task: Task, event: events.Admitted, at: float) -> None:
+    task.request, task.fingerprint, task.origin = event.request, event.fingerprint, event.origin
+    task.admitted_at, task.deadline_at = at, at + event.deadline_seconds
+    if not task.reprioritised:
+        task.priority = event.priority
+
+
+@_rule
+def _planning_waits(task: Task, event: events.PlanningWaits, at: float) -> None:
+    task.waits = event
+
+
+@_rule
+def _planned(task: Task, event: events.Planned, at: float) -> None:
+    task.planned, task.waits = event, None
+    task.root = add_plan(task, None, event.plan, event.playbook, event.parameters)
+
+
+@_rule
+def _cancel_requested(task: Task, event: events.CancelRequested, at: float) -> None:
+    task.signals += (event.signal,)
+    task.cancel = event
+
+
+@_rule
+def _priority_changed(task: Task, event: events.PriorityChanged, at: float) -> None:
+    task.priority, task.reprioritised = event.priority, True
+    _signalled(task, event.signal)
+
+
+@_rule
+def _paused(task: Task, event: events.Paused, at: float) -> None:
+    task.paused_until = event.until
+    _signalled(task, event.signal)
+
+
+@_rule
+def _resumed(task: Task, event: events.Resumed, at: float) -> None:
+    task.paused_until = None
+    _signalled(task, event.signal)
+
+
+def _signalled(task: Task, signal: str) -> None:
+    task.signals += (signal,)
+    task.touched += [step for step in task.steps.values() if not step.finished and not step.blockers]
+
+
+@_rule
+def _history_lost(task: Task, event: events.HistoryLost, at: float) -> None:
+    task.history_lost = True
+
+
+@_rule
+def _ended(task: Task, event: events.Ended, at: float) -> None:
+    task.ended, task.ended_at = event, at
+    _abandon(task.steps.values(), at)
+
+
+def _abandon(steps: Iterable[Step], at: float) -> None:
+    for step in steps:
+        if not step.finished:
+            step.reason = ""
+            move(step, Phase.CANCELLED, at)
+
+
+@_rule
+def _step_waiting(task: Task, event: events.StepWaiting, at: float) -> None:
+    task.steps[event.step].reason = event.reason
+
+
+@_rule
+def _step_assigned(task: Task, event: events.StepAssigned, at: float) -> None:
+    step = task.steps[event.step]
+    step.assigned, step.started_at, step.reason = event, at, ""
+    step.queued = step.answered = False
+    if step.history:
+        step.history.allowed.clear()
+    move(step, Phase.RUNNING, at)
+
+
+@_rule
+def _step_queued(task: Task, event: events.StepQueued, at: float) -> None:
+    step = task.steps[event.step]
+    step.queued = True
+    task.touched.append(step)
+
+
+@_rule
+def _step_started(task: Task, event: events.StepStarted, at: float) -> None:
+    step = task.steps[event.step]
+    step.queued, step.started_at = False, at
+    task.touched.append(step)
+
+
+@_rule
+def _call_allowed(task: Task, event: events.CallAllowed, at: float) -> None:
+    calls = task.steps[event.step].calls
+    calls.allowed.add(event.call_id)
+    if event.write:
+        calls.writes.setdefault(event.call_id, Write(event.step, event.call_id, event.name, event.arguments))
+
+
+@_rule
+def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
+    calls, call = task.steps[event.step].calls, event.call
+    calls.checkpoints[call.id] = call
+    calls.counted.add((event.attempt, call.id))
+    if call.usage:
+        task.usage += call.usage
+    if call.wrote:
+        made = call.error is None
+        calls.writes[call.id] = Write(event.step, call.id, call.name, call.arguments, made, call.value)
+    elif call.id not in calls.doubtful:
+        calls.writes.pop(call.id, None)
+
+
+@_rule
+def _tokens_spent(task: Task, event: events.TokensSpent, at: float) -> None:
+    task.steps[event.step].calls.counted.add((event.attempt, event.call_id))
+    task.usage += event.usage
+
+
+@_rule
+def _noted(task: Task, event: events.Noted, at: float) -> None:
+    task.steps[event.step].calls.notes.add(event.note.id)
+
+
+@_rule
+def _review_opened(task: Task, event: events.ReviewOpened, at: float) -> None:
+    tenant = task.request.tenant
+    task.reviews[event.review] = OpenReview(
+        event.review, task.id, event.step, tenant, event.question, at, event.expires_at
+    )
+    task.reviews_changed = True
+
+
+@_rule
+def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
+    del task.reviews[event.review]
+    task.answers[event.review], task.reviews_changed = event.answer, True
+    step = task.steps[event.step]
+    step.answered = True
+    if step.phase is Phase.REVIEW:
+        step.reason = ""
+        move(step, Phase.PENDING, at)
+
+
+@_rule
+def _step_handed_back(task: Task, event: events.StepHandedBack, at: float) -> None:
+    _set_aside(task.steps[event.step], event.reason, at)
+
+
+@_rule
+def _attempt_lost(task: Task, event: events.AttemptLost, at: float) -> None:
+    step = task.steps[event.step]
+    step.crashes += event.crash
+    _set_aside(step, event.reason, at)
+
+
+def _set_aside(step: Step, reason: str, at: float) -> None:
+    asked = not step.answered and any(review.step == step.id for review in step.task.reviews.values())
+    step.reason = reason
+    move(step, Phase.REVIEW if asked else Phase.PENDING, at)
+
+
+@_rule
+def _attempt_failed(task: Task, event: events.AttemptFailed, at: float) -> None:
+    step = task.steps[event.step]
+    step.failures += 1
+    step.failure, step.retry_at = event.failure, event.retry_at
+    if step.history:
+        step.history.checkpoints = {call.id: call for call in replayable(step.history)}
+    move(step, Phase.PENDING, at)
+
+
+@_rule
+def _step_fanned_out(task: Task, event: events.StepFannedOut, at: float) -> None:
+    step = task.steps[event.step]
+    step.children, step.started_at = add_elements(step, event.items), at
+    move(step, Phase.EXPANDED, at)
+
+
+@_rule
+def _step_expanded(task: Task, event: events.StepExpanded, at: float) -> None:
+    step = task.steps[event.step]
+    step.children = add_plan(task, step, event.plan, event.playbook, event.parameters)
+    step.started_at = step.started_at or at
+    move(step, Phase.EXPANDED, at)
+
+
+@_rule
+def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
+    calls = task.steps[event.step].calls
+    calls.checkpoints = {call.id: call for call in event.checkpoints}
+    calls.writes = {write.call_id: write for write in event.writes}
+    calls.doubtful = {write.call_id for write in event.writes if not write.made}
+
+
+@_rule
+def _step_succeeded(task: Task, event: events.StepSucceeded, at: float) -> None:
+    step = task.steps[event.step]
+    step.value, step.failure, step.reason = event.value, None, ""
+    if step.history:
+        step.history.checkpoints.clear()
+    move(step, Phase.SUCCEEDED, at)
+    release_dependents(step)
+
+
+@_rule
+def _step_skipped(task: Task, event: events.StepSkipped, at: float) -> None:
+    step = task.steps[event.step]
+    step.reason = event.reason
+    move(step, Phase.SKIPPED, at)
+    release_dependents(step)
+
+
+@_rule
+def _step_failed(task: Task, event: events.StepFailed, at: float) -> None:
+    step = task.steps[event.step]
+    step.failure, step.reason = event.failure, event.failure.message
+    move(step, Phase.FAILED, at)
+    _abandon(step.descendants(), at)
+    if event.tolerated:
+        release_dependents(step)
