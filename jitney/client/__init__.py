@@ -1,0 +1,8 @@
+"""The client: submit tasks, follow and steer them, answer reviews, and reach the tools and the memory."""
+
+from jitney.client.client import Client, connect, open_client
+from jitney.client.reviews import Review
+from jitney.client.task import Task
+from jitney.client.transport import Event, SignalOutcome, WorkerInfo
+
+__all__ = ["Client", "Event", "Review", "SignalOutcome", "Task", "WorkerInfo", "connect", "open_client"]

@@ -1,0 +1,145 @@
+"""The client, and how to get one."""
+
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from jitney.client.arguments import converted, name_of, priority_of, seconds_of, selector_of, signal_of, whole_number
+from jitney.client.direct import DirectTransport, open_back_ends
+from jitney.client.reviews import Reviews
+from jitney.client.task import Task, submit
+from jitney.client.tools import Tools
+from jitney.client.transport import TaskFilter, Transport, WorkerInfo
+from jitney_core.clock import Duration
+from jitney_core.errors import InputError
+from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.plans.builder import Plan
+from jitney_core.plans.model import Skill
+from jitney_core.requests import Budget, Request
+from jitney_core.services.memory_facade import Memory
+from jitney_core.services.operations import Caller
+from jitney_core.settings import Settings, load_settings
+from jitney_core.values import to_json
+from jitney_core.wire import ControlSignal
+from jitney_supervisor.routing.route import Route
+
+PlaybookName = str | Callable[..., Any]
+
+
+class Client:
+    """Get one from `jitney.connect` or `app.embedded`. Any number of coroutines on one event loop may share it."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self.reviews = Reviews(transport)
+        self.tools = Tools(transport)
+        self.memory = Memory(
+            lambda operation, request: transport.request(operation, request, Caller(call_id=uuid.uuid4().hex))
+        )
+
+    async def submit(
+        self,
+        text: str = "",
+        *,
+        task_id: str | None = None,
+        playbook: PlaybookName | None = None,
+        skills: str | Sequence[str] | Mapping[str, float | Skill] | None = None,
+        plan: Plan | Mapping[str, Any] | None = None,
+        parameters: Mapping[str, object] | None = None,
+        priority: int = 0,
+        deadline: Duration | None = None,
+        tenant: str = "",
+        user: str = "",
+        conversation: str = "",
+        labels: Mapping[str, str] | None = None,
+        budget: Mapping[str, float] | None = None,
+    ) -> Task:
+        """Put a task on the bus, and return once it is safe there. Without a playbook, skills or plan, text is routed.
+
+        The same `task_id` with the same content is the same task, however often it is submitted. With other content,
+        `result` raises TaskRefused, and the first task is untouched.
+        """
+        request = Request(
+            text=converted("text", text, str),
+            parameters=converted("parameters", parameters or {}, dict[str, Any]),
+            playbook=name_of(playbook or ""),
+            skills=to_json(skills or None),
+            plan=to_json(plan.build() if isinstance(plan, Plan) else plan),
+            tenant=tenant,
+            user=user,
+            conversation=conversation,
+            labels=converted("labels", labels, dict[str, str]) if labels else {},
+            deadline_seconds=seconds_of("deadline", deadline),
+            budget=None if budget is None else converted("budget", budget, Budget),
+        )
+        return await submit(self._transport, request, task_id, priority)
+
+    def task(self, task_id: str) -> Task:
+        """A handle on a task, whoever submitted it."""
+        return Task(self._transport, task_id)
+
+    async def tasks(
+        self,
+        *,
+        state: TaskState | str | None = None,
+        tenant: str | None = None,
+        playbook: PlaybookName | None = None,
+        limit: int = 50,
+        after: str | None = None,
+    ) -> list[Summary]:
+        """Admitted tasks, newest first. For the next page, pass the id of the last one as `after`."""
+        if state is not None and state not in list(TaskState):
+            raise InputError(f"There is no state {state!r}. States: {', '.join(TaskState)}.")
+        wanted = TaskFilter(None if state is None else TaskState(state), tenant, name_of(playbook))
+        return await self._transport.tasks(wanted, whole_number("limit", limit, least=1), after)
+
+    async def workers(self) -> list[WorkerInfo]:
+        """The workers whose lease has not run out, with their agents and load."""
+        return await self._transport.workers()
+
+    async def cancel_all(
+        self,
+        *,
+        tenant: str | None = None,
+        playbook: PlaybookName | None = None,
+        labels: Mapping[str, str] | None = None,
+        reason: str = "",
+    ) -> int:
+        """Cancel every task that matches all that is given, and return how many open ones supervisors confirmed.
+
+        It also covers matching tasks that are still unread on the bus, which are not counted.
+        """
+        selector = selector_of(tenant, playbook, labels)
+        return await self._transport.signal_all(signal_of(ControlSignal.CANCEL, reason, selector=selector))
+
+    async def set_priority_all(
+        self,
+        priority: int,
+        *,
+        tenant: str | None = None,
+        playbook: PlaybookName | None = None,
+        labels: Mapping[str, str] | None = None,
+        reason: str = "",
+    ) -> int:
+        """Give a priority to the tasks that `cancel_all` would cancel, and count them as it does."""
+        selector = selector_of(tenant, playbook, labels)
+        signal = signal_of(ControlSignal.PRIORITY_CHANGE, reason, priority=priority_of(priority), selector=selector)
+        return await self._transport.signal_all(signal)
+
+    async def route(self, text: str) -> Route:
+        """A dry run: the `playbook` that this text would get, or None, and the ranked `candidates`."""
+        return await self._transport.route(converted("text", text, str))
+
+
+@asynccontextmanager
+async def connect(*, bus: str | None = None, store: str | None = None, **settings: Any) -> AsyncIterator[Client]:
+    """Reach a crew that runs elsewhere. What is not given comes from `JITNEY_*` variables and `jitney.toml`."""
+    async with open_client(load_settings(bus=bus, store=store, **settings)) as client:
+        yield client
+
+
+@asynccontextmanager
+async def open_client(settings: Settings) -> AsyncIterator[Client]:
+    async with open_back_ends(settings) as (bus, store), DirectTransport(bus, store, settings) as transport:
+        yield Client(transport)

@@ -1,0 +1,90 @@
+"""The other processes, as a client sees them: who is present, and the way to their services."""
+
+import asyncio
+import math
+from contextlib import suppress
+
+from jitney.client.transport import AgentInfo, WorkerInfo
+from jitney_core import clock
+from jitney_core.background import Background
+from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.calls import BUILT_IN_APP
+from jitney_core.errors import ServiceError, Unreachable
+from jitney_core.mail.mailbox import Mailbox, who_is_present
+from jitney_core.services.blobs import Chunks
+from jitney_core.services.client import ServiceClient
+from jitney_core.wire import AgentMessage, Presence
+
+_SUPERVISOR_REMEMBERED_SECONDS = 2.0
+
+
+class Crew:
+    def __init__(self, bus: Bus, chunks: Chunks, background: Background, *, patient: bool) -> None:
+        self._bus = bus
+        self._chunks = chunks
+        self._background = background
+        self._patient = patient
+        self._supervisor_seen_at = -math.inf
+        self._looking = asyncio.Lock()
+        self._opening = asyncio.Lock()
+        self._mailbox: Mailbox | None = None
+        self._services: ServiceClient | None = None
+
+    async def workers(self) -> list[WorkerInfo]:
+        present = [it for it in await self._present() if it.role == "worker" and it.app != BUILT_IN_APP]
+        return sorted(map(_worker_info, present), key=lambda worker: (worker.app, worker.started_at))
+
+    async def has_supervisor(self) -> bool:
+        async with self._looking:
+            if clock.now() - self._supervisor_seen_at > _SUPERVISOR_REMEMBERED_SECONDS:
+                if not any(presence.role == "supervisor" for presence in await self._present()):
+                    return False
+                self._supervisor_seen_at = clock.now()
+            return True
+
+    async def services(self) -> ServiceClient:
+        async with self._opening:
+            self._mailbox = self._mailbox or await Mailbox.open(self._bus, "client", also=(Lane(Topic.SERVICES, 0),))
+            if self._services is None:
+                services = ServiceClient(
+                    self._bus, self._mailbox.address, self._background, chunks=self._chunks, patient=self._patient
+                )
+                for presence in await self._present():  # Spares the wait for their next heartbeats.
+                    services.hear(presence)
+                self._services = services
+                self._background.spawn(self._mailbox.deliver(self._handle))
+            return self._services
+
+    async def close(self) -> None:
+        if self._mailbox:
+            await self._mailbox.close()
+
+    async def _present(self) -> list[Presence]:
+        reader = await self._bus.reader()
+        try:
+            return await who_is_present(self._bus, reader)
+        finally:
+            await reader.close()
+
+    def _handle(self, message: AgentMessage) -> None:
+        assert self._services
+        match message.WhichOneof("content"):
+            case "presence":
+                self._services.hear(message.presence)
+            case "service_reply":
+                self._services.receive(message.service_reply)
+            case "parcel":
+                self._background.spawn(self._open_parcel(self._services, message))
+
+    async def _open_parcel(self, services: ServiceClient, message: AgentMessage) -> None:
+        with suppress(ServiceError, Unreachable):  # The request is sent again.
+            self._handle(await services.blobs.unwrap(message))
+
+
+def _worker_info(presence: Presence) -> WorkerInfo:
+    agents = [
+        AgentInfo(it.name, dict(sorted(it.skills.items())), it.capacity, sum(it.steps.values()) + it.lingering)
+        for it in presence.agents
+    ]
+    state = Presence.Condition.Name(presence.condition).lower()
+    return WorkerInfo(presence.address.id, presence.app, presence.version, state, presence.started_at, agents)

@@ -1,0 +1,120 @@
+"""Waiting for what a task does.
+
+A supervisor commits before it publishes. So whoever listens first and reads the store second misses nothing. The store
+is the record, and the bus only says when to look and often saves the look. Outages of the store are waited out.
+"""
+
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import AsyncExitStack, suppress
+
+import msgspec
+
+from jitney.client.direct.feed import Feed
+from jitney.client.direct.lifeline import Lifeline
+from jitney.client.direct.records import Records
+from jitney.client.transport import Event
+from jitney_core import wire
+from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
+from jitney_core.journal.events import Ended
+from jitney_core.journal.summary import TaskState
+from jitney_core.services.blobs import REFERENCE
+from jitney_core.values import Json
+from jitney_supervisor.view import JournalView
+
+_FIRST_LOOK_SECONDS = 2.0
+_LAST_LOOK_SECONDS = 30.0
+_REFERENCE = REFERENCE.encode()
+_ERRORS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
+
+
+async def wait_for_result(records: Records, results: Feed, task_id: str, fingerprint: str) -> Json:
+    if not fingerprint:
+        await records.find(task_id)  # A mistyped id must not wait for ever.
+    async with results.listening(task_id) as listener:
+        for pause_seconds in _pauses():
+            # Looking again now and then finds a rival for the id that was admitted since, which no result announces.
+            with suppress(Unreachable):
+                if summary := await records.summary(task_id):
+                    _check_same(task_id, fingerprint, summary.fingerprint)
+                    if summary.ended_at is not None and (journal := await records.journal(task_id)):
+                        return _outcome(task_id, journal)
+            for message in await listener.take(pause_seconds):
+                result = message.task_result
+                _check_same(task_id, fingerprint, result.fingerprint)
+                # Only the journal can tell a reference from a user's value that looks like one.
+                if result.success and _REFERENCE not in result.result_data[:64]:
+                    return msgspec.json.decode(result.result_data or b"null")
+    raise AssertionError("The pauses never end.")
+
+
+async def follow_events(
+    records: Records, feed: Feed, lifeline: Lifeline, task_id: str, fingerprint: str, after: int
+) -> AsyncGenerator[Event, None]:
+    """The lifeline is never held across a `yield`, where it would interrupt the caller's own code."""
+    async with AsyncExitStack() as stack:
+        async with lifeline.held():
+            if not fingerprint:
+                await records.find(task_id)
+            listener = await stack.enter_async_context(feed.listening(task_id))
+        seen, news = 0, None
+        while True:
+            async with lifeline.held():
+                if news is not None:
+                    heard = await listener.take(_LAST_LOOK_SECONDS if news else _FIRST_LOOK_SECONDS)
+                    news = _next_in_order(heard, seen) if heard else None
+                if news is None:
+                    news = []
+                    with suppress(Unreachable):
+                        news = (await records.journal(task_id))[seen:]
+            for event in news:
+                seen = event.number
+                if seen > after:
+                    yield Event(event.number, event.at, event.kind, msgspec.json.decode(event.payload))
+                if event.kind == Ended.kind:
+                    return
+
+
+def fold(task_id: str, journal: Iterable[wire.Event]) -> JournalView:
+    view = JournalView(task_id)
+    for event in journal:
+        view.add(event)
+    return view
+
+
+def _next_in_order(messages: list[wire.AgentMessage], seen: int) -> list[wire.Event] | None:
+    """The new events without their repeats, or None if one is missing or has had its payload withheld."""
+    news: list[wire.Event] = []
+    for message in messages:
+        if not message.HasField("events"):
+            return None
+        for event in message.events.events:
+            expected = seen + len(news) + 1
+            if event.number == expected and event.payload:
+                news.append(event)
+            elif event.number >= expected:
+                return None
+    return news
+
+
+def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
+    payload = next(event.payload for event in reversed(journal) if event.kind == Ended.kind)
+    ended = msgspec.json.decode(payload, type=Ended)
+    if ended.state is TaskState.SUCCEEDED:
+        return ended.value
+    error: type[TaskError] = _ERRORS[ended.state]
+    raise error(ended.message, code=ended.code, step=ended.step or None, partial=fold(task_id, journal).partial())
+
+
+def _check_same(task_id: str, ours: str, theirs: str) -> None:
+    if ours and theirs and ours != theirs:
+        raise TaskRefused(
+            f"The id {task_id!r} belongs to a task with other content, which is untouched. Use a new id.",
+            code="duplicate_id",
+        )
+
+
+def _pauses() -> Iterator[float]:
+    seconds = _FIRST_LOOK_SECONDS
+    while True:
+        yield seconds
+        seconds = min(4 * seconds, _LAST_LOOK_SECONDS)

@@ -1,0 +1,24 @@
+"""A dry run of routing: the supervisor's own router, on the playbooks that supervisors know."""
+
+from jitney_core.journal.tables import MANIFESTS
+from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.plans.model import Playbook
+from jitney_core.settings import Settings
+from jitney_core.store import Store
+from jitney_supervisor.routing.route import Route
+from jitney_supervisor.routing.router import Router
+
+
+class DryRouter:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._router = Router(store, settings)
+        self._rows: dict[str, bytes] = {}
+        self._playbooks: list[Playbook] = []
+
+    async def route(self, text: str) -> Route:
+        [rows] = await self._store.rows([MANIFESTS])
+        if rows != self._rows:
+            catalogue = Catalogue(Manifest.unpack(rows[key]) for key in sorted(rows))
+            self._rows, self._playbooks = rows, list(catalogue.playbooks.values())
+        return await self._router.route(text, self._playbooks)

@@ -1,0 +1,208 @@
+"""Requests and signals go out on the bus. Answers come from the bus where that is quicker, or else from the store."""
+
+import asyncio
+import random
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, cast
+
+import msgspec
+
+from jitney.client.direct.crew import Crew
+from jitney.client.direct.feed import Feed
+from jitney.client.direct.following import fold, follow_events, wait_for_result
+from jitney.client.direct.lifeline import Lifeline
+from jitney.client.direct.records import Records
+from jitney.client.transport import Event, SignalOutcome, TaskFilter, WorkerInfo
+from jitney_core import logs, requests, values
+from jitney_core.background import Background
+from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
+from jitney_core.errors import InputError, ServiceError, Unreachable
+from jitney_core.journal.status import Status
+from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.mail.mailbox import fresh_id
+from jitney_core.reviews import Answer, OpenReview
+from jitney_core.services.blobs import Blobs, StoredChunks
+from jitney_core.services.operations import Caller, Operation, Reply, Request
+from jitney_core.services.tools import ToolCall
+from jitney_core.settings import Settings
+from jitney_core.store import Store, open_store
+from jitney_core.values import Json
+from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, SignalAnswer, TaskRequest
+from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.routing.route import Route
+
+if TYPE_CHECKING:
+    from jitney.client.direct.routing import DryRouter
+
+ANSWER_SECONDS = 3.0
+_STATUS_SECONDS = 1.0
+
+
+@asynccontextmanager
+async def open_back_ends(settings: Settings) -> AsyncIterator[tuple[Bus, Store]]:
+    logs.configure_default()
+    async with AsyncExitStack() as stack:
+        store = await open_store(settings)
+        stack.push_async_callback(store.close)
+        bus = await open_bus(settings)
+        stack.push_async_callback(bus.close)
+        yield bus, store
+
+
+class DirectTransport:
+    def __init__(
+        self,
+        bus: Bus,
+        store: Store,
+        settings: Settings,
+        *,
+        crash: asyncio.Future[BaseException] | None = None,
+        patient: bool = False,
+    ) -> None:
+        """Calls fail once `crash` is set. A patient transport waits for a service as long as it is away."""
+        self._bus = bus
+        self._store = store
+        self._settings = settings
+        self._id = fresh_id("client")
+        self._background = background = Background()
+        self._blobs = Blobs(StoredChunks(store))
+        self._records = Records(bus, store)
+        self._crew = Crew(bus, StoredChunks(store), background, patient=patient)
+        self._results = Feed(bus, Topic.RESULTS, background)
+        self._events = Feed(bus, Topic.EVENTS, background)
+        self._lifeline = Lifeline()
+        self._lifeline.watch(background.crash)
+        if crash:
+            self._lifeline.watch(crash)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lifeline.cut("The client has been closed. Use it inside its `async with` block.")
+        await self._background.close()
+        await self._crew.close()
+
+    async def submit(self, task_id: str, request: TaskRequest, priority: int) -> None:
+        async with self._lifeline.held():
+            message = AgentMessage(task_id=task_id, priority=priority, task_request=request)
+            await self._publish(Topic.TASKS, message)
+
+    async def result(self, task_id: str, fingerprint: str) -> Json:
+        async with self._lifeline.held():
+            return await wait_for_result(self._records, self._results, task_id, fingerprint)
+
+    def events(self, task_id: str, fingerprint: str, after: int) -> AsyncGenerator[Event, None]:
+        return follow_events(self._records, self._events, self._lifeline, task_id, fingerprint, after)
+
+    async def status(self, task_id: str) -> Status:
+        async with self._lifeline.held():
+            found = await self._records.find(task_id)
+            if isinstance(found, AgentMessage):
+                return await self._unread_status(found)
+            if found.ended_at is None and (live := await self._live_status(task_id)):
+                return live
+            return fold(task_id, await self._records.journal(task_id)).status()
+
+    async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
+        async with self._lifeline.held():
+            return _outcome(await self._ask(Topic.CONTROL, AgentMessage(task_id=task_id, control=signal)))
+
+    async def signal_all(self, signal: ControlSignal) -> int:
+        async with self._lifeline.held():
+            answers = await self._ask(Topic.CONTROL, AgentMessage(control=signal), wanted=self._bus.partitions)
+        _outcome(answers)
+        return sum(answer.matched for answer in answers)
+
+    async def answer(self, review: OpenReview, answer: Answer) -> SignalOutcome:
+        reply = ReviewAnswer(
+            review_id=review.id,
+            verdict=answer.verdict,
+            value=values.encode(answer.value) if answer.verdict == "answered" else b"",
+            by=answer.by,
+            comment=answer.comment,
+        )
+        async with self._lifeline.held():
+            return _outcome(await self._ask(Topic.REVIEWS, AgentMessage(task_id=review.task_id, review_answer=reply)))
+
+    async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
+        async with self._lifeline.held():
+            return await self._records.page(wanted, limit, after)
+
+    async def reviews(self, task_id: str | None) -> list[OpenReview]:
+        async with self._lifeline.held():
+            return await self._records.reviews(task_id)
+
+    async def workers(self) -> list[WorkerInfo]:
+        async with self._lifeline.held():
+            return await self._crew.workers()
+
+    async def request(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> Reply:
+        async with self._lifeline.held():
+            services = await self._crew.services()
+            tool = request.tool if isinstance(request, ToolCall) else ""
+            return await services.request(operation, request, caller, tool=tool)
+
+    async def route(self, text: str) -> Route:
+        async with self._lifeline.held():
+            return await self._router.route(text)
+
+    @cached_property
+    def _router(self) -> "DryRouter":
+        from jitney.client.direct.routing import DryRouter  # It brings NumPy with it.
+
+        return DryRouter(self._store, self._settings)
+
+    async def _publish(self, topic: Topic, message: AgentMessage) -> None:
+        message.sender_id = self._id
+        task_id, partitions = message.task_id, self._bus.partitions
+        lane = Lane(topic, partition_of(task_id, partitions) if task_id else random.randrange(partitions))
+        value = await self._blobs.wrap(message, self._settings.retention_seconds)
+        await self._bus.publish([Outgoing(lane, task_id.encode() or None, value)])
+
+    async def _ask(self, topic: Topic, message: AgentMessage, wanted: int = 1) -> list[SignalAnswer]:
+        """Publish, and gather the answers that come in time: one from each partition that is `wanted`."""
+        message.message_id = uuid.uuid4().hex
+        answers: dict[int, SignalAnswer] = {}
+        async with self._events.listening(message.message_id) as listener:
+            await self._publish(topic, message)
+            while len(answers) < wanted and (heard := await listener.take(ANSWER_SECONDS)):
+                for reply in heard:
+                    answers.setdefault(reply.signal_answer.partition, reply.signal_answer)
+        return list(answers.values())
+
+    async def _live_status(self, task_id: str) -> Status | None:
+        """Only a supervisor knows why steps wait. Without its answer, the journal will do."""
+        query = AgentMessage(task_id=task_id, control=ControlSignal(type=ControlSignal.STATUS_QUERY))
+        with suppress(TimeoutError, Unreachable):
+            async with asyncio.timeout(_STATUS_SECONDS):
+                for answer in await self._ask(Topic.CONTROL, query) if await self._crew.has_supervisor() else ():
+                    if answer.status:
+                        return msgspec.json.decode(answer.status, type=Status)
+        return None
+
+    async def _unread_status(self, message: AgentMessage) -> Status:
+        request = requests.Request()
+        with suppress(InputError, ServiceError):  # A supervisor will refuse it, and say why.
+            message = await self._blobs.unwrap(message)
+            request = requests.Request.from_wire(message.task_request)
+        return Status(
+            id=message.task_id,
+            state=TaskState.WAITING,
+            reason="It is queued on the bus, and no supervisor has read it yet.",
+            text=request.text,
+            tenant=request.tenant,
+            playbook=request.playbook,
+            labels=request.labels,
+            priority=requests.clamp_priority(message.priority),
+        )
+
+
+def _outcome(answers: list[SignalAnswer]) -> SignalOutcome:
+    for answer in answers:
+        if answer.outcome == "refused":
+            raise InputError(answer.reason)
+    return cast(SignalOutcome, answers[0].outcome) if answers else "pending"

@@ -1,0 +1,76 @@
+"""A handle on one task."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from jitney.client.arguments import priority_of, seconds_of, signal_of, whole_number
+from jitney.client.transport import Event, SignalOutcome, Transport
+from jitney_core.clock import Duration
+from jitney_core.journal.status import Status
+from jitney_core.requests import Request, check_task_id
+from jitney_core.wire import ControlSignal
+
+
+class Task:
+    """It holds no state: any process may make another with `client.task(id)`, and dropping one stops nothing."""
+
+    def __init__(self, transport: Transport, id: str, fingerprint: str = "") -> None:
+        check_task_id(id)
+        self.id = id
+        self._transport = transport
+        self._fingerprint = fingerprint
+
+    def __repr__(self) -> str:
+        return f"Task({self.id!r})"
+
+    async def result(self, timeout: Duration | None = None) -> Any:
+        """Wait for the task's value, or raise TaskFailed, TaskCancelled or TaskRefused.
+
+        At the `timeout` it raises TimeoutError, and the task goes on.
+        """
+        seconds = seconds_of("timeout", timeout)
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._transport.result(self.id, self._fingerprint)
+        except TimeoutError:
+            raise TimeoutError(f"Task {self.id!r} has not ended after {seconds:g} s. It goes on.") from None
+
+    async def status(self) -> Status:
+        """Where the task and each of its steps stand, and why. An unknown id raises TaskNotFound."""
+        return await self._transport.status(self.id)
+
+    def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
+        """The events numbered above `after`: the past, and then each as it happens, up to the one of kind `ended`."""
+        return self._transport.events(self.id, self._fingerprint, whole_number("after", after, least=0))
+
+    async def cancel(self, reason: str = "") -> SignalOutcome:
+        """Once this is applied, no step and no write starts, and work under way is interrupted."""
+        return await self._transport.signal(self.id, signal_of(ControlSignal.CANCEL, reason))
+
+    async def set_priority(self, priority: int, reason: str = "") -> SignalOutcome:
+        """Higher runs first. It reorders the steps that already wait."""
+        signal = signal_of(ControlSignal.PRIORITY_CHANGE, reason, priority=priority_of(priority))
+        return await self._transport.signal(self.id, signal)
+
+    async def pause(self, reason: str = "") -> SignalOutcome:
+        """Running steps give up their slots at their next gate, and the deadline stands still."""
+        return await self._transport.signal(self.id, signal_of(ControlSignal.PAUSE, reason))
+
+    async def resume(self, reason: str = "") -> SignalOutcome:
+        return await self._transport.signal(self.id, signal_of(ControlSignal.RESUME, reason))
+
+    async def retry(self, *, task_id: str | None = None) -> "Task":
+        """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated."""
+        status = await self.status()
+        request = Request(retry_of=self.id, tenant=status.tenant, labels=status.labels)
+        return await submit(self._transport, request, task_id, status.priority)
+
+
+async def submit(transport: Transport, request: Request, task_id: str | None, priority: int) -> Task:
+    """The request holds only JSON values, so its fingerprint here is the one that a supervisor will find."""
+    request.check()
+    task = Task(transport, uuid.uuid4().hex if task_id is None else task_id, request.fingerprint())
+    await transport.submit(task.id, request.to_wire(), priority_of(priority))
+    return task

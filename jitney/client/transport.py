@@ -1,0 +1,87 @@
+"""All that a client needs of a crew, whichever way it reaches it. Arguments have been checked by now."""
+
+from collections.abc import AsyncGenerator
+from typing import Literal, Protocol
+
+from msgspec import Struct, field
+
+from jitney_core.journal.status import Status
+from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.reviews import Answer, OpenReview
+from jitney_core.services.operations import Requester
+from jitney_core.values import Json
+from jitney_core.wire import ControlSignal, TaskRequest
+from jitney_supervisor.routing.route import Route
+
+SignalOutcome = Literal["applied", "already_finished", "unknown_so_far", "pending"]
+"""`unknown_so_far`: the signal is kept until its task arrives. `pending`: it is on the bus, and not yet answered."""
+
+
+class Event(Struct, frozen=True):
+    """One entry of a task's journal."""
+
+    number: int
+    """From 1, without gaps."""
+    at: float
+    """Seconds since 1970."""
+    kind: str
+    data: dict[str, Json]
+
+
+class AgentInfo(Struct, frozen=True):
+    name: str
+    skills: dict[str, float]
+    capacity: int
+    load: int
+    """The steps that it is running or has queued."""
+
+
+class WorkerInfo(Struct, frozen=True):
+    id: str
+    app: str
+    version: str
+    state: str
+    """`ready`, `draining`, or `stalled` while an agent blocks its event loop."""
+    started_at: float
+    agents: list[AgentInfo] = field(default_factory=list)
+
+
+class TaskFilter(Struct, frozen=True):
+    """A task passes if it has all that is set here."""
+
+    state: TaskState | None = None
+    tenant: str | None = None
+    playbook: str | None = None
+
+    def passes(self, summary: Summary) -> bool:
+        return (
+            self.state in (None, summary.state)
+            and self.tenant in (None, summary.tenant)
+            and self.playbook in (None, summary.playbook)
+        )
+
+
+class Transport(Requester, Protocol):
+    """A `fingerprint` is that of the request which the caller submitted, or "" if it only knows the task's id."""
+
+    async def submit(self, task_id: str, request: TaskRequest, priority: int) -> None: ...
+
+    async def result(self, task_id: str, fingerprint: str) -> Json: ...
+
+    async def status(self, task_id: str) -> Status: ...
+
+    def events(self, task_id: str, fingerprint: str, after: int) -> AsyncGenerator[Event, None]: ...
+
+    async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome: ...
+
+    async def signal_all(self, signal: ControlSignal) -> int: ...
+
+    async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]: ...
+
+    async def workers(self) -> list[WorkerInfo]: ...
+
+    async def reviews(self, task_id: str | None) -> list[OpenReview]: ...
+
+    async def answer(self, review: OpenReview, answer: Answer) -> SignalOutcome: ...
+
+    async def route(self, text: str) -> Route: ...

@@ -1,0 +1,176 @@
+"""Putting roles together in one process.
+
+They start in this order: memory, the app's lifespans (which may seed it), tools and workers (which need what the
+lifespans open), the supervisor. Workers stop first, so that the steps they finish can still be gated, served and
+recorded.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from jitney.app import App
+from jitney.client import Client
+from jitney.client.direct import DirectTransport, open_back_ends
+from jitney_core.background import Background
+from jitney_core.bus import Bus
+from jitney_core.calls import BUILT_IN_APP
+from jitney_core.errors import SettingsError, nearest
+from jitney_core.manifest import Manifest
+from jitney_core.services.blobs import StoredChunks
+from jitney_core.services.host import ServiceHost
+from jitney_core.settings import Settings
+from jitney_core.store import Store
+from jitney_workers.agents import tool_runner
+from jitney_workers.worker import Worker
+
+T = TypeVar("T")
+
+ROLES = ("supervisor", "worker", "tools", "memory")
+APP_ROLES = ("worker", "tools")
+"""Those that run the user's code."""
+
+# No other process is on its way with a missing name, and the program that is leaving should not be kept waiting.
+_EMBEDDED_DEFAULTS = {"grace_seconds": 0.0, "drain_seconds": 0.0}
+
+
+@dataclass(frozen=True)
+class Running:
+    client: Client
+    crash: asyncio.Future[BaseException]
+    """Its result is the error of the first role to die. The client's calls fail from then on."""
+
+
+@asynccontextmanager
+async def run_roles(
+    app: App | None,
+    roles: Collection[str],
+    settings: Settings,
+    *,
+    only: Collection[str] = (),
+    accept_data_loss: bool = False,
+    embedded: bool = False,
+) -> AsyncIterator[Running]:
+    """If `only` names agents, the worker hosts no others. The same goes for tools."""
+    _check(app, roles, only)
+    if embedded:
+        unset = {key: value for key, value in _EMBEDDED_DEFAULTS.items() if key not in settings.model_fields_set}
+        settings = settings.model_copy(update=unset)
+    async with open_back_ends(settings) as (bus, store), AsyncExitStack() as stack:
+        background = Background()
+        stack.push_async_callback(background.close)
+        # Among servers, a lifespan that seeds memory may start before the memory service does.
+        transport = DirectTransport(bus, store, settings, crash=background.crash, patient=not embedded)
+        client = Client(await stack.enter_async_context(transport))
+        process = _Process(bus, store, settings, background)
+
+        if "memory" in roles:
+            await process.start_memory(stack)
+        if app and any(role in roles for role in APP_ROLES):
+            for lifespan in app.lifespans:
+                await lifespan.enter(stack, client)
+        if app and "tools" in roles:
+            await process.start_tools(stack, app, only)
+        after_workers = await stack.enter_async_context(AsyncExitStack())
+        if "supervisor" in roles:
+            await process.start_worker(stack, _built_in_app(), ())
+        if app and "worker" in roles:
+            await process.start_worker(stack, app, only)
+        if "supervisor" in roles:
+            await process.start_supervisor(after_workers, accept_data_loss)
+        yield Running(client, background.crash)
+
+
+class _Process:
+    """Each role is imported as it starts, since some need heavy packages."""
+
+    def __init__(self, bus: Bus, store: Store, settings: Settings, background: Background) -> None:
+        self._bus = bus
+        self._store = store
+        self._settings = settings
+        self._background = background
+        self._manifests: list[Manifest] = []
+
+    async def start_memory(self, stack: AsyncExitStack) -> None:
+        from jitney_memory.service import MemoryService
+
+        service = await stack.enter_async_context(MemoryService(self._store, self._settings, self._bus.partitions))
+        host = ServiceHost(
+            "memory",
+            service.handlers | StoredChunks(self._store).handlers(),
+            bus=self._bus,
+            store=self._store,
+            settings=self._settings,
+            background=self._background,
+        )
+        await stack.enter_async_context(host.running())
+
+    async def start_tools(self, stack: AsyncExitStack, app: App, only: Collection[str]) -> None:
+        from jitney_tools.service import ToolService
+
+        tools = _chosen(app.tools, only)
+        service = ToolService(app.name, app.version, tools, bus=self._bus, store=self._store, settings=self._settings)
+        await stack.enter_async_context(service)
+        host = ServiceHost(
+            "tools",
+            service.handlers,
+            bus=self._bus,
+            store=self._store,
+            settings=self._settings,
+            background=self._background,
+            manifest=lambda: service.manifest,
+        )
+        await stack.enter_async_context(host.running())
+        self._manifests.append(service.manifest)
+
+    async def start_worker(self, stack: AsyncExitStack, app: App, only: Collection[str]) -> None:
+        worker = Worker(
+            app.name,
+            app.version,
+            _chosen(app.agents, only),
+            list(app.playbooks.values()),
+            bus=self._bus,
+            settings=self._settings,
+            background=self._background,
+        )
+        await stack.enter_async_context(worker.running(self._settings.drain_seconds))
+        self._manifests.append(worker.manifest)
+
+    async def start_supervisor(self, stack: AsyncExitStack, accept_data_loss: bool) -> None:
+        from jitney_supervisor.service import Supervisor
+
+        supervisor = Supervisor(
+            bus=self._bus,
+            store=self._store,
+            settings=self._settings,
+            background=self._background,
+            manifests=self._manifests,
+            accept_data_loss=accept_data_loss,
+        )
+        await stack.enter_async_context(supervisor.running())
+
+
+def _built_in_app() -> App:
+    app, runner = App(BUILT_IN_APP), tool_runner()
+    app.agents[runner.name] = runner
+    return app
+
+
+def _check(app: App | None, roles: Collection[str], only: Collection[str]) -> None:
+    for role in roles:
+        if role not in ROLES:
+            raise SettingsError(f"There is no role {role!r}. Roles: {', '.join(ROLES)}.")
+        if role in APP_ROLES and app is None:
+            raise SettingsError(f"The {role} role needs an app. Set JITNEY_APP to module:attribute, or to a .py file.")
+    if app and app.name == BUILT_IN_APP:
+        raise SettingsError(f"The app name {BUILT_IN_APP!r} is kept for the built-in agents. Choose another.")
+    known = [*app.agents, *app.tools] if app else []
+    for name in only:
+        if name not in known:
+            raise SettingsError(f"The app has no agent or tool {name!r}. {nearest(name, known)}")
+
+
+def _chosen(declared: dict[str, T], only: Collection[str]) -> list[T]:
+    return [value for name, value in declared.items() if name in only] or list(declared.values())
