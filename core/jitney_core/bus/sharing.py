@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 
 from jitney_core.bus.contract import Lane
-from jitney_core.errors import JitneyError
 
 
 def share_of(index: int, members: int, partitions: int) -> range:
@@ -19,14 +18,14 @@ class Member(ABC):
     """Marks are gathered and written a few times a second, so that marking after every commit costs nothing."""
 
     def __init__(self) -> None:
-        self._share: frozenset[int] | JitneyError = frozenset()
+        self._share: frozenset[int] | Exception = frozenset()
         self._news = asyncio.Event()
         self._unwritten: dict[Lane, int] = {}
 
     async def changed(self) -> frozenset[int]:
         """A slow listener hears only of the latest sharing-out."""
         await self._news.wait()
-        if isinstance(self._share, JitneyError):
+        if isinstance(self._share, Exception):
             raise self._share
         self._news.clear()
         return self._share
@@ -39,7 +38,7 @@ class Member(ABC):
         marks = await self._read_marks() | unwritten
         return {lane: marks[lane] for lane in lanes if lane in marks}
 
-    def _announce(self, share: frozenset[int] | JitneyError) -> None:
+    def _announce(self, share: frozenset[int] | Exception) -> None:
         self._share = share
         self._news.set()
 

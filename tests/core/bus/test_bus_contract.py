@@ -2,8 +2,10 @@
 
 import asyncio
 import random
+import signal
 import sys
 import time
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -35,6 +37,18 @@ async def main():
 
 asyncio.run(main())
 """
+
+
+@asynccontextmanager
+async def another_member(backend, lease_seconds):
+    """In a process of its own, which is killed at the end."""
+    arguments = [JOIN_AND_STAY, backend["bus"], backend["namespace"], str(lease_seconds)]
+    process = await asyncio.create_subprocess_exec(sys.executable, "-c", *arguments)
+    try:
+        yield process
+    finally:
+        process.kill()
+        await process.wait()
 
 
 @pytest.fixture
@@ -199,16 +213,20 @@ async def test_members_share_the_partitions_and_inherit_marks_without_waiting_fo
         assert await second.marks([TASKS, CONTROL]) == {TASKS: 5}
 
 
+async def test_a_frozen_member_loses_its_partitions_and_gets_a_share_when_it_wakes(backend, bus):
+    survivor = await bus.join("survivor")
+    async with another_member(backend, lease_seconds=1) as other:
+        await share_of_size(survivor, 2)
+        other.send_signal(signal.SIGSTOP)
+        assert await share_of_size(survivor, 4) == EVERY_PARTITION
+        other.send_signal(signal.SIGCONT)
+        await share_of_size(survivor, 2)
+
+
 async def test_the_partitions_of_a_killed_member_pass_on(backend, bus):
     # SQLite sees the death itself, so there the test would time out if it waited for the lease.
-    lease_seconds = "3600" if backend["bus"].startswith("sqlite") else "2"
+    lease_seconds = 3_600 if backend["bus"].startswith("sqlite") else 2
     survivor = await bus.join("survivor")
-    other = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", JOIN_AND_STAY, backend["bus"], backend["namespace"], lease_seconds
-    )
-    try:
+    async with another_member(backend, lease_seconds):
         await share_of_size(survivor, 2)
-    finally:
-        other.kill()
-        await other.wait()
     assert await share_of_size(survivor, 4) == EVERY_PARTITION

@@ -71,7 +71,7 @@ class KafkaMembership(Member):
             except Setback as setback:
                 self._disconnect()
                 await self._cluster.recover(f"group {self._group}: {setback}")
-            except SettingsError as error:
+            except Exception as error:  # Raised to the supervisor, which must not go on as if it were a member.
                 self._announce(error)
                 return
 
