@@ -20,6 +20,8 @@ _VALUES = 1_000_000
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,300})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _INDENTATION = re.compile(r"^[ \t]++(?=[^\s#])", re.MULTILINE)
+_PASTED_SPACES = re.compile(r"(?:^ *|(?<=[:-]))\xa0[ \xa0]*", re.MULTILINE)  # A web page's no-break spaces.
+_HINTS = {"'\\t'": " Indent with spaces, not tabs.", "'`'": " Leave out the ``` lines of a Markdown block."}
 _BARE = "tag:jitney,bare"
 _TAGS = frozenset({_BARE, *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))})
 
@@ -57,7 +59,7 @@ def read_documents(text: str) -> list[Document]:
             documents.append(document)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        hint = next((hint for sign, hint in _HINTS.items() if sign in str(error.problem)), "")
         start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise Unreadable(f"This is not valid YAML or JSON: {error.problem}{start}.{hint}", line) from None
     except yaml.reader.ReaderError as error:
@@ -74,12 +76,13 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.values = 0
-        self._indents = {at for found in _INDENTATION.finditer(text) if "\t" in found[0] for at in range(*found.span())}
+        self._spaces = {found.start() for found in re.finditer("\t", text)}
+        self._spaces.difference_update(*(range(*found.span()) for found in _INDENTATION.finditer(text)))
+        self._spaces.update(*(range(*found.span()) for found in _PASTED_SPACES.finditer(text)))
 
     def peek(self, index: int = 0) -> str:
-        """YAML allows a tab wherever a space only separates, but PyYAML does not. Text is read by another method."""
-        character: str = self.buffer[self.pointer + index]
-        return " " if character == "\t" and self.pointer + index not in self._indents else character
+        """PyYAML takes only a space as a separator. It reads text by another method, so text keeps its own blanks."""
+        return " " if self.pointer + index in self._spaces else str(self.buffer[self.pointer + index])
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         if kind is yaml.ScalarNode and implicit[0]:

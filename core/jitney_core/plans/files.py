@@ -102,7 +102,7 @@ def _parameter(declared: Json) -> Schema:
         raise DefinitionError(f"It must be a type, such as string, or a JSON Schema, not {show(declared)}.")
     schema = dict(declared)
     if isinstance(schema.get("type"), str):
-        kind = schema.pop("type")
+        kind = schema.pop("type").strip().lower()
         kind = _PYTHON_TYPES.get(kind, kind)
         if kind not in _SHORT_TYPES:
             raise DefinitionError(f"{show(kind)} is not a type. {nearest(kind, _SHORT_TYPES)}")

@@ -127,7 +127,9 @@ def parse_name(value: object) -> str:
 
 def parse_examples(value: object) -> list[str]:
     """Requests that a playbook answers. A lone text is one example, not a list of letters."""
-    examples = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+    examples: list[Any] = (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+    )
     for position, example in enumerate(examples):
         if not isinstance(example, str) or not example.strip():
             raise Malformed(f"An example must be text that is not blank, not {show(example)}.", (position,))
@@ -149,7 +151,7 @@ def show(value: object) -> str:
 def _skill(name: str, level: object) -> Skill:
     if isinstance(level, Skill):
         level = {"want": level.want, "min": level.min}
-    bounds = level if isinstance(level, Mapping) else {"want": level}
+    bounds: Mapping[str, Any] = level if isinstance(level, Mapping) else {"want": level}
     check_keys(bounds, ("want", "min"), f"Skill {name!r}")
     for bound in bounds.values():
         if isinstance(bound, bool) or not isinstance(bound, int | float) or not 0 <= bound <= 1:

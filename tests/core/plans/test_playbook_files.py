@@ -55,10 +55,24 @@ def test_a_file_gives_a_playbook(read):
         PLAYBOOK.replace("\n", "  \n\n"),
         PLAYBOOK.replace("\n", "\t\n"),
         PLAYBOOK.replace(": ", ":\t"),
+        PLAYBOOK.replace(": ", ":\xa0").replace("  ", "\xa0 "),
+        PLAYBOOK.replace("number", "Number"),
         f"# Refunds\n---\n{PLAYBOOK}---\n",
         json.dumps(read_documents(PLAYBOOK)[0].data, indent="\t"),
     ],
-    ids=["bom", "utf-16", "cp1252", "crlf", "spaces", "trailing-tabs", "inner-tabs", "markers", "json-with-tabs"],
+    ids=[
+        "bom",
+        "utf-16",
+        "cp1252",
+        "crlf",
+        "spaces",
+        "trailing-tabs",
+        "inner-tabs",
+        "pasted",
+        "case",
+        "markers",
+        "json",
+    ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, saved):
     assert read(saved) == read(PLAYBOOK)
@@ -100,6 +114,7 @@ def test_anchors_and_merges_work():
         (">= amount", "=> amount", 14, "not valid CEL"),
         ("order.total >= amount", "!order.paid", 14, "Quote text that starts with !"),
         ("    skills: refunds", "\tskills: refunds", 13, "Indent with spaces"),
+        ("name: refund", "```yaml\nname: refund", 1, "Markdown"),
         ("skills: refunds", "id: again", 13, "given again, after line 12"),
         ("tool: find_order", "tool: !!python/name:os.getcwd", 10, "is not supported"),
     ],
