@@ -14,11 +14,9 @@ from jitney_core.text.embedding import Embedder
 from jitney_supervisor.routing import wording
 from jitney_supervisor.routing.keywords import Floats, Keywords
 
-VERSION = 1
-"""Raise it with any change to what is learned or how it is packed, so that stored classifiers are passed over."""
-
+# Chosen by cross-validating examples. A change here calls for a new `router.VERSION` and a new fit of `confidence`.
 _RIDGE = 0.2
-_MEANING_SHARPNESS = 2.0
+_MEANING_SHARPNESS = 3.0
 _SPELLING_SHARPNESS = 1.0
 _ID_DIGITS = 4  # Shorter numbers can carry meaning: error 404, form W-2.
 _PROBES = 64
@@ -96,4 +94,4 @@ def _spelling_share(texts: Sequence[str], vectors: Floats, embedder: Embedder) -
     step = -(-len(texts) // _PROBES)
     nonsense = embedder.embed([wording.scramble(text) for text in texts[::step]])
     blindness = np.median((vectors[::step] * nonsense).sum(axis=1))
-    return float(np.interp(blindness, (0.25, 0.5), (0.2, 0.95)))
+    return float(np.interp(blindness, (0.25, 0.5), (0.3, 0.95)))

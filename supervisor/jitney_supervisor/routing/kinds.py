@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
 
 import jsonschema_rs
 from pydantic_core import SchemaValidator, core_schema
@@ -12,7 +11,6 @@ from pydantic_core import SchemaValidator, core_schema
 from jitney_core import limits, values
 from jitney_core.errors import InputError, shorten
 from jitney_core.values import Json, Schema
-from jitney_supervisor.routing.mentions import Mentions
 
 _INTEGER = re.compile(r"([+-]?[0-9]{1,100})(\.0)?")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,100}(\.[0-9]{0,100})?|\.[0-9]{1,100})([eE][+-]?[0-9]{1,3})?")
@@ -48,28 +46,23 @@ _FORMATS = {
 
 class Kind:
     def __init__(self, schema: Schema, definitions: Schema) -> None:
-        self._branches = list(_branches(schema, definitions))
+        self.branches = list(branches(schema, definitions))
         # This is how pydantic writes Decimal. Its limits are on the first branch only.
-        self._decimal = [branch.get("type") for branch in self._branches if branch.get("type") != "null"] == [
+        self._decimal = [branch.get("type") for branch in self.branches if branch.get("type") != "null"] == [
             "number",
             "string",
-        ] and not any(branch.keys() & {"enum", "const", "format"} for branch in self._branches)
+        ] and not any(branch.keys() & {"enum", "const", "format"} for branch in self.branches)
         if self._decimal:
-            self._branches = [branch for branch in self._branches if branch["type"] != "string"]
-            schema = {"anyOf": self._branches}
+            self.branches = [branch for branch in self.branches if branch["type"] != "string"]
+            schema = {"anyOf": self.branches}
         self._validator = jsonschema_rs.Draft202012Validator(
             {**schema, "$defs": definitions}, formats=_FORMATS, validate_formats=True, offline=True
         )
 
-    @cached_property
-    def mentions(self) -> Mentions | None:
-        patterns = [branch["pattern"] for branch in self._branches if "pattern" in branch]
-        return Mentions(patterns) if patterns else None
-
     @property
     def wanted(self) -> str:
         """The type in words, for errors."""
-        return shorten(" or ".join(map(_describe, self._branches)), 300)
+        return shorten(" or ".join(map(_describe, self.branches)), 300)
 
     def convert(self, given: Json) -> Json:
         """Raises `InputError`, with the fault as its message, unless the value has exactly one valid reading."""
@@ -78,7 +71,7 @@ class Kind:
         if not isinstance(given, str):
             raise self._fault(given)
         text = given.strip()
-        readings = [reading for branch in self._branches for reading in _readings(text, branch)]
+        readings = [reading for branch in self.branches for reading in _readings(text, branch)]
         valid = [reading for reading in readings if self._validator.is_valid(reading)]
         if not valid:
             raise self._fault(readings[0] if readings else given)
@@ -97,7 +90,7 @@ class Kind:
         return InputError(f"{shorten(place + error.message, 300)}.")
 
 
-def _branches(schema: Schema, definitions: Schema, depth: int = 0) -> Iterator[Schema]:
+def branches(schema: Schema, definitions: Schema, depth: int = 0) -> Iterator[Schema]:
     """The alternatives of a union, with references followed."""
     if depth > limits.PLAN_DEPTH:
         return  # An alias can name itself.
@@ -111,16 +104,29 @@ def _branches(schema: Schema, definitions: Schema, depth: int = 0) -> Iterator[S
     if not options:
         yield schema
     for option in options:
-        yield from _branches(rest | option, definitions, depth + 1)
+        yield from branches(rest | option, definitions, depth + 1)
 
 
 def _choices(branch: Schema) -> list[Json]:
     return [branch["const"]] if "const" in branch else branch.get("enum", [])
 
 
+def spellings(branch: Schema) -> Iterator[tuple[str, Json]]:
+    """Each way to write one of an enum's choices, with that choice."""
+    declared = branch.get("synonyms")
+    for choice in _choices(branch):
+        others = synonyms(declared.get(_spell(choice))) if isinstance(declared, dict) else []
+        yield from ((spelling, choice) for spelling in (_spell(choice), *others))
+
+
+def synonyms(declared: Json) -> list[str]:
+    """A schema may declare one, or a list."""
+    return [phrase for phrase in (declared if isinstance(declared, list) else [declared]) if isinstance(phrase, str)]
+
+
 def _readings(text: str, branch: Schema) -> Iterator[Json]:
-    if choices := _choices(branch):
-        yield from (choice for choice in choices if _spell(choice).casefold() == text.casefold())
+    if _choices(branch):
+        yield from (choice for spelling, choice in spellings(branch) if spelling.casefold() == text.casefold())
         return
     match branch.get("type"):
         case "integer" | "number" if whole := _INTEGER.fullmatch(text):

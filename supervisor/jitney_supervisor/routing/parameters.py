@@ -1,16 +1,18 @@
 """A playbook's parameters, from what the request gives by name and what its text mentions. Nothing is guessed."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jitney_core import limits, values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.model import Playbook
 from jitney_core.values import Json
 from jitney_supervisor.routing.kinds import Kind
-from jitney_supervisor.routing.mentions import Unsearchable
+from jitney_supervisor.routing.mentions.by_type import finder_for
+from jitney_supervisor.routing.mentions.finder import Finder, Mention, Unclear
 
 Code = Literal["missing_parameter", "ambiguous_parameter", "bad_parameter"]
 
@@ -22,24 +24,31 @@ class ParameterError(InputError):
         self.name = name
 
 
+class _Parameter(NamedTuple):
+    name: str
+    kind: Kind
+    required: bool
+    finder: Finder | None
+
+
 def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, at: float) -> dict[str, Json]:
     """Each parameter as it was given, else as the text mentions it, else its default. `at` is the task's own time."""
     schema = playbook.parameters
-    kinds = _kinds(values.encode(schema))
-    bound = {name: _convert(playbook, name, kind, given[name]) for name, kind in kinds.items() if name in given}
-    extras = {name: value for name, value in given.items() if name not in kinds}
+    declared = _parameters(values.encode(schema))
+    bound = {name: _convert(playbook, each, given[name]) for name, each in declared.items() if name in given}
+    extras = {name: value for name, value in given.items() if name not in declared}
     defaults = {}
-    for name, kind in kinds.items():
+    for name, parameter in declared.items():
         if name in given:
             continue
-        if mention := _find(playbook, name, kind, text, bound):
-            bound[name] = _convert(playbook, name, kind, mention)
+        if (mentioned := _find(playbook, parameter, text, at, bound)) is not None:
+            bound[name] = _convert(playbook, parameter, mentioned)
         elif "default" in schema["properties"][name]:
             defaults[name] = values.to_json(schema["properties"][name]["default"])
-        elif name in schema.get("required", ()):
-            absent = "The text holds none. " if kind.mentions and text else ""
+        elif parameter.required:
+            absent = "The text holds none. " if parameter.finder and text else ""
             raise ParameterError(
-                f"Playbook {playbook.name!r} needs {name!r}: {kind.wanted}. {absent}{_advice(name, extras)}",
+                f"Playbook {playbook.name!r} needs {name!r}: {parameter.kind.wanted}. {absent}{_advice(name, extras)}",
                 code="missing_parameter",
                 name=name,
             )
@@ -48,43 +57,65 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, at: float)
 
 
 @lru_cache(maxsize=4_096)
-def _kinds(encoded_schema: bytes) -> dict[str, Kind]:
+def _parameters(encoded_schema: bytes) -> dict[str, _Parameter]:
     schema = values.decode(encoded_schema)
-    return {name: Kind(field, schema.get("$defs", {})) for name, field in schema.get("properties", {}).items()}
+    definitions = schema.get("$defs", {})
+    fields = schema.get("properties", {})
+    kinds = {name: Kind(field, definitions) for name, field in fields.items()}
+    required = {name for name in schema.get("required", ()) if "default" not in fields.get(name, ())}
+    return {
+        name: _Parameter(name, kind, name in required, finder_for(name, kinds, definitions, required=name in required))
+        for name, kind in kinds.items()
+    }
 
 
-def _convert(playbook: Playbook, name: str, kind: Kind, value: Json) -> Json:
+def _convert(playbook: Playbook, parameter: _Parameter, value: Json) -> Json:
     try:
-        return kind.convert(value)
+        return parameter.kind.convert(value)
     except InputError as fault:
         raise ParameterError(
-            f"Playbook {playbook.name!r} cannot take {_show(value)} as {name!r}. {fault}",
+            f"Playbook {playbook.name!r} cannot take {_show(value)} as {parameter.name!r}. {fault}",
             code="bad_parameter",
-            name=name,
+            name=parameter.name,
         ) from None
 
 
-def _find(playbook: Playbook, name: str, kind: Kind, text: str, bound: Mapping[str, Json]) -> str | None:
-    def ambiguous(reason: str) -> ParameterError:
-        return ParameterError(
-            f"Playbook {playbook.name!r} cannot tell {name!r} from the text: {reason}. Give it as a parameter.",
-            code="ambiguous_parameter",
-            name=name,
-        )
-
-    if not text or kind.mentions is None:
+def _find(playbook: Playbook, parameter: _Parameter, text: str, at: float, bound: Mapping[str, Json]) -> Json:
+    """The one value that the text gives the parameter, or None."""
+    if not text or parameter.finder is None:
         return None
-    mentions = kind.mentions.within(text)
     try:
-        first = next(mentions, None)
-        second = next((mention for mention in mentions if mention != first), None)
-    except Unsearchable as reason:
-        raise ambiguous(str(reason)) from None
-    if second:
-        raise ambiguous(f"it could be {_show(first)} or {_show(second)}")
-    if first and (rival := next((other for other, value in bound.items() if value == first), None)):
-        raise ambiguous(f"the only match, {_show(first)}, also fits {rival!r}")
-    return first
+        if len(text) <= parameter.finder.most_characters:
+            return _only(parameter.finder.within(text, at), bound)
+        if parameter.required:
+            raise Unclear(f"it is over {parameter.finder.most_characters:,} characters long")
+    except Unclear as reason:
+        raise ParameterError(
+            f"Playbook {playbook.name!r} cannot tell {parameter.name!r} from the text: {reason}. "
+            "Give it as a parameter.",
+            code="ambiguous_parameter",
+            name=parameter.name,
+        ) from None
+    return None  # A whole document is material to work on, and should not be refused for having numbers in it.
+
+
+def _only(mentions: Iterator[Mention], bound: Mapping[str, Json]) -> Json:
+    if (first := next(mentions, None)) is None:
+        return None
+    if second := next((mention for mention in mentions if mention.value != first.value), None):
+        raise Unclear(f"it could be {_show(first.value)} or {_show(second.value)}")
+    for rival, value in bound.items():
+        if not first.labelled and _same(first.value, value):
+            raise Unclear(f"the only match, {_show(first.value)}, also fits {rival!r}")
+    return first.value
+
+
+def _same(mentioned: Json, value: Json) -> bool:
+    """A number is mentioned as its digits, and may have been converted since."""
+    if isinstance(value, int | float) and isinstance(mentioned, str):
+        with suppress(ValueError):
+            return float(mentioned) == value and not isinstance(value, bool)
+    return bool(mentioned == value)
 
 
 def _advice(name: str, extras: Iterable[str]) -> str:

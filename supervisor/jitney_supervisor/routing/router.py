@@ -1,10 +1,13 @@
 """Choosing a playbook for free text. All the computing is done in threads, away from the caller's event loop."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
 import structlog
@@ -16,10 +19,12 @@ from jitney_core.plans.model import Playbook
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store, Table
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
-from jitney_supervisor.routing.classifier import VERSION, Classifier
 from jitney_supervisor.routing.confidence import confidence
 from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.route import Route
+
+if TYPE_CHECKING:
+    from jitney_supervisor.routing.classifier import Classifier
 
 log = structlog.get_logger()
 
@@ -27,6 +32,9 @@ CLASSIFIERS = Table("routing", "classifiers")
 TRAINED_AT = Table("routing", "trained-at")
 KEPT = 4
 """Classifiers in the store. During a deploy, old and new catalogues are both in use."""
+
+VERSION = 1
+"""Raise it with any change to what a classifier learns or how it is packed, so that stored ones are passed over."""
 
 _BATCH = 32  # The first text of a burst should not wait for the last.
 _CANDIDATES = 5
@@ -52,8 +60,8 @@ class Router:
         self._classifier: Classifier | None = None
 
     async def route(self, text: str, playbooks: Sequence[Playbook]) -> Route:
-        """Pass the same `playbooks` object for as long as they are unchanged."""
-        request = _Request(text, playbooks, asyncio.get_running_loop().create_future())
+        """The first call, and the first after the examples change, waits for training or for the stored result."""
+        request = _Request(text, tuple(playbooks), asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if self._serving is None:
             self._serving = asyncio.create_task(self._serve(), name="routing")
@@ -72,14 +80,14 @@ class Router:
     async def _serve(self) -> None:
         while self._waiting:
             playbooks = self._waiting[0].playbooks
-            batch = list(takewhile(lambda request: request.playbooks is playbooks, self._waiting[:_BATCH]))  # noqa: B023
+            batch = list(takewhile(lambda request: request.playbooks == playbooks, self._waiting[:_BATCH]))  # noqa: B023
             await self._answer([request for request in batch if not request.answer.done()], playbooks)
             del self._waiting[: len(batch)]
         self._serving = None
 
     async def _answer(self, batch: list[_Request], playbooks: Sequence[Playbook]) -> None:
         try:
-            if playbooks is not self._playbooks:
+            if playbooks != self._playbooks:
                 await self._learn(playbooks)
             routes = await asyncio.to_thread(lambda: [self._choose(request.text) for request in batch])
         except Exception as error:
@@ -101,7 +109,7 @@ class Router:
         if owner := examples.owner(text):
             return Route(owner, 1.0, list(dict.fromkeys([owner, *candidates]))[:_CANDIDATES])
         best, second, *_ = *scores[ranked].tolist(), 0.0
-        chance = confidence(best, second, examples=len(classifier.vectors), spelling_share=classifier.spelling_share)
+        chance = confidence(best, second, examples=len(examples.learned[ranked[0]]))
         return Route(candidates[0] if chance >= self._settings.routing.min_confidence else None, chance, candidates)
 
     async def _learn(self, playbooks: Sequence[Playbook]) -> None:
@@ -126,13 +134,13 @@ class Router:
     async def _recall(self, key: str) -> Classifier | None:
         try:
             [packed] = await self._store.get([(CLASSIFIERS, key)])
-            return await asyncio.to_thread(Classifier.unpack, packed) if packed else None
-        except (Unreachable, BadZipFile, ValueError) as error:
+            return await asyncio.to_thread(_unpack, packed) if packed else None
+        except (Unreachable, BadZipFile, EOFError, ValueError) as error:
             log.warning("cannot read the stored router, so training again", reason=str(error))
             return None
 
     async def _train(self, key: str, examples: Examples) -> Classifier:
-        classifier = await in_thread(partial(Classifier.train, examples.learned, self._embedder), "train-router")
+        classifier = await in_thread(partial(_fit, examples, self._embedder), "train-router")
         log.info("router trained", playbooks=len(examples.names), examples=len(classifier.vectors))
         change = Change(CLASSIFIERS.shard)
         try:
@@ -144,3 +152,16 @@ class Router:
         except Unreachable as error:
             log.warning("cannot store the router, so a restart will train again", reason=str(error))
         return classifier
+
+
+# The classifier needs NumPy, which is imported only once there is text to route, and then not on the event loop.
+def _fit(examples: Examples, embedder: Embedder | None) -> Classifier:
+    from jitney_supervisor.routing.classifier import Classifier
+
+    return Classifier.train(examples.learned, embedder)
+
+
+def _unpack(packed: bytes) -> Classifier:
+    from jitney_supervisor.routing.classifier import Classifier
+
+    return Classifier.unpack(packed)

@@ -1,27 +1,23 @@
-"""Finding the values of a pattern, such as order numbers, in a customer's text.
-
-The text is a stranger's, so the search uses RE2, which never backtracks.
-"""
+"""Values that match a pattern, such as order numbers. The search uses RE2, which never backtracks."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 import re2
 
+from jitney_supervisor.routing.mentions.finder import MOST_MATCHES, Mention, Unclear
+
 # These scripts write the next word or particle straight after an id, so they end a token as a space does.
 _EDGE = r"[^\pL\pN\pM_]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}ー]"
 _JOINED_BEFORE = re.compile(rb"(?<=[0-9A-Za-z]-)|(?<=[0-9][.,])[0-9]")
 _JOINED_AFTER = re.compile(rb"-[0-9A-Za-z]|(?<=[0-9])[.,][0-9]")
 _SYNTAX = re.compile(r"(?P<anchor>[$^]|\\[AZz])|\\[pP]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]", re.DOTALL)
-_MOST_MATCHES = 1_000
 
 
-class Unsearchable(Exception):
-    """Its message is the reason why the text cannot settle the value."""
-
-
-class Mentions:
+class Patterns:
     """Searches for whole tokens that match any of some JSON Schema patterns."""
+
+    most_characters = 200_000
 
     def __init__(self, patterns: Sequence[str]) -> None:
         options = re2.Options()
@@ -33,19 +29,19 @@ class Mentions:
         except re2.error:
             self._search = None  # type: ignore[assignment]
 
-    def within(self, text: str) -> Iterator[str]:
+    def within(self, text: str, at: float) -> Iterator[Mention]:
         if self._search is None:
-            raise Unsearchable("its pattern uses syntax that RE2 lacks, such as a lookahead")
+            raise Unclear("its pattern uses syntax that RE2 lacks, such as a lookahead")
         data = text.encode(errors="replace")
         position = 0
-        for _ in range(_MOST_MATCHES):
+        for _ in range(MOST_MATCHES):
             if position >= len(data) or not (match := self._search(data, position)):
                 return
             start, end = match.span(1)
             if start < end and not _JOINED_BEFORE.match(data, start) and not _JOINED_AFTER.match(data, end):
-                yield data[start:end].decode()
+                yield Mention(data[start:end].decode())
             position = max(end, position + 1)
-        raise Unsearchable(f"its pattern matches in {_MOST_MATCHES:,} places or more")
+        raise Unclear(f"its pattern matches in {MOST_MATCHES:,} places or more")
 
 
 def _unanchored(pattern: str) -> str:

@@ -1,0 +1,181 @@
+"""Routing with ten examples for each playbook: accuracy on the other messages, and time per message.
+
+With --calibrate, fit the weights of the confidence instead. That reads the examples only, never the other messages.
+"""
+
+import argparse
+import asyncio
+import random
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from jitney_core.plans.model import PlanSpec, Playbook
+from jitney_core.settings import Settings
+from jitney_core.text.embedding import load_embedder
+from jitney_supervisor.routing.classifier import Classifier
+from jitney_supervisor.routing.confidence import evidence
+from jitney_supervisor.routing.examples import Examples
+from jitney_supervisor.routing.route import Route
+from jitney_supervisor.routing.router import Router
+from tests.support.data import read_jsonl, shared_data
+from tests.support.stores import opened_store
+
+FILES = {
+    "Banking77": "intents/banking77_train.jsonl.gz",
+    "CLINC150": "intents/clinc150_train.jsonl.gz",
+    "CrossWOZ": "intents_zh/crosswoz_train.jsonl",
+}
+OUT_OF_SCOPE = "oos"
+STRAY_SHARE = 0.2
+"""The confidence is calibrated for traffic of which this much fits no playbook."""
+
+
+class Message(NamedTuple):
+    text: str
+    intent: str
+
+
+@cache
+def load(name: str) -> tuple[dict[str, list[str]], list[Message]]:
+    """The examples of each intent, and the other messages."""
+    rows = read_jsonl(shared_data(FILES[name]))
+    if name == "CLINC150":
+        rows += [row for row in read_jsonl(shared_data("intents/clinc150_val.jsonl")) if row["intent"] == OUT_OF_SCOPE]
+    examples = defaultdict(list)
+    for row in rows:
+        if row.get("shot10"):
+            examples[row["intent"]].append(row["text"])
+    return dict(examples), [Message(row["text"], row["intent"]) for row in rows if not row.get("shot10")]
+
+
+def playbooks(examples: dict[str, list[str]]) -> list[Playbook]:
+    return [Playbook(name, PlanSpec([]), examples=texts) for name, texts in examples.items()]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._rows: list[tuple[bool, bool, bool, float]] = []
+
+    def add(self, route: Route, intent: str) -> None:
+        self._rows.append(
+            (intent != OUT_OF_SCOPE, route.candidates[0] == intent, bool(route.playbook), route.confidence)
+        )
+
+    def __str__(self) -> str:
+        in_scope, right, routed, confidence = map(np.array, zip(*self._rows, strict=True))
+        bins = np.minimum(confidence * 10, 9).astype(int)
+        error = np.abs(np.bincount(bins, confidence - right)).sum() / len(bins)
+        refused = f"{1 - routed[~in_scope].mean():.1%} of {(~in_scope).sum():,}" if not in_scope.all() else "-"
+        return (
+            f"{in_scope.sum():,} messages: first {right[in_scope].mean():.1%}, "
+            f"routed right {(right & routed)[in_scope].mean():.1%}, wrong {(~right & routed)[in_scope].mean():.1%}; "
+            f"strays refused {refused}; calibration error {error:.3f}"
+        )
+
+
+async def measure_whole(name: str, settings: Settings, most: int | None) -> None:
+    examples, messages = load(name)
+    catalogue, tally, seconds = playbooks(examples), Tally(), []
+    async with opened_store(settings) as store:
+        starts = []
+        for _ in ("training", "restart"):
+            router, began = Router(store, settings), time.perf_counter()
+            await router.route("hello", catalogue)
+            starts.append(time.perf_counter() - began)
+        for text, intent in random.Random(0).sample(messages, min(most or len(messages), len(messages))):
+            began = time.perf_counter()
+            route = await router.route(text, catalogue)
+            seconds.append(time.perf_counter() - began)
+            tally.add(route, intent)
+    p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+    print(f"{name}, {len(catalogue)} playbooks, {tally}")
+    print(f"    p50 {p50:.1f} ms, p99 {p99:.1f} ms; training {starts[0]:.2f} s, restart {starts[1]:.2f} s", flush=True)
+
+
+async def measure_small(name: str, settings: Settings) -> None:
+    """Catalogues of a few intents with three to ten examples each. Messages of the other intents are the strays."""
+    examples, messages = load(name)
+    chance = random.Random(1)
+    async with opened_store(settings) as store:
+        router = Router(store, settings)
+        for size in (1, 2, 5):
+            tally = Tally()
+            for _ in range(20):
+                chosen = {key: examples[key][: chance.randint(3, 10)] for key in chance.sample(list(examples), size)}
+                catalogue = playbooks(chosen)
+                own = [message for message in messages if message.intent in chosen]
+                own = chance.sample(own, min(len(own), 40))
+                strays = [Message(text, OUT_OF_SCOPE) for text, intent in messages if intent not in chosen]
+                for text, intent in own + chance.sample(strays, round(len(own) * STRAY_SHARE / (1 - STRAY_SHARE))):
+                    tally.add(await router.route(text, catalogue), intent)
+            print(f"{name}, 20 catalogues of {size}, {tally}", flush=True)
+
+
+class Remembering:
+    """An embedder that embeds each text once."""
+
+    def __init__(self, settings: Settings) -> None:
+        embedder = load_embedder(settings.embedding)
+        self.identity = embedder.identity
+        self._embed = cache(lambda text: embedder.embed([text])[0])
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return np.stack([self._embed(text) for text in texts])
+
+
+def trials(name: str, embedder: Remembering | None) -> Iterator[tuple[tuple[float, ...], bool, float]]:
+    """Evidence, outcome and weight, for examples that were left out of catalogues of every size."""
+    examples = load(name)[0]
+    language = examples if name == "CrossWOZ" else load("Banking77")[0] | load("CLINC150")[0]
+    chance = random.Random(0)
+    for size in (1, 2, 3, 5, 15, len(examples) * 9 // 10):
+        for shots in [3, 5, 9] * max(30 // size, 1):
+            chosen = {key: chance.sample(examples[key], 10) for key in chance.sample(list(examples), size)}
+            known = Examples(playbooks({key: texts[:shots] for key, texts in chosen.items()}))
+            classifier = Classifier.train(known.learned, embedder)
+            own = [Message(text, key) for key, texts in chosen.items() for text in texts[shots:]]
+            strays = [Message(text, key) for key, texts in language.items() if key not in chosen for text in texts]
+            for messages, share in ((own, 1 - STRAY_SHARE), (strays, STRAY_SHARE)):
+                count = min(len(messages), size * 2)
+                for text, intent in chance.sample(messages, count):
+                    scores = classifier.scores(text, embedder)
+                    best, second, *_ = *sorted(scores.tolist(), reverse=True), 0.0
+                    right = known.names[scores.argmax()] == intent
+                    yield evidence(best, second, examples=shots + 1), right, share * size / count
+
+
+def calibrate(settings: Settings) -> None:
+    from sklearn.linear_model import LogisticRegression
+
+    embedder = Remembering(settings)
+    terms, outcomes, weights = zip(*(trial for name in FILES for trial in trials(name, embedder)), strict=True)
+    fit = LogisticRegression(C=1000, max_iter=1000).fit(terms, outcomes, weights)
+    print(f"WEIGHTS = {tuple(fit.coef_[0].round(1).tolist())}\nBIAS = {fit.intercept_[0]:.1f}")
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", nargs="+", choices=FILES, default=list(FILES))
+    parser.add_argument("--messages", type=int, help="route a sample of this size from each data set")
+    parser.add_argument("--small", action="store_true", help="measure catalogues of one, two and five playbooks")
+    parser.add_argument("--keywords", action="store_true", help="measure without the embedding model")
+    parser.add_argument("--calibrate", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        embedding = {"model": f"{folder}/absent"} if options.keywords else {}
+        settings = Settings.model_validate({"store": f"sqlite:///{folder}", "embedding": embedding})
+        if options.calibrate:
+            return calibrate(settings)
+        for name in options.data:
+            await (measure_small(name, settings) if options.small else measure_whole(name, settings, options.messages))
+    return None
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,47 @@
+"""What all finders share."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from jitney_core.values import Json
+
+MOST_MATCHES = 200
+
+LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]"
+"""A character that continues a word. Thai, kana, Han and Hangul put the next word straight after the last."""
+
+
+class Mention(NamedTuple):
+    value: Json
+    labelled: bool = False
+    """The text says which parameter it is for, so another parameter may have an equal value."""
+
+
+class Unclear(Exception):
+    """Its message is the reason why the text cannot settle the value."""
+
+
+class Finder(Protocol):
+    most_characters: int
+
+    def within(self, text: str, at: float) -> Iterator[Mention]:
+        """`at` is when the text was written, in seconds since the epoch. Raises `Unclear`."""
+
+
+def matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    for count, match in enumerate(pattern.finditer(text)):
+        if count == MOST_MATCHES:
+            raise Unclear(f"over {MOST_MATCHES} places in it could hold the value")
+        yield match
+
+
+def tidy(text: str) -> str:
+    """With full-width forms as plain ones, and one space for each gap."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").replace("−", "-").split())
+
+
+def name_words(name: str) -> list[str]:
+    """The words of `start_date` or `startDate`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

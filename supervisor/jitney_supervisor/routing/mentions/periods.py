@@ -1,0 +1,169 @@
+"""The days that a phrase stands for, counted from the day on which it was written."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from dateutil import parser
+from dateutil.relativedelta import relativedelta, weekday
+
+from jitney_supervisor.routing.mentions import phrases
+from jitney_supervisor.routing.mentions.finder import Unclear, matches
+
+_DAY = timedelta(days=1)
+_LENGTHS = {
+    "day": relativedelta(days=1),
+    "week": relativedelta(weeks=1),
+    "month": relativedelta(months=1),
+    "quarter": relativedelta(months=3),
+    "half": relativedelta(months=6),
+    "year": relativedelta(years=1),
+}
+_UNITS = {word: unit for unit, words in phrases.UNITS.items() for word in words}
+_NUMBERS = phrases.COUNTS | phrases.ORDINALS | {"十一": 11, "十二": 12, "上": 1, "下": 2}
+_NAMES = parser.parserinfo()
+
+_THROUGH = re.compile(r" ?(?:(?:to|through|until|till)(?: the)?|[-–~到至]) ?")
+_LEAD = re.compile(
+    r"(?:\b(since|from|starting|after|until|till|through|up to|by|before|between) (?:the )?|(截至|自|从))$"
+)
+_TRAIL = re.compile("以来|至今|[以之]?[前后]|起")
+_HALF_A_RANGE = re.compile(r"\d(?:st|nd|rd|th)? ?(?:to|[-–~到至]) ?$")
+_OTHER_HALF = re.compile(r" ?(?:to|[-–~到至]) ?\d\d?(?![\d:])")
+
+
+class Period(NamedTuple):
+    """Both days are included. None is an end that the text leaves open."""
+
+    first: date | None
+    last: date | None
+    quote: str
+
+
+def periods(text: str, today: date) -> Iterator[Period]:
+    """Every period in a tidy text in lower case. "From March to May" is one."""
+    found = list(matches(phrases.DATE, text))
+    while found:
+        opening = closing = found.pop(0)
+        near = max(opening.start() - 20, 0)
+        lead = match[1] or match[2] if (match := _LEAD.search(text, near, opening.start())) else ""
+        if found:
+            gap = text[opening.end() : found[0].start()]
+            if _THROUGH.fullmatch(gap) or (lead == "between" and gap in (" and ", " and the ")):
+                closing = found.pop(0)
+        quote = text[opening.start() : closing.end()]
+        if _HALF_A_RANGE.search(text, near, opening.start()) or _OTHER_HALF.match(text, closing.end()):
+            raise Unclear(f"{quote!r} is one end of a range whose other end is not a whole date")
+        try:
+            if closing is opening:
+                trail = _TRAIL.match(text, closing.end())
+                yield Period(*_opened(*_days(opening, today), trail[0] if trail else lead, today), quote)
+            else:
+                yield Period(*_range(opening, closing, today), quote)
+        except (ValueError, OverflowError):
+            raise Unclear(f"{quote!r} is not in the calendar") from None
+
+
+def _range(opening: re.Match[str], closing: re.Match[str], today: date) -> tuple[date, date]:
+    """A year that is written once holds for both ends."""
+    written = re.search(phrases.YEAR, f"{opening[0]} {closing[0]}")
+    year = int(written[0]) if written else None
+    first, last = _days(opening, today, year)[0], _days(closing, today, year)[1]
+    if first > last:
+        raise Unclear(f"the range from {first} to {last} runs backwards")
+    return first, last
+
+
+def _opened(first: date, last: date, word: str, today: date) -> tuple[date | None, date | None]:
+    match word:
+        case "since" | "以来" | "至今":
+            return first, today
+        case "from" | "starting" | "自" | "从" | "起" if first == last or word != "from":
+            return first, None  # "Orders from March" are those of March.
+        case "after" | "后" | "以后" | "之后":
+            return last + _DAY, None
+        case "until" | "till" | "through" | "up to" | "by" | "截至":
+            return None, last
+        case "before" | "前" | "以前" | "之前":
+            return None, first - _DAY
+    return first, last
+
+
+def _days(found: re.Match[str], today: date, year: int | None = None) -> tuple[date, date]:
+    assert found.lastindex
+    kind, form = phrases.FORMS[found.lastindex - 1]
+    phrase = form.match(found.string, found.start(), found.end())
+    assert phrase
+    parts = {name: part for name, part in phrase.groupdict().items() if part}
+    unit = _UNITS[parts.get("unit", "day")]
+    length = _LENGTHS[unit] * _number(parts.get("count", "1"))
+    match kind:
+        case "numeric":
+            return _whole("day", _numeric(phrase[0]))
+        case "near":
+            return _whole("day", today + _DAY * phrases.NEAR_DAYS[phrase[0]])
+        case "past":
+            return today - length + _DAY, today
+        case "coming":
+            return today, today + length - _DAY
+        case "ago":
+            return _whole("day", today - length)
+        case "ahead":
+            return _whole("day", today + length)
+        case "weekday":
+            return _whole("day", _weekday(parts["weekday"], parts.get("shift"), today))
+        case "whole":
+            return _whole(unit, today + length * phrases.SHIFTS[parts["shift"]])
+    return _in_calendar(kind, parts, today, year)
+
+
+def _in_calendar(kind: str, parts: dict[str, str], today: date, year: int | None) -> tuple[date, date]:
+    if written := parts.get("year"):
+        year = int(written) if written.isdigit() else today.year + phrases.SHIFTS[written.split()[0]]
+    if kind == "calendar":
+        month = _NAMES.month(parts["month"].rstrip(".")) or _number(parts["month"])
+        unit = "day" if "day" in parts else "month"
+    else:
+        month = 1 + (_number(parts.get("part", "1")) - 1) * _LENGTHS[kind].months
+        unit = kind
+    first, last = _whole(unit, date(year or today.year, month, int(parts.get("day", "1").rstrip("stndrh"))))
+    if year is None and max(first - today, today - last).days > 183:
+        raise Unclear(f"it names no year, and {first} is over six months away")
+    return first, last
+
+
+def _whole(unit: str, day: date) -> tuple[date, date]:
+    """The calendar's week, month or other unit that holds the day."""
+    length = _LENGTHS[unit]
+    if unit == "week":
+        day -= _DAY * day.weekday()
+    elif months := length.months + 12 * length.years:
+        day = day.replace(month=day.month - (day.month - 1) % months, day=1)
+    return day, day + length - _DAY
+
+
+def _numeric(written: str) -> date:
+    fields = re.split("[-/.]", written)
+    if len(fields[0]) == 4:
+        return date(*map(int, fields))
+    month_first, day_first = (parser.parse("/".join(fields), dayfirst=order).date() for order in (False, True))
+    if month_first != day_first:
+        raise Unclear(f"{written!r} could be {month_first} or {day_first}")
+    return day_first
+
+
+def _weekday(name: str, shift: str | None, today: date) -> date:
+    if shift is None:
+        raise Unclear(f"it does not say of which week {name!r} is")
+    index = _NAMES.weekday(name)
+    if index is None:
+        index = "一二三四五六日".index(name.replace("天", "日"))
+    step = phrases.SHIFTS[shift]
+    if shift in ("last", "next"):
+        return today + relativedelta(days=step, weekday=weekday(index, step))
+    return today + timedelta(weeks=step, days=index - today.weekday())
+
+
+def _number(word: str) -> int:
+    return _NUMBERS.get(word) or int(word)
