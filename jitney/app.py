@@ -1,7 +1,7 @@
 """An app: the tools, agents and playbooks that a team deploys together."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -16,11 +16,10 @@ from jitney_core.plans.model import Playbook
 from jitney_core.plans.parsing import parse_name
 from jitney_core.settings import load_settings
 from jitney_tools.sources.python import PythonTool, ToolOptions
-from jitney_workers.agents import Agent
+from jitney_workers.agents import Agent, Skills
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-Skills = str | Sequence[str] | Mapping[str, float]
 
 _PLAYBOOK_SUFFIXES = (".yaml", ".yml", ".json")
 

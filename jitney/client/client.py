@@ -10,7 +10,7 @@ from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
 from jitney.client.task import Task, submit
 from jitney.client.tools import Tools
-from jitney.client.transport import TaskFilter, Transport, WorkerInfo
+from jitney.client.transport import TaskFilter, Ticket, Transport, WorkerInfo
 from jitney_core.clock import Duration
 from jitney_core.errors import InputError
 from jitney_core.journal.summary import Summary, TaskState
@@ -77,7 +77,7 @@ class Client:
 
     def task(self, task_id: str) -> Task:
         """A handle on a task, whoever submitted it."""
-        return Task(self._transport, task_id)
+        return Task(self._transport, Ticket(task_id))
 
     async def tasks(
         self,

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from jitney.client.arguments import priority_of, seconds_of, signal_of, whole_number
-from jitney.client.transport import Event, SignalOutcome, Transport
-from jitney_core.clock import Duration
+from jitney.client.transport import Event, SignalOutcome, Ticket, Transport
+from jitney_core import clock
 from jitney_core.journal.status import Status
 from jitney_core.requests import Request, check_task_id
 from jitney_core.wire import ControlSignal
@@ -16,16 +16,16 @@ from jitney_core.wire import ControlSignal
 class Task:
     """It holds no state: any process may make another with `client.task(id)`, and dropping one stops nothing."""
 
-    def __init__(self, transport: Transport, id: str, fingerprint: str = "") -> None:
-        check_task_id(id)
-        self.id = id
+    def __init__(self, transport: Transport, ticket: Ticket) -> None:
+        check_task_id(ticket.task_id)
+        self.id = ticket.task_id
         self._transport = transport
-        self._fingerprint = fingerprint
+        self._ticket = ticket
 
     def __repr__(self) -> str:
         return f"Task({self.id!r})"
 
-    async def result(self, timeout: Duration | None = None) -> Any:
+    async def result(self, timeout: clock.Duration | None = None) -> Any:
         """Wait for the task's value, or raise TaskFailed, TaskCancelled or TaskRefused.
 
         At the `timeout` it raises TimeoutError, and the task goes on.
@@ -33,7 +33,7 @@ class Task:
         seconds = seconds_of("timeout", timeout)
         try:
             async with asyncio.timeout(seconds):
-                return await self._transport.result(self.id, self._fingerprint)
+                return await self._transport.result(self._ticket)
         except TimeoutError:
             raise TimeoutError(f"Task {self.id!r} has not ended after {seconds:g} s. It goes on.") from None
 
@@ -43,7 +43,7 @@ class Task:
 
     def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         """The events numbered above `after`: the past, and then each as it happens, up to the one of kind `ended`."""
-        return self._transport.events(self.id, self._fingerprint, whole_number("after", after, least=0))
+        return self._transport.events(self._ticket, whole_number("after", after, least=0))
 
     async def cancel(self, reason: str = "") -> SignalOutcome:
         """Once this is applied, no step and no write starts, and work under way is interrupted."""
@@ -71,6 +71,6 @@ class Task:
 async def submit(transport: Transport, request: Request, task_id: str | None, priority: int) -> Task:
     """The request holds only JSON values, so its fingerprint here is the one that a supervisor will find."""
     request.check()
-    task = Task(transport, uuid.uuid4().hex if task_id is None else task_id, request.fingerprint())
+    task = Task(transport, Ticket(uuid.uuid4().hex if task_id is None else task_id, request.fingerprint(), clock.now()))
     await transport.submit(task.id, request.to_wire(), priority_of(priority))
     return task

@@ -4,12 +4,13 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jitney.client.arguments import converted, name_of
+from jitney.client.arguments import converted, name_of, whole_number
 from jitney.client.transport import Transport
 from jitney_core.errors import ServiceError, ToolError
+from jitney_core.manifest import ToolSpec
 from jitney_core.requests import check_name
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import CALL, InDoubt, Raised, Returned, ToolCall
+from jitney_core.services.tools import CALL, FIND, Find, InDoubt, Raised, Returned, ToolCall
 
 
 class Tools:
@@ -29,14 +30,24 @@ class Tools:
         ToolError means that nothing was done, as when the call needs approval. A write whose outcome is unknown
         raises ServiceError with the code `in_doubt`.
         """
-        name = name_of(tool)
-        for what, text in (("tool", name), ("tenant", tenant), ("user", user)):
-            check_name(what, text)
-        call = ToolCall(uuid.uuid4().hex, name, converted("arguments", arguments or {}, dict[str, Any]))
-        reply = await self._transport.request(CALL, call, Caller(tenant=tenant, user=user, call_id=call.id))
+        name, caller = name_of(tool), _caller(tenant, user)
+        check_name("tool", name)
+        call = ToolCall(caller.call_id, name, converted("arguments", arguments or {}, dict[str, Any]))
+        reply = await self._transport.request(CALL, call, caller)
         if isinstance(reply, Raised):
             raise ToolError(reply.message, code=reply.code, kind=reply.kind)
         if isinstance(reply, InDoubt):
             raise ServiceError(reply.question.text, code="in_doubt")
         assert isinstance(reply, Returned), "Only a task's calls are asked for a permit."
         return reply.value
+
+    async def find(self, query: str, *, k: int = 5, tenant: str = "", user: str = "") -> list[ToolSpec]:
+        """The contracts of the `k` tools that best fit a request, best first."""
+        request = Find(converted("query", query, str), whole_number("k", k, least=1))
+        return await self._transport.request(FIND, request, _caller(tenant, user))
+
+
+def _caller(tenant: str, user: str) -> Caller:
+    check_name("tenant", tenant)
+    check_name("user", user)
+    return Caller(tenant=tenant, user=user, call_id=uuid.uuid4().hex)

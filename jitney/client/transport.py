@@ -61,16 +61,22 @@ class TaskFilter(Struct, frozen=True):
         )
 
 
-class Transport(Requester, Protocol):
-    """A `fingerprint` is that of the request which the caller submitted, or "" if it only knows the task's id."""
+class Ticket(Struct, frozen=True):
+    """What a caller knows of a task: its id, and more if the caller submitted it."""
 
+    task_id: str
+    fingerprint: str = ""
+    submitted_at: float = 0.0
+
+
+class Transport(Requester, Protocol):
     async def submit(self, task_id: str, request: TaskRequest, priority: int) -> None: ...
 
-    async def result(self, task_id: str, fingerprint: str) -> Json: ...
+    async def result(self, ticket: Ticket) -> Json: ...
 
     async def status(self, task_id: str) -> Status: ...
 
-    def events(self, task_id: str, fingerprint: str, after: int) -> AsyncGenerator[Event, None]: ...
+    def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]: ...
 
     async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome: ...
 

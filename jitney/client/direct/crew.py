@@ -44,15 +44,14 @@ class Crew:
 
     async def services(self) -> ServiceClient:
         async with self._opening:
-            self._mailbox = self._mailbox or await Mailbox.open(self._bus, "client", also=(Lane(Topic.SERVICES, 0),))
             if self._services is None:
-                services = ServiceClient(
-                    self._bus, self._mailbox.address, self._background, chunks=self._chunks, patient=self._patient
+                self._mailbox = mailbox = await Mailbox.open(self._bus, "client", also=(Lane(Topic.SERVICES, 0),))
+                self._services = ServiceClient(
+                    self._bus, mailbox.address, self._background, chunks=self._chunks, patient=self._patient
                 )
-                for presence in await self._present():  # Spares the wait for their next heartbeats.
-                    services.hear(presence)
-                self._services = services
-                self._background.spawn(self._mailbox.deliver(self._handle))
+                for presence in mailbox.present:  # Spares the wait for their next heartbeats.
+                    self._services.hear(presence)
+                self._background.spawn(mailbox.deliver(self._handle))
             return self._services
 
     async def close(self) -> None:

@@ -4,7 +4,7 @@ A supervisor commits before it publishes. So whoever listens first and reads the
 is the record, and the bus only says when to look and often saves the look. Outages of the store are waited out.
 """
 
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, suppress
 
 import msgspec
@@ -12,7 +12,7 @@ import msgspec
 from jitney.client.direct.feed import Feed
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
-from jitney.client.transport import Event
+from jitney.client.transport import Event, Ticket
 from jitney_core import wire
 from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
 from jitney_core.journal.events import Ended
@@ -27,36 +27,37 @@ _REFERENCE = REFERENCE.encode()
 _ERRORS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
 
 
-async def wait_for_result(records: Records, results: Feed, task_id: str, fingerprint: str) -> Json:
-    if not fingerprint:
-        await records.find(task_id)  # A mistyped id must not wait for ever.
+async def wait_for_result(records: Records, results: Feed, ticket: Ticket) -> Json:
+    task_id = ticket.task_id
+    await records.check_exists(ticket)
     async with results.listening(task_id) as listener:
-        for pause_seconds in _pauses():
+        pause_seconds = _FIRST_LOOK_SECONDS
+        while True:
             # Looking again now and then finds a rival for the id that was admitted since, which no result announces.
             with suppress(Unreachable):
                 if summary := await records.summary(task_id):
-                    _check_same(task_id, fingerprint, summary.fingerprint)
+                    _check_same(ticket, summary.fingerprint)
                     if summary.ended_at is not None and (journal := await records.journal(task_id)):
                         return _outcome(task_id, journal)
             for message in await listener.take(pause_seconds):
                 result = message.task_result
-                _check_same(task_id, fingerprint, result.fingerprint)
+                _check_same(ticket, result.fingerprint)
                 # Only the journal can tell a reference from a user's value that looks like one.
                 if result.success and _REFERENCE not in result.result_data[:64]:
                     return msgspec.json.decode(result.result_data or b"null")
-    raise AssertionError("The pauses never end.")
+            pause_seconds = min(2 * pause_seconds, _LAST_LOOK_SECONDS)
 
 
 async def follow_events(
-    records: Records, feed: Feed, lifeline: Lifeline, task_id: str, fingerprint: str, after: int
+    records: Records, feed: Feed, lifeline: Lifeline, ticket: Ticket, after: int
 ) -> AsyncGenerator[Event, None]:
     """The lifeline is never held across a `yield`, where it would interrupt the caller's own code."""
     async with AsyncExitStack() as stack:
         async with lifeline.held():
-            if not fingerprint:
-                await records.find(task_id)
-            listener = await stack.enter_async_context(feed.listening(task_id))
-        seen, news = 0, None
+            await records.check_exists(ticket)
+            listener = await stack.enter_async_context(feed.listening(ticket.task_id))
+        seen = 0
+        news: list[wire.Event] | None = None
         while True:
             async with lifeline.held():
                 if news is not None:
@@ -65,7 +66,7 @@ async def follow_events(
                 if news is None:
                     news = []
                     with suppress(Unreachable):
-                        news = (await records.journal(task_id))[seen:]
+                        news = (await records.journal(ticket.task_id))[seen:]
             for event in news:
                 seen = event.number
                 if seen > after:
@@ -105,16 +106,9 @@ def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
     raise error(ended.message, code=ended.code, step=ended.step or None, partial=fold(task_id, journal).partial())
 
 
-def _check_same(task_id: str, ours: str, theirs: str) -> None:
-    if ours and theirs and ours != theirs:
+def _check_same(ticket: Ticket, fingerprint: str) -> None:
+    if ticket.fingerprint and fingerprint and ticket.fingerprint != fingerprint:
         raise TaskRefused(
-            f"The id {task_id!r} belongs to a task with other content, which is untouched. Use a new id.",
+            f"The id {ticket.task_id!r} belongs to a task with other content, which is untouched. Use a new id.",
             code="duplicate_id",
         )
-
-
-def _pauses() -> Iterator[float]:
-    seconds = _FIRST_LOOK_SECONDS
-    while True:
-        yield seconds
-        seconds = min(4 * seconds, _LAST_LOOK_SECONDS)

@@ -4,7 +4,8 @@ import asyncio
 
 import msgspec
 
-from jitney.client.transport import TaskFilter
+from jitney.client.transport import TaskFilter, Ticket
+from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import TaskNotFound
 from jitney_core.journal.ownership import read_offsets
@@ -24,9 +25,10 @@ _decode_reviews = msgspec.json.Decoder(list[OpenReview]).decode
 
 
 class Records:
-    def __init__(self, bus: Bus, store: Store) -> None:
+    def __init__(self, bus: Bus, store: Store, retention_seconds: float) -> None:
         self._bus = bus
         self._store = store
+        self._retention_seconds = retention_seconds
         self._tables = [partition_tables(partition) for partition in range(bus.partitions)]
         self._searches = asyncio.Semaphore(4)  # Each has a reader of its own.
 
@@ -51,6 +53,11 @@ class Records:
         if not found:
             raise TaskNotFound(f"There is no task {task_id!r}: it was never submitted here, or it has expired.")
         return found
+
+    async def check_exists(self, ticket: Ticket) -> None:
+        """So that a mistyped or expired id is not awaited for ever. One that was just submitted needs no search."""
+        if clock.now() - ticket.submitted_at > self._retention_seconds:
+            await self.find(ticket.task_id)
 
     async def page(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
         cursor = None

@@ -15,7 +15,7 @@ from jitney.client.direct.feed import Feed
 from jitney.client.direct.following import fold, follow_events, wait_for_result
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
-from jitney.client.transport import Event, SignalOutcome, TaskFilter, WorkerInfo
+from jitney.client.transport import Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
 from jitney_core import logs, requests, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
@@ -69,7 +69,7 @@ class DirectTransport:
         self._id = fresh_id("client")
         self._background = background = Background()
         self._blobs = Blobs(StoredChunks(store))
-        self._records = Records(bus, store)
+        self._records = Records(bus, store, settings.retention_seconds)
         self._crew = Crew(bus, StoredChunks(store), background, patient=patient)
         self._results = Feed(bus, Topic.RESULTS, background)
         self._events = Feed(bus, Topic.EVENTS, background)
@@ -91,12 +91,12 @@ class DirectTransport:
             message = AgentMessage(task_id=task_id, priority=priority, task_request=request)
             await self._publish(Topic.TASKS, message)
 
-    async def result(self, task_id: str, fingerprint: str) -> Json:
+    async def result(self, ticket: Ticket) -> Json:
         async with self._lifeline.held():
-            return await wait_for_result(self._records, self._results, task_id, fingerprint)
+            return await wait_for_result(self._records, self._results, ticket)
 
-    def events(self, task_id: str, fingerprint: str, after: int) -> AsyncGenerator[Event, None]:
-        return follow_events(self._records, self._events, self._lifeline, task_id, fingerprint, after)
+    def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
+        return follow_events(self._records, self._events, self._lifeline, ticket, after)
 
     async def status(self, task_id: str) -> Status:
         async with self._lifeline.held():
