@@ -43,6 +43,7 @@ class Attempt:
         self.final: dict[str, bytes | str] | None = None
         """The field of its final report. An attempt that was stopped has none."""
         self.interrupted = False
+        self._links = links
         self._on_interrupt = on_interrupt
         self._code: asyncio.Task[Any] | None = None
 
@@ -81,7 +82,7 @@ class Attempt:
             return
         trace = logs.trace_id(self.assignment.task.traceparent)
         structlog.contextvars.bind_contextvars(task=self.task_id, step=self.step, trace=trace)
-        self._code = task = asyncio.current_task()
+        self._code = asyncio.current_task()
         try:
             final = _report_of(await self._run_code(agent), agent)
         except (KeyboardInterrupt, GeneratorExit):
@@ -89,9 +90,9 @@ class Attempt:
         except BaseException as error:  # SystemExit too: one agent must not end the steps of the others.
             if self.interrupted:
                 return
-            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            if self._links.is_cut():
                 self.calls.close()
-                raise  # The process is going down.
+                raise  # Not the agent's fault, so it is not reported as a failure.
             failure = failure_of(error)
             if failure.code == "agent_error":
                 _log.warning("an agent raised", agent=agent.name, attempt=self.number, exception=failure.traceback)

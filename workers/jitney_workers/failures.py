@@ -58,7 +58,8 @@ def _users_traceback(error: BaseException) -> str:
         part = parts.pop()
         part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_OUR_FOLDERS)]
         has_frames |= bool(part.stack)
-        parts += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
+        context = None if part.__suppress_context__ else part.__context__
+        parts += filter(None, [part.__cause__, context, *(part.exceptions or [])])
     if not has_frames:
         return ""
     # Each piece is cut first, so that a huge message cannot push out the frames.

@@ -1,6 +1,7 @@
 """What a worker tells the supervisor about one attempt."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,8 @@ class Links:
     bus: Bus
     services: ServiceClient
     retention_seconds: float
+    is_cut: Callable[[], bool]
+    """Whether the worker's tasks are being cancelled all at once, as when its event loop ends."""
 
 
 class Reports:

@@ -136,11 +136,10 @@ class Roster:
             if attempt.assignment.suspect:  # If it kills this process, the supervisor must know that it had begun.
                 await attempt.reports.send(started=True)
             await attempt.run(self._agents[attempt.assignment.agent])
-        except BaseException:
-            self._draining = True  # Only the end of the process gets here, so the slot is not passed on.
-            raise
         finally:
             del self._runs[attempt]
+        if self._links.is_cut():
+            return
         for promoted in self._slots.free(attempt):
             if not promoted.assignment.suspect:
                 self._spawn(promoted.reports.send(started=True))

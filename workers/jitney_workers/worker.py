@@ -57,9 +57,8 @@ class Worker:
             stack.push_async_callback(mailbox.close)
             self.address = address = mailbox.address
             self._services = services = ServiceClient(bus, address, background)
-            for presence in mailbox.present:
-                services.hear(presence)
-            links = Links(address.id, bus, services, settings.retention_seconds)
+            services.catch_up(mailbox.present)
+            links = Links(address.id, bus, services, settings.retention_seconds, self._is_cut)
             self._roster = roster = Roster(self._agents, links, background)
             lane = Lane(Topic.PRESENCE, 0)
             self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", roster.describe)
@@ -70,12 +69,15 @@ class Worker:
             chores = [mailbox.deliver(self._handle), heartbeat.keep_beating()]
             if self._stall_guard:
                 chores.append(heartbeat.guard_against_stalls())
-            stack.push_async_callback(stop_tasks, *map(background.spawn, chores))
+            self._chores = [background.spawn(chore) for chore in chores]
+            stack.push_async_callback(stop_tasks, *self._chores)
             stack.push_async_callback(roster.close)
             stack.push_async_callback(self._drain, settings.drain_seconds if drain_seconds is None else drain_seconds)
             yield heartbeat
 
     async def _drain(self, seconds: float) -> None:
+        if self._is_cut():
+            return
         self._heartbeat.drain()
         self._roster.drain()
         if await self._roster.emptied(seconds):
@@ -88,6 +90,9 @@ class Worker:
             if clock.now() - self._heartbeat.published_at > lease_seconds:
                 _log.warning("stopping without handing steps back, because the bus is not answering")
                 return
+
+    def _is_cut(self) -> bool:
+        return any(chore.cancelling() or chore.done() for chore in self._chores)
 
     def _handle(self, message: AgentMessage) -> None:
         match message.WhichOneof("content"):

@@ -13,6 +13,7 @@ from jitney_core import clock, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus
 from jitney_core.errors import ServiceError
+from jitney_core.mail.heartbeat import BEATS_PER_LEASE
 from jitney_core.mail.mailbox import addressed
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
 from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
@@ -33,6 +34,11 @@ class _Instance:
     @property
     def alive(self) -> bool:
         return self.presence.condition != Presence.GONE and clock.now() - self.heard_at < self.presence.lease_seconds
+
+    @property
+    def quiet(self) -> bool:
+        """It has missed a heartbeat, so it may have died, though its lease has not run out."""
+        return clock.now() - self.heard_at > 1.5 * self.presence.lease_seconds / BEATS_PER_LEASE
 
 
 @dataclass(slots=True)
@@ -61,6 +67,12 @@ class ServiceClient:
 
     def lose_patience(self) -> None:
         self._patient = False
+
+    def catch_up(self, present: list[Presence]) -> None:
+        """Take in heartbeats from before this client began, so that its first request need not wait for one."""
+        for presence in present:
+            self.hear(presence)
+            self._instances[presence.address.id].heard_at = min(presence.sent_at, clock.now())
 
     def hear(self, presence: Presence) -> None:
         if instance := self._instances.get(presence.address.id):
@@ -123,7 +135,7 @@ class ServiceClient:
         ]
         if tool and len({instance.presence.manifest_hash for instance in ready}) > 1:
             ready = [instance for instance in ready if tool in await self._tools_of(instance)] or ready
-        return min(ready, key=lambda it: (it.presence.load + it.waiting, random.random()), default=None)
+        return min(ready, key=lambda it: (it.quiet, it.presence.load + it.waiting, random.random()), default=None)
 
     async def _tools_of(self, instance: _Instance) -> frozenset[str]:
         offers = self._offers.setdefault(instance.presence.manifest_hash, _Offers())

@@ -177,8 +177,7 @@ class Recorder:
         """Cancel the calls in flight, writes apart, and refuse any more."""
         self.closed = True
         for caller in self._callers:
-            if not caller.cancelling():
-                caller.cancel()
+            caller.cancel()
 
     def interrupt_writes(self) -> None:
         for write in self._writes:

@@ -49,11 +49,16 @@ class _Exchange:
     async def run(self) -> Checkpoint:
         call = self._call
         reply = await self._send()
-        while not isinstance(reply, Checkpoint):
+        while isinstance(reply, NeedsPermit | InDoubt):
             questions = self._prepare(reply)
             if answer := await call.gate(*questions, write=self._is_write):
                 return await record_answer(call, answer, f"the call to {call.name}", wrote=self._may_have_written)
             reply = await (call.recorder.shield(self._send()) if self._is_write else self._send())
+        if isinstance(reply, Raised):
+            # The ledger's refusal of this attempt must not be replayed to the next. But a tool may use the same code,
+            # and only the supervisor, which stops a stale attempt at the gate, can tell which it was.
+            await call.gate()
+            return await self._record_error(reply)
         return reply
 
     def _prepare(self, reply: NeedsPermit | InDoubt) -> list[Question]:
@@ -67,7 +72,8 @@ class _Exchange:
         self._permit = Permit(reply.approval is not None, permit.reruns)
         return [question for question in (self._strayed(), reply.approval) if question]
 
-    async def _send(self) -> Checkpoint | NeedsPermit | InDoubt:
+    async def _send(self) -> Checkpoint | NeedsPermit | InDoubt | Raised:
+        """A reply that settles the call is recorded here, where a write is shielded."""
         call = self._call
         reply = await call.request(CALL, ToolCall(call.id, call.name, call.arguments, self._permit), tool=call.name)
         if isinstance(reply, Returned):
@@ -75,15 +81,11 @@ class _Exchange:
             if reply.review:  # Kept with the result, so that a replay asks the same question.
                 details["review"] = msgspec.to_builtins(msgspec.structs.replace(reply.review, result=None))
             return await call.record(reply.value, details=details, wrote=reply.effect == "write")
-        if isinstance(reply, Raised):
+        if isinstance(reply, Raised) and not (self._permit and reply.code == "revoked"):
             return await self._record_error(reply)
         return reply
 
     async def _record_error(self, reply: Raised) -> Checkpoint:
-        if reply.code == "revoked" and self._permit:
-            # A refusal of this attempt must not be replayed to the next. But a tool may use that code too, and only
-            # the supervisor, which stops a stale attempt at the gate, can tell which it was.
-            await self._call.gate()
         # Given a permit, the ledger has looked the call up, so it speaks for earlier attempts too.
         wrote = self._permit.reruns > 0 if self._permit else self._may_have_written
         error = CallError("tool", reply.message, reply.code, reply.kind)

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.workers.rig import Rig
+
+
+@pytest.fixture
+async def rig(sqlite_backend):
+    async with Rig(sqlite_backend) as rig:
+        yield rig
