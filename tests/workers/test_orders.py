@@ -144,6 +144,25 @@ async def test_stopped_blocking_code_keeps_its_slot_and_can_make_no_calls(rig):
     assert (following.kinds[0], seen[1:], run.kinds) == ("queued", ["refused"], [])
 
 
+async def test_code_that_swallows_its_stop_and_retries_does_not_hold_up_the_worker(rig, turnstile):
+    refusals = []
+
+    async def deaf(ctx):
+        while not turnstile.open.is_set() and len(refusals) < 10_000:
+            try:
+                await ctx.call("absent")
+            except asyncio.CancelledError:
+                refusals.append(ctx.cancelled)
+
+    await rig.start(deaf)
+    run = await rig.assign()
+    assert await run.is_held()
+    await run.stop()
+    await until(lambda: len(refusals) > 1)
+    assert (await rig.presence()).agents[0].lingering == 1 and all(refusals)
+    turnstile.open.set()
+
+
 async def test_an_unknown_agent_fails_its_attempt_by_name(rig, turnstile):
     await rig.start(turnstile.wait)
     failure = await (await rig.assign("wiat")).failure()

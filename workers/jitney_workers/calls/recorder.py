@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_REFUSAL_SECONDS = 0.05
+
 enclosing_call: ContextVar[str | None] = ContextVar("enclosing_call", default=None)
 """Set while a call runs the user's code, which a replay skips."""
 
@@ -130,7 +132,7 @@ class Recorder:
 
         A recorded error is raised. An exception from `perform` is not recorded, so a later run makes the call again.
         """
-        self._admit()
+        await self._admit()
         call_id = self._next_id(kind, name, arguments)
         self.reached.add(call_id)
         if (checkpoint := self.checkpoints.get(call_id)) is None:
@@ -150,7 +152,7 @@ class Recorder:
 
     async def note(self, kind: str, data: Json) -> None:
         """Put something in the journal, once however often the step is replayed."""
-        self._admit()
+        await self._admit()
         note = Note(self._next_id("note", kind, data), kind, data)
         await self.attempt.reports.send(note=values.encode(note))
 
@@ -187,7 +189,7 @@ class Recorder:
         if self._writes:
             await asyncio.wait(self._writes)
 
-    def _admit(self) -> None:
+    async def _admit(self) -> None:
         if enclosing := enclosing_call.get():
             raise DefinitionError(f"The function given to {enclosing} uses the context. Make that call outside it.")
         if len(self.reached) >= limits.CALLS_PER_STEP:
@@ -195,6 +197,7 @@ class Recorder:
             message = f"The step made {limits.CALLS_PER_STEP:,} calls, which is the limit. Split it into several steps."
             self.attempt.fail(Failure("too_many_calls", message, final=True))
         if self.closed:
+            await asyncio.sleep(_REFUSAL_SECONDS)  # Code that retries on any exception must not take over the loop.
             raise asyncio.CancelledError
 
     def _next_id(self, kind: str, name: str, arguments: Json) -> str:
