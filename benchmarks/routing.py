@@ -19,7 +19,7 @@ from jitney_core.plans.model import PlanSpec, Playbook
 from jitney_core.settings import Settings
 from jitney_core.text.embedding import load_embedder
 from jitney_supervisor.routing.classifier import Classifier
-from jitney_supervisor.routing.confidence import evidence
+from jitney_supervisor.routing.confidence import Evidence
 from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
@@ -32,8 +32,6 @@ FILES = {
     "CrossWOZ": "intents_zh/crosswoz_train.jsonl",
 }
 OUT_OF_SCOPE = "oos"
-STRAY_SHARE = 0.2
-"""The confidence is calibrated for traffic of which this much fits no playbook."""
 
 
 class Message(NamedTuple):
@@ -56,6 +54,11 @@ def load(name: str) -> tuple[dict[str, list[str]], list[Message]]:
 
 def playbooks(examples: dict[str, list[str]]) -> list[Playbook]:
     return [Playbook(name, PlanSpec([]), examples=texts) for name, texts in examples.items()]
+
+
+def stray_share(size: int) -> float:
+    """How much traffic is assumed to fit no playbook: 30% with one playbook, 16% with five, 4% with 150."""
+    return 0.3 / size**0.4
 
 
 class Tally:
@@ -112,7 +115,7 @@ async def measure_small(name: str, settings: Settings) -> None:
                 own = [message for message in messages if message.intent in chosen]
                 own = chance.sample(own, min(len(own), 40))
                 strays = [Message(text, OUT_OF_SCOPE) for text, intent in messages if intent not in chosen]
-                for text, intent in own + chance.sample(strays, round(len(own) * STRAY_SHARE / (1 - STRAY_SHARE))):
+                for text, intent in own + chance.sample(strays, round(len(own) / (1 / stray_share(size) - 1))):
                     tally.add(await router.route(text, catalogue), intent)
             print(f"{name}, 20 catalogues of {size}, {tally}", flush=True)
 
@@ -129,10 +132,11 @@ class Remembering:
         return np.stack([self._embed(text) for text in texts])
 
 
-def trials(name: str, embedder: Remembering | None) -> Iterator[tuple[tuple[float, ...], bool, float]]:
+def trials(name: str, embedder: Remembering | None) -> Iterator[tuple[Evidence, bool, float]]:
     """Evidence, outcome and weight, for examples that were left out of catalogues of every size."""
     examples = load(name)[0]
-    language = examples if name == "CrossWOZ" else load("Banking77")[0] | load("CLINC150")[0]
+    # Banking77 has one topic, so its strays also need requests on other topics.
+    language = load("CLINC150")[0] | examples if name == "Banking77" else examples
     chance = random.Random(0)
     for size in (1, 2, 3, 5, 15, len(examples) * 9 // 10):
         for shots in [3, 5, 9] * max(30 // size, 1):
@@ -141,22 +145,26 @@ def trials(name: str, embedder: Remembering | None) -> Iterator[tuple[tuple[floa
             classifier = Classifier.train(known.learned, embedder)
             own = [Message(text, key) for key, texts in chosen.items() for text in texts[shots:]]
             strays = [Message(text, key) for key, texts in language.items() if key not in chosen for text in texts]
-            for messages, share in ((own, 1 - STRAY_SHARE), (strays, STRAY_SHARE)):
+            for messages, share in ((own, 1 - stray_share(size)), (strays, stray_share(size))):
                 count = min(len(messages), size * 2)
                 for text, intent in chance.sample(messages, count):
-                    scores = classifier.scores(text, embedder)
-                    best, second, *_ = *sorted(scores.tolist(), reverse=True), 0.0
-                    right = known.names[scores.argmax()] == intent
-                    yield evidence(best, second, examples=shots + 1), right, share * size / count
+                    ranked, evidence = classifier.rank(text, embedder)
+                    yield evidence, known.names[ranked[0]] == intent, share * size / count
 
 
 def calibrate(settings: Settings) -> None:
     from sklearn.linear_model import LogisticRegression
 
-    embedder = Remembering(settings)
-    terms, outcomes, weights = zip(*(trial for name in FILES for trial in trials(name, embedder)), strict=True)
-    fit = LogisticRegression(C=1000, max_iter=1000).fit(terms, outcomes, weights)
-    print(f"WEIGHTS = {tuple(fit.coef_[0].round(1).tolist())}\nBIAS = {fit.intercept_[0]:.1f}")
+    curves = defaultdict(list)
+    for embedder in (Remembering(settings), None):
+        for name in FILES:
+            for evidence, right, weight in trials(name, embedder):
+                curves["BY_SPELLING" if evidence.closeness is None else "BY_MEANING"].append(
+                    (evidence.terms, right, weight)
+                )
+    for curve, rows in curves.items():
+        fit = LogisticRegression(C=1000, fit_intercept=False, max_iter=1000).fit(*zip(*rows, strict=True))
+        print(f"{curve} = {tuple(fit.coef_[0].round(2).tolist())}")
 
 
 async def main() -> None:

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jitney_core.text.embedding import Embedder
 from jitney_supervisor.routing import wording
+from jitney_supervisor.routing.confidence import Evidence
 from jitney_supervisor.routing.keywords import Floats, Keywords
 
 # Chosen by cross-validating examples. A change here calls for a new `router.VERSION` and a new fit of `confidence`.
@@ -23,6 +25,8 @@ _PROBES = 64
 
 
 class Classifier(NamedTuple):
+    owners: NDArray[np.intp]
+    """The playbook that each example is from."""
     vectors: Floats
     """The examples' embeddings. Without a model they have no columns."""
     by_meaning: Floats
@@ -35,34 +39,43 @@ class Classifier(NamedTuple):
     def train(cls, examples: Sequence[Sequence[str]], embedder: Embedder | None) -> Self:
         """Learn from the examples of each playbook."""
         texts = [_plain(text) for group in examples for text in group]
-        targets = np.repeat(np.eye(len(examples), dtype=np.float32), [len(group) for group in examples], axis=0)
+        owners = np.repeat(np.arange(len(examples)), [len(group) for group in examples])
+        targets = np.eye(len(examples), dtype=np.float32)[owners]
         keywords = Keywords.of(texts)
         by_spelling = _fit(np.stack([keywords.similarities(text) for text in texts]), _SPELLING_SHARPNESS, targets)
         if embedder is None:
-            return cls(targets[:, :0], targets[:, :0], by_spelling, 1.0, keywords)
+            return cls(owners, targets[:, :0], targets[:, :0], by_spelling, 1.0, keywords)
         vectors = embedder.embed(texts)
         by_meaning = _fit(vectors @ vectors.T, _MEANING_SHARPNESS, targets)
-        return cls(vectors, by_meaning, by_spelling, _spelling_share(texts, vectors, embedder), keywords)
+        return cls(owners, vectors, by_meaning, by_spelling, _spelling_share(texts, vectors, embedder), keywords)
 
-    def scores(self, text: str, embedder: Embedder | None) -> Floats:
+    def rank(self, text: str, embedder: Embedder | None) -> tuple[NDArray[np.intp], Evidence]:
+        """The playbooks' places in the training order, best first, and the evidence for the first."""
         text = _plain(text)
-        spelling = _predict(self.keywords.similarities(text), _SPELLING_SHARPNESS, self.by_spelling)
-        if embedder is None:
-            return spelling
-        cosines = np.einsum("ed,d->e", self.vectors, embedder.embed([text])[0])
-        meaning = _predict(cosines, _MEANING_SHARPNESS, self.by_meaning)
-        return meaning + np.float32(self.spelling_share) * (spelling - meaning)
+        scores = _predict(self.keywords.similarities(text), _SPELLING_SHARPNESS, self.by_spelling)
+        if embedder:
+            vector = embedder.embed([text])[0]
+            meaning = _predict(np.einsum("ed,d->e", self.vectors, vector), _MEANING_SHARPNESS, self.by_meaning)
+            scores = meaning + np.float32(self.spelling_share) * (scores - meaning)
+        ranked = (-scores).argsort(kind="stable")
+        best, second, *_ = *scores[ranked[:2]].tolist(), 0.0
+        examples = self.vectors[self.owners == ranked[0]]
+        closeness = None
+        if embedder and self.spelling_share < 0.5:
+            centre = examples.mean(axis=0)
+            closeness = float(centre @ vector / np.linalg.norm(centre))
+        return ranked, Evidence(best, second, closeness, len(examples), len(scores))
 
     def pack(self) -> bytes:
         packed = io.BytesIO()
-        np.savez(packed, self.vectors, self.by_meaning, self.by_spelling, self.spelling_share, *self.keywords)
+        np.savez(packed, *self[:-1], *self.keywords)
         return packed.getvalue()
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-            vectors, by_meaning, by_spelling, share, *keywords = arrays.values()
-        return cls(vectors, by_meaning, by_spelling, float(share), Keywords(*keywords))
+            owners, vectors, by_meaning, by_spelling, share, *keywords = arrays.values()
+        return cls(owners, vectors, by_meaning, by_spelling, float(share), Keywords(*keywords))
 
 
 def _plain(text: str) -> str:

@@ -1,23 +1,42 @@
 """From scores to the chance that the best one is right.
 
-A catalogue of a few examples cannot calibrate itself, and has no examples of what to refuse. So one logistic curve
-serves all catalogues. `make bench-routing ARGS=--calibrate` fits it on hundreds of them, from one playbook upwards.
+A catalogue of a few examples cannot calibrate itself, and has no examples of what to refuse. So the same logistic curves
+serve all catalogues. `make bench-routing ARGS=--calibrate` fits them on hundreds, from one playbook upwards.
 """
 
 import math
+from typing import NamedTuple
 
-WEIGHTS = (18.4, -8.7, -1.2)
-BIAS = -5.2
+BY_MEANING = (-5.87, 17.2, -13.97, 1.38, -0.91, 0.28)
+BY_SPELLING = (-5.43, 18.67, -8.94, 0.0, -1.06, 0.01)
 
-_MOST_EXAMPLES = 10  # The fit saw no larger playbook.
-
-
-def confidence(best: float, second: float, *, examples: int) -> float:
-    """`examples` is how many texts the best playbook learned from."""
-    terms = zip(WEIGHTS, evidence(best, second, examples=examples), strict=True)
-    return 1 / (1 + math.exp(-BIAS - sum(weight * term for weight, term in terms)))
+# The fit saw nothing larger.
+_MOST_EXAMPLES = 10
+_MOST_PLAYBOOKS = 150
 
 
-def evidence(best: float, second: float, *, examples: int) -> tuple[float, float, float]:
-    """More examples raise a playbook's score for any text at all, so the same score then proves less."""
-    return math.sqrt(max(best, 0)), max(second, 0), math.log(min(examples, _MOST_EXAMPLES))
+class Evidence(NamedTuple):
+    best: float
+    second: float
+    closeness: float | None
+    """The cosine to the mean of the best playbook's examples. None if the model is absent or cannot read them."""
+    examples: int
+    """Of the best playbook. More of them raise its score for any text at all, so the same score then proves less."""
+    playbooks: int
+    """The more there are, the fewer texts belong to none."""
+
+    @property
+    def terms(self) -> tuple[float, ...]:
+        return (
+            1.0,
+            math.sqrt(max(self.best, 0)),
+            max(self.second, 0),
+            self.closeness or 0.0,
+            math.log(min(self.examples, _MOST_EXAMPLES)),
+            math.log(min(self.playbooks, _MOST_PLAYBOOKS)),
+        )
+
+    @property
+    def confidence(self) -> float:
+        weights = BY_SPELLING if self.closeness is None else BY_MEANING
+        return 1 / (1 + math.exp(-sum(weight * term for weight, term in zip(weights, self.terms, strict=True))))

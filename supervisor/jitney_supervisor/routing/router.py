@@ -19,7 +19,6 @@ from jitney_core.plans.model import Playbook
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store, Table
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
-from jitney_supervisor.routing.confidence import confidence
 from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.route import Route
 
@@ -103,13 +102,11 @@ class Router:
         examples, classifier = self._examples, self._classifier
         if classifier is None or not text.strip():
             return Route(None, 0.0, examples.names[:_CANDIDATES])
-        scores = classifier.scores(text, self._embedder)
-        ranked = (-scores).argsort(kind="stable")[:_CANDIDATES]
-        candidates = [examples.names[index] for index in ranked]
+        ranked, evidence = classifier.rank(text, self._embedder)
+        candidates = [examples.names[index] for index in ranked[:_CANDIDATES]]
         if owner := examples.owner(text):
             return Route(owner, 1.0, list(dict.fromkeys([owner, *candidates]))[:_CANDIDATES])
-        best, second, *_ = *scores[ranked].tolist(), 0.0
-        chance = confidence(best, second, examples=len(examples.learned[ranked[0]]))
+        chance = evidence.confidence
         return Route(candidates[0] if chance >= self._settings.routing.min_confidence else None, chance, candidates)
 
     async def _learn(self, playbooks: Sequence[Playbook]) -> None:

@@ -21,7 +21,7 @@ _LENGTHS = {
     "year": relativedelta(years=1),
 }
 _UNITS = {word: unit for unit, words in phrases.UNITS.items() for word in words}
-_NUMBERS = phrases.COUNTS | phrases.ORDINALS | {"十一": 11, "十二": 12, "上": 1, "下": 2}
+_NUMBERS = phrases.COUNTS | phrases.ORDINALS | {"上": 1, "下": 2}
 _NAMES = parser.parserinfo()
 
 _THROUGH = re.compile(r" ?(?:(?:to|through|until|till)(?: the)?|[-–~到至]) ?")

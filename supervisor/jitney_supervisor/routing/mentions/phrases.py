@@ -9,11 +9,9 @@ import re
 from jitney_supervisor.routing.mentions.finder import LETTER
 
 YEAR = r"(?:19|20)\d\d"
-COUNTS = {
-    word: count
-    for words in (["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"], "一二三四五六七八九十")
-    for count, word in enumerate(words, 1)
-} | {"a": 1, "两": 2}
+_ENGLISH = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+_CHINESE = [*"一二三四五六七八九十", "十一", "十二"]
+COUNTS = {word: count for words in (_ENGLISH, _CHINESE) for count, word in enumerate(words, 1)} | {"a": 1, "两": 2}
 UNITS = {
     "day": ("day", "天", "日"),
     "week": ("week", "周", "星期"),
@@ -51,7 +49,9 @@ _COUNT = rf"(?P<count>\d{{1,4}}|{'|'.join(COUNTS)})"
 _UNIT = rf"(?P<unit>{'|'.join(word for words in UNITS.values() for word in words)})s?"
 _ANY_YEAR = rf"(?P<year>{YEAR}|(?:last|this|next) year|[去今明](?=年))"
 _OF_YEAR = rf"(?:,? (?:of )?{_ANY_YEAR})?"
-_INTRODUCED = "(?:" + "|".join(f"(?<=\\b{word} )" for word in ["in", "for", "of", "during", "since", "from", "until", "to", "and"]) + ")"
+_PREPOSITIONS = ("in", "for", "of", "during", "since", "from", "until", "before", "after", "between", "to", "and")
+_INTRODUCED = "(?:" + "|".join(rf"(?<=\b{word} )" for word in _PREPOSITIONS) + ")"
+_CHINESE_MONTH = rf"(?P<month>\d\d?|{'|'.join(_CHINESE)}) ?月份?"
 
 FORMS = [
     (kind, re.compile(pattern))
@@ -64,7 +64,7 @@ FORMS = [
         ("calendar", rf"(?P<year>{YEAR})-(?P<month>0[1-9]|1[0-2])"),
         (
             "calendar",
-            rf"(?:{_ANY_YEAR} ?年 ?)?(?P<month>\d\d?|十[一二]?|[一二三四五六七八九]) ?月份?(?: ?(?P<day>\d\d?) ?[日号]?)?",
+            rf"(?:{_ANY_YEAR} ?年 ?)?{_CHINESE_MONTH}(?: ?(?P<day>\d\d?) ?[日号]|(?![十廿]|[一二三四五六七八九][十日号]))",
         ),
         ("quarter", rf"{_ANY_YEAR}(?: ?年 ?|[- ])?q(?P<part>[1-4])"),
         ("quarter", rf"q(?P<part>[1-4]){_OF_YEAR}"),
@@ -91,6 +91,7 @@ FORMS = [
 _ANY_FORM = "|".join(f"({re.sub(r'[(][?]P<[a-z]+>', '(?:', form.pattern)})" for _, form in FORMS)
 _BETWEEN_WORDS = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
 DATE = re.compile(
-    rf"{_BETWEEN_WORDS}(?<![$€£¥₹#])(?<![a-z]-)(?<!\d[.,/])(?:{_ANY_FORM})(?:{_BETWEEN_WORDS}|(?=t\d\d:))(?![-.,/:]\d(?<=\d..))"
+    rf"{_BETWEEN_WORDS}(?<![$€£¥₹#])(?<![a-z]-)(?<!\d[.,/])(?<![十百])(?:{_ANY_FORM})"
+    rf"(?:{_BETWEEN_WORDS}|(?=t\d\d:))(?![-.,/:]\d(?<=\d..))"
 )
 """Any of the forms. `lastindex` is the form's place in `FORMS`, counted from 1."""
