@@ -1,0 +1,27 @@
+"""The `jitney` command. Each module in `commands/` holds one group of its subcommands."""
+
+import io
+import sys
+
+import typer
+
+from jitney.cli.commands import control, inspection, reviews, running
+
+cli = typer.Typer(
+    help="Run a crew of agents on a message bus.",
+    no_args_is_help=True,
+    rich_markup_mode=None,  # Loading Rich's help pages takes longer than most commands do.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+cli.add_typer(running.commands)
+cli.add_typer(control.commands)
+cli.add_typer(inspection.commands)
+cli.add_typer(reviews.commands, name="reviews")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A result must not be lost to the terminal's encoding.
+    cli(prog_name="jitney")

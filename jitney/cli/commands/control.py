@@ -1,0 +1,109 @@
+"""Commands that send signals."""
+
+from typing import Annotated, Any
+
+import typer
+
+from jitney.cli import options
+from jitney.cli.invocation import Invocation, command
+from jitney_core.errors import InputError
+
+commands = typer.Typer()
+
+_NOT_APPLIED = {
+    "already_finished": "Task {} has already ended, so nothing changed.",
+    "unknown_so_far": "There is no task {} so far. The signal is kept for it, in case it arrives.",
+    "pending": "No supervisor has answered yet. The signal for task {} is on the bus, and applies once one reads it.",
+}
+
+
+@commands.command()
+@command
+async def cancel(
+    invocation: Invocation,
+    task_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The task's id.")] = None,
+    tenant: options.TenantFilter = None,
+    playbook: options.PlaybookFilter = None,
+    labels: options.LabelFilter = None,
+    reason: options.Reason = "",
+) -> None:
+    """Cancel a task, or all that match."""
+    selector = _selector(task_id, tenant, playbook, labels)
+    async with invocation.client() as client:
+        if task_id is None:
+            _show_matched(invocation, await client.cancel_all(**selector, reason=reason), "Cancelled")
+        else:
+            _show_outcome(invocation, task_id, await client.task(task_id).cancel(reason), "is cancelled")
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})  # So that -5 is a number.
+@command
+async def priority(
+    invocation: Invocation,
+    words: Annotated[list[str], typer.Argument(metavar="[ID] N", help="From -100 to 100. Higher runs first.")],
+    tenant: options.TenantFilter = None,
+    playbook: options.PlaybookFilter = None,
+    labels: options.LabelFilter = None,
+    reason: options.Reason = "",
+) -> None:
+    """Change the priority of a task, or of all that match."""
+    from jitney_core.requests import clamp_priority
+
+    *ids, number = words
+    if len(ids) > 1 or not number.removeprefix("-").removeprefix("+").isdecimal() or any(it[:2] == "--" for it in ids):
+        raise InputError(f"Give a task's id and a whole number, not {' '.join(words)!r}.")
+    task_id, level = ids[0] if ids else None, clamp_priority(int(number))
+    selector = _selector(task_id, tenant, playbook, labels)
+    async with invocation.client() as client:
+        if task_id is None:
+            matched = await client.set_priority_all(level, **selector, reason=reason)
+            _show_matched(invocation, matched, f"Gave priority {level} to")
+        else:
+            outcome = await client.task(task_id).set_priority(level, reason)
+            _show_outcome(invocation, task_id, outcome, f"has priority {level}")
+
+
+@commands.command()
+@command
+async def pause(invocation: Invocation, task_id: options.TaskId, reason: options.Reason = "") -> None:
+    """Hold a task, and stop its deadline's clock."""
+    async with invocation.client() as client:
+        _show_outcome(invocation, task_id, await client.task(task_id).pause(reason), "is paused")
+
+
+@commands.command()
+@command
+async def resume(invocation: Invocation, task_id: options.TaskId, reason: options.Reason = "") -> None:
+    """Let a paused task go on."""
+    async with invocation.client() as client:
+        _show_outcome(invocation, task_id, await client.task(task_id).resume(reason), "goes on")
+
+
+def _selector(
+    task_id: str | None, tenant: str | None, playbook: str | None, labels: list[str] | None
+) -> dict[str, Any]:
+    from jitney.cli.submissions import parse_pairs
+
+    if (task_id is None) == (tenant is None and playbook is None and not labels):
+        raise InputError("Name one task by its id, or many with --tenant, --playbook or --label, but not both.")
+    if "" in (tenant, playbook):  # An unset shell variable must not widen the match.
+        raise InputError("--tenant and --playbook cannot be empty.")
+    return {"tenant": tenant, "playbook": playbook, "labels": parse_pairs(labels or (), "label")}
+
+
+def _show_outcome(invocation: Invocation, task_id: str, outcome: str, applied: str) -> None:
+    from jitney.cli.display.text import safe, show, show_json
+
+    if invocation.json:
+        show_json({"id": task_id, "outcome": outcome})
+    else:
+        show(safe(f"Task {task_id} {applied}." if outcome == "applied" else _NOT_APPLIED[outcome].format(task_id)))
+
+
+def _show_matched(invocation: Invocation, matched: int, verb: str) -> None:
+    from jitney.cli.display.text import count, show, show_json
+
+    if invocation.json:
+        show_json({"matched": matched})
+    else:
+        show(f"{verb} {count(matched, 'open task')}. The signal also covers any that are still unread on the bus.")

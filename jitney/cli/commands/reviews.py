@@ -1,0 +1,142 @@
+"""`jitney reviews`: the questions that wait for a person."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jitney.cli import options
+from jitney.cli.faults import FAILED
+from jitney.cli.groups import ListsByDefault
+from jitney.cli.invocation import Invocation, command
+from jitney_core.errors import InputError, JitneyError
+
+if TYPE_CHECKING:
+    from jitney.client import Review
+
+commands = typer.Typer(cls=ListsByDefault, help="List and answer the questions that wait for a person.")
+
+ReviewId = Annotated[str | None, typer.Argument(metavar="[ID]", help="The review's id.")]
+OfTask = Annotated[str | None, typer.Option("--task", metavar="ID", help="Only this task's.")]
+ForTool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="Only those about this tool.")]
+InQueue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Only those in this queue.")]
+By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who answers. Default: your login name.")]
+Comment = Annotated[str, typer.Option("--comment", metavar="TEXT", help="For the journal.")]
+
+_OUTCOMES = {
+    "applied": "Review {id} is {verdict}.",
+    "pending": "Review {id} will be {verdict} once a supervisor reads the answer.",
+}
+
+
+@commands.command("list")
+@command
+async def list_reviews(
+    invocation: Invocation,
+    task: OfTask = None,
+    tool: ForTool = None,
+    queue: InQueue = None,
+    tenant: options.TenantFilter = None,
+) -> None:
+    """List the open reviews, oldest first."""
+    from jitney.cli.display.reviews import review_card, review_fields
+    from jitney.cli.display.text import note, show, show_json
+
+    async with invocation.client() as client:
+        found = [
+            it for it in await client.reviews.list(task_id=task, tenant=tenant, queue=queue) if tool in (None, it.tool)
+        ]
+    if invocation.json:
+        show_json([review_fields(review) for review in found])
+    elif found:
+        show(*map(review_card, found))
+    else:
+        note("Nothing awaits review.")
+
+
+@commands.command()
+@command
+async def approve(
+    invocation: Invocation,
+    review_id: ReviewId = None,
+    task: OfTask = None,
+    tool: ForTool = None,
+    by: By = None,
+    comment: Comment = "",
+) -> int:
+    """Approve a review, or with --task and --tool all of a task's for one tool."""
+    return await _settle(
+        invocation, review_id, task, tool, "approved", lambda it: it.approve(by=_name(by), comment=comment)
+    )
+
+
+@commands.command()
+@command
+async def reject(
+    invocation: Invocation,
+    review_id: ReviewId = None,
+    task: OfTask = None,
+    tool: ForTool = None,
+    by: By = None,
+    comment: Comment = "",
+) -> int:
+    """Reject a review, or with --task and --tool all of a task's for one tool."""
+    return await _settle(
+        invocation, review_id, task, tool, "rejected", lambda it: it.reject(by=_name(by), comment=comment)
+    )
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})  # So that -5 is a value.
+@command
+async def answer(
+    invocation: Invocation,
+    words: Annotated[list[str], typer.Argument(metavar="[ID] VALUE", help="The review's id, and JSON or plain text.")],
+    task: OfTask = None,
+    tool: ForTool = None,
+    by: By = None,
+    comment: Comment = "",
+) -> int:
+    """Answer a question, correct a result, or give the result of a write in doubt."""
+    from jitney.cli.asking import typed_value
+
+    *ids, typed = words
+    if len(ids) > 1 or typed.startswith("--") or not (ids or task):
+        raise InputError(f"Give a review's id and one value, not {' '.join(words)!r}. Quote a value that has spaces.")
+
+    def send(review: "Review") -> Awaitable[str]:
+        return review.answer(typed_value(review, typed), by=_name(by), comment=comment)
+
+    return await _settle(invocation, ids[0] if ids else None, task, tool, "answered", send)
+
+
+async def _settle(
+    invocation: Invocation,
+    review_id: str | None,
+    task: str | None,
+    tool: str | None,
+    verdict: str,
+    send: Callable[["Review"], Awaitable[str]],
+) -> int:
+    from jitney.cli.display.text import show, show_json
+
+    if review_id is None and not (task and tool):
+        raise InputError("Give a review's id, or both --task and --tool.")
+    async with invocation.client() as client:
+        listed = await client.reviews.list(task_id=task)
+        chosen = [it for it in listed if review_id in (None, it.id) and tool in (None, it.tool)]
+        if not chosen:
+            raise JitneyError(f"No such review is open. It may be settled already: see {invocation.suggest('reviews')}")
+        outcomes = dict(zip((it.id for it in chosen), await asyncio.gather(*map(send, chosen)), strict=True))
+    if invocation.json:
+        show_json([{"id": settled, "outcome": outcome} for settled, outcome in outcomes.items()])
+    else:
+        for settled, outcome in outcomes.items():
+            show(_OUTCOMES.get(outcome, "Review {id} was settled by someone else.").format(id=settled, verdict=verdict))
+    return 0 if _OUTCOMES.keys() >= set(outcomes.values()) else FAILED
+
+
+def _name(by: str | None) -> str:
+    from jitney.cli.asking import reviewer
+
+    return reviewer() if by is None else by

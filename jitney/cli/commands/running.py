@@ -1,0 +1,96 @@
+"""Commands that start things: tasks, roles, or both."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jitney.cli import options
+from jitney.cli.invocation import Invocation, command
+from jitney_core.errors import InputError
+
+commands = typer.Typer()
+
+
+@commands.command()
+@command
+async def run(
+    invocation: Invocation,
+    text: options.Text = "",
+    file: options.File = None,
+    output: options.Output = None,
+    task_id: options.NewId = None,
+    playbook: options.Playbook = "",
+    skills: options.Skills = None,
+    parameters: options.Parameters = None,
+    priority: options.Priority = 0,
+    deadline: options.Deadline = None,
+    tenant: options.Tenant = "",
+    user: options.User = "",
+    conversation: options.Conversation = "",
+    labels: options.Labels = None,
+) -> int:
+    """Run tasks with every role in this process.
+
+    With no task named, it finishes those that are still open or, if none is, runs the file tasks.csv.
+    """
+    from jitney.cli.embedded import run_here
+    from jitney.cli.submissions import Submission
+
+    who = {"tenant": tenant, "user": user, "conversation": conversation}
+    given = Submission.from_flags(text, task_id, playbook, skills, parameters, priority, deadline, labels, **who)
+    return await run_here(invocation, given, file, output)
+
+
+@commands.command()
+@partial(command, log_level="info")
+async def serve(
+    invocation: Invocation,
+    roles: Annotated[
+        list[str] | None, typer.Argument(metavar="[ROLE]...", help="supervisor, worker, tools, memory. Default: all.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option("--only", metavar="NAME", help="Host only this agent or tool. Repeatable.")
+    ] = None,
+    accept_data_loss: Annotated[
+        bool, typer.Option("--accept-data-loss", help="Go on although the store has lost data.")
+    ] = False,
+    health_file: Annotated[
+        Path | None, typer.Option("--health-file", metavar="PATH", help="Touch this file each second while healthy.")
+    ] = None,
+) -> None:
+    """Run roles until SIGTERM or Ctrl-C, then drain."""
+    from jitney.cli.serving import serve_roles
+
+    await serve_roles(invocation, roles or (), only or (), accept_data_loss=accept_data_loss, health_file=health_file)
+
+
+@commands.command()
+@command
+async def submit(
+    invocation: Invocation,
+    text: options.Text = "",
+    file: options.File = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the results, and print them.")] = False,
+    output: options.Output = None,
+    task_id: options.NewId = None,
+    playbook: options.Playbook = "",
+    skills: options.Skills = None,
+    parameters: options.Parameters = None,
+    priority: options.Priority = 0,
+    deadline: options.Deadline = None,
+    tenant: options.Tenant = "",
+    user: options.User = "",
+    conversation: options.Conversation = "",
+    labels: options.Labels = None,
+) -> int:
+    """Put tasks on the bus, and print their ids."""
+    from jitney.cli.remote import submit_there
+    from jitney.cli.submissions import Submission
+
+    if output and not wait:
+        raise InputError("--output writes results, so it needs --wait.")
+    who = {"tenant": tenant, "user": user, "conversation": conversation}
+    given = Submission.from_flags(text, task_id, playbook, skills, parameters, priority, deadline, labels, **who)
+    return await submit_there(invocation, given, file, output, wait=wait)

@@ -1,0 +1,58 @@
+"""A task's events as plain lines, for a pipe or a log."""
+
+import time
+
+from rich.text import Text
+
+from jitney.cli.display.text import count, joined, one_line
+from jitney_core.journal import events
+
+
+def event_line(at: float, event: events.TaskEvent) -> Text | None:
+    """None for an event that is only bookkeeping."""
+    words = _describe(event)
+    if not words:
+        return None
+    subject = event.step if isinstance(event, events.StepEvent) else "task"
+    return joined(Text(time.strftime("%H:%M:%S", time.localtime(at))), one_line(f"{subject}: {words}", limit=500))
+
+
+def _describe(event: events.TaskEvent) -> str:
+    match event:
+        case events.Admitted():
+            return "admitted"
+        case events.Planned():
+            return f"planned in {count(len(event.plan.steps), 'step')}. {event.reason}"
+        case events.PlanningWaits() | events.StepWaiting():
+            return f"waiting. {event.reason}"
+        case events.CancelRequested() | events.Paused() | events.Resumed():
+            return f"{event.kind.replace('_', ' ')}. {event.reason}".removesuffix(". ")
+        case events.PriorityChanged():
+            return f"priority is now {event.priority}"
+        case events.HistoryLost():
+            return "the store lost data, so its writes are in doubt"
+        case events.StepAssigned():
+            return f"assigned to {event.winner.agent}" + (f", attempt {event.attempt}" if event.attempt > 1 else "")
+        case events.CallRecorded():
+            return f"called {event.call.name}" + (
+                f", which failed. {event.call.error.message}" if event.call.error else ""
+            )
+        case events.ReviewOpened():
+            return f"awaits review {event.review}. {event.question.text}"
+        case events.ReviewAnswered():
+            return f"review {event.answer.verdict}" + (f" by {event.answer.by}" if event.answer.by else "")
+        case events.StepHandedBack() | events.AttemptLost():
+            return f"will run again. {event.reason}"
+        case events.AttemptFailed():
+            return f"will be retried. {event.failure.message}"
+        case events.StepFannedOut():
+            return f"runs for {count(len(event.items), 'item')}"
+        case events.StepExpanded():
+            return f"expanded into {count(len(event.plan.steps), 'step')}"
+        case events.StepSucceeded():
+            return "succeeded"
+        case events.StepSkipped():
+            return f"skipped. {event.reason}"
+        case events.StepFailed():
+            return f"failed{', which is tolerated' if event.tolerated else ''}. {event.failure.message}"
+    return ""

@@ -1,0 +1,34 @@
+"""Reviews, shown with all that a person needs to decide."""
+
+import time
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from jitney.cli.display.outcomes import indented
+from jitney.cli.display.text import compact, duration, joined, mark, one_line, safe
+from jitney.client import Review
+from jitney_core.values import Json
+
+_FIELDS = (
+    "id", "task_id", "step", "tenant", "queue", "kind", "text", "tool", "arguments", "result", "returns",
+    "opened_at", "expires_at",
+)  # fmt: skip
+
+
+def review_card(review: Review) -> RenderableType:
+    heading = joined(
+        mark("review") + " " + one_line(review.id, "bold"),
+        Text(review.kind.replace("_", " "), "magenta"),
+        one_line(f"task {review.task_id}, step {review.step}"),
+        one_line("" if review.queue == "default" else f"queue {review.queue}", "dim"),
+        Text(f"expires in {duration(review.expires_at - time.time())}", "dim"),
+    )
+    # The text may abbreviate them, and an approval covers the arguments in full.
+    details = {"arguments": review.arguments, "result": review.result, "answer must fit": review.returns}
+    lines = (safe(f"{name}: {compact(value)}", "dim") for name, value in details.items() if value is not None)
+    return indented(heading, safe(review.text), *lines)
+
+
+def review_fields(review: Review) -> dict[str, Json]:
+    return {name: getattr(review, name) for name in _FIELDS}

@@ -1,0 +1,157 @@
+"""`jitney run`: every role in this process, for as long as its tasks can make progress."""
+
+import asyncio
+import signal
+import sys
+import time
+from contextlib import AsyncExitStack, ExitStack, redirect_stdout, suppress
+from pathlib import Path
+
+from rich.text import Text
+
+from jitney.cli.asking import ask, can_ask
+from jitney.cli.backlog import until_read
+from jitney.cli.display.live import EventLines, Progress, Tree, View, transient
+from jitney.cli.display.reviews import review_card
+from jitney.cli.display.text import note, on_terminal, out, safe, show, show_json
+from jitney.cli.following import Follower
+from jitney.cli.invocation import Invocation
+from jitney.cli.results import report
+from jitney.cli.submissions import Submission, gather, submit_all
+from jitney.client import Client, Review, Task
+from jitney.loading import load_app
+from jitney.roles import ROLES, run_roles
+from jitney_core.errors import InputError, SettingsError
+from jitney_core.requests import Request
+from jitney_core.rows import check_writable
+
+_USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt")]
+
+
+async def run_here(invocation: Invocation, given: Submission, file: Path | None, output: Path | None) -> int:
+    is_bare = file is None and given == Submission(Request())
+    submissions = [] if is_bare else gather(given, file)
+    if output:
+        check_writable(output)
+    run = _Run(invocation, many=is_bare or file is not None)
+    with ExitStack() as stack:
+        if invocation.json:
+            stack.enter_context(redirect_stdout(sys.stderr))  # What the app prints must not spoil the JSON.
+        follower = await run.work(submissions)
+    if follower is None:
+        note("Every task has ended, so there is nothing to finish.")
+        if invocation.json:
+            show_json([])
+        return 0
+    code = report(follower.outcomes(), many=run.many, as_json=invocation.json, output=output, seconds=run.seconds)
+    if run.unanswered and not invocation.json:
+        _list(invocation, run.unanswered, after_gap=run.many or not on_terminal())
+    return code
+
+
+class _Run:
+    def __init__(self, invocation: Invocation, *, many: bool) -> None:
+        self._invocation = invocation
+        self._drawn = on_terminal() and not invocation.json
+        self._tasks: dict[Task, str] = {}
+        self._unsubmitted = 0
+        self.many = many
+        self.seconds = 0.0
+        self.unanswered: list[Review] = []
+
+    async def work(self, submissions: list[Submission]) -> Follower | None:
+        """With no submissions, it takes up the tasks that are open. None if there turns out to be nothing to do."""
+        _treat_sigterm_as_ctrl_c()
+        self._unsubmitted, began_at = len(submissions), time.time()
+        try:
+            async with AsyncExitStack() as stack:
+                client = await self._start(stack)
+                started = time.monotonic()
+                await self._submit(client, submissions or await self._take_up(client, began_at))
+                if not self._tasks:
+                    return None
+                follower = await self._follow(client)
+                self.seconds = time.monotonic() - started
+                return follower
+        except asyncio.CancelledError:
+            note(self._how_to_resume(), "yellow")
+            raise
+
+    async def _start(self, stack: AsyncExitStack) -> Client:
+        settings = self._invocation.settings
+        if not settings.app:
+            raise SettingsError('There is no app to run. Give --app, or put app = "your_app.py" in jitney.toml.')
+        app = load_app(settings.app)
+        with ExitStack() as screen:
+            if self._drawn:
+                screen.enter_context(transient(safe(f"Starting {app.name}…", "dim")))
+            running = await stack.enter_async_context(run_roles(app, ROLES, settings, embedded=True))
+            # Answers and signals sent while nothing ran must count before anything is called open or blocked.
+            await until_read(settings)
+        return running.client
+
+    async def _take_up(self, client: Client, began_at: float) -> list[Submission]:
+        """Follow the open tasks. If there are none, return those of the usual file."""
+        known = await client.tasks(limit=sys.maxsize)
+        for summary in reversed(known):
+            if summary.ended_at is None or summary.ended_at >= began_at:
+                self._tasks[client.task(summary.id)] = summary.text
+        if self._tasks:
+            return []
+        if file := next(filter(Path.is_file, _USUAL_FILES), None):
+            return gather(Submission(Request()), file)
+        if not known:
+            raise InputError("There is nothing to run. Give TEXT, --playbook, --skills or --file.")
+        return []
+
+    async def _submit(self, client: Client, submissions: list[Submission]) -> None:
+        self._unsubmitted = len(submissions)
+        texts = (submission.request.text for submission in submissions)
+        async for batch in submit_all(client, submissions):
+            self._tasks.update(zip(batch, texts, strict=False))
+            self._unsubmitted -= len(batch)
+
+    async def _follow(self, client: Client) -> Follower:
+        view = self._view()
+        follower = Follower(client, self._tasks, view)
+        put_off: set[str] = set()
+        asks = self._drawn and can_ask()
+        async with follower.following():
+            while reviews := await follower.until_blocked():
+                review = next((review for review in reviews if review.id not in put_off), None)
+                if not (asks and review):
+                    self.unanswered = reviews
+                    break
+                if not await ask(client, review):
+                    put_off.add(review.id)
+        view.conclude()
+        return follower
+
+    def _view(self) -> View:
+        if self._drawn:
+            return Progress(len(self._tasks)) if self.many else Tree(next(iter(self._tasks)).id)
+        return View() if self.many or self._invocation.json else EventLines()
+
+    def _how_to_resume(self) -> str:
+        if self._unsubmitted and not self._tasks:
+            return "Stopped before any task was known to be submitted. Run the same command again."
+        resume = f"Stopped. To finish the open tasks from where they are: {self._invocation.suggest('run')}"
+        if self._unsubmitted:
+            return f"{resume}\nThe last {self._unsubmitted:,} rows of the file may not have been submitted."
+        return resume
+
+
+def _list(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> None:
+    if after_gap:
+        out.line()
+    show(*map(review_card, reviews))
+    first = reviews[0]
+    answer = ("answer", first.id, "VALUE") if first.kind == "question" else ("approve", first.id)
+    show(Text("To go on: ") + safe(f"{invocation.suggest('reviews', *answer)} && {invocation.suggest('run')}", "bold"))
+
+
+def _treat_sigterm_as_ctrl_c() -> None:
+    task = asyncio.current_task()
+    assert task
+    with suppress(NotImplementedError):  # Windows.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)

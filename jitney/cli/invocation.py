@@ -1,0 +1,92 @@
+"""What every command shares: the settings flags, `--json`, the event loop, and how errors end it."""
+
+import asyncio
+import inspect
+import shlex
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate
+
+import typer
+
+from jitney.cli.faults import INTERRUPTED, explained
+from jitney_core.passwords import without_password
+
+if TYPE_CHECKING:
+    from jitney.client import Client
+    from jitney_core.settings import Settings
+
+Command = Callable[Concatenate["Invocation", ...], Coroutine[Any, Any, int | None]]
+
+_SETTINGS_FLAGS = {
+    "app": ("APP", "module:attribute, or the path of a .py file."),
+    "bus": ("URL", "kafka://host:9092 or sqlite:///folder."),
+    "store": ("URL", "redis://host:6379 or sqlite:///folder."),
+    "namespace": ("NAME", "Keeps crews that share a bus apart."),
+}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    settings: "Settings"
+    flags: Mapping[str, str]
+    """The settings that were given on the command line."""
+    json: bool
+
+    def client(self) -> AbstractAsyncContextManager["Client"]:
+        from jitney.client import open_client
+
+        return open_client(self.settings)
+
+    def suggest(self, *words: str) -> str:
+        """A command for the user to type next, with the flags that lead to the same crew."""
+        flags = (word for name, value in self.flags.items() for word in (f"--{name}", without_password(value)))
+        return shlex.join(["jitney", *words, *flags])
+
+
+def command(function: Command, *, log_level: str = "warning") -> Callable[..., None]:
+    """Adapt a coroutine for Typer. It takes an Invocation first, and may return an exit code.
+
+    `log_level` holds unless the settings name one.
+    """
+
+    def invoke(*, json: bool, **arguments: Any) -> None:
+        from jitney_core import logs
+        from jitney_core.settings import load_settings
+
+        flags = {name: value for name in _SETTINGS_FLAGS if (value := arguments.pop(name)) is not None}
+        try:
+            with explained(as_json=json):
+                settings = load_settings(**flags)
+                logs.configure(settings.log_level if "log_level" in settings.model_fields_set else log_level)
+                with asyncio.Runner(loop_factory=_new_loop) as runner:
+                    code = runner.run(function(Invocation(settings, flags, json), **arguments))
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            code = INTERRUPTED
+        raise typer.Exit(code or 0)
+
+    _, *own = inspect.signature(function).parameters.values()
+    shared = [
+        _flag("json", Annotated[bool, typer.Option("--json", help="Print JSON.")], False),
+        *(
+            _flag(name, Annotated[str | None, typer.Option(f"--{name}", metavar=metavar, help=about)], None)
+            for name, (metavar, about) in _SETTINGS_FLAGS.items()
+        ),
+    ]
+    invoke.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    invoke.__name__, invoke.__doc__ = function.__name__, function.__doc__
+    return invoke
+
+
+def _flag(name: str, annotation: Any, default: object) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()

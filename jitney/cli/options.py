@@ -1,0 +1,32 @@
+"""Arguments and flags that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
+Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the journal.")]
+
+TenantFilter = Annotated[str | None, Option("--tenant", metavar="NAME", help="Only this tenant's.")]
+PlaybookFilter = Annotated[str | None, Option("--playbook", metavar="NAME", help="Only tasks of this playbook.")]
+LabelFilter = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="Only tasks with this label.")]
+
+Text = Annotated[str, Argument(metavar="[TEXT]", help="The task, in plain words.", show_default=False)]
+File = Annotated[
+    Path | None,
+    Option("--file", "-f", metavar="PATH", help="Tasks in CSV, TSV, JSON, JSON Lines or plain lines. - is a pipe."),
+]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="PATH", help="Write the results to a .jsonl, .json, .csv or .tsv.")
+]
+NewId = Annotated[str | None, Option("--id", metavar="ID", help="The same id and content never make a second task.")]
+Playbook = Annotated[str, Option("--playbook", metavar="NAME", help="Run this playbook.")]
+Skills = Annotated[str | None, Option("--skills", metavar="A,B", help="Run one step that needs these skills.")]
+Parameters = Annotated[list[str] | None, Option("--param", "-p", metavar="KEY=VALUE", help="A parameter. Repeatable.")]
+Priority = Annotated[int, Option("--priority", metavar="N", help="From -100 to 100. Higher runs first.")]
+Deadline = Annotated[float | None, Option("--deadline", metavar="SECONDS", help="Fail the task after this long.")]
+Tenant = Annotated[str, Option("--tenant", metavar="NAME", help="Whose task it is.")]
+User = Annotated[str, Option("--user", metavar="NAME", help="Who asked.")]
+Conversation = Annotated[str, Option("--conversation", metavar="ID", help="The conversation that it continues.")]
+Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label. Repeatable.")]

@@ -1,0 +1,38 @@
+"""The end of a command that waited for tasks: results printed or written, and the exit code."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jitney.cli.display.outcomes import Outcome, answer, card, tally
+from jitney.cli.display.text import count, err, note, on_terminal, show, show_json
+from jitney.cli.faults import FAILED
+from jitney_core.rows import write_rows
+from jitney_core.values import to_json
+
+_CARDS_ON_A_TERMINAL = 100
+
+
+def report(outcomes: Sequence[Outcome], *, many: bool, as_json: bool, output: Path | None, seconds: float) -> int:
+    if output:
+        write_rows(output, [to_json(outcome) for outcome in outcomes])
+    if as_json:
+        show_json(outcomes if many else outcomes[0])
+    elif many:
+        _show_many(outcomes, written=output is not None)
+        show(tally(outcomes, seconds))
+    elif outcomes[0].failed:
+        err.print(answer(outcomes[0]), soft_wrap=True)
+    elif outcomes[0].state.final:
+        show(answer(outcomes[0]))
+    if output:
+        note(f"Wrote {count(len(outcomes), 'result')} to {output}.")
+    return FAILED if any(outcome.failed for outcome in outcomes) else 0
+
+
+def _show_many(outcomes: Sequence[Outcome], *, written: bool) -> None:
+    shown = [outcome for outcome in outcomes if outcome.failed] if written else outcomes
+    if on_terminal() and len(shown) > _CARDS_ON_A_TERMINAL:
+        show(*map(card, sorted(shown, key=lambda outcome: not outcome.failed)[:_CARDS_ON_A_TERMINAL]))
+        note(f"… and {len(shown) - _CARDS_ON_A_TERMINAL:,} more. A pipe, --json and --output get them all.")
+    else:
+        show(*map(card, shown))
