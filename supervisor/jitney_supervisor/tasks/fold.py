@@ -45,7 +45,7 @@ def replay(task_id: str, journal: Iterable[Event]) -> Task:
 def replayable(calls: Calls) -> list[Checkpoint]:
     """What a retry after a failure replays: everything up to the last write, which may be one still under way."""
     checkpoints = list(calls.checkpoints.values())
-    unsettled = any(not write.made for write in calls.writes.values())
+    unsettled = any(call_id not in calls.checkpoints for call_id in calls.writes)
     while checkpoints and not (checkpoints[-1].wrote or (unsettled and checkpoints[-1].error is None)):
         checkpoints.pop()
     return checkpoints

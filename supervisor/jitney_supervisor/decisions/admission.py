@@ -1,0 +1,77 @@
+"""A request becomes a task, once."""
+
+import hashlib
+
+import msgspec
+
+from jitney_core.errors import InputError
+from jitney_core.journal.events import Admitted, Ended, HistoryLost
+from jitney_core.journal.summary import TaskState
+from jitney_core.requests import Request, clamp_priority
+from jitney_supervisor.decisions import retries, signals
+from jitney_supervisor.decisions.world import Letter, World
+from jitney_supervisor.tasks.state import Task
+
+
+def admit(world: World, task: Task, letter: Letter) -> None:
+    wire, refusal = letter.message.task_request, None
+    try:
+        request = Request.from_wire(wire)
+        fingerprint = request.fingerprint()
+    except InputError as error:
+        # Its id is good, so whoever waits for it is owed a result.
+        request, refusal = (
+            Request(text=wire.task_description[:200], tenant=wire.tenant[:200]),
+            ("bad_request", str(error)),
+        )
+        fingerprint = hashlib.blake2b(wire.SerializeToString(deterministic=True), digest_size=16).hexdigest()
+
+    if task.admitted_at is not None:
+        if fingerprint != task.fingerprint:
+            reason = f"Task {task.id!r} exists with other content, and is untouched. Give this one a new id."
+            world.refuse(letter.record, "duplicate_id", reason)
+        return
+
+    earlier = world.tasks.get(request.retry_of) if request.retry_of else None
+    if request.retry_of and not (refusal := retries.refusal(request, earlier)):
+        assert earlier is not None
+        request = _continuation(request, earlier.request)
+    refusal = refusal or _over_limit(world, request.tenant)
+
+    _open(world, task, letter, request, fingerprint)
+    if refusal:
+        world.end(task, Ended(TaskState.REFUSED, code=refusal[0], message=refusal[1]))
+        return
+    signals.apply_standing(world, task)
+    if earlier:
+        retries.inherit(world, task, earlier)
+
+
+def _open(world: World, task: Task, letter: Letter, request: Request, fingerprint: str) -> None:
+    message, origin = letter.message, letter.origin
+    deadline_seconds = request.deadline_seconds or world.settings.deadline_seconds
+    priority, place = clamp_priority(message.priority), (origin.partition, origin.offset)
+    world.record(task, Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200]))
+    world.count(task, +1)
+    task.serial = next(world.serials)
+    if letter.record.offset < world.shares[task.partition].ownership.lost_before:
+        world.record(task, HistoryLost())
+
+
+def _continuation(retry: Request, first: Request) -> Request:
+    return msgspec.structs.replace(
+        first,
+        retry_of=retry.retry_of,
+        labels=first.labels | retry.labels,
+        deadline_seconds=retry.deadline_seconds or first.deadline_seconds,
+        budget=retry.budget or first.budget,
+        traceparent=retry.traceparent or first.traceparent,
+    )
+
+
+def _over_limit(world: World, tenant: str) -> tuple[str, str] | None:
+    limit = world.settings.max_open_tasks_per_tenant
+    if limit is None or world.open_tasks[tenant] < limit:
+        return None
+    reason = f"Tenant {tenant!r} has {limit:,} open tasks, which is max_open_tasks_per_tenant. Submit it again later."
+    return "too_many_tasks", f"{reason} It will need a new id."

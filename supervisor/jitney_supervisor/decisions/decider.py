@@ -1,0 +1,141 @@
+"""The core's face. The loop gives it letters and the time, and commits what it finds in the world's shares."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import msgspec
+
+from jitney_core import limits
+from jitney_core.bus import Lane, Topic
+from jitney_core.journal.events import HistoryLost
+from jitney_core.journal.ownership import Ownership
+from jitney_core.wire import ControlSignal, Presence, SignalAnswer
+from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.decisions import admission, dispatch, progress, reports, reviews, signals
+from jitney_supervisor.decisions.leases import Leases
+from jitney_supervisor.decisions.world import Letter, Share, World
+from jitney_supervisor.routing.route import Route
+from jitney_supervisor.tasks.state import Task
+from jitney_supervisor.tasks.status import status_of
+
+
+class Decider:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.task_ends: dict[int, int] = {}
+        """The ends of `tasks`, read after any bulk signal in this batch."""
+        self._leases = Leases(world)
+        self._visitors: list[Task] = []
+
+    def take(self, partition: int, ownership: Ownership, tasks: list[Task], *, history_lost: bool) -> None:
+        world = self.world
+        world.shares[partition] = Share(partition, ownership)
+        for task in sorted(tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
+            task.partition, task.serial = partition, next(world.serials)
+            task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
+            world.tasks[task.id], world.unsettled[task] = task, None
+            world.count(task, +1)
+            if history_lost:
+                world.record(task, HistoryLost())
+
+    def drop(self, partition: int) -> None:
+        world = self.world
+        del world.shares[partition]
+        for task in [task for task in world.tasks.values() if task.partition == partition]:
+            if task.open:
+                world.count(task, -1)
+            del world.tasks[task.id]
+            world.unplanned.pop(task, None)
+            world.unsettled.pop(task, None)
+            world.timers.set(task, None)
+            for step in task.steps.values():
+                world.queue.discard(step)
+                world.fleet.release(step)
+                world.timers.set(step, None)
+
+    def lend(self, tasks: Iterable[Task]) -> None:
+        """Stored tasks that are not open here, and that this batch speaks of."""
+        for task in tasks:
+            task.partition = partition_of(task.id, self.world.partitions)
+            self.world.tasks[task.id] = task
+            self._visitors.append(task)
+
+    def hear_presence(self, presence: Presence) -> bool:
+        """Whether the process's manifest is known."""
+        world = self.world
+        if presence.address.id == world.supervisor_id:
+            self._leases.hear_echo(presence)
+            for share in world.shares.values():
+                signals.retire_standing(world, share)
+        elif presence.role == "worker":
+            self._leases.hear_worker(presence)
+        return world.registry.hear(presence, world.now)
+
+    def hear_route(self, task: Task, route: Route) -> None:
+        if task in self.world.unplanned:
+            self.world.unplanned[task], self.world.unsettled[task] = route, None
+
+    def wake(self) -> None:
+        """Look again at whatever has come due, and at whatever a new manifest may help."""
+        world = self.world
+        for due in world.timers.pop_due(world.now):
+            task = due if isinstance(due, Task) else due.task
+            world.unsettled[task] = None
+            if not isinstance(due, Task):
+                task.touched.append(due)
+        if world.registry.changed:
+            world.registry.changed = False
+            world.unsettled.update(dict.fromkeys(task for task in world.unplanned if task.waits))
+
+    def hear(self, letter: Letter) -> None:
+        world, message, lane = self.world, letter.message, letter.record.lane
+        if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
+            if message.control.selector.before:
+                signals.hear_bulk(world, letter)
+            else:
+                signals.spread(world, letter, self.task_ends)
+        elif (home := partition_of(message.task_id, world.partitions)) != lane.partition:
+            message.forwarded_from.CopyFrom(letter.origin)
+            message.sender_id = message.sender_id or "unknown"
+            world.send(lane.partition, Lane(lane.topic, home), message.task_id, message)
+        else:
+            if (task := world.tasks.get(message.task_id)) is None:
+                self.lend([task := Task(message.task_id)])
+            world.guard(task, self._deliver, task, letter)
+        progress.settle(world)  # So that the next letter, a gate request say, finds a cancel already in force.
+
+    def settle(self) -> None:
+        progress.settle(self.world)
+
+    def assign(self) -> None:
+        progress.settle(self.world)
+        dispatch.dispatch(self.world)
+
+    def committed(self, tasks: Iterable[Task]) -> None:
+        """Forget the tasks that are not open. The store has them."""
+        for task in [*tasks, *self._visitors]:
+            foreign = task.partition not in self.world.shares
+            if (foreign or not task.open) and self.world.tasks.get(task.id) is task:
+                del self.world.tasks[task.id]
+        self._visitors.clear()
+
+    def _deliver(self, task: Task, letter: Letter) -> None:
+        match letter.record.lane.topic:
+            case Topic.REPORTS:
+                reports.hear(self.world, task, letter.message)
+            case Topic.TASKS:
+                admission.admit(self.world, task, letter)
+            case Topic.REVIEWS:
+                reviews.hear(self.world, task, letter)
+            case Topic.CONTROL if letter.message.control.type == ControlSignal.STATUS_QUERY:
+                self.world.answer(letter, self._status(task))
+            case Topic.CONTROL:
+                signals.hear(self.world, task, letter)
+
+    def _status(self, task: Task) -> SignalAnswer:
+        if task.admitted_at is None:
+            return SignalAnswer(outcome="unknown_so_far")
+        status = status_of(task, partial(dispatch.why_in_line, self.world))
+        if len(encoded := msgspec.json.encode(status)) > limits.RECORD_BYTES - 4_096:
+            encoded = msgspec.json.encode(msgspec.structs.replace(status, steps=[]))
+        return SignalAnswer(outcome="already_finished" if task.ended else "applied", status=encoded)

@@ -1,0 +1,74 @@
+"""The one place where a model call, a write or a question is allowed. Only a step's current attempt gets here."""
+
+from jitney_core.calls import Answered, GateRequest, Go, OverBudget, Park, Ruling
+from jitney_core.journal.events import CallAllowed
+from jitney_core.reviews import Question
+from jitney_supervisor.decisions import reviews
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.scheduling.fleet import Slot
+from jitney_supervisor.tasks.state import Step, Task
+
+
+def rule(world: World, step: Step, request: GateRequest) -> Ruling:
+    task = step.task
+    for question in [*_doubts(step, request), *request.questions]:
+        answer = reviews.ask(world, step, question)
+        if answer is None:
+            return Park("It waits for a review.")
+        if answer.verdict != "approved" or request.kind == "ask":
+            return Answered(answer)
+    if task.paused_until is not None:
+        return Park("The task is paused.")
+    if request.call_id in step.calls.allowed:
+        return Go()
+    if request.kind == "model" and (over := _over_budget(task)):
+        return over
+    if _must_yield(world, world.fleet.slots[step]):
+        return Park("It gave its slot to more urgent work.")
+    world.record(
+        task, CallAllowed(step.id, request.call_id, request.kind, request.name, request.write, request.arguments)
+    )
+    return Go()
+
+
+def _doubts(step: Step, request: GateRequest) -> list[Question]:
+    """The ledger guards a write within one task and one history. Beyond those, only a person can."""
+    if not request.write:
+        return []
+    if step.task.history_lost:
+        why = "The store lost data, and this task may have made the call before."
+    elif request.call_id in step.calls.doubtful:
+        why = f"Task {step.task.request.retry_of!r} started this call, and never learned its outcome."
+    else:
+        return []
+    text = f"{why} Approve to call {request.name!r} now, answer with its result if it took effect, or reject."
+    id = f"inherited:{request.call_id}"
+    return [Question(id, "in_doubt", text, call_id=request.call_id, tool=request.name, arguments=request.arguments)]
+
+
+def _over_budget(task: Task) -> OverBudget | None:
+    budget, spent = task.request.budget, task.usage
+    if budget and budget.tokens is not None and spent.tokens >= budget.tokens:
+        return OverBudget("tokens", f"The task has spent {spent.tokens:,} tokens, and its budget is {budget.tokens:,}.")
+    if budget and budget.money is not None and spent.money >= budget.money:
+        return OverBudget("money", f"The task has spent {spent.money:g} in money, and its budget is {budget.money:g}.")
+    return None
+
+
+def _must_yield(world: World, slot: Slot) -> bool:
+    """The least urgent steps yield, one for each more urgent step that could use a slot and finds none."""
+    fleet, rank = world.fleet, _rank(slot)
+    for need, line in world.queue.lines.items():
+        if slot.yielding:
+            break
+        if not (waiting := line.count_above(rank)) or need.suspect or fleet.free(need):
+            continue
+        seats = {candidate.seat for candidate in fleet.candidates(need)}
+        if slot.seat in seats:
+            rivals = [it for seat in seats for it in seat.worker.slots.values() if it.seat is seat]
+            slot.yielding = sum(it.yielding or _rank(it) < rank for it in rivals) < waiting
+    return slot.yielding
+
+
+def _rank(slot: Slot) -> int:
+    return slot.step.task.priority + slot.gained

@@ -1,0 +1,88 @@
+"""Telling live workers from dead ones.
+
+A silent worker and a slow bus look alike, so a supervisor judges silence only when it reads its own heartbeat: it has
+then read all that was published before. If its own heartbeats were held up, so were everyone's, and it judges nobody
+until they have had time to reconnect.
+"""
+
+from jitney_core.calls import Failure
+from jitney_core.journal.events import AttemptLost
+from jitney_core.wire import AgentMessage, Presence, Recall
+from jitney_supervisor.decisions import steps
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.scheduling.fleet import Seat, Slot, Worker
+from jitney_supervisor.scheduling.needs import need_of
+
+_RECONNECT_SECONDS = 5.0
+_CRASHES_ALONE = 3
+_CRASHES = 5
+
+
+class Leases:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._echoed_at = world.now
+        self._truce_until = 0.0
+
+    def hear_echo(self, own: Presence) -> None:
+        world, lease_seconds = self._world, self._world.settings.lease_seconds
+        if world.now - min(self._echoed_at, own.sent_at) > lease_seconds / 2:
+            self._truce_until = world.now + lease_seconds + _RECONNECT_SECONDS
+        self._echoed_at = world.now
+        if world.now >= self._truce_until:
+            for worker in [it for it in world.fleet.workers.values() if it.lease_until < own.sent_at]:
+                self._bury(worker)
+            world.registry.expire(own.sent_at)
+        self._even_out()
+
+    def hear_worker(self, presence: Presence) -> None:
+        world = self._world
+        worker = world.fleet.hear(presence, world.shares, world.now)
+        if presence.condition == Presence.STALLED or not worker.slots:
+            return
+        held = set(presence.held)
+        for slot in worker.slots.values():
+            slot.missed_beats = 0 if slot.digest in held else slot.missed_beats + 1
+            if slot.missed_beats >= 2 and world.now - slot.since > presence.lease_seconds / 2:
+                slot.missed_beats, slot.recalled = 0, False
+                recall(world, slot)  # Its answer comes after any report that is still on its way.
+
+    def _bury(self, worker: Worker) -> None:
+        world = self._world
+        alone = sum(not step.queued for step in worker.slots) == 1
+        for step in list(worker.slots):
+            if not step.finished and step.assigned is worker.slots[step].assigned:
+                world.guard(step.task, _lose, world, worker.slots[step], alone)
+        for step in list(worker.slots):
+            world.fleet.release(step)
+        world.fleet.forget(worker)
+
+    def _even_out(self) -> None:
+        """Take back steps that are queued at one worker while another has nothing to do."""
+        world = self._world
+        promised: dict[Seat, int] = {}
+        for slot in [it for it in world.fleet.slots.values() if it.step.queued and not it.recalled]:
+            for candidate in world.fleet.free(need_of(slot.step)):
+                seat = candidate.seat
+                if seat is not slot.seat and seat.ours + seat.others + promised.get(seat, 0) < seat.capacity:
+                    promised[seat] = promised.get(seat, 0) + 1
+                    recall(world, slot)
+                    break
+
+
+def recall(world: World, slot: Slot) -> None:
+    if not slot.recalled:
+        slot.recalled = True
+        message = AgentMessage(recall=Recall(step=slot.step.id, attempt=slot.assigned.attempt))
+        world.tell(slot.seat.worker.address, slot.step.task, message)
+
+
+def _lose(world: World, slot: Slot, alone: bool) -> None:
+    step, worker = slot.step, slot.seat.worker.address.id
+    steps.stop(world, step)  # It may only have been frozen.
+    crash = not step.queued
+    if crash and step.crashes + 1 >= (_CRASHES_ALONE if alone else _CRASHES):
+        message = f"Step {step.id!r} was running each of the {step.crashes + 1} times that its worker died."
+        steps.fail(world, step, Failure("worker_crashed", message, True))
+    else:
+        world.record(step.task, AttemptLost(step.id, f"Worker {worker} fell silent for longer than its lease.", crash))

@@ -1,0 +1,97 @@
+"""What workers say about the steps that they hold."""
+
+import msgspec
+
+from jitney_core import limits, values
+from jitney_core.calls import Checkpoint, Failure, GateRequest, Note
+from jitney_core.errors import DefinitionError, InputError, shorten
+from jitney_core.journal import events
+from jitney_core.plans.parsing import parse_plan
+from jitney_core.reviews import Question
+from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
+from jitney_supervisor.decisions import gate, reviews, steps
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.tasks.state import Phase, Step, Task
+
+_decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
+_decode_gate_request = msgspec.json.Decoder(GateRequest).decode
+
+
+def hear(world: World, task: Task, message: AgentMessage) -> None:
+    report = message.report
+    what, step = report.WhichOneof("what"), task.steps.get(report.step)
+    if step and what == "doubt":
+        reviews.ask(world, step, msgspec.json.decode(report.doubt, type=Question))
+    elif step and _is_current(step, report.attempt, message.sender_id):
+        _hear_current(world, step, report)
+    elif step and what == "checkpoint":
+        _hear_late(world, step, report.attempt, _decode_checkpoint(report.checkpoint))
+    elif what == "gate_request" and (worker := world.fleet.workers.get(message.sender_id)):
+        world.tell(worker.address, task, AgentMessage(stop=Stop(step=report.step, attempt=report.attempt)))
+
+
+def _is_current(step: Step, attempt: int, worker: str) -> bool:
+    """A worker that lost its lease can still finish late."""
+    assigned = step.assigned
+    return (
+        step.phase is Phase.RUNNING
+        and assigned is not None
+        and (assigned.attempt, assigned.winner.worker) == (attempt, worker)
+    )
+
+
+def _hear_current(world: World, step: Step, report: Report) -> None:
+    task = step.task
+    match report.WhichOneof("what"):
+        case "succeeded":
+            world.fleet.observe(step, True, world.now)
+            world.record(task, events.StepSucceeded(step.id, values.decode(report.succeeded)))
+        case "checkpoint":
+            call = _decode_checkpoint(report.checkpoint)
+            if (report.attempt, call.id) not in step.calls.counted:
+                world.record(task, events.CallRecorded(step.id, report.attempt, call))
+        case "gate_request":
+            request = _decode_gate_request(report.gate_request)
+            ruling = msgspec.json.encode(gate.rule(world, step, request))
+            answer = GateAnswer(step=step.id, attempt=report.attempt, request_id=request.id, ruling=ruling)
+            world.tell(world.fleet.slots[step].seat.worker.address, task, AgentMessage(gate_answer=answer))
+        case "queued" if not step.queued:
+            world.record(task, events.StepQueued(step.id))
+        case "started" if step.queued:
+            world.record(task, events.StepStarted(step.id))
+        case "failed":
+            steps.fail_attempt(world, step, msgspec.json.decode(report.failed, type=Failure))
+        case "expanded":
+            _expand(world, step, report.expanded)
+        case "handed_back":
+            world.record(task, events.StepHandedBack(step.id, shorten(report.handed_back)))
+        case "note":
+            note = msgspec.json.decode(report.note, type=Note)
+            if note.id not in step.calls.notes and len(step.calls.notes) < limits.CALLS_PER_STEP:
+                world.record(task, events.Noted(step.id, note))
+
+
+def _expand(world: World, step: Step, encoded: bytes) -> None:
+    world.fleet.observe(step, True, world.now)
+    try:
+        plan = parse_plan(values.decode(encoded))
+    except (DefinitionError, InputError) as error:
+        steps.fail(world, step, Failure("bad_plan", str(error), True))
+    else:
+        steps.enter_plan(world, step, plan)
+
+
+def _hear_late(world: World, step: Step, attempt: int, call: Checkpoint) -> None:
+    """It counts for what it spent, and for settling a write that no later attempt will ask about."""
+    calls = step.calls
+    if (attempt, call.id) in calls.counted:
+        return
+    if (
+        step.finished
+        and call.id in calls.writes
+        and not calls.writes[call.id].made
+        and call.id not in calls.checkpoints
+    ):
+        world.record(step.task, events.CallRecorded(step.id, attempt, call))
+    elif call.usage:
+        world.record(step.task, events.TokensSpent(step.id, attempt, call.id, call.usage))

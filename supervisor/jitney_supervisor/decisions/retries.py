@@ -1,0 +1,49 @@
+"""A task that takes up where a failed one stopped: with its plan, its finished steps and its writes."""
+
+from jitney_core.journal import events
+from jitney_core.journal.summary import TaskState
+from jitney_core.requests import Request
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.tasks.fold import replayable
+from jitney_supervisor.tasks.state import Phase, Step, Task
+
+
+def refusal(request: Request, earlier: Task | None) -> tuple[str, str] | None:
+    if earlier is None or earlier.admitted_at is None or earlier.request.tenant != request.tenant:
+        return "unknown_task", f"There is no task {request.retry_of!r} to retry. It may have expired."
+    if earlier.ended is None or earlier.state is TaskState.SUCCEEDED:
+        return "not_failed", f"Task {earlier.id!r} has not failed, so it cannot be retried. Its state: {earlier.state}."
+    return None
+
+
+def inherit(world: World, task: Task, earlier: Task) -> None:
+    if earlier.history_lost and not task.history_lost:
+        world.record(task, events.HistoryLost())
+    if (planned := earlier.planned) and earlier.root:
+        reason = f"It retries task {earlier.id!r}, and keeps its plan."
+        world.record(task, events.Planned(reason, planned.plan, planned.playbook, planned.parameters))
+        assert task.root is not None
+        for id, step in earlier.root.steps.items():
+            _copy(world, step, task.root.steps[id])
+
+
+def _copy(world: World, old: Step, new: Step) -> None:
+    task = new.task
+    if old.history and old.history.writes:
+        writes = list(old.history.writes.values())
+        world.record(task, events.StepInherited(new.id, replayable(old.history), writes))
+    if children := old.children:
+        if children.plan is None:
+            world.record(task, events.StepFannedOut(new.id, [child.item for child in children.steps.values()]))
+        else:
+            world.record(task, events.StepExpanded(new.id, children.plan, children.playbook, children.parameters))
+        assert new.children is not None
+        for id, child in children.steps.items():
+            _copy(world, child, new.children.steps[id])
+    if old.phase is Phase.SUCCEEDED:
+        world.record(task, events.StepSucceeded(new.id, old.value))
+    elif old.phase is Phase.SKIPPED:
+        world.record(task, events.StepSkipped(new.id, old.reason))
+    elif old.phase is Phase.FAILED and old.failure and old.spec.optional and not old.fans_out:
+        # Later steps have already used its null.
+        world.record(task, events.StepFailed(new.id, old.failure, tolerated=True))

@@ -1,0 +1,55 @@
+"""Questions for people. Each is opened once, and its first answer stands."""
+
+from jitney_core import values
+from jitney_core.errors import InputError, shorten
+from jitney_core.journal.events import ReviewAnswered, ReviewOpened
+from jitney_core.reviews import Answer, Question, Verdict, check_answer, review_id
+from jitney_core.wire import ReviewAnswer, SignalAnswer
+from jitney_supervisor.decisions.world import Letter, World
+from jitney_supervisor.tasks.state import Step, Task
+
+_VERDICTS: dict[str, Verdict] = {"approved": "approved", "rejected": "rejected", "answered": "answered"}
+
+
+def ask(world: World, step: Step, question: Question) -> Answer | None:
+    task = step.task
+    id = review_id(task.id, question)
+    if id not in task.answers and id not in task.reviews:
+        expires_at = world.now + (question.expires_seconds or world.settings.review_seconds)
+        world.record(task, ReviewOpened(step.id, id, question, expires_at))
+    return task.answers.get(id)
+
+
+def expire(world: World, task: Task) -> None:
+    for review in [it for it in task.reviews.values() if it.expires_at <= world.now]:
+        world.record(task, ReviewAnswered(review.step, review.id, Answer("expired")))
+
+
+def hear(world: World, task: Task, letter: Letter) -> None:
+    wire = letter.message.review_answer
+    try:
+        answer = _parse(wire)
+        if review := task.reviews.get(wire.review_id):
+            check_answer(review.question, answer)
+            world.record(task, ReviewAnswered(review.step, review.id, answer))
+        elif wire.review_id not in task.answers and not task.ended:
+            raise InputError(f"Task {task.id!r} has no open review {shorten(wire.review_id, 80)!r}.")
+    except InputError as error:
+        world.refuse(letter.record, "bad_answer", str(error))
+        world.answer(letter, SignalAnswer(outcome="refused", reason=shorten(str(error))))
+        return
+    if (standing := task.answers.get(wire.review_id)) and (standing.verdict, standing.value) == (
+        answer.verdict,
+        answer.value,
+    ):
+        world.answer(letter, SignalAnswer(outcome="applied"))
+    else:
+        reason = f"The review was already closed: {standing.verdict}." if standing else "The task has ended."
+        world.answer(letter, SignalAnswer(outcome="already_finished", reason=reason))
+
+
+def _parse(wire: ReviewAnswer) -> Answer:
+    if wire.verdict not in _VERDICTS:
+        raise InputError(f"The verdict is {shorten(wire.verdict, 80)!r}. Give one of {', '.join(_VERDICTS)}.")
+    value = values.decode(wire.value) if wire.value and wire.verdict == "answered" else None
+    return Answer(_VERDICTS[wire.verdict], value, shorten(wire.by, 200), shorten(wire.comment))

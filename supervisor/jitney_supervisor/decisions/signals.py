@@ -1,0 +1,105 @@
+"""Cancel, priority, pause, resume and status. Every signal gets an answer, whatever state its task is in."""
+
+from jitney_core.bus import Lane, Topic
+from jitney_core.errors import shorten
+from jitney_core.journal import events
+from jitney_core.journal.ownership import StandingSignal
+from jitney_core.requests import clamp_priority
+from jitney_core.wire import AgentMessage, ControlSignal, Selector, SignalAnswer
+from jitney_supervisor.decisions.world import Letter, Share, World
+from jitney_supervisor.tasks.state import Task
+
+_STANDING_SECONDS = 600.0
+"""How long a bulk signal outlasts its backlog, for tasks that are still being forwarded or routed."""
+
+
+def fault_of(message: AgentMessage) -> str | None:
+    signal = message.control
+    if signal.type not in ControlSignal.SignalType.values():
+        return f"The signal's type is {signal.type}, which this version does not know. Nothing was cancelled."
+    if signal.type == ControlSignal.CANCEL and signal.new_priority:
+        return "The signal has new_priority and no type, which would mean CANCEL. Set the type to PRIORITY_CHANGE."
+    if signal.HasField("selector"):
+        selector = signal.selector
+        if message.task_id or signal.type == ControlSignal.STATUS_QUERY:
+            return "A signal with a selector can have no task_id, and cannot be a STATUS_QUERY."
+        if not (selector.HasField("tenant") or selector.playbook or selector.labels):
+            return "The selector is empty, and would match every task. Give a tenant, a playbook or labels."
+    return None
+
+
+def hear(world: World, task: Task, letter: Letter) -> None:
+    """A signal for a task that has not arrived goes into the journal that the task will have."""
+    if task.ended:
+        outcome = "applied" if letter.id in task.signals else "already_finished"
+    else:
+        _apply(world, task, letter.id, letter.message)
+        outcome = "applied" if task.open else "unknown_so_far"
+    world.answer(letter, SignalAnswer(outcome=outcome))
+
+
+def spread(world: World, letter: Letter, ends: dict[int, int]) -> None:
+    """Pass a bulk signal to every partition, to cover the tasks that had been published by now."""
+    message = AgentMessage()
+    message.CopyFrom(letter.message)
+    message.message_id = letter.id
+    message.control.selector.before.update(ends)
+    for partition in range(world.partitions):
+        world.send(letter.record.lane.partition, Lane(Topic.CONTROL, partition), "", message)
+
+
+def hear_bulk(world: World, letter: Letter) -> None:
+    share, message = world.shares[letter.record.lane.partition], letter.message
+    message.message_id = letter.id
+    tasks = [
+        it for it in world.tasks.values() if it.partition == share.number and _matches(it, message.control.selector)
+    ]
+    for task in tasks:
+        _apply(world, task, letter.id, message)
+    if (packed := message.SerializeToString(deterministic=True)) not in (it.message for it in share.ownership.standing):
+        share.ownership.standing.append(StandingSignal(packed, world.now))
+    world.answer(letter, SignalAnswer(outcome="applied", matched=len(tasks)))
+
+
+def apply_standing(world: World, task: Task) -> None:
+    for standing in world.shares[task.partition].ownership.standing:
+        message = AgentMessage.FromString(standing.message)
+        if _matches(task, message.control.selector):
+            _apply(world, task, message.message_id, message)
+
+
+def retire_standing(world: World, share: Share) -> None:
+    ownership = share.ownership
+    for standing in list(ownership.standing):
+        before = AgentMessage.FromString(standing.message).control.selector.before
+        if ownership.offsets.get(Topic.TASKS, 0) < before.get(share.number, 0):
+            standing.received_at = world.now
+        elif world.now > standing.received_at + _STANDING_SECONDS:
+            ownership.standing.remove(standing)
+
+
+def _matches(task: Task, selector: Selector) -> bool:
+    partition, offset = task.origin
+    return (
+        task.open
+        and offset < selector.before.get(partition, 0)
+        and (not selector.HasField("tenant") or selector.tenant == task.request.tenant)
+        and selector.playbook in ("", task.playbook)
+        and all(task.request.labels.get(key) == value for key, value in selector.labels.items())
+    )
+
+
+def _apply(world: World, task: Task, id: str, message: AgentMessage) -> None:
+    if id in task.signals or task.cancel:
+        return
+    signal = message.control
+    by, reason = shorten(message.sender_id, 200), shorten(signal.reason)
+    match signal.type:
+        case ControlSignal.CANCEL:
+            world.record(task, events.CancelRequested(id, by, reason))
+        case ControlSignal.PRIORITY_CHANGE:
+            world.record(task, events.PriorityChanged(id, clamp_priority(signal.new_priority), by, reason))
+        case ControlSignal.PAUSE:
+            world.record(task, events.Paused(id, world.now + world.settings.pause_seconds, by, reason))
+        case ControlSignal.RESUME:
+            world.record(task, events.Resumed(id, by, reason))

@@ -1,0 +1,113 @@
+"""The ways that a step ends, fails or grows children."""
+
+import zlib
+
+from jitney_core import limits
+from jitney_core.calls import Failure
+from jitney_core.errors import InputError, nearest, shorten
+from jitney_core.journal import events
+from jitney_core.journal.summary import TaskState
+from jitney_core.plans import feasibility, templates
+from jitney_core.plans.model import PlanSpec
+from jitney_core.plans.structure import Fault
+from jitney_core.values import Json
+from jitney_core.wire import AgentMessage, Stop
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.routing.parameters import bind
+from jitney_supervisor.tasks.state import Step
+
+_LONGEST_BACKOFF_SECONDS = 60.0
+
+
+def fill(step: Step, template: Json) -> Json:
+    return templates.fill(template, step=step.scope.value_of, parameters=step.scope.parameters, item=step.item)
+
+
+def input_of(step: Step) -> dict[str, Json]:
+    input = fill(step, step.spec.input)
+    if not isinstance(input, dict):
+        raise InputError(f"A step's input must be an object, and this is {shorten(repr(input), 80)}.")
+    return input
+
+
+def fail(world: World, step: Step, failure: Failure) -> None:
+    """The failure climbs until it meets an optional step, or ends the task."""
+    task, failing = step.task, step
+    while True:
+        tolerated = failing.spec.optional
+        world.record(task, events.StepFailed(failing.id, failure, tolerated))
+        if tolerated:
+            return
+        if failing.group.owner is None:
+            break
+        failing = failing.group.owner
+    world.end(task, events.Ended(TaskState.FAILED, code=failure.code, message=failure.message, step=step.id))
+
+
+def fail_attempt(world: World, step: Step, failure: Failure) -> None:
+    retries = world.settings.retries if step.spec.retries is None else step.spec.retries
+    if not failure.final:  # An agent that rightly says "no such order" has done nothing wrong.
+        world.fleet.observe(step, False, world.now)
+    if failure.final or step.failures >= retries:
+        fail(world, step, failure)
+    else:
+        world.record(step.task, events.AttemptFailed(step.id, failure, world.now + _backoff(world, step)))
+
+
+def stop(world: World, step: Step, *, interrupt_writes: bool = False) -> None:
+    """Tell the worker that holds the step, if any does, to give it up."""
+    if slot := world.fleet.slots.get(step):
+        message = AgentMessage(stop=Stop(step=step.id, attempt=step.attempt, interrupt_writes=interrupt_writes))
+        world.tell(slot.seat.worker.address, step.task, message)
+
+
+def fan_out(world: World, step: Step) -> None:
+    items = fill(step, step.spec.each)
+    if items is None:
+        world.record(step.task, events.StepSkipped(step.id, "The list that it runs over is null."))
+    elif not isinstance(items, list):
+        raise InputError(f"'each' needs a list, and got {shorten(repr(items), 80)}.")
+    elif _has_room(world, step, len(items)):
+        world.record(step.task, events.StepFannedOut(step.id, items))
+
+
+def enter_playbook(world: World, step: Step, name: str) -> None:
+    playbooks = world.registry.catalogue.playbooks
+    if playbook := playbooks.get(name):
+        parameters = bind(playbook, input_of(step), text="", at=step.task.admitted_at or world.now)
+        event = events.StepExpanded(step.id, playbook.plan, name, parameters)
+        _expand(world, step, event, world.registry.faults(playbook))
+    else:
+        fail(
+            world, step, Failure("unknown_playbook", f"There is no playbook {name!r}. {nearest(name, playbooks)}", True)
+        )
+
+
+def enter_plan(world: World, step: Step, plan: PlanSpec) -> None:
+    faults = feasibility.check(plan, world.registry.catalogue)
+    _expand(world, step, events.StepExpanded(step.id, plan), faults)
+
+
+def _expand(world: World, step: Step, event: events.StepExpanded, faults: list[Fault]) -> None:
+    if faults:
+        fail(world, step, Failure(faults[0].code, " ".join(fault.message for fault in faults), True))
+    elif step.scope.depth >= limits.PLAN_DEPTH:
+        message = f"Plans are nested more than {limits.PLAN_DEPTH} deep, which is the limit."
+        fail(world, step, Failure("too_deep", message, True))
+    elif _has_room(world, step, len(event.plan.steps)):
+        world.record(step.task, event)
+
+
+def _has_room(world: World, step: Step, more: int) -> bool:
+    total = len(step.task.steps) + more
+    if total > limits.STEPS_PER_TASK:
+        message = f"The task would have {total:,} steps, and the limit is {limits.STEPS_PER_TASK:,}."
+        fail(world, step, Failure("too_many_steps", message, True))
+    return total <= limits.STEPS_PER_TASK
+
+
+def _backoff(world: World, step: Step) -> float:
+    """The jitter comes from the step's name, so that steps which failed together do not return together."""
+    jitter = zlib.crc32(f"{step.task.id}\0{step.id}\0{step.attempt}".encode()) / 2**32
+    seconds = world.settings.backoff_seconds * 2.0 ** min(step.failures, 30)
+    return min(seconds * (1 + jitter / 4), _LONGEST_BACKOFF_SECONDS)

@@ -1,0 +1,114 @@
+"""A task's fresh events become rows for the store, and records for the bus."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from jitney_core import limits
+from jitney_core.bus import Lane, Topic
+from jitney_core.journal import chain
+from jitney_core.journal.events import Ended
+from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.journal.tables import TaskTables, time_key
+from jitney_core.services.fences import Fence
+from jitney_core.store import Change
+from jitney_core.wire import AgentMessage, Event, Events, TaskResult
+from jitney_supervisor.decisions.world import Sending
+from jitney_supervisor.tasks.fold import replay
+from jitney_supervisor.tasks.state import Task
+from jitney_supervisor.tasks.status import partial_of, summary_of
+
+_encode = msgspec.json.Encoder().encode
+
+_ROOM_BYTES = limits.RECORD_BYTES - 4_096
+_EVENT_BYTES = 192  # Without its payload.
+
+
+def load(task_id: str, journal: list[Event]) -> Task:
+    task = replay(task_id, journal)
+    task.filed = summary_of(task)
+    return task
+
+
+def file(task: Task, now: float, tables: TaskTables, change: Change) -> Iterator[Sending]:
+    sealed, result = [], None
+    for event, payload in task.fresh:
+        task.length += 1
+        sealed.append(chain.seal(task.id, task.head, task.length, now, event.kind, payload))
+        task.head = sealed[-1].hash
+        if isinstance(event, Ended):
+            result = _result(task, event)
+    change.put(tables.journal(task.id), str(sealed[0].number), Events(events=sealed).SerializeToString())
+    _index(task, tables, change)
+    yield from _announce(task, sealed)
+    if result:
+        yield Sending(Lane(Topic.RESULTS, task.partition), task.id, result)
+
+
+def _index(task: Task, tables: TaskTables, change: Change) -> None:
+    before, summary = task.filed, summary_of(task)
+    if summary != before:
+        task.filed = summary
+        change.put(tables.summaries, task.id, _encode(summary))
+        _move_between_lists(task, before, tables, change)
+    if task.fence_moved:
+        change.put(tables.fences, task.id, _encode(Fence(task.revoked)))
+    if task.reviews_changed and task.reviews:
+        change.put(tables.reviews, task.id, _encode(list(task.reviews.values())))
+    elif task.reviews_changed:
+        change.delete(tables.reviews, task.id)
+    task.fence_moved = task.reviews_changed = False
+
+
+def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, change: Change) -> None:
+    assert task.first_at is not None
+    was = before.state if before else None
+    if task.admitted_at is None:  # Signals whose task never comes must expire too.
+        change.put(tables.endings, time_key(task.first_at, task.id), b"")
+        return
+    if was is None:
+        change.put(tables.arrivals, time_key(task.admitted_at, task.id), b"")
+        if before:
+            change.delete(tables.endings, time_key(task.first_at, task.id))
+        if task.open:
+            change.put(tables.open, task.id, b"")
+    if task.ended_at is not None and not (was and was.final):
+        change.put(tables.endings, time_key(task.ended_at, task.id), time_key(task.admitted_at, task.id).encode())
+        if was:
+            change.delete(tables.open, task.id)
+
+
+def _announce(task: Task, sealed: list[Event]) -> Iterator[Sending]:
+    """As few records as will hold the events. A payload that would fill one is left for readers to find in the store."""
+    pieces: list[list[Event]] = [[]]
+    size = 0
+    for event in sealed:
+        if (payload_bytes := len(event.payload)) > _ROOM_BYTES // 2:
+            event.payload, event.salt, payload_bytes = b"", b"", 0
+        size += payload_bytes + _EVENT_BYTES
+        if size > _ROOM_BYTES:
+            pieces.append([])
+            size = payload_bytes + _EVENT_BYTES
+        pieces[-1].append(event)
+    for piece in pieces:
+        message_id = f"events:{piece[0].hash[:12].hex()}"
+        message = AgentMessage(task_id=task.id, message_id=message_id, events=Events(events=piece))
+        yield Sending(Lane(Topic.EVENTS, task.partition), task.id, message)
+
+
+def _result(task: Task, ended: Ended) -> AgentMessage:
+    succeeded = ended.state is TaskState.SUCCEEDED
+    result = TaskResult(
+        success=succeeded,
+        result_data=_encode(ended.value),
+        error_message=ended.message,
+        state=ended.state.value,
+        error_code=ended.code,
+        step=ended.step,
+        partial=b"" if succeeded else _encode(partial_of(task)),
+        journal_head=task.head,
+        tenant=task.request.tenant,
+        fingerprint=task.fingerprint,
+    )
+    message_id = f"result:{task.head[:12].hex()}"
+    return AgentMessage(task_id=task.id, message_id=message_id, priority=task.priority, task_result=result)

@@ -1,0 +1,74 @@
+"""A batch of records goes to the core, with whatever the core will need from the store."""
+
+from functools import partial
+
+from google.protobuf.message import DecodeError
+
+from jitney_core.bus import Bus, Lane, Record, Topic
+from jitney_core.errors import ServiceError
+from jitney_core.journal.reading import read_journals
+from jitney_core.journal.tables import task_tables
+from jitney_core.services.blobs import Blobs
+from jitney_core.store import Store
+from jitney_core.wire import AgentMessage, SignalAnswer
+from jitney_supervisor.decisions.decider import Decider
+from jitney_supervisor.decisions.world import Letter
+from jitney_supervisor.shell import envelopes
+from jitney_supervisor.shell.envelopes import Unreadable
+from jitney_supervisor.shell.filing import load
+from jitney_supervisor.shell.patience import patiently
+
+
+class Intake:
+    def __init__(self, decider: Decider, bus: Bus, store: Store, blobs: Blobs) -> None:
+        self._decider = decider
+        self._bus = bus
+        self._store = store
+        self._blobs = blobs
+
+    async def open(self, records: list[Record]) -> list[Letter]:
+        """The records count as read from here on. Those that cannot be used become dead letters."""
+        world, letters = self._decider.world, []
+        for record in records:
+            share = world.shares[record.lane.partition]
+            share.ownership.offsets[record.lane.topic.value], share.dirty = record.offset + 1, True
+            try:
+                message = envelopes.parse(record)
+                if message.HasField("parcel"):
+                    message = await self._unwrap(message)
+                envelopes.check(record, message)
+            except Unreadable as fault:
+                world.refuse(record, fault.code, str(fault))
+                if fault.code == "bad_signal":
+                    world.answer(Letter(record, message), SignalAnswer(outcome="refused", reason=str(fault)))
+            else:
+                letters.append(Letter(record, message))
+        await self._fetch_tasks(letters)
+        if any(it.record.lane.topic is Topic.CONTROL and not it.message.task_id for it in letters):
+            lanes = [Lane(Topic.TASKS, partition) for partition in range(world.partitions)]
+            extents = await patiently(partial(self._bus.extents, lanes))
+            self._decider.task_ends = {lane.partition: offsets.stop for lane, offsets in extents.items()}
+        return letters
+
+    async def _unwrap(self, message: AgentMessage) -> AgentMessage:
+        try:
+            return await patiently(partial(self._blobs.unwrap, message))
+        except (ServiceError, DecodeError) as error:
+            raise Unreadable("lost_parcel", str(error)) from None
+
+    async def _fetch_tasks(self, letters: list[Letter]) -> None:
+        """Most ids that are not in memory are new, so ask first which have a summary."""
+        world, wanted = self._decider.world, set()
+        for record, message in letters:
+            wanted.add(message.task_id)
+            if record.lane.topic is Topic.TASKS:
+                request = message.task_request
+                wanted.add(request.retry_of or request.parameters.get("jitney.retry_of", ""))
+        ids = sorted(id for id in wanted if id and id not in world.tasks)
+        if not ids:
+            return
+        keys = [(task_tables(id, world.partitions).summaries, id) for id in ids]
+        stored = [id for id, row in zip(ids, await patiently(partial(self._store.get, keys)), strict=True) if row]
+        if stored:
+            journals = await patiently(partial(read_journals, self._store, world.partitions, stored))
+            self._decider.lend(map(load, stored, journals))

@@ -1,0 +1,44 @@
+"""Log lines for what has been committed. The journal has everything, so only trouble is logged by default."""
+
+import structlog
+
+from jitney_core import logs
+from jitney_core.journal import events
+from jitney_core.journal.summary import TaskState
+from jitney_supervisor.decisions.world import Share
+from jitney_supervisor.tasks.state import Task
+
+_log = structlog.get_logger()
+
+_TROUBLE = (events.AttemptFailed, events.AttemptLost, events.ReviewOpened, events.Ended)
+
+
+def narrate(share: Share, *, everything: bool) -> None:
+    for letter in share.dead_letters:
+        origin = letter.origin
+        _log.warning(
+            "dead letter", reason=letter.reason, topic=origin.topic, partition=origin.partition, offset=origin.offset
+        )
+    for task in share.changed:
+        for event, _ in task.fresh:
+            if isinstance(event, _TROUBLE):
+                _tell_trouble(task, event)
+            if everything:
+                _log.debug(event.kind.replace("_", " "), **_ids(task, event))
+
+
+def _tell_trouble(task: Task, event: events.TaskEvent) -> None:
+    match event:
+        case events.AttemptFailed():
+            _log.info("attempt failed", reason=event.failure.message, **_ids(task, event))
+        case events.AttemptLost():
+            _log.warning("attempt lost", reason=event.reason, **_ids(task, event))
+        case events.ReviewOpened():
+            _log.info("review opened", review=event.review, kind=event.question.kind, **_ids(task, event))
+        case events.Ended() if event.state is not TaskState.SUCCEEDED:
+            _log.info(f"task {event.state}", code=event.code, reason=event.message, **_ids(task, event))
+
+
+def _ids(task: Task, event: events.TaskEvent) -> dict[str, str]:
+    ids = {"task": task.id, "step": getattr(event, "step", ""), "trace": logs.trace_id(task.request.traceparent)}
+    return {name: id for name, id in ids.items() if id}
