@@ -7,9 +7,18 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from jitney.cli.display.text import duration, joined, mark, one_line, state_style
-from jitney_core.journal.status import Status, StepStatus
+from jitney_core.journal.status import Status, StepState, StepStatus
 
-_ATTENTION = ("failed", "review", "running", "waiting", "cancelled", "succeeded", "skipped", "pending")
+_ATTENTION: tuple[StepState, ...] = (
+    "failed",
+    "review",
+    "running",
+    "waiting",
+    "cancelled",
+    "succeeded",
+    "skipped",
+    "pending",
+)
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _NAME_COLUMNS = 36
 

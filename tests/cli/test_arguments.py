@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from jitney.cli import cli
+from jitney.cli.submissions import Submission, read_submissions
+from jitney_core import logs
+from jitney_core.errors import InputError
+from jitney_core.requests import Budget, Request
+
+
+def leaves(group):
+    for command in group.commands.values():
+        yield from leaves(command) if hasattr(command, "commands") else [command]
+
+
+def test_every_command_takes_json_and_the_settings_flags():
+    for command in leaves(typer.main.get_command(cli)):
+        flags = {flag for parameter in command.params for flag in parameter.opts}
+        assert flags >= {"--json", "--app", "--bus", "--store", "--namespace"}, command.name
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["cancel"], "Name one task"),
+        (["cancel", "t", "--tenant", "acme"], "not both"),
+        (["cancel", "--tenant", "acme", "--playbook", ""], "cannot be empty"),
+        (["priority", "t", "high"], "a whole number"),
+        (["priority", "5"], "Name one task"),
+        (["submit"], "The task is empty"),
+        (["submit", "hello", "--param", "oops"], "name=value"),
+        (["submit", "hello", "--file", "a.csv"], "cannot go with TEXT"),
+        (["submit", "hello", "--output", "a.csv"], "needs --wait"),
+        (["run", "hello"], "There is no app"),
+        (["run", "hello", "--output", "a.xlsx"], "End it in"),
+        (["serve", "workers"], "There is no role 'workers'"),
+        (["reviews", "approve", "--task", "t"], "both --task and --tool"),
+        (["tasks", "--bus", "localhost"], "kafka://host:9092"),
+    ],
+)
+def test_misuse_is_explained_and_exits_with_2(words, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logs, "configure", lambda level: None)  # It would take over the logging of later tests.
+    result = CliRunner().invoke(cli, words)
+    assert (result.exit_code, message in result.stderr) == (2, True), result.output
+    assert not list(tmp_path.iterdir())
+
+
+def test_status_imports_no_heavy_package(shell):
+    command = [sys.executable, "-X", "importtime", "-m", "jitney", "status", "t"]
+    lines = subprocess.run(command, cwd=shell.folder, capture_output=True, text=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "jitney.client" in imported
+    assert not imported & {"numpy", "faiss", "onnxruntime", "sklearn", "tantivy", "aiokafka", "redis", "shop"}
+
+
+def test_columns_fill_the_request_and_flags_fill_the_gaps(tmp_path):
+    path = tmp_path / "tasks.csv"
+    path.write_text(
+        "Task ID;Skills;Priority;Tenant;Deadline;Labels;Budget;Order ID\n"
+        '007;a, b;5;;2,5;team=x;{"tokens": 9};00123\n'
+        "008;;;globex;;;;\n"
+        "008;;;globex;;;;\n"
+    )
+    defaults = Submission(Request(playbook="p", tenant="acme", parameters={"shop": "1"}), priority=1)
+    first = Request(
+        skills=["a", "b"],
+        tenant="acme",
+        deadline_seconds=2.5,
+        labels={"team": "x"},
+        budget=Budget(tokens=9),
+        parameters={"shop": "1", "order_id": "00123"},
+    )
+    assert read_submissions(path, defaults) == [
+        Submission(first, "007", 5),
+        Submission(Request(playbook="p", tenant="globex", parameters={"shop": "1"}), "008", 1),
+    ]
+
+
+def test_one_id_for_two_tasks_is_refused_with_both_lines(tmp_path):
+    path = tmp_path / "tasks.jsonl"
+    path.write_text('{"id": 1, "text": "a"}\n{"id": "1", "text": "b"}\n')
+    with pytest.raises(InputError, match="line 2: The id '1' is already that of another task, on line 1"):
+        read_submissions(path, Submission(Request()))
