@@ -144,12 +144,12 @@ async def test_logs_carry_the_steps_ids_and_nothing_of_the_step_before(rig):
     assert await second.value() == [None, {"task": "t", "step": "step", "trace": "a" * 32}]
 
 
-async def test_large_inputs_checkpoints_and_results_travel_as_parcels_in_order(rig):
+async def test_large_inputs_checkpoints_and_results_travel_as_parcels_in_order(each_rig):
     async def double(ctx, text: str):
         both = await asyncio.gather(ctx.once("large", lambda: text), ctx.once("small", lambda: "!"))
         return text + "".join(both)
 
-    await rig.start(double, memory=True)
-    run = await rig.assign(input={"text": "é" * 300_000})
+    await each_rig.start(double, memory=True)
+    run = await each_rig.assign(input={"text": "é" * 300_000})
     assert await run.value() == "é" * 600_000 + "!"
     assert [checkpoint.name for checkpoint in run.checkpoints] == ["large", "small"]

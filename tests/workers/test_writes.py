@@ -37,9 +37,9 @@ def bank():
     return Bank()
 
 
-async def test_a_write_waits_for_the_gate_and_is_not_repeated_when_its_checkpoint_is_lost(rig, bank):
-    await rig.start(tool_runner(), tools=[tool(bank.pay)])
-    first = await rig.assign(input=PAY)
+async def test_a_write_waits_for_the_gate_and_is_not_repeated_when_its_checkpoint_is_lost(each_rig, bank):
+    await each_rig.start(tool_runner(), tools=[tool(bank.pay)])
+    first = await each_rig.assign(input=PAY)
     assert await first.value() == "paid"
     assert first.kinds == ["gate_request", "checkpoint", "succeeded"]
     assert first.gates[0].write and first.gates[0].arguments == {"amount": 5} and first.checkpoints[0].wrote
