@@ -29,9 +29,9 @@ def settle(world: World) -> None:
 def _advance(world: World, task: Task) -> None:
     if task.open:
         _end_if_due(world, task)
-    if task.open and task.reviews:
+    if task.open and task.reviews and world.informed:
         reviews.expire(world, task)
-    if task.open and task.root is None:
+    if task.open and task.root is None and world.informed:
         planning.plan(world, task)
         if task.cancel and task.open:
             _end_if_due(world, task)
@@ -44,7 +44,7 @@ def _advance(world: World, task: Task) -> None:
             _succeed(world, task, task.root)
     if task.open and task.root and not task.root.steps:
         _succeed(world, task, task.root)
-    world.timers.set(task, _next_due(task, world.now) if task.open else None)
+    world.timers.set(task, _next_due(world, task) if task.open else None)
     world.unsettled.pop(task, None)
 
 
@@ -52,6 +52,8 @@ def _end_if_due(world: World, task: Task) -> None:
     if cancel := task.cancel:
         message = f"Cancelled{f' by {cancel.by}' if cancel.by else ''}{f': {cancel.reason}' if cancel.reason else '.'}"
         world.end(task, events.Ended(TaskState.CANCELLED, code="cancelled", message=message))
+    elif not world.informed:
+        return
     elif task.still_since is None and world.now >= task.deadline_at:
         seconds = task.request.deadline_seconds or world.settings.deadline_seconds
         step = next((step.id for step in task.steps.values() if not (step.finished or step.blockers)), "")
@@ -62,13 +64,15 @@ def _end_if_due(world: World, task: Task) -> None:
         world.end(task, events.Ended(TaskState.FAILED, code="pause_expired", message=message))
 
 
-def _next_due(task: Task, now: float) -> float | None:
+def _next_due(world: World, task: Task) -> float | None:
+    if task.root is None and not world.informed:
+        return world.now
     times = [review.expires_at for review in task.reviews.values()]
     if task.still_since is None:
         times.append(task.deadline_at)
     if task.paused_until is not None:
         times.append(task.paused_until)
-    if task.waits and task.waits.until > now:
+    if task.waits and task.waits.until > world.now:
         times.append(task.waits.until)
     return min(times, default=None)
 
@@ -96,7 +100,7 @@ def _advance_step(world: World, step: Step) -> None:
             _open(world, step)
         elif step.phase is Phase.EXPANDED and step.children and not step.children.unfinished:
             world.record(task, events.StepSucceeded(step.id, _result_of(step.children)))
-        elif (due := _timeout_at(world, step)) is not None and world.now >= due:
+        elif (due := _timeout_at(world, step)) is not None and world.now >= due and world.informed:
             _time_out(world, step, due)
     except InputError as error:
         steps.fail(

@@ -73,6 +73,8 @@ class World:
         self.partitions = partitions
         self.supervisor_id = supervisor_id
         self.now = now
+        self.informed = False
+        """It has read what came while nobody was listening. Until then, what looks overdue may have been on time."""
         self.shares: dict[int, Share] = {}
         self.tasks: dict[str, Task] = {}
         """The open ones, and until the next commit any other that this batch speaks of."""

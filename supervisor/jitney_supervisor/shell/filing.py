@@ -79,7 +79,7 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
 
 
 def _announce(task: Task, sealed: list[Event]) -> Iterator[Sending]:
-    """As few records as will hold the events. A payload that would fill one is left for readers to find in the store."""
+    """As few records as will hold the events. A payload that would fill one is left to be read in the store."""
     pieces: list[list[Event]] = [[]]
     size = 0
     for event in sealed:

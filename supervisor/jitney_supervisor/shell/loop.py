@@ -76,7 +76,7 @@ class Loop:
 
     async def _turn(self) -> bool:
         decider, world = self._decider, self._world
-        ready = self._roll_call.complete and await self._partitions.caught_up()
+        ready = world.informed = self._roll_call.complete and await self._partitions.caught_up()
         admitting = ready and not self.stopping and len(world.tasks) < world.settings.max_open_tasks
         heartbeats = self._heartbeats.take()
         records = sorted(self._urgent.take(), key=lambda record: _URGENCY[record.lane.topic])

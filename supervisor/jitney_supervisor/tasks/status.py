@@ -84,7 +84,7 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
         case TaskState.PLANNING:
             return task.waits.reason if task.waits else ""
         case TaskState.WAITING | TaskState.REVIEW as state:
-            return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state), "")
+            return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state.value), "")
     return ""
 
 
