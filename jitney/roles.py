@@ -21,6 +21,7 @@ from jitney_core.errors import SettingsError, nearest
 from jitney_core.manifest import Manifest
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
+from jitney_core.services.operations import Requester
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_workers.agents import tool_runner
@@ -72,7 +73,7 @@ async def run_roles(
             for lifespan in app.lifespans:
                 await lifespan.enter(stack, client)
         if app and "tools" in roles:
-            await process.start_tools(stack, app, only)
+            await process.start_tools(stack, app, only, transport)
         after_workers = await stack.enter_async_context(AsyncExitStack())
         if "supervisor" in roles:
             await process.start_worker(stack, _built_in_app(), ())
@@ -107,11 +108,13 @@ class _Process:
         )
         await stack.enter_async_context(host.running())
 
-    async def start_tools(self, stack: AsyncExitStack, app: App, only: Collection[str]) -> None:
+    async def start_tools(self, stack: AsyncExitStack, app: App, only: Collection[str], services: Requester) -> None:
         from jitney_tools.service import ToolService
 
         tools = _chosen(app.tools, only)
-        service = ToolService(app.name, app.version, tools, bus=self._bus, store=self._store, settings=self._settings)
+        service = ToolService(
+            app.name, app.version, tools, bus=self._bus, store=self._store, settings=self._settings, services=services
+        )
         await stack.enter_async_context(service)
         host = ServiceHost(
             "tools",
