@@ -1,11 +1,14 @@
 """An app: the tools, agents and playbooks that a team deploys together."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, overload
+
+import structlog
 
 from jitney.client import Client
 from jitney.lifespans import Lifespan
@@ -119,11 +122,16 @@ class App:
         async with run_roles(
             self, ROLES, load_settings(**{"bus": url, "store": url} | given), embedded=True
         ) as running:
+            running.crash.add_done_callback(_log_crash)  # The program may be making no call that would tell it.
             yield running.client
 
     def _add(self, kind: str, declared: dict[str, T], name: str, new: T, origin: str = "") -> None:
         if declared.setdefault(name, new) is not new:  # The same one may come through two included apps.
             raise DefinitionError(f"{origin}App {self.name!r} already has the {kind} {name!r}. Give each its own name.")
+
+
+def _log_crash(crash: asyncio.Future[BaseException]) -> None:
+    structlog.get_logger().error("an embedded role has died", exc_info=crash.result())
 
 
 def _name_of(kind: str, function: object, name: str | None) -> str:
