@@ -2,7 +2,7 @@
 
 from jitney_core.errors import ServiceError
 from jitney_core.services.operations import Caller
-from jitney_memory.records import digest
+from jitney_memory.long_term.records import digest
 
 
 def tenant_for(caller: Caller, named: str | None) -> str | None:

@@ -2,31 +2,41 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from typing import Self
 
 import structlog
 
+from jitney_core import clock
+from jitney_core.bus import Bus
 from jitney_core.errors import JitneyError
 from jitney_core.journal.tables import task_tables
+from jitney_core.services import memory as operations
 from jitney_core.services.fences import change_if_current
 from jitney_core.services.memory import (
-    FORGET,
-    READ_WORKING,
-    RECALL,
-    REMEMBER,
-    UPDATE_WORKING,
+    Audit,
+    Browse,
+    Conversation,
+    Finding,
     Forget,
+    Page,
+    ReadConversation,
     Recall,
     Recalled,
+    Reinforce,
     Remember,
+    RememberAll,
 )
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_memory.archive import Archive
 from jitney_memory.callers import call_key, superseded, tenant_for
-from jitney_memory.embeddings import Embeddings
-from jitney_memory.replica import Replica
+from jitney_memory.conversation.keeper import Conversations
+from jitney_memory.long_term.archive import Archive
+from jitney_memory.long_term.embeddings import Embeddings
+from jitney_memory.long_term.refining import Refiner
+from jitney_memory.long_term.replica import Replica
+from jitney_memory.outcomes import Outcomes
 from jitney_memory.working import Working
 
 log = structlog.get_logger()
@@ -36,24 +46,39 @@ UPKEEP_SECONDS = 60
 
 
 class MemoryService:
-    def __init__(self, store: Store, settings: Settings, partitions: int) -> None:
+    def __init__(self, store: Store, settings: Settings, partitions: int, *, bus: Bus | None = None) -> None:
+        """With a bus, it learns from the tasks that end."""
         self._store = store
+        self._settings = chosen = settings.memory
         self._partitions = partitions
         self._working = Working(store, partitions)
         self._archive = Archive(store)
         self._embeddings = Embeddings(settings.embedding)
-        self._replica = Replica(self._archive, self._embeddings, settings.memory)
+        self._replica = Replica(self._archive, self._embeddings, settings)
+        self._refiner = Refiner(self._replica, rewriter=None, reranker=None, cross_encoder=chosen.cross_encoder)
+        self._conversations = Conversations(store, self._archive, None)
+        self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations, chosen.min_confidence)
         self._chores: list[asyncio.Task[None]] = []
         self.handlers: Handlers = {
-            REMEMBER: self._remember,
-            RECALL: self._recall,
-            FORGET: self._forget,
-            READ_WORKING: self._working.read,
-            UPDATE_WORKING: self._working.update,
+            operations.REMEMBER: self._remember,
+            operations.REMEMBER_ALL: self._remember_all,
+            operations.RECALL: self._recall,
+            operations.FORGET: self._forget,
+            operations.REINFORCE: self._reinforce,
+            operations.BROWSE: self._browse,
+            operations.AUDIT: self._audit,
+            operations.READ_CONVERSATION: self._read_conversation,
+            operations.READ_WORKING: self._working.read,
+            operations.UPDATE_WORKING: self._working.update,
         }
 
     async def __aenter__(self) -> Self:
-        self._chores = [asyncio.create_task(self._follow()), asyncio.create_task(self._keep_up())]
+        chores = [self._follow_memories(), _repeat(UPKEEP_SECONDS, self._working.expire, self._archive.expire_receipts)]
+        if self._outcomes:
+            chores += [
+                _repeat(FOLLOW_SECONDS, chore) for chore in (self._outcomes.follow, self._conversations.summarise)
+            ]
+        self._chores = [asyncio.create_task(chore) for chore in chores]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -62,24 +87,71 @@ class MemoryService:
         await asyncio.wait(self._chores)
         await self._embeddings.close()
         await self._replica.close()
+        if self._outcomes:
+            await self._outcomes.close()
 
     async def _remember(self, caller: Caller, request: Remember) -> str:
-        tenant = tenant_for(caller, request.tenant) or ""
-        vectors = await self._embeddings.embed([request.text])
-        await self._check_current(caller)
-        id = await self._archive.remember(tenant, request, vectors[0] if vectors else None, call_key(caller))
-        self._replica.in_use.set()
+        [id] = await self._remember_all(caller, RememberAll([request]))
         return id
 
+    async def _remember_all(self, caller: Caller, request: RememberAll) -> list[str]:
+        memories = [(tenant_for(caller, memory.tenant) or "", memory) for memory in request.memories]
+        vectors = await self._embeddings.embed([memory.text for memory in request.memories])
+        await self._check_current(caller)
+        ids = await self._archive.remember(memories, vectors, call_key(caller))
+        self._replica.in_use.set()
+        return ids
+
     async def _recall(self, caller: Caller, request: Recall) -> Recalled:
-        return await self._replica.recall(tenant_for(caller, request.tenant) or "", request)
+        return await self._refiner.recall(tenant_for(caller, request.tenant) or "", request)
 
     async def _forget(self, caller: Caller, request: Forget) -> int:
         tenant = tenant_for(caller, request.tenant)
         await self._check_current(caller)
         if request.id is not None:
-            return await self._archive.forget_one(request.id, tenant, request.scope, call_key(caller))
-        return await self._archive.forget_all(tenant or "", request.scope, call_key(caller))
+            count = await self._archive.forget_one(request.id, tenant, request.scope, call_key(caller))
+        else:
+            await self._learn_outcomes()  # Or a task that has just ended would bring its conversation back.
+            count = await self._archive.forget_all(tenant or "", request.scope, call_key(caller))
+        if count:
+            await self._replica.purge()
+        return count
+
+    async def _reinforce(self, caller: Caller, request: Reinforce) -> float | None:
+        tenant = tenant_for(caller, request.tenant)
+        await self._check_current(caller)
+        return await self._archive.reinforce(request.id, tenant, request.helped, call_key(caller))
+
+    async def _browse(self, caller: Caller, request: Browse) -> Page:
+        tenant = tenant_for(caller, request.tenant)
+        if request.after is None:
+            await self._learn_outcomes()
+        return await self._archive.browse(
+            tenant if request.scope is None else tenant or "", request.scope, request.after
+        )
+
+    async def _audit(self, caller: Caller, request: Audit) -> list[Finding]:
+        from jitney_memory.search.hygiene import audit
+
+        tenant = tenant_for(caller, request.tenant) or ""
+        page = await self._browse(caller, Browse(tenant, request.scope))
+        memories = page.memories
+        while page.after:
+            page = await self._browse(caller, Browse(tenant, request.scope, page.after))
+            memories += page.memories
+            await asyncio.sleep(0)  # SQLite answers without yielding, and the heartbeat must go on.
+        return await asyncio.to_thread(list, audit(memories, datetime.fromtimestamp(clock.now(), UTC), self._settings))
+
+    async def _read_conversation(self, caller: Caller, request: ReadConversation) -> Conversation:
+        tenant = tenant_for(caller, request.tenant) or ""
+        if not (id := caller.conversation if request.id is None else request.id):
+            return Conversation("", 0, [])
+        await self._learn_outcomes()
+        return await self._conversations.read(tenant, id, request.tokens)
+
+    async def _learn_outcomes(self) -> None:
+        if self._outcomes:
+            await self._outcomes.catch_up()
 
     async def _check_current(self, caller: Caller) -> None:
         """The fence is in another shard than long-term memory, so a write that has passed this check goes through."""
@@ -88,18 +160,17 @@ class MemoryService:
             if await change_if_current(self._store, tables, caller) is None:
                 raise superseded(caller)
 
-    async def _follow(self) -> None:
+    async def _follow_memories(self) -> None:
         await _attempt(self._replica.follow)
         await self._replica.in_use.wait()
-        while True:
-            await asyncio.sleep(FOLLOW_SECONDS)
-            await _attempt(self._replica.follow)
+        await _repeat(FOLLOW_SECONDS, self._replica.follow)
 
-    async def _keep_up(self) -> None:
-        while True:
-            await _attempt(self._working.expire)
-            await _attempt(self._archive.expire_receipts)
-            await asyncio.sleep(UPKEEP_SECONDS)
+
+async def _repeat(seconds: float, *chores: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        for chore in chores:
+            await _attempt(chore)
+        await asyncio.sleep(seconds)
 
 
 async def _attempt(chore: Callable[[], Awaitable[None]]) -> None:

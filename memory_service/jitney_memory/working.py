@@ -18,7 +18,7 @@ from jitney_core.services.operations import UNAVAILABLE, Caller
 from jitney_core.store import Change, Store, Table
 from jitney_core.values import Json
 from jitney_memory.callers import call_key, superseded
-from jitney_memory.records import digest
+from jitney_memory.long_term.records import digest
 
 LINGER_SECONDS = 3_600
 _CHECK_STEP_SECONDS = 300

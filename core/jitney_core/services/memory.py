@@ -3,7 +3,7 @@
 import math
 import reprlib
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 
@@ -16,6 +16,13 @@ TEXT_CHARACTERS = 100_000
 SOURCE_CHARACTERS = 2_000
 METADATA_BYTES = 64 * 1024
 HITS = 1_000
+BATCH = 200
+REWRITES = 8
+CONTEXT_TOKENS = 3_000
+FEWEST_TOKENS = 50
+
+Kind = Literal["fact", "preference", "document", "plan", "lesson"]
+"""A `plan` is one that succeeded, and a `lesson` is a failure with its fix. Those two fade with age."""
 
 
 class Remember(Struct, omit_defaults=True):
@@ -28,13 +35,31 @@ class Remember(Struct, omit_defaults=True):
     at: datetime | None = None
     """None stands for the moment that the service stores it."""
     metadata: dict[str, Json] = field(default_factory=dict)
+    kind: Kind | None = None
+    """None is a fact, unless the text is already known as something else."""
+    confidence: float | None = None
+    other_sources: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         _check_words("text", self.text)
         _check_text("scope", self.scope)
-        _check_text("source", self.source, SOURCE_CHARACTERS)
+        for source in (self.source, *self.other_sources):
+            _check_text("source", source, SOURCE_CHARACTERS)
         _check_names(tenant=self.tenant, key=self.key)
         _check_mapping("metadata", self.metadata)
+        _check_kind(self.kind)
+        if self.confidence is not None and not (is_number(self.confidence) and 0 <= self.confidence <= 1):
+            raise InputError(f"The confidence is {reprlib.repr(self.confidence)}. Give a number from 0 to 1.")
+
+
+class RememberAll(Struct):
+    """Stored in order, all or none."""
+
+    memories: list[Remember]
+
+    def __post_init__(self) -> None:
+        if len(self.memories) > BATCH:
+            raise InputError(f"{len(self.memories):,} memories were sent at once, and the limit is {BATCH}.")
 
 
 class Recall(Struct, omit_defaults=True):
@@ -44,9 +69,16 @@ class Recall(Struct, omit_defaults=True):
     """None searches every scope of the tenant."""
     where: dict[str, Json] = field(default_factory=dict)
     k: int = 10
+    kind: Kind | None = None
+    rewrites: list[str] = field(default_factory=list)
+    """Other wordings of the query, searched as well."""
 
     def __post_init__(self) -> None:
-        _check_words("query", self.query)
+        if not isinstance(self.rewrites, list) or len(self.rewrites) > REWRITES:
+            raise InputError(f"`rewrites` is {reprlib.repr(self.rewrites)}. Give a list of up to {REWRITES} queries.")
+        for query in (self.query, *self.rewrites):
+            _check_words("query", query)
+        _check_kind(self.kind)
         _check_names(tenant=self.tenant, scope=self.scope)
         _check_mapping("where", self.where)
         if type(self.k) is not int or not 1 <= self.k <= HITS:
@@ -58,20 +90,38 @@ class Recall(Struct, omit_defaults=True):
                 )
 
 
-class Hit(Struct, frozen=True):
-    """A memory that was recalled."""
-
+class Remembered(Struct, frozen=True):
     id: str
     text: str
+    kind: Kind
     scope: str
     key: str | None
     source: str
+    other_sources: list[str]
+    """Of its repeats, and of the lessons that were merged into it."""
     at: datetime
     """In UTC."""
     metadata: dict[str, Json]
+    confidence: float
+
+
+class Hit(Remembered, frozen=True):
+    """A memory that was recalled."""
+
     score: float
     why: dict[str, float]
-    """What each signal added to the score."""
+    """What each signal added to the score, or took from it."""
+
+
+class Stored(Remembered, frozen=True):
+    """A memory, whether or not it can be recalled."""
+
+    tenant: str
+    number: int
+    """Its place in the order of writing."""
+    dated: bool
+    """Its writer gave `at`."""
+    superseded_by: str | None
 
 
 class Recalled(Struct, omit_defaults=True):
@@ -88,6 +138,86 @@ class Forget(Struct, omit_defaults=True):
         _check_names(id=self.id, tenant=self.tenant, scope=self.scope)
         if self.id is None and self.tenant is None and self.scope is None:
             raise InputError("Nothing was named to forget. Give an id, a scope or a tenant.")
+
+
+class Reinforce(Struct, omit_defaults=True):
+    id: str
+    helped: bool
+    tenant: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_text("id", self.id)
+        _check_names(tenant=self.tenant)
+        if not isinstance(self.helped, bool):
+            raise InputError(f"`helped` is {reprlib.repr(self.helped)}. Give True or False.")
+
+
+class Browse(Struct, omit_defaults=True):
+    """From a client with no tenant of its own, naming neither a tenant nor a scope covers every tenant."""
+
+    tenant: str | None = None
+    scope: str | None = None
+    after: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_names(tenant=self.tenant, scope=self.scope, after=self.after)
+
+
+class Page(Struct):
+    memories: list[Stored]
+    after: str | None
+    """What to ask for next, or None at the end."""
+
+
+class Audit(Struct, omit_defaults=True):
+    tenant: str | None = None
+    scope: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_names(tenant=self.tenant, scope=self.scope)
+
+
+class Finding(Struct):
+    problem: Literal["contradicted", "low confidence", "stale"]
+    reason: str
+    id: str
+    scope: str
+    text: str
+    """Its start."""
+
+
+class ReadConversation(Struct, omit_defaults=True):
+    id: str | None = None
+    """None stands for that of the caller's task."""
+    tenant: str | None = None
+    tokens: int = CONTEXT_TOKENS
+
+    def __post_init__(self) -> None:
+        _check_names(id=self.id, tenant=self.tenant)
+        if type(self.tokens) is not int or self.tokens < FEWEST_TOKENS:
+            raise InputError(f"`tokens` is {reprlib.repr(self.tokens)}. Give a whole number, {FEWEST_TOKENS} or more.")
+
+
+class Turn(Struct, frozen=True):
+    """One task of a conversation."""
+
+    task_id: str
+    text: str
+    reply: str
+
+
+class Conversation(Struct, frozen=True):
+    """What has been said so far, within a budget."""
+
+    text: str
+    """Ready to be put in a prompt."""
+    tokens: int
+    """An estimate that errs high."""
+    turns: list[Turn]
+    """The latest turns as `text` has them, oldest first."""
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class ReadWorking(Struct, omit_defaults=True):
@@ -110,8 +240,15 @@ class UpdateWorking(Struct, omit_defaults=True):
 
 
 REMEMBER: Operation[Remember, str] = Operation("memory", "remember", Remember, str)
+REMEMBER_ALL: Operation[RememberAll, list[str]] = Operation("memory", "remember_all", RememberAll, list[str])
 RECALL: Operation[Recall, Recalled] = Operation("memory", "recall", Recall, Recalled)
 FORGET: Operation[Forget, int] = Operation("memory", "forget", Forget, int)
+REINFORCE: Operation[Reinforce, float | None] = Operation("memory", "reinforce", Reinforce, float | None)
+BROWSE: Operation[Browse, Page] = Operation("memory", "browse", Browse, Page)
+AUDIT: Operation[Audit, list[Finding]] = Operation("memory", "audit", Audit, list[Finding])
+READ_CONVERSATION: Operation[ReadConversation, Conversation] = Operation(
+    "memory", "conversation", ReadConversation, Conversation
+)
 READ_WORKING: Operation[ReadWorking, dict[str, Json]] = Operation(
     "memory", "working.read", ReadWorking, dict[str, Json]
 )
@@ -139,6 +276,11 @@ def _check_words(name: str, value: str) -> None:
     _check_text(name, value, TEXT_CHARACTERS)
     if not value.strip():
         raise InputError(f"The {name} is {reprlib.repr(value)}, which is blank. Give some words.")
+
+
+def _check_kind(kind: object) -> None:
+    if kind is not None and kind not in get_args(Kind):
+        raise InputError(f"The kind is {reprlib.repr(kind)}. Give one of: {', '.join(get_args(Kind))}.")
 
 
 def _check_names(**optional: str | None) -> None:

@@ -10,16 +10,23 @@ from typing import Protocol
 
 from jitney_core.errors import InputError
 from jitney_core.services.memory import (
+    CONTEXT_TOKENS,
     FORGET,
+    READ_CONVERSATION,
     READ_WORKING,
     RECALL,
+    REINFORCE,
     REMEMBER,
     UPDATE_WORKING,
+    Conversation,
     Forget,
     Hit,
+    Kind,
+    ReadConversation,
     ReadWorking,
     Recall,
     Recalled,
+    Reinforce,
     Remember,
     UpdateWorking,
 )
@@ -38,11 +45,11 @@ class Hits(list[Hit]):
     """What a recall found, best first."""
 
     degraded = False
-    """Some or all memories could be searched only by keyword."""
+    """Part of the search was down, so better matches may exist."""
 
 
 class Memory:
-    """Long-term memory, for any tenant."""
+    """Long-term and conversation memory, for any tenant."""
 
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
@@ -57,9 +64,12 @@ class Memory:
         source: str = "",
         at: Moment | None = None,
         metadata: Mapping[str, object] | None = None,
+        kind: Kind | None = None,
+        confidence: float | None = None,
     ) -> str:
         """Store a text durably and return its id. It supersedes what the scope held under the same `key`."""
-        return await self._ask(REMEMBER, Remember(text, tenant, scope, key, source, _in_utc(at), _as_json(metadata)))
+        request = Remember(text, tenant, scope, key, source, in_utc(at), _as_json(metadata), kind, confidence)
+        return await self._ask(REMEMBER, request)
 
     async def recall(
         self,
@@ -69,19 +79,30 @@ class Memory:
         scope: str | None = None,
         where: Mapping[str, object] | None = None,
         k: int = 10,
+        kind: Kind | None = None,
+        rewrites: list[str] | None = None,
     ) -> Hits:
         """The tenant's `k` best matches among those whose metadata fits `where`. With no `scope`, from any scope."""
-        return _hits(await self._ask(RECALL, Recall(query, tenant, scope, _as_json(where), k)))
+        return _hits(await self._ask(RECALL, Recall(query, tenant, scope, _as_json(where), k, kind, rewrites or [])))
 
     async def forget(self, id: str | None = None, *, tenant: str | None = None, scope: str | None = None) -> int:
-        """Erase one memory, a scope or a whole tenant, and return how many memories went."""
+        """Erase one memory, a scope or a whole tenant, and return how many memories and conversations went."""
         return await self._ask(FORGET, Forget(id, tenant, scope))
+
+    async def reinforce(self, id: str, *, helped: bool, tenant: str | None = None) -> float | None:
+        """Raise or lower a memory's confidence and return it, or None if there is no such memory."""
+        return await self._ask(REINFORCE, Reinforce(id, helped, tenant))
+
+    async def conversation(self, id: str, *, tenant: str | None = None, tokens: int = CONTEXT_TOKENS) -> Conversation:
+        """What the ended tasks of a conversation said and were told, within `tokens`."""
+        return await self._ask(READ_CONVERSATION, ReadConversation(id, tenant, tokens))
 
 
 class AgentMemory:
-    """The long-term memory of the task's tenant, and the task's `working` memory."""
+    """The long-term memory of the task's tenant, and the task's `working` memory and `conversation`."""
 
     def __init__(self, ask: Ask) -> None:
+        self._ask = ask
         self._memory = Memory(ask)
         self.working = WorkingMemory(ask)
 
@@ -94,19 +115,38 @@ class AgentMemory:
         source: str = "",
         at: Moment | None = None,
         metadata: Mapping[str, object] | None = None,
+        kind: Kind | None = None,
+        confidence: float | None = None,
     ) -> str:
         """Store a text durably and return its id. It supersedes what the scope held under the same `key`."""
-        return await self._memory.remember(text, scope=scope, key=key, source=source, at=at, metadata=metadata)
+        return await self._memory.remember(
+            text, scope=scope, key=key, source=source, at=at, metadata=metadata, kind=kind, confidence=confidence
+        )
 
     async def recall(
-        self, query: str, *, scope: str | None = None, where: Mapping[str, object] | None = None, k: int = 10
+        self,
+        query: str,
+        *,
+        scope: str | None = None,
+        where: Mapping[str, object] | None = None,
+        k: int = 10,
+        kind: Kind | None = None,
+        rewrites: list[str] | None = None,
     ) -> Hits:
-        """The `k` best matches among those whose metadata fits `where`. With no `scope`, from any scope."""
-        return await self._memory.recall(query, scope=scope, where=where, k=k)
+        """The `k` best matches among those whose metadata fits `where`. The task's outcome moves their confidence."""
+        return await self._memory.recall(query, scope=scope, where=where, k=k, kind=kind, rewrites=rewrites)
 
     async def forget(self, id: str | None = None, *, scope: str | None = None) -> int:
-        """Erase one memory or a scope, and return how many memories went."""
+        """Erase one memory or a scope, and return how many memories and conversations went."""
         return await self._memory.forget(id, scope=scope)
+
+    async def reinforce(self, id: str, *, helped: bool) -> float | None:
+        """Raise or lower a memory's confidence and return it, or None if there is no such memory."""
+        return await self._memory.reinforce(id, helped=helped)
+
+    async def conversation(self, *, tokens: int = CONTEXT_TOKENS) -> Conversation:
+        """The earlier tasks of this task's conversation, within `tokens`. It is empty for a task that has none."""
+        return await self._ask(READ_CONVERSATION, ReadConversation(tokens=tokens))
 
 
 class WorkingMemory:
@@ -154,7 +194,7 @@ def _as_json(mapping: Mapping[str, object] | None) -> Json:
     return to_json(dict(mapping) if isinstance(mapping, Mapping) else mapping)
 
 
-def _in_utc(at: Moment | None) -> datetime | None:
+def in_utc(at: Moment | None) -> datetime | None:
     if at is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Text as unit vectors, from an ONNX model in a folder or on Hugging Face. Everything here blocks."""
+"""Text as unit vectors, from an ONNX model or an OpenAI-compatible server. Everything here blocks."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Embedder(Protocol):
     """Vectors can be compared only if their embedders have the same identity."""
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row of length 1 for each text. Any thread may call it."""
+        """One row of length 1 for each text. Any thread may call it. Raises `EmbedderUnavailable`."""
 
 
 _lock = threading.Lock()
@@ -49,6 +49,10 @@ def _load(settings: EmbeddingSettings) -> Embedder:
     retry_at, message = _failed.get(settings, (0.0, ""))
     if time.monotonic() < retry_at:
         raise EmbedderUnavailable(message)
+    if settings.url:
+        from jitney_core.text.endpoint import EndpointEmbedder
+
+        return EndpointEmbedder(settings)
     try:
         from jitney_core.text.onnx import OnnxEmbedder
 

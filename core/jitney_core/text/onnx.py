@@ -1,4 +1,4 @@
-"""A sentence-embedding model run by onnxruntime, with mean pooling."""
+"""Small text models run by onnxruntime: an embedder with mean pooling, and a cross-encoder."""
 
 import hashlib
 import os
@@ -24,7 +24,6 @@ class OnnxEmbedder:
         self.identity = f"onnx:{_digest(weights)}:{_digest(tokenizer)}"
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._session = _open_session(weights)
-        self._inputs = [node.name for node in self._session.get_inputs()]
         self._dimensions = len(self._pooled(""))
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -36,12 +35,36 @@ class OnnxEmbedder:
         return vectors
 
     def _pooled(self, text: str) -> NDArray[np.float32]:
-        encodable = text[:_CHARACTERS].encode(errors="replace").decode()
-        tokens = self._tokenizer.encode(encodable, padding=None, truncation=Truncation(max_length=_TOKENS))
-        columns = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
-        feed = {name: np.array([columns[name]], np.int64) for name in self._inputs}
-        output: NDArray[np.float32] = self._session.run(None, feed)[0][0]
+        tokens = self._tokenizer.encode(_encodable(text), padding=None, truncation=Truncation(max_length=_TOKENS))
+        output = _run(self._session, tokens)
         return output.mean(axis=0) if output.ndim == 2 else output
+
+
+class CrossEncoder:
+    def __init__(self, model: str) -> None:
+        self._tokenizer = Tokenizer.from_file(_find(model, _TOKENIZER)).compile()
+        self._session = _open_session(_find(model, _WEIGHTS))
+
+    def relevance(self, query: str, texts: Sequence[str]) -> list[float]:
+        """How well each text answers the query, from 0 to 1."""
+        logits = np.array([self._logit(query, text) for text in texts])
+        return list(map(float, 1 / (1 + np.exp(-logits.clip(-50, 50)))))
+
+    def _logit(self, query: str, text: str) -> float:
+        cut = Truncation(max_length=_TOKENS)
+        tokens = self._tokenizer.encode((_encodable(query), _encodable(text)), padding=None, truncation=cut)
+        return _run(self._session, tokens).item()
+
+
+def _encodable(text: str) -> str:
+    return text[:_CHARACTERS].encode(errors="replace").decode()
+
+
+def _run(session: Any, tokens: Any) -> NDArray[np.float32]:
+    columns = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+    feed = {node.name: np.array([columns[node.name]], np.int64) for node in session.get_inputs()}
+    output: NDArray[np.float32] = session.run(None, feed)[0][0]
+    return output
 
 
 def _open_session(weights: Path) -> Any:

@@ -5,7 +5,7 @@ import unicodedata
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "["
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
     "\u3041-\u30ff\u3400-\u9fff\U00020000-\U0003134f"  # Kana, Han
@@ -33,11 +33,8 @@ def analyzer() -> TextAnalyzer:
 def spell_out(text: str) -> str:
     """Put spaces round every term. A code such as INV-2024-001 counts as a whole, as well as by its parts."""
     if not text.isascii():
-        text = _UNSPACED.sub(_characters_and_pairs, unicodedata.normalize("NFKC", text))
-    if not _DIGIT.search(text):
-        return text
-    codes = (_JOINT.sub("", joined) for joined in _JOINED.findall(text) if _DIGIT.search(joined))
-    return " ".join([text, *codes])
+        text = UNSPACED.sub(_characters_and_pairs, unicodedata.normalize("NFKC", text))
+    return " ".join([text, *_joined_codes(text)]) if _DIGIT.search(text) else text
 
 
 def terms(text: str) -> list[str]:
@@ -47,7 +44,11 @@ def terms(text: str) -> list[str]:
 def query_terms(query: str) -> list[str]:
     """The distinct terms of a query, without those that only make it a sentence, unless it has no others."""
     distinct = list(dict.fromkeys(terms(query)))
-    return [term for term in distinct if term not in _FUNCTION_WORDS] or distinct
+    return [term for term in distinct if term not in FUNCTION_WORDS] or distinct
+
+
+def _joined_codes(text: str) -> list[str]:
+    return [_JOINT.sub("", joined) for joined in _JOINED.findall(text) if _DIGIT.search(joined)]
 
 
 def _characters_and_pairs(run: re.Match[str]) -> str:
@@ -57,7 +58,7 @@ def _characters_and_pairs(run: re.Match[str]) -> str:
 
 
 _ANALYZER = analyzer()
-_FUNCTION_WORDS = frozenset(
+FUNCTION_WORDS = frozenset(
     terms(
         "a an and are as at be been but by did do does for from had has have he her his how i if in into is it its me "
         "my of on or our s she so that the their them there these they this to was we were what when where which who "

@@ -1,101 +1,143 @@
 """Every memory that can be recalled, indexed by label, by word and by vector."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from typing import TYPE_CHECKING
 
-from jitney_core.services.memory import Recall, Recalled
-from jitney_core.settings.memory import MemorySettings
-from jitney_core.text.words import query_terms
-from jitney_memory.records import Record
-from jitney_memory.search.keywords import KeywordIndex
-from jitney_memory.search.labels import Conditions, LabelIndex, conditions_of, labels_of
-from jitney_memory.search.ranking import Signal, keyword_strengths, rank, rarity
-from jitney_memory.search.vectors import VectorIndex
+import structlog
 
-_SPARE_CANDIDATES = 40
-"""Each route nominates this many more than `k`, since a hit may be second best on both."""
-_QUERY_TERMS = 128
+from jitney_core.settings import Settings
+from jitney_memory.long_term.archive import Changes
+from jitney_memory.long_term.records import Head, Record
+from jitney_memory.search.dialogue import Dialogues
+from jitney_memory.search.keywords import Keywords, KeywordsUnavailable, TantivyKeywords
+from jitney_memory.search.labels import LabelIndex, labels_of
+
+if TYPE_CHECKING:
+    from jitney_memory.search.vectors import VectorIndex
+
+log = structlog.get_logger()
 
 
 class Index:
-    def __init__(self) -> None:
-        self._records: dict[int, Record] = {}
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings.memory
+        self.records: dict[int, Record] = {}
+        self.without_vector: set[int] = set()
+        self.years: set[int] = set()
+        self.unmerged_lessons: set[int] = set()
+        """Those that have not been compared with the others since they last changed."""
+        self.labels = LabelIndex()
+        self.dialogues = Dialogues(self.records)
+        self.keywords = _open_keywords(settings)
+        self.vectors = _open_vectors()
+        self.head = Head()
+        """As far as this index has followed the feed."""
         self._rows: dict[str, int] = {}
-        self._without_vector: set[int] = set()
-        self._labels = LabelIndex()
-        self._keywords = KeywordIndex()
-        self._vectors = VectorIndex()
+        self._keywords_down = False
 
-    def apply(self, records: Mapping[str, Record | None]) -> set[str]:
+    def apply(self, origin: str, changes: Changes) -> list[str]:
         """Take in memories as they now are, and return the ids of those that need their vectors."""
-        self._remove(records)
-        live = [record for record in records.values() if record and record.superseded_by is None]
-        for record in live:
-            row, labels = record.position, labels_of(record)
-            self._records[row], self._rows[record.id] = record, row
-            self._without_vector.add(row)
-            self._labels.add(row, labels)
-            self._keywords.add(row, record.text, labels)
-        if len(live) < len(records):
-            self._keywords.commit()  # Additions can wait for a search; what is forgotten goes now.
-        return {record.id for record in live}
+        for id, record in changes.records.items():
+            old = self.records[self._rows[id]] if id in self._rows else None
+            if not record or record.superseded_by or record.confidence < self.settings.min_confidence:
+                if old:
+                    self._remove(old)
+                self.keywords.gone(id, record.position if record else changes.position)
+            elif old:
+                self._update(old, record)
+            else:
+                self._rows[id] = record.row
+                self.without_vector.add(record.row)
+                self._enter(record)
+            if record and record.kind == "lesson":
+                self.unmerged_lessons.add(record.row)
+        self.head = Head(origin, changes.position)
+        return [id for id in changes.records if self._rows.get(id) in self.without_vector]
 
     def add_vectors(self, vectors: Mapping[str, bytes]) -> None:
+        if not self.vectors:
+            return
         by_tenant: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
-        for record in self._held(vectors):
-            if record.position in self._without_vector:
-                by_tenant[record.tenant][record.position] = vectors[record.id]
+        for record in self.held(vectors):
+            if record.row in self.without_vector:
+                by_tenant[record.tenant][record.row] = vectors[record.id]
         for tenant, rows in by_tenant.items():
-            self._vectors.add(tenant, rows)
-            self._without_vector.difference_update(rows)
+            self.vectors.add(tenant, rows)
+            self.without_vector.difference_update(rows)
 
-    def texts(self, ids: Iterable[str]) -> dict[str, str]:
-        return {record.id: record.text for record in self._held(ids)}
+    def held(self, ids: Iterable[str]) -> list[Record]:
+        return [self.records[self._rows[id]] for id in ids if id in self._rows]
 
-    def recall(self, tenant: str, request: Recall, vector: bytes | None, settings: MemorySettings) -> Recalled:
-        conditions = conditions_of(tenant, request)
-        selected = self._labels.select(conditions)
-        if not selected:
-            return Recalled([])
-        lacking = selected & self._without_vector
-        degraded = vector is None or bool(lacking)
-        limit = request.k + _SPARE_CANDIDATES
+    def with_vectors(self, rows: Set[int]) -> Set[int]:
+        lacking = rows & self.without_vector
+        return rows - lacking if lacking else rows
 
-        rarities = self._rarities(request.query, conditions, len(selected))
-        rows = set(self._keywords.search(rarities, conditions, limit)) if rarities else set()
-        signals = {}
-        if vector is not None and settings.vector_weight and len(lacking) < len(selected):
-            rows.update(self._vectors.search(tenant, vector, selected - lacking if lacking else selected, limit))
-            cosines = self._vectors.cosines(tenant, vector, list(rows - self._without_vector))
-            signals["vector"] = Signal(settings.vector_weight, cosines)
-        candidates = [self._records[row] for row in rows]
-        keyword_weight = settings.keyword_weight if signals else 1
-        signals["keyword"] = Signal(keyword_weight, keyword_strengths(candidates, rarities))
-        return Recalled(rank(candidates, signals, request.k), degraded)
+    def commit_keywords(self) -> bool:
+        """False while the keyword server is down."""
+        try:
+            self.keywords.commit(self.head)
+        except KeywordsUnavailable as error:
+            self.report_keywords_down(error)
+            return False
+        self._keywords_down = False
+        return True
+
+    def report_keywords_down(self, error: KeywordsUnavailable) -> None:
+        if not self._keywords_down:
+            log.warning("memory is recalled by vectors alone", reason=str(error))
+        self._keywords_down = True
 
     def clear(self) -> None:
-        self.apply(dict.fromkeys(self._rows))
+        for record in list(self.records.values()):
+            self._remove(record)
+        self.head = Head()
+        self.keywords.clear()
 
-    def close(self) -> None:
-        self._keywords.close()
+    def _update(self, old: Record, record: Record) -> None:
+        """An id keeps its text, and so its vector. Most often only the confidence has moved."""
+        if labels_of(old) == labels_of(record) and old.source == record.source:
+            self.records[record.row] = record
+        else:
+            self._leave(old)
+            self._enter(record)
 
-    def _rarities(self, query: str, conditions: Conditions, total: int) -> dict[str, float]:
-        counts = {term: self._keywords.count(term, conditions) for term in query_terms(query)[:_QUERY_TERMS]}
-        return {term: rarity(count, total) for term, count in counts.items() if count}
+    def _enter(self, record: Record) -> None:
+        labels = labels_of(record)
+        self.records[record.row] = record
+        self.years.add(record.at.year)
+        self.labels.add(record.row, labels)
+        self.dialogues.add(record)
+        self.keywords.add(record, labels)
 
-    def _held(self, ids: Iterable[str]) -> list[Record]:
-        return [self._records[self._rows[id]] for id in ids if id in self._rows]
+    def _leave(self, record: Record) -> None:
+        self.keywords.remove(record)
+        self.dialogues.remove(record)
+        self.labels.remove(record.row, labels_of(record))
+        del self.records[record.row]
 
-    def _remove(self, ids: Iterable[str]) -> None:
-        with_vectors = defaultdict(list)
-        for record in self._held(ids):
-            row = self._rows.pop(record.id)
-            del self._records[row]
-            self._labels.remove(row, labels_of(record))
-            self._keywords.remove(row)
-            if row in self._without_vector:
-                self._without_vector.remove(row)
-            else:
-                with_vectors[record.tenant].append(row)
-        for tenant, rows in with_vectors.items():
-            self._vectors.remove(tenant, rows)
+    def _remove(self, record: Record) -> None:
+        self._leave(record)
+        del self._rows[record.id]
+        if self.vectors and record.row not in self.without_vector:
+            self.vectors.remove(record.tenant, record.row)
+        self.without_vector.discard(record.row)
+
+
+def _open_keywords(settings: Settings) -> Keywords:
+    if not settings.memory.keyword_url:
+        return TantivyKeywords()
+    from jitney_memory.search.opensearch import OpenSearchKeywords
+
+    return OpenSearchKeywords(settings.memory.keyword_url, settings.namespace)
+
+
+def _open_vectors() -> VectorIndex | None:
+    try:
+        from jitney_memory.search.vectors import VectorIndex
+    except ImportError as error:
+        log.warning("memory is recalled by keywords alone", reason=f"FAISS cannot be loaded: {error}")
+        return None
+    return VectorIndex()

@@ -1,22 +1,54 @@
-"""Finds candidates by their words, in a tantivy index held in memory."""
+"""Finds candidates by their words: the contract, and a tantivy index held in memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
-from tantivy import Document, Index, Occur, Query, SchemaBuilder, Searcher
+from tantivy import Document, Index, Occur, Query, SchemaBuilder
 
+from jitney_core.errors import JitneyError
 from jitney_core.text.words import analyzer, spell_out
+from jitney_memory.long_term.records import Head, Record
+from jitney_memory.ranking.matching import rarity
 from jitney_memory.search.labels import Conditions
-from jitney_memory.search.ranking import rarity
 
 _WRITER_BYTES = 32_000_000
 
 
-class KeywordIndex:
+class KeywordsUnavailable(JitneyError):
+    """The keyword server is down. Its changes are kept for it, and recall goes on by vector."""
+
+
+class Keywords(Protocol):
+    """Changes may wait until `commit`, which comes before any search."""
+
+    def add(self, record: Record, labels: Iterable[str]) -> None: ...
+
+    def remove(self, record: Record) -> None:
+        """Take out what was added, perhaps to add it again in another form."""
+
+    def gone(self, id: str, position: int) -> None:
+        """By this position a memory could not be recalled, whether or not this process ever added it."""
+
+    def commit(self, head: Head) -> None:
+        """Every change up to the head's position has been given."""
+
+    def counts(self, terms: Sequence[str], conditions: Conditions) -> list[int]:
+        """How many of the memories that meet the conditions have each term."""
+
+    def search(self, rarities: Mapping[str, float], conditions: Conditions, limit: int) -> list[int]:
+        """The best rows for terms of the given weights. A shared index may name rows that this replica lacks."""
+
+    def clear(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class TantivyKeywords:
     def __init__(self) -> None:
         self._schema = (
             SchemaBuilder()
             .add_integer_field("row", indexed=True, fast=True)
-            .add_text_field("labels", tokenizer_name="raw", index_option="basic")
+            .add_text_field("labels", tokenizer_name="whitespace", index_option="basic")
             .add_text_field("text", tokenizer_name="words", index_option="freq")
             .build()
         )
@@ -26,55 +58,61 @@ class KeywordIndex:
         self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
         self._uncommitted = False
 
-    def add(self, row: int, text: str, labels: Iterable[str]) -> None:
+    def add(self, record: Record, labels: Iterable[str]) -> None:
         document = Document()
-        document.add_integer("row", row)
-        document.add_text("text", spell_out(text))
-        for label in labels:
-            document.add_text("labels", label)
+        document.add_integer("row", record.row)
+        document.add_text("text", spell_out(record.text))
+        document.add_text("labels", " ".join(labels))
         self._writer.add_document(document)
         self._uncommitted = True
 
-    def remove(self, row: int) -> None:
-        self._writer.delete_documents_by_query(Query.term_query(self._schema, "row", row))
+    def remove(self, record: Record) -> None:
+        self._writer.delete_documents_by_query(Query.term_query(self._schema, "row", record.row))
         self._uncommitted = True
 
-    def commit(self) -> None:
+    def gone(self, id: str, position: int) -> None:
+        """This index holds only what this process added."""
+
+    def commit(self, head: Head) -> None:
         if self._uncommitted:
             self._writer.commit()
             self._index.reload()
             self._uncommitted = False
 
-    def count(self, term: str, conditions: Conditions) -> int:
-        """How many of the memories that meet the conditions have the term."""
-        result = self._searcher().search(self._within(conditions, self._term(term)), limit=1, count=True)
-        return int(result.count)  # type: ignore[attr-defined]  # The package's stubs leave it out.
+    def counts(self, terms: Sequence[str], conditions: Conditions) -> list[int]:
+        searcher = self._index.searcher()
+        filters = self._filters(conditions)
+        results = (searcher.search(_all_of(self._term(term), *filters), limit=1, count=True) for term in terms)
+        return [result.count for result in results]  # type: ignore[attr-defined]  # The package's stubs lack it.
 
     def search(self, rarities: Mapping[str, float], conditions: Conditions, limit: int) -> list[int]:
-        """The best rows by BM25, with the given rarity of each term in place of its rarity in the whole index."""
-        searcher = self._searcher()
+        searcher = self._index.searcher()
         clauses = []
-        for term, wanted in rarities.items():
+        for term, wanted in rarities.items():  # BM25, with each term's rarity in the whole index divided out.
             overall = rarity(min(searcher.doc_freq("text", term), searcher.num_docs), searcher.num_docs)
             clauses.append((Occur.Should, Query.boost_query(self._term(term), wanted / overall)))
-        result = searcher.search(self._within(conditions, Query.boolean_query(clauses)), limit=limit, count=False)
+        query = _all_of(Query.boolean_query(clauses), *self._filters(conditions))
+        result = searcher.search(query, limit=limit, count=False)
         rows = searcher.fast_field_values("row", [address for _, address in result.hits])
         return [int(row) for row in rows if row is not None]
+
+    def clear(self) -> None:
+        self._writer.delete_documents_by_query(Query.all_query())
+        self._uncommitted = True
 
     def close(self) -> None:
         self._writer.wait_merging_threads()
 
-    def _searcher(self) -> Searcher:
-        self.commit()
-        return self._index.searcher()
-
     def _term(self, term: str) -> Query:
         return Query.term_query(self._schema, "text", term, index_option="freq")
 
-    def _within(self, conditions: Conditions, query: Query) -> Query:
-        filters = [Query.const_score_query(self._any_label(labels), 0) for labels in conditions]
-        return Query.boolean_query([(Occur.Must, clause) for clause in (query, *filters)])
+    def _filters(self, conditions: Conditions) -> list[Query]:
+        return [Query.const_score_query(self._any_label(labels), 0) for labels in conditions]
 
     def _any_label(self, labels: list[str]) -> Query:
         terms = (Query.term_query(self._schema, "labels", label, index_option="basic") for label in labels)
         return Query.boolean_query([(Occur.Should, term) for term in terms])
+
+
+def _all_of(*queries: Query) -> Query:
+    return queries[0] if len(queries) == 1 else Query.boolean_query([(Occur.Must, query) for query in queries])

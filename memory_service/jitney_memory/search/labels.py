@@ -1,30 +1,77 @@
 """Filters as exact labels, so that every index applies the same filter before it cuts to the best few."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Set
+from functools import lru_cache
 
 from jitney_core.services.memory import Recall
+from jitney_core.text.words import UNSPACED
 from jitney_core.values import Json
-from jitney_memory.records import Record, digest
+from jitney_memory.long_term.records import Record, digest
 
 Conditions = list[list[str]]
 """A memory must carry at least one label from each list."""
 
+NAME_WORDS = 4
+_WORD = re.compile(r"\w+")
+_common_label = lru_cache(4_096)(digest)
+
 
 def labels_of(record: Record) -> set[str]:
-    labels = {digest(record.tenant), digest(record.tenant, record.scope)}
+    tenant = record.tenant
+    labels = {
+        _common_label(tenant),
+        _common_label(tenant, "scope", record.scope),
+        kind_label(tenant, record.kind),
+        *_source_labels(tenant, record.source),
+    }
+    if record.dated:
+        labels.add(month_label(tenant, record.at.year, record.at.month))
     for name, value in record.metadata.items():
-        labels.update(_metadata_labels(record.tenant, name, value))
+        labels.update(_metadata_labels(tenant, name, value))
     return labels
 
 
 def conditions_of(tenant: str, request: Recall) -> Conditions:
-    place = digest(tenant) if request.scope is None else digest(tenant, request.scope)
-    return [[place], *(_metadata_labels(tenant, name, wanted) for name, wanted in request.where.items())]
+    conditions = [place_of(tenant, request.scope)]
+    if request.kind:
+        conditions.append([kind_label(tenant, request.kind)])
+    return conditions + [_metadata_labels(tenant, name, wanted) for name, wanted in request.where.items()]
+
+
+def place_of(tenant: str, scope: str | None) -> list[str]:
+    return [_common_label(tenant) if scope is None else _common_label(tenant, "scope", scope)]
+
+
+def kind_label(tenant: str, kind: str) -> str:
+    return _common_label(tenant, "kind", kind)
+
+
+def month_label(tenant: str, year: int, month: int) -> str:
+    return _common_label(tenant, "month", year, month)
+
+
+def name_label(tenant: str, words: list[str]) -> str:
+    return digest(tenant, "source", " ".join(words).casefold())
+
+
+def name_words(text: str) -> list[str]:
+    return _WORD.findall(text if text.isascii() else UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text))
+
+
+@lru_cache(4_096)
+def _source_labels(tenant: str, source: str) -> tuple[str, ...]:
+    words = name_words(source)
+    if not 0 < len(words) <= NAME_WORDS:
+        return ()
+    parts = [[word] for word in words] if source.istitle() else []  # Ana Silva is also Ana.
+    return tuple(name_label(tenant, name) for name in (words, *parts))
 
 
 def _metadata_labels(tenant: str, name: str, value: Json) -> list[str]:
     return [
-        digest(tenant, name, int(item) if isinstance(item, float) and item.is_integer() else item)
+        digest(tenant, "where", name, int(item) if isinstance(item, float) and item.is_integer() else item)
         for item in (value if isinstance(value, list) else [value])
         if not isinstance(item, dict | list)
     ]
@@ -32,17 +79,20 @@ def _metadata_labels(tenant: str, name: str, value: Json) -> list[str]:
 
 class LabelIndex:
     def __init__(self) -> None:
-        self._rows: dict[str, set[int]] = {}
+        self._rows: defaultdict[str, set[int]] = defaultdict(set)
 
     def add(self, row: int, labels: Iterable[str]) -> None:
         for label in labels:
-            self._rows.setdefault(label, set()).add(row)
+            self._rows[label].add(row)
 
     def remove(self, row: int, labels: Iterable[str]) -> None:
         for label in labels:
             self._rows[label].remove(row)
             if not self._rows[label]:
                 del self._rows[label]
+
+    def rows(self, label: str) -> Set[int]:
+        return self._rows.get(label, frozenset())
 
     def select(self, conditions: Conditions) -> Set[int]:
         """The rows that meet the conditions. The result is valid until the next change."""

@@ -1,50 +1,103 @@
-"""Exact search by cosine, with one FAISS index per tenant, so a search costs what its own tenant holds."""
+"""Search by cosine with FAISS. Each tenant has its own shelf of vectors, so a search costs what that tenant holds.
+
+Among many vectors, the search is approximate: it compares one sign bit per dimension, and then measures the closest
+few thousand exactly. That needs no training, so it never goes stale, and every replica makes the same shortlist.
+"""
 
 from collections.abc import Collection, Mapping, Sequence, Set
-from typing import Any
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+EXACT_UP_TO = 20_000
+_SHORTLIST = 2_000
+_WORD_BITS = 64
+
+
+class _Shelf:
+    """The slots in use are the first ones: a removal moves the last vector into the gap."""
+
+    def __init__(self, dimensions: int) -> None:
+        self.slots: dict[int, int] = {}
+        self.rows: list[int] = []
+        self.vectors = np.zeros((0, dimensions), np.float32)
+        self._signs = _signs(self.vectors)
+
+    def add(self, rows: Collection[int], vectors: NDArray[np.float32]) -> None:
+        start, end = len(self.rows), len(self.rows) + len(rows)
+        if end > len(self.vectors):
+            for array in (self.vectors, self._signs):  # In place, and no view of either outlives a call.
+                array.resize((end + end // 4, array.shape[1]), refcheck=False)
+        self.vectors[start:end], self._signs[start:end] = vectors, _signs(vectors)
+        self.slots.update(zip(rows, range(start, end), strict=True))
+        self.rows.extend(rows)
+
+    def remove(self, row: int) -> None:
+        slot, moved = self.slots.pop(row), self.rows.pop()
+        for array in (self.vectors, self._signs):
+            array[slot] = array[len(self.rows)]
+            array[len(self.rows)] = 0
+        if moved != row:
+            self.slots[moved], self.rows[slot] = slot, moved
+
+    def nearest(self, query: NDArray[np.float32], among: Set[int], limit: int) -> list[int]:
+        slots = self.slots_of(among) if len(among) < len(self.rows) else None
+        if len(among) > EXACT_UP_TO:
+            slots = self._shortlist(query, slots, limit)
+        vectors = self.vectors[: len(self.rows)] if slots is None else self.vectors[slots]
+        _, [found] = faiss.knn(query, vectors, min(limit, len(vectors)), faiss.METRIC_INNER_PRODUCT)
+        found = found[found >= 0]  # FAISS pads with -1.
+        return [self.rows[slot] for slot in (found if slots is None else slots[found]).tolist()]
+
+    def slots_of(self, rows: Collection[int]) -> NDArray[np.int64]:
+        return np.fromiter(map(self.slots.__getitem__, rows), np.int64, len(rows))
+
+    def _shortlist(self, query: NDArray[np.float32], slots: NDArray[np.int64] | None, limit: int) -> NDArray[np.int64]:
+        signs = self._signs[: len(self.rows)] if slots is None else self._signs.take(slots, axis=0)
+        [distances], [found] = faiss.knn_hamming(_signs(query), signs, min(len(signs), _SHORTLIST + 4 * limit))
+        # Which of the tied last places got in depends on the order of the slots, and that differs between replicas.
+        certain = found[distances < distances[-1]]
+        chosen: NDArray[np.int64] = certain if len(certain) >= limit else found
+        return chosen if slots is None else slots[chosen]
+
 
 class VectorIndex:
     def __init__(self) -> None:
         faiss.omp_set_num_threads(1)  # For this thread alone. OpenMP's idle threads spin.
-        self._tenants: dict[str, Any] = {}
+        self._shelves: dict[str, _Shelf] = {}
 
     def add(self, tenant: str, vectors: Mapping[int, bytes]) -> None:
         matrix = _matrix(list(vectors.values()))
-        if tenant not in self._tenants:
-            # Half precision, as in the store. IDMap2 keeps row numbers through removals.
-            self._tenants[tenant] = faiss.index_factory(matrix.shape[1], "IDMap2,SQfp16", faiss.METRIC_INNER_PRODUCT)
-        self._tenants[tenant].add_with_ids(matrix, _numbers(vectors))
+        if tenant not in self._shelves:
+            self._shelves[tenant] = _Shelf(matrix.shape[1])
+        self._shelves[tenant].add(vectors, matrix)
 
-    def remove(self, tenant: str, rows: Collection[int]) -> None:
-        index = self._tenants[tenant]
-        index.remove_ids(_numbers(rows))
-        if not index.ntotal:
-            del self._tenants[tenant]
+    def remove(self, tenant: str, row: int) -> None:
+        self._shelves[tenant].remove(row)
+        if not self._shelves[tenant].rows:
+            del self._shelves[tenant]
 
     def search(self, tenant: str, query: bytes, among: Set[int], limit: int) -> list[int]:
-        """The nearest of some rows, all of which must be in the tenant's index."""
-        if len(among) <= limit:
-            return list(among)
-        index = self._tenants[tenant]
-        selector = faiss.IDSelectorBatch(_numbers(among)) if len(among) < index.ntotal else None
-        _, [rows] = index.search(_matrix([query]), limit, params=faiss.SearchParameters(sel=selector))
-        return [row for row in rows.tolist() if row != -1]
+        """The nearest of some rows, all of which must be on the tenant's shelf."""
+        return list(among) if len(among) <= limit else self._shelves[tenant].nearest(_matrix([query]), among, limit)
 
     def cosines(self, tenant: str, query: bytes, rows: Sequence[int]) -> dict[int, float]:
         if not rows:
             return {}
-        products = self._tenants[tenant].reconstruct_batch(_numbers(rows)) * _matrix([query])
+        shelf = self._shelves[tenant]
+        products = shelf.vectors[shelf.slots_of(rows)] * _matrix([query])
         return dict(zip(rows, products.sum(axis=1, dtype=np.float64).tolist(), strict=True))
+
+    def vector(self, tenant: str, row: int) -> bytes:
+        shelf = self._shelves[tenant]
+        return bytes(shelf.vectors[shelf.slots[row]].astype("<f2").tobytes())
 
 
 def _matrix(vectors: Sequence[bytes]) -> NDArray[np.float32]:
     return np.frombuffer(b"".join(vectors), "<f2").reshape(len(vectors), -1).astype(np.float32)
 
 
-def _numbers(rows: Collection[int]) -> NDArray[np.int64]:
-    return np.fromiter(rows, np.int64, len(rows))
+def _signs(vectors: NDArray[np.float32]) -> NDArray[np.uint8]:
+    padding = -vectors.shape[1] % _WORD_BITS
+    return np.packbits(np.pad(vectors > 0, ((0, 0), (0, padding))), axis=1).copy()

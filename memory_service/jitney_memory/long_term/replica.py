@@ -9,16 +9,18 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
+from jitney_core import clock
 from jitney_core.services.memory import Recall, Recalled
-from jitney_core.settings.memory import MemorySettings
-from jitney_memory.archive import PAGE, Archive
-from jitney_memory.embeddings import Embeddings
-from jitney_memory.records import Record
+from jitney_core.settings import Settings
+from jitney_memory.long_term.archive import PAGE, Archive, Changes
+from jitney_memory.long_term.embeddings import Embeddings
+from jitney_memory.long_term.records import Head, Record
 
 if TYPE_CHECKING:
     from jitney_memory.search.index import Index
@@ -32,14 +34,14 @@ _PROGRESS_SECONDS = 10
 
 
 class Replica:
-    def __init__(self, archive: Archive, embeddings: Embeddings, settings: MemorySettings) -> None:
+    def __init__(self, archive: Archive, embeddings: Embeddings, settings: Settings) -> None:
         self._archive = archive
         self._embeddings = embeddings
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="memory-index")
         self._index: Index | None = None
         self._following = asyncio.Lock()
-        self._position = 0
+        self._head = Head()
         self._unfetched: set[str] = set()
         """Memories whose vectors have not been looked for in the store."""
         self._unembedded: set[str] = set()
@@ -54,39 +56,61 @@ class Replica:
         if 0 < len(self._unembedded) <= _EMBEDDING_BATCH:  # A longer backlog is left to `follow`.
             await self._embed_batch()
         vector = vectors[0].data if vectors else None
-        return await self._run(lambda index: index.recall(tenant, request, vector, self._settings))
+        now = datetime.fromtimestamp(clock.now(), UTC)
+
+        def search(index: Index) -> Recalled:
+            from jitney_memory.search.recall import Search
+
+            return Search(index, tenant, request, vector, now).run()
+
+        return await self._run(search)
+
+    async def purge(self) -> None:
+        """Take what has been forgotten out of the indexes now, a shared keyword index included."""
+        if await self._catch_up():
+            await self._run(lambda index: index.commit_keywords())
 
     async def follow(self) -> None:
-        """Catch up unasked, so that what is forgotten leaves an idle replica too, and embed any backlog."""
-        if not await self._catch_up():
+        """Catch up unasked, so that what is forgotten leaves an idle replica too, then work through any backlog."""
+        await self.purge()
+        if not self._index:
             return
         await self._fetch_vectors()
         loop = asyncio.get_running_loop()
         report_at = loop.time() + _PROGRESS_SECONDS
         while self._unembedded and await self._embed_batch():
             if loop.time() >= report_at:
-                log.info("embedding memories", left=len(self._unembedded))
+                log.info("embedding memories", left=len(self._unembedded), of=len(self._index.records))
                 report_at = loop.time() + _PROGRESS_SECONDS
             await self._catch_up()
+        await self._merge_lessons()
 
     async def close(self) -> None:
         if self._index:
-            await self._run(lambda index: index.close())
+            await self._run(lambda index: index.keywords.close())
         self._thread.shutdown(wait=False)
 
     async def _catch_up(self) -> bool:
         """Read the feed to its end. False if nothing was ever remembered, in which case nothing heavy is loaded."""
         async with self._following:
-            head = await self._archive.position()
-            if head < self._position:
+            head = await self._archive.head()
+            if self._head.position and (head.origin != self._head.origin or head.position < self._head.position):
                 log.warning("the store has lost memories; indexing those that remain")
-                self._position = 0
+                self._head = Head()
                 await self._run(lambda index: index.clear())
-            while self._position < head and (changes := await self._archive.changes(self._position)):
+            while self._head.position < head.position and (changes := await self._archive.changes(self._head.position)):
                 self.in_use.set()
-                await self._apply(changes.records)
-                self._position = changes.position
-            return head > 0
+                await self._apply(head.origin, changes)
+            return head.position > 0
+
+    async def _merge_lessons(self) -> None:
+        def find(index: Index) -> list[tuple[Record, Record]]:
+            from jitney_memory.search.hygiene import repeated_lessons
+
+            return repeated_lessons(index)
+
+        if pairs := await self._run(find):
+            await self._archive.merge(pairs)
 
     async def _fetch_vectors(self) -> None:
         if not (embedder := await self._embeddings.identity()):
@@ -103,8 +127,8 @@ class Replica:
             return False
         ids = list(islice(self._unembedded, _EMBEDDING_BATCH))
         found = await self._archive.vectors(embedder, ids)  # Another replica may have made them by now.
-        texts = await self._run(lambda index: index.texts([id for id in ids if id not in found]))
-        if texts:
+        records = await self._run(lambda index: index.held(id for id in ids if id not in found))
+        if texts := {record.id: record.text for record in records}:
             if not (vectors := await self._embeddings.embed(list(texts.values()))):
                 return False
             made = dict(zip(texts, vectors, strict=True))
@@ -114,8 +138,9 @@ class Replica:
         self._unembedded.difference_update(ids)
         return True
 
-    async def _apply(self, records: dict[str, Record | None]) -> None:
-        self._unfetched |= await self._run(lambda index: index.apply(records))
+    async def _apply(self, origin: str, changes: Changes) -> None:
+        self._unfetched.update(await self._run(lambda index: index.apply(origin, changes)))
+        self._head = Head(origin, changes.position)
 
     async def _add_vectors(self, vectors: dict[str, bytes]) -> None:
         await self._run(lambda index: index.add_vectors(vectors))
@@ -125,7 +150,7 @@ class Replica:
             if self._index is None:
                 from jitney_memory.search.index import Index
 
-                self._index = Index()
+                self._index = Index(self._settings)
             return job(self._index)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, in_thread)

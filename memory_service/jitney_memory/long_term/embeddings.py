@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import structlog
 
 from jitney_core.settings.embedding import EmbeddingSettings
-from jitney_core.text.embedding import RETRY_SECONDS, Embedder, EmbedderUnavailable, load_embedder
-from jitney_memory.records import Vector
+from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
+from jitney_memory.long_term.records import Vector
 
 log = structlog.get_logger()
 
 PATIENCE_SECONDS = 30
 """How long requests wait for the first load, which may be a download, before they go on without it."""
+_RETRY_SECONDS = 2
 
 
 class Embeddings:
@@ -21,6 +22,7 @@ class Embeddings:
         self._embedder: Embedder | None = None
         self._loading: asyncio.Task[None] | None = None
         self._waited = asyncio.Event()
+        self._warned = False
 
     async def identity(self) -> str | None:
         """None until the embedder has loaded, and the same ever after. The first call starts the load."""
@@ -36,8 +38,10 @@ class Embeddings:
             return []
         try:
             rows = await asyncio.to_thread(embedder.embed, texts)
-        except EmbedderUnavailable:
+        except EmbedderUnavailable as error:
+            self._warn(error)
             return []
+        self._warned = False
         return [Vector(embedder.identity, row.astype("<f2").tobytes()) for row in rows]
 
     async def close(self) -> None:
@@ -47,18 +51,20 @@ class Embeddings:
 
     async def _load(self) -> None:
         patience = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._waited.set)
-        warned = False
         try:
             while True:
                 try:
                     self._embedder = await asyncio.to_thread(load_embedder, self._settings)
                     return
                 except EmbedderUnavailable as error:
-                    if not warned:
-                        log.warning("memory is recalled by keywords alone", reason=str(error))
-                    warned = True
+                    self._warn(error)
                 self._waited.set()
-                await asyncio.sleep(RETRY_SECONDS)
+                await asyncio.sleep(_RETRY_SECONDS)
         finally:
             patience.cancel()
             self._waited.set()
+
+    def _warn(self, error: EmbedderUnavailable) -> None:
+        if not self._warned:
+            log.warning("memory is recalled by keywords alone", reason=str(error))
+        self._warned = True

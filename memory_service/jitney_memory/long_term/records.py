@@ -1,15 +1,22 @@
 """Long-term memory as the store holds it. Every index is derived from these tables, which share one shard."""
 
 import hashlib
-from datetime import datetime
+import secrets
+from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct, field
 
+from jitney_core import clock
+from jitney_core.services.memory import Kind, Remember, Stored
 from jitney_core.store import Table
 from jitney_core.values import Json, canonical
 
 SHARD = "memory"
+
+INITIAL_CONFIDENCE = 0.7
+_SOURCES_KEPT = 100
+EXPERIENCE: tuple[Kind, ...] = ("plan", "lesson")
 
 HEAD = (Table(SHARD, "head"), "head")
 """The one `Head` row. Every write expects it unchanged, which puts the writes of all replicas in one order."""
@@ -21,6 +28,8 @@ MEMBERS = Table(SHARD, "members", ordered=True)
 """Ids by `Record.member_key`. It finds a repeated text, and lists a tenant or a scope."""
 CURRENT = Table(SHARD, "current")
 """The id that holds the current value of a key, by `Record.current_key`."""
+CONVERSATIONS = Table(SHARD, "conversations", ordered=True)
+"""A `History` by `conversation_key`."""
 RECEIPTS = Table(SHARD, "receipts")
 """The reply to each recent write, by a digest of its call."""
 RECEIPT_TIMES = Table(SHARD, "receipt-times", ordered=True)
@@ -33,6 +42,8 @@ def vector_table(embedder: str) -> Table:
 
 
 class Head(Struct, omit_defaults=True):
+    origin: str = ""
+    """Random, so that an index kept elsewhere can tell this store from an earlier one of the same name."""
     position: int = 0
     """Of the latest change in the feed."""
     embedders: list[str] = field(default_factory=list)
@@ -48,10 +59,44 @@ class Record(Struct, omit_defaults=True, gc=False):
     key: str | None = None
     source: str = ""
     metadata: dict[str, Json] = field(default_factory=dict)
+    kind: Kind = "fact"
+    confidence: float = INITIAL_CONFIDENCE
+    other_sources: list[str] = field(default_factory=list)
+    dated: bool = False
+    """Its writer gave `at`."""
     superseded_by: str | None = None
     """Set on history, which is kept but not recalled."""
     position: int = 0
-    """Of its latest change in the feed. No other memory ever has it, so the indexes use it as a row number."""
+    """Of its latest change in the feed."""
+    row: int = 0
+    """Its first position, which no other memory ever has. The indexes know it by this."""
+
+    @classmethod
+    def new(cls, tenant: str, request: Remember) -> "Record":
+        return cls(
+            id=secrets.token_hex(12),  # It outlives a forgotten memory in the feed, so it says nothing of the text.
+            text=request.text,
+            at=request.at or datetime.fromtimestamp(clock.now(), UTC),
+            tenant=tenant,
+            scope=request.scope,
+            key=request.key,
+            source=request.source,
+            metadata=request.metadata,
+            kind=request.kind or "fact",
+            confidence=INITIAL_CONFIDENCE if request.confidence is None else request.confidence,
+            other_sources=request.other_sources,
+            dated=request.at is not None,
+        )
+
+    def stored(self) -> Stored:
+        return Stored(
+            self.id, self.text, self.kind, self.scope, self.key, self.source, self.other_sources, self.at,
+            self.metadata, self.confidence, self.tenant, self.row, self.dated, self.superseded_by,
+        )  # fmt: skip
+
+    def credit(self, *sources: str) -> None:
+        known = dict.fromkeys([*self.other_sources, *sources])
+        self.other_sources = [source for source in known if source not in ("", self.source)][-_SOURCES_KEPT:]
 
     @property
     def member_key(self) -> str:
@@ -81,6 +126,15 @@ def digest(*parts: Json) -> str:
 
 def member_prefix(tenant: str, scope: str | None) -> str:
     return digest(tenant) if scope is None else digest(tenant) + digest(scope)
+
+
+def conversation_scope(id: str) -> str:
+    return f"conversation:{id}"
+
+
+def conversation_key(tenant: str, id: str) -> str:
+    """Forgetting the tenant, or the conversation's scope, finds it as it finds their memories."""
+    return member_prefix(tenant, conversation_scope(id)) + "."
 
 
 def feed_key(position: int) -> str:

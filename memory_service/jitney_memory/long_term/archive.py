@@ -1,0 +1,203 @@
+"""Long-term memory in the store: the rules for writing it, and the feed that replicas follow."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from jitney_core import clock, values
+from jitney_core.errors import ServiceError
+from jitney_core.journal.tables import split_time_key, time_key
+from jitney_core.services.memory import Page, Remember
+from jitney_core.services.operations import UNAVAILABLE
+from jitney_core.store import Change, Row, Store, Table
+from jitney_core.values import Json
+from jitney_memory.long_term import confidence
+from jitney_memory.long_term.edit import Edit
+from jitney_memory.long_term.records import (
+    CONVERSATIONS,
+    FEED,
+    HEAD,
+    MEMBERS,
+    RECEIPT_TIMES,
+    RECEIPTS,
+    RECORDS,
+    SHARD,
+    Head,
+    Record,
+    Vector,
+    decode_head,
+    decode_record,
+    feed_key,
+    member_prefix,
+    vector_table,
+)
+
+Outcome = TypeVar("Outcome")
+
+PAGE = 1_000
+RECEIPT_SECONDS = 3_600
+_BROWSED_AT_ONCE = 100
+_TRIES = 50
+_BACKOFF_SECONDS = 0.002
+
+
+class Changes(NamedTuple):
+    records: dict[str, Record | None]
+    """By id, as they are now. None has been forgotten."""
+    position: int
+
+
+class Archive:
+    """A write's `call` names the request. A repeat gets the first reply, and so cannot undo a later write."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writing = asyncio.Lock()
+
+    async def remember(
+        self, memories: Sequence[tuple[str, Remember]], vectors: Sequence[Vector], call: str | None
+    ) -> list[str]:
+        """Each memory comes with its tenant. `vectors` is empty while the embedder is down."""
+
+        async def plan(edit: Edit) -> list[str]:
+            ids = await edit.remember(memories)
+            for id, vector in zip(ids, vectors, strict=False):
+                edit.put_vector(id, vector)
+            return ids
+
+        return await self._write_once(plan, call)
+
+    async def reinforce(self, id: str, tenant: str | None, helped: bool, call: str | None) -> float | None:
+        async def plan(edit: Edit) -> float | None:
+            [record] = await edit.records([id])
+            if not record or tenant not in (None, record.tenant):
+                return None
+            record.confidence = confidence.moved(record.confidence, helped)
+            edit.put(record)
+            return record.confidence
+
+        return await self._write_once(plan, call)
+
+    async def merge(self, pairs: Sequence[tuple[Record, Record]]) -> None:
+        """Make the second lesson of each pair history of the first, unless either has changed since it was read."""
+
+        async def plan(edit: Edit) -> None:
+            for pair in pairs:
+                kept, repeat = await edit.records([record.id for record in pair])
+                if kept and repeat and (kept, repeat) == pair:
+                    kept.credit(repeat.source, *repeat.other_sources)
+                    kept.at = max(kept.at, repeat.at)
+                    kept.confidence = confidence.moved(max(kept.confidence, repeat.confidence), helped=True)
+                    repeat.superseded_by = kept.id
+                    edit.put(kept)
+                    edit.put(repeat)
+
+        await self.write(plan)
+
+    async def forget_one(self, id: str, tenant: str | None, scope: str | None, call: str | None) -> int:
+        """A tenant or a scope that is given must be the memory's own."""
+
+        async def plan(edit: Edit) -> int:
+            [record] = await edit.records([id])
+            if not record or tenant not in (None, record.tenant) or scope not in (None, record.scope):
+                return 0
+            edit.erase(record)
+            return 1
+
+        return await self._write_once(plan, call)
+
+    async def forget_all(self, tenant: str, scope: str | None, call: str | None) -> int:
+        prefix, forgotten, done = member_prefix(tenant, scope), 0, False
+
+        async def plan(edit: Edit) -> tuple[int, bool]:
+            if (receipt := await _receipt(edit, call)) is not None:
+                return values.decode(receipt), True
+            members, conversations = [await self._under(table, prefix, PAGE) for table in (MEMBERS, CONVERSATIONS)]
+            for record in filter(None, await edit.records([id.decode() for _, id in members])):
+                edit.erase(record)
+            for key, _ in conversations:
+                await edit.replace(CONVERSATIONS, key, None)
+            count = len(members) + len(conversations)
+            if count < PAGE:
+                edit.put_receipt(call, forgotten + count)
+            return forgotten + count, count < PAGE
+
+        while not done:
+            forgotten, done = await self.write(plan)
+        return forgotten
+
+    async def browse(self, tenant: str | None, scope: str | None, after: str | None) -> Page:
+        prefix = "" if tenant is None else member_prefix(tenant, scope)
+        rows = await self._under(MEMBERS, prefix, _BROWSED_AT_ONCE, after)
+        records = await self._records([id.decode() for _, id in rows])
+        return Page(
+            [record.stored() for record in records.values() if record],
+            after=rows[-1][0] if len(rows) == _BROWSED_AT_ONCE else None,
+        )
+
+    async def head(self) -> Head:
+        [row] = await self._store.get([HEAD])
+        return decode_head(row)
+
+    async def changes(self, after: int) -> Changes | None:
+        """The next page of the feed. Reading from 0 gives every memory."""
+        rows = await self._store.scan(FEED, after=feed_key(after), limit=PAGE)
+        if not rows:
+            return None
+        return Changes(await self._records([id.decode() for _, id in rows]), int(rows[-1][0]))
+
+    async def vectors(self, embedder: str, ids: Sequence[str]) -> dict[str, bytes]:
+        table = vector_table(embedder)
+        rows = await self._store.get([(table, id) for id in ids])
+        return {id: row for id, row in zip(ids, rows, strict=True) if row}
+
+    async def save_vectors(self, vectors: Mapping[str, Vector]) -> None:
+        async def plan(edit: Edit) -> None:
+            # A memory may have been forgotten while it was being embedded.
+            for record in filter(None, await edit.records(list(vectors))):
+                edit.put_vector(record.id, vectors[record.id])
+
+        await self.write(plan)
+
+    async def expire_receipts(self) -> None:
+        cutoff = time_key(clock.now() - RECEIPT_SECONDS, "")
+        while old := [key for key, _ in await self._store.scan(RECEIPT_TIMES, limit=PAGE) if key < cutoff]:
+            change = Change(SHARD)
+            for key in old:
+                change.delete(RECEIPT_TIMES, key).delete(RECEIPTS, split_time_key(key)[1])
+            await self._store.commit(change)
+
+    async def write(self, plan: Callable[[Edit], Awaitable[Outcome]]) -> Outcome:
+        """Commit what `plan` does to an edit. It is run again if another replica writes first."""
+        async with self._writing:
+            for tries in range(1, _TRIES + 1):
+                edit = Edit(self._store, *await self._store.get([HEAD]))
+                outcome = await plan(edit)
+                if all(await self._store.commit(edit.finish())):
+                    return outcome
+                await asyncio.sleep(random.uniform(0, tries * _BACKOFF_SECONDS))
+        raise ServiceError("Other replicas keep writing to long-term memory first. Ask again.", code=UNAVAILABLE)
+
+    async def _write_once(self, plan: Callable[[Edit], Awaitable[Outcome]], call: str | None) -> Outcome:
+        async def unless_repeated(edit: Edit) -> Json:
+            if (receipt := await _receipt(edit, call)) is not None:
+                return values.decode(receipt)
+            reply = await plan(edit)
+            edit.put_receipt(call, reply)
+            return reply
+
+        outcome: Outcome = await self.write(unless_repeated)
+        return outcome
+
+    async def _under(self, table: Table, prefix: str, limit: int, after: str | None = None) -> list[Row]:
+        rows = await self._store.scan(table, after=max(prefix, after or ""), limit=limit)
+        return [row for row in rows if row[0].startswith(prefix)]
+
+    async def _records(self, ids: Sequence[str]) -> dict[str, Record | None]:
+        rows = await self._store.get([(RECORDS, id) for id in ids]) if ids else []
+        return {id: decode_record(row) if row else None for id, row in zip(ids, rows, strict=True)}
+
+
+async def _receipt(edit: Edit, call: str | None) -> bytes | None:
+    return (await edit.get([(RECEIPTS, call)]))[0] if call else None

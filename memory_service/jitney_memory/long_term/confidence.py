@@ -1,0 +1,26 @@
+"""How far a memory is trusted, and how experience moves that."""
+
+from collections.abc import Mapping
+
+from jitney_memory.long_term.edit import Edit
+
+_GAIN = 0.1
+_LOSS = 0.15
+
+
+def moved(confidence: float, helped: bool, share: float = 1) -> float:
+    """Rounded, so that a memory that always helps settles, and stops costing a write."""
+    step = _GAIN * (1 - confidence) if helped else -_LOSS * confidence
+    return round(confidence + share * step, 3)
+
+
+async def learn_from_task(edit: Edit, tenant: str, ranks: Mapping[str, int], succeeded: bool, floor: float) -> None:
+    """`ranks` holds the best place, from 1, at which the task recalled each memory. Lower hits mattered less."""
+    for record in await edit.records(list(ranks)):
+        if record and record.tenant == tenant:
+            confidence = moved(record.confidence, succeeded, share=1 / ranks[record.id])
+            if record.kind == "document":  # An outage that fails every task must not take the handbook with it.
+                confidence = max(confidence, min(record.confidence, floor))
+            if confidence != record.confidence:
+                record.confidence = confidence
+                edit.put(record)

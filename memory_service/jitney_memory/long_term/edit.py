@@ -1,0 +1,125 @@
+"""One atomic change to long-term memory. It alone knows which rows make up a memory, and keeps them in step."""
+
+import secrets
+from collections.abc import Sequence
+
+import msgspec
+
+from jitney_core import clock, values
+from jitney_core.journal.tables import time_key
+from jitney_core.services.memory import Remember
+from jitney_core.store import Change, Store, Table
+from jitney_core.values import Json
+from jitney_memory.long_term.records import (
+    CURRENT,
+    FEED,
+    HEAD,
+    MEMBERS,
+    RECEIPT_TIMES,
+    RECEIPTS,
+    RECORDS,
+    SHARD,
+    Record,
+    Vector,
+    decode_head,
+    decode_record,
+    feed_key,
+    vector_table,
+)
+
+
+class Edit:
+    """It reads its own writes, and commits only if the head and each row that it replaced are as it found them."""
+
+    def __init__(self, store: Store, head: bytes | None) -> None:
+        self._store = store
+        self._head = decode_head(head)
+        self._change = Change(SHARD).expect(*HEAD, head)
+        self._rows: dict[tuple[Table, str], bytes | None] = {}
+
+    async def get(self, keys: Sequence[tuple[Table, str]]) -> list[bytes | None]:
+        if unread := [key for key in keys if key not in self._rows]:
+            self._rows.update(zip(unread, await self._store.get(unread), strict=True))
+        return [self._rows[key] for key in keys]
+
+    async def records(self, ids: Sequence[str]) -> list[Record | None]:
+        return [decode_record(row) if row else None for row in await self.get([(RECORDS, id) for id in ids])]
+
+    async def replace(self, table: Table, key: str, value: bytes | None) -> None:
+        """Write a row that is no part of a memory, and so does not move the head."""
+        if not any(expected[:2] == (table, key) for expected in self._change.expected):
+            self._change.expect(table, key, *await self.get([(table, key)]))
+        self._write(table, key, value)
+
+    async def remember(self, memories: Sequence[tuple[str, Remember]]) -> list[str]:
+        records = [Record.new(tenant, request) for tenant, request in memories]
+        lookups = [[(MEMBERS, record.member_key), (CURRENT, record.current_key)] for record in records]
+        await self.get([key for pair in lookups for key in pair])  # One round trip for the whole batch.
+        for record, (_, request), pair in zip(records, memories, lookups, strict=True):
+            same, current = [(await self.records([id.decode()]))[0] if id else None for id in await self.get(pair)]
+            if same:
+                _inherit(record, request, same)
+            if current and current.id != record.id:
+                if request.at and record.at < current.at:
+                    record.superseded_by = current.id  # Old news that came late.
+                else:
+                    current.superseded_by = record.id
+                    self.put(current)
+            self.put(record)
+        return [record.id for record in records]
+
+    def put(self, record: Record) -> None:
+        record.position = self._announce(record)
+        record.row = record.row or record.position
+        self._write(RECORDS, record.id, msgspec.json.encode(record))
+        self._write(MEMBERS, record.member_key, record.id.encode())
+        if record.key is not None and record.superseded_by is None:
+            self._write(CURRENT, record.current_key, record.id.encode())
+
+    def erase(self, record: Record) -> None:
+        self._announce(record)
+        self._write(RECORDS, record.id, None)
+        self._write(MEMBERS, record.member_key, None)
+        if record.key is not None and record.superseded_by is None:
+            self._write(CURRENT, record.current_key, None)
+        for embedder in self._head.embedders:
+            self._change.delete(vector_table(embedder), record.id)
+
+    def put_vector(self, id: str, vector: Vector) -> None:
+        if vector.embedder not in self._head.embedders:
+            self._head.embedders.append(vector.embedder)
+        self._change.put(vector_table(vector.embedder), id, vector.data)
+
+    def put_receipt(self, call: str | None, reply: Json) -> None:
+        if call:
+            self._change.expect(RECEIPTS, call, None)
+            self._change.put(RECEIPTS, call, values.encode(reply)).put(RECEIPT_TIMES, time_key(clock.now(), call), b"")
+
+    def finish(self) -> Change:
+        if self._head.position:  # So a head exists only where something has been remembered.
+            self._head.origin = self._head.origin or secrets.token_hex(8)
+            self._change.put(*HEAD, msgspec.json.encode(self._head))
+        return self._change
+
+    def _write(self, table: Table, key: str, value: bytes | None) -> None:
+        self._rows[table, key] = value
+        self._change.rows.append((table, key, value))
+
+    def _announce(self, record: Record) -> int:
+        if record.position:
+            self._change.delete(FEED, feed_key(record.position))
+        self._head.position += 1
+        self._change.put(FEED, feed_key(self._head.position), record.id.encode())
+        return self._head.position
+
+
+def _inherit(record: Record, request: Remember, earlier: Record) -> None:
+    """Make a repeated text the same memory, keeping the details that the repeat leaves out."""
+    record.id, record.position, record.row, record.text = earlier.id, earlier.position, earlier.row, earlier.text
+    record.at = max(record.at, earlier.at)
+    record.kind = request.kind or earlier.kind
+    record.source = record.source or earlier.source
+    record.credit(earlier.source, *earlier.other_sources)
+    record.metadata = earlier.metadata | record.metadata
+    if request.confidence is None:  # Saying it again gives a doubted memory a fresh start.
+        record.confidence = max(record.confidence, earlier.confidence)

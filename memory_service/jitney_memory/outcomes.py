@@ -1,0 +1,173 @@
+"""Learning from tasks that have ended: each is a turn of its conversation, and a verdict on what it recalled.
+
+Any replica may follow `results`. The offsets are committed with what was learned, and a receipt covers a result that
+was published twice, so each task counts once.
+"""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from google.protobuf.message import DecodeError
+
+from jitney_core import clock
+from jitney_core.bus import Bus, Lane, Reader, Topic
+from jitney_core.calls import Checkpoint
+from jitney_core.errors import ServiceError
+from jitney_core.journal.events import Admitted, CallRecorded, Ended, decode_event
+from jitney_core.journal.reading import read_journals
+from jitney_core.journal.summary import TaskState
+from jitney_core.journal.tables import partition_tables, split_time_key
+from jitney_core.requests import Request
+from jitney_core.services.memory import RECALL
+from jitney_core.services.operations import UNAVAILABLE
+from jitney_core.store import Store, Table
+from jitney_core.wire import AgentMessage, Event
+from jitney_memory.conversation.history import Exchange
+from jitney_memory.conversation.keeper import Conversations
+from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
+from jitney_memory.long_term.confidence import learn_from_task
+from jitney_memory.long_term.edit import Edit
+from jitney_memory.long_term.records import RECEIPTS, SHARD, digest
+
+_OFFSETS = Table(SHARD, "result-offsets")
+"""The next offset of `results` to read, by partition."""
+_BATCH = 200
+_READ_SECONDS = 5
+_NEWEST_ENDINGS = 20
+
+
+@dataclass
+class _Outcome:
+    receipt: str
+    request: Request
+    state: TaskState
+    exchange: Exchange
+    ranks: dict[str, int] = field(default_factory=dict)
+    """The best place at which it recalled each memory."""
+
+
+class Outcomes:
+    def __init__(
+        self, bus: Bus, store: Store, archive: Archive, conversations: Conversations, min_confidence: float
+    ) -> None:
+        self._bus = bus
+        self._store = store
+        self._archive = archive
+        self._conversations = conversations
+        self._min_confidence = min_confidence
+        self._lanes = [Lane(Topic.RESULTS, partition) for partition in range(bus.partitions)]
+        self._reader: Reader | None = None
+        self._newest_endings: set[str] = set()
+        self._reading = asyncio.Lock()
+        self._begun = self._finished = 0
+
+    async def catch_up(self) -> None:
+        """Learn from every task that ended before this call. Calls that wait together share the work."""
+        arrived = self._begun
+        async with self._reading:
+            if self._finished <= arrived:
+                self._begun += 1
+                await self._read_results()
+                await self._read_newest_endings()
+                self._finished = self._begun
+
+    async def follow(self) -> None:
+        async with self._reading:
+            await self._read_results()
+
+    async def close(self) -> None:
+        if self._reader:
+            await self._reader.close()
+
+    async def _read_results(self) -> None:
+        extents = await self._bus.extents(self._lanes)
+        while True:
+            [saved] = await self._store.rows([_OFFSETS])
+            offsets = {lane: max(int(saved.get(str(lane.partition), 0)), extents[lane].start) for lane in extents}
+            if not (behind := {lane: offset for lane, offset in offsets.items() if offset < extents[lane].stop}):
+                return
+            self._reader = self._reader or await self._bus.reader()
+            self._reader.follow(behind)
+            if not (records := await self._reader.read(_BATCH, _READ_SECONDS)):
+                raise ServiceError("The bus is not giving out the latest results. Ask again.", code=UNAVAILABLE)
+            reached = {str(record.lane.partition): record.offset + 1 for record in records}
+            await self._learn(_task_ids(record.value for record in records), reached)
+
+    async def _read_newest_endings(self) -> None:
+        """A client can learn from the store that a task has ended, a moment before its result is on the bus."""
+        tables = [partition_tables(lane.partition).endings for lane in self._lanes]
+        scans = await asyncio.gather(
+            *(self._store.scan(table, limit=_NEWEST_ENDINGS, reverse=True) for table in tables)
+        )
+        keys = {key for rows in scans for key, _ in rows}
+        fresh = [split_time_key(key) for key in keys - self._newest_endings]
+        since = clock.now() - RECEIPT_SECONDS / 2  # An older one may have been learned, and lost its receipt.
+        await self._learn(list({task_id for at, task_id in fresh if at > since}), {})
+        self._newest_endings = keys
+
+    async def _learn(self, task_ids: Sequence[str], reached: dict[str, int]) -> None:
+        journals = await read_journals(self._store, len(self._lanes), task_ids)
+        found = (_outcome_of(task_id, journal) for task_id, journal in zip(task_ids, journals, strict=True))
+        outcomes = sorted(filter(None, found), key=lambda outcome: outcome.exchange.at)
+
+        async def plan(edit: Edit) -> None:
+            for partition, offset in reached.items():
+                [saved] = await edit.get([(_OFFSETS, partition)])
+                await edit.replace(_OFFSETS, partition, b"%d" % max(offset, int(saved or 0)))
+            receipts = await edit.get([(RECEIPTS, outcome.receipt) for outcome in outcomes])
+            for outcome, receipt in zip(outcomes, receipts, strict=True):
+                if receipt is None:
+                    await self._apply(edit, outcome)
+
+        if outcomes or reached:
+            await self._archive.write(plan)
+
+    async def _apply(self, edit: Edit, outcome: _Outcome) -> None:
+        request = outcome.request
+        edit.put_receipt(outcome.receipt, True)
+        if request.conversation:
+            await self._conversations.record(edit, request.tenant, request.conversation, request.user, outcome.exchange)
+        if outcome.state in (TaskState.SUCCEEDED, TaskState.FAILED):
+            succeeded = outcome.state is TaskState.SUCCEEDED
+            await learn_from_task(edit, request.tenant, outcome.ranks, succeeded, self._min_confidence)
+
+
+def _task_ids(records: Iterable[bytes | None]) -> list[str]:
+    ids = []
+    for record in records:
+        with suppress(DecodeError):  # Anyone can write to a public topic. Only the journal is believed.
+            ids.append(AgentMessage.FromString(record or b"").task_id)
+    return list(dict.fromkeys(ids))
+
+
+def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
+    """None for the many tasks that concern no memory, which are told apart without decoding anything."""
+    events = {event.kind: event for event in journal}
+    calls = [event for event in journal if event.kind == CallRecorded.kind]
+    if Admitted.kind not in events or Ended.kind not in events:
+        return None
+    if b'"conversation"' not in events[Admitted.kind].payload and not any(b'"recall"' in e.payload for e in calls):
+        return None
+    admitted, ended = (decode_event(kind, events[kind].payload) for kind in (Admitted.kind, Ended.kind))
+    assert isinstance(admitted, Admitted) and isinstance(ended, Ended)
+    request, end = admitted.request, events[Ended.kind]
+    result = ended.value if ended.state is TaskState.SUCCEEDED else f"({ended.state}) {ended.message}".strip()
+    exchange = Exchange(task_id, end.at, request.text, request.parameters, result)
+    outcome = _Outcome(digest("outcome", task_id, end.at), request, ended.state, exchange)
+    for event in calls:
+        recorded = decode_event(event.kind, event.payload)
+        assert isinstance(recorded, CallRecorded)
+        _note_call(outcome, recorded.call)
+    return outcome
+
+
+def _note_call(outcome: _Outcome, call: Checkpoint) -> None:
+    if call.kind == "tool":
+        outcome.exchange.arguments.append(call.arguments)
+        if call.wrote:
+            outcome.exchange.writes.append(call.name)
+    elif (call.kind, call.name) == ("memory", RECALL.name) and isinstance(call.value, dict):
+        for rank, hit in enumerate(call.value.get("hits", []), start=1):
+            outcome.ranks[hit["id"]] = min(rank, outcome.ranks.get(hit["id"], rank))

@@ -1,0 +1,1 @@
+"""Scoring the candidates of a recall. It reads no index."""

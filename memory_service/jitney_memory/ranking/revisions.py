@@ -1,0 +1,36 @@
+"""Whether one memory revises another, judged by their words alone. Nothing is discarded on this evidence."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from jitney_core.text.words import FUNCTION_WORDS, terms
+from jitney_memory.wording import NEGATION
+
+_FILLER = FUNCTION_WORDS | set(terms("now still any more anymore longer actually can will really"))
+_LONGEST_CLAIM = 400
+
+
+class Claim(NamedTuple):
+    words: frozenset[str]
+    denied: bool
+
+
+def claim_of(text: str) -> Claim | None:
+    """None for a text too long to be one claim."""
+    if len(text) > _LONGEST_CLAIM:
+        return None
+    affirmed, denials = NEGATION.subn(" ", text)
+    return Claim(frozenset(terms(affirmed)) - _FILLER, denials > 0)
+
+
+def contradicts(one: Claim, other: Claim) -> bool:
+    """As "Ana likes tea" and "Ana no longer likes tea" do."""
+    smaller, larger = sorted((one.words, other.words), key=len)
+    return one.denied != other.denied and len(smaller) > 1 and smaller <= larger and len(larger) <= 2 * len(smaller)
+
+
+def revises(newer: Claim, older: Claim, asked: Set[str]) -> bool:
+    """It contradicts the older, or says the same but for one word that the query does not ask for."""
+    dropped = older.words - newer.words
+    one_word_changed = len(dropped) == len(newer.words - older.words) == 1 and len(older.words) > 2
+    return contradicts(newer, older) or (one_word_changed and dropped.isdisjoint(asked))

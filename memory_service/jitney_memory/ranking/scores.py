@@ -1,0 +1,165 @@
+"""The order of a recall's hits. The indexes only nominate candidates; each is then scored on every signal.
+
+Scores depend on nothing but the memories that passed the filter. So another tenant's words cannot move them, and
+neither can what a replica's indexes once held.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from jitney_core.services.memory import Hit
+from jitney_core.settings.memory import MemorySettings
+from jitney_core.text.words import UNSPACED, terms
+from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
+from jitney_memory.ranking.matching import bm25
+from jitney_memory.ranking.periods import Period
+from jitney_memory.ranking.revisions import claim_of, revises
+from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
+
+# Added to a match, which is at most 1.
+_CODE = 0.3
+_NEIGHBOURS = 0.65
+"""The share by which a turn rises towards the best match among its neighbours."""
+_REPLY = 0.2
+_BREVITY = 0.24
+_FULL_TURN_TERMS = 50
+# Shares of what a memory has scored so far, so that they cannot promote one that is off the subject.
+_SOURCE = 0.4
+_DATE = 1.0
+_WHEN = 0.35
+_MOST_LOST_TO_AGE = 0.5
+_MOST_LOST_TO_DOUBT = 0.5
+
+_CHECKED_FOR_REVISIONS = 20
+_CODE_TERM = re.compile(r"(?=.*\d)[a-z\d]{4,}")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+
+Why = dict[str, float]
+
+
+@dataclass
+class Question:
+    """A query, and what it means among the memories that passed the filter."""
+
+    text: str
+    now: datetime
+    period: Period | None
+    rarities: Mapping[str, float] = field(default_factory=dict)
+    """Of those of its terms that occur."""
+    names: set[str] = field(default_factory=set)
+    """The terms with which it names sources."""
+    named: list[Set[int]] = field(default_factory=list)
+    """The rows of each of those sources."""
+
+    @property
+    def topic(self) -> dict[str, float]:
+        """In a dialogue, a speaker's name marks the turns addressed to them rather than those about them."""
+        return {term: weight for term, weight in self.rarities.items() if term not in self.names}
+
+
+@dataclass
+class Candidate:
+    record: Record
+    around: Sequence[Record]
+    cosine: float | None
+    words: list[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.words = terms(self.record.text)
+
+
+def matches(question: Question, candidates: Sequence[Candidate], settings: MemorySettings) -> dict[int, Why]:
+    """How well each candidate's own text matches, by row."""
+    mean_length = sum(len(candidate.words) for candidate in candidates) / len(candidates) or 1
+    topic = question.topic
+    scores = [bm25(one.words, topic if one.around else question.rarities, mean_length) for one in candidates]
+    best = max(scores) or 1
+    share = _keyword_share(question.text, settings) if any(one.cosine is not None for one in candidates) else 1
+    codes = {term for term in question.rarities if _CODE_TERM.fullmatch(term) and not _YEAR.fullmatch(term)}
+    return {
+        candidate.record.row: {
+            "vector": (1 - share) * max(candidate.cosine or 0, 0),
+            "keyword": share * score / best,
+            "code": _CODE * len(codes.intersection(candidate.words)) / len(codes) if codes else 0,
+        }
+        for candidate, score in zip(candidates, scores, strict=True)
+    }
+
+
+def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: MemorySettings) -> list[Hit]:
+    """The best `k`. Of equals, the newer comes first."""
+    whys = matches(question, candidates, settings)
+    matched = {row: sum(why.values()) for row, why in whys.items()}
+    asks_when = bool(ASKS_WHEN.match(question.text))
+    for candidate in candidates:
+        record, why = candidate.record, whys[candidate.record.row]
+        if candidate.around:
+            why |= _in_dialogue(candidate, matched)
+        relevance = sum(why.values())
+        if any(record.row in rows for rows in question.named):
+            why["source"] = _SOURCE * relevance
+        if question.period and record.dated:
+            why["date"] = _DATE * relevance * question.period.nearness(record.at.date())
+        if asks_when and TELLS_WHEN.search(record.text):
+            why["tells when"] = _WHEN * relevance
+        if record.kind in EXPERIENCE:
+            days = max(0, (question.now - record.at).days)
+            why["age"] = -_MOST_LOST_TO_AGE * sum(why.values()) * (1 - math.exp(-days / settings.ageing_days))
+        if record.confidence < INITIAL_CONFIDENCE:
+            why["confidence"] = -_MOST_LOST_TO_DOUBT * sum(why.values()) * (1 - record.confidence / INITIAL_CONFIDENCE)
+
+    def standing(candidate: Candidate) -> tuple[float, datetime, int]:
+        return sum(whys[candidate.record.row].values()), candidate.record.at, candidate.record.row
+
+    best = sorted(candidates, key=standing, reverse=True)[: k + _CHECKED_FOR_REVISIONS]
+    _lift_revisions(question, best[:_CHECKED_FOR_REVISIONS], whys)
+    return [_hit(one.record, whys[one.record.row]) for one in sorted(best, key=standing, reverse=True)[:k]]
+
+
+def _keyword_share(query: str, settings: MemorySettings) -> float:
+    share = settings.keyword_weight / (settings.keyword_weight + settings.vector_weight)
+    # A model that was trained on English finds all texts in these scripts alike.
+    mostly_unspaced = 2 * sum(map(len, UNSPACED.findall(query))) >= len(query)
+    return max(share, 1 - share) if share and mostly_unspaced else share
+
+
+def _in_dialogue(candidate: Candidate, matched: Mapping[int, float]) -> Why:
+    record = candidate.record
+    best = max(matched.get(turn.row, 0) for turn in candidate.around)
+    earlier = [turn for turn in candidate.around if turn.row < record.row]
+    asked = earlier and earlier[-1].source != record.source and any(mark in earlier[-1].text for mark in "?？")
+    return {
+        "neighbours": _NEIGHBOURS * (best - matched[record.row]),
+        "reply": _REPLY * matched.get(earlier[-1].row, 0) if asked else 0,
+        "brevity": -_BREVITY * best * max(0, 1 - len(candidate.words) / _FULL_TURN_TERMS),
+    }
+
+
+def _lift_revisions(question: Question, best: Sequence[Candidate], whys: Mapping[int, Why]) -> None:
+    """Put a memory just above an older one that it revises."""
+    oldest_first = sorted(best, key=lambda candidate: (candidate.record.at, candidate.record.row))
+    claims = [(one, claim) for one in oldest_first if (claim := claim_of(one.record.text))]
+    for place, (newer, claim) in enumerate(claims):
+        why = whys[newer.record.row]
+        for older, earlier_claim in claims[:place]:
+            if _same_voice(newer, older) and revises(claim, earlier_claim, question.rarities.keys()):
+                behind = sum(whys[older.record.row].values()) - sum(why.values())
+                if behind > 0:
+                    why["newer"] = why.get("newer", 0) + behind + 1e-6
+
+
+def _same_voice(newer: Candidate, older: Candidate) -> bool:
+    one, other = newer.record, older.record
+    if one.kind in EXPERIENCE or one.confidence < min(other.confidence, INITIAL_CONFIDENCE):
+        return False  # These stand on their record, not on coming last.
+    return one.scope == other.scope and (one.source == other.source or not newer.around)
+
+
+def _hit(record: Record, why: Why) -> Hit:
+    return Hit(
+        record.id, record.text, record.kind, record.scope, record.key, record.source, record.other_sources, record.at,
+        record.metadata, record.confidence, sum(why.values()), {name: part for name, part in why.items() if part},
+    )  # fmt: skip

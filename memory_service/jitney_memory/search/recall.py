@@ -1,0 +1,120 @@
+"""One recall: filter, let each route nominate candidates among what passed, and rank them together."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from datetime import date, datetime
+
+from jitney_core.services.memory import Recall, Recalled
+from jitney_core.text.words import FUNCTION_WORDS, query_terms, terms
+from jitney_memory.ranking.matching import rarity
+from jitney_memory.ranking.periods import period_in
+from jitney_memory.ranking.scores import Candidate, Question, matches, rank
+from jitney_memory.search.index import Index
+from jitney_memory.search.keywords import KeywordsUnavailable
+from jitney_memory.search.labels import NAME_WORDS, Conditions, conditions_of, month_label, name_label, name_words
+
+_SPARE_CANDIDATES = 30
+"""Each route nominates this many more than `k`, since a hit may be second best on all of them."""
+_SPARE_SEEDS = 10
+"""This many more than `k` of the best turns bring in their neighbours."""
+_QUERY_TERMS = 128
+_NARROW_ROWS = 20_000
+"""A source or a period with more memories than this says too little to be worth a search of its own."""
+
+
+class Search:
+    def __init__(self, index: Index, tenant: str, request: Recall, vector: bytes | None, now: datetime) -> None:
+        self._index = index
+        self._tenant = tenant
+        self._k = request.k
+        self._vector = vector if index.settings.vector_weight else None
+        self._conditions = conditions_of(tenant, request)
+        self._selected = index.labels.select(self._conditions)
+        self._question = Question(request.query, now, period_in(request.query))
+        self._keywords_up = True
+        self._vectors_up = vector is not None and self._selected.isdisjoint(index.without_vector)
+
+    def run(self) -> Recalled:
+        if not self._selected:
+            return Recalled([])
+        question, settings = self._question, self._index.settings
+        self._weigh_terms()
+        narrowings = [self._find_sources(), self._find_months()]
+        rows = self._nominate(self._conditions, self._selected, question.rarities)
+        for labels in narrowings:
+            if 0 < sum(len(self._index.labels.rows(label)) for label in labels) <= _NARROW_ROWS:
+                narrowed = [*self._conditions, labels]
+                rows |= self._nominate(narrowed, self._index.labels.select(narrowed), question.topic)
+        candidates = self._candidates(rows)
+        if any(candidate.around for candidate in candidates):
+            whys = matches(question, candidates, settings)
+            seeds = sorted(candidates, key=lambda one: -sum(whys[one.record.row].values()))[: self._k + _SPARE_SEEDS]
+            candidates += self._candidates({turn.row for seed in seeds for turn in seed.around} - rows)
+        hits = rank(question, candidates, self._k, settings) if candidates else []
+        return Recalled(hits, degraded=not (self._keywords_up and self._vectors_up))
+
+    def _weigh_terms(self) -> None:
+        self._keywords_up = self._index.commit_keywords()
+        asked, total = query_terms(self._question.text)[:_QUERY_TERMS], len(self._selected)
+        counts = [1] * len(asked)  # With no server to ask, every term counts alike.
+        try:
+            if self._keywords_up:
+                counts = self._index.keywords.counts(asked, self._filter(self._conditions, self._selected))
+        except KeywordsUnavailable as error:
+            self._keywords_failed(error)
+        pairs = zip(asked, counts, strict=True)
+        self._question.rarities = {term: rarity(min(count, total), total) for term, count in pairs if count}
+
+    def _find_sources(self) -> list[str]:
+        """The labels of the sources that the query names."""
+        labels = []
+        for words in _phrases(name_words(self._question.text)[:_QUERY_TERMS]):
+            rows = self._index.labels.rows(label := name_label(self._tenant, words))
+            if rows and not rows.isdisjoint(self._selected) and (names := set(terms(" ".join(words))) - FUNCTION_WORDS):
+                labels.append(label)
+                self._question.names |= names
+                self._question.named.append(rows)
+        return labels
+
+    def _find_months(self) -> list[str]:
+        if not (period := self._question.period):
+            return []
+        return [
+            month_label(self._tenant, year, month)
+            for year in self._index.years
+            for month in range(1, 13)
+            if max(period.nearness(date(year, month, day)) for day in (1, 7, 14, 21, 28)) > 0.3
+        ]
+
+    def _nominate(self, conditions: Conditions, among: Set[int], rarities: Mapping[str, float]) -> set[int]:
+        index, limit, rows = self._index, self._k + _SPARE_CANDIDATES, set()
+        try:
+            if rarities and self._keywords_up:
+                rows.update(index.keywords.search(rarities, self._filter(conditions, among), limit))
+        except KeywordsUnavailable as error:
+            self._keywords_failed(error)
+        if self._vector and index.vectors:
+            rows.update(index.vectors.search(self._tenant, self._vector, index.with_vectors(among), limit))
+        return rows
+
+    def _filter(self, conditions: Conditions, among: Set[int]) -> Conditions:
+        """A filter that passes everything would only slow the keyword index."""
+        return conditions if len(among) < len(self._index.records) or self._index.settings.keyword_url else []
+
+    def _candidates(self, nominated: Iterable[int]) -> list[Candidate]:
+        index, cosines = self._index, {}
+        rows = sorted(row for row in nominated if row in self._selected)
+        if self._vector and index.vectors:
+            embedded = [row for row in rows if row not in index.without_vector]
+            cosines = index.vectors.cosines(self._tenant, self._vector, embedded)
+        records = (index.records[row] for row in rows)
+        return [Candidate(record, index.dialogues.around(record), cosines.get(record.row)) for record in records]
+
+    def _keywords_failed(self, error: KeywordsUnavailable) -> None:
+        self._keywords_up = False
+        self._index.report_keywords_down(error)
+
+
+def _phrases(words: list[str]) -> Iterator[list[str]]:
+    for length in range(1, NAME_WORDS + 1):
+        for start in range(len(words) - length + 1):
+            yield words[start : start + length]
