@@ -58,7 +58,7 @@ class Classifier(NamedTuple):
             meaning = _predict(np.einsum("ed,d->e", self.vectors, vector), _MEANING_SHARPNESS, self.by_meaning)
             scores = meaning + np.float32(self.spelling_share) * (scores - meaning)
         ranked = (-scores).argsort(kind="stable")
-        best, second, *_ = *scores[ranked[:2]].tolist(), 0.0
+        best, second = float(scores[ranked[0]]), float(scores[ranked[1:2]].sum())  # There may be no second.
         examples = self.vectors[self.owners == ranked[0]]
         closeness = None
         if embedder and self.spelling_share < 0.5:
@@ -84,7 +84,8 @@ def _plain(text: str) -> str:
 
 def _kernel(cosines: Floats, sharpness: float) -> Floats:
     """0 for unrelated texts and 1 for equal ones, curved so that one close example outweighs several loose ones."""
-    return np.expm1(np.float32(sharpness) * cosines) / np.float32(np.expm1(sharpness))
+    kernel: Floats = np.expm1(np.float32(sharpness) * cosines) / np.float32(np.expm1(sharpness))
+    return kernel
 
 
 def _fit(cosines: Floats, sharpness: float, targets: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """From scores to the chance that the best one is right.
 
-A catalogue of a few examples cannot calibrate itself, and has no examples of what to refuse. So the same logistic curves
-serve all catalogues. `make bench-routing ARGS=--calibrate` fits them on hundreds, from one playbook upwards.
+A catalogue of a few examples cannot calibrate itself, and has no examples of what to refuse. So the same logistic
+curves serve all. `make bench-routing ARGS=--calibrate` fits them on hundreds of catalogues, of one playbook upwards.
 """
 
 import math
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 BY_MEANING = (-5.87, 17.2, -13.97, 1.38, -0.91, 0.28)
 BY_SPELLING = (-5.43, 18.67, -8.94, 0.0, -1.06, 0.01)
+"""The weights of `Evidence.terms`, with and without a closeness."""
 
 # The fit saw nothing larger.
 _MOST_EXAMPLES = 10

@@ -80,7 +80,14 @@ def test_a_period_fills_both_ends(text, start, end):
 
 
 @pytest.mark.parametrize(
-    "text", ["Q1 against Q2", "from 2024-05-01 to 2024-04-01", "1-5 March", "March 1-5", "March 1 to 5", "最近二十天"]
+    "text",
+    [
+        *("Q1 against Q2", "2023 and 2024", "from 2024-05-01 to 2024-04-01", "last 0 days", "sales of 2000 units"),
+        *("1-5 March", "March 1-5", "March 1st to the 5th", "January to March 2024"),
+        *("Q1'23", "Q1 FY23", "4 March 23", "23年3月", "二〇二三年三月"),
+        *("the first week of May 2024", "early March 2024", "2 weeks before 2024-05-01"),
+        *("最近二十一天", "三月五日", "3月5", "3月底"),
+    ],
 )
 def test_a_period_is_never_half_read(text):
     assert read(PERIOD, text) in ("ambiguous_parameter", "missing_parameter")

@@ -131,6 +131,7 @@ def test_short_choices_keep_their_case_and_long_ones_hide_their_parts():
         ("$5m", AMBIGUOUS),
         ("3块5", AMBIGUOUS),
         ("refund my 2 mugs", MISSING),
+        ("pay into my 401k", MISSING),
         ("I have waited 3 days for A-1042", MISSING),
         ("refund 50% of #1042", MISSING),
         ("ordered 2024-05-01 at 10:30", MISSING),

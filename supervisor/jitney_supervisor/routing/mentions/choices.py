@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import ClassVar
 
 from jitney_core.values import Json
 from jitney_supervisor.routing.mentions.finder import LETTER, Mention, Unclear, matches, tidy
@@ -15,7 +16,7 @@ _CODE_LETTERS = 2  # Case is all that tells the country US from "us", or size M 
 
 
 class Choices:
-    most_characters = 20_000
+    most_characters: ClassVar[int] = 5_000
 
     def __init__(self, spellings: Iterable[tuple[str, Json]]) -> None:
         self._choices: dict[str, list[Json]] = {}

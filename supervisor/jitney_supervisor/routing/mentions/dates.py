@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from jitney_supervisor.routing.mentions.finder import Mention, Unclear, name_words, tidy
 
@@ -30,7 +30,7 @@ class Days:
     end: End | None
     has_partner: bool
     """Another parameter takes the other end."""
-    most_characters: int = 20_000
+    most_characters: ClassVar[int] = 5_000
 
     def within(self, text: str, at: float) -> Iterator[Mention]:
         for period in _periods(text, at):
@@ -48,7 +48,7 @@ class Ranges:
     """Both ends of a period, as an object with these two fields, or else as a pair."""
 
     fields: tuple[str, str] | None
-    most_characters: int = 20_000
+    most_characters: ClassVar[int] = 5_000
 
     def within(self, text: str, at: float) -> Iterator[Mention]:
         for first, last, quote in _periods(text, at):

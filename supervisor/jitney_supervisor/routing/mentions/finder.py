@@ -1,9 +1,8 @@
 """What all finders share."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from jitney_core.values import Json
 
@@ -11,6 +10,9 @@ MOST_MATCHES = 200
 
 LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]"
 """A character that continues a word. Thai, kana, Han and Hangul put the next word straight after the last."""
+
+# NFKC would do more, but can make a text 18 times as long.
+_PLAIN_FORMS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("’−￥￡", "'-¥£")
 
 
 class Mention(NamedTuple):
@@ -24,7 +26,7 @@ class Unclear(Exception):
 
 
 class Finder(Protocol):
-    most_characters: int
+    most_characters: ClassVar[int]
 
     def within(self, text: str, at: float) -> Iterator[Mention]:
         """`at` is when the text was written, in seconds since the epoch. Raises `Unclear`."""
@@ -39,7 +41,7 @@ def matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
 
 def tidy(text: str) -> str:
     """With full-width forms as plain ones, and one space for each gap."""
-    return " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").replace("−", "-").split())
+    return " ".join(text.translate(_PLAIN_FORMS).split())
 
 
 def name_words(name: str) -> list[str]:

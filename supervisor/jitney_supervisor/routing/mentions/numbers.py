@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from jitney_supervisor.routing.mentions import phrases
 from jitney_supervisor.routing.mentions.finder import LETTER, Mention, Unclear, matches, tidy
@@ -66,7 +66,7 @@ class Numbers:
     whole: bool
     is_id: bool
     required: bool
-    most_characters: int = 20_000
+    most_characters: ClassVar[int] = 5_000
 
     def within(self, text: str, at: float) -> Iterator[Mention]:
         numbers = list(_numbers(tidy(text).lower()))
@@ -81,7 +81,7 @@ class Numbers:
         return not (self.is_id and number.is_money)
 
     def _may_be_meant(self, number: _Number) -> bool:
-        if number.in_date or number.is_money or _UNIT.match(number.after):
+        if number.in_date or number.is_money or number.match["scale"] == "k" or _UNIT.match(number.after):
             return False
         if not self.whole and number.match.string.endswith("#", 0, number.match.start()):
             return False

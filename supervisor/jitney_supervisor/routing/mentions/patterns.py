@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import re2
 
@@ -17,7 +18,7 @@ _SYNTAX = re.compile(r"(?P<anchor>[$^]|\\[AZz])|\\[pP]\{[^}]*\}|\\.|\[\^?\]?(?:\
 class Patterns:
     """Searches for whole tokens that match any of some JSON Schema patterns."""
 
-    most_characters = 200_000
+    most_characters: ClassVar[int] = 200_000
 
     def __init__(self, patterns: Sequence[str]) -> None:
         options = re2.Options()
@@ -27,7 +28,7 @@ class Patterns:
         try:
             self._search = re2.compile(f"(?:^|{_EDGE})({value})(?:$|{_EDGE})".encode(), options).search
         except re2.error:
-            self._search = None  # type: ignore[assignment]
+            self._search = None
 
     def within(self, text: str, at: float) -> Iterator[Mention]:
         if self._search is None:

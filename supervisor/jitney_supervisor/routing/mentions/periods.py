@@ -29,8 +29,18 @@ _LEAD = re.compile(
     r"(?:\b(since|from|starting|after|until|till|through|up to|by|before|between) (?:the )?|(截至|自|从))$"
 )
 _TRAIL = re.compile("以来|至今|[以之]?[前后]|起")
-_HALF_A_RANGE = re.compile(r"\d(?:st|nd|rd|th)? ?(?:to|[-–~到至]) ?$")
-_OTHER_HALF = re.compile(r" ?(?:to|[-–~到至]) ?\d\d?(?![\d:])")
+
+# Words of the calendar beside a phrase change its meaning: "the first week of May", "Q1 '23", "March 1 to 5".
+_LINK = r" ?(?:to|and|or|through|[-–~到至和]) ?(?:the )?"
+_MORE_BEFORE = re.compile(
+    rf"(?:(?:\b\d\d?(?:st|nd|rd|th)?|\b{phrases.YEAR}|\b{phrases.MONTH}){_LINK}|年|\b(?:early|mid|late)[- ]"
+    r"|\b(?:day|week|month|half|start|beginning|middle|end|rest)s? (?:of|before|after) (?:the )?)$"
+)
+_MORE_AFTER = re.compile(
+    rf"{_LINK}(?:\d\d?(?![\d:.])|{phrases.MONTH}(?![a-z]))|,? ?(?:'|fy ?)\d|[初底末]|[上中下]旬"
+    r"|(?<=月)(?:\d|[一二三四五六七八九十]{1,3}[日号])"
+)
+_SHORT_YEAR = re.compile(r" \d\d(?![\d:]| ?[ap]m)")
 
 
 class Period(NamedTuple):
@@ -53,8 +63,8 @@ def periods(text: str, today: date) -> Iterator[Period]:
             if _THROUGH.fullmatch(gap) or (lead == "between" and gap in (" and ", " and the ")):
                 closing = found.pop(0)
         quote = text[opening.start() : closing.end()]
-        if _HALF_A_RANGE.search(text, near, opening.start()) or _OTHER_HALF.match(text, closing.end()):
-            raise Unclear(f"{quote!r} is one end of a range whose other end is not a whole date")
+        if _is_part(opening, closing):
+            raise Unclear(f"{quote!r} is only part of the date or period that it gives")
         try:
             if closing is opening:
                 trail = _TRAIL.match(text, closing.end())
@@ -63,6 +73,13 @@ def periods(text: str, today: date) -> Iterator[Period]:
                 yield Period(*_range(opening, closing, today), quote)
         except (ValueError, OverflowError):
             raise Unclear(f"{quote!r} is not in the calendar") from None
+
+
+def _is_part(opening: re.Match[str], closing: re.Match[str]) -> bool:
+    text, start, end = opening.string, opening.start(), closing.end()
+    if _MORE_BEFORE.search(text, max(start - 30, 0), start) or _MORE_AFTER.match(text, end):
+        return True
+    return bool(_SHORT_YEAR.match(text, end)) and not re.search(phrases.YEAR, closing[0])
 
 
 def _range(opening: re.Match[str], closing: re.Match[str], today: date) -> tuple[date, date]:

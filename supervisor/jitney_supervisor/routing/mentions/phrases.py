@@ -42,10 +42,10 @@ SHIFTS = {
 ORDINALS = {"first": 1, "second": 2, "third": 3, "fourth": 4}
 
 _FULL_MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
-_MONTH = rf"(?:{_FULL_MONTH}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?)"
+MONTH = rf"(?:{_FULL_MONTH}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?)"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WEEKDAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
-_COUNT = rf"(?P<count>\d{{1,4}}|{'|'.join(COUNTS)})"
+_COUNT = rf"(?P<count>[1-9]\d{{0,3}}|{'|'.join(COUNTS)})"
 _UNIT = rf"(?P<unit>{'|'.join(word for words in UNITS.values() for word in words)})s?"
 _ANY_YEAR = rf"(?P<year>{YEAR}|(?:last|this|next) year|[去今明](?=年))"
 _OF_YEAR = rf"(?:,? (?:of )?{_ANY_YEAR})?"
@@ -57,15 +57,12 @@ FORMS = [
     (kind, re.compile(pattern))
     for kind, pattern in [
         ("numeric", rf"{YEAR}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{YEAR}"),
-        ("calendar", rf"(?:{_WEEKDAY},? )?(?P<month>{_MONTH}) (?P<day>{_DAY})(?!\d){_OF_YEAR}"),
-        ("calendar", rf"(?:{_WEEKDAY},? )?(?P<day>{_DAY}) (?:of )?(?P<month>{_MONTH})(?![a-z]){_OF_YEAR}"),
-        ("calendar", rf"(?P<month>{_MONTH}),? (?:of )?{_ANY_YEAR}"),
+        ("calendar", rf"(?:{_WEEKDAY},? )?(?P<month>{MONTH}) (?P<day>{_DAY})(?!\d){_OF_YEAR}"),
+        ("calendar", rf"(?:{_WEEKDAY},? )?(?P<day>{_DAY}) (?:of )?(?P<month>{MONTH})(?![a-z]){_OF_YEAR}"),
+        ("calendar", rf"(?P<month>{MONTH}),? (?:of )?{_ANY_YEAR}"),
         ("calendar", rf"{_INTRODUCED}(?P<month>{_FULL_MONTH})"),  # Alone, "may" and "march" are verbs.
         ("calendar", rf"(?P<year>{YEAR})-(?P<month>0[1-9]|1[0-2])"),
-        (
-            "calendar",
-            rf"(?:{_ANY_YEAR} ?年 ?)?{_CHINESE_MONTH}(?: ?(?P<day>\d\d?) ?[日号]|(?![十廿]|[一二三四五六七八九][十日号]))",
-        ),
+        ("calendar", rf"(?:{_ANY_YEAR} ?年 ?)?{_CHINESE_MONTH}(?: ?(?P<day>\d\d?) ?[日号])?"),
         ("quarter", rf"{_ANY_YEAR}(?: ?年 ?|[- ])?q(?P<part>[1-4])"),
         ("quarter", rf"q(?P<part>[1-4]){_OF_YEAR}"),
         ("quarter", rf"(?P<part>{'|'.join(ORDINALS)}) quarter{_OF_YEAR}"),
@@ -73,7 +70,7 @@ FORMS = [
         ("half", rf"(?P<part>first|second) half of {_ANY_YEAR}"),
         ("half", rf"(?:{_ANY_YEAR} ?年)?(?P<part>[上下])半年"),
         ("year", rf"(?P<year>{YEAR}) ?年度?"),
-        ("year", rf"{_INTRODUCED}(?P<year>{YEAR})"),
+        ("year", rf"{_INTRODUCED}(?P<year>{YEAR})(?! [a-z]{{3,20}}s\b)"),  # Not "for 2000 units".
         ("near", "|".join(sorted(NEAR_DAYS, key=len, reverse=True))),
         ("past", rf"(?:last|past|previous|最近|过去|近) ?{_COUNT} ?个?{_UNIT}"),
         ("past", rf"past {_UNIT}"),
