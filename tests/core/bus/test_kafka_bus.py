@@ -43,11 +43,6 @@ async def make_topics(backend, counts, **options):
         await until(listed)
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.5)
-
-
 @pytest.mark.parametrize(
     ("url", "addresses"),
     [
@@ -67,7 +62,8 @@ def test_a_bad_url_is_refused_without_showing_a_password(url):
     assert "secret" not in str(raised.value)
 
 
-async def test_a_broker_that_is_absent_or_silent_is_named_and_nothing_is_logged(impatient):
+async def test_a_broker_that_is_absent_or_silent_is_named_and_nothing_is_logged(monkeypatch):
+    monkeypatch.setattr(cluster, "_FIRST_CONTACT_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent, capture_logs() as logs:
         for port, reason in [(free_port(), "connection refused"), (silent.getsockname()[1], "no answer")]:
             with pytest.raises(Unreachable, match=f"Kafka at 127.0.0.1:{port} cannot be reached: {reason}"):

@@ -21,6 +21,8 @@ from jitney_core.errors import Unreachable
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 6
+_FIRST_CONTACT_SECONDS = 4
+"""Less, as a cluster that has never answered is probably a wrong setting, and a person is waiting to be told."""
 _BACKOFF_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.05
 _REFRESH_SECONDS = 2
@@ -119,7 +121,7 @@ class Cluster:
         """Try through setbacks for a few seconds, and then raise `Unreachable`."""
         reason = "no answer"
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_PATIENCE_SECONDS if self.brokers else _FIRST_CONTACT_SECONDS):
                 while True:
                     try:
                         return await operation()
