@@ -119,3 +119,30 @@ async def test_roles_that_cannot_run_are_refused(sqlite_backend, app, roles, onl
     with pytest.raises(SettingsError, match=cause):
         async with run_roles(app, roles, load_settings(**sqlite_backend), only=only):
             pass
+
+
+async def test_leaving_lets_a_write_finish_so_that_it_is_not_left_in_doubt(tmp_path):
+    app, started, finish, payments = App("desk"), asyncio.Event(), asyncio.Event(), []
+
+    @app.tool
+    async def pay() -> str:
+        started.set()
+        await finish.wait()
+        payments.append("paid")
+        return "paid"
+
+    async def finish_once_the_worker_is_stopping():
+        async def stopping():
+            return all(worker.state != "ready" for worker in await client.workers())
+
+        await until(stopping)
+        finish.set()
+
+    async with app.embedded(tmp_path) as client:
+        await client.submit(task_id="t1", plan={"steps": [{"id": "pay", "tool": "pay"}]})
+        await started.wait()
+        finishing = asyncio.create_task(finish_once_the_worker_is_stopping())
+    await finishing
+    async with app.embedded(tmp_path) as client:
+        assert await client.task("t1").result(30) == "paid"
+    assert payments == ["paid"]

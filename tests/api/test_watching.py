@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
-from jitney import InputError, TaskNotFound
-from jitney.client.direct import feed
+from jitney import InputError, TaskNotFound, Unreachable
+from jitney.client.direct import feed, following
+from jitney.client.direct.records import Records
 from jitney.roles import ROLES
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
 from jitney_core.settings import load_settings
@@ -115,3 +116,23 @@ async def test_workers_show_their_agents_and_load_and_hide_the_built_in_one(clie
     [worker] = await until(busy)
     assert (worker.app, worker.version, worker.state) == ("shop", "1", "ready")
     assert {agent.name: agent.load for agent in worker.agents} == {"echo": 0, "hold": 1, "post": 0, "count": 0}
+
+
+async def test_waits_outlast_an_outage_of_the_store(local, shop, monkeypatch):
+    failed_reads = []
+
+    async def down(self, task_id):
+        failed_reads.append(task_id)
+        raise Unreachable("The store did not answer.")
+
+    task = await local.submit(plan=CHAIN)
+    await shop.holding.wait()
+    monkeypatch.setattr(following, "_FIRST_LOOK_SECONDS", 0.01)
+    with monkeypatch.context() as outage:
+        outage.setattr(Records, "summary", down)
+        outage.setattr(Records, "journal", down)
+        waits = asyncio.gather(task.result(30), collect(task))
+        await until(lambda: len(failed_reads) > 4)
+    shop.release.set()
+    value, events = await waits
+    assert (value, events) == (None, await collect(task))
