@@ -44,7 +44,7 @@ def test_the_contract_comes_from_the_function():
 @pytest.mark.parametrize(
     ("function", "options", "says"),
     [
-        (refund, {"effect": "reed"}, "'reed'. Choose one of read, idempotent, write"),
+        (refund, {"effect": "reed"}, "'reed'. Give one of read, idempotent, write"),
         (refund, {"efect": "read"}, "no option 'efect'. Nearest: effect"),
         (refund, {"timeout": 0}, "timeout is 0"),
         (refund, {"timeout": "5s"}, "timeout is '5s'"),
@@ -55,7 +55,7 @@ def test_the_contract_comes_from_the_function():
         (refund, {"needs_approval": "amuont > 100"}, "'amuont'.*Nearest: amount"),
         (refund, {"needs_approval": "result > 100"}, "'result'"),
         (refund, {"needs_approval": "amount >"}, "'refund': needs_approval"),
-        (refund, {"review": len}, "CEL rule"),
+        (refund, {"review": len}, "CEL text"),
         (lambda: 1, {}, "name="),
         ("refund", {}, "name="),
         (pages, {}, "yields"),
@@ -68,12 +68,12 @@ def test_a_bad_definition_is_refused_where_it_is_declared(function, options, say
 
 def test_a_source_that_takes_a_name_twice_leaves_the_catalogue_as_it_was():
     catalogue = ToolCatalogue("desk", "1")
-    catalogue.offer("code", [PythonTool(refund)])
+    catalogue.offer({"code": [PythonTool(refund)]})
     first = catalogue.manifest
     with pytest.raises(DefinitionError, match="'refund', in code and file"):
-        catalogue.offer("file", [PythonTool(refund)])
+        catalogue.offer({"file": [PythonTool(refund)]})
     assert catalogue.manifest is first
-    catalogue.offer("file", [PythonTool(refund, name="credit")])
+    catalogue.offer({"file": [PythonTool(refund, name="credit")]})
     assert [tool.name for tool in catalogue.manifest.tools] == ["credit", "refund"]
     assert [tool.name for tool in first.tools] == ["refund"]
 

@@ -11,8 +11,9 @@ from jitney_core.errors import InputError, JitneyError
 from jitney_core.reviews import Question, ReviewKind
 from jitney_core.rules import Rule
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import Permit, ToolCall
+from jitney_core.services.tools import Permit, Raised, ToolCall
 from jitney_core.values import Json
+from jitney_tools import rules
 from jitney_tools.contract import Contract
 from jitney_tools.operands import digest, operand
 from jitney_tools.repair import repair
@@ -56,14 +57,30 @@ class Call:
     def global_id(self) -> str:
         return digest([self.caller.tenant, self.caller.task_id, self.id])
 
+    def refusal(self) -> Raised | None:
+        """Why the contract's rules forbid the call, if they do. One that cannot be decided forbids it."""
+        name = self.contract.name
+        for rule, message in self.contract.rules:
+            holds, doubt = self._decide(rule)
+            read = {field: operand(self.typed[field]) for field in sorted(rule.names & self.typed.keys())}
+            if not holds and not (doubt and None in read.values()):  # An optional that was left out breaks no rule.
+                reason = doubt or f"It breaks the rule {rule.source}, with {schemas.show(read, 300)}. {message}"
+                return Raised(f"Tool {name!r} cannot take this input. {reason}".strip(), "invalid_arguments", "fatal")
+        if allow := self.contract.allow:
+            holds, doubt = self._decide(allow)
+            if not holds:
+                reason = doubt or f"It is allowed only when {allow.source}."
+                return Raised(f"This call to {name!r} is forbidden. {reason}", "forbidden", "fatal")
+        return None
+
     def approval(self) -> Question | None:
         """What a person must agree to before the call runs, if anything."""
-        reason = _why(self.contract.needs_approval, self.typed)
+        reason = self._why(self.contract.needs_approval)
         return self._question("approval", f"May {self} run? It needs approval {reason}.") if reason else None
 
     def concern(self, result: object) -> str:
         """Why a person must see this result, if they must."""
-        reason = _why(self.contract.review, self.typed | {"result": result})
+        reason = self._why(self.contract.review, result=result)
         return f"It needs review {reason}." if reason else ""
 
     def review(self, result: Json, concern: str) -> Question:
@@ -79,21 +96,32 @@ class Call:
             question.arguments = schemas.show(self.arguments, 2_000)
         return question
 
+    def escalation(self, failure: Raised) -> Question:
+        """It is put as a question about a result, which here is an error."""
+        advice = "Approve to try again, answer with the result to use, or reject."
+        question = self._question("result", f"{self} failed ({failure.code}): {failure.message} {advice}")
+        question.id = f"{self.id}:failed:{self.permit.reruns}"
+        question.returns = self.contract.output or None
+        return question
+
     def _question(self, kind: ReviewKind, text: str) -> Question:
-        return Question(
-            f"{self.id}:{kind}", kind, text, call_id=self.id, tool=self.contract.name, arguments=self.arguments
-        )
+        contract = self.contract
+        return Question(f"{self.id}:{kind}", kind, text, contract.queue, self.id, contract.name, self.arguments)
+
+    def _why(self, condition: Rule | bool, **more: object) -> str:
+        if isinstance(condition, bool):
+            return "every time" if condition else ""
+        holds, doubt = self._decide(condition, **more)
+        if doubt:  # A rule that cannot be decided must not wave a call through.
+            return f"because its rule could not be decided ({doubt.removesuffix('.')})"
+        return f"because {condition.source}" if holds else ""
+
+    def _decide(self, rule: Rule, **more: object) -> tuple[bool, str]:
+        """Whether the rule holds, and why that is not known, if it is not."""
+        try:
+            return rules.holds(rule, self.caller, self.typed, **more), ""
+        except JitneyError as error:
+            return False, str(error)
 
     def __str__(self) -> str:
         return f"{self.contract.name}({schemas.show(self.arguments, 300)})"
-
-
-def _why(condition: Rule | bool, variables: dict[str, Any]) -> str:
-    if isinstance(condition, bool):
-        return "every time" if condition else ""
-    try:
-        holds = condition.holds({name: operand(variables[name]) for name in condition.names if name in variables})
-    except JitneyError as error:
-        # A rule that cannot be decided must not wave a call through.
-        return f"because its rule could not be decided ({str(error).removesuffix('.')})"
-    return f"because {condition.source}" if holds else ""

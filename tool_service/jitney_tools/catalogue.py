@@ -1,10 +1,29 @@
 """The tools that this instance serves, gathered from their sources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from jitney_core.errors import DefinitionError
+from jitney_core.errors import DefinitionError, nearest
 from jitney_core.manifest import Manifest
-from jitney_tools.sources import Tool
+from jitney_core.values import Json
+from jitney_tools.context import ToolContext
+from jitney_tools.contract import Contract
+from jitney_tools.sources import Addition, Tool
+
+Offer = Sequence[Tool | Addition]
+
+
+@dataclass
+class _Amended:
+    tool: Tool
+    contract: Contract
+
+    def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
+        return self.tool.interpret(arguments)
+
+    async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
+        return await self.tool.run(arguments, context)
 
 
 class ToolCatalogue:
@@ -12,20 +31,56 @@ class ToolCatalogue:
         self.tools: dict[str, Tool] = {}
         self.manifest = Manifest(app, version, "tools")
         """A new object after each change, which is how the host knows to announce it."""
-        self._offers: dict[str, Sequence[Tool]] = {}
+        self.awaited: dict[str, str] = {}
+        """Sources that have yet to list their tools, and why. Until they have, no name is known to be wrong."""
+        self._offers: dict[str, Offer] = {}
 
-    def offer(self, source: str, tools: Sequence[Tool]) -> None:
-        """Replace all of one source's tools, or, if a name is taken, none. A call under way keeps its tool."""
-        offers = self._offers | {source: tools}
-        origins: dict[str, str] = {}
-        for origin, offered in offers.items():
-            for name in (tool.contract.name for tool in offered):
-                if name in origins:
-                    raise DefinitionError(
-                        f"Two tools are called {name!r}, in {origins[name]} and {origin}. Rename one."
-                    )
-                origins[name] = origin
-        self._offers = offers
-        self.tools = {tool.contract.name: tool for offered in offers.values() for tool in offered}
-        specs = [self.tools[name].contract.spec for name in sorted(self.tools)]
-        self.manifest = Manifest(self.manifest.app, self.manifest.version, "tools", tools=specs)
+    def offer(self, changes: Mapping[str, Offer]) -> None:
+        """Replace all that some sources offer, or raise `DefinitionError` and change nothing.
+
+        A call under way keeps its tool.
+        """
+        offers = self._offers | dict(changes)
+        tools = _by_name(offers)
+        for addition in (entry for offer in offers.values() for entry in offer if isinstance(entry, Addition)):
+            if tool := tools.get(addition.tool):
+                tools[addition.tool] = _Amended(tool, addition.apply(tool.contract))
+            elif not self.awaited:
+                raise DefinitionError(
+                    f"{addition.origin}: there is no tool {addition.tool!r} to add to. {nearest(addition.tool, tools)} "
+                    "A new tool needs 'http' or 'sql'."
+                )
+        for source, tool in ((source, tools[name]) for source, name in _names(offers)):
+            self._check_fallback(source, tool.contract, tools)
+        specs = [tools[name].contract.spec for name in sorted(tools)]
+        manifest = Manifest(self.manifest.app, self.manifest.version, "tools", tools=specs)
+        manifest.pack()  # It refuses what is too large to announce.
+        self._offers, self.tools, self.manifest = offers, tools, manifest
+
+    def _check_fallback(self, source: str, contract: Contract, tools: dict[str, Tool]) -> None:
+        if not (name := contract.fallback):
+            return
+        label = f"Tool {contract.name!r}, in {source}, cannot fall back on {name!r}"
+        if name in tools and (objection := contract.objection_to(tools[name].contract)):
+            raise DefinitionError(f"{label}: {objection}.")
+        if name not in tools and not self.awaited:
+            raise DefinitionError(f"{label}: this app has no such tool. {nearest(name, tools)}")
+
+
+def _names(offers: Mapping[str, Offer]) -> list[tuple[str, str]]:
+    return [
+        (source, entry.contract.name)
+        for source, offer in offers.items()
+        for entry in offer
+        if not isinstance(entry, Addition)
+    ]
+
+
+def _by_name(offers: Mapping[str, Offer]) -> dict[str, Tool]:
+    origins: dict[str, str] = {}
+    for source, name in _names(offers):
+        if name in origins:
+            raise DefinitionError(f"Two tools are called {name!r}, in {origins[name]} and {source}. Rename one.")
+        origins[name] = source
+    entries = (entry for offer in offers.values() for entry in offer)
+    return {entry.contract.name: entry for entry in entries if not isinstance(entry, Addition)}

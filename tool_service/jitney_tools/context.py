@@ -13,3 +13,5 @@ class ToolContext:
     user: str = ""
     cancelled: bool = False
     """Turns true when the call is cancelled or times out. A long sync tool should look, as nothing can stop it."""
+    traceparent: str = ""
+    """The W3C trace context, to pass downstream."""

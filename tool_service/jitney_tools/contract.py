@@ -1,36 +1,60 @@
 """A tool's contract: all that the service and a prompt know of a tool, whatever its source."""
 
-import math
+import dataclasses
+import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NoReturn, get_args
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+import msgspec
 
 from jitney_core import limits
-from jitney_core.errors import DefinitionError, nearest
-from jitney_core.manifest import Effect, ToolSpec
+from jitney_core.errors import nearest
+from jitney_core.manifest import Effect, ToolExample, ToolSpec
+from jitney_core.plans.parsing import Malformed
 from jitney_core.rules import Rule
 from jitney_core.values import Schema
+from jitney_tools.rules import ALWAYS_KNOWN
+
+
+class Rate(NamedTuple):
+    calls: float
+    seconds: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Contract:
-    """One that cannot work raises `DefinitionError` when it is made."""
+    """`ToolOptions` explains the fields. If they do not fit together, making one raises `DefinitionError`."""
 
     name: str
     description: str = ""
+    not_for: str = ""
     input: Schema = field(default_factory=dict)
     output: Schema = field(default_factory=dict)
+    examples: list[ToolExample] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
     effect: Effect = "write"
-    timeout_seconds: float | None = None
-    """For each try. Unset: the `tools.timeout_seconds` setting."""
-    retries: int = 2
-    """Further tries after a transient error."""
+    owner: str = ""
+    essential: bool = True
+    usual_seconds: float | None = None
+
+    rules: list[tuple[Rule, str]] = field(default_factory=list)
+    allow: Rule | None = None
     needs_approval: Rule | bool = False
-    """Over the arguments."""
     review: Rule | bool = False
-    """Over the arguments and `result`."""
+    escalate: bool = False
+    queue: str = "default"
     once: str | None = None
-    """The argument for each value of which a tenant gets one write."""
+
+    timeout_seconds: float | None = None
+    retries: int = 2
+    breaker: int = 5
+    rate: Rate | None = None
+    concurrency: int | None = None
+    fallback: str | None = None
+    stale_seconds: float | None = None
+    """0: no result is kept. Unset: a read's is kept for a day, but used only when the tool asks for it."""
 
     def __post_init__(self) -> None:
         name = self.name
@@ -38,37 +62,71 @@ class Contract:
             not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= limits.NAME_CHARACTERS)
             or " " in name
         ):
-            self._refuse(f"a name is 1 to {limits.NAME_CHARACTERS} characters with no spaces")
-        if self.effect not in get_args(Effect):
-            self._refuse(f"effect is {self.effect!r}. Choose one of {', '.join(get_args(Effect))}")
-        if self.timeout_seconds is not None and not 0 < self.timeout_seconds < math.inf:
-            self._refuse(f"timeout is {self.timeout_seconds!r}. Give a finite number of seconds above 0")
-        if type(self.retries) is not int or self.retries < 0:
-            self._refuse(f"retries is {self.retries!r}. Give a whole number, 0 or more")
-        if isinstance(self.needs_approval, Rule):
-            self._check_names("needs_approval", self.needs_approval.names)
-        if isinstance(self.review, Rule):
-            self._check_names("review", self.review.names, also=["result"])
+            raise self._fault("name", f"a name is 1 to {limits.NAME_CHARACTERS} characters with no spaces.")
+        for rule, _ in self.rules:
+            self._check_rule("rules", rule)
+        self._check_rule("allow", self.allow)
+        self._check_rule("needs_approval", self.needs_approval)
+        self._check_rule("review", self.review, also=["result"])
         if self.once is not None:
-            if not isinstance(self.once, str):
-                self._refuse(f"once is {self.once!r}. Give the name of one argument")
             if self.effect != "write":
-                self._refuse(f"once= limits writes, and its effect is {self.effect!r}. Remove one of the two")
+                raise self._fault("once", f"once= limits writes, and its effect is {self.effect!r}. Remove one.")
             self._check_names("once", [self.once])
+        if self.stale_seconds and self.effect != "read":
+            raise self._fault("stale", f"only a read's old result can stand in, and its effect is {self.effect!r}.")
+        if self.fallback == name:
+            raise self._fault("fallback", "it cannot be its own fallback.")
 
-    @property
+    @cached_property
     def spec(self) -> ToolSpec:
         """The part that other roles need."""
-        return ToolSpec(self.name, self.effect, self.description, self.input, self.output)
+        whole = [getattr(self, part.name) for part in dataclasses.fields(self)]
+        encoded = msgspec.json.encode(whole, enc_hook=lambda rule: rule.source, order="sorted")
+        return ToolSpec(
+            self.name,
+            self.effect,
+            self.description,
+            self.input,
+            self.output,
+            not_for=self.not_for,
+            examples=self.examples,
+            errors=self.errors,
+            usual_seconds=self.usual_seconds,
+            timeout_seconds=self.timeout_seconds,
+            fallback=self.fallback or "",
+            owner=self.owner,
+            essential=self.essential,
+            allow=self.allow.source if self.allow else "",
+            digest=hashlib.blake2b(encoded, digest_size=8).hexdigest(),
+        )
+
+    def objection_to(self, fallback: "Contract") -> str:
+        """Why another tool cannot stand in for this one, if it cannot. It runs under this one's gate and ledger."""
+        effects = get_args(Effect)
+        if effects.index(fallback.effect) > effects.index(self.effect):
+            return f"its effect is {fallback.effect!r}, which is more than {self.effect!r}"
+        if fallback.once not in (None, self.once):
+            return f"it runs once for each {fallback.once}, and {self.name!r} does not"
+        return ""
+
+    def _check_rule(self, option: str, rule: Rule | bool | None, also: Collection[str] = ()) -> None:
+        if not isinstance(rule, Rule):
+            return
+        for name in ALWAYS_KNOWN:
+            if (name,) in rule.paths and name in self.input.get("properties", ()):
+                other = ", or caller.tenant for the task's own" if name == "tenant" else ""
+                raise self._fault(option, f"in {option}, {name!r} is ambiguous. Write arguments.{name}{other}.")
+        self._check_names(option, rule.names, [*ALWAYS_KNOWN, *also])
 
     def _check_names(self, option: str, names: Collection[str], also: Collection[str] = ()) -> None:
-        if self.input.get("additionalProperties") is not False:
+        declared = self.input.get("properties")
+        if self.input.get("additionalProperties", not declared) is not False:
             return  # It takes any argument.
-        known = [*self.input.get("properties", ()), *also]
+        known = [*(declared or ()), *also]
         if unknown := min(set(names).difference(known), default=None):
-            raise DefinitionError(
-                f"Tool {self.name!r}: {option} names {unknown!r}, which is not an argument. {nearest(unknown, known)}"
+            raise self._fault(
+                option, f"{option} names {unknown!r}, which is not an argument. {nearest(unknown, known)}"
             )
 
-    def _refuse(self, reason: str) -> NoReturn:
-        raise DefinitionError(f"Tool {self.name!r}: {reason}.")
+    def _fault(self, option: str, reason: str) -> Malformed:
+        return Malformed(f"Tool {self.name!r}: {reason}", (option,))

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable
+from datetime import UTC, datetime
 from decimal import Context, Decimal
 
 import pydantic
@@ -36,6 +37,8 @@ def _plain(value: object, number: Callable[[_Number], Json]) -> Json:
     match value:
         case int() | float() | Decimal():
             return number(value if isinstance(value, Decimal) else value.real)  # `real` sheds an enum.
+        case datetime() if value.tzinfo:
+            return value.astimezone(UTC).isoformat()  # In one zone, text sorts as time does.
         case pydantic.BaseModel():
             return _plain(value.model_dump(by_alias=True), number)
         case dict():

@@ -1,67 +1,117 @@
-"""The way of every call, whatever its tool's source: check, permit, try, try again, reply."""
+"""The way of every call, whatever its tool's source: check, permit, try, recover, reply."""
 
-import asyncio
-import random
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 
-from jitney_core.errors import InputError
+from jitney_core import clock, values
+from jitney_core.errors import InputError, Unreachable
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, ToolCall, ToolReply
-from jitney_core.settings import Settings
 from jitney_core.values import Json
 from jitney_tools.calls import Call
-from jitney_tools.ledger import Ledger
-from jitney_tools.runs import Done, Run, Unknown
+from jitney_tools.catalogue import ToolCatalogue
+from jitney_tools.protection.breakers import SWITCHED_OFF, SWITCHED_TO_FALLBACK
+from jitney_tools.results.escalations import Escalations
+from jitney_tools.results.pages import Pages
+from jitney_tools.results.stale import StaleResults
+from jitney_tools.results.stand_ins import stand_in
+from jitney_tools.runs import BAD_RESULT, Done
 from jitney_tools.sources import Tool
+from jitney_tools.tries import Effort, Tries
 
-_LONGEST_BACKOFF_SECONDS = 60
 _MOST_REPAIRS_NOTED = 20
 
 
+@dataclass
 class Pipeline:
-    def __init__(self, ledger: Ledger, settings: Settings) -> None:
-        self._ledger = ledger
-        self._settings = settings
+    catalogue: ToolCatalogue
+    tries: Tries
+    stale: StaleResults
+    pages: Pages
+    escalations: Escalations
 
     async def answer(self, caller: Caller, request: ToolCall, tool: Tool) -> ToolReply:
         try:
             call = Call.checked(caller, request, tool)
         except InputError as error:
             return Raised(str(error), "invalid_arguments", "fatal")
+        if refusal := call.refusal():
+            return refusal
+        contract = call.contract
+        details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
+        if caller.shadow and (contract.effect != "read" or call.approval()):
+            return Returned(stand_in(contract), contract.effect, details=details | {"withheld": True})
         if held := _held_back(call, has_permit=request.permit is not None):
             return held
 
-        outcome, tries = await self._try_until_settled(call)
-        details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
-        if tries > 1:
-            details["tries"] = tries
-        if isinstance(outcome, Done):
-            review = call.review(outcome.value, outcome.concern) if outcome.concern else None
-            return Returned(outcome.value, call.contract.effect, review, details)
+        escalates = contract.escalate and caller.task_id and not caller.shadow
+        if escalates and (question := await self.escalations.asked(call)):
+            return InDoubt(question)
+        outcome = await self._settle(call, details)
         if isinstance(outcome, Raised):
             outcome.details |= details
-        return outcome
+            if recovery := contract.errors.get(outcome.code):
+                outcome.message += f" {recovery}"
+            if escalates and outcome.kind == "fatal" and outcome.code not in ("revoked", "cancelled"):
+                return InDoubt(await self.escalations.ask(call, outcome))
+        if not isinstance(outcome, Done):
+            return outcome
+        if outcome.concern and not caller.shadow:
+            return Returned(outcome.value, contract.effect, call.review(outcome.value, outcome.concern), details)
+        if request.page_characters and (
+            large := await self.pages.shelve(caller, outcome.value, request.page_characters)
+        ):
+            return Returned(values.to_json(large), contract.effect, details=details | {"paged": True})
+        return Returned(outcome.value, contract.effect, details=details)
 
-    async def _try_until_settled(self, call: Call) -> tuple[Done | Raised | InDoubt, int]:
-        backoff_seconds = self._settings.backoff_seconds
-        tries = 1
-        while True:
-            outcome = await self._try(call)
-            if not (isinstance(outcome, Raised) and outcome.kind == "transient") or tries > call.contract.retries:
-                return outcome, tries
-            await asyncio.sleep(backoff_seconds * random.uniform(0.5, 1))
-            backoff_seconds = min(backoff_seconds * 2, _LONGEST_BACKOFF_SECONDS)
-            tries += 1
+    async def _settle(self, call: Call, details: dict[str, Json]) -> Done | Raised | InDoubt:
+        """The tool's answer, or else a fallback's, or else an old one. `details` is told which."""
+        effort = await self.tries.make(call, call)
+        if len(effort.runs) > 1:
+            details["tries"] = len(effort.runs)
+        failure = effort.outcome
+        if isinstance(failure, Done) and not failure.concern:
+            self.stale.keep(call, failure.value)
+        if not isinstance(failure, Raised) or not _may_recover(call, effort):
+            return failure
+        for fallback in self._fallbacks(call):
+            effort = await self.tries.make(call, fallback)
+            if not _may_recover(call, effort) and getattr(effort.outcome, "code", "") != SWITCHED_OFF:
+                details["fallback"] = {"tool": fallback.contract.name, "because": failure.code}
+                return effort.outcome
+        return await self._old_result(call, failure, details) or failure
 
-    async def _try(self, call: Call) -> Done | Raised | InDoubt:
-        run = Run(call, self._settings.tools.timeout_seconds)
-        if call.contract.effect != "read":
-            return await self._ledger.perform(run)  # Each try, so that none starts after a cancel.
-        try:
-            outcome = await run.outcome()
-        except asyncio.CancelledError:
-            run.interrupt()
-            raise
-        return outcome.as_failure(call) if isinstance(outcome, Unknown) else outcome
+    def _fallbacks(self, call: Call) -> Iterator[Call]:
+        """The chain of fallbacks, without those whose own contract would stop this call."""
+        request = ToolCall(call.id, "", call.arguments, call.permit)
+        seen = {call.contract.name}
+        name = call.contract.fallback
+        while name and name not in seen and (tool := self.catalogue.tools.get(name)):
+            seen.add(name)
+            name = tool.contract.fallback
+            with suppress(InputError):
+                fallback = Call.checked(call.caller, request, tool)
+                is_approved = not fallback.approval() or (call.approval() and call.permit.approved)
+                if is_approved and not (call.contract.objection_to(tool.contract) or fallback.refusal()):
+                    yield fallback
+
+    async def _old_result(self, call: Call, failure: Raised, details: dict[str, Json]) -> Done | None:
+        # Code cannot tell an old result from a new one, so either the contract or the tool must have asked for it.
+        tool_asked = failure.kind == "recoverable" and failure.code not in (BAD_RESULT, SWITCHED_TO_FALLBACK)
+        if call.contract.stale_seconds or tool_asked:
+            with suppress(Unreachable):
+                if kept := await self.stale.find(call):
+                    details["stale"] = {"age_seconds": round(clock.now() - kept.at), "because": failure.code}
+                    return Done(kept.value)
+        return None
+
+
+def _may_recover(call: Call, effort: Effort) -> bool:
+    outcome = effort.outcome
+    if not isinstance(outcome, Raised) or outcome.kind == "fatal" or outcome.code == SWITCHED_OFF:
+        return False
+    return call.contract.effect == "read" or not effort.may_have_acted
 
 
 def _held_back(call: Call, *, has_permit: bool) -> NeedsPermit | Raised | None:

@@ -1,21 +1,33 @@
 """One try at a call: the tool's own code, under its timeout, and what is known when it ends."""
 
 import asyncio
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import get_args
 
 import structlog
 from msgspec import Struct
 
-from jitney_core import values
-from jitney_core.errors import ErrorKind, InputError, ToolError, shorten
+from jitney_core import schemas, values
+from jitney_core.errors import DefinitionError, ErrorKind, InputError, ToolError, shorten
 from jitney_core.services.tools import Raised
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.context import ToolContext
+from jitney_tools.sources import RetryLater, Unsure
+from jitney_tools.sources.secrets import mask_environment
 
 log = structlog.get_logger()
 
+BAD_RESULT = "bad_result"
+
 _KINDS = get_args(ErrorKind)
+
+Proceed = Callable[[], Awaitable[object]]
+Interceptor = Callable[[Call, Proceed], Awaitable[object]]
+"""Stands between a try and its tool. What it returns, raises or delays counts as the tool's own doing."""
 
 
 class Done(Struct, omit_defaults=True):
@@ -39,26 +51,46 @@ Outcome = Done | Raised | Unknown
 
 
 class Run:
-    def __init__(self, call: Call, default_timeout_seconds: float) -> None:
+    def __init__(
+        self, call: Call, performer: Call, default_timeout_seconds: float, interceptors: Sequence[Interceptor]
+    ) -> None:
+        """`performer` is the call itself, or the same call to a fallback."""
         self.call = call
-        self._timeout_seconds = call.contract.timeout_seconds or default_timeout_seconds
-        self._context = ToolContext(call.global_id, call.caller.tenant, call.caller.user)
+        self.performer = performer
+        self.seen: Outcome | None = None
+        """What `outcome` returned. None if the tool was not run."""
+        self.seconds = 0.0
+        self._timeout_seconds = performer.contract.timeout_seconds or default_timeout_seconds
+        self._interceptors = interceptors
+        caller = call.caller
+        self._context = ToolContext(call.global_id, caller.tenant, caller.user, traceparent=caller.traceparent)
         self._task: asyncio.Task[Outcome] | None = None
         self._inside_tool = False
 
     async def outcome(self) -> Outcome:
         """Run the tool until it ends or its time is up. After a timeout it may still be running."""
-        self._task = asyncio.create_task(self._execute(), name=f"tool {self.call.contract.name}")
+        started = time.monotonic()
+        self._task = asyncio.create_task(self._execute(), name=f"tool {self.performer.contract.name}")
         await asyncio.wait([self._task], timeout=self._timeout_seconds)
+        self.seconds = time.monotonic() - started
         if self._task.done():
-            return self._task.result()
-        self.interrupt()
-        return Unknown(f"It timed out after {self._timeout_seconds:g} s.", "timeout")
+            self.seen = self._task.result()
+        else:
+            self.interrupt()
+            self.seen = Unknown(f"It timed out after {self._timeout_seconds:g} s.", "timeout")
+        return self.seen
 
     async def ending(self) -> Outcome:
         """How the tool really ended, however long that takes."""
         assert self._task
         return await asyncio.shield(self._task)
+
+    def after_ending(self, callback: Callable[[], None]) -> None:
+        """Call back once the tool has really ended, or now if it has not started."""
+        if self._task and not self._task.done():
+            self._task.add_done_callback(lambda _: callback())
+        else:
+            callback()
 
     def interrupt(self) -> None:
         """Ask the tool to stop. If it has not started, it never will."""
@@ -75,31 +107,40 @@ class Run:
             self._task.cancel()
 
     async def _execute(self) -> Outcome:
-        name = self.call.contract.name
+        performer = self.performer
+        name = performer.contract.name
         if self._context.cancelled:
             return Raised(f"The call to {name!r} was cancelled before it started.", "cancelled", "fatal")
+        proceed: Proceed = partial(performer.tool.run, performer.arguments, self._context)
+        for interceptor in self._interceptors:
+            proceed = partial(interceptor, performer, proceed)
         self._inside_tool = True
         try:
-            return self._done(await self.call.tool.run(self.call.arguments, self._context))
+            return self._done(await proceed())
         except ToolError as error:
-            return Raised(shorten(str(error)), str(error.code), error.kind if error.kind in _KINDS else "fatal")
+            details = {"retry_after_seconds": error.seconds} if isinstance(error, RetryLater) else {}
+            kind = error.kind if error.kind in _KINDS else "fatal"
+            return Raised(shorten(mask_environment(str(error))), str(error.code), kind, details)
+        except Unsure as error:
+            return Unknown(shorten(mask_environment(str(error))), error.code)
         except asyncio.CancelledError:
             return Unknown("It was interrupted.", "interrupted")
         except (Exception, SystemExit) as error:
-            caller = self.call.caller
-            log.warning(
-                "A tool raised an exception.", tool=name, task_id=caller.task_id, step=caller.step, exc_info=True
-            )
-            return Unknown(shorten(f"It raised {error!r}."), "tool_exception")
+            log.warning("A tool raised an exception.", tool=name, exception=mask_environment(traceback.format_exc()))
+            return Unknown(shorten(mask_environment(f"It raised {error!r}.")), "tool_exception")
 
     def _done(self, result: object) -> Done | Raised:
+        value = None
+        parties = [self.call] if self.performer is self.call else [self.call, self.performer]
         try:
             value = values.to_json(result)
-        except InputError as error:
+            for call in parties:
+                if call.contract.output and (faults := schemas.faults(call.contract.output, value)):
+                    raise InputError(f"It does not fit the output schema. {' '.join(faults)}")
+        except (InputError, DefinitionError) as error:
             if self.call.contract.effect == "read":
-                return Raised(
-                    f"Tool {self.call.contract.name!r} gave an unusable result. {error}", "bad_result", "fatal"
-                )
+                name = self.performer.contract.name
+                return Raised(f"Tool {name!r} gave an unusable result. {error}", BAD_RESULT, "recoverable")
             # The effect has happened, so this must not look like a failure that is safe to try again.
-            return Done(None, f"The call took effect, but its result was lost. {error}")
-        return Done(value, self.call.concern(result))
+            return Done(value, f"The call took effect, but its result is unusable. {error}")
+        return Done(value, next(filter(None, (call.concern(result) for call in parties)), ""))

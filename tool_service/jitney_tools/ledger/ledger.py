@@ -5,7 +5,7 @@ tool, but whatever then happens is still recorded.
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any, Self
 
@@ -33,14 +33,14 @@ class Ledger:
         self._bus = bus
         self._store = store
         self._grace_seconds = settings.lease_seconds
-        self._lease = Lease(store, settings.lease_seconds)
-        self._recovery = Recovery(self._lease.instance, bus, store, settings)
+        self.lease = Lease(store, settings.lease_seconds)
+        self._recovery = Recovery(self.lease.instance, bus, store, settings)
         self._upkeep: list[asyncio.Task[None]] = []
         self._flights: dict[asyncio.Task[Verdict | None], Run] = {}
         self._overdue: dict[asyncio.Task[None], Run] = {}
 
     async def __aenter__(self) -> Self:
-        self._upkeep = [asyncio.create_task(self._lease.keep()), asyncio.create_task(self._recovery.run())]
+        self._upkeep = [asyncio.create_task(self.lease.keep()), asyncio.create_task(self._recovery.run())]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -58,16 +58,24 @@ class Ledger:
             await _cancel([*self._upkeep, *self._flights, *self._overdue])
         if settled:  # Otherwise the lease is left to lapse, which sends another instance to finish the job.
             with suppress(Unreachable):
-                await self._lease.beat()
+                await self.lease.beat()
 
-    async def perform(self, run: Run) -> Verdict:
-        """The call's recorded outcome, for which the tool is run only if the ledger allows it."""
+    async def perform(self, run: Run, admit: Callable[[], Awaitable[Raised | None]]) -> Verdict:
+        """The call's recorded outcome, for which the tool is run only if the ledger, and then `admit`, allow it.
+
+        In that order, since a refusal says that nothing was done, which only the ledger knows.
+        """
+        admitted = False
         call = run.call
         places = [place for place in (place_of(call, self._bus.partitions), once_place_of(call)) if place]
         while True:
             found = await self._at_rest(places)
             if verdict := judge(call, *(Entry.decode(row) if row else None for row in found.values())):
                 return verdict
+            if not admitted:
+                if refusal := await admit():
+                    return refusal
+                admitted = True
             if (fence := await self._fence(call)) is None:
                 return Raised(
                     f"Tool {call.contract.name!r} was not run: attempt {call.caller.attempt} of step "
@@ -75,7 +83,7 @@ class Ledger:
                     "revoked",
                     "fatal",
                 )
-            claim = Claim(call, found, self._lease.instance, self._bus, self._store)
+            claim = Claim(call, found, self.lease.instance, self._bus, self._store)
             flight = asyncio.create_task(self._fly(run, claim, fence))
             self._flights[flight] = run
             flight.add_done_callback(self._flights.pop)
@@ -108,7 +116,7 @@ class Ledger:
 
     async def _fly(self, run: Run, claim: Claim, fence: Change) -> Verdict | None:
         """None if another run or a fence got there first."""
-        async with self._lease.held():
+        async with self.lease.held():
             if not await claim.take(fence):
                 return None
             outcome = await run.outcome()

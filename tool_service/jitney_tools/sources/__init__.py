@@ -1,7 +1,9 @@
 """Where tools come from. A source offers `Tool`s to the catalogue, and the service knows no more of it."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
+from jitney_core.errors import ToolError
 from jitney_core.values import Json
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract
@@ -22,3 +24,37 @@ class Tool(Protocol):
 
         One cancellation asks it to stop. If it cannot, it goes on and reports how it ended. A second abandons it.
         """
+
+
+class Addition(NamedTuple):
+    """A change to the contract of a tool from another source."""
+
+    tool: str
+    apply: Callable[[Contract], Contract]
+    origin: str
+
+
+class Unsure(Exception):
+    """A try failed in a way that was foreseen, and may have taken effect all the same."""
+
+    def __init__(self, message: str, *, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class RetryLater(ToolError):
+    """Nothing was done, and the other side has said when to come back."""
+
+    def __init__(self, message: str, *, code: str, seconds: float) -> None:
+        super().__init__(message, code=code, kind="transient")
+        self.seconds = seconds
+
+
+class SchemaTool:
+    """The base of tools whose arguments are plain JSON, with no types but their schema's."""
+
+    contract: Contract
+
+    def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
+        fields = self.contract.input.get("properties", {})
+        return {name: field.get("default") for name, field in fields.items() if isinstance(field, dict)} | arguments

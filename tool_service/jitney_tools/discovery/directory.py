@@ -1,0 +1,32 @@
+"""The contracts of the whole namespace: this instance's own, and other apps' as supervisors remember them."""
+
+from functools import lru_cache
+
+from jitney_core.journal.tables import MANIFESTS
+from jitney_core.manifest import Manifest, ToolSpec
+from jitney_core.services.operations import Caller
+from jitney_core.store import Store
+from jitney_tools.catalogue import ToolCatalogue
+from jitney_tools.rules import may_ever_call
+
+_unpack = lru_cache(maxsize=64)(Manifest.unpack)
+
+
+class Directory:
+    def __init__(self, catalogue: ToolCatalogue, store: Store) -> None:
+        self._catalogue = catalogue
+        self._store = store
+
+    async def other_apps(self) -> list[Manifest]:
+        own = self._catalogue.manifest.app
+        [rows] = await self._store.rows([MANIFESTS])
+        return [manifest for _, row in sorted(rows.items()) if (manifest := _unpack(row)).app != own]
+
+    async def specs(self) -> dict[str, ToolSpec]:
+        manifests = [*await self.other_apps(), self._catalogue.manifest]
+        return {spec.name: spec for manifest in manifests for spec in manifest.tools}
+
+
+def visible(specs: dict[str, ToolSpec], caller: Caller, names: list[str] | None) -> list[ToolSpec]:
+    wanted = specs if names is None else specs.keys() & names
+    return [specs[name] for name in sorted(wanted) if may_ever_call(specs[name].allow, caller)]

@@ -1,0 +1,95 @@
+"""`find`: keeps an index of the contracts up to date, and one for each tenant whose requests it has learned from."""
+
+import asyncio
+from collections import Counter, OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import structlog
+
+from jitney_core.functions import in_thread
+from jitney_core.manifest import ToolSpec
+from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.store import Store
+from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
+from jitney_core.text.words import terms
+from jitney_tools.discovery.index import Profile, ToolIndex, text_of
+from jitney_tools.discovery.served import ServedRequests
+
+log = structlog.get_logger()
+
+_TENANTS_INDEXED = 32
+_CHARACTERS = 8_000
+
+
+class _Built(NamedTuple):
+    specs: list[ToolSpec]
+    embedder: str
+    version: bytes | None
+    tools: ToolIndex
+
+
+class Finder:
+    def __init__(self, store: Store, settings: EmbeddingSettings) -> None:
+        self._settings = settings
+        self._served = ServedRequests(store)
+        self._profiles: dict[tuple[str, str], Profile] = {}
+        self._built: OrderedDict[str | None, _Built] = OrderedDict()
+        self._building = asyncio.Lock()
+        self._warned = False
+
+    async def rank(self, tenant: str, query: str, specs: list[ToolSpec]) -> list[ToolSpec]:
+        query = query[:_CHARACTERS]
+        [asked], embedder = await self._read([query])
+        async with self._building:
+            index = await self._index(tenant, specs, embedder)
+        return [specs[row] for row in index.rank(query, asked.vector)]
+
+    async def learn(self, tenant: str, tool: str, request: str) -> None:
+        [profile], embedder = await self._read([request])
+        await self._served.add(tenant, tool, request, profile, embedder)
+
+    async def _index(self, tenant: str, specs: list[ToolSpec], embedder: str) -> ToolIndex:
+        version = await self._served.version(tenant)
+        key = tenant if version else None
+        built = self._built.get(key)
+        if built is None or built[:3] != (specs, embedder, version):
+            contracts = await self._contract_profiles(specs, embedder)
+            served = await self._served.profiles(tenant, embedder) if version else {}
+            profiles = [
+                profile.with_served(served[spec.name]) if spec.name in served else profile
+                for spec, profile in zip(specs, contracts, strict=True)
+            ]
+            index = await in_thread(lambda: ToolIndex(profiles), "tool index")
+            self._built[key] = built = _Built(specs, embedder, version, index)
+        self._built.move_to_end(key)
+        if len(self._built) > _TENANTS_INDEXED:
+            self._built.popitem(last=False)
+        return built.tools
+
+    async def _contract_profiles(self, specs: list[ToolSpec], embedder: str) -> list[Profile]:
+        keys = [(embedder, text_of(spec)) for spec in specs]
+        for key in keys:  # One at a time, so that a caller who gives up leaves the work so far for the next.
+            if key not in self._profiles:
+                [profile], used = await self._read([key[1]])
+                if used != embedder:
+                    return [Profile(Counter(terms(text)), None) for _, text in keys]
+                self._profiles[key] = profile
+        self._profiles = {key: self._profiles[key] for key in keys}
+        return [self._profiles[key] for key in keys]
+
+    async def _read(self, texts: Sequence[str]) -> tuple[list[Profile], str]:
+        """The texts' profiles, and the identity of their embedder, which is empty if there are only words."""
+
+        def read() -> tuple[list[Profile], str]:
+            counts = [Counter(terms(text[:_CHARACTERS])) for text in texts]
+            try:
+                embedder = load_embedder(self._settings)
+                return list(map(Profile, counts, embedder.embed(texts))), embedder.identity
+            except EmbedderUnavailable as error:
+                if not self._warned:
+                    self._warned = True
+                    log.warning("Tools are being found by keywords alone.", reason=str(error))
+                return [Profile(count, None) for count in counts], ""
+
+        return await in_thread(read, "tool finder")

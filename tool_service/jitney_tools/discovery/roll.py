@@ -1,0 +1,66 @@
+"""The contracts that each running instance serves, written down so that `jitney check` can compare them."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from jitney_core import clock
+from jitney_core.manifest import Manifest
+from jitney_core.store import Change, Store, Table
+
+_ROLL = Table("tools", "roll")
+RENEWAL_SECONDS = 10.0
+
+
+class Served(Struct):
+    app: str
+    version: str
+    digests: dict[str, str]
+    expires_at: float = 0.0
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        digests = {spec.name: spec.digest for spec in manifest.tools}
+        return cls(manifest.app, manifest.version, digests, clock.now() + 3 * RENEWAL_SECONDS)
+
+
+async def sign(store: Store, instance: str, manifest: Manifest) -> None:
+    await store.commit(Change(_ROLL.shard).put(_ROLL, instance, msgspec.json.encode(Served.of(manifest))))
+
+
+async def strike(store: Store, *instances: str) -> None:
+    await store.commit(Change(_ROLL.shard, rows=[(_ROLL, instance, None) for instance in instances]))
+
+
+async def running(store: Store) -> list[Served]:
+    """Instances that died without a word are struck off here."""
+    [rows] = await store.rows([_ROLL])
+    entries = {instance: msgspec.json.decode(row, type=Served) for instance, row in rows.items()}
+    if expired := [instance for instance, entry in entries.items() if entry.expires_at < clock.now()]:
+        await strike(store, *expired)
+    return [entry for instance, entry in entries.items() if instance not in expired]
+
+
+def disagreements(instances: Iterable[Served]) -> list[str]:
+    """Two versions of one app may differ, since they run side by side during a deployment."""
+    claims: defaultdict[str, set[tuple[str, str, str]]] = defaultdict(set)
+    for instance in instances:
+        for name, digest in instance.digests.items():
+            claims[name].add((instance.app, instance.version, digest))
+    faults = []
+    for name, claimed in sorted(claims.items()):
+        for (app, version, digest), (other_app, other_version, other_digest) in itertools.combinations(
+            sorted(claimed), 2
+        ):
+            if digest != other_digest and app != other_app:
+                faults.append(f"Apps {app!r} and {other_app!r} disagree on the contract of tool {name!r}. Rename one.")
+            elif digest != other_digest and version == other_version:
+                faults.append(
+                    f"Two instances of app {app!r}, version {version!r}, disagree on the contract of tool {name!r}. "
+                    "Give them the same code and files, or a new version to the one that changed."
+                )
+    return list(dict.fromkeys(faults))

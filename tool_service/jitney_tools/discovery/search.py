@@ -1,0 +1,55 @@
+"""The operations that tell a caller which tools it has."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from jitney_core.errors import InputError
+from jitney_core.manifest import ToolSpec
+from jitney_core.services.operations import Caller
+from jitney_core.services.tools import Describe, Find
+from jitney_core.settings import Settings
+from jitney_core.store import Store
+from jitney_tools.discovery.directory import Directory, visible
+
+if TYPE_CHECKING:
+    from jitney_tools.discovery.finder import Finder
+
+_MOST_UNLEARNED = 200
+
+
+class Search:
+    def __init__(self, directory: Directory, store: Store, settings: Settings) -> None:
+        self._directory = directory
+        self._store = store
+        self._settings = settings
+        self._unlearned: dict[tuple[str, str, str], None] = {}
+
+    async def describe(self, caller: Caller, request: Describe) -> list[ToolSpec]:
+        return visible(await self._directory.specs(), caller, request.names)
+
+    async def find(self, caller: Caller, request: Find) -> list[ToolSpec]:
+        if not request.query.strip():
+            raise InputError("The query is blank. Say in a few words what the tool should do.")
+        if request.k < 1:
+            raise InputError(f"k is {request.k}. Give a whole number, 1 or more.")
+        specs = await self._directory.specs()
+        if not (allowed := {spec.name for spec in visible(specs, caller, request.among)}):
+            return []
+        ranked = await self._finder.rank(caller.tenant, request.query, list(specs.values()))
+        return [spec for spec in ranked if spec.name in allowed][: request.k]
+
+    def note_served(self, tenant: str, tool: str, request: str) -> None:
+        """Nobody waits for the learning. Under load, it makes do with a sample."""
+        if request.strip() and len(self._unlearned) < _MOST_UNLEARNED:
+            self._unlearned[tenant, tool, request] = None
+
+    async def learn(self) -> None:
+        unlearned, self._unlearned = self._unlearned, {}
+        for lesson in unlearned:
+            await self._finder.learn(*lesson)
+
+    @cached_property
+    def _finder(self) -> "Finder":
+        from jitney_tools.discovery.finder import Finder
+
+        return Finder(self._store, self._settings.embedding)

@@ -1,0 +1,1 @@
+"""What keeps a tool and its callers from harming each other. All instances share it through the store."""

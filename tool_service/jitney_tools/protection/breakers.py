@@ -1,0 +1,134 @@
+"""Whether a tool is in service: its circuit breaker, and the switch that an operator sets by hand.
+
+    closed → open       `breaker` calls in a row have failed
+    open → half open    `breaker_seconds` have passed; the next call is let through, and the wait starts again
+    any → closed        a call has succeeded
+
+A call reads a copy that is a moment old, so a read goes on working while the store is down.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+import structlog
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jitney_core import clock
+from jitney_core.background import stop_tasks
+from jitney_core.errors import Unreachable
+from jitney_core.services.tools import Position, Raised
+from jitney_core.store import Store, Table
+from jitney_tools import rows
+from jitney_tools.contract import Contract
+
+log = structlog.get_logger()
+
+SWITCHED_OFF = "switched_off"
+SWITCHED_TO_FALLBACK = "switched_to_fallback"
+
+_CIRCUITS = Table("tools", "circuits")
+_FRESH_SECONDS = 0.25
+_PATIENCE_SECONDS = 0.5
+
+
+class Circuit(Struct, omit_defaults=True, frozen=True):
+    switch: Position = "on"
+    failures: int = 0
+    open_until: float = 0.0
+
+    @property
+    def breaker(self) -> Literal["closed", "open", "half_open"]:
+        if not self.open_until:
+            return "closed"
+        return "open" if clock.now() < self.open_until else "half_open"
+
+
+_SOUND = Circuit()
+
+
+class Breakers:
+    def __init__(self, store: Store, open_seconds: float) -> None:
+        self._store = store
+        self._open_seconds = open_seconds
+        self._circuits: dict[str, Circuit] = {}
+        self._reading: asyncio.Task[None] | None = None
+        self._read_at = 0.0
+
+    async def refusal(self, contract: Contract) -> Raised | None:
+        """Why the tool may not be called now, if it may not."""
+        await self._refresh()
+        name = contract.name
+        circuit = self._circuits.get(name, _SOUND)
+        if circuit.switch == "off":
+            return Raised(f"An operator has switched tool {name!r} off.", SWITCHED_OFF, "recoverable")
+        if circuit.switch == "fallback":
+            return Raised(
+                f"An operator has switched tool {name!r} to its fallback.", SWITCHED_TO_FALLBACK, "recoverable"
+            )
+        if not contract.breaker or circuit.breaker == "closed":
+            return None
+        if circuit.breaker == "half_open" and await self._take_probe(name):
+            return None
+        return Raised(
+            f"Tool {name!r} was not called: its last {circuit.failures} calls failed, so its breaker is open.",
+            "circuit_open",
+            "transient",
+        )
+
+    async def record(self, contract: Contract, *, failed: bool) -> None:
+        def count(circuit: Circuit) -> Circuit:
+            if not failed:
+                return Circuit(circuit.switch)
+            opens = circuit.failures + 1 >= contract.breaker
+            return Circuit(circuit.switch, circuit.failures + 1, clock.now() + self._open_seconds if opens else 0)
+
+        if contract.breaker and (failed or self._circuits.get(contract.name, _SOUND).failures):
+            with suppress(Unreachable):
+                before, after = await self._update(contract.name, count)
+                if after.open_until and not before.open_until:
+                    log.warning("A tool's breaker has opened.", tool=contract.name, failures=after.failures)
+
+    async def switch(self, name: str, position: Position) -> None:
+        await self._update(name, lambda _: Circuit(position))
+
+    async def read(self) -> dict[str, Circuit]:
+        """Every circuit that is not sound."""
+        [found] = await self._store.rows([_CIRCUITS])
+        self._circuits = {name: msgspec.json.decode(row, type=Circuit) for name, row in found.items()}
+        return self._circuits
+
+    async def close(self) -> None:
+        if self._reading:
+            await stop_tasks(self._reading)
+
+    async def _take_probe(self, name: str) -> bool:
+        def take(circuit: Circuit) -> Circuit:
+            is_due = circuit.breaker == "half_open"
+            return replace(circuit, open_until=clock.now() + self._open_seconds) if is_due else circuit
+
+        try:
+            before, after = await self._update(name, take)
+        except Unreachable:
+            return True
+        return after != before or after.breaker == "closed"
+
+    async def _update(self, name: str, change: Callable[[Circuit], Circuit]) -> tuple[Circuit, Circuit]:
+        before, self._circuits[name] = await rows.update(self._store, _CIRCUITS, name, _SOUND, change)
+        return before, self._circuits[name]
+
+    async def _refresh(self) -> None:
+        now = time.monotonic()
+        if self._reading is None or (self._reading.done() and now - self._read_at > _FRESH_SECONDS):
+            self._read_at = now
+            self._reading = asyncio.create_task(self._read_if_reachable())
+        if not self._reading.done() and (patience := self._read_at + _PATIENCE_SECONDS - now) > 0:
+            await asyncio.wait([self._reading], timeout=patience)
+
+    async def _read_if_reachable(self) -> None:
+        with suppress(Unreachable):
+            await self.read()

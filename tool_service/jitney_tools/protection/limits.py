@@ -1,0 +1,120 @@
+"""Where calls wait, by priority, for their tool's rate and concurrency limits. Each tool has a line of its own."""
+
+import asyncio
+import bisect
+from collections.abc import Callable
+from contextlib import suppress
+
+from jitney_core import clock
+from jitney_core.background import stop_tasks
+from jitney_core.errors import Unreachable
+from jitney_core.services.tools import Raised
+from jitney_core.store import Store
+from jitney_tools.contract import Contract
+from jitney_tools.ledger.leases import Lease
+from jitney_tools.protection.rates import Slots
+from jitney_tools.protection.seats import Rank, Seats
+
+_POLL_SECONDS = 0.02
+_OUTAGE_PAUSE_SECONDS = 0.2
+
+Leave = Callable[[], None]
+
+
+class Limits:
+    def __init__(self, store: Store, lease: Lease, max_waiting: int) -> None:
+        self._store = store
+        self._lease = lease
+        self._max_waiting = max_waiting
+        self._lines: dict[str, _Line] = {}
+
+    async def enter(self, contract: Contract, priority: int) -> Leave | Raised:
+        """Wait for a turn, and return what to call when the tool has ended."""
+        if not (contract.rate or contract.concurrency):
+            return lambda: None
+        if (line := self._lines.get(contract.name)) is None:
+            line = self._lines[contract.name] = _Line(contract, self._store, self._lease)
+        line.contract = contract
+        if await line.wait(priority, self._max_waiting):
+            return line.leave
+        return Raised(
+            f"Tool {contract.name!r} was not called: {self._max_waiting:,} calls of this priority or higher are "
+            "already waiting for its limits.",
+            "overloaded",
+            "transient",
+        )
+
+    async def close(self) -> None:
+        await stop_tasks(*(line.usher for line in self._lines.values() if line.usher))
+
+
+class _Line:
+    def __init__(self, contract: Contract, store: Store, lease: Lease) -> None:
+        self.contract = contract
+        self.usher: asyncio.Task[None] | None = None
+        self._lease = lease
+        self._slots = Slots(store, contract.name)
+        self._seats = Seats(store, contract.name, lease.instance)
+        self._waiting: list[tuple[Rank, asyncio.Future[bool]]] = []
+        self._running = 0
+        self._changed = asyncio.Event()
+
+    async def wait(self, priority: int, max_waiting: int) -> bool:
+        """False if the line is full, and this call is the least in it."""
+        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        entry = ((-priority, clock.now()), turn)
+        bisect.insort(self._waiting, entry, key=lambda entry: entry[0])
+        if len(self._waiting) > max_waiting and not (least := self._waiting.pop()[1]).done():
+            least.set_result(False)
+        self._changed.set()
+        if self.usher is None or self.usher.done():
+            self.usher = asyncio.create_task(self._usher())
+        try:
+            return await turn
+        except asyncio.CancelledError:
+            if turn.cancelled():
+                with suppress(ValueError):
+                    self._waiting.remove(entry)
+                self._changed.set()
+            elif turn.result():
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self._running -= 1
+        self._changed.set()
+
+    async def _usher(self) -> None:
+        while self._waiting or self._running or self._changed.is_set():
+            self._changed.clear()
+            try:
+                async with self._lease.held():
+                    await self._let_in()
+            except Unreachable:  # A limit that cannot be checked holds.
+                self._changed.set()
+                await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+
+    async def _let_in(self) -> None:
+        rate, limit = self.contract.rate, self.contract.concurrency
+        room = len(self._waiting)
+        if limit:
+            room = await self._seats.claim(limit, self._running, [rank for rank, _ in self._waiting[:limit]])
+        if not room:
+            if self._waiting or self._running:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS if self._waiting else None):
+                        await self._changed.wait()
+        elif rate:
+            async for _ in self._slots.take(rate, room):
+                self._start_next()
+        else:
+            for _ in range(room):
+                self._start_next()
+
+    def _start_next(self) -> None:
+        while self._waiting:
+            _, turn = self._waiting.pop(0)
+            if not turn.done():
+                self._running += 1
+                turn.set_result(True)
+                return

@@ -1,0 +1,80 @@
+"""The last good result of each read, kept for when the tool cannot answer. One tenant and user never see another's."""
+
+import math
+
+import msgspec
+from msgspec import Struct
+
+from jitney_core import clock, values
+from jitney_core.journal.tables import split_time_key, time_key
+from jitney_core.store import Change, Store, Table
+from jitney_core.values import Json
+from jitney_tools.calls import Call
+from jitney_tools.operands import digest
+from jitney_tools.options import DAY
+
+_RESULTS = Table("stale", "results")
+_EXPIRY = Table("stale", "expiry", ordered=True)
+_LARGEST_BYTES = 64 * 1024
+_MOST_UNSAVED = 2_000
+_EXPIRY_STEP_SECONDS = 600  # So that a result renewed every second has few rows in the index.
+
+
+class Kept(Struct):
+    value: Json
+    at: float
+    expires_at: float
+
+
+class StaleResults:
+    """Results are saved behind the call, in batches, so that no read waits for the store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unsaved: dict[str, tuple[bytes, float]] = {}
+
+    def keep(self, call: Call, value: Json) -> None:
+        if (seconds := _lifetime(call)) and len(self._unsaved) < _MOST_UNSAVED:
+            now = clock.now()
+            if len(row := values.canonical(Kept(value, now, now + seconds))) <= _LARGEST_BYTES:
+                self._unsaved[_key(call)] = (row, now + seconds)
+
+    async def find(self, call: Call) -> Kept | None:
+        if not (seconds := _lifetime(call)):
+            return None
+        key = _key(call)
+        row = self._unsaved[key][0] if key in self._unsaved else (await self._store.get([(_RESULTS, key)]))[0]
+        kept = msgspec.json.decode(row, type=Kept) if row else None
+        return kept if kept and clock.now() - kept.at <= seconds else None
+
+    async def save(self) -> None:
+        saving = dict(self._unsaved)
+        change = Change(_RESULTS.shard)
+        for key, (row, expires_at) in saving.items():
+            due = math.ceil(expires_at / _EXPIRY_STEP_SECONDS) * _EXPIRY_STEP_SECONDS
+            change.put(_RESULTS, key, row).put(_EXPIRY, time_key(due, key), b"")
+        if saving:
+            await self._store.commit(change)
+            self._unsaved = {key: entry for key, entry in self._unsaved.items() if saving.get(key) is not entry}
+
+    async def expire(self) -> None:
+        now = clock.now()
+        while (first := await self._store.scan(_EXPIRY, limit=1)) and split_time_key(first[0][0])[0] <= now:
+            due = [entry for entry, _ in await self._store.scan(_EXPIRY, limit=500) if split_time_key(entry)[0] <= now]
+            places = [(_RESULTS, split_time_key(entry)[1]) for entry in due]
+            change = Change(_RESULTS.shard)
+            for entry, place, row in zip(due, places, await self._store.get(places), strict=True):
+                change.delete(_EXPIRY, entry)
+                if row and msgspec.json.decode(row, type=Kept).expires_at <= now:
+                    change.delete(*place)
+            await self._store.commit(change)
+
+
+def _lifetime(call: Call) -> float:
+    if call.contract.effect != "read":
+        return 0
+    return DAY if call.contract.stale_seconds is None else call.contract.stale_seconds
+
+
+def _key(call: Call) -> str:
+    return digest([call.caller.tenant, call.caller.user, call.contract.name, call.contract.output, call.arguments])

@@ -1,0 +1,49 @@
+"""Fills a catalogue from the app and from the `[tools]` settings, and keeps it current."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from jitney_core.background import stop_tasks
+from jitney_core.errors import SettingsError
+from jitney_core.services.operations import Requester
+from jitney_core.settings.tools import ToolSettings
+from jitney_tools.catalogue import Offer, ToolCatalogue
+from jitney_tools.sources import Tool
+
+
+@asynccontextmanager
+async def gathered(
+    catalogue: ToolCatalogue, own: Sequence[Tool], settings: ToolSettings, services: Requester | None
+) -> AsyncIterator[None]:
+    """A fault at the start raises `DefinitionError`. A later one is logged, and the last good version stays."""
+    offers: dict[str, Offer] = {f"app {catalogue.manifest.app!r}": own}
+    watchers = []
+    async with AsyncExitStack() as stack:
+        if settings.builtin:
+            from jitney_tools.sources.builtin import built_in
+
+            offers["the built-in tools"] = built_in(settings, services, stack)
+        if settings.files:
+            from jitney_tools.sources.files import ToolFiles
+
+            files = await stack.enter_async_context(ToolFiles(settings))
+            offers |= files.read()
+            watchers.append(files.watch)
+        if settings.mcp:
+            try:
+                from jitney_tools.sources.mcp import McpSource
+            except ModuleNotFoundError as error:
+                raise SettingsError(f"MCP servers need {error.name}: pip install 'jitney[tools]'") from None
+
+            sources = [McpSource(name, server) for name, server in settings.mcp.items()]
+            for source in sources:
+                await stack.enter_async_context(source)
+            for source, tools in zip(sources, await asyncio.gather(*(s.first_listing() for s in sources)), strict=True):
+                if tools is None:
+                    catalogue.awaited[source.label] = source.fault
+                offers[source.label] = tools or []
+                watchers.append(source.watch)
+        catalogue.offer(offers)
+        stack.push_async_callback(stop_tasks, *(asyncio.create_task(watch(catalogue)) for watch in watchers))
+        yield

@@ -1,0 +1,111 @@
+"""An HTTP call as a tool, and what each way of failing says about whether it took effect."""
+
+import logging
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx2
+
+from jitney_core import limits, values
+from jitney_core.errors import InputError, ToolError, shorten
+from jitney_core.values import Json
+from jitney_tools.context import ToolContext
+from jitney_tools.contract import Contract
+from jitney_tools.sources import RetryLater, SchemaTool, Unsure
+from jitney_tools.sources.endpoints import Endpoint
+
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+_CONNECT_SECONDS = 5
+
+
+def new_client(headers: dict[str, str] | None = None) -> httpx2.AsyncClient:
+    """It keeps no cookies, which would pass from one tenant's call to another's."""
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs each URL, and one may hold a secret.
+    return httpx2.AsyncClient(
+        headers=headers,
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+        # With no ceiling, a slow tool cannot take every connection. Its own `concurrency` can hold it back.
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=50, keepalive_expiry=1.5),
+    )
+
+
+class HttpTool(SchemaTool):
+    def __init__(self, contract: Contract, endpoint: Endpoint, client: httpx2.AsyncClient) -> None:
+        self.contract = contract
+        self._endpoint = endpoint
+        self._client = client
+
+    def interpret(self, arguments: dict[str, Json]) -> dict[str, Json]:
+        self._endpoint.url(self._with_defaults(arguments))
+        return super().interpret(arguments)
+
+    async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
+        endpoint, arguments = self._endpoint, self._with_defaults(arguments)
+        url, headers, content = endpoint.url(arguments), endpoint.headers(context), endpoint.body(arguments)
+        try:
+            request = self._client.build_request(endpoint.method, url, headers=headers, content=content)
+        except httpx2.InvalidURL:
+            raise ToolError("The arguments make the URL too long, or not valid.", code="invalid_arguments") from None
+        try:
+            response = await self._client.send(request, stream=True)
+            try:
+                body = await _read(response)
+            finally:
+                await response.aclose()
+        except _NEVER_SENT as error:
+            reason = endpoint.secrets.mask_error(f"Tool {self.contract.name!r} could not connect: {error!r}.")
+            raise ToolError(reason, code="unreachable", kind="transient") from None
+        except httpx2.HTTPError as error:
+            reason = endpoint.secrets.mask_error(f"The connection failed: {error!r}.")
+            raise Unsure(reason, code="connection_lost") from None
+        text = body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+        if not response.is_success:
+            raise self._failure(response, shorten(endpoint.secrets.mask_error(text).strip(), 500))
+        return endpoint.secrets.mask_result(_value(response, text))
+
+    def _with_defaults(self, arguments: dict[str, Json]) -> dict[str, Json]:
+        return {name: value for name, value in super().interpret(arguments).items() if value is not None} | arguments
+
+    def _failure(self, response: httpx2.Response, text: str) -> Exception:
+        status = response.status_code
+        message = f"The server answered {status} {httpx2.codes.get_reason_phrase(status)}. {text}".strip()
+        code = f"http_{status}"
+        wait_seconds = _retry_after(response)
+        # A proxy also answers 503 when it loses a request halfway. Only with Retry-After is it a plain refusal.
+        if status in (408, 425, 429) or (status == 503 and wait_seconds is not None):
+            return RetryLater(message, code=code, seconds=wait_seconds or 0)
+        is_safe = self._endpoint.effect == "read"
+        if status >= 500 and is_safe and wait_seconds is not None:
+            return RetryLater(message, code=code, seconds=wait_seconds)
+        if status >= 500 or (status < 400 and not is_safe):  # A form's server redirects after it has acted.
+            return Unsure(message, code=code)
+        return ToolError(message, code=code)
+
+
+async def _read(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    async for piece in response.aiter_bytes():
+        body += piece
+        if len(body) > limits.VALUE_BYTES:
+            raise Unsure(f"The response is over {limits.VALUE_BYTES >> 20} MiB, the limit.", code="too_large")
+    return bytes(body)
+
+
+def _value(response: httpx2.Response, text: str) -> Json:
+    if "json" in response.headers.get("content-type", "json").lower():
+        with suppress(InputError):
+            return values.decode(text)
+    return text or None
+
+
+def _retry_after(response: httpx2.Response) -> float | None:
+    text = response.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text):
+        return float(text)
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
+    return None

@@ -1,0 +1,68 @@
+"""Secrets come from the environment, and are masked in whatever leaves the service."""
+
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+from jitney_core import values
+from jitney_core.errors import DefinitionError
+from jitney_core.values import Json
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|authorization|cookie|signature", re.IGNORECASE)
+_SHORTEST = 6  # Masking anything shorter would garble ordinary text.
+_MASK = "***"
+
+
+class Secrets:
+    """The variables that one tool or server has been given."""
+
+    def __init__(self) -> None:
+        self._all: set[str] = set()
+        self._credentials: set[str] = set()
+
+    def expand(self, text: str, place: str = "") -> str:
+        """Fill in each `${VARIABLE}`. `place` is the header or parameter that the text is for."""
+
+        def read(match: re.Match[str]) -> str:
+            value = os.environ.get(match[1], "").strip()  # A secret read from a file often ends in a newline.
+            if not value:
+                raise DefinitionError(f"The environment variable {match[1]} is not set.")
+            self._all.add(value)
+            if _SECRET_NAME.search(f"{place} {match[1]} {text[max(match.start() - 12, 0) : match.start()]}"):
+                self._credentials.add(value)
+            return value
+
+        return _VARIABLE.sub(read, text)
+
+    def mask_error(self, text: str) -> str:
+        return _mask(text, self._all)
+
+    def mask_result(self, value: Json) -> Json:
+        """Only credentials, since a result may rightly hold a base URL or a version that came from a variable."""
+        if not self._credentials:
+            return value
+        match value:
+            case str():
+                return _mask(value, self._credentials)
+            case list():
+                return [self.mask_result(item) for item in value]
+            case dict():
+                return {self.mask_result(key): self.mask_result(item) for key, item in value.items()}
+        return value
+
+
+def mask_environment(text: str) -> str:
+    """For errors from code that reads the environment by itself."""
+    return _mask(text, (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)))
+
+
+def _mask(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST and secret.isprintable():
+            for spelling in (secret, quote(secret, safe=""), quote_plus(secret), values.encode(secret).decode()[1:-1]):
+                text = text.replace(spelling, _MASK)
+        elif len(secret) >= _SHORTEST:
+            text = text.replace(secret, _MASK).replace(repr(secret)[1:-1], _MASK)
+    return text

@@ -1,0 +1,60 @@
+"""A parameterised SQL statement as a tool. Arguments are bound, and never become part of its text."""
+
+import re
+
+from jitney_core import values
+from jitney_core.errors import DefinitionError, nearest
+from jitney_core.manifest import Effect
+from jitney_core.plans.parsing import check_keys, located
+from jitney_core.values import Json, Schema
+from jitney_tools.context import ToolContext
+from jitney_tools.contract import Contract
+from jitney_tools.sources import SchemaTool
+from jitney_tools.sources.databases import Databases
+
+_NOT_CODE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_PARAMETER = re.compile(r"(?<![:\w\\]):(\w+)(?![:\w])")
+_CALLER = ("caller_tenant", "caller_user")
+
+
+class Statement:
+    """The `sql` key of a file."""
+
+    def __init__(self, data: Json, input: Schema, databases: Databases) -> None:
+        check_keys(data, ("database", "query"), "sql")
+        for key in ("database", "query"):
+            if not (isinstance(data.get(key), str) and data[key].strip()):
+                raise DefinitionError(f"sql needs a {key!r}, as text.")
+        with located("database"):
+            self.database = databases.at(data["database"].strip())
+        # SQLAlchemy would find a parameter even in a quoted text or a comment.
+        self.text = _NOT_CODE.sub(lambda piece: _PARAMETER.sub(r"\\\g<0>", piece[0]), data["query"])
+        code = _NOT_CODE.sub(" ", data["query"])
+        self.parameters = set(_PARAMETER.findall(code))
+        known = [*input.get("properties", ()), *_CALLER]
+        with located("query"):
+            if unknown := min(self.parameters.difference(known), default=None):
+                raise DefinitionError(f"The query uses :{unknown}, which is not an argument. {nearest(unknown, known)}")
+            if pasted := next((name for name in known if f"{{{name}}}" in data["query"]), None):
+                raise DefinitionError(f"An argument is never pasted into a query. Write :{pasted}, with no quotes.")
+            if ";" in code.strip().removesuffix(";"):
+                raise DefinitionError("A query is one statement. Put several in a Python tool.")
+        only_selects = re.match(r"[\s(]*(select|with)\b", code, re.IGNORECASE) and not re.search(
+            r"\b(insert|update|delete|merge|into)\b", code, re.IGNORECASE
+        )
+        self.effect: Effect = "read" if only_selects else "write"
+
+
+class SqlTool(SchemaTool):
+    def __init__(self, contract: Contract, statement: Statement) -> None:
+        self.contract = contract
+        self._statement = statement
+
+    async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
+        given = self.interpret(arguments) | dict(zip(_CALLER, (context.tenant, context.user), strict=True))
+        bound = {name: _bindable(given[name]) for name in self._statement.parameters}
+        return await self._statement.database.run(self._statement.text, bound, read_only=self.contract.effect == "read")
+
+
+def _bindable(value: Json) -> Json:
+    return values.encode(value).decode() if isinstance(value, list | dict) else value

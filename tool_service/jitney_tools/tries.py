@@ -1,0 +1,93 @@
+"""Getting one tool to answer a call: past its breaker and its limits, through the ledger, and again if need be."""
+
+import asyncio
+import random
+from dataclasses import dataclass
+from functools import partial
+
+from jitney_core.services.tools import InDoubt, Raised
+from jitney_core.settings import Settings
+from jitney_tools.calls import Call
+from jitney_tools.ledger import Ledger
+from jitney_tools.protection.breakers import Breakers
+from jitney_tools.protection.latency import Latencies
+from jitney_tools.protection.limits import Leave, Limits
+from jitney_tools.runs import Done, Interceptor, Run, Unknown
+
+_LONGEST_WAIT_SECONDS = 60
+
+
+@dataclass
+class Effort:
+    """What came of asking one tool."""
+
+    outcome: Done | Raised | InDoubt
+    runs: list[Run]
+    """Those in which the tool ran."""
+
+    @property
+    def may_have_acted(self) -> bool:
+        return any(isinstance(run.seen, Unknown) for run in self.runs)
+
+
+@dataclass
+class Tries:
+    ledger: Ledger
+    breakers: Breakers
+    limits: Limits
+    latencies: Latencies
+    settings: Settings
+    interceptors: list[Interceptor]
+
+    async def make(self, call: Call, performer: Call) -> Effort:
+        contract = performer.contract
+        backoff_seconds = self.settings.backoff_seconds
+        runs: list[Run] = []
+        while True:
+            run = Run(call, performer, self.settings.tools.timeout_seconds, self.interceptors)
+            outcome = await self._try(run, is_first=not runs)
+            if run.seen is None:
+                break
+            runs.append(run)
+            self.latencies.record(contract.name, run.seconds, failed=not isinstance(run.seen, Done))
+            if not _is_transient(outcome) or len(runs) > contract.retries:
+                break
+            assert isinstance(outcome, Raised)
+            asked_seconds = outcome.details.get("retry_after_seconds", 0)
+            if asked_seconds > _LONGEST_WAIT_SECONDS:
+                break
+            await asyncio.sleep(asked_seconds + backoff_seconds * random.uniform(0.5, 1))
+            backoff_seconds = min(backoff_seconds * 2, _LONGEST_WAIT_SECONDS)
+        if runs:
+            # Any other error is an answer, which shows that the tool is up.
+            last = runs[-1].seen
+            await self.breakers.record(contract, failed=isinstance(last, Unknown) or _is_transient(last))
+        return Effort(outcome, runs)
+
+    async def _try(self, run: Run, *, is_first: bool) -> Done | Raised | InDoubt:
+        turns: list[Leave] = []
+        admit = partial(self._admit, run.performer, turns, is_first)
+        try:
+            if run.call.contract.effect != "read":
+                return await self.ledger.perform(run, admit)  # Each try, so that none starts after a cancel.
+            outcome = await admit() or await run.outcome()
+            return outcome.as_failure(run.performer) if isinstance(outcome, Unknown) else outcome
+        except asyncio.CancelledError:
+            run.interrupt()
+            raise
+        finally:
+            for leave in turns:
+                run.after_ending(leave)
+
+    async def _admit(self, call: Call, turns: list[Leave], is_first: bool) -> Raised | None:
+        if is_first and (refusal := await self.breakers.refusal(call.contract)):
+            return refusal
+        turn = await self.limits.enter(call.contract, call.caller.priority)
+        if isinstance(turn, Raised):
+            return turn
+        turns.append(turn)
+        return None
+
+
+def _is_transient(outcome: object) -> bool:
+    return isinstance(outcome, Raised) and outcome.kind == "transient"
