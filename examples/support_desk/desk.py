@@ -1,0 +1,140 @@
+"""A shop's help desk. Customers write in plain words, and a crew looks things up, acts and replies."""
+
+import os
+import sqlite3
+from contextlib import closing
+from typing import Annotated
+
+from pydantic import Field
+
+from jitney import App, Context, Fail, Plan, ToolError
+
+app = App("desk", version="1")
+
+# A parameter with a pattern is found in the customer's text.
+OrderId = Annotated[str, Field(pattern=r"^A-\d{4}$")]
+Address = Annotated[str, Field(pattern=r"^\d+( [A-Z][a-z]+)+,( [A-Z][a-z]+)+$")]
+
+
+# Playbooks: their examples say what they are for, and their steps run as soon as their inputs are ready.
+
+
+@app.playbook(examples=["Where is order A-1001?", "My parcel has not arrived", "When will my order be delivered?"])
+def order_status(plan: Plan, order_id: OrderId):
+    order = plan.step("order", skills="orders", input={"order_id": order_id})
+    policy = plan.step("policy", skills="policy", input={"topic": "delivery"})
+    news = plan.format("Your {} (order {}) is {}.", order["item"], order_id, order["status"])
+    return plan.step("reply", skills="reply", input={"name": order["customer"], "lines": [news, policy]})
+
+
+@app.playbook(
+    examples=["I want a refund for order A-1001", "It came broken, give me my money back", "I'm returning it"]
+)
+def refund_order(plan: Plan, order_id: OrderId):
+    order = plan.step("order", skills="orders", input={"order_id": order_id})
+    policy = plan.step("policy", skills="policy", input={"topic": "refunds"})
+    paid = plan.step("refund", tool="refund", input={"order_id": order_id, "amount": order["total"]})
+    return plan.step("reply", skills="reply", input={"name": order["customer"], "lines": [paid, policy]})
+
+
+@app.playbook(examples=["Please send order A-1001 to my new address", "I have moved house", "The address is wrong"])
+def change_address(plan: Plan, order_id: OrderId, address: Address):
+    order = plan.step("order", skills="orders", input={"order_id": order_id})
+    moved = plan.step("move", skills="shipping", input={"order_id": order_id, "address": address}, after=order)
+    return plan.step("reply", skills="reply", input={"name": order["customer"], "lines": [moved]})
+
+
+@app.playbook(examples=["What is your returns policy?", "Do you ship abroad?", "How long is the warranty?"])
+def policy_question(plan: Plan):
+    return plan.step("reply", skills="reply", input={"lines": [plan.step("policy", skills="policy")]})
+
+
+# Agents: a step goes to the best one that has its skill. The trainee takes orders when the clerk is busy.
+
+
+@app.agent(name="trainee", skills={"orders": 0.5})
+@app.agent(skills={"orders": 0.9}, capacity=2)
+async def clerk(ctx: Context, order_id: str) -> dict:
+    if order := await ctx.call(find_order, order_id=order_id):
+        return order
+    raise Fail(f"There is no order {order_id}.", code="unknown_order")
+
+
+@app.agent(skills={"shipping": 0.9})
+async def dispatcher(ctx: Context, order_id: str, address: str) -> str:
+    if await ctx.call(set_address, order_id=order_id, address=address):
+        return f"Order {order_id} will now go to {address}."
+    return f"Order {order_id} has already left us, so we cannot redirect it."
+
+
+@app.agent(skills={"policy": 0.9})
+async def librarian(ctx: Context, topic: str = "") -> str:
+    found = await ctx.memory.recall(topic or ctx.task.text, scope="policy", k=1)
+    return found[0].text if found else "We will look up our policy and write again."
+
+
+@app.agent(skills={"reply": 0.9})
+def writer(lines: list[str], name: str = "there") -> str:
+    return " ".join([f"Hello {name}.", *lines])
+
+
+# Tools: only the tool service runs these, so only it needs the database.
+
+
+@app.tool(effect="read")
+def find_order(order_id: str) -> dict | None:
+    """Look up an order: its customer, item, total, status and address."""
+    return sql("SELECT * FROM orders WHERE id = ?", order_id)
+
+
+@app.tool(effect="idempotent")
+def set_address(order_id: str, address: str) -> bool:
+    """Change where an order goes, if it has not been sent."""
+    return bool(sql("UPDATE orders SET address = ? WHERE id = ? AND status = 'packed' RETURNING id", address, order_id))
+
+
+@app.tool(needs_approval="amount > 100", once="order_id")
+def refund(order_id: str, amount: float) -> str:
+    """Pay an order's price back. Whatever crashes, and however often the customer asks, it is paid once."""
+    if not sql("SELECT id FROM orders WHERE id = ? AND ? BETWEEN 0 AND total", order_id, amount):
+        raise ToolError(f"Order {order_id} did not cost ${amount:.2f}.", code="wrong_amount")
+    sql("INSERT INTO refunds VALUES (?, ?)", order_id, amount)
+    return f"We have refunded ${amount:.2f} for order {order_id}."
+
+
+# The shop itself.
+
+POLICIES = {
+    "delivery": "Delivery takes three to five working days.",
+    "refunds": "Refunds reach your card within a week.",
+    "returns": "You can return anything within 30 days, for any reason.",
+    "abroad": "We ship abroad, to Canada, Mexico and all of Europe.",
+    "warranty": "Everything we sell has a two-year warranty against faults.",
+}
+
+
+@app.lifespan
+async def teach_policies(client):
+    for topic, policy in POLICIES.items():
+        await client.memory.remember(policy, scope="policy", key=topic)
+    yield
+
+
+SHOP = """
+CREATE TABLE IF NOT EXISTS refunds (order_id, amount);
+CREATE TABLE IF NOT EXISTS orders (id PRIMARY KEY, customer, item, total, status, address);
+INSERT OR IGNORE INTO orders VALUES
+    ('A-1042', 'Ana',   'kettle',           39.00, 'on its way', '4 Mill Lane, Salem'),
+    ('A-1043', 'Ben',   'desk lamp',        24.50, 'delivered',  '90 Hill Road, Austin'),
+    ('A-1044', 'Chloe', 'rug',              85.00, 'packed',     '7 Park Avenue, Denver'),
+    ('A-1045', 'Dev',   'espresso machine', 420.0, 'delivered',  '15 Bay Street, Tampa');
+"""
+
+
+def sql(statement: str, *values: object) -> dict | None:
+    """Run one statement and return its first row. The database is made on first use."""
+    with closing(sqlite3.connect(os.environ.get("SHOP_DB", "shop.db"), timeout=30, isolation_level=None)) as shop:
+        shop.row_factory = sqlite3.Row
+        shop.executescript(SHOP)
+        rows = shop.execute(statement, values).fetchall()
+    return dict(rows[0]) if rows else None
