@@ -73,6 +73,10 @@ class Workshop:
             return sum(numbers)
 
         @app.playbook
+        def linger(plan: Plan):
+            plan.step("wait", skills="hold", input={"name": "wait"})
+
+        @app.playbook
         def quadruple(plan: Plan, number: int = 1):
             first = plan.step("first", skills="double", input={"number": number})
             return plan.step("second", skills="double", input={"number": first})
@@ -153,7 +157,7 @@ async def test_a_returned_plan_is_checked_like_any_other(client):
 
 
 async def test_plans_that_return_plans_stop_at_the_depth_limit(client):
-    with pytest.raises(TaskFailed, match="8"):
+    with pytest.raises(TaskFailed, match="nested more than 8"):
         await run(client, {"id": "job", "skills": "pass_the_buck"})
 
 
@@ -280,8 +284,18 @@ async def test_a_timeout_ends_a_step_that_never_would(client):
     with pytest.raises(TaskFailed) as failed:
         await task.result(timeout=30)
     assert failed.value.step == "stuck"
-    assert "timeout" in failed.value.code
+    assert failed.value.code == "timeout"
     assert [step.attempt for step in (await task.status()).steps] == [2]
+
+
+async def test_a_timeout_covers_a_whole_playbook_and_a_null_list_skips_its_step(client):
+    task = await submit(
+        client,
+        {"id": "slow", "playbook": "linger", "timeout": 0.1, "optional": True},
+        {"id": "next", "skills": "echo", "each": {"$step": "slow.rows"}},
+    )
+    assert await task.result(timeout=30) is None
+    assert await states(task) == {"slow": "failed", "slow/wait": "cancelled", "next": "skipped"}
 
 
 @pytest.mark.parametrize(

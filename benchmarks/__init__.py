@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench-NAME` runs one, and `ARGS=--help` lists its options."""
