@@ -65,6 +65,9 @@ class Reader(Protocol):
     async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
         """The next records, as soon as there are any, or none at the timeout. An outage looks like silence."""
 
+    def position(self, lane: Lane) -> int:
+        """Every record before this offset has been read. Unlike their offsets, it passes what transactions leave."""
+
     async def close(self) -> None: ...
 
 
@@ -96,6 +99,9 @@ class Bus(Protocol):
 
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
         """For each lane, from the oldest offset kept to the next that will be written."""
+
+    async def check_layout(self) -> None:
+        """Raise SettingsError if a topic's number of partitions has changed since the bus was opened."""
 
     async def reader(self) -> Reader: ...
 

@@ -19,6 +19,7 @@ IN_TRANSIT_SECONDS = 3_600.0
 
 _CHUNK_BYTES = 180 * 1024  # In base64, it still fits a record.
 _CHUNKS_AT_ONCE = 16
+_EXPIRED_AT_ONCE = 500
 _SHARD = "blobs"
 _EXPIRY = Table(_SHARD, "expiry", ordered=True)
 
@@ -57,14 +58,16 @@ class StoredChunks:
             raise ServiceError(f"The large value {name.blob} has expired, or never existed.", code="unknown_blob")
         return data
 
-    async def expire(self, now: float) -> None:
+    async def expire(self, now: float) -> bool:
+        """Remove some of the values that have expired, and say whether there may be more."""
         change = Change(_SHARD)
-        for key, _ in await self._store.scan(_EXPIRY, limit=100):
+        for key, _ in await self._store.scan(_EXPIRY, limit=_EXPIRED_AT_ONCE):
             expires_at, blob = split_time_key(key)
             if expires_at <= now:
                 change.drop(Table(_SHARD, f"blob:{blob}")).delete(_EXPIRY, key)
         if change.rows:
             await self._store.commit(change)
+        return len(change.rows) == _EXPIRED_AT_ONCE
 
     def handlers(self) -> Handlers:
         return {PUT_CHUNK: lambda _, chunk: self.put(chunk), GET_CHUNK: lambda _, name: self.get(name)}
@@ -97,11 +100,10 @@ class Blobs:
         return blob
 
     async def get(self, blob: str) -> bytes:
-        count = blob.rpartition("-")[2]
-        if not (count.isascii() and count.isdigit() and len(count) < 6):
+        if (count := _chunks_in(blob)) is None:
             raise ServiceError(f"{blob[:80]!r} is not the id of a large value.", code="unknown_blob")
         pieces: list[bytes] = []
-        for indexes in _batches(int(count)):
+        for indexes in _batches(count):
             pieces += await asyncio.gather(*(self._chunks.get(ChunkName(blob, index)) for index in indexes))
         return b"".join(pieces)
 
@@ -115,6 +117,16 @@ class Blobs:
 
     async def unwrap(self, message: AgentMessage) -> AgentMessage:
         return AgentMessage.FromString(await self.get(message.parcel.blob)) if message.HasField("parcel") else message
+
+
+def size_of(blob: str) -> int:
+    """The most bytes that a blob with this id can hold."""
+    return (_chunks_in(blob) or 0) * _CHUNK_BYTES
+
+
+def _chunks_in(blob: str) -> int | None:
+    count = blob.rpartition("-")[2]
+    return int(count) if count.isascii() and count.isdigit() and len(count) < 6 else None
 
 
 def _batches(count: int) -> list[range]:

@@ -10,7 +10,7 @@ from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.membership import KafkaMembership
 from jitney_core.bus.kafka.publisher import Publisher
 from jitney_core.bus.kafka.reader import KafkaReader
-from jitney_core.bus.kafka.topics import ensure_topics
+from jitney_core.bus.kafka.topics import check_counts, ensure_topics
 from jitney_core.bus.layout import check_lanes, check_records
 from jitney_core.settings import Settings
 
@@ -41,6 +41,9 @@ class KafkaBus:
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
         check_lanes(lanes, self.partitions)
         return await self._cluster.insist(lambda: self._cluster.extents(lanes))
+
+    async def check_layout(self) -> None:
+        await check_counts(self._cluster, self.partitions)
 
     async def reader(self) -> Reader:
         reader = KafkaReader(self._cluster, self.partitions)

@@ -63,6 +63,10 @@ class KafkaReader(TurnTakingReader):
         self._unread = {lane: None for lane in self._unread if lane in kept}
         self._assign(moved=positions.keys() - kept.keys())
 
+    def position(self, lane: Lane) -> int:
+        cursor = self._cursors[lane]
+        return cursor.position if cursor.buffer else cursor.fetch_offset
+
     async def close(self) -> None:
         self.follow({})
         await self._tasks.stop()

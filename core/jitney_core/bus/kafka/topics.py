@@ -55,6 +55,16 @@ async def ensure_topics(cluster: Cluster, settings: Settings) -> int:
         await asyncio.sleep(0.02)  # Brokers hear of new topics a moment after the controller.
 
 
+async def check_counts(cluster: Cluster, partitions: int) -> None:
+    for topic, (_, count) in (await cluster.insist(cluster.refresh)).items():
+        if topic not in SINGLE and count not in (0, partitions):
+            raise SettingsError(
+                f"Topic {cluster.names[topic]} now has {count} partitions, and its namespace was made with "
+                f"{partitions}. The count decides where each task lives: make the topic again with {partitions}, or "
+                "use a new namespace."
+            )
+
+
 def _agreed_count(cluster: Cluster, counts: Mapping[Topic, int]) -> int | None:
     shared = {topic: count for topic, count in counts.items() if topic not in SINGLE}
     if len(set(shared.values())) > 1:

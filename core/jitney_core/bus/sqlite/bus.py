@@ -81,6 +81,9 @@ class SqliteBus:
         self._tail.refresh()  # So that readers can at once read up to what this call reports.
         return {lane: extents[lane] for lane in lanes}
 
+    async def check_layout(self) -> None:
+        """A file's layout cannot change."""
+
     async def reader(self) -> Reader:
         return SqliteReader(self._tail)
 

@@ -91,6 +91,9 @@ class SqliteReader(TurnTakingReader):
         self._positions = dict(positions)
         self._unread = dict.fromkeys(positions)
 
+    def position(self, lane: Lane) -> int:
+        return self._positions[lane]
+
     def notice(self, grown: Mapping[Lane, int]) -> None:
         for lane in grown:
             if lane in self._positions:
