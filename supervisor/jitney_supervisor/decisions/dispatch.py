@@ -4,7 +4,7 @@ import heapq
 
 import msgspec
 
-from jitney_core import values
+from jitney_core import limits, values
 from jitney_core.calls import Failure
 from jitney_core.errors import InputError
 from jitney_core.journal.events import Score, StepAssigned, StepWaiting
@@ -24,13 +24,16 @@ def dispatch(world: World) -> None:
     queue, fleet, now = world.queue, world.fleet, world.now
     contenders = [(queue.order_of(line, now), line) for need, line in queue.lines.items() if fleet.free(need)]
     heapq.heapify(contenders)
-    while contenders:
+    room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
+    while contenders and room_bytes > 0:
         _, line = heapq.heappop(contenders)
         if line.levels and (free := fleet.free(line.need)):
             step, gained = queue.pop(line, now)
             world.guard(step.task, _assign, world, step, free, gained)
             if step not in fleet.slots:  # It failed instead, and its task's other steps must leave the queue.
                 progress.settle(world)
+            else:
+                room_bytes -= world.shares[step.task.partition].sendings[-1].message.ByteSize()
             if line.levels:
                 heapq.heappush(contenders, (queue.order_of(line, now), line))
     for step in world.newly_queued:
