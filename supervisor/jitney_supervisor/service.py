@@ -61,7 +61,7 @@ class Supervisor:
             ]
             roll_call = RollCall(decider, bus, store)
             await heartbeats.follow({lane: kept.stop for lane, kept in (await bus.extents(HEARTBEATS)).items()})
-            await roll_call.start(await self._present(), self._manifests)
+            await roll_call.start(await who_is_present(bus), self._manifests)
 
             membership = await bus.join(world.supervisor_id)
             stack.push_async_callback(membership.leave)
@@ -100,13 +100,6 @@ class Supervisor:
         feed = Feed(await self._bus.reader(), batch, self._woken, self._background)
         stack.push_async_callback(feed.close)
         return feed
-
-    async def _present(self) -> list[Presence]:
-        reader = await self._bus.reader()
-        try:
-            return await who_is_present(self._bus, reader)
-        finally:
-            await reader.close()
 
     def _describe(self, presence: Presence) -> None:
         presence.partitions.extend(self.world.shares)

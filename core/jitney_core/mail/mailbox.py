@@ -49,8 +49,16 @@ async def read_between(reader: Reader, extents: dict[Lane, range]) -> list[Recor
     return found
 
 
-async def who_is_present(bus: Bus, reader: Reader) -> list[Presence]:
+async def who_is_present(bus: Bus) -> list[Presence]:
     """The latest heartbeat of each process whose lease has not run out."""
+    reader = await bus.reader()
+    try:
+        return await _latest_heartbeats(bus, reader)
+    finally:
+        await reader.close()
+
+
+async def _latest_heartbeats(bus: Bus, reader: Reader) -> list[Presence]:
     extents = await bus.extents(HEARTBEATS)
     latest: dict[str, Presence] = {}
     now = clock.now()
@@ -74,7 +82,7 @@ class Mailbox:
         reader = await bus.reader()
         try:
             extents = await bus.extents([*also, *(Lane(Topic.INBOX, number) for number in range(bus.partitions))])
-            present = await who_is_present(bus, reader)
+            present = await _latest_heartbeats(bus, reader)
             use = Counter(presence.address.partition for presence in present)
             partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
         except BaseException:

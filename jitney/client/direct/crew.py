@@ -31,13 +31,14 @@ class Crew:
         self._services: ServiceClient | None = None
 
     async def workers(self) -> list[WorkerInfo]:
-        present = [it for it in await self._present() if it.role == "worker" and it.app != BUILT_IN_APP]
-        return sorted(map(_worker_info, present), key=lambda worker: (worker.app, worker.started_at))
+        present = await who_is_present(self._bus)
+        workers = [_worker_info(it) for it in present if it.role == "worker" and it.app != BUILT_IN_APP]
+        return sorted(workers, key=lambda worker: (worker.app, worker.started_at))
 
     async def has_supervisor(self) -> bool:
         async with self._looking:
             if clock.now() - self._supervisor_seen_at > _SUPERVISOR_REMEMBERED_SECONDS:
-                if not any(presence.role == "supervisor" for presence in await self._present()):
+                if not any(presence.role == "supervisor" for presence in await who_is_present(self._bus)):
                     return False
                 self._supervisor_seen_at = clock.now()
             return True
@@ -57,13 +58,6 @@ class Crew:
     async def close(self) -> None:
         if self._mailbox:
             await self._mailbox.close()
-
-    async def _present(self) -> list[Presence]:
-        reader = await self._bus.reader()
-        try:
-            return await who_is_present(self._bus, reader)
-        finally:
-            await reader.close()
 
     def _handle(self, message: AgentMessage) -> None:
         assert self._services
