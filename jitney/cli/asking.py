@@ -45,11 +45,11 @@ def typed_value(review: Review, typed: str) -> Json:
     return typed
 
 
-async def ask(client: Client, review: Review) -> bool:
+async def ask(client: Client, review: Review, task_text: str) -> bool:
     """False if the person leaves it for later."""
     import termios
 
-    show(review_card(review))
+    show(review_card(review, task_text))
     takes_value = review.kind == "question" and (review.returns or {}).get("type") != "boolean"
     wording = "Yes or no? [y/n]" if review.kind == "question" else "Approve? [y/n]"
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # A key pressed before the question was shown is no answer to it.

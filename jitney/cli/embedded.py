@@ -12,11 +12,12 @@ from rich.text import Text
 from jitney.cli.asking import ask, can_ask
 from jitney.cli.backlog import until_read
 from jitney.cli.display.live import EventLines, Progress, Tree, View, transient
+from jitney.cli.display.outcomes import Outcome, card
 from jitney.cli.display.reviews import review_card
-from jitney.cli.display.text import note, on_terminal, out, safe, show, show_json
+from jitney.cli.display.text import count, note, on_terminal, out, safe, show, show_json
 from jitney.cli.following import Follower
 from jitney.cli.invocation import Invocation
-from jitney.cli.results import report
+from jitney.cli.results import CARDS_ON_A_TERMINAL, report
 from jitney.cli.submissions import Submission, gather, submit_all
 from jitney.client import Client, Review, Task
 from jitney.loading import load_app
@@ -25,6 +26,7 @@ from jitney_core.errors import InputError, SettingsError
 from jitney_core.requests import Request
 from jitney_core.rows import check_writable
 
+_RECENT_TASKS = 1_000
 _USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt")]
 
 
@@ -43,9 +45,13 @@ async def run_here(invocation: Invocation, given: Submission, file: Path | None,
         if invocation.json:
             show_json([])
         return 0
-    code = report(follower.outcomes(), many=run.many, as_json=invocation.json, output=output, seconds=run.seconds)
+    code = report(
+        follower.outcomes(), many=run.many, as_json=invocation.json, output=output, seconds=run.seconds, seen=run.seen
+    )
     if run.unanswered and not invocation.json:
         _list(invocation, run.unanswered, after_gap=run.many or not on_terminal())
+    if run.others_open:
+        note(f"Left open from before: {count(run.others_open, 'task')}. To finish: {invocation.suggest('run')}")
     return code
 
 
@@ -58,6 +64,8 @@ class _Run:
         self.many = many
         self.seconds = 0.0
         self.unanswered: list[Review] = []
+        self.seen: set[str] = set()
+        self.others_open = 0
 
     async def work(self, submissions: list[Submission]) -> Follower | None:
         """With no submissions, it takes up the tasks that are open. None if there turns out to be nothing to do."""
@@ -72,6 +80,9 @@ class _Run:
                     return None
                 follower = await self._follow(client)
                 self.seconds = time.monotonic() - started
+                ours = {task.id for task in self._tasks}
+                recent = await client.tasks(limit=_RECENT_TASKS + len(ours))
+                self.others_open = sum(it.ended_at is None and it.id not in ours for it in recent)
                 return follower
         except asyncio.CancelledError:
             note(self._how_to_resume(), "yellow")
@@ -122,10 +133,19 @@ class _Run:
                 if not (asks and review):
                     self.unanswered = reviews
                     break
-                if not await ask(client, review):
+                outcomes = follower.outcomes()
+                self._show_ended(outcomes)
+                if not await ask(client, review, next(it.text for it in outcomes if it.id == review.task_id)):
                     put_off.add(review.id)
         view.conclude()
         return follower
+
+    def _show_ended(self, outcomes: list[Outcome]) -> None:
+        """Answers that are ready need not wait behind a question."""
+        if self.many and len(outcomes) <= CARDS_ON_A_TERMINAL:
+            fresh = [outcome for outcome in outcomes if outcome.state.final and outcome.id not in self.seen]
+            show(*map(card, fresh))
+            self.seen.update(outcome.id for outcome in fresh)
 
     def _view(self) -> View:
         if self._drawn:

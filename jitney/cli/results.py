@@ -1,6 +1,6 @@
 """The end of a command that waited for tasks: results printed or written, and the exit code."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from jitney.cli.display.outcomes import Outcome, answer, card, tally
@@ -9,16 +9,25 @@ from jitney.cli.faults import FAILED
 from jitney_core.rows import write_rows
 from jitney_core.values import to_json
 
-_CARDS_ON_A_TERMINAL = 100
+CARDS_ON_A_TERMINAL = 100
 
 
-def report(outcomes: Sequence[Outcome], *, many: bool, as_json: bool, output: Path | None, seconds: float) -> int:
+def report(
+    outcomes: Sequence[Outcome],
+    *,
+    many: bool,
+    as_json: bool,
+    output: Path | None,
+    seconds: float,
+    seen: Collection[str] = (),
+) -> int:
+    """The answers of the tasks in `seen` are on the screen already."""
     if output:
         write_rows(output, [to_json(outcome) for outcome in outcomes])
     if as_json:
         show_json(outcomes if many else outcomes[0])
     elif many:
-        _show_many(outcomes, written=output is not None)
+        _show_many([outcome for outcome in outcomes if outcome.id not in seen], written=output is not None)
         show(tally(outcomes, seconds))
     elif outcomes[0].failed:
         err.print(answer(outcomes[0]), soft_wrap=True)
@@ -31,8 +40,8 @@ def report(outcomes: Sequence[Outcome], *, many: bool, as_json: bool, output: Pa
 
 def _show_many(outcomes: Sequence[Outcome], *, written: bool) -> None:
     shown = [outcome for outcome in outcomes if outcome.failed] if written else outcomes
-    if on_terminal() and len(shown) > _CARDS_ON_A_TERMINAL:
-        show(*map(card, sorted(shown, key=lambda outcome: not outcome.failed)[:_CARDS_ON_A_TERMINAL]))
-        note(f"… and {len(shown) - _CARDS_ON_A_TERMINAL:,} more. A pipe, --json and --output get them all.")
+    if on_terminal() and len(shown) > CARDS_ON_A_TERMINAL:
+        show(*map(card, sorted(shown, key=lambda outcome: not outcome.failed)[:CARDS_ON_A_TERMINAL]))
+        note(f"… and {len(shown) - CARDS_ON_A_TERMINAL:,} more. A pipe, --json and --output get them all.")
     else:
         show(*map(card, shown))

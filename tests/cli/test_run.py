@@ -70,7 +70,8 @@ async def test_on_a_terminal_a_file_gets_progress_and_a_question_can_be_put_off(
     run.type("\n")
     assert await run.exit_code() == 0
     assert "1/2" in run.output
-    assert "  42" in run.output
+    assert run.output.count("\n  42") == 1
+    assert run.output.index("\n  42") < run.output.rindex("Your answer")
     assert "jitney reviews answer" in run.output
 
 
@@ -82,6 +83,8 @@ async def test_ctrl_c_says_how_to_resume_and_that_works(shell):
     assert "jitney run --namespace mine" in run.output
     assert run.raw.rfind("\x1b[?25h") > run.raw.rfind("\x1b[?25l"), "The cursor was left hidden."
 
+    other = shell.run("run", "hello", "--skills", "echo", "--namespace", "mine")
+    assert "Left open from before: 1 task" in other.stderr
     (shell.folder / "go").touch()
     assert [it["result"] for it in shell.json("run", "--namespace", "mine")] == ["released"]
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from jitney.cli.display.outcomes import indented
 from jitney.cli.display.text import compact, duration, joined, mark, one_line, safe
 from jitney.client import Review
-from jitney_core.values import Json
+from jitney_core.values import Json, canonical
 
 _FIELDS = (
     "id", "task_id", "step", "tenant", "queue", "kind", "text", "tool", "arguments", "result", "returns",
@@ -16,7 +16,7 @@ _FIELDS = (
 )  # fmt: skip
 
 
-def review_card(review: Review) -> RenderableType:
+def review_card(review: Review, task_text: str = "") -> RenderableType:
     heading = joined(
         mark("review") + " " + one_line(review.id, "bold"),
         Text(review.kind.replace("_", " "), "magenta"),
@@ -26,8 +26,11 @@ def review_card(review: Review) -> RenderableType:
     )
     # The text may abbreviate them, and an approval covers the arguments in full.
     details = {"arguments": review.arguments, "result": review.result, "answer must fit": review.returns}
+    if f"({canonical(review.arguments).decode()})" in review.text:
+        del details["arguments"]
     lines = (safe(f"{name}: {compact(value)}", "dim") for name, value in details.items() if value is not None)
-    return indented(heading, safe(review.text), *lines)
+    context = [one_line(task_text, "italic cyan")] if task_text else []
+    return indented(heading, *context, safe(review.text), *lines)
 
 
 def review_fields(review: Review) -> dict[str, Json]:
