@@ -19,6 +19,7 @@ from jitney_core.bus import Bus
 from jitney_core.calls import BUILT_IN_APP
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.manifest import Manifest
+from jitney_core.models.pacing import Pacer
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.services.operations import Requester
@@ -100,7 +101,7 @@ class _Process:
         service = await stack.enter_async_context(MemoryService(self._store, self._settings, self._bus.partitions))
         host = ServiceHost(
             "memory",
-            service.handlers | StoredChunks(self._store).handlers(),
+            service.handlers | StoredChunks(self._store).handlers() | Pacer(self._store).handlers(),
             bus=self._bus,
             store=self._store,
             settings=self._settings,

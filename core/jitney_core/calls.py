@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jitney_core.errors import ErrorKind
+from jitney_core.requests import Budget
 from jitney_core.reviews import Answer, Question
 from jitney_core.values import Json
 
@@ -66,6 +67,8 @@ class GateRequest(Struct, omit_defaults=True):
     """Of a write."""
     questions: list[Question] = field(default_factory=list)
     """What a person must approve first, in order."""
+    budget: Budget | None = None
+    """The agent's own ceiling on what the task has spent."""
 
 
 class Go(Struct, tag=True):

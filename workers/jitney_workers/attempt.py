@@ -38,6 +38,8 @@ class Attempt:
         self.number = assignment.attempt
         self.priority = message.priority
         self.services = links.services
+        self.models = links.models
+        self.settings = links.settings
         self.reports = Reports(links, self.task_id, self.step, self.number)
         self.calls = Recorder(self)
         self.final: dict[str, bytes | str] | None = None

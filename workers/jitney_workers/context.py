@@ -11,8 +11,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from jitney_core.clock import Duration
+from jitney_core.models import DEFAULT
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
 from jitney_workers.calls.memory import use_memory
+from jitney_workers.calls.models import ask_model
 from jitney_workers.calls.once import once
 from jitney_workers.calls.questions import ask
 from jitney_workers.calls.tools import call_tool
@@ -75,6 +77,19 @@ class Context:
         Given the tool's function, the result has the type of its return hint. Given a name, it is plain JSON.
         """
         return self._run(call_tool(self._calls, tool, arguments))
+
+    @overload
+    def model(self, prompt: str, *, output: None = None, model: str = DEFAULT) -> Pending[str]: ...
+    @overload
+    def model(self, prompt: str, *, output: type[T], model: str = DEFAULT) -> Pending[T]: ...
+    @overload
+    def model(self, prompt: str, *, output: object, model: str = DEFAULT) -> Pending[Any]: ...
+    def model(self, prompt: str, *, output: object = None, model: str = DEFAULT) -> Any:
+        """Ask a model for text, or for a value that fits `output`: a type, or a JSON Schema.
+
+        A reply that cannot be used is asked for again, twice at most. Every try counts against the task's budget.
+        """
+        return self._run(ask_model(self._calls, prompt, output, model))
 
     @overload
     def ask(

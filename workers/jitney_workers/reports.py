@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.models import Models
 from jitney_core.services.client import ServiceClient
+from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
 
@@ -18,7 +20,8 @@ class Links:
     worker_id: str
     bus: Bus
     services: ServiceClient
-    retention_seconds: float
+    models: Models
+    settings: Settings
     is_cut: Callable[[], bool]
     """Whether the worker's tasks are being cancelled all at once, as when its event loop ends."""
 
@@ -38,7 +41,7 @@ class Reports:
         report = Report(step=self._step, attempt=self._attempt, **what)
         message = AgentMessage(task_id=self._task_id, sender_id=links.worker_id, report=report)
         async with self._turn:  # A small report must not overtake one that is being made into a parcel.
-            value = await links.services.blobs.wrap(message, links.retention_seconds)
+            value = await links.services.blobs.wrap(message, links.settings.retention_seconds)
         record = Outgoing(Lane(Topic.REPORTS, self.partition), self._task_id.encode(), value)
         await links.bus.publish([record])
         return record

@@ -1,5 +1,6 @@
 """The worker role: agents, put on the bus."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -13,8 +14,11 @@ from jitney_core.errors import DefinitionError, ServiceError
 from jitney_core.mail.heartbeat import Heartbeat
 from jitney_core.mail.mailbox import Mailbox
 from jitney_core.manifest import Manifest
+from jitney_core.models import Models
+from jitney_core.models.pacing import TAKE_TURN
 from jitney_core.plans.model import Playbook
 from jitney_core.services.client import ServiceClient
+from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
@@ -58,7 +62,9 @@ class Worker:
             self.address = address = mailbox.address
             self._services = services = ServiceClient(bus, address, background)
             services.catch_up(mailbox.present)
-            links = Links(address.id, bus, services, settings.retention_seconds, self._is_cut)
+            self.models = Models(settings.models, lambda turn: services.request(TAKE_TURN, turn, Caller()))
+            stack.push_async_callback(self.models.close)
+            links = Links(address.id, bus, services, self.models, settings, self._is_cut)
             self._roster = roster = Roster(self._agents, links, background)
             lane = Lane(Topic.PRESENCE, 0)
             self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", roster.describe)
@@ -70,7 +76,9 @@ class Worker:
             if self._stall_guard:
                 chores.append(heartbeat.guard_against_stalls())
             self._chores = [background.spawn(chore) for chore in chores]
-            stack.push_async_callback(stop_tasks, *self._chores)
+            # It does nothing, because a chore also counts as cancelling for a moment whenever a timeout in it fires.
+            self._canary = background.spawn(asyncio.Event().wait())
+            stack.push_async_callback(stop_tasks, self._canary, *self._chores)
             stack.push_async_callback(roster.close)
             stack.push_async_callback(self._drain, settings.drain_seconds if drain_seconds is None else drain_seconds)
             yield heartbeat
@@ -92,7 +100,7 @@ class Worker:
                 return
 
     def _is_cut(self) -> bool:
-        return any(chore.cancelling() or chore.done() for chore in self._chores)
+        return bool(self._canary.cancelling()) or any(chore.done() for chore in self._chores)
 
     def _handle(self, message: AgentMessage) -> None:
         match message.WhichOneof("content"):

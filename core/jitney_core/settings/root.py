@@ -4,6 +4,7 @@ from pydantic import Field, field_validator
 
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.memory import MemorySettings
+from jitney_core.settings.models import ModelSettings
 from jitney_core.settings.routing import RoutingSettings
 from jitney_core.settings.section import Section
 from jitney_core.settings.tools import ToolSettings
@@ -45,6 +46,16 @@ class Settings(Section):
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    models: dict[str, ModelSettings] = Field(default_factory=dict)
+
+    @field_validator("models")
+    @classmethod
+    def _known_fallbacks(cls, models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
+        for name, model in models.items():
+            for other in model.fallback:
+                if other not in models:
+                    raise ValueError(f"{name!r} falls back on {other!r}, which is not one of {', '.join(models)}")
+        return models
 
     @field_validator("bus")
     @classmethod

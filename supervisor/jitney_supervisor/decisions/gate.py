@@ -2,6 +2,7 @@
 
 from jitney_core.calls import Answered, GateRequest, Go, OverBudget, Park, Ruling
 from jitney_core.journal.events import CallAllowed
+from jitney_core.requests import Budget
 from jitney_core.reviews import Question
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.world import World
@@ -21,7 +22,7 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
         return Park("The task is paused.")
     if request.call_id in step.calls.allowed:
         return Go()
-    if request.kind == "model" and (over := _over_budget(task)):
+    if request.kind == "model" and (over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)):
         return over
     if _must_yield(world, world.fleet.slots[step]):
         return Park("It gave its slot to more urgent work.")
@@ -46,8 +47,8 @@ def _doubts(step: Step, request: GateRequest) -> list[Question]:
     return [Question(id, "in_doubt", text, call_id=request.call_id, tool=request.name, arguments=request.arguments)]
 
 
-def _over_budget(task: Task) -> OverBudget | None:
-    budget, spent = task.request.budget, task.usage
+def _over_budget(task: Task, budget: Budget | None) -> OverBudget | None:
+    spent = task.usage
     if budget and budget.tokens is not None and spent.tokens >= budget.tokens:
         return OverBudget("tokens", f"The task has spent {spent.tokens:,} tokens, and its budget is {budget.tokens:,}.")
     if budget and budget.money is not None and spent.money >= budget.money:

@@ -1,13 +1,14 @@
 """Giving a recorded value, which is JSON, the type that its receiver expects."""
 
 import inspect
+import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from jitney_core import values
-from jitney_core.errors import DefinitionError
+from jitney_core.errors import DefinitionError, InputError
 from jitney_core.values import Json, Schema
 
 if TYPE_CHECKING:
@@ -16,9 +17,21 @@ if TYPE_CHECKING:
 
 def as_type(hint: object, value: Json) -> Any:
     """A value that does not fit stays JSON: the call has been made, and failing now would only hide its outcome."""
-    with suppress(ValueError):
-        return _adapter(hint).validate_json(b"[%b]" % values.encode(value))[0]
+    with suppress(InputError):
+        return as_exactly(hint, value)
     return value
+
+
+def as_exactly(hint: object, value: Json) -> Any:
+    """Raises `InputError`. A type's own validators may refuse a value that fits its schema."""
+    import pydantic
+
+    from jitney_core.functions import describe
+
+    try:
+        return value if isinstance(hint, dict) else _adapter(hint).validate_json(b"[%b]" % values.encode(value))[0]
+    except pydantic.ValidationError as error:
+        raise InputError(re.sub(r"(^|(?<=\. ))0[.:] ?", "", describe(error))) from None  # Its place in our tuple.
 
 
 def as_returned_by(function: Callable[..., Any], value: Json) -> Any:
@@ -27,14 +40,20 @@ def as_returned_by(function: Callable[..., Any], value: Json) -> Any:
 
 
 def schema_of(hint: object) -> Schema:
+    """Of a type. A dict is taken to be a JSON Schema already."""
     import pydantic
 
+    if isinstance(hint, dict):
+        return hint
     try:
         whole = _adapter(hint).json_schema()
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation):
         raise DefinitionError(f"{hint!r} is not a type with a JSON form.") from None
     schema: Schema = whole["prefixItems"][0]
-    return schema | {"$defs": whole["$defs"]} if "$defs" in whole else schema
+    name = schema.get("$ref", "").rpartition("/")[2]
+    if name and values.encode(whole).count(values.encode(schema["$ref"])) == 1:
+        schema = whole["$defs"].pop(name)  # Servers and forms want an object at the top, not a reference to one.
+    return schema | {"$defs": whole["$defs"]} if whole.get("$defs") else schema
 
 
 def _return_hint(function: Callable[..., Any]) -> object:

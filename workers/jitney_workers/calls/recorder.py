@@ -32,6 +32,7 @@ from jitney_core.calls import (
     Usage,
 )
 from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
+from jitney_core.requests import Budget
 from jitney_core.reviews import Answer, Question
 from jitney_core.services.operations import Operation, Reply, Request, decoder_of
 from jitney_core.values import Json
@@ -69,14 +70,14 @@ class Call:
         attempt = self.recorder.attempt
         return await attempt.services.request(operation, request, attempt.caller(self.id), tool=tool)
 
-    async def gate(self, *questions: Question, write: bool = False) -> Answer | None:
+    async def gate(self, *questions: Question, write: bool = False, budget: Budget | None = None) -> Answer | None:
         """Wait for the go-ahead, which is None, or for a person's answer in the call's place.
 
         It raises `BudgetSpent`, and does not return if the step is parked.
         """
         gate = self.recorder.gate
         arguments = self.arguments if write else None
-        request = GateRequest(gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions))
+        request = GateRequest(gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget)
         match ruling := await gate.ruling(request):
             case Go():
                 return None

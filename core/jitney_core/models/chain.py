@@ -1,0 +1,145 @@
+"""Named models and their fallbacks. Every model call in a process comes through here, so this is where to degrade."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import structlog
+
+from jitney_core import clock
+from jitney_core.errors import nearest
+from jitney_core.functions import in_thread
+from jitney_core.models.exchange import CONTEXT_LENGTH, Completion, ModelError, ModelsDown, Prompt, Setback
+from jitney_core.models.pacing import Turn
+from jitney_core.settings.models import ModelSettings
+
+if TYPE_CHECKING:
+    from jitney_core.models.server import Server
+
+_log = structlog.get_logger()
+
+DEFAULT = "default"
+
+BACKOFF_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 120
+"""A model that asks for a longer one counts as down until then."""
+_PASSED_OVER_SECONDS = 30
+
+
+@dataclass(slots=True)
+class _Link:
+    name: str
+    settings: ModelSettings
+    server: "Server | None" = None
+    connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    held_until: float = 0.0
+    """By the server's `Retry-After`."""
+    failed_at: float | None = None
+    """When it last used up its retries, unless it has answered since."""
+
+
+class Models:
+    def __init__(self, settings: Mapping[str, ModelSettings], take_turn: Callable[[Turn], Awaitable[float]]) -> None:
+        """`take_turn` is `Pacer.take`, or a request for `TAKE_TURN`. Nothing is imported until the first call."""
+        self.reply_share = 1.0
+        """Lower it to shorten every generation."""
+        self._links = {name: _Link(name, model) for name, model in settings.items()}
+        self._take_turn = take_turn
+
+    def settings_of(self, model: str = DEFAULT) -> ModelSettings:
+        return self._chain(model)[0].settings
+
+    def is_down(self, model: str = DEFAULT) -> bool:
+        """Whether this model and all its fallbacks failed when this process last tried them."""
+        return all(link.failed_at is not None for link in self._chain(model))
+
+    async def complete(self, prompt: Prompt, model: str = DEFAULT) -> Completion:
+        """Raises `ModelsDown` if a later call may succeed, and `ModelError` if it cannot."""
+        now, failures = clock.now(), list[str]()
+        refusals: list[ModelError] = []
+        chain = sorted(
+            self._chain(model), key=lambda link: bool(link.failed_at and now - link.failed_at < _PASSED_OVER_SECONDS)
+        )
+        for link in chain:
+            try:
+                completion = await self._persist(link, prompt, failures)
+            except ModelError as error:
+                if error.code == "bad_key":  # A fallback would hide it until the bill came.
+                    raise
+                if error.code != CONTEXT_LENGTH:
+                    link.failed_at = clock.now()
+                refusals.append(error)
+                failures.append(str(error))
+                continue
+            if completion:
+                link.failed_at = None
+                completion.details |= {"failures": failures} if failures else {}
+                return completion
+            link.failed_at = clock.now()
+            _log.warning("a model is not answering", model=link.name, reason=failures[-1])
+        if too_long := [error for error in refusals if error.code == CONTEXT_LENGTH]:
+            raise too_long[0]
+        if len(refusals) == len(chain):
+            raise refusals[0]
+        raise ModelsDown(f"No model answered. {' '.join(dict.fromkeys(failures))}")
+
+    async def close(self) -> None:
+        for link in self._links.values():
+            if link.server:
+                await link.server.close()
+
+    def _chain(self, model: str) -> list[_Link]:
+        if model not in self._links:
+            advice = nearest(model, self._links) if self._links else f"Add [models.{model}], with a name and a url."
+            raise ModelError(f"The settings have no model {model!r}. {advice}", code="no_model")
+        names = [model]
+        for name in names:
+            names += [other for other in dict.fromkeys(self._links[name].settings.fallback) if other not in names]
+        return [self._links[name] for name in names]
+
+    async def _persist(self, link: _Link, prompt: Prompt, failures: list[str]) -> Completion | None:
+        server, tries = await _connected(link), 0
+        while tries <= link.settings.retries:
+            if (held_seconds := link.held_until - clock.now()) > LONGEST_WAIT_SECONDS:
+                failures.append(f"Model {link.name!r} asked to be left alone for {held_seconds:.0f} s.")
+                break
+            await self._wait_for_turn(link)
+            try:
+                return await server.complete(prompt, max(int(link.settings.reply_tokens * self.reply_share), 1))
+            except Setback as setback:
+                failures.append(f"Model {link.name!r}: {setback}.")
+                tries += not setback.mended
+                if setback.retry_after_seconds:
+                    link.held_until = max(link.held_until, clock.now() + setback.retry_after_seconds)
+                elif not setback.mended and tries <= link.settings.retries:
+                    await asyncio.sleep(min(BACKOFF_SECONDS * 2 ** (tries - 1), 30) * random.uniform(0.5, 1))
+        return None
+
+    async def _wait_for_turn(self, link: _Link) -> None:
+        while True:
+            held_until = link.held_until
+            seconds = max(held_until - clock.now(), 0.0)
+            if rate := link.settings.requests_per_minute:
+                seconds = await self._take_turn(Turn(link.name, 60 / rate, seconds))
+            if seconds:
+                await asyncio.sleep(seconds)
+            if link.held_until == held_until:  # Otherwise another call was told to wait meanwhile.
+                return
+
+
+async def _connected(link: _Link) -> "Server":
+    def connect() -> "Server":
+        try:
+            from jitney_core.models.server import Server
+
+            return Server(link.name, link.settings)
+        except ImportError as error:
+            message = f"Calling a model needs the models extra ({error}). Install it: pip install 'jitney[models]'"
+            raise ModelError(message, code="no_model") from None
+
+    async with link.connecting:
+        if link.server is None:
+            link.server = await in_thread(connect, "load-model")  # The imports would stall the event loop.
+        return link.server

@@ -1,0 +1,85 @@
+"""Model calls: gated, recorded, and counted against the task's budget."""
+
+import asyncio
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.calls import CallError, Checkpoint
+from jitney_core.errors import Fail, InputError, shorten
+from jitney_core.models import Completion, Message, ModelError, Prompt
+from jitney_core.models.exchange import CONTEXT_LENGTH
+from jitney_core.models.reading import Unreadable, read_answer
+from jitney_core.requests import Budget
+from jitney_core.values import Json
+from jitney_workers.calls.hints import as_exactly, schema_of
+from jitney_workers.calls.recorder import Call, Recorder
+
+TRIES = 3
+"""For one readable reply."""
+OUT_OF_TIME = "out_of_time"
+CUT_OFF = "It was cut off at the length limit. Be briefer."
+
+
+async def ask_model(calls: Recorder, text: str, output: object, model: str) -> Json:
+    """`ctx.model`."""
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"The prompt is {shorten(repr(text), 80)}. Give some words.")
+    schema = None if output in (None, str) else schema_of(output)
+    system = f"Reply with only JSON that fits this schema: {values.encode(schema).decode()}" if schema else ""
+    asked = {"prompt": values.to_json(text)} | ({"output": schema} if schema else {})
+    correction: list[Message] = []
+    for _ in range(TRIES):
+        prompt = Prompt([Message("user", text), *correction], system, output=schema)
+        completion = completion_in(await call_model(calls, model, prompt, asked))
+        if completion.finish == "refused":
+            raise Fail(f"Model {model!r} declined to answer.", code="model_refused")
+        try:
+            if completion.finish == "cut_off":
+                raise Unreadable(CUT_OFF)
+            return completion.text if schema is None else as_exactly(output, read_answer(completion.text, schema))
+        except InputError as error:
+            fault = str(error)
+        correction = [complaint(completion.text, fault)]
+        asked = asked | {"correction": fault}
+    raise Fail(f"Model {model!r} gave no usable reply in {TRIES} tries. {fault}", code="unreadable")
+
+
+def complaint(reply: str, fault: str) -> Message:
+    """A bad reply is quoted to the model, and never becomes a turn of its own that it might imitate."""
+    quoted = f" It was:\n{shorten(reply, 600)}\n" if reply.strip() else " "
+    return Message("user", f"Your last reply could not be used.{quoted}{fault} Reply again.")
+
+
+async def call_model(
+    calls: Recorder,
+    model: str,
+    prompt: Prompt,
+    identity: Json,
+    *,
+    budget: Budget | None = None,
+    seconds: float | None = None,
+) -> Checkpoint:
+    """A replay recognises the call by `identity`, which the journal shows as its arguments."""
+
+    async def perform(call: Call) -> Checkpoint:
+        await call.gate(budget=budget)
+        try:
+            async with asyncio.timeout(seconds):
+                completion = await calls.attempt.models.complete(prompt, model)
+        except TimeoutError:
+            return await call.record(error=CallError("fail", "The step's time ran out.", OUT_OF_TIME))
+        except ModelError as error:
+            if error.code != CONTEXT_LENGTH:
+                raise  # It may be put right in the settings, so a later run should make the call again.
+            return await call.record(error=CallError("fail", str(error), error.code))
+        reply = values.to_json(Completion(completion.text, completion.actions, completion.finish))
+        return await call.record(
+            reply, usage=completion.usage, details={"model": completion.model} | completion.details
+        )
+
+    return await calls.make("model", model, identity, perform)
+
+
+def completion_in(checkpoint: Checkpoint) -> Completion:
+    return msgspec.convert(checkpoint.value, Completion)
