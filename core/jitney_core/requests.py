@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -27,6 +28,29 @@ class Budget(Struct, omit_defaults=True, forbid_unknown_fields=True):
     money: float | None = None
 
 
+Mode = Literal["one_shot", "incremental", "hybrid"]
+"""How much of a task the model planner plans at a time."""
+
+
+class Choice(Struct, frozen=True, omit_defaults=True):
+    """What a route chose for a task. It leaves alone whatever is empty."""
+
+    route: str = ""
+    playbook: str = ""
+    mode: Mode | None = None
+    app: str = ""
+    version: str = ""
+    pool: str = ""
+
+
+class Beside(Struct, omit_defaults=True):
+    """Marks a task that a supervisor started for the sake of another. It is not listed, and publishes no result."""
+
+    role: Literal["shadow", "reflection"]
+    task_id: str
+    choice: Choice | None = None
+
+
 class Request(Struct, omit_defaults=True):
     text: str = ""
     parameters: dict[str, Json] = field(default_factory=dict)
@@ -41,6 +65,11 @@ class Request(Struct, omit_defaults=True):
     budget: Budget | None = None
     traceparent: str = ""
     retry_of: str = ""
+    beside: Beside | None = None
+
+    @property
+    def shadow(self) -> bool:
+        return self.beside is not None and self.beside.role == "shadow"
 
     def fingerprint(self) -> str:
         """Two requests with one id are the same task if this is equal."""
@@ -79,6 +108,7 @@ class Request(Struct, omit_defaults=True):
             budget=values.encode(self.budget) if self.budget else b"",
             traceparent=self.traceparent,
             retry_of=self.retry_of,
+            beside=values.encode(self.beside) if self.beside else b"",
         )
 
     @staticmethod
@@ -107,6 +137,7 @@ class Request(Struct, omit_defaults=True):
             budget=budget,
             traceparent=wire.traceparent,
             retry_of=wire.retry_of,
+            beside=_beside(wire.beside) if wire.beside else None,
         )
         request.check()
         return request
@@ -129,6 +160,18 @@ def check_task_id(task_id: str) -> None:
 
 def clamp_priority(priority: int) -> int:
     return max(-limits.PRIORITY, min(limits.PRIORITY, priority))
+
+
+def check_score(score: object) -> None:
+    if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
+        raise InputError(f"The score is {shorten(repr(score), 80)}. Give a number from 0 (worst) to 1 (best).")
+
+
+def _beside(data: bytes) -> Beside:
+    try:
+        return msgspec.convert(_json_field("beside", data), Beside)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The task's `beside` cannot be read, and is for supervisors to set. {error}.") from None
 
 
 def _json_field(name: str, data: bytes | str) -> Json:

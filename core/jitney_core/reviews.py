@@ -8,7 +8,7 @@ from msgspec import Struct
 from jitney_core.errors import InputError
 from jitney_core.values import Json, Schema
 
-ReviewKind = Literal["approval", "in_doubt", "strayed", "result", "question"]
+ReviewKind = Literal["approval", "in_doubt", "strayed", "result", "question", "feedback"]
 Verdict = Literal["approved", "rejected", "answered", "expired"]
 
 

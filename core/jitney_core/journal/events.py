@@ -4,7 +4,7 @@ They are a stored format: a field may be added with a default, and none may be r
 """
 
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from jitney_core.calls import CallKind, Checkpoint, Failure, Note, Usage
 from jitney_core.journal.summary import TaskState
 from jitney_core.plans.model import PlanSpec
-from jitney_core.requests import Request
+from jitney_core.requests import Choice, Mode, Request
 from jitney_core.reviews import Answer, Question
 from jitney_core.values import Json
 
@@ -50,10 +50,45 @@ class PlanningWaits(TaskEvent):
     until: float
 
 
+class Routed(TaskEvent):
+    """The rule of at least one route held."""
+
+    reason: str
+    choice: Choice = Choice()
+    passed: list[str] = field(default_factory=list)
+    """Routes whose rule held, and whose percentage left the task out."""
+    shadow: str = ""
+    """The id of its shadow run."""
+
+
+class Agenda(Struct, omit_defaults=True):
+    """Where the model planner stands with a task."""
+
+    mode: Mode
+    more: bool = False
+    """The planner is to be asked again once the steps so far are done."""
+    phases: list[str] = field(default_factory=list)
+    """In hybrid mode: the phase that was planned last, and those after it."""
+    lessons: list[str] = field(default_factory=list)
+    """The ids of the lessons that it was shown."""
+    reused: str = ""
+    """The id of the proven plan that it took over."""
+
+
 class Planned(TaskEvent):
     reason: str
     plan: PlanSpec
     playbook: str = ""
+    parameters: dict[str, Json] = field(default_factory=dict)
+    agenda: Agenda | None = None
+
+
+class PlanRevised(TaskEvent):
+    """The plan is whole: the finished steps that it keeps, and then the new ones."""
+
+    reason: str
+    plan: PlanSpec
+    agenda: Agenda
     parameters: dict[str, Json] = field(default_factory=dict)
 
 
@@ -99,6 +134,14 @@ class Write(Struct, omit_defaults=True):
     result: Json = None
 
 
+class WritesGuarded(TaskEvent):
+    """Steps that were planned later may repeat these writes only if a person says so."""
+
+    writes: list[Write]
+    any_arguments: bool = False
+    """Any call of the same tool counts as a repeat."""
+
+
 class Partial(Struct):
     steps: dict[str, Json]
     writes: list[Write]
@@ -112,8 +155,41 @@ class Ended(TaskEvent):
     step: str = ""
 
 
+class FeedbackGiven(TaskEvent):
+    signal: str
+    score: float
+    comment: str = ""
+    by: str = ""
+    low: bool = False
+
+
+class Reflected(TaskEvent):
+    report: dict[str, Json]
+    memories: list[str] = field(default_factory=list)
+    """The ids of the lesson and the plan that it left in memory."""
+
+
 class StepEvent(TaskEvent):
     step: str
+
+
+Purpose = Literal["choose", "fill", "plan"]
+
+
+class Consulted(StepEvent):
+    """A step of the built-in planner, outside the plan: to choose a playbook, to fill its parameters, or to plan."""
+
+    purpose: Purpose
+    reason: str
+    playbooks: list[str] = field(default_factory=list)
+    """Those to choose from, or the one to fill."""
+    mode: Mode | None = None
+
+
+class SetBack(StepEvent):
+    """The steps that have not started are dropped, and the planner is asked how to go on."""
+
+    failure: Failure
 
 
 class StepWaiting(StepEvent):

@@ -5,6 +5,8 @@ from pydantic import Field, field_validator
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.memory import MemorySettings
 from jitney_core.settings.models import ModelSettings
+from jitney_core.settings.planner import PlannerSettings
+from jitney_core.settings.rollout import RolloutSettings
 from jitney_core.settings.routing import RoutingSettings
 from jitney_core.settings.section import Section
 from jitney_core.settings.tools import ToolSettings
@@ -44,6 +46,8 @@ class Settings(Section):
 
     embedding: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
+    planner: PlannerSettings = Field(default_factory=PlannerSettings)
+    rollout: RolloutSettings = Field(default_factory=RolloutSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)

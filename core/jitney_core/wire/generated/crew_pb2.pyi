@@ -22,7 +22,7 @@ class Parcel(_message.Message):
     def __init__(self, blob: _Optional[str] = ...) -> None: ...
 
 class Presence(_message.Message):
-    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at")
+    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at", "pool")
     class Condition(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         READY: _ClassVar[Presence.Condition]
@@ -47,6 +47,7 @@ class Presence(_message.Message):
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     SENT_AT_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
     address: Address
     role: str
     app: str
@@ -61,7 +62,8 @@ class Presence(_message.Message):
     partitions: _containers.RepeatedScalarFieldContainer[int]
     started_at: float
     sent_at: float
-    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ...) -> None: ...
+    pool: str
+    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ..., pool: _Optional[str] = ...) -> None: ...
 
 class AgentLoad(_message.Message):
     __slots__ = ("name", "skills", "capacity", "steps", "lingering")
@@ -96,7 +98,7 @@ class ManifestWanted(_message.Message):
     def __init__(self) -> None: ...
 
 class TaskInfo(_message.Message):
-    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent")
+    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "shadow")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -110,13 +112,15 @@ class TaskInfo(_message.Message):
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     TRACEPARENT_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
     text: str
     tenant: str
     user: str
     conversation: str
     labels: _containers.ScalarMap[str, str]
     traceparent: str
-    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ...) -> None: ...
+    shadow: bool
+    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., shadow: _Optional[bool] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect")
@@ -161,7 +165,7 @@ class Reorder(_message.Message):
     def __init__(self) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note")
+    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
@@ -174,6 +178,7 @@ class Report(_message.Message):
     HANDED_BACK_FIELD_NUMBER: _ClassVar[int]
     DOUBT_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    REFLECTION_FIELD_NUMBER: _ClassVar[int]
     step: str
     attempt: int
     queued: bool
@@ -186,7 +191,8 @@ class Report(_message.Message):
     handed_back: str
     doubt: bytes
     note: bytes
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ...) -> None: ...
+    reflection: bytes
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ...) -> None: ...
 
 class GateAnswer(_message.Message):
     __slots__ = ("step", "attempt", "request_id", "ruling")
