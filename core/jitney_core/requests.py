@@ -18,6 +18,7 @@ _LABEL_PREFIX = "jitney.label."
 _TEXT_FIELDS = ("tenant", "user", "conversation", "playbook", "skills", "traceparent", "retry_of")
 _JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters"}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_RETRY = re.compile(r"(.+)\.retry([1-9][0-9]{0,8})")
 _LABELS = 32
 
 
@@ -156,6 +157,15 @@ def check_task_id(task_id: str) -> None:
     check_name("task_id", task_id)
     if not task_id.strip():
         raise InputError("The task_id is missing.")
+
+
+def retry_id(task_id: str) -> str:
+    """The one id that a retry of this task can have. With two retries, its remaining writes would be made twice."""
+    stem, number = (match[1], int(match[2])) if (match := _RETRY.fullmatch(task_id)) else (task_id, 0)
+    suffix = f".retry{number + 1}"
+    if len(stem + suffix) > limits.NAME_CHARACTERS:
+        suffix = f".{hashlib.blake2b(stem.encode(), digest_size=8).hexdigest()}{suffix}"
+    return stem[: limits.NAME_CHARACTERS - len(suffix)] + suffix
 
 
 def clamp_priority(priority: int) -> int:

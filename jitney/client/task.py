@@ -8,8 +8,10 @@ from typing import Any
 from jitney.client.arguments import priority_of, seconds_of, signal_of, whole_number
 from jitney.client.transport import Event, SignalOutcome, Ticket, Transport
 from jitney_core import clock
+from jitney_core.errors import TaskRefused
 from jitney_core.journal.status import Status
-from jitney_core.requests import Request, check_task_id
+from jitney_core.journal.summary import TaskState
+from jitney_core.requests import Request, check_task_id, retry_id
 from jitney_core.wire import ControlSignal
 
 
@@ -61,11 +63,17 @@ class Task:
     async def resume(self, reason: str = "") -> SignalOutcome:
         return await self._transport.signal(self.id, signal_of(ControlSignal.RESUME, reason))
 
-    async def retry(self, *, task_id: str | None = None) -> "Task":
-        """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated."""
+    async def retry(self) -> "Task":
+        """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated.
+
+        A task has one retry, however often this is called. If that fails too, retry it in turn.
+        """
         status = await self.status()
+        if not status.state.final or status.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
+            message = f"Task {self.id!r} has not failed, so it cannot be retried. Its state: {status.state}."
+            raise TaskRefused(message, code="not_failed")
         request = Request(retry_of=self.id, tenant=status.tenant, labels=status.labels)
-        return await submit(self._transport, request, task_id, status.priority)
+        return await submit(self._transport, request, retry_id(self.id), status.priority)
 
 
 async def submit(transport: Transport, request: Request, task_id: str | None, priority: int) -> Task:

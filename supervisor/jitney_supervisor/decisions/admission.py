@@ -33,18 +33,19 @@ def admit(world: World, task: Task, letter: Letter) -> None:
         return
 
     earlier = world.tasks.get(request.retry_of) if request.retry_of else None
-    if request.retry_of and not (refusal := retries.refusal(request, earlier)):
-        assert earlier is not None
+    if request.retry_of and (refusal := retries.refusal(task.id, request, earlier)):
+        earlier = None
+    if earlier:
         request = _continuation(request, earlier.request)
     refusal = refusal or _over_limit(world, request.tenant)
 
     _open(world, task, letter, request, fingerprint)
+    if earlier:  # Even if it is over a limit, since the next retry can only go on from this one.
+        retries.inherit(world, task, earlier)
     if refusal:
         world.end(task, Ended(TaskState.REFUSED, code=refusal[0], message=refusal[1]))
         return
     signals.apply_standing(world, task)
-    if earlier:
-        retries.inherit(world, task, earlier)
 
 
 def _open(world: World, task: Task, letter: Letter, request: Request, fingerprint: str) -> None:

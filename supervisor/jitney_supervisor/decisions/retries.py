@@ -2,17 +2,19 @@
 
 from jitney_core.journal import events
 from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request
+from jitney_core.requests import Request, retry_id
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.tasks.fold import replayable
 from jitney_supervisor.tasks.state import Phase, Step, Task
 
 
-def refusal(request: Request, earlier: Task | None) -> tuple[str, str] | None:
+def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, str] | None:
     if earlier is None or earlier.admitted_at is None or earlier.request.tenant != request.tenant:
         return "unknown_task", f"There is no task {request.retry_of!r} to retry. It may have expired."
     if earlier.ended is None or earlier.state is TaskState.SUCCEEDED:
         return "not_failed", f"Task {earlier.id!r} has not failed, so it cannot be retried. Its state: {earlier.state}."
+    if task_id != (expected := retry_id(earlier.id)):
+        return "bad_retry_id", f"A task has one retry, so that no write is made twice. Give it the id {expected!r}."
     return None
 
 
