@@ -79,6 +79,7 @@ class Supervisor:
                 heartbeat.keep_beating(),
                 self._follow_group(membership, partitions),
                 partitions.keep_marking(membership),
+                partitions.keep_checking_topics(),
             ):
                 stack.push_async_callback(stop_tasks, self._background.spawn(work))
 

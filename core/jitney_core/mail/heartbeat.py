@@ -102,7 +102,7 @@ class Heartbeat:
             while stalled():
                 presence = Presence()
                 presence.CopyFrom(self._latest)
-                presence.condition, presence.manifest = Presence.STALLED, b""
+                presence.condition, presence.manifest, presence.sent_at = Presence.STALLED, b"", clock.now()
                 await asyncio.wait_for(self._publish(bus, presence), self._settings.lease_seconds)
                 await asyncio.sleep(self._interval_seconds)
         finally:

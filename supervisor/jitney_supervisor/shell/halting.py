@@ -1,5 +1,6 @@
 """The faults that only an operator can settle. Going on would repeat work, or lose it, in silence."""
 
+from jitney_core.bus import Lane
 from jitney_core.errors import JitneyError
 
 _REMEDY = "To go on regardless, start one supervisor with --accept-data-loss."
@@ -16,11 +17,15 @@ def data_lost(partition: int, evidence: str) -> Halted:
     )
 
 
-def topic_recreated(topic: str, partition: int, offset: int, end: int) -> Halted:
+def topic_recreated(lane: Lane, evidence: str) -> Halted:
     return Halted(
-        f"Topic '{topic}' has been recreated or cut short: partition {partition} was read to offset {offset}, and now "
-        f"ends at {end}. Point Jitney at the original bus, or use a new namespace. {_REMEDY}"
+        f"Topic '{lane.topic}' has been recreated or cut short: partition {lane.partition} {evidence}. Point Jitney at "
+        f"the original bus, or use a new namespace. {_REMEDY} It will then read that partition from its start."
     )
+
+
+def ends_early(offset: int, end: int) -> str:
+    return f"was read to offset {offset}, and now ends at {end}"
 
 
 def partitions_changed(stored: int, found: int) -> Halted:

@@ -6,7 +6,6 @@ from google.protobuf.message import DecodeError
 
 from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.errors import ServiceError
-from jitney_core.journal.reading import read_journals
 from jitney_core.journal.tables import task_tables
 from jitney_core.services.blobs import Blobs
 from jitney_core.store import Store
@@ -15,7 +14,7 @@ from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import Letter
 from jitney_supervisor.shell import envelopes
 from jitney_supervisor.shell.envelopes import Unreadable
-from jitney_supervisor.shell.filing import load
+from jitney_supervisor.shell.loading import load_tasks
 from jitney_supervisor.shell.patience import patiently
 
 
@@ -69,6 +68,4 @@ class Intake:
             return
         keys = [(task_tables(id, world.partitions).summaries, id) for id in ids]
         stored = [id for id, row in zip(ids, await patiently(partial(self._store.get, keys)), strict=True) if row]
-        if stored:
-            journals = await patiently(partial(read_journals, self._store, world.partitions, stored))
-            self._decider.lend(map(load, stored, journals))
+        self._decider.lend(await load_tasks(self._store, world.partitions, stored))

@@ -57,6 +57,7 @@ class Loop:
         self._routing: dict[Task, asyncio.Task[None]] = {}
         self._routes: list[tuple[Task, Route]] = []
         self._expire_at = 0.0
+        self._check_at = decider.world.now + decider.world.settings.lease_seconds
 
     async def run(self) -> None:
         try:
@@ -76,15 +77,17 @@ class Loop:
 
     async def _turn(self) -> bool:
         decider, world = self._decider, self._world
-        ready = world.informed = self._roll_call.complete and await self._partitions.caught_up()
+        ready = self._is_in_touch() and await self._partitions.caught_up()
         admitting = ready and not self.stopping and len(world.tasks) < world.settings.max_open_tasks
         heartbeats = self._heartbeats.take()
         records = sorted(self._urgent.take(), key=lambda record: _URGENCY[record.lane.topic])
         if admitting:
             records += _as_published(self._tasks.take(world.settings.max_open_tasks - len(world.tasks)))
 
-        world.now = clock.now()  # Every event of one commit has one time.
+        world.now = clock.now()
         letters = await self._intake.open(records)
+        world.now = clock.now()  # That may have sat out an outage. Every event of one commit has this one time.
+        ready = world.informed = ready and self._is_in_touch()
         for task, route in self._routes:
             decider.hear_route(task, route)
         self._routes.clear()
@@ -102,11 +105,23 @@ class Loop:
         await self._partitions.commit()
         return ready
 
+    def _is_in_touch(self) -> bool:
+        if self._roll_call.is_cut_off():
+            self._partitions.fall_behind()
+            return False
+        return self._roll_call.complete
+
     async def _tidy(self) -> None:
         world, partitions = self._world, self._partitions
         await partitions.empty_outboxes(list(world.shares.values()), older_than=world.now - _OUTBOX_SECONDS)
-        if world.now < self._expire_at or not world.shares:
-            return
+        if world.now >= self._check_at:
+            self._check_at = world.now + world.settings.lease_seconds
+            await partitions.check_tenure()
+        if world.now >= self._expire_at and world.shares:
+            await self._expire()
+
+    async def _expire(self) -> None:
+        world = self._world
         retention_seconds, changes = world.settings.retention_seconds, {}
         self._expire_at = world.now + min(_EXPIRY_SECONDS, retention_seconds / 4)
         for number in world.shares:
@@ -115,13 +130,14 @@ class Loop:
                 changes[number] = change
             if more:
                 self._expire_at = world.now
-        await partitions.commit(changes)
-        if 0 in world.shares:
-            await patiently(partial(StoredChunks(self._store).expire, world.now))
+        await self._partitions.commit(changes)
+        if 0 in world.shares and await patiently(partial(StoredChunks(self._store).expire, world.now)):
+            self._expire_at = world.now
 
     async def _sleep(self, ready: bool) -> None:
         world = self._world
-        if ready and self._tasks.records and len(world.tasks) < world.settings.max_open_tasks:
+        admitting = ready and self._tasks.records and len(world.tasks) < world.settings.max_open_tasks
+        if admitting or self._urgent.records:
             self._woken.set()
         seconds = _IDLE_SECONDS if ready else _STARTING_SECONDS
         if ready and (due := world.timers.next_at) is not None:

@@ -1,26 +1,27 @@
 """The partitions that this supervisor owns: taking them, reading them, committing to them and losing them."""
 
 import asyncio
-from functools import partial
+from contextlib import suppress
 
 import structlog
 
 from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Membership, Topic
+from jitney_core.errors import Unreachable
 from jitney_core.store import Change
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import Share
+from jitney_supervisor.shell import halting
+from jitney_supervisor.shell.catching_up import Backlog
 from jitney_supervisor.shell.committing import Committer, Tenure
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.narration import narrate
-from jitney_supervisor.shell.patience import patiently
 from jitney_supervisor.shell.takeover import Takeover, lanes_of
 
 _log = structlog.get_logger()
 
 _RETAKE_SECONDS = 2.0
 """A supervisor that was fenced has probably been replaced. This gives the group time to tell it so."""
-_CATCH_UP_SECONDS = 5.0
 _MARK_SECONDS = 0.2
 
 
@@ -37,8 +38,7 @@ class Partitions:
         self._urgent = urgent
         self._tasks = tasks
         self._retake_at = 0.0
-        self._backlog: dict[Lane, int] = {}
-        self._backlog_until = 0.0
+        self._backlog = Backlog(bus, urgent)
         self._unmarked: dict[Lane, int] = {}
         self._marks_due = asyncio.Event()
 
@@ -57,28 +57,37 @@ class Partitions:
             self._world.now = clock.now()
             self._committer.tenures[taken.partition] = Tenure(taken.row, 0.0 if taken.had_outbox else None)
             self._decider.take(taken.partition, taken.ownership, taken.tasks, history_lost=taken.history_lost)
-            self._world.shares[taken.partition].dirty |= taken.history_lost
+            self._world.shares[taken.partition].dirty = True  # The commit renews the marks.
         if surplus or missing:
             await self._follow()
-            self._backlog, self._backlog_until = await self._urgent_ends(), clock.now() + _CATCH_UP_SECONDS
             _log.info("partitions changed", owned=sorted(shares), open_tasks=len(self._world.tasks))
 
+    def fall_behind(self) -> None:
+        lanes = (lane for partition in self._world.shares for lane in lanes_of(partition))
+        self._backlog.expect([lane for lane in lanes if lane.topic is not Topic.TASKS])
+
     async def caught_up(self) -> bool:
-        """After a takeover, nothing starts until the signals and reports that were waiting have been read."""
-        if self._backlog and clock.now() < self._backlog_until:
-            if any(
-                self._position(lane) < end
-                for lane, end in self._backlog.items()
-                if lane.partition in self._world.shares
-            ):
-                return False
-            # Some of those signals may have been forwarded, and so be waiting again.
-            self._backlog = {
-                lane: end for lane, end in (await self._urgent_ends()).items() if lane.topic is Topic.CONTROL
-            }
-            return not self._backlog
-        self._backlog = {}
-        return True
+        return await self._backlog.is_read()
+
+    async def check_tenure(self) -> None:
+        """Only a commit shows that a partition was taken, or the store wiped. So an idle owner makes one now and then.
+
+        It also renews the marks, which the bus drops if they come during a rebalance.
+        """
+        for share in self._world.shares.values():
+            share.dirty = True
+        await self.commit()
+
+    async def keep_checking_topics(self) -> None:
+        """To a reader, a topic that was made anew looks quiet, and then grows past the records that it never read."""
+        while True:
+            await asyncio.sleep(self._world.settings.lease_seconds)
+            positions = self._positions()  # Before the ends, which only rise.
+            with suppress(Unreachable):
+                await self._bus.check_layout()
+                for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
+                    if positions[lane] > kept.stop:
+                        raise halting.topic_recreated(lane, halting.ends_early(positions[lane], kept.stop))
 
     async def commit(self, extras: dict[int, Change] | None = None) -> None:
         world, extras = self._world, extras or {}
@@ -127,12 +136,11 @@ class Partitions:
     def _position(self, lane: Lane) -> int:
         return self._world.shares[lane.partition].ownership.offsets.get(lane.topic, 0)
 
+    def _positions(self) -> dict[Lane, int]:
+        return {lane: self._position(lane) for partition in self._world.shares for lane in lanes_of(partition)}
+
     async def _follow(self) -> None:
-        positions = {lane: self._position(lane) for partition in self._world.shares for lane in lanes_of(partition)}
+        positions = self._positions()
         await self._urgent.follow({lane: at for lane, at in positions.items() if lane.topic is not Topic.TASKS})
         await self._tasks.follow({lane: at for lane, at in positions.items() if lane.topic is Topic.TASKS})
-
-    async def _urgent_ends(self) -> dict[Lane, int]:
-        lanes = [lane for it in self._world.shares for lane in lanes_of(it) if lane.topic is not Topic.TASKS]
-        extents = await patiently(partial(self._bus.extents, lanes)) if lanes else {}
-        return {lane: kept.stop for lane, kept in extents.items() if kept and kept.stop > self._position(lane)}
+        self.fall_behind()

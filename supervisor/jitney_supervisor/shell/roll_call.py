@@ -1,9 +1,11 @@
 """Hearing from the crew: heartbeats go to the core, and manifests are asked for and remembered."""
 
+import math
 from functools import partial
 
 import structlog
 
+from jitney_core import clock
 from jitney_core.bus import Bus, Record
 from jitney_core.journal.tables import MANIFESTS
 from jitney_core.mail.heartbeat import BEATS_PER_LEASE
@@ -28,11 +30,20 @@ class RollCall:
         self._awaited: set[str] = set()
         self._awaited_until = 0.0
         self._conflicts: set[str] = set()
+        self._echoed_at = math.inf
+        self._cut_off_until = 0.0
 
     @property
     def complete(self) -> bool:
         """Everyone who seemed to be present at the start has answered, or has had time to."""
         return not self._awaited or self._world.now >= self._awaited_until
+
+    def is_cut_off(self) -> bool:
+        """Its own heartbeats are not coming back, or have only just begun to, and others may still be reconnecting."""
+        now, lease_seconds = clock.now(), self._world.settings.lease_seconds
+        if now - self._echoed_at > lease_seconds / 2:
+            self._cut_off_until = now + lease_seconds / BEATS_PER_LEASE
+        return now < self._cut_off_until
 
     async def start(self, present: list[Presence], local: list[Manifest]) -> None:
         """A recent heartbeat may be a dead process's last, so each is asked for a new one."""
@@ -51,6 +62,8 @@ class RollCall:
             message = parse(record)
             if message.HasField("presence"):
                 address = message.presence.address
+                if address.id == self._world.supervisor_id:
+                    self._echoed_at = self._world.now
                 if self._decider.hear_presence(message.presence):
                     self._awaited.discard(address.id)
                 elif address.id not in self._awaited or self.complete:
