@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from jitney.cli.commands import control, inspection, reviews, running
+from jitney.cli.commands import control, dead_letters, explain, inspection, retry, reviews, running
 
 cli = typer.Typer(
     help="Run a crew of agents on a message bus.",
@@ -16,8 +16,11 @@ cli = typer.Typer(
 )
 cli.add_typer(running.commands)
 cli.add_typer(control.commands)
+cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
+cli.add_typer(explain.commands)
 cli.add_typer(reviews.commands, name="reviews")
+cli.add_typer(dead_letters.commands, name="dead-letters")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from jitney.client.arguments import converted, name_of, priority_of, seconds_of, selector_of, signal_of, whole_number
+from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
 from jitney.client.task import Task, submit
@@ -33,6 +34,7 @@ class Client:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self.reviews = Reviews(transport)
+        self.dead_letters = DeadLetters(transport)
         self.tools = Tools(transport)
         self.memory = Memory(
             lambda operation, request: transport.request(operation, request, Caller(call_id=uuid.uuid4().hex))

@@ -47,6 +47,10 @@ class Task:
         """The events numbered above `after`: the past, and then each as it happens, up to the one of kind `ended`."""
         return self._transport.events(self._ticket, whole_number("after", after, least=0))
 
+    async def journal(self) -> list[Event]:
+        """The events so far, without waiting for more."""
+        return await self._transport.journal(self.id)
+
     async def cancel(self, reason: str = "") -> SignalOutcome:
         """Once this is applied, no step and no write starts, and work under way is interrupted."""
         return await self._transport.signal(self.id, signal_of(ControlSignal.CANCEL, reason))

@@ -46,6 +46,23 @@ class WorkerInfo(Struct, frozen=True):
     agents: list[AgentInfo] = field(default_factory=list)
 
 
+class DeadLetter(Struct, frozen=True, kw_only=True):
+    """A record that a supervisor refused."""
+
+    id: str
+    """Its topic, partition and offset, as in `tasks-3-1042`."""
+    at: float
+    topic: str
+    partition: int
+    offset: int
+    code: str
+    reason: str
+    key: bytes | None
+    value: bytes | None
+    cut: bool
+    """The value was too long to keep, and this is its start."""
+
+
 class TaskFilter(Struct, frozen=True):
     """A task passes if it has all that is set here."""
 
@@ -78,6 +95,8 @@ class Transport(Requester, Protocol):
 
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]: ...
 
+    async def journal(self, task_id: str) -> list[Event]: ...
+
     async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome: ...
 
     async def signal_all(self, signal: ControlSignal) -> int: ...
@@ -89,5 +108,11 @@ class Transport(Requester, Protocol):
     async def reviews(self, task_id: str | None) -> list[OpenReview]: ...
 
     async def answer(self, review: OpenReview, answer: Answer) -> SignalOutcome: ...
+
+    async def dead_letters(self, limit: int, after: str | None) -> list[DeadLetter]: ...
+
+    async def dead_letter(self, id: str) -> DeadLetter: ...
+
+    async def resend(self, id: str, task_id: str | None) -> None: ...
 
     async def route(self, text: str) -> Route: ...

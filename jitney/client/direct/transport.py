@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Self, cast
 import msgspec
 
 from jitney.client.direct.crew import Crew
+from jitney.client.direct.dead_letters import StoredLetters, message_in
 from jitney.client.direct.feed import Feed
 from jitney.client.direct.following import fold, follow_events, wait_for_result
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
-from jitney.client.transport import Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
+from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
 from jitney_core import logs, requests, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
@@ -70,6 +71,7 @@ class DirectTransport:
         self._background = background = Background()
         self._blobs = Blobs(StoredChunks(store))
         self._records = Records(bus, store, settings.retention_seconds)
+        self._letters = StoredLetters(bus, store)
         self._crew = Crew(bus, StoredChunks(store), background, patient=patient)
         self._results = Feed(bus, Topic.RESULTS, background)
         self._events = Feed(bus, Topic.EVENTS, background)
@@ -107,6 +109,12 @@ class DirectTransport:
                 return live
             return fold(task_id, await self._records.journal(task_id)).status()
 
+    async def journal(self, task_id: str) -> list[Event]:
+        async with self._lifeline.held():
+            await self._records.find(task_id)
+            journal = await self._records.journal(task_id)
+        return [Event(it.number, it.at, it.kind, msgspec.json.decode(it.payload)) for it in journal]
+
     async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
         async with self._lifeline.held():
             return _outcome(await self._ask(Topic.CONTROL, AgentMessage(task_id=task_id, control=signal)))
@@ -135,6 +143,24 @@ class DirectTransport:
     async def reviews(self, task_id: str | None) -> list[OpenReview]:
         async with self._lifeline.held():
             return await self._records.reviews(task_id)
+
+    async def dead_letters(self, limit: int, after: str | None) -> list[DeadLetter]:
+        async with self._lifeline.held():
+            return await self._letters.page(limit, after)
+
+    async def dead_letter(self, id: str) -> DeadLetter:
+        async with self._lifeline.held():
+            return await self._letters.find(id)
+
+    async def resend(self, id: str, task_id: str | None) -> None:
+        async with self._lifeline.held():
+            record = await self._letters.original(id)
+            if task_id is None:
+                await self._bus.publish([record])
+            else:
+                message = await self._blobs.unwrap(message_in(record))
+                message.task_id = task_id
+                await self._publish(record.lane.topic, message)
 
     async def workers(self) -> list[WorkerInfo]:
         async with self._lifeline.held():

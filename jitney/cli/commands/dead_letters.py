@@ -1,0 +1,98 @@
+"""`jitney dead-letters`: the records that supervisors refused."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jitney.cli.groups import ListsByDefault
+from jitney.cli.invocation import Invocation, command
+
+if TYPE_CHECKING:
+    from jitney.client.transport import DeadLetter
+
+commands = typer.Typer(cls=ListsByDefault, help="List, show and resend the records that were refused.")
+
+LetterId = Annotated[str, typer.Argument(metavar="ID", help="The dead letter's id: its topic, partition and offset.")]
+
+_BYTES_SHOWN = 512
+
+
+@commands.command("list")
+@command
+async def list_letters(
+    invocation: Invocation,
+    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="At most this many.")] = 50,
+    after: Annotated[str | None, typer.Option("--after", metavar="ID", help="Only those older than this one.")] = None,
+) -> None:
+    """List dead letters, newest first."""
+    from jitney.cli.display.text import duration, note, one_line, show_json, show_table
+
+    async with invocation.client() as client:
+        found = await client.dead_letters.list(limit=limit + 1, after=after)
+    if invocation.json:
+        show_json([_about(letter) for letter in found[:limit]])
+    elif found:
+        rows = ((it.id, duration(time.time() - it.at), it.code, it.reason) for it in found[:limit])
+        show_table(("id", "age", "code", "reason"), ([one_line(cell) for cell in row] for row in rows))
+    else:
+        note("No dead letters.")
+    if len(found) > limit:
+        note(f"There are more. Add --after {found[limit - 1].id}, or raise --limit.")
+
+
+@commands.command("show")
+@command
+async def show_letter(invocation: Invocation, letter_id: LetterId) -> None:
+    """Show why a record was refused, and what it held."""
+    import json
+
+    from jitney.cli.display.text import safe, show, show_json
+
+    async with invocation.client() as client:
+        letter = await client.dead_letters.get(letter_id)
+    message = _decoded(letter.value)
+    if invocation.json:
+        show_json(_about(letter) | {"key": letter.key, "value": letter.value, "cut": letter.cut, "message": message})
+        return
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(letter.at))
+    show(safe(f"{letter.id}  {letter.code}  {when}", "bold"), safe(letter.reason), "")
+    if message:
+        show(safe(json.dumps(message, indent=2, ensure_ascii=False)))
+    elif letter.value:
+        more = " …" if letter.cut or len(letter.value) > _BYTES_SHOWN else ""
+        show(safe(f"{letter.value[:_BYTES_SHOWN]!r}{more}"))
+
+
+@commands.command()
+@command
+async def resend(
+    invocation: Invocation,
+    letter_id: LetterId,
+    task_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Send it under this task id.")] = None,
+) -> None:
+    """Publish a refused record again."""
+    from jitney.cli.display.text import safe, show, show_json
+
+    async with invocation.client() as client:
+        await client.dead_letters.resend(letter_id, task_id=task_id)
+    if invocation.json:
+        show_json({"id": letter_id, "task_id": task_id})
+    else:
+        show(safe(f"Sent {letter_id} again. If it is refused again, it makes a new dead letter."))
+
+
+def _about(letter: "DeadLetter") -> dict[str, Any]:
+    return {name: getattr(letter, name) for name in ("id", "at", "topic", "partition", "offset", "code", "reason")}
+
+
+def _decoded(value: bytes | None) -> dict[str, Any] | None:
+    from google.protobuf.json_format import MessageToDict
+    from google.protobuf.message import DecodeError
+
+    from jitney_core.wire import AgentMessage
+
+    try:
+        return MessageToDict(AgentMessage.FromString(value or b""), preserving_proto_field_name=True) or None
+    except DecodeError:
+        return None

@@ -1,0 +1,71 @@
+"""The journal's assignments, each with the factor that decided it."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+from rich.text import Text
+
+from jitney.cli.display.text import one_line, show, show_table
+from jitney.client import Event
+from jitney_core.journal.events import AttemptFailed, AttemptLost, Score, StepAssigned, StepHandedBack
+
+_FACTORS = {
+    "skill": "its skills fit better",
+    "load": "it was less busy",
+    "success": "more of its recent steps had succeeded",
+    "latency": "its recent steps had been quicker",
+}
+
+
+class Choice(Struct):
+    step: str
+    attempt: int
+    at: float
+    why: str
+    winner: Score
+    runners_up: list[Score]
+    setback: str = ""
+    """Why the attempt did not finish the step."""
+
+
+def choices_in(journal: Iterable[Event]) -> list[Choice]:
+    choices: list[Choice] = []
+    latest: dict[str, Choice] = {}
+    for event in journal:
+        if event.kind == StepAssigned.kind:
+            it = msgspec.convert(event.data, StepAssigned)
+            latest[it.step] = Choice(it.step, it.attempt, event.at, _why(it), it.winner, it.runners_up)
+            choices.append(latest[it.step])
+        elif choice := latest.get(event.data.get("step", "")):
+            if event.kind == AttemptFailed.kind:
+                choice.setback = f"It failed: {event.data['failure']['message']}"
+            elif event.kind == StepHandedBack.kind:
+                choice.setback = f"It was handed back: {event.data['reason']}"
+            elif event.kind == AttemptLost.kind:
+                choice.setback = event.data["reason"]
+    return choices
+
+
+def show_choice(choice: Choice) -> None:
+    show("", one_line(f"{choice.step}, attempt {choice.attempt}: {choice.why}", "bold", limit=1_000))
+    rows = (
+        [one_line(it.agent, "cyan"), *(Text(f"{getattr(it, name):.2f}") for name in ("total", *_FACTORS))]
+        + [one_line(it.worker)]
+        for it in (choice.winner, *choice.runners_up)
+    )
+    show_table(("agent", "score", *_FACTORS, "worker"), rows)
+    if choice.setback:
+        show(one_line(choice.setback, "yellow"))
+
+
+def _why(assigned: StepAssigned) -> str:
+    winner = assigned.winner
+    if not assigned.runners_up:
+        return f"{winner.agent} had no qualified rival with a free slot."
+    rival = assigned.runners_up[0]
+    name = f"{rival.agent} on {rival.worker}" if rival.agent == winner.agent else rival.agent
+    if winner.total == rival.total:
+        return f"{winner.agent} tied with {name}, and it was its turn."
+    decisive = max(_FACTORS, key=lambda factor: getattr(winner, factor) / max(getattr(rival, factor), 1e-9))
+    return f"{winner.agent} beat {name} because {_FACTORS[decisive]}."
