@@ -5,16 +5,17 @@ was published twice, so each task counts once.
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+import structlog
 from google.protobuf.message import DecodeError
 
 from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.calls import Checkpoint
-from jitney_core.errors import ServiceError
+from jitney_core.errors import ServiceError, Unreachable
 from jitney_core.journal.events import Admitted, CallRecorded, Ended, decode_event
 from jitney_core.journal.reading import read_journals
 from jitney_core.journal.summary import TaskState
@@ -104,13 +105,16 @@ class Outcomes:
         keys = {key for rows in scans for key, _ in rows}
         fresh = [split_time_key(key) for key in keys - self._newest_endings]
         since = clock.now() - RECEIPT_SECONDS / 2  # An older one may have been learned, and lost its receipt.
-        await self._learn(list({task_id for at, task_id in fresh if at > since}), {})
+        await self._learn(list({task_id for at, task_id in fresh if at > since}), {}, since)
         self._newest_endings = keys
 
-    async def _learn(self, task_ids: Sequence[str], reached: dict[str, int]) -> None:
+    async def _learn(self, task_ids: Sequence[str], reached: dict[str, int], since: float = 0) -> None:
         journals = await read_journals(self._store, len(self._lanes), task_ids)
-        found = (_outcome_of(task_id, journal) for task_id, journal in zip(task_ids, journals, strict=True))
-        outcomes = sorted(filter(None, found), key=lambda outcome: outcome.exchange.at)
+        found = []
+        for task_id, journal in zip(task_ids, journals, strict=True):
+            with _costing_only(task_id):
+                found.append(_outcome_of(task_id, journal))
+        outcomes = sorted((it for it in found if it and it.exchange.at > since), key=lambda it: it.exchange.at)
 
         async def plan(edit: Edit) -> None:
             for partition, offset in reached.items():
@@ -119,7 +123,8 @@ class Outcomes:
             receipts = await edit.get([(RECEIPTS, outcome.receipt) for outcome in outcomes])
             for outcome, receipt in zip(outcomes, receipts, strict=True):
                 if receipt is None:
-                    await self._apply(edit, outcome)
+                    with _costing_only(outcome.exchange.task_id):
+                        await self._apply(edit, outcome)
 
         if outcomes or reached:
             await self._archive.write(plan)
@@ -132,6 +137,17 @@ class Outcomes:
         if outcome.state in (TaskState.SUCCEEDED, TaskState.FAILED):
             succeeded = outcome.state is TaskState.SUCCEEDED
             await learn_from_task(edit, request.tenant, outcome.ranks, succeeded, self._min_confidence)
+
+
+@contextmanager
+def _costing_only(task_id: str) -> Iterator[None]:
+    """One task that cannot be learned from must not hold up every conversation."""
+    try:
+        yield
+    except Unreachable:
+        raise
+    except Exception:
+        structlog.get_logger().exception("memory passed over a task", task=task_id)
 
 
 def _task_ids(records: Iterable[bytes | None]) -> list[str]:

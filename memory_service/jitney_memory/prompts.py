@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 
-from jitney_core.errors import JitneyError, shorten
+from jitney_core.errors import JitneyError, SettingsError, shorten
+from jitney_core.models import Message, ModelError, Models, Prompt
 
 Complete = Callable[[str], Awaitable[str]]
 """From a prompt to a model's answer."""
@@ -17,6 +18,21 @@ _PATIENCE_SECONDS = 20
 _REWRITES = 3
 _PASSAGE_CHARACTERS = 600
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
+
+
+def model_named(models: Models, name: str | None, setting: str) -> Complete | None:
+    if name is None:
+        return None
+    try:
+        models.settings_of(name)
+    except ModelError as error:
+        raise SettingsError(f"memory.{setting} cannot be used. {error}") from None
+
+    async def complete(prompt: str) -> str:
+        completion = await models.complete(Prompt([Message("user", prompt)], temperature=0), name)
+        return "" if completion.finish == "refused" else completion.text
+
+    return complete
 
 
 async def summarise(model: Complete, transcript: str) -> str | None:

@@ -11,6 +11,8 @@ from jitney_core import clock
 from jitney_core.bus import Bus
 from jitney_core.errors import JitneyError
 from jitney_core.journal.tables import task_tables
+from jitney_core.models import Models
+from jitney_core.models.pacing import Pacer
 from jitney_core.services import memory as operations
 from jitney_core.services.fences import change_if_current
 from jitney_core.services.memory import (
@@ -37,6 +39,7 @@ from jitney_memory.long_term.embeddings import Embeddings
 from jitney_memory.long_term.refining import Refiner
 from jitney_memory.long_term.replica import Replica
 from jitney_memory.outcomes import Outcomes
+from jitney_memory.prompts import model_named
 from jitney_memory.working import Working
 
 log = structlog.get_logger()
@@ -55,8 +58,15 @@ class MemoryService:
         self._archive = Archive(store)
         self._embeddings = Embeddings(settings.embedding)
         self._replica = Replica(self._archive, self._embeddings, settings)
-        self._refiner = Refiner(self._replica, rewriter=None, reranker=None, cross_encoder=chosen.cross_encoder)
-        self._conversations = Conversations(store, self._archive, None)
+        self._models = models = Models(settings.models, Pacer(store).take)
+        self._refiner = Refiner(
+            self._replica,
+            rewriter=model_named(models, chosen.rewrite_model, "rewrite_model"),
+            reranker=model_named(models, chosen.rerank_model, "rerank_model"),
+            cross_encoder=chosen.cross_encoder,
+        )
+        summariser = model_named(models, chosen.summary_model, "summary_model")
+        self._conversations = Conversations(store, self._archive, summariser)
         self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations, chosen.min_confidence)
         self._chores: list[asyncio.Task[None]] = []
         self.handlers: Handlers = {
@@ -87,6 +97,7 @@ class MemoryService:
         await asyncio.wait(self._chores)
         await self._embeddings.close()
         await self._replica.close()
+        await self._models.close()
         if self._outcomes:
             await self._outcomes.close()
 

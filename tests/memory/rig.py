@@ -4,7 +4,8 @@ import itertools
 from contextlib import asynccontextmanager
 
 from jitney_core import values
-from jitney_core.services.memory_facade import AgentMemory, Memory
+from jitney_core.services.memory import Remember
+from jitney_core.services.memory_facade import AgentMemory, Curator, Memory
 from jitney_core.services.operations import Caller, decoder_of
 from jitney_core.settings import Settings
 from jitney_memory.service import MemoryService
@@ -19,6 +20,11 @@ class Rig:
         self.service = service
         self.store = store
         self.memory = self.client()
+        self.curator = Curator(self.memory)
+
+    async def remember_all(self, texts, **details):
+        memories = [Remember(text, **details) for text in texts]
+        return [id async for batch in self.curator.remember_all(memories) for id in batch]
 
     def client(self, **caller):
         return Memory(self._asker(caller))
@@ -38,9 +44,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def running(place, **settings):
+async def running(place, bus=None, **settings):
     chosen = Settings(**place, **settings)
-    async with opened_store(chosen) as store, MemoryService(store, chosen, PARTITIONS) as service:
+    async with opened_store(chosen) as store, MemoryService(store, chosen, PARTITIONS, bus=bus) as service:
         yield Rig(service, store)
 
 

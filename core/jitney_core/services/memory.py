@@ -39,13 +39,16 @@ class Remember(Struct, omit_defaults=True):
     """None is a fact, unless the text is already known as something else."""
     confidence: float | None = None
     other_sources: list[str] = field(default_factory=list)
+    """This and the rest are set only by an import."""
+    dated: bool = True
+    superseded_by: str | None = None
 
     def __post_init__(self) -> None:
         _check_words("text", self.text)
         _check_text("scope", self.scope)
         for source in (self.source, *self.other_sources):
             _check_text("source", source, SOURCE_CHARACTERS)
-        _check_names(tenant=self.tenant, key=self.key)
+        _check_names(tenant=self.tenant, key=self.key, superseded_by=self.superseded_by)
         _check_mapping("metadata", self.metadata)
         _check_kind(self.kind)
         if self.confidence is not None and not (is_number(self.confidence) and 0 <= self.confidence <= 1):

@@ -4,12 +4,14 @@ An agent's calls are replayed by matching their requests, so nothing here puts a
 """
 
 import reprlib
-from collections.abc import Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Protocol
 
 from jitney_core.errors import InputError
 from jitney_core.services.memory import (
+    AUDIT,
+    BROWSE,
     CONTEXT_TOKENS,
     FORGET,
     READ_CONVERSATION,
@@ -17,8 +19,12 @@ from jitney_core.services.memory import (
     RECALL,
     REINFORCE,
     REMEMBER,
+    REMEMBER_ALL,
     UPDATE_WORKING,
+    Audit,
+    Browse,
     Conversation,
+    Finding,
     Forget,
     Hit,
     Kind,
@@ -28,10 +34,14 @@ from jitney_core.services.memory import (
     Recalled,
     Reinforce,
     Remember,
+    RememberAll,
+    Stored,
     UpdateWorking,
 )
 from jitney_core.services.operations import Operation, Reply, Request
 from jitney_core.values import Json, to_json
+
+_BATCH = 50
 
 Moment = datetime | date | str | float
 """Text is ISO 8601, and a number is seconds since 1970. Without a zone, it is taken as UTC."""
@@ -96,6 +106,31 @@ class Memory:
     async def conversation(self, id: str, *, tenant: str | None = None, tokens: int = CONTEXT_TOKENS) -> Conversation:
         """What the ended tasks of a conversation said and were told, within `tokens`."""
         return await self._ask(READ_CONVERSATION, ReadConversation(id, tenant, tokens))
+
+
+class Curator:
+    """Long-term memory in bulk, as `jitney memory` needs it."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._ask = memory._ask
+
+    async def remember_all(self, memories: Sequence[Remember]) -> AsyncIterator[list[str]]:
+        """Store them in order, and yield the ids of each batch once it is durable."""
+        for start in range(0, len(memories), _BATCH):
+            yield await self._ask(REMEMBER_ALL, RememberAll(list(memories[start : start + _BATCH])))
+
+    async def everything(self, tenant: str | None, scope: str | None) -> list[Stored]:
+        """In the order of writing, history included."""
+        memories: list[Stored] = []
+        after = None
+        while True:
+            page = await self._ask(BROWSE, Browse(tenant, scope, after))
+            memories += page.memories
+            if (after := page.after) is None:
+                return sorted(memories, key=lambda memory: memory.number)
+
+    async def audit(self, tenant: str | None, scope: str | None) -> list[Finding]:
+        return await self._ask(AUDIT, Audit(tenant, scope))
 
 
 class AgentMemory:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from jitney_core.services.memory import Conversation, Turn
 from jitney_memory.conversation.history import REPLIED, Detail, History, Spoken
-from jitney_memory.conversation.tokens import count_tokens, cut_to
+from jitney_memory.conversation.tokens import count_tokens, cut_to, fits
 
 _LAST_TURN_SHARE = 0.25
 _PINS_SHARE = 0.2
@@ -54,12 +54,12 @@ class _Draft:
 
     def add_turns(self, recent: list[Spoken]) -> None:
         for turn in map(_whole, reversed(recent)):
-            if _cost(turn) > self.left:
+            if not fits(_written(turn), self.left - 1):
                 if self.left < _SHORTEST_CUT_TURN and self.turns:
                     return
                 turn = _cut(turn, self.left)
-            if _cost(turn) <= self.left:
-                self.left -= _cost(turn)
+            if (cost := _cost(turn)) <= self.left:
+                self.left -= cost
                 self.turns.insert(0, turn)
 
     def add_pins(self, tokens: int) -> None:
@@ -105,7 +105,7 @@ def _whole(turn: Spoken) -> Turn:
 
 def _cut(turn: Turn, tokens: int) -> Turn:
     tokens -= _cost(Turn(turn.task_id, "", "")) + 2
-    text = cut_to(turn.text, max(tokens // 2, tokens - count_tokens(turn.reply)))
+    text = cut_to(turn.text, max(tokens // 2, tokens - count_tokens(cut_to(turn.reply, tokens))))
     return Turn(turn.task_id, text, cut_to(turn.reply, tokens - count_tokens(text)))
 
 

@@ -8,8 +8,10 @@ from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_core.values import Json
 from jitney_memory.wording import MONTH, WEEKDAY
 
-_CHARACTERS_READ = 100_000
+_CHARACTERS_READ = 50_000
+_LEAF_COST = 5
 _LONGEST_VALUE = 100
+_WORDS_OF_A_VALUE = 4
 _LABEL_REACH = 40
 _LABEL_WORDS = 2
 _ORDINAL = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -39,31 +41,53 @@ _SENTENCE_START = re.compile(r"(?:^|[.!?\n])[\W\d]*$")
 _LIST_NUMBER = re.compile(r"(?:^|\n)\s*$")
 _LABEL_BREAK = re.compile(r"[\n,;!?(){}\[\]]|\. |\S*\d\S*")
 _LABEL_WORD = re.compile(r"[^\W\d]{2,}")
+_ID_WORTH, _NAME_WORTH = 1, -2
 
 
 class Found(NamedTuple):
     value: str
     label: str
     """What it is: its key in JSON, or the words before it."""
-    is_name: bool = False
+    worth: int = 0
+    """Nothing can stand in for a lost id, while names are many and often mere capitals."""
 
 
-def details_in(value: Json, key: str = "") -> Iterator[Found]:
-    match value:
-        case dict():
-            for name, inner in value.items():
-                yield from (found for found in _in_text(name, "") if not found.is_name)
-                yield from details_in(inner, name[:_LABEL_REACH])
-        case list():
-            for inner in value:
-                yield from details_in(inner, key)
-        case bool() | None:
+def details_in(value: Json) -> Iterator[Found]:
+    """Those at the start of a value, however large it is."""
+    left = _CHARACTERS_READ
+    for key, leaf in _leaves(value, ""):
+        text = "" if isinstance(leaf, bool | None) else str(leaf)[:left]
+        if key is None:
+            yield from (found for found in _in_text(text, "") if found.worth == _ID_WORTH)
+        else:
+            yield from _in_leaf(text, key, isinstance(leaf, str))
+        if (left := left - len(text) - _LEAF_COST) <= 0:
             return
-        case str() if not key or len(value) > _LONGEST_VALUE or len(value.split()) > 1:
-            yield from _in_text(value[:_CHARACTERS_READ], key)
-        case _ if text := str(value).strip()[:_LONGEST_VALUE]:
-            is_word = text.replace("_", "").isalpha() and not text.isupper()
-            yield Found(text, key or "number", is_name=is_word)
+
+
+def _leaves(value: Json, key: str) -> Iterator[tuple[str | None, Json]]:
+    """Each with the key that it stands under. A key, which may be an id, is a leaf under None."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield None, name
+            yield from _leaves(inner, name[:_LABEL_REACH])
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, key)
+    else:
+        yield key, value
+
+
+def _in_leaf(text: str, key: str, is_text: bool) -> Iterator[Found]:
+    words = text.split()
+    if (is_text and not key) or len(text) > _LONGEST_VALUE:
+        yield from _in_text(text, "")
+    elif len(words) > _WORDS_OF_A_VALUE:
+        yield from _in_text(text, key)
+    elif words:
+        is_wording = not text.isupper() and not any(map(str.isdigit, text))
+        is_id = is_text and len(words) == 1
+        yield Found(" ".join(words), key or "number", _NAME_WORTH if is_wording else _ID_WORTH * is_id)
 
 
 def _in_text(text: str, key: str) -> Iterator[Found]:
@@ -71,14 +95,14 @@ def _in_text(text: str, key: str) -> Iterator[Found]:
         value, kind = match[0], match.lastgroup or ""
         before = text[max(0, match.start() - _LABEL_REACH) : match.start()]
         if kind == "name":
-            if not key and not value.isupper() and _SENTENCE_START.search(before):
+            if not value.isupper() and _SENTENCE_START.search(before):
                 first, _, rest = value.partition(" ")
                 if not rest:
                     continue  # Any word has a capital here.
                 value = rest if set(terms(first)) <= FUNCTION_WORDS else value
-            yield Found(value, key or "name", is_name=True)
+            yield Found(value, key or "name", _NAME_WORTH)
         elif not (kind == "number" and _LIST_NUMBER.search(before) and text.startswith((". ", ") "), match.end())):
-            yield Found(value, _label(before) or key or kind)
+            yield Found(value, _label(before) or key or kind, _ID_WORTH * (kind in ("id", "address", "phone")))
 
 
 def _label(before: str) -> str:

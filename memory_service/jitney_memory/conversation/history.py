@@ -22,7 +22,7 @@ _PINS = 40
 _DETAILS = 1_000
 
 # How much a detail is likely to matter later, by where it came from.
-REPLIED, SAID, USED = 1, 3, 4
+REPLIED, SAID, USED = 1, 4, 5
 
 
 class Exchange(Struct):
@@ -49,19 +49,19 @@ class Spoken(Struct, array_like=True):
 class Detail(Struct, array_like=True):
     label: str
     weight: int
-    is_name: bool
+    worth: int
     turn: int
     """The latest that mentioned it."""
     turns: int = 1
 
     @property
     def importance(self) -> int:
-        return self.weight + (self.turns > 1) - 2 * self.is_name
+        return self.weight + (self.turns > 1) + self.worth
 
 
 class Pin(Struct, array_like=True):
     text: str
-    firm: bool
+    firmness: int
     turn: int
 
 
@@ -89,10 +89,10 @@ class History(Struct, omit_defaults=True):
         self._note(details_in([exchange.text, exchange.parameters]), SAID)
         self._note(details_in(exchange.result), REPLIED)
         self.details = dict(self.ranked_details()[:_DETAILS])
-        for text, firm in constraints_in(exchange.text):
-            self._pin(f"User: {text}", firm)
+        for text, firmness in constraints_in(exchange.text):
+            self._pin(f"User: {text}", firmness)
         if exchange.writes:
-            self._pin(f"Called {', '.join(exchange.writes[:5])}: {gist(reply, _GIST_TOKENS)}", firm=False)
+            self._pin(f"Called {', '.join(exchange.writes[:5])}: {gist(reply, _GIST_TOKENS)}", firmness=0)
         texts = (shorten(text, _TURN_CHARACTERS) for text in (said, reply))
         self.recent.append(Spoken(exchange.task_id, exchange.at, *texts))
         self.recent.sort(key=lambda turn: turn.at)  # Partitions are not read in step.
@@ -103,18 +103,18 @@ class History(Struct, omit_defaults=True):
         return sorted(self.details.items(), key=lambda item: (item[1].importance, item[1].turn), reverse=True)
 
     def ranked_pins(self) -> list[Pin]:
-        return sorted(self.pins, key=lambda pin: (pin.firm, pin.turn), reverse=True)
+        return sorted(self.pins, key=lambda pin: (pin.firmness, pin.turn), reverse=True)
 
     def _note(self, found: Iterable[Found], weight: int) -> None:
-        for value, label, is_name in islice(found, _DETAILS):
-            detail = self.details.setdefault(value, Detail(label, weight, is_name, self.turns))
+        for value, label, worth in islice(found, _DETAILS):
+            detail = self.details.setdefault(value, Detail(label, weight, worth, self.turns))
             if weight > detail.weight:
-                detail.label, detail.weight, detail.is_name = label, weight, is_name
+                detail.label, detail.weight, detail.worth = label, weight, worth
             detail.turns += detail.turn != self.turns
             detail.turn = self.turns
 
-    def _pin(self, text: str, firm: bool) -> None:
-        self.pins = [pin for pin in self.pins if pin.text != text] + [Pin(text, firm, self.turns)]
+    def _pin(self, text: str, firmness: int) -> None:
+        self.pins = [pin for pin in self.pins if pin.text != text] + [Pin(text, firmness, self.turns)]
         self.pins = self.ranked_pins()[:_PINS]
 
     def _fold(self, turn: Spoken, keep_transcript: bool) -> None:

@@ -15,32 +15,32 @@ _CHARACTERS_READ = 20_000
 _BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)\s+|(?<=[。！？])|\n+")
 _I_AM = r"i(?: am|['’]m)"
 _OR_NOT = r"(?:(?:no longer|do not|don['’]t) )?"
-_LIMIT = re.compile(
-    r"\b(?:budget|deadline|at (?:most|least|the latest)|no (?:more|less|later|earlier) than|maximum|minimum|afford|"
-    r"exceed|allergic|important|remember|keep in mind|under no circumstances|"
-    r"(?:under|below|within|up to|less than|more than|max|limit (?:is|of)) [$€£¥₹]?\d+|"
-    r"(?:by|before|until|due) (?:the )?"
-    rf"(?:(?:next |this )?{WEEKDAY}|tomorrow|tonight|noon|end of|(?:{MONTH}) \d+|\d\w*))\b"
-    r"|预算|截止|最多|不超过|之前|必须|记住",
-    re.IGNORECASE,
-)
-_RULE = re.compile(
-    r"\b(?:must|never|always|only (?:want|use|if|by)|do(?: not|n['’]t) (?:want|use|ever))\b", re.IGNORECASE
-)
-_FACTS: list[tuple[re.Pattern[str], Kind, str | None]] = [
-    (re.compile(pattern, re.IGNORECASE), kind, key)
-    for pattern, kind, key in (
-        (r"\bmy (?:full )?name is\b|我叫", "fact", "name"),
-        (r"\bi (?:now )?live (?:in|at|on)\b|\bi(?: have|['’]ve)? moved to\b|我住在", "fact", "home"),
-        (r"\bi (?:now )?work (?:at|for)\b", "fact", "employer"),
-        (r"\bmy (?:new )?e-?mail(?: address)? is\b", "fact", "email"),
-        (r"\bmy (?:new )?(?:phone|mobile)(?: number)? is\b", "fact", "phone"),
-        (rf"\b{_I_AM} (?:allergic|(?:a )?(?:vegetarian|vegan))\b|\bi (?:work as|speak)\b", "fact", None),
-        (r"\bmy (?:birthday|time ?zone|favou?rite \w+) is\b", "fact", None),
-        (rf"\bi {_OR_NOT}(?:prefer|hate|dislike|(?:like|love)(?! (?:to|it|that|this)\b))\b", "preference", None),
-        (r"\bi (?:always|usually)\b|我喜欢", "preference", None),
+_SUM = r"(?:[$€£¥₹] ?\d|\d[\d,.]* ?(?:[€£]|dollars|euros|pounds))"
+_DUE = rf"(?:the )?(?:(?:next |this )?{WEEKDAY}|tomorrow|tonight|noon|end of|(?:{MONTH}) \d|\d)"
+_CONSTRAINTS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"\b(?:must|never|always|important|only (?:want|use|if|by)|do(?: not|n['’]t) (?:want|use|ever))\b|必须",
+        r"\b(?:budget|deadline|at the latest|no (?:more|less|later|earlier) than|afford|exceed)\b|最多|之前"
+        r"|\b(?:at most|at least|under|below|within|up to|less than|max(?:imum)?|min(?:imum)?|limit)(?: is| of)? \d"
+        rf"|\b(?:by|before|until|due) {_DUE}",
+        r"(?:^|please )remember\b|\b(?:keep in mind|allergic|under no circumstances|important:)|记住|预算|截止|不超过"
+        rf"|\b(?:budget|spend|afford|limit|most|max(?:imum)?|under|below|than|up to|exceed)\b.{{0,30}}{_SUM}"
+        rf"|\b(?:budget\b.{{0,30}}\d|deadline\b.{{0,30}}{_DUE}|(?:by|due|no later than) {_DUE})",
     )
-]  # fmt: skip
+]
+"""From a passing rule to a limit with a figure, which outlasts all others."""
+_FACTS: list[tuple[str, Kind, str | None]] = [
+    (r"\bmy (?:full )?name is\b|我叫", "fact", "name"),
+    (r"\bi (?:now )?live (?:in|at|on)\b|\bi(?: have|['’]ve)? moved to\b|我住在", "fact", "home"),
+    (r"\bi (?:now )?work (?:at|for)\b", "fact", "employer"),
+    (r"\bmy (?:new )?e-?mail(?: address)? is\b", "fact", "email"),
+    (r"\bmy (?:new )?(?:phone|mobile)(?: number)? is\b", "fact", "phone"),
+    (rf"\b{_I_AM} (?:allergic|(?:a )?(?:vegetarian|vegan))\b|\bi (?:work as|speak)\b", "fact", None),
+    (r"\bmy (?:birthday|time ?zone|favou?rite \w+) is\b", "fact", None),
+    (rf"\bi {_OR_NOT}(?:prefer|hate|dislike|(?:like|love)(?! (?:to|it|that|this)\b))\b", "preference", None),
+    (r"\bi (?:always|usually)\b|我喜欢", "preference", None),
+]
 
 
 class Fact(NamedTuple):
@@ -49,17 +49,17 @@ class Fact(NamedTuple):
     key: str | None
 
 
-def constraints_in(text: str) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is firm: a limit, or something that the user asked to have remembered."""
+def constraints_in(text: str) -> Iterator[tuple[str, int]]:
+    """Each with its firmness."""
     for sentence in _sentences(text):
-        firm = bool(_LIMIT.search(sentence))
-        if firm or (_RULE.search(sentence) and not sentence.endswith("?")):
-            yield cut_to(sentence, _SENTENCE_TOKENS), firm
+        firmness = max((place for place, pattern in enumerate(_CONSTRAINTS) if pattern.search(sentence)), default=-1)
+        if firmness > 0 or (firmness == 0 and not sentence.endswith("?")):
+            yield cut_to(sentence, _SENTENCE_TOKENS), firmness
 
 
 def facts_in(text: str) -> Iterator[Fact]:
     for sentence in _sentences(text):
-        fitting = [(kind, key) for pattern, kind, key in _FACTS if pattern.search(sentence)]
+        fitting = [(kind, key) for pattern, kind, key in _FACTS if re.search(pattern, sentence, re.IGNORECASE)]
         if fitting and not sentence.endswith(("?", "？")):
             kind, key = fitting[0]
             # A sentence that holds two facts must not be superseded by news of one.

@@ -3,6 +3,7 @@
 import re
 
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+|\s{2,}|[^ ]")
+_LONGEST_ID = 64
 _ELLIPSIS = " …"
 
 
@@ -11,9 +12,13 @@ def count_tokens(text: str) -> int:
     return max(sum(map(_cost, _PIECE.findall(text))), _divide(len(text), 4))
 
 
+def fits(text: str, tokens: int) -> bool:
+    return len(text) <= 4 * tokens and count_tokens(text) <= tokens
+
+
 def cut_to(text: str, tokens: int) -> str:
     """The text, or as much of its start as fits with an ellipsis."""
-    if len(text) <= 4 * tokens and count_tokens(text) <= tokens:
+    if fits(text, tokens):
         return text
     left, end = tokens - count_tokens(_ELLIPSIS), 0
     for piece in _PIECE.finditer(text, 0, max(0, 4 * left)):
@@ -21,7 +26,7 @@ def cut_to(text: str, tokens: int) -> str:
         if left < 0:
             break
         end = piece.end()
-    if " " in text[end - 20 : end] and text[end : end + 1].strip():
+    if " " in text[max(0, end - _LONGEST_ID) : end] and text[end : end + 1].strip():
         end = text.rindex(" ", 0, end)  # Half of an id would read as another id.
     return text[:end].rstrip() + _ELLIPSIS if end else ""
 

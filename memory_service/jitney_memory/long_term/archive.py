@@ -44,7 +44,7 @@ _BACKOFF_SECONDS = 0.002
 
 class Changes(NamedTuple):
     records: dict[str, Record | None]
-    """By id, as they are now. None has been forgotten."""
+    """By id. None has been forgotten."""
     position: int
 
 
@@ -61,10 +61,10 @@ class Archive:
         """Each memory comes with its tenant. `vectors` is empty while the embedder is down."""
 
         async def plan(edit: Edit) -> list[str]:
-            ids = await edit.remember(memories)
-            for id, vector in zip(ids, vectors, strict=False):
-                edit.put_vector(id, vector)
-            return ids
+            records = await edit.remember(memories)
+            for record, vector in zip(records, vectors, strict=False):
+                edit.put_vector(record, vector)
+            return [record.id for record in records]
 
         return await self._write_once(plan, call)
 
@@ -145,18 +145,25 @@ class Archive:
         rows = await self._store.scan(FEED, after=feed_key(after), limit=PAGE)
         if not rows:
             return None
-        return Changes(await self._records([id.decode() for _, id in rows]), int(rows[-1][0]))
+        records: dict[str, Record | None] = {}
+        for _, row in rows:
+            record = decode_record(row) if row.startswith(b"{") else None
+            records[record.id if record else row.decode()] = record
+        return Changes(records, int(rows[-1][0]))
 
-    async def vectors(self, embedder: str, ids: Sequence[str]) -> dict[str, bytes]:
-        table = vector_table(embedder)
-        rows = await self._store.get([(table, id) for id in ids])
-        return {id: row for id, row in zip(ids, rows, strict=True) if row}
+    async def vectors(self, embedder: str, rows: Sequence[int]) -> dict[int, bytes]:
+        table, first = vector_table(embedder), min(rows)
+        if (span := max(rows) - first + 1) <= 2 * len(rows):  # As at a restart, when a scan is several times quicker.
+            scanned = {int(key): it for key, it in await self._store.scan(table, after=feed_key(first - 1), limit=span)}
+            return {row: scanned[row] for row in rows if row in scanned}
+        found = await self._store.get([(table, feed_key(row)) for row in rows])
+        return {row: vector for row, vector in zip(rows, found, strict=True) if vector}
 
     async def save_vectors(self, vectors: Mapping[str, Vector]) -> None:
         async def plan(edit: Edit) -> None:
             # A memory may have been forgotten while it was being embedded.
             for record in filter(None, await edit.records(list(vectors))):
-                edit.put_vector(record.id, vectors[record.id])
+                edit.put_vector(record, vectors[record.id])
 
         await self.write(plan)
 

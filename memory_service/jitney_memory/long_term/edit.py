@@ -51,44 +51,49 @@ class Edit:
             self._change.expect(table, key, *await self.get([(table, key)]))
         self._write(table, key, value)
 
-    async def remember(self, memories: Sequence[tuple[str, Remember]]) -> list[str]:
+    async def remember(self, memories: Sequence[tuple[str, Remember]]) -> list[Record]:
         records = [Record.new(tenant, request) for tenant, request in memories]
         lookups = [[(MEMBERS, record.member_key), (CURRENT, record.current_key)] for record in records]
         await self.get([key for pair in lookups for key in pair])  # One round trip for the whole batch.
         for record, (_, request), pair in zip(records, memories, lookups, strict=True):
             same, current = [(await self.records([id.decode()]))[0] if id else None for id in await self.get(pair)]
+            if same and request.superseded_by:
+                record.id, record.row = same.id, same.row  # Imported history says nothing new.
+                continue
             if same:
                 _inherit(record, request, same)
-            if current and current.id != record.id:
+            if current and current.id != record.id and not record.superseded_by:
                 if request.at and record.at < current.at:
                     record.superseded_by = current.id  # Old news that came late.
                 else:
                     current.superseded_by = record.id
                     self.put(current)
             self.put(record)
-        return [record.id for record in records]
+        return records
 
     def put(self, record: Record) -> None:
-        record.position = self._announce(record)
+        record.position = self._next_position(record)
         record.row = record.row or record.position
-        self._write(RECORDS, record.id, msgspec.json.encode(record))
+        encoded = msgspec.json.encode(record)
+        self._write(RECORDS, record.id, encoded)
+        self._change.put(FEED, feed_key(record.position), encoded)
         self._write(MEMBERS, record.member_key, record.id.encode())
         if record.key is not None and record.superseded_by is None:
             self._write(CURRENT, record.current_key, record.id.encode())
 
     def erase(self, record: Record) -> None:
-        self._announce(record)
+        self._change.put(FEED, feed_key(self._next_position(record)), record.id.encode())
         self._write(RECORDS, record.id, None)
         self._write(MEMBERS, record.member_key, None)
         if record.key is not None and record.superseded_by is None:
             self._write(CURRENT, record.current_key, None)
         for embedder in self._head.embedders:
-            self._change.delete(vector_table(embedder), record.id)
+            self._change.delete(vector_table(embedder), feed_key(record.row))
 
-    def put_vector(self, id: str, vector: Vector) -> None:
+    def put_vector(self, record: Record, vector: Vector) -> None:
         if vector.embedder not in self._head.embedders:
             self._head.embedders.append(vector.embedder)
-        self._change.put(vector_table(vector.embedder), id, vector.data)
+        self._change.put(vector_table(vector.embedder), feed_key(record.row), vector.data)
 
     def put_receipt(self, call: str | None, reply: Json) -> None:
         if call:
@@ -105,11 +110,10 @@ class Edit:
         self._rows[table, key] = value
         self._change.rows.append((table, key, value))
 
-    def _announce(self, record: Record) -> int:
+    def _next_position(self, record: Record) -> int:
         if record.position:
             self._change.delete(FEED, feed_key(record.position))
         self._head.position += 1
-        self._change.put(FEED, feed_key(self._head.position), record.id.encode())
         return self._head.position
 
 

@@ -24,10 +24,13 @@ class Embeddings:
         self._waited = asyncio.Event()
         self._warned = False
 
-    async def identity(self) -> str | None:
-        """None until the embedder has loaded, and the same ever after. The first call starts the load."""
+    def start(self) -> None:
         if self._loading is None:
             self._loading = asyncio.create_task(self._load())
+
+    async def identity(self) -> str | None:
+        """None until the embedder has loaded, and the same ever after."""
+        self.start()
         await self._waited.wait()
         return self._embedder.identity if self._embedder else None
 

@@ -23,7 +23,8 @@ HEAD = (Table(SHARD, "head"), "head")
 RECORDS = Table(SHARD, "records")
 """A `Record` by id."""
 FEED = Table(SHARD, "feed", ordered=True)
-"""The id of each memory, forgotten ones included, by the `feed_key` of its latest change."""
+"""Each `Record` again, by the `feed_key` of its latest change, so a replica starts with one scan. Of a forgotten
+memory, only the id is left."""
 MEMBERS = Table(SHARD, "members", ordered=True)
 """Ids by `Record.member_key`. It finds a repeated text, and lists a tenant or a scope."""
 CURRENT = Table(SHARD, "current")
@@ -37,8 +38,8 @@ RECEIPT_TIMES = Table(SHARD, "receipt-times", ordered=True)
 
 
 def vector_table(embedder: str) -> Table:
-    """Little-endian float16 vectors by id. Each embedder has its own table, so two models' vectors never meet."""
-    return Table(SHARD, f"vectors:{embedder}")
+    """Little-endian float16 vectors by the `feed_key` of their row. Each embedder has a table, so two never meet."""
+    return Table(SHARD, f"vectors:{embedder}", ordered=True)
 
 
 class Head(Struct, omit_defaults=True):
@@ -85,7 +86,8 @@ class Record(Struct, omit_defaults=True, gc=False):
             kind=request.kind or "fact",
             confidence=INITIAL_CONFIDENCE if request.confidence is None else request.confidence,
             other_sources=request.other_sources,
-            dated=request.at is not None,
+            dated=request.dated and request.at is not None,
+            superseded_by=request.superseded_by,
         )
 
     def stored(self) -> Stored:

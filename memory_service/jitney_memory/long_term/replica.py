@@ -41,10 +41,11 @@ class Replica:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="memory-index")
         self._index: Index | None = None
         self._following = asyncio.Lock()
+        self._embedding = asyncio.Lock()
         self._head = Head()
-        self._unfetched: set[str] = set()
-        """Memories whose vectors have not been looked for in the store."""
-        self._unembedded: set[str] = set()
+        self._unfetched: set[int] = set()
+        """Rows whose vectors have not been looked for in the store."""
+        self._unembedded: set[int] = set()
         """Those for which the store had none: they were written under another embedder, or while it was down."""
         self.in_use = asyncio.Event()
 
@@ -100,6 +101,7 @@ class Replica:
                 await self._run(lambda index: index.clear())
             while self._head.position < head.position and (changes := await self._archive.changes(self._head.position)):
                 self.in_use.set()
+                self._embeddings.start()  # It loads while the feed is read.
                 await self._apply(head.origin, changes)
             return head.position > 0
 
@@ -116,33 +118,36 @@ class Replica:
         if not (embedder := await self._embeddings.identity()):
             return
         async with self._following:
-            while ids := list(islice(self._unfetched, PAGE)):
-                found = await self._archive.vectors(embedder, ids)
+            unfetched = sorted(self._unfetched)
+            for start in range(0, len(unfetched), PAGE):
+                rows = unfetched[start : start + PAGE]
+                found = await self._archive.vectors(embedder, rows)
                 await self._add_vectors(found)
-                self._unembedded.update(id for id in ids if id not in found)
-                self._unfetched.difference_update(ids)
+                self._unembedded.update(row for row in rows if row not in found)
+                self._unfetched.difference_update(rows)
 
     async def _embed_batch(self) -> bool:
         if not (embedder := await self._embeddings.identity()):
             return False
-        ids = list(islice(self._unembedded, _EMBEDDING_BATCH))
-        found = await self._archive.vectors(embedder, ids)  # Another replica may have made them by now.
-        records = await self._run(lambda index: index.held(id for id in ids if id not in found))
-        if texts := {record.id: record.text for record in records}:
-            if not (vectors := await self._embeddings.embed(list(texts.values()))):
-                return False
-            made = dict(zip(texts, vectors, strict=True))
-            await self._archive.save_vectors(made)
-            found.update((id, vector.data) for id, vector in made.items())
-        await self._add_vectors(found)
-        self._unembedded.difference_update(ids)
-        return True
+        async with self._embedding:
+            if not (rows := list(islice(self._unembedded, _EMBEDDING_BATCH))):
+                return True
+            found = await self._archive.vectors(embedder, rows)  # Another replica may have made them by now.
+            if records := await self._run(lambda index: index.held(row for row in rows if row not in found)):
+                if not (vectors := await self._embeddings.embed([record.text for record in records])):
+                    return False
+                made = list(zip(records, vectors, strict=True))
+                await self._archive.save_vectors({record.id: vector for record, vector in made})
+                found.update((record.row, vector.data) for record, vector in made)
+            await self._add_vectors(found)
+            self._unembedded.difference_update(rows)
+            return True
 
     async def _apply(self, origin: str, changes: Changes) -> None:
         self._unfetched.update(await self._run(lambda index: index.apply(origin, changes)))
         self._head = Head(origin, changes.position)
 
-    async def _add_vectors(self, vectors: dict[str, bytes]) -> None:
+    async def _add_vectors(self, vectors: dict[int, bytes]) -> None:
         await self._run(lambda index: index.add_vectors(vectors))
 
     async def _run(self, job: Callable[[Index], Outcome]) -> Outcome:

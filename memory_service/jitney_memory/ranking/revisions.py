@@ -1,6 +1,5 @@
 """Whether one memory revises another, judged by their words alone. Nothing is discarded on this evidence."""
 
-from collections.abc import Set
 from typing import NamedTuple
 
 from jitney_core.text.words import FUNCTION_WORDS, terms
@@ -25,12 +24,12 @@ def claim_of(text: str) -> Claim | None:
 
 def contradicts(one: Claim, other: Claim) -> bool:
     """As "Ana likes tea" and "Ana no longer likes tea" do."""
+    if one.denied == other.denied:
+        return False
     smaller, larger = sorted((one.words, other.words), key=len)
-    return one.denied != other.denied and len(smaller) > 1 and smaller <= larger and len(larger) <= 2 * len(smaller)
+    return len(smaller) > 1 and smaller <= larger and len(larger) <= 2 * len(smaller)
 
 
-def revises(newer: Claim, older: Claim, asked: Set[str]) -> bool:
-    """It contradicts the older, or says the same but for one word that the query does not ask for."""
-    dropped = older.words - newer.words
-    one_word_changed = len(dropped) == len(newer.words - older.words) == 1 and len(older.words) > 2
-    return contradicts(newer, older) or (one_word_changed and dropped.isdisjoint(asked))
+def varies(newer: Claim, older: Claim) -> bool:
+    """It says the same but for one word. That may be a new value, or another fact altogether."""
+    return len(older.words) == len(newer.words) > 2 and len(older.words - newer.words) == 1

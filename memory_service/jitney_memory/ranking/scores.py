@@ -16,7 +16,7 @@ from jitney_core.text.words import UNSPACED, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
 from jitney_memory.ranking.matching import bm25
 from jitney_memory.ranking.periods import Period
-from jitney_memory.ranking.revisions import claim_of, revises
+from jitney_memory.ranking.revisions import claim_of, contradicts, varies
 from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
 
 # Added to a match, which is at most 1.
@@ -28,11 +28,12 @@ _BREVITY = 0.24
 _FULL_TURN_TERMS = 50
 # Shares of what a memory has scored so far, so that they cannot promote one that is off the subject.
 _SOURCE = 0.4
-_DATE = 1.0
+_DATE = 1.5
 _WHEN = 0.35
 _MOST_LOST_TO_AGE = 0.5
 _MOST_LOST_TO_DOUBT = 0.5
 
+_NEARLY_TIED = 0.08
 _CHECKED_FOR_REVISIONS = 20
 _CODE_TERM = re.compile(r"(?=.*\d)[a-z\d]{4,}")
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -115,7 +116,7 @@ def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: 
         return sum(whys[candidate.record.row].values()), candidate.record.at, candidate.record.row
 
     best = sorted(candidates, key=standing, reverse=True)[: k + _CHECKED_FOR_REVISIONS]
-    _lift_revisions(question, best[:_CHECKED_FOR_REVISIONS], whys)
+    _lift_revisions(best[:_CHECKED_FOR_REVISIONS], whys)
     return [_hit(one.record, whys[one.record.row]) for one in sorted(best, key=standing, reverse=True)[:k]]
 
 
@@ -138,16 +139,18 @@ def _in_dialogue(candidate: Candidate, matched: Mapping[int, float]) -> Why:
     }
 
 
-def _lift_revisions(question: Question, best: Sequence[Candidate], whys: Mapping[int, Why]) -> None:
-    """Put a memory just above an older one that it revises."""
+def _lift_revisions(best: Sequence[Candidate], whys: Mapping[int, Why]) -> None:
+    """Put a memory just above an older one that it contradicts, or that it varies and nearly ties with."""
     oldest_first = sorted(best, key=lambda candidate: (candidate.record.at, candidate.record.row))
     claims = [(one, claim) for one in oldest_first if (claim := claim_of(one.record.text))]
     for place, (newer, claim) in enumerate(claims):
         why = whys[newer.record.row]
         for older, earlier_claim in claims[:place]:
-            if _same_voice(newer, older) and revises(claim, earlier_claim, question.rarities.keys()):
-                behind = sum(whys[older.record.row].values()) - sum(why.values())
-                if behind > 0:
+            denies = contradicts(claim, earlier_claim)
+            if (denies or varies(claim, earlier_claim)) and _same_voice(newer, older):
+                ahead = sum(whys[older.record.row].values())
+                behind = ahead - sum(why.values())
+                if behind > 0 and (denies or behind < _NEARLY_TIED * ahead):
                     why["newer"] = why.get("newer", 0) + behind + 1e-6
 
 

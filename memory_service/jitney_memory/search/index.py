@@ -38,8 +38,8 @@ class Index:
         self._rows: dict[str, int] = {}
         self._keywords_down = False
 
-    def apply(self, origin: str, changes: Changes) -> list[str]:
-        """Take in memories as they now are, and return the ids of those that need their vectors."""
+    def apply(self, origin: str, changes: Changes) -> list[int]:
+        """Take in memories as they now are, and return the rows that need their vectors."""
         for id, record in changes.records.items():
             old = self.records[self._rows[id]] if id in self._rows else None
             if not record or record.superseded_by or record.confidence < self.settings.min_confidence:
@@ -55,21 +55,21 @@ class Index:
             if record and record.kind == "lesson":
                 self.unmerged_lessons.add(record.row)
         self.head = Head(origin, changes.position)
-        return [id for id in changes.records if self._rows.get(id) in self.without_vector]
+        return [record.row for record in changes.records.values() if record and record.row in self.without_vector]
 
-    def add_vectors(self, vectors: Mapping[str, bytes]) -> None:
+    def add_vectors(self, vectors: Mapping[int, bytes]) -> None:
         if not self.vectors:
             return
         by_tenant: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
         for record in self.held(vectors):
             if record.row in self.without_vector:
-                by_tenant[record.tenant][record.row] = vectors[record.id]
+                by_tenant[record.tenant][record.row] = vectors[record.row]
         for tenant, rows in by_tenant.items():
             self.vectors.add(tenant, rows)
             self.without_vector.difference_update(rows)
 
-    def held(self, ids: Iterable[str]) -> list[Record]:
-        return [self.records[self._rows[id]] for id in ids if id in self._rows]
+    def held(self, rows: Iterable[int]) -> list[Record]:
+        return [self.records[row] for row in rows if row in self.records]
 
     def with_vectors(self, rows: Set[int]) -> Set[int]:
         lacking = rows & self.without_vector

@@ -24,13 +24,12 @@ _BULK = 1_000
 _REST_SECONDS = 5
 """How long a server that did not answer is left alone, so that every recall does not wait for it."""
 _DEFINITION = {
-    "settings": {"analysis": {"analyzer": {"ready": {"type": "pattern", "pattern": " ", "lowercase": False}}}},
     "mappings": {
         "dynamic": False,
         "properties": {
             "row": {"type": "long"},
             "labels": {"type": "keyword"},
-            "terms": {"type": "text", "analyzer": "ready", "index_options": "freqs"},
+            "terms": {"type": "text", "analyzer": "whitespace", "index_options": "freqs"},
         },
     },
 }

@@ -1,0 +1,177 @@
+"""`jitney memory`: fill, search, check and move long-term memory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from jitney.cli.faults import FAILED
+from jitney.cli.invocation import Invocation, command
+from jitney_core.errors import InputError
+
+if TYPE_CHECKING:
+    from jitney_core.services.memory_facade import Memory
+
+commands = typer.Typer(no_args_is_help=True, help="Add to, search, audit, forget and move long-term memory.")
+
+Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Whose memory.")]
+Scope = Annotated[str | None, typer.Option("--scope", metavar="NAME", help="Which part of it.")]
+OfKind = Annotated[Literal["fact", "preference", "document", "plan", "lesson"] | None, typer.Option("--kind")]
+
+
+@commands.command()
+@command
+async def add(
+    invocation: Invocation,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders. - is a pipe of records.")],
+    tenant: Tenant = None,
+    scope: Scope = None,
+    kind: OfKind = None,
+) -> None:
+    """Remember Markdown and text section by section, and CSV and JSON Lines row by row."""
+    from jitney.cli.memory.files import Defaults, files_in, is_document, key_prefix, read_memories
+    from jitney.cli.memory.loading import forget_dropped, store_all
+
+    files = list(files_in(paths))
+    memories = [it for file in files for it in read_memories(file, Defaults(tenant, scope or "", kind))]
+    async with _memory(invocation) as memory:
+        ids = await store_all(memory, memories)
+        prefixes = [key_prefix(file) for file in files if is_document(file)]
+        dropped = await forget_dropped(memory, tenant or "", scope or "", prefixes, ids)
+    _report(invocation, remembered=len(ids), forgotten=dropped)
+
+
+@commands.command()
+@command
+async def search(
+    invocation: Invocation,
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    tenant: Tenant = None,
+    scope: Scope = None,
+    kind: OfKind = None,
+    k: Annotated[int, typer.Option("-k", metavar="N", help="How many.")] = 10,
+) -> None:
+    """Recall memories, and show why each ranked."""
+    from jitney.cli.display.text import joined, note, one_line, safe, show, show_json
+
+    async with _memory(invocation) as memory:
+        hits = await memory.recall(query, tenant=tenant, scope=scope, kind=kind, k=k)
+    if hits.degraded:
+        note("Part of the search is down, so better matches may exist.", "yellow")
+    if invocation.json:
+        show_json(list(hits))
+        return
+    for hit in hits:
+        about = [hit.id, hit.kind, hit.scope, hit.source, f"{hit.at:%Y-%m-%d}"]
+        why = ", ".join(f"{signal} {part:+.2f}" for signal, part in hit.why.items())
+        show(joined(one_line(f"{hit.score:.2f}", "bold"), one_line(hit.text)))
+        show(safe("      ") + one_line(" · ".join(filter(None, [*about, why])), "dim"))
+    if not hits:
+        note("Nothing is remembered there.")
+
+
+@commands.command()
+@command
+async def audit(invocation: Invocation, tenant: Tenant = None, scope: Scope = None) -> None:
+    """List memories that are stale, contradicted or of low confidence."""
+    from jitney.cli.display.text import note, one_line, show_json, show_table
+    from jitney_core.services.memory_facade import Curator
+
+    async with _memory(invocation) as memory:
+        findings = await Curator(memory).audit(tenant, scope)
+    if invocation.json:
+        show_json(findings)
+    elif findings:
+        rows = ([one_line(cell) for cell in (it.id, it.problem, f"{it.text} ({it.reason})")] for it in findings)
+        show_table(("id", "problem", "text"), rows)
+    else:
+        note("No memory is stale, contradicted or of low confidence.")
+
+
+@commands.command()
+@command
+async def forget(
+    invocation: Invocation,
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One memory's id.")] = None,
+    tenant: Tenant = None,
+    scope: Scope = None,
+) -> int:
+    """Erase one memory, a scope or a whole tenant."""
+    if id is None and not tenant and not scope:  # An unset shell variable must not erase the default tenant.
+        raise InputError("Nothing was named to forget. Give an id, or a --scope or --tenant that is not empty.")
+    async with _memory(invocation) as memory:
+        count = await memory.forget(id, tenant=tenant, scope=scope)
+    _report(invocation, forgotten=count)
+    return FAILED if id and not count else 0
+
+
+@commands.command()
+@command
+async def export(
+    invocation: Invocation,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="A .jsonl or .json.")] = None,
+    tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Default: every tenant.")] = None,
+    scope: Scope = None,
+) -> None:
+    """Write out memories, with their history and confidence, as JSON Lines."""
+    import msgspec
+
+    from jitney.cli.display.text import show_json
+    from jitney_core.rows import check_writable, write_rows
+    from jitney_core.services.memory_facade import Curator
+
+    if output:
+        if output.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+            raise InputError(f"An export is JSON, so {output} will not do. End its name in .jsonl or .json.")
+        check_writable(output)
+    async with _memory(invocation) as memory:
+        memories = await Curator(memory).everything(tenant, scope)
+    if output:
+        write_rows(output, msgspec.to_builtins(memories))
+        _report(invocation, exported=len(memories))
+    else:
+        for it in memories:
+            show_json(it)
+
+
+@commands.command("import")
+@command
+async def import_memories(
+    invocation: Invocation,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="An export. - is a pipe.")],
+    tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Give them all to this one.")] = None,
+) -> None:
+    """Read an export back in. Doing so twice makes no copies."""
+    from jitney.cli.memory.files import read_export
+    from jitney.cli.memory.loading import store_all
+
+    memories = read_export(path, tenant)
+    async with _memory(invocation) as memory:
+        ids = await store_all(memory, memories)
+    _report(invocation, remembered=len(ids))
+
+
+@asynccontextmanager
+async def _memory(invocation: Invocation) -> AsyncIterator["Memory"]:
+    """On SQLite there is often no crew running, so the command brings a memory service of its own."""
+    if invocation.settings.bus.startswith("sqlite:"):
+        from jitney.roles import run_roles
+
+        async with run_roles(None, ["memory"], invocation.settings) as running:
+            yield running.client.memory
+    else:
+        async with invocation.client() as client:
+            yield client.memory
+
+
+def _report(invocation: Invocation, **counts: int) -> None:
+    from jitney.cli.display.text import show, show_json
+
+    if invocation.json:
+        show_json(counts)
+    else:
+        first, *others = counts.items()
+        told = [first, *(item for item in others if item[1])]
+        show(" ".join(f"{done.capitalize()} {n:,} {'memory' if n == 1 else 'memories'}." for done, n in told))

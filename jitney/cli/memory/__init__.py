@@ -1,0 +1,1 @@
+"""What `jitney memory` needs: files turned into memories."""
