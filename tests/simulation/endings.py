@@ -1,0 +1,83 @@
+"""What must be true once the faults have stopped and the work has run out. Each function yields what is not."""
+
+from jitney_core.bus import SUPERVISED
+from jitney_core.journal import events
+from jitney_core.journal.ownership import OWNER, decode_ownership
+from jitney_core.journal.summary import TaskState
+from jitney_core.journal.tables import partition_tables
+from jitney_core.wire import ControlSignal
+from jitney_tools.ledger.entries import Entry
+
+
+def debts(crew, users):
+    promises = crew.promises
+    for id in users.orders:
+        if id not in promises.results:
+            task = promises.tasks.get(id)
+            steps = {step.id: str(step.phase) for step in task.steps.values()} if task else "it was never read"
+            yield f"1: {id} has no result: {steps}"
+    for id, journal in promises.journals.items():
+        if len(promises.announced[id]) != len(journal):
+            yield f"6: some events of {id} were never published"
+    for id, message in users.signals.items():
+        owed = 1 if message.task_id else crew.broker.partitions
+        if len({answer.partition for answer in promises.answers[id]}) != owed:
+            yield f"5: {id} has no answer"
+    if len({it.key for it in promises.dead_letters.values() if it.code == "not_an_envelope"}) != users.poison:
+        yield "7: a bad record is no dead letter"
+    for lane, log in crew.broker.logs.items():
+        if log and lane.topic in SUPERVISED:
+            row = crew.database.row(partition_tables(lane.partition).ownership, OWNER)
+            if not row or decode_ownership(row).offsets.get(lane.topic, 0) != len(log):
+                yield f"7: {lane} was not read to its end"
+
+
+def wrong_outcomes(crew, users):
+    promises = crew.promises
+    for id, order in users.orders.items():
+        task = promises.tasks[id]
+        ended = task.ended
+        match ended.state:
+            case TaskState.SUCCEEDED if order.accepts(ended.value):
+                pass
+            case TaskState.FAILED if ended.code in order.codes:
+                pass
+            case TaskState.CANCELLED if task.cancel.signal in users.signals:
+                pass
+            case _:
+                yield f"{id} should not have ended so: {ended}"
+    for id, message in users.signals.items():
+        heeded = any(answer.outcome == "applied" for answer in promises.answers[id])
+        if message.task_id and message.control.type == ControlSignal.CANCEL and heeded:
+            if promises.tasks[message.task_id].state is not TaskState.CANCELLED:
+                yield f"4: {id} was applied, and {message.task_id} was not cancelled"
+
+
+def unasked_doubts(crew):
+    """Every write that the ledger could not settle has been put to a person."""
+    for table, rows in crew.database.tables.items():
+        for entry in map(Entry.decode, rows.values()) if table.name.startswith("ledger:") else ():
+            asked = {it.question.id for it in crew.promises.events(entry.task_id, events.ReviewOpened)}
+            if entry.state != "done" and entry.doubt and entry.doubt.id not in asked:
+                yield f"3: nobody was asked about a write of {entry.task_id} that is {entry.state}"
+
+
+def leaks(crew):
+    for node in crew.staying("supervisor"):
+        world = node.role.world
+        seats = [seat for worker in world.fleet.workers.values() for seat in worker.seats.values()]
+        held = {
+            "tasks": list(world.tasks),
+            "open tasks": dict(world.open_tasks),
+            "unplanned tasks": len(world.unplanned),
+            "slots": len(world.fleet.slots) or any(seat.ours or seat.worker.suspects for seat in seats),
+            "queued steps": len(world.queue.lines),
+            "timers": world.timers.next_at,
+        }
+        yield from (f"{node.name} still has {what}: {found}" for what, found in held.items() if found)
+    for node in crew.staying("worker") + crew.staying("runner"):
+        if node.started.is_set() and ((roster := node.role._roster)._held or roster._runs):
+            yield f"{node.name} still holds {list(roster._held)}"
+    for partition in range(crew.broker.partitions):
+        if rows := crew.database.tables.get(partition_tables(partition).open):
+            yield f"The store still lists {list(rows)} as open"

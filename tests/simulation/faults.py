@@ -1,0 +1,80 @@
+"""What goes wrong, and the operator who starts processes again."""
+
+import asyncio
+
+from tests.simulation.network import POINTS
+
+
+class Faults:
+    def __init__(self, crew, app, chance):
+        self._crew = crew
+        self._chance = chance
+        self._loop = asyncio.get_running_loop()
+        self._roles = {
+            "supervisor": (crew.supervisor, chance.randint(1, 3)),
+            "worker": (lambda: crew.worker(app), chance.randint(1, 3)),
+            "tools": (lambda: crew.tools(app), chance.randint(1, 2)),
+            "runner": (crew.tool_runner, 1),
+            "memory": (crew.memory, 1),
+        }
+        # Each seed has a few kinds of fault and not all, which reaches deeper into each.
+        kinds = [self._kill, self._freeze, self._trap, self._trap, self._leave, self._join, self._cut, self._outage]
+        self._kinds = chance.sample(kinds, chance.randint(2, len(kinds)))
+
+    def restore(self):
+        for role, (start, wanted) in self._roles.items():
+            for _ in range(wanted - len(self._crew.staying(role))):
+                self._crew.note(f"start {start().name}")
+
+    def strike(self):
+        role = self._chance.choices(list(self._roles), [5, 4, 3, 0.5, 0.5])[0]
+        if nodes := self._crew.staying(role):
+            self._chance.choice(self._kinds)(self._chance.choice(nodes))
+
+    def end(self):
+        self._crew.note("calm")
+        self._crew.weather.clear()
+        for node in self._crew.nodes:
+            node.traps.clear()
+
+    def _kill(self, node):
+        self._note("kill", node)
+        node.kill()
+
+    def _freeze(self, node):
+        self._note("freeze", node, seconds := self._a_while())
+        node.freeze()
+        self._loop.call_later(seconds, node.thaw, context=self._loop.outside)
+
+    def _trap(self, node):
+        """Workers never commit, and only a supervisor commits to several shards at once."""
+        point = self._chance.choice(POINTS if node.name.startswith(("supervisor", "tools")) else POINTS[-2:])
+        fault = self._chance.choice([self._kill, self._freeze])
+        node.traps[point] = lambda: (self._crew.note(f"{node.name} is {point}"), fault(node))
+
+    def _leave(self, node):
+        self._note("leave", node)
+        node.leave()
+
+    def _join(self, node):
+        role = node.name.split()[0]
+        if len(self._crew.staying(role)) < 3:
+            self._note("join", self._roles[role][0]())
+
+    def _cut(self, node):
+        server, seconds = self._chance.choice(["bus", "store"]), self._a_while()
+        self._note(f"cut from the {server}", node, seconds)
+        getattr(node, server).link.cut_until = self._loop.time() + seconds
+
+    def _outage(self, _):
+        server, seconds = self._chance.choice(["broker", "database"]), self._a_while()
+        self._note(f"outage of the {server}", None, seconds)
+        getattr(self._crew, server).down_until = self._loop.time() + seconds
+
+    def _a_while(self):
+        """Well within a lease, or well beyond it."""
+        return self._chance.choice([self._chance.uniform(0.2, 3), self._chance.uniform(5, 12)])
+
+    def _note(self, fault, node, seconds=None):
+        self._crew.weather.tally[fault] += 1
+        self._crew.note(f"{fault} {node.name if node else ''} {f'for {seconds:.1f} s' if seconds else ''}")

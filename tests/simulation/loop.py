@@ -1,0 +1,173 @@
+"""An event loop on a virtual clock, whose callbacks belong to processes that can be frozen or killed.
+
+A killed process is one that stays frozen: none of its code runs again, not even a `finally`, until the run is over.
+"""
+
+import asyncio
+import contextvars
+import heapq
+import itertools
+import random
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from jitney_core.mail.heartbeat import Heartbeat
+
+_EPOCH = 1_800_000_000.0
+_TURNS_WITHOUT_TIME = 200_000
+
+_process = contextvars.ContextVar("process", default=None)
+
+
+class Process:
+    def __init__(self, name):
+        self.name = name
+        self.frozen = self.dead = False
+        self.held = []
+        """Callbacks that came due while it was frozen."""
+
+    def spawn(self, work):
+        context = contextvars.Context()
+        context.run(_process.set, self)
+        return asyncio.get_running_loop().create_task(work, context=context)
+
+    def freeze(self):
+        self.frozen = True
+
+    def kill(self):
+        self.frozen = self.dead = True
+
+    def thaw(self):
+        if not self.dead:
+            self.frozen = False
+            asyncio.get_running_loop().resume(self)
+
+
+def current_process():
+    return _process.get()
+
+
+class _Task(asyncio.Task):
+    """Hashed by its number and not by its address, so that a set of tasks has the same order in every run."""
+
+    def __init__(self, work, number, **options):
+        self._number = number
+        super().__init__(work, **options)
+
+    def __hash__(self):
+        return self._number
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    def __init__(self):
+        super().__init__()
+        self.outside = contextvars.Context()
+        """The context of callbacks that belong to no process, such as those of the network."""
+        self._now = 0.0
+        self._still_turns = 0
+        self._numbers = itertools.count()
+        self._timers = []
+        self._unfinished = {}
+        self._interrupted = {}
+        self.set_task_factory(self._new_task)
+
+    def time(self):
+        return self._now
+
+    def wall_time(self):
+        return _EPOCH + self._now
+
+    def call_at(self, when, callback, *args, context=None):
+        timer = asyncio.TimerHandle(when, callback, args, self, context)
+        heapq.heappush(self._timers, (when, next(self._numbers), timer))
+        return timer
+
+    def run_in_executor(self, executor, function, *args):
+        async def inline():
+            return function(*args)
+
+        return self.create_task(inline())
+
+    def resume(self, process):
+        self._ready.extend(process.held)
+        process.held.clear()
+
+    def unwind(self):
+        """End every task, those of dead processes too, so that none is left to the garbage collector."""
+        self.set_exception_handler(lambda *_: None)
+        for _ in range(100):
+            for process in self._interrupted:
+                process.frozen = process.dead = False
+                self.resume(process)
+            if not self._unfinished:
+                return
+            for task in list(self._unfinished):
+                if process := self._unfinished[task]:
+                    process.frozen = False
+                task.cancel()
+            self.run_until_complete(asyncio.sleep(0.01))
+
+    def _new_task(self, loop, work, context=None, **options):
+        task = _Task(work, next(self._numbers), loop=loop, context=context, **options)
+        self._unfinished[task] = context.get(_process) if context else _process.get()
+        task.add_done_callback(self._forget, context=self.outside)
+        return task
+
+    def _forget(self, task):
+        del self._unfinished[task]
+
+    def _run_once(self):
+        ready, timers = self._ready, self._timers
+        self._still_turns += 1
+        if self._still_turns > _TURNS_WITHOUT_TIME:
+            self._still_turns = 0
+            raise RuntimeError("Something spins, and never waits for time to pass.")
+        while not ready and not self._stopping:
+            if not timers:
+                raise RuntimeError("Everything waits, and no timer is set.")
+            when, _, timer = heapq.heappop(timers)
+            if not timer.cancelled():
+                if when > self._now:
+                    self._now, self._still_turns = when, 0
+                ready.append(timer)
+        for _ in range(len(ready)):
+            handle = ready.popleft()
+            if handle.cancelled():
+                continue
+            if (process := handle._context.get(_process)) and process.frozen:
+                process.held.append(handle)
+                self._interrupted[process] = None
+            else:
+                handle._run()
+
+    def _write_to_self(self):
+        pass
+
+
+def run(main, seed):
+    """Run a coroutine on a fresh virtual loop, where every clock and every source of chance follows from the seed."""
+    loop = VirtualLoop()
+    with _sealed(loop, seed):
+        try:
+            return loop.run_until_complete(main)
+        finally:
+            loop.unwind()
+            loop.close()
+
+
+@contextmanager
+def _sealed(loop, seed):
+    async def no_thread(self):
+        await loop.create_future()
+
+    state = random.getstate()
+    random.seed(f"product {seed}")
+    try:
+        with (
+            patch("os.urandom", random.Random(f"ids {seed}").randbytes),
+            patch("time.monotonic", loop.time),
+            patch.object(Heartbeat, "guard_against_stalls", no_thread),
+        ):
+            yield
+    finally:
+        random.setstate(state)

@@ -1,0 +1,183 @@
+"""The promises, checked at every commit, every record published and every run of a tool."""
+
+import dataclasses
+from collections import Counter, defaultdict
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.bus import Topic
+from jitney_core.journal import chain, events
+from jitney_core.journal.events import decode_event
+from jitney_core.wire import AgentMessage, Events
+from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.tasks.fold import fold_stored
+from jitney_supervisor.tasks.state import Phase, Step, Task
+from jitney_tools.ledger.entries import Entry
+
+_STARTS = (events.StepAssigned, events.CallAllowed)
+_BOOKKEEPING = {"touched", "partition", "serial", "fresh", "filed", "fence_moved", "reviews_changed"}
+_LINKS = {"root", "steps", "task", "group", "scope", "dependents", "children", "history"}
+_FIELDS = {
+    kind: [field.name for field in dataclasses.fields(kind) if field.name not in _BOOKKEEPING | _LINKS]
+    for kind in (Task, Step)
+}
+
+
+class Broken(AssertionError):
+    pass
+
+
+def require(holds, promise):
+    if not holds:
+        raise Broken(promise)
+
+
+class Promises:
+    def __init__(self, partitions, settings):
+        self.tasks = {}
+        """As their stored journals fold."""
+        self.journals = defaultdict(list)
+        self.history = defaultdict(list)
+        """The journals, decoded."""
+        self.results = {}
+        self.announced = defaultdict(set)
+        self.answers = defaultdict(list)
+        self.dead_letters = {}
+        self.writes = Counter()
+        self._partitions = partitions
+        self._ageing_seconds = settings.ageing_seconds
+        self._messages = {}
+        self._approved_again = Counter()
+        self._questions = {}
+        self._recorded = defaultdict(set)
+        self._replayed = {}
+        self._claims = set()
+
+    def events(self, task_id, kind):
+        return [event for event in self.history[task_id] if isinstance(event, kind)]
+
+    def committed(self, change, process):
+        assigned = []
+        for table, _, value in change.rows:
+            kind, _, task_id = table.name.partition(":")
+            if kind == "journal":
+                assigned += self._journaled(task_id, Events.FromString(value).events)
+                self._compare(self.tasks[task_id], process.role.world.tasks[task_id])
+            elif kind == "ledger" and value:
+                self._claimed(Entry.decode(value))
+        for step, at in assigned:
+            self._check_priority(step, at)
+
+    def published(self, record, process):
+        topic = record.lane.topic
+        if topic not in (Topic.RESULTS, Topic.EVENTS, Topic.DEAD_LETTERS, Topic.INBOX):
+            return
+        message = AgentMessage.FromString(record.value)
+        task_id = message.task_id
+        if topic is not Topic.INBOX:
+            first = self._messages.setdefault(message.message_id, message)
+            require(first == message, f"1: message {message.message_id} was repeated with other content")
+        match message.WhichOneof("content"):
+            case "task_result":
+                task = self.tasks.get(task_id)
+                require(task and task.ended, f"1: the result of {task_id} was published before it was stored")
+                require(task.ended.state == message.task_result.state, f"1: {task_id} has a result unlike its journal")
+                require(self.results.setdefault(task_id, message) == message, f"1: {task_id} has two outcomes")
+            case "events":
+                for event in message.events.events:
+                    stored = self.journals[task_id][event.number - 1 : event.number]
+                    require(stored and stored[0].hash == event.hash, f"6: {task_id} published an event it never stored")
+                    self.announced[task_id].add(event.number)
+            case "signal_answer":
+                self.answers[message.signal_answer.signal_id].append(message.signal_answer)
+            case "dead_letter":
+                self.dead_letters[message.message_id] = message.dead_letter
+            case "assignment":
+                attempt = (task_id, message.assignment.step, message.assignment.attempt)
+                require(attempt in self._replayed, f"6: {attempt} was sent to a worker, and is in no journal")
+                tenant = self.tasks[task_id].request.tenant
+                require(message.assignment.task.tenant == tenant, f"8: {attempt} runs as another tenant")
+
+    def tool_runs(self, call):
+        caller = call.caller
+        attempt = (caller.task_id, caller.step, caller.attempt)
+        require(call.id not in self._replayed[attempt], f"2: {attempt} made a recorded call again: {call.arguments}")
+        if call.contract.effect == "write":
+            write = self._write(caller.task_id, caller.step, call.arguments)
+            self.writes[write] += 1
+            require(self.writes[write] <= 1 + self._approved_again[write], f"3: the write {write} was made twice")
+
+    def _write(self, task_id, step, arguments):
+        """A task and its retries are one piece of work."""
+        while earlier := self.tasks[task_id].request.retry_of:
+            task_id = earlier
+        return task_id, step, values.canonical(arguments)
+
+    def _journaled(self, task_id, stored):
+        task, journal, assigned = self.tasks.setdefault(task_id, Task(task_id)), self.journals[task_id], []
+        require(stored[0].number == len(journal) + 1, f"6: the journal of {task_id} forks or skips")
+        journal += stored
+        for sealed in stored:
+            event = decode_event(sealed.kind, sealed.payload)
+            require(not (task.ended and isinstance(event, events.Ended)), f"1: {task_id} ended twice")
+            if isinstance(event, _STARTS):
+                require(not (task.cancel or task.ended), f"4: {task_id} was over, and yet: {event}")
+                require(task.paused_until is None, f"5: {task_id} was paused, and yet: {event}")
+            fold_stored(task, sealed)
+            self.history[task_id].append(event)
+            self._follow_calls(task_id, event)
+            if isinstance(event, events.StepAssigned):
+                assigned.append((task.steps[event.step], sealed.at))
+            elif isinstance(event, events.Ended):
+                require(event.code != "internal_error", f"{task_id}: {event.message}")
+                fault = chain.first_fault(task_id, journal)
+                require(fault is None, f"6: {task_id}: {fault}")
+        task.touched.clear()
+        return assigned
+
+    def _follow_calls(self, task_id, event):
+        match event:
+            case events.CallRecorded():
+                self._recorded[task_id, event.step].add(event.call.id)
+            case events.AttemptFailed():  # A retry after a failure may read afresh.
+                self._recorded[task_id, event.step].clear()
+            case events.StepAssigned():
+                attempt = (task_id, event.step, event.attempt)
+                require(attempt not in self._replayed, f"2: {attempt} was assigned twice")
+                self._replayed[attempt] = set(self._recorded[task_id, event.step])
+            case events.ReviewOpened():
+                self._questions[event.review] = event.question
+            case events.ReviewAnswered() if event.answer.verdict == "approved":
+                if (question := self._questions[event.review]).kind == "in_doubt":
+                    self._approved_again[self._write(task_id, event.step, question.arguments)] += 1
+
+    def _claimed(self, entry):
+        """A write starts when the ledger records its run."""
+        if entry.state == "running" and entry.run not in self._claims:
+            self._claims.add(entry.run)
+            task = self.tasks[entry.task_id]
+            step = task.steps[entry.step]
+            require(not task.cancel, f"4: a write of {task.id} started after its cancel")
+            require(step.attempt == entry.attempt, f"3: a superseded attempt of {task.id} started a write")
+
+    def _check_priority(self, winner, at):
+        partition = partition_of(winner.task.id, self._partitions)
+        rank = winner.task.priority + (at - winner.task.admitted_at + 60) // self._ageing_seconds
+        for task in self.tasks.values():
+            if task.priority <= rank or not task.open or task.paused_until is not None:
+                continue
+            for step in task.steps.values() if partition_of(task.id, self._partitions) == partition else ():
+                ready = step.phase is Phase.PENDING and not step.blockers and step.retry_at <= at
+                rival = (step.spec.skills, step.suspect) == (winner.spec.skills, winner.suspect)
+                require(not (ready and rival), f"5: {winner.task.id} went ahead of {task.id}, which is more urgent")
+
+    def _compare(self, stored, live):
+        require(list(stored.steps) == list(live.steps), f"The journal of {live.id} folds to other steps")
+        for left, right in [(stored, live), *zip(stored.steps.values(), live.steps.values(), strict=True)]:
+            for name in _FIELDS[type(left)]:
+                if (folded := getattr(left, name)) != (held := getattr(right, name)):
+                    same = msgspec.json.encode(folded) == msgspec.json.encode(held)
+                    require(same, f"The journal of {live.id} folds {left.id}.{name} to {folded}, and not {held}")
+            if isinstance(left, Step) and (left.history or right.history):
+                require(left.calls == right.calls, f"The journal of {live.id} folds {left.id} to other calls")

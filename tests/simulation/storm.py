@@ -1,0 +1,88 @@
+"""One seed: a crew works through a storm of faults, and then has to finish everything in the calm."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from tests.simulation import endings
+from tests.simulation.crew import simulate
+from tests.simulation.faults import Faults
+from tests.simulation.promises import require
+from tests.simulation.users import Users
+from tests.simulation.workload import build_app
+
+_CALM_SECONDS = 240
+
+
+@dataclass
+class Summary:
+    tally: Counter
+    """Of faults, and of events by kind."""
+    trace: str
+    """A digest of when each record was published, and where."""
+
+
+def run_seed(seed):
+    try:
+        return simulate(partial(_storm, seed), seed)
+    except Exception as error:
+        error.add_note(f"Seed {seed} failed. To replay it: python -m tests.simulation --seed {seed}")
+        raise
+
+
+async def _storm(seed, crew):
+    chance = Random(seed)
+    await crew.open(
+        partitions=chance.randint(1, 4), grace_seconds=600, drain_seconds=chance.choice([0, 2]), backoff_seconds=0.2
+    )
+    weather = crew.weather
+    weather.slow, weather.repeat, weather.lost_answer = (chance.choice([0, 0.01, 0.06]) for _ in range(3))
+    faults, users = Faults(crew, build_app(), chance), Users(crew, chance)
+    faults.restore()
+
+    async with asyncio.TaskGroup() as people:
+        answering = people.create_task(users.keep_answering())
+        for _ in range(chance.randint(20, 50)):
+            await asyncio.sleep(chance.expovariate(3))
+            people.create_task(users.act())
+            if chance.random() < 0.2:
+                faults.strike()
+            if chance.random() < 0.2:
+                faults.restore()
+        faults.end()
+        await _calm(crew, faults, users)
+        answering.cancel()
+
+    for fault in endings.wrong_outcomes(crew, users):
+        require(False, fault)
+    return _summary(crew)
+
+
+async def _calm(crew, faults, users):
+    for _ in range(_CALM_SECONDS):
+        faults.restore()
+        for task in list(crew.promises.tasks.values()):
+            if task.open and task.paused_until is not None:
+                await users.signal(task.id, "RESUME")
+        await asyncio.sleep(1)
+        if not users.busy and not next(_unfinished(crew, users), None):
+            return
+    require(False, f"After {_CALM_SECONDS} s of calm: " + "; ".join(_unfinished(crew, users)))
+
+
+def _unfinished(crew, users):
+    yield from endings.debts(crew, users)
+    yield from endings.unasked_doubts(crew)
+    yield from endings.leaks(crew)
+    yield from (f"{node.name} has not stopped" for node in crew.nodes if not (node.staying or node.dead))
+    yield from (f"{node.name} is frozen" for node in crew.nodes if node.frozen and not node.dead)
+
+
+def _summary(crew):
+    trace = [(*lane, it.at, it.key, len(it.value)) for lane, log in crew.broker.logs.items() for it in log]
+    tally = crew.weather.tally + Counter(it.kind for journal in crew.promises.journals.values() for it in journal)
+    tally.update(f"task {task.state}" for task in crew.promises.tasks.values() if task.ended)
+    return Summary(tally, hashlib.sha256(repr(trace).encode()).hexdigest())
