@@ -16,6 +16,9 @@ class StandingSignal(Struct):
 
     message: bytes
     received_at: float
+    needed_at: float = 0.0
+    """The last time that some such task may have been unread."""
+    matched: int = 0
 
 
 class Ownership(Struct, omit_defaults=True):

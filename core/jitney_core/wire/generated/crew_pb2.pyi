@@ -66,7 +66,7 @@ class Presence(_message.Message):
     def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ..., pool: _Optional[str] = ...) -> None: ...
 
 class AgentLoad(_message.Message):
-    __slots__ = ("name", "skills", "capacity", "steps", "lingering")
+    __slots__ = ("name", "skills", "capacity", "steps", "lingering", "queued")
     class SkillsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -86,12 +86,14 @@ class AgentLoad(_message.Message):
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     LINGERING_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
     name: str
     skills: _containers.ScalarMap[str, float]
     capacity: int
     steps: _containers.ScalarMap[int, int]
     lingering: int
-    def __init__(self, name: _Optional[str] = ..., skills: _Optional[_Mapping[str, float]] = ..., capacity: _Optional[int] = ..., steps: _Optional[_Mapping[int, int]] = ..., lingering: _Optional[int] = ...) -> None: ...
+    queued: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., skills: _Optional[_Mapping[str, float]] = ..., capacity: _Optional[int] = ..., steps: _Optional[_Mapping[int, int]] = ..., lingering: _Optional[int] = ..., queued: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ManifestWanted(_message.Message):
     __slots__ = ()
