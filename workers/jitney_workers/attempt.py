@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from jitney_core import logs, values
+from jitney_core import clock, logs, values
 from jitney_core.calls import Failure, attempt_digest
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.functions import in_thread
@@ -37,6 +37,7 @@ class Attempt:
         self.step = assignment.step
         self.number = assignment.attempt
         self.priority = message.priority
+        self.arrived_at = clock.now()
         self.services = links.services
         self.models = links.models
         self.settings = links.settings

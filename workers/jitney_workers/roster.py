@@ -37,7 +37,7 @@ class Roster:
         self._agents = {agent.name: agent for agent in agents}
         self._links = links
         self._background = background
-        self._slots = Slots(agent.spec for agent in agents)
+        self._slots = Slots((agent.spec for agent in agents), links.settings.ageing_seconds)
         self._held: dict[_Step, list[Attempt]] = {}
         self._latest: OrderedDict[_Step, int] = OrderedDict()
         self._runs: dict[Attempt, asyncio.Task[None]] = {}

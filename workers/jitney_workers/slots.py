@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from jitney_core import clock
 from jitney_core.manifest import AgentSpec
 from jitney_core.wire import AgentLoad
 from jitney_workers.attempt import Attempt
@@ -11,7 +12,8 @@ from jitney_workers.attempt import Attempt
 class Slots:
     """Each agent has its own. Beyond that only one suspect runs at a time, so that a crash has one likely cause."""
 
-    def __init__(self, agents: Iterable[AgentSpec]) -> None:
+    def __init__(self, agents: Iterable[AgentSpec], ageing_seconds: float) -> None:
+        self._ageing_seconds = ageing_seconds
         self._agents = {agent.name: agent for agent in agents}
         self._running: dict[str, set[Attempt]] = {name: set() for name in self._agents}
         self._suspect: Attempt | None = None
@@ -34,7 +36,7 @@ class Slots:
         if attempt is self._suspect:
             self._suspect = None
         promoted = []
-        while best := max(filter(self._fits, self.queue), key=lambda queued: queued.priority, default=None):
+        while best := max(filter(self._fits, self.queue), key=self._rank, default=None):
             self.queue.remove(best)
             self.take(best)
             promoted.append(best)
@@ -46,10 +48,13 @@ class Slots:
             attempts = [*self._running[name], *(queued for queued in self.queue if queued.assignment.agent == name)]
             steps = Counter(attempt.reports.partition for attempt in attempts if not attempt.interrupted)
             lingering = len(attempts) - steps.total()
-            loads.append(
-                AgentLoad(name=name, skills=agent.skills, capacity=agent.capacity, steps=steps, lingering=lingering)
-            )
+            load = AgentLoad(name=name, skills=agent.skills, capacity=agent.capacity, steps=steps, lingering=lingering)
+            load.queued.extend(it.priority for it in attempts[len(self._running[name]) :] if not it.assignment.suspect)
+            loads.append(load)
         return loads
+
+    def _rank(self, attempt: Attempt) -> int:
+        return attempt.priority + int(max(0.0, clock.now() - attempt.arrived_at) / self._ageing_seconds)
 
     def _fits(self, attempt: Attempt) -> bool:
         agent = attempt.assignment.agent

@@ -51,6 +51,10 @@ class Worker:
         self._settings = settings
         self._background = background
         self._stall_guard = stall_guard
+        self._fetching: Counter[str] = Counter()
+        """By task, the large messages that are being fetched."""
+        self._deferred: dict[str, dict[bytes, AgentMessage]] = {}
+        """Orders that must not overtake those, since one may be the assignment that they speak of."""
 
     @asynccontextmanager
     async def running(self, drain_seconds: float | None = None) -> AsyncIterator[Heartbeat]:
@@ -114,6 +118,9 @@ class Worker:
                 self._services.hear(message.presence)
             case "stop":
                 self._roster.stop(message.task_id, message.stop)
+            case "recall" | "reorder" if message.task_id in self._fetching:
+                orders, key = self._deferred.setdefault(message.task_id, {}), message.SerializeToString()
+                orders[key] = orders.pop(key, message)  # A repeat takes the last place.
             case "recall":
                 self._roster.recall(message.task_id, message.recall)
             case "reorder":
@@ -121,6 +128,7 @@ class Worker:
             case "manifest_wanted":
                 self._heartbeat.send_manifest()
             case "parcel":
+                self._fetching[message.task_id] += 1
                 self._background.spawn(self._open_parcel(message))
 
     async def _open_parcel(self, parcel: AgentMessage) -> None:
@@ -130,3 +138,7 @@ class Worker:
             _log.warning("a large message could not be fetched", task=parcel.task_id, reason=str(error))
         else:
             self._handle(message)
+        self._fetching -= Counter([parcel.task_id])
+        if parcel.task_id not in self._fetching:
+            for order in self._deferred.pop(parcel.task_id, {}).values():
+                self._handle(order)
