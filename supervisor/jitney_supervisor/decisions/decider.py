@@ -25,7 +25,9 @@ class Decider:
         self.task_ends: dict[int, int] = {}
         """The ends of `tasks`, read after any bulk signal in this batch."""
         self._leases = Leases(world)
-        self._visitors: list[Task] = []
+        self._visitors: dict[Task, None] = {}
+        self._put_back: dict[str, bool] = {}
+        """Retries that wait for a commit, and whether there has been one."""
 
     def take(self, partition: int, ownership: Ownership, tasks: list[Task], *, history_lost: bool) -> None:
         world = self.world
@@ -41,6 +43,9 @@ class Decider:
     def drop(self, partition: int) -> None:
         world = self.world
         del world.shares[partition]
+        self._put_back = {
+            id: it for id, it in self._put_back.items() if partition_of(id, world.partitions) != partition
+        }
         for task in [task for task in world.tasks.values() if task.partition == partition]:
             if task.open:
                 world.count(task, -1)
@@ -58,7 +63,9 @@ class Decider:
         for task in tasks:
             task.partition = partition_of(task.id, self.world.partitions)
             self.world.tasks[task.id] = task
-            self._visitors.append(task)
+            self._visitors[task] = None
+            if task.open and task.partition in self.world.shares:  # It is a new owner's, and `drop` will count it out.
+                self.world.count(task, +1)
 
     def hear_presence(self, presence: Presence) -> bool:
         """Whether the process's manifest is known."""
@@ -94,7 +101,7 @@ class Decider:
                 signals.hear_bulk(world, letter)
             else:
                 signals.spread(world, letter, self.task_ends)
-        elif (home := partition_of(message.task_id, world.partitions)) != lane.partition:
+        elif (home := partition_of(message.task_id, world.partitions)) != lane.partition or self._must_wait(letter):
             message.forwarded_from.CopyFrom(letter.origin)
             message.sender_id = message.sender_id or "unknown"
             world.send(lane.partition, Lane(lane.topic, home), message.task_id, message)
@@ -118,6 +125,22 @@ class Decider:
             if (foreign or not task.open) and self.world.tasks.get(task.id) is task:
                 del self.world.tasks[task.id]
         self._visitors.clear()
+        self._put_back = dict.fromkeys(self._put_back, True)
+
+    def _must_wait(self, letter: Letter) -> bool:
+        """A retry of a task that is held here goes round once more.
+
+        That task's partition may have had a new owner for a while, with writes that this supervisor has not seen. A
+        commit there will tell, and the task is then read from the store.
+        """
+        world, id, request = self.world, letter.message.task_id, letter.message.task_request
+        if letter.record.lane.topic is not Topic.TASKS or (self._put_back.get(id) and self._put_back.pop(id)):
+            return False
+        earlier = world.tasks.get(request.retry_of or request.parameters.get("jitney.retry_of", ""))
+        if earlier is None or earlier in self._visitors or earlier.partition not in world.shares:
+            return False
+        world.shares[earlier.partition].dirty, self._put_back[id] = True, False
+        return True
 
     def _deliver(self, task: Task, letter: Letter) -> None:
         match letter.record.lane.topic:

@@ -6,7 +6,7 @@ from jitney_core.requests import Budget
 from jitney_core.reviews import Question
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.scheduling.fleet import Slot
+from jitney_supervisor.scheduling.yielding import must_yield
 from jitney_supervisor.tasks.state import Step, Task
 
 
@@ -22,9 +22,11 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
         return Park("The task is paused.")
     if request.call_id in step.calls.allowed:
         return Go()
-    if request.kind == "model" and (over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)):
+    if request.kind == "model" and (
+        over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)
+    ):
         return over
-    if _must_yield(world, world.fleet.slots[step]):
+    if must_yield(world.fleet.slots[step], world.fleet, world.queue):
         return Park("It gave its slot to more urgent work.")
     world.record(
         task, CallAllowed(step.id, request.call_id, request.kind, request.name, request.write, request.arguments)
@@ -54,22 +56,3 @@ def _over_budget(task: Task, budget: Budget | None) -> OverBudget | None:
     if budget and budget.money is not None and spent.money >= budget.money:
         return OverBudget("money", f"The task has spent {spent.money:g} in money, and its budget is {budget.money:g}.")
     return None
-
-
-def _must_yield(world: World, slot: Slot) -> bool:
-    """The least urgent steps yield, one for each more urgent step that could use a slot and finds none."""
-    fleet, rank = world.fleet, _rank(slot)
-    for need, line in world.queue.lines.items():
-        if slot.yielding:
-            break
-        if not (waiting := line.count_above(rank)) or need.suspect or fleet.free(need):
-            continue
-        seats = {candidate.seat for candidate in fleet.candidates(need)}
-        if slot.seat in seats:
-            rivals = [it for seat in seats for it in seat.worker.slots.values() if it.seat is seat]
-            slot.yielding = sum(it.yielding or _rank(it) < rank for it in rivals) < waiting
-    return slot.yielding
-
-
-def _rank(slot: Slot) -> int:
-    return slot.step.task.priority + slot.gained

@@ -12,6 +12,7 @@ from jitney_supervisor.decisions import steps
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.scheduling.fleet import Seat, Slot, Worker
 from jitney_supervisor.scheduling.needs import need_of
+from jitney_supervisor.scheduling.yielding import is_in_the_way
 
 _RECONNECT_SECONDS = 5.0
 _CRASHES_ALONE = 3
@@ -51,6 +52,7 @@ class Leases:
         world = self._world
         alone = sum(not step.queued for step in worker.slots) == 1
         for step in list(worker.slots):
+            steps.stop(world, step)  # It may only have been frozen.
             if not step.finished and step.assigned is worker.slots[step].assigned:
                 world.guard(step.task, _lose, world, worker.slots[step], alone)
         for step in list(worker.slots):
@@ -58,10 +60,13 @@ class Leases:
         world.fleet.forget(worker)
 
     def _even_out(self) -> None:
-        """Take back steps that are queued at one worker while another has nothing to do."""
+        """Take back steps that are queued at one worker while another has nothing to do, or more urgent steps wait."""
         world = self._world
         promised: dict[Seat, int] = {}
         for slot in [it for it in world.fleet.slots.values() if it.step.queued and not it.recalled]:
+            if is_in_the_way(slot, world.fleet, world.queue, world.now):
+                recall(world, slot)
+                continue
             for candidate in world.fleet.free(need_of(slot.step)):
                 seat = candidate.seat
                 if seat is not slot.seat and seat.ours + seat.others + promised.get(seat, 0) < seat.capacity:
@@ -78,11 +83,11 @@ def recall(world: World, slot: Slot) -> None:
 
 
 def _lose(world: World, slot: Slot, alone: bool) -> None:
-    step, worker = slot.step, slot.seat.worker.address.id
-    steps.stop(world, step)  # It may only have been frozen.
-    crash = not step.queued
+    step, worker = slot.step, slot.seat.worker
+    crash = not (step.queued or worker.gone)
     if crash and step.crashes + 1 >= (_CRASHES_ALONE if alone else _CRASHES):
         message = f"Step {step.id!r} was running each of the {step.crashes + 1} times that its worker died."
         steps.fail(world, step, Failure("worker_crashed", message, True))
     else:
-        world.record(step.task, AttemptLost(step.id, f"Worker {worker} fell silent for longer than its lease.", crash))
+        what = "stopped without handing it back" if worker.gone else "fell silent for longer than its lease"
+        world.record(step.task, AttemptLost(step.id, f"Worker {worker.address.id} {what}.", crash))

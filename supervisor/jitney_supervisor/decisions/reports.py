@@ -11,6 +11,7 @@ from jitney_core.reviews import Question
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
 from jitney_supervisor.decisions import gate, reviews, steps
 from jitney_supervisor.decisions.world import World
+from jitney_supervisor.scheduling import yielding
 from jitney_supervisor.tasks.state import Phase, Step, Task
 
 _decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
@@ -58,6 +59,7 @@ def _hear_current(world: World, step: Step, report: Report) -> None:
         case "queued" if not step.queued:
             world.record(task, events.StepQueued(step.id))
         case "started" if step.queued:
+            yielding.note_start(world.fleet.slots[step], world.queue, world.now)
             world.record(task, events.StepStarted(step.id))
         case "failed":
             steps.fail_attempt(world, step, msgspec.json.decode(report.failed, type=Failure))

@@ -44,38 +44,61 @@ def spread(world: World, letter: Letter, ends: dict[int, int]) -> None:
     message.CopyFrom(letter.message)
     message.message_id = letter.id
     message.control.selector.before.update(ends)
-    for partition in range(world.partitions):
-        world.send(letter.record.lane.partition, Lane(Topic.CONTROL, partition), "", message)
+    for share in world.shares.values():  # At once, since this very batch may hold some of those tasks.
+        _stand(world, share, message)
+    _broadcast(world, letter.record.lane.partition, message)
 
 
 def hear_bulk(world: World, letter: Letter) -> None:
-    share, message = world.shares[letter.record.lane.partition], letter.message
-    message.message_id = letter.id
-    tasks = [
-        it for it in world.tasks.values() if it.partition == share.number and _matches(it, message.control.selector)
-    ]
-    for task in tasks:
-        _apply(world, task, letter.id, message)
-    if (packed := message.SerializeToString(deterministic=True)) not in (it.message for it in share.ownership.standing):
-        share.ownership.standing.append(StandingSignal(packed, world.now))
-    world.answer(letter, SignalAnswer(outcome="applied", matched=len(tasks)))
+    letter.message.message_id = letter.id
+    standing = _stand(world, world.shares[letter.record.lane.partition], letter.message)
+    world.answer(letter, SignalAnswer(outcome="applied", matched=standing.matched))
 
 
 def apply_standing(world: World, task: Task) -> None:
+    named_at = task.first_at if task.reprioritised and task.first_at != task.admitted_at else None
     for standing in world.shares[task.partition].ownership.standing:
         message = AgentMessage.FromString(standing.message)
+        overruled = named_at is not None and named_at >= standing.received_at
+        if overruled and message.control.type == ControlSignal.PRIORITY_CHANGE:
+            continue  # While the task was unread, a later signal gave it a priority of its own.
         if _matches(task, message.control.selector):
             _apply(world, task, message.message_id, message)
 
 
 def retire_standing(world: World, share: Share) -> None:
-    ownership = share.ownership
+    """A task that is unread here may belong to any partition, so all are reminded while there may be one."""
+    ownership, is_full = share.ownership, len(world.tasks) >= world.settings.max_open_tasks
     for standing in list(ownership.standing):
-        before = AgentMessage.FromString(standing.message).control.selector.before
-        if ownership.offsets.get(Topic.TASKS, 0) < before.get(share.number, 0):
-            standing.received_at = world.now
-        elif world.now > standing.received_at + _STANDING_SECONDS:
+        if (idle_seconds := world.now - max(standing.received_at, standing.needed_at)) < _STANDING_SECONDS / 2:
+            continue
+        message = AgentMessage.FromString(standing.message)
+        unread = ownership.offsets.get(Topic.TASKS, 0) < message.control.selector.before.get(share.number, 0)
+        if unread or (is_full and world.now < standing.received_at + world.settings.retention_seconds):
+            standing.needed_at = world.now
+            _broadcast(world, share.number, message)
+        elif idle_seconds > _STANDING_SECONDS:
             ownership.standing.remove(standing)
+
+
+def _broadcast(world: World, source: int, message: AgentMessage) -> None:
+    for partition in range(world.partitions):
+        world.send(source, Lane(Topic.CONTROL, partition), "", message)
+
+
+def _stand(world: World, share: Share, message: AgentMessage) -> StandingSignal:
+    """Apply a bulk signal to a partition's open tasks, once, and keep it for those still to be read."""
+    share.dirty = True
+    for standing in share.ownership.standing:
+        if AgentMessage.FromString(standing.message).message_id == message.message_id:
+            standing.needed_at = world.now
+            return standing
+    selector = message.control.selector
+    tasks = [task for task in world.tasks.values() if task.partition == share.number and _matches(task, selector)]
+    for task in tasks:
+        _apply(world, task, message.message_id, message)
+    share.ownership.standing.append(StandingSignal(message.SerializeToString(), world.now, matched=len(tasks)))
+    return share.ownership.standing[-1]
 
 
 def _matches(task: Task, selector: Selector) -> bool:

@@ -21,6 +21,8 @@ class Worker:
     app: str = ""
     version: str = ""
     ready: bool = False
+    gone: bool = False
+    """It said goodbye, so it did not crash."""
     seats: dict[str, "Seat"] = field(default_factory=dict)
     slots: dict[Step, "Slot"] = field(default_factory=dict)
     suspects: int = 0
@@ -39,6 +41,8 @@ class Seat:
     """Slots that other supervisors' steps, and stopped code, held at the last heartbeat."""
     room: int = 0
     """The most slots that this supervisor may hold: its share, or all that others left idle."""
+    queued: list[int] = field(default_factory=list)
+    """The priorities of the steps, any supervisor's, that waited at the worker at the last heartbeat."""
     used_at: int = 0
     tracks: dict[tuple[str, ...], Track] = field(default_factory=dict)
 
@@ -52,11 +56,19 @@ class Slot:
     suspect: bool
     priority: int
     """As its worker knows it."""
+    base: int
+    """Its priority when it was assigned."""
     gained: int = 0
-    """The levels that it gained by waiting. It keeps them, or it would yield as soon as it started."""
+    """The levels that ageing took it past. It keeps them, or it would yield as soon as it started."""
     missed_beats: int = 0
     recalled: bool = False
     yielding: bool = False
+
+    @property
+    def rank(self) -> int:
+        """It yields only to steps of a higher priority than this."""
+        priority = self.step.task.priority
+        return priority if priority < self.base else max(priority, self.base + self.gained)
 
     @property
     def digest(self) -> int:
@@ -84,6 +96,7 @@ class Fleet:
         worker = self._worker(presence.address.id, presence.address.partition, now)
         worker.lease_until = now + presence.lease_seconds
         worker.app, worker.version = presence.app, presence.version
+        worker.gone = presence.condition == Presence.GONE
         if worker.ready != (presence.condition == Presence.READY):
             worker.ready = not worker.ready
             self._candidates.clear()
@@ -96,6 +109,7 @@ class Fleet:
             usable = load.capacity - load.lingering
             share = max(1, usable * len(owned) // self._partitions) if usable > 0 else 0
             seat.others, seat.room = foreign + load.lingering, max(share, usable - foreign)
+            seat.queued = list(load.queued)
             for track in seat.tracks.values():
                 track.refresh(now)
         return worker
@@ -132,7 +146,8 @@ class Fleet:
         assert assigned is not None
         worker = self._worker(assigned.winner.worker, assigned.inbox, now)
         seat = self._seat(worker, assigned.winner.agent)
-        slot = self.slots[step] = worker.slots[step] = Slot(step, seat, assigned, now, step.suspect, step.task.priority)
+        priority = step.task.priority
+        slot = self.slots[step] = worker.slots[step] = Slot(step, seat, assigned, now, step.suspect, priority, priority)
         self._uses += 1
         seat.ours, seat.used_at = seat.ours + 1, self._uses
         worker.suspects += slot.suspect

@@ -6,6 +6,7 @@
 4. The step with the longest chain of work behind it.
 """
 
+import bisect
 import heapq
 import itertools
 from collections import OrderedDict
@@ -32,6 +33,8 @@ class _Pile:
 
     heap: list[_Entry] = field(default_factory=list)
     size: int = 0
+    in_order: bool = False
+    """The heap is sorted, and holds nothing that was removed."""
 
 
 @dataclass(slots=True)
@@ -57,6 +60,7 @@ class ReadyQueue:
         self._ageing_seconds = ageing_seconds
         self._entries: dict[Step, _Entry] = {}
         self._served: dict[str, int] = {}
+        self._priorities_served: dict[int, float] = {}
         self._serials = itertools.count(1)
 
     def __contains__(self, step: Step) -> bool:
@@ -77,7 +81,7 @@ class ReadyQueue:
             task.admitted_at or now, task.serial, -step.height, next(self._serials), step, task.priority, line
         )
         heapq.heappush(pile.heap, entry)
-        pile.size += 1
+        pile.size, pile.in_order = pile.size + 1, False
         level.size += 1
 
     def discard(self, step: Step) -> None:
@@ -86,10 +90,10 @@ class ReadyQueue:
         line, tenant = entry.line, step.task.request.tenant
         level = line.levels[entry.priority]
         pile = level.tenants[tenant]
-        pile.size -= 1
+        pile.size, pile.in_order = pile.size - 1, False
         level.size -= 1
         if len(pile.heap) > 2 * pile.size + 64:
-            pile.heap = sorted(filter(self._is_live, pile.heap))
+            self._sort(pile)
         if not pile.size:
             del level.tenants[tenant]
         if not level.size:
@@ -106,12 +110,15 @@ class ReadyQueue:
         return -self._rank(level, now), level.priority, self._served.get(tenant, 0), self._head(pile)
 
     def pop(self, line: Line, now: float) -> tuple[Step, int]:
-        """The line's next step, and the levels that it gained by waiting."""
+        """The line's next step, and how many levels of more urgent work ageing has taken it past."""
         level = self._next_level(line, now)
         tenant, pile = next(iter(level.tenants.items()))
         step, gained = self._head(pile).step, self._rank(level, now) - level.priority
+        if gained:
+            passed_it = [priority for priority, at in self._priorities_served.items() if at > level.served_at]
+            gained = min(gained, max([*line.levels, *passed_it]) - level.priority)
         level.tenants.move_to_end(tenant)
-        level.served_at = now
+        level.served_at = self._priorities_served[level.priority] = now
         self._served[tenant] = next(self._serials)
         self.discard(step)
         return step, gained
@@ -120,7 +127,7 @@ class ReadyQueue:
         """How many steps in its line would start first, if nothing aged and nothing else arrived."""
         entry, tenant = self._entries[step], step.task.request.tenant
         piles = entry.line.levels[entry.priority].tenants
-        own = sum(other < entry and self._is_live(other) for other in piles[tenant].heap)
+        own = bisect.bisect_left(self._sort(piles[tenant]), entry)  # A status asks this of thousands of steps.
         ahead, turns = entry.line.count_above(entry.priority) + own, own + 1
         for other, pile in piles.items():
             if other == tenant:
@@ -129,6 +136,14 @@ class ReadyQueue:
                 ahead += min(pile.size, turns)
         return ahead
 
+    def levels_gained(self, since: float, now: float) -> int:
+        return int(max(0.0, now - since) / self._ageing_seconds)
+
+    def _sort(self, pile: _Pile) -> list[_Entry]:
+        if not pile.in_order:
+            pile.heap, pile.in_order = sorted(filter(self._is_live, pile.heap)), True
+        return pile.heap
+
     def _next_level(self, line: Line, now: float) -> _Level:
         if len(line.levels) == 1:
             return next(iter(line.levels.values()))
@@ -136,7 +151,7 @@ class ReadyQueue:
         return max(line.levels.values(), key=lambda level: (self._rank(level, now), -level.priority))
 
     def _rank(self, level: _Level, now: float) -> int:
-        return level.priority + int(max(0.0, now - level.served_at) / self._ageing_seconds)
+        return level.priority + self.levels_gained(level.served_at, now)
 
     def _head(self, pile: _Pile) -> _Entry:
         while not self._is_live(pile.heap[0]):
