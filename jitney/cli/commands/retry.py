@@ -6,7 +6,6 @@ import typer
 
 from jitney.cli import options
 from jitney.cli.invocation import Invocation, command
-from jitney_core.errors import JitneyError
 
 commands = typer.Typer()
 
@@ -16,21 +15,16 @@ commands = typer.Typer()
 async def retry(
     invocation: Invocation,
     task_id: options.TaskId,
-    new_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The new task's id.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Follow the new task until it ends.")] = False,
 ) -> int:
-    """Run a failed task again from its failed steps, as a new task."""
+    """Go on from a task's failed steps, as a new task."""
     from jitney.cli.display.live import View
     from jitney.cli.display.text import note, safe, show, show_json
     from jitney.cli.following import Follower
     from jitney.cli.results import report
 
     async with invocation.client() as client:
-        earlier = client.task(task_id)
-        state = (await earlier.status()).state
-        if state == "succeeded" or not state.final:  # A supervisor would refuse it too, but only after this had ended.
-            raise JitneyError(f"Task {task_id!r} has not failed, so it cannot be retried. Its state: {state}.")
-        task = await earlier.retry(task_id=new_id)
+        task = await client.task(task_id).retry()
         if wait:
             follower = Follower(client, {task: ""}, View())
             async with follower.following():

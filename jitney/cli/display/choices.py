@@ -49,14 +49,14 @@ def choices_in(journal: Iterable[Event]) -> list[Choice]:
 
 def show_choice(choice: Choice) -> None:
     show("", one_line(f"{choice.step}, attempt {choice.attempt}: {choice.why}", "bold", limit=1_000))
-    rows = (
-        [one_line(it.agent, "cyan"), *(Text(f"{getattr(it, name):.2f}") for name in ("total", *_FACTORS))]
-        + [one_line(it.worker)]
-        for it in (choice.winner, *choice.runners_up)
-    )
-    show_table(("agent", "score", *_FACTORS, "worker"), rows)
+    show_table(("agent", "score", *_FACTORS, "worker"), map(_row, (choice.winner, *choice.runners_up)))
     if choice.setback:
         show(one_line(choice.setback, "yellow"))
+
+
+def _row(score: Score) -> list[Text]:
+    figures = (Text(f"{getattr(score, name):.2f}") for name in ("total", *_FACTORS))
+    return [one_line(score.agent, "cyan"), *figures, one_line(score.worker)]
 
 
 def _why(assigned: StepAssigned) -> str:
