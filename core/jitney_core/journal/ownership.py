@@ -30,6 +30,8 @@ class Ownership(Struct, omit_defaults=True):
     """Rises with each commit, so a store that has been rolled back shows it."""
     offsets: dict[str, int] = field(default_factory=dict)
     """For each topic, the next offset to read."""
+    published_at: dict[str, float] = field(default_factory=dict)
+    """For each topic, the time on the last record read. A topic that was made anew has another at that offset."""
     lost_before: int = 0
     """Tasks before this offset may have run in a history that the store has lost."""
     standing: list[StandingSignal] = field(default_factory=list)

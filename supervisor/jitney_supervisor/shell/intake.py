@@ -31,6 +31,7 @@ class Intake:
         for record in records:
             share = world.shares[record.lane.partition]
             share.ownership.offsets[record.lane.topic.value], share.dirty = record.offset + 1, True
+            share.ownership.published_at[record.lane.topic.value] = record.at
             try:
                 message = envelopes.parse(record)
                 if message.HasField("parcel"):

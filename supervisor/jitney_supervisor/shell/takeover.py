@@ -10,6 +10,7 @@ import structlog
 from jitney_core.bus import SUPERVISED, Bus, Lane, Membership, Topic
 from jitney_core.journal.ownership import OUTBOX, OWNER, Ownership, decode_ownership
 from jitney_core.journal.tables import partition_tables
+from jitney_core.mail.mailbox import read_between
 from jitney_core.store import Change, Store
 from jitney_supervisor.shell import halting
 from jitney_supervisor.shell.committing import unsent
@@ -92,11 +93,29 @@ class Takeover:
             if it.ownership.partitions != self._bus.partitions:
                 raise halting.partitions_changed(it.ownership.partitions, self._bus.partitions)
         losses = [fault for it in found for fault in _losses(it, marks, extents)]
-        recreated = [fault for it in found for fault in _rewind_recreated(it, marks, extents)]
+        last_read = await self._times_of_last_read(found, extents)
+        recreated = [fault for it in found for fault in _rewind_recreated(it, last_read, extents)]
         if losses:  # Marks trail the commits, so a partition that shows no loss may have had one too.
             for it in found:
                 it.history_lost, it.ownership.lost_before = True, extents[Lane(Topic.TASKS, it.partition)].stop
         return found, losses + recreated
+
+    async def _times_of_last_read(self, found: list[Taken], extents: dict[Lane, range]) -> dict[Lane, float]:
+        """Of the records that now lie just before the stored offsets."""
+        places = {
+            lane: range(offset - 1, offset)
+            for it in found
+            for lane in lanes_of(it.partition)
+            if lane.topic in it.ownership.published_at
+            and (offset := it.ownership.offsets[lane.topic]) - 1 in extents[lane]
+        }
+        reader = await patiently(self._bus.reader)
+        try:
+            records = await read_between(reader, places)
+        finally:
+            await reader.close()
+        # One that cannot be decoded has no value, and no time of its own.
+        return {record.lane: record.at for record in records if record.value is not None}
 
     async def _rows(self, partitions: list[int], key: str) -> list[bytes | None]:
         return await patiently(partial(self._store.get, [(partition_tables(it).ownership, key) for it in partitions]))
@@ -114,17 +133,17 @@ def _losses(taken: Taken, marks: dict[Lane, int], extents: dict[Lane, range]) ->
             yield halting.data_lost(lane.partition, f"it has read '{lane.topic}' to {offset}, and the bus says {mark}")
 
 
-def _rewind_recreated(taken: Taken, marks: dict[Lane, int], extents: dict[Lane, range]) -> Iterator[Halted]:
-    """A partition's lanes are marked together, and a mark dies with its topic. That shows one that has regrown."""
-    ownership, lanes = taken.ownership, lanes_of(taken.partition)
-    for lane in lanes:
+def _rewind_recreated(taken: Taken, last_read: dict[Lane, float], extents: dict[Lane, range]) -> Iterator[Halted]:
+    ownership = taken.ownership
+    for lane in lanes_of(taken.partition):
         offset, kept = ownership.offsets.get(lane.topic, 0), extents[lane]
         if offset > kept.stop:
             yield halting.topic_recreated(lane, halting.ends_early(offset, kept.stop))
-        elif offset and lane not in marks and any(other in marks for other in lanes):
-            yield halting.topic_recreated(lane, f"was read to offset {offset}, and the bus no longer knows of that")
+        elif lane in last_read and last_read[lane] != ownership.published_at[lane.topic]:
+            yield halting.topic_recreated(lane, f"holds another record at offset {offset - 1} than was read there")
         else:
             continue
         ownership.offsets[lane.topic.value] = kept.start
+        ownership.published_at.pop(lane.topic, None)
         if lane.topic is Topic.TASKS:  # These speak of the old topic's offsets.
             ownership.lost_before, ownership.standing = 0, []
