@@ -169,13 +169,16 @@ def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
     admitted, ended = (decode_event(kind, events[kind].payload) for kind in (Admitted.kind, Ended.kind))
     assert isinstance(admitted, Admitted) and isinstance(ended, Ended)
     request, end = admitted.request, events[Ended.kind]
+    if request.beside:  # A shadow run or a reflection is no turn, and no verdict.
+        return None
     result = ended.value if ended.state is TaskState.SUCCEEDED else f"({ended.state}) {ended.message}".strip()
     exchange = Exchange(task_id, end.at, request.text, request.parameters, result)
     outcome = _Outcome(digest("outcome", task_id, end.at), request, ended.state, exchange)
     for event in calls:
         recorded = decode_event(event.kind, event.payload)
         assert isinstance(recorded, CallRecorded)
-        _note_call(outcome, recorded.call)
+        if not recorded.step.startswith("jitney."):  # Reflection judges what the planner recalled.
+            _note_call(outcome, recorded.call)
     return outcome
 
 
