@@ -1,4 +1,4 @@
-"""The bus's contract, in memory, over a link that can fail. Each lane keeps its order, and lanes overtake each other."""
+"""The bus's contract, in memory, over a link that can fail. A lane keeps its order, and may overtake others."""
 
 import asyncio
 from collections import defaultdict, deque

@@ -10,7 +10,6 @@ import structlog
 
 from jitney.client import Client
 from jitney.client.direct import DirectTransport
-from jitney_core import clock
 from jitney_core.background import Background
 from jitney_core.bus import Lane, Outgoing
 from jitney_core.calls import BUILT_IN_APP
@@ -61,6 +60,8 @@ class Crew:
         self.weather = Weather(Random(f"weather {seed}"))
         self.failure = asyncio.get_running_loop().create_future()
         self.nodes = []
+        self._background = Background()
+        self._background.crash.add_done_callback(lambda crash: self.fail(crash.result()))
         self.journey = []
         """What was done to the crew, and when."""
 
@@ -126,6 +127,10 @@ class Crew:
         home = partition_of(message.task_id, self.broker.partitions)
         lane = Lane(topic, home if partition is None else partition)
         await self.upstream.bus.publish([Outgoing(lane, message.task_id.encode(), message.SerializeToString())])
+
+    def beside(self, work):
+        """Run this until the story ends."""
+        self._background.spawn(work)
 
     def note(self, what):
         self.journey.append(f"{asyncio.get_running_loop().time():8.3f}  {what}")
@@ -204,12 +209,6 @@ def simulated(test):
     run.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])
     del run.__wrapped__
     return run
-
-
-async def seconds_for(work):
-    started = clock.now()
-    await work
-    return clock.now() - started
 
 
 @contextmanager

@@ -48,9 +48,9 @@ def wrong_outcomes(crew, users):
                 yield f"{id} should not have ended so: {ended}"
     for id, message in users.signals.items():
         heeded = any(answer.outcome == "applied" for answer in promises.answers[id])
-        if message.task_id and message.control.type == ControlSignal.CANCEL and heeded:
-            if promises.tasks[message.task_id].state is not TaskState.CANCELLED:
-                yield f"4: {id} was applied, and {message.task_id} was not cancelled"
+        cancels = message.task_id and message.control.type == ControlSignal.CANCEL
+        if cancels and heeded and promises.tasks[message.task_id].state is not TaskState.CANCELLED:
+            yield f"4: {id} was applied, and {message.task_id} was not cancelled"
 
 
 def unasked_doubts(crew):

@@ -43,18 +43,16 @@ async def _storm(seed, crew):
     faults, users = Faults(crew, build_app(), chance), Users(crew, chance)
     faults.restore()
 
-    async with asyncio.TaskGroup() as people:
-        answering = people.create_task(users.keep_answering())
-        for _ in range(chance.randint(20, 50)):
-            await asyncio.sleep(chance.expovariate(3))
-            people.create_task(users.act())
-            if chance.random() < 0.2:
-                faults.strike()
-            if chance.random() < 0.2:
-                faults.restore()
-        faults.end()
-        await _calm(crew, faults, users)
-        answering.cancel()
+    crew.beside(users.keep_answering())
+    for _ in range(chance.choice([12, 16, 20, 20, 50])):
+        await asyncio.sleep(chance.expovariate(3))
+        crew.beside(users.act())
+        if chance.random() < 0.2:
+            faults.strike()
+        if chance.random() < 0.2:
+            faults.restore()
+    faults.end()
+    await _calm(crew, faults, users)
 
     for fault in endings.wrong_outcomes(crew, users):
         require(False, fault)

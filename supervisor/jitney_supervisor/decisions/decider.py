@@ -33,10 +33,8 @@ class Decider:
         world = self.world
         world.shares[partition] = Share(partition, ownership)
         for task in sorted(tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
-            task.partition, task.serial = partition, next(world.serials)
-            task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
-            world.tasks[task.id], world.unsettled[task] = task, None
-            world.count(task, +1)
+            task.partition = partition
+            self._adopt(task)
             if history_lost:
                 world.record(task, HistoryLost())
 
@@ -64,8 +62,9 @@ class Decider:
             task.partition = partition_of(task.id, self.world.partitions)
             self.world.tasks[task.id] = task
             self._visitors[task] = None
-            if task.open and task.partition in self.world.shares:  # It is a new owner's, and `drop` will count it out.
-                self.world.count(task, +1)
+            if task.open and (share := self.world.shares.get(task.partition)):
+                share.dirty = True  # Another supervisor admitted it, so this commit will fail and drop the partition.
+                self._adopt(task)
 
     def hear_presence(self, presence: Presence) -> bool:
         """Whether the process's manifest is known."""
@@ -126,6 +125,13 @@ class Decider:
                 del self.world.tasks[task.id]
         self._visitors.clear()
         self._put_back = dict.fromkeys(self._put_back, True)
+
+    def _adopt(self, task: Task) -> None:
+        world = self.world
+        task.serial = next(world.serials)
+        task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
+        world.tasks[task.id], world.unsettled[task] = task, None
+        world.count(task, +1)
 
     def _must_wait(self, letter: Letter) -> bool:
         """A retry of a task that is held here goes round once more.

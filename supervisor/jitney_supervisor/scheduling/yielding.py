@@ -1,4 +1,4 @@
-"""Who makes way for more urgent work: the least urgent steps, one for each step that could use a slot and finds none."""
+"""The least urgent steps make way: one for each more urgent step that could use a slot and finds none."""
 
 from collections.abc import Iterator
 
