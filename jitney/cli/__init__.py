@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from jitney.cli.commands import control, dead_letters, explain, inspection, retry, reviews, running
+from jitney.cli.commands import (
+    check,
+    control,
+    dead_letters,
+    explain,
+    inspection,
+    memory,
+    retry,
+    reviews,
+    running,
+    tools,
+)
 
 cli = typer.Typer(
     help="Run a crew of agents on a message bus.",
@@ -19,7 +30,10 @@ cli.add_typer(control.commands)
 cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
 cli.add_typer(explain.commands)
+cli.add_typer(check.commands)
 cli.add_typer(reviews.commands, name="reviews")
+cli.add_typer(memory.commands, name="memory")
+cli.add_typer(tools.commands, name="tools")
 cli.add_typer(dead_letters.commands, name="dead-letters")
 
 

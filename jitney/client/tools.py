@@ -10,7 +10,20 @@ from jitney_core.errors import ServiceError, ToolError
 from jitney_core.manifest import ToolSpec
 from jitney_core.requests import check_name
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import CALL, FIND, Find, InDoubt, Raised, Returned, ToolCall
+from jitney_core.services.tools import (
+    CALL,
+    FIND,
+    HEALTH,
+    SWITCH,
+    Find,
+    InDoubt,
+    Position,
+    Raised,
+    Returned,
+    Switch,
+    ToolCall,
+    ToolHealth,
+)
 
 
 class Tools:
@@ -24,15 +37,17 @@ class Tools:
         *,
         tenant: str = "",
         user: str = "",
+        request: str = "",
     ) -> Any:
         """Run a tool, with all its checks, and return its value as JSON.
 
         ToolError means that nothing was done, as when the call needs approval. A write whose outcome is unknown
-        raises ServiceError with the code `in_doubt`.
+        raises ServiceError with the code `in_doubt`. If it succeeds, `find` learns that the tool serves `request`.
         """
         name, caller = name_of(tool), _caller(tenant, user)
         check_name("tool", name)
         call = ToolCall(caller.call_id, name, converted("arguments", arguments or {}, dict[str, Any]))
+        call.request = converted("request", request, str)
         reply = await self._transport.request(CALL, call, caller)
         if isinstance(reply, Raised):
             raise ToolError(reply.message, code=reply.code, kind=reply.kind)
@@ -45,6 +60,14 @@ class Tools:
         """The contracts of the `k` tools that best fit a request, best first."""
         request = Find(converted("query", query, str), whole_number("k", k, least=1))
         return await self._transport.request(FIND, request, _caller(tenant, user))
+
+    async def health(self) -> list[ToolHealth]:
+        """Each tool's contract, breaker and latency."""
+        return await self._transport.request(HEALTH, None, _caller("", ""))
+
+    async def switch(self, tool: str | Callable[..., Any], position: Position, *, by: str = "") -> None:
+        """Send a tool's calls to its `fallback`, turn it `off`, or turn it `on`, which also closes its breaker."""
+        await self._transport.request(SWITCH, Switch(name_of(tool), position), _caller("", by))
 
 
 def _caller(tenant: str, user: str) -> Caller:

@@ -1,6 +1,7 @@
 """Tool services on a real bus and store, called at their handlers."""
 
 import asyncio
+import uuid
 from contextlib import AsyncExitStack
 
 import msgspec
@@ -13,6 +14,7 @@ from jitney_core.services.fences import Fence
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import CALL, Permit, ToolCall
 from jitney_core.settings import Settings
+from jitney_core.settings.tools import ToolSettings
 from jitney_core.store import Change, open_store
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
@@ -45,6 +47,13 @@ class Rig(AsyncExitStack):
     async def serve(self, function, **options):
         return await self.enter_async_context(self.service(function, **options))
 
+    async def serve_tools(self, *tools, **settings):
+        """`settings` are those of the `[tools]` table."""
+        given = self.settings.model_copy(update={"tools": ToolSettings(**settings), "lease_seconds": 1})
+        return await self.enter_async_context(
+            ToolService("desk", "1", tools, bus=self.bus, store=self.store, settings=given)
+        )
+
     async def revoke(self, task="t1", attempt=1):
         tables = task_tables(task, self.bus.partitions)
         await self.store.commit(
@@ -72,6 +81,12 @@ async def call(service, arguments=None, *, id="c1", task="t1", attempt=1, tenant
     request = ToolCall(id, tool or service.manifest.tools[0].name, {} if arguments is None else arguments, permit)
     reply = await service.handlers[CALL](caller, request)
     return msgspec.json.decode(msgspec.json.encode(reply), type=CALL.reply)
+
+
+async def use(service, tool, who=None, /, **arguments):
+    """A new call each time."""
+    caller = Caller(**{"tenant": "acme", "task_id": "t1", "step": "s", "attempt": 1, **(who or {})})
+    return await service.handlers[CALL](caller, ToolCall(uuid.uuid4().hex, tool, arguments, PERMIT))
 
 
 def start(service, *args, **options):

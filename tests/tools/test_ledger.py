@@ -151,10 +151,10 @@ async def test_once_allows_one_write_per_tenant_and_value_across_tasks(each_rig)
 async def test_once_holds_other_tasks_back_while_the_first_write_is_in_doubt(rig):
     service = await rig.serve(till(OSError())[0], once="order_id")
     assert isinstance(await call(service), InDoubt)
-    refused = await call(service, task="t2", permit=Permit(reruns=1))
-    assert (refused.code, "'t1'" in refused.message) == ("once_in_doubt", True)
-    await call(service, permit=Permit(reruns=1))
-    assert (await call(service, task="t2")).value == "receipt 2"
+    assert "may have run already, in task 't1'" in (await call(service, task="t2")).question.text
+    assert (await call(service, task="")).code == "once_in_doubt"
+    for task in ("t2", "t1"):  # Even if a person approves both.
+        assert (await call(service, task=task, permit=Permit(reruns=1))).value == "receipt 2"
 
 
 async def test_once_does_not_tie_together_calls_that_have_no_value(rig):

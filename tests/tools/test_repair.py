@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from jitney_core.errors import InputError
 from jitney_core.schemas import faults
 from jitney_tools.repair import repair
+from tests.support.data import read_jsonl, shared_data
 
 FIELDS = {
     "count": {"type": "integer"},
@@ -94,3 +95,21 @@ def test_repair_gives_a_valid_call_or_a_reason_and_changes_no_valid_call(sent):
         assert not faults(SCHEMA, mended)
         assert (mended == sent) == (not notes) == (not faults(SCHEMA, sent))
     assert sent == before
+
+
+def test_repair_changes_none_of_the_valid_calls_that_people_accepted():
+    tools = {tool["id"]: tool["parameters"] for tool in read_jsonl(shared_data("tools/bfcl_tools.jsonl.gz"))}
+
+    def chosen(accepted, which):
+        if isinstance(accepted, list):
+            return [chosen(item, which) for item in accepted]
+        if not isinstance(accepted, dict):
+            return accepted
+        picks = {name: options[which] for name, options in accepted.items() if isinstance(options, list) and options}
+        return {name: chosen(value, which) for name, value in picks.items() if value != ""}
+
+    queries = read_jsonl(shared_data("tools/bfcl_queries.jsonl"))
+    calls = [(tools[it["tool_id"]], chosen(it["accepted_arguments"], which)) for it in queries for which in (0, -1)]
+    valid = [(schema, call) for schema, call in calls if not faults(schema, call)]
+    assert len(valid) > 1_100
+    assert all(repair(schema, copy.deepcopy(call)) == (call, []) for schema, call in valid)

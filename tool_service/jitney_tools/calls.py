@@ -58,19 +58,17 @@ class Call:
         return digest([self.caller.tenant, self.caller.task_id, self.id])
 
     def refusal(self) -> Raised | None:
-        """Why the contract's rules forbid the call, if they do. One that cannot be decided forbids it."""
-        name = self.contract.name
+        """Why the contract forbids the call, if it does. A rule that cannot be decided forbids it."""
+        return self.broken_rule() or self._forbidden()
+
+    def broken_rule(self) -> Raised | None:
         for rule, message in self.contract.rules:
             holds, doubt = self._decide(rule)
             read = {field: operand(self.typed[field]) for field in sorted(rule.names & self.typed.keys())}
             if not holds and not (doubt and None in read.values()):  # An optional that was left out breaks no rule.
                 reason = doubt or f"It breaks the rule {rule.source}, with {schemas.show(read, 300)}. {message}"
-                return Raised(f"Tool {name!r} cannot take this input. {reason}".strip(), "invalid_arguments", "fatal")
-        if allow := self.contract.allow:
-            holds, doubt = self._decide(allow)
-            if not holds:
-                reason = doubt or f"It is allowed only when {allow.source}."
-                return Raised(f"This call to {name!r} is forbidden. {reason}", "forbidden", "fatal")
+                text = f"Tool {self.contract.name!r} cannot take this input. {reason}"
+                return Raised(text.strip(), "invalid_arguments", "fatal")
         return None
 
     def approval(self) -> Question | None:
@@ -103,6 +101,17 @@ class Call:
         question.id = f"{self.id}:failed:{self.permit.reruns}"
         question.returns = self.contract.output or None
         return question
+
+    def _forbidden(self) -> Raised | None:
+        if (allow := self.contract.allow) is None:
+            return None
+        holds, doubt = self._decide(allow)
+        reason = doubt or f"It is allowed only when {allow.source}."
+        return (
+            None
+            if holds
+            else Raised(f"This call to {self.contract.name!r} is forbidden. {reason}", "forbidden", "fatal")
+        )
 
     def _question(self, kind: ReviewKind, text: str) -> Question:
         contract = self.contract

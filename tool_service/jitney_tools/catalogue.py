@@ -1,6 +1,6 @@
 """The tools that this instance serves, gathered from their sources."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +27,10 @@ class _Amended:
 
 
 class ToolCatalogue:
-    def __init__(self, app: str, version: str) -> None:
+    def __init__(self, app: str, version: str, only: Collection[str] = ()) -> None:
         self.tools: dict[str, Tool] = {}
+        self.served: set[str] = set()
+        self._only = only
         self.manifest = Manifest(app, version, "tools")
         """A new object after each change, which is how the host knows to announce it."""
         self.awaited: dict[str, str] = {}
@@ -52,10 +54,11 @@ class ToolCatalogue:
                 )
         for source, tool in ((source, tools[name]) for source, name in _names(offers)):
             self._check_fallback(source, tool.contract, tools)
-        specs = [tools[name].contract.spec for name in sorted(tools)]
+        served = tools.keys() & self._only or set(tools)
+        specs = [tools[name].contract.spec for name in sorted(served)]
         manifest = Manifest(self.manifest.app, self.manifest.version, "tools", tools=specs)
         manifest.pack()  # It refuses what is too large to announce.
-        self._offers, self.tools, self.manifest = offers, tools, manifest
+        self._offers, self.tools, self.served, self.manifest = offers, tools, served, manifest
 
     def _check_fallback(self, source: str, contract: Contract, tools: dict[str, Tool]) -> None:
         if not (name := contract.fallback):

@@ -1,7 +1,7 @@
 """The tool service, as its host sees it: handlers to put on the bus, and a manifest to announce."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Self
 
@@ -50,16 +50,20 @@ class ToolService:
         store: Store,
         settings: Settings,
         services: Requester | None = None,
+        only: Collection[str] = (),
     ) -> None:
-        """`tools` are the app's own, and the settings may name more. `services` lets `search` reach memory."""
+        """`tools` are the app's own, and the settings may name more. `services` lets `search` reach memory.
+
+        If `only` names any of them, the others run here only as fallbacks.
+        """
         self.interceptors: list[Interceptor] = []
         """Put round every try, the last outermost. This is the place to inject faults or to shed load."""
         self._store = store
         self._settings = settings
-        self._catalogue = catalogue = ToolCatalogue(app, version)
+        self._catalogue = catalogue = ToolCatalogue(app, version, only)
         self._sources = gathered(catalogue, tools, settings.tools, services)
         self._directory = Directory(catalogue, store)
-        self._search = Search(self._directory, store, settings)
+        self.search = Search(self._directory, store, settings)
         self._ledger = Ledger(bus, store, settings)
         self._breakers = Breakers(store, settings.tools.breaker_seconds)
         self._limits = Limits(store, self._ledger.lease, settings.tools.max_waiting)
@@ -73,8 +77,8 @@ class ToolService:
         self.handlers: Handlers = {
             operations.CALL: self._call,
             operations.PAGE: pages.read,
-            operations.DESCRIBE: self._search.describe,
-            operations.FIND: self._search.find,
+            operations.DESCRIBE: self.search.describe,
+            operations.FIND: self.search.find,
             operations.SWITCH: self._switch,
             operations.HEALTH: self._health,
         }
@@ -88,11 +92,11 @@ class ToolService:
             await stack.enter_async_context(self._sources)
             stack.push_async_callback(self._sign_off)
             stack.push_async_callback(self._breakers.close)
-            stack.push_async_callback(self._limits.close)
             await stack.enter_async_context(self._ledger)
+            stack.push_async_callback(self._limits.close)
             chores = [
                 (_SAVE_SECONDS, self._save),
-                (_SAVE_SECONDS, self._search.learn),
+                (_SAVE_SECONDS, self.search.learn),
                 (roll.RENEWAL_SECONDS, self._tidy),
             ]
             stack.push_async_callback(stop_tasks, *(asyncio.create_task(_every(*chore)) for chore in chores))
@@ -105,9 +109,11 @@ class ToolService:
     async def _call(self, caller: Caller, request: ToolCall) -> ToolReply:
         if (tool := self._catalogue.tools.get(request.tool)) is None:
             return await self._unknown(caller, request.tool)
+        if request.tool not in self._catalogue.served:
+            raise ServiceError(f"No tool service that hosts {request.tool!r} is running.", code=UNAVAILABLE)
         reply = await self._pipeline.answer(caller, request, tool)
         if isinstance(reply, Returned) and not (reply.review or caller.shadow):
-            self._search.note_served(caller.tenant, request.tool, request.request)
+            self.search.note_served(caller.tenant, request.tool, request.request)
         return reply
 
     async def _unknown(self, caller: Caller, name: str) -> Raised:
@@ -140,6 +146,7 @@ class ToolService:
             report.append(
                 ToolHealth(
                     name,
+                    spec,
                     circuit.breaker,
                     circuit.switch,
                     times.tries,
@@ -174,10 +181,10 @@ class ToolService:
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
-        await asyncio.sleep(seconds)
         try:
             await chore()
         except Unreachable:
             pass
         except Exception:  # No call depends on a chore.
             log.exception("A chore of the tool service failed.")
+        await asyncio.sleep(seconds)

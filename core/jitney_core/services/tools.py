@@ -126,6 +126,7 @@ class ToolHealth(Struct):
     """Over all instances. The counts and times favour recent tries."""
 
     name: str
+    contract: ToolSpec
     breaker: Literal["closed", "open", "half_open"]
     switch: Position
     tries: int

@@ -39,7 +39,7 @@ class ToolSettings(Section):
     """The URL of the database that `query_db` reads."""
     max_rows: int = Field(1_000, ge=1)
     """Of any SQL tool's result."""
-    max_waiting: int = Field(10_000, ge=0)
+    max_waiting: int = Field(10_000, ge=1)
     """How many calls to one tool may wait for its limits at each instance."""
     breaker_seconds: float = Field(10, gt=0)
     """How long an open breaker waits before it lets one call through."""

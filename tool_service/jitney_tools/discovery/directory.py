@@ -23,8 +23,8 @@ class Directory:
         return [manifest for _, row in sorted(rows.items()) if (manifest := _unpack(row)).app != own]
 
     async def specs(self) -> dict[str, ToolSpec]:
-        manifests = [*await self.other_apps(), self._catalogue.manifest]
-        return {spec.name: spec for manifest in manifests for spec in manifest.tools}
+        others = {spec.name: spec for manifest in await self.other_apps() for spec in manifest.tools}
+        return others | {name: tool.contract.spec for name, tool in self._catalogue.tools.items()}
 
 
 def visible(specs: dict[str, ToolSpec], caller: Caller, names: list[str] | None) -> list[ToolSpec]:

@@ -1,5 +1,6 @@
 """The operations that tell a caller which tools it has."""
 
+import asyncio
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ class Search:
         self._store = store
         self._settings = settings
         self._unlearned: dict[tuple[str, str, str], None] = {}
+        self._learning = asyncio.Lock()
 
     async def describe(self, caller: Caller, request: Describe) -> list[ToolSpec]:
         return visible(await self._directory.specs(), caller, request.names)
@@ -44,9 +46,11 @@ class Search:
             self._unlearned[tenant, tool, request] = None
 
     async def learn(self) -> None:
-        unlearned, self._unlearned = self._unlearned, {}
-        for lesson in unlearned:
-            await self._finder.learn(*lesson)
+        """On return, `find` knows of every request that was noted."""
+        async with self._learning:
+            unlearned, self._unlearned = self._unlearned, {}
+            for lesson in unlearned:
+                await self._finder.learn(*lesson)
 
     @cached_property
     def _finder(self) -> "Finder":

@@ -5,7 +5,7 @@ An entry changes only by compare-and-set, along these lines:
     (none, unknown) → running    a run starts
     running → done               the tool returned
     running → unknown            it timed out, crashed or was interrupted, or its instance died
-    unknown → done               the same run returned after all
+    unknown → done               the same run returned after all, or a person gave its result
     running, unknown → as before the run started, if the tool says that it did nothing
 """
 

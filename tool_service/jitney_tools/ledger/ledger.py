@@ -17,6 +17,7 @@ from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
 from jitney_tools.calls import Call
+from jitney_tools.ledger.answers import adopt_answer
 from jitney_tools.ledger.claims import Claim
 from jitney_tools.ledger.entries import DIRECT, Entry, Place, once_place_of, place_of
 from jitney_tools.ledger.leases import LEASES, Lease
@@ -70,6 +71,9 @@ class Ledger:
         places = [place for place in (place_of(call, self._bus.partitions), once_place_of(call)) if place]
         while True:
             found = await self._at_rest(places)
+            place, row = list(found.items())[-1]
+            if len(found) > 1 and row and await adopt_answer(self._store, self._bus.partitions, place, row):
+                continue
             if verdict := judge(call, *(Entry.decode(row) if row else None for row in found.values())):
                 return verdict
             if not admitted:

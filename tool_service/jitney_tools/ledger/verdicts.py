@@ -24,20 +24,28 @@ def judge(call: Call, own: Entry | None, shared: Entry | None = None) -> Verdict
         # Its own entry may have expired with an earlier task of the same id.
         return InDoubt(shared.doubt) if shared.doubt and call.permit.reruns <= shared.round else None
     if not shared.done:
-        return _refusal(
-            call, shared, "once_in_doubt", "may have run already", "Check what happened, and settle it there."
-        )
+        return _anothers_doubt(call, own, shared)
     if shared.arguments != digest(call.typed):
-        return _refusal(call, shared, "once_conflict", "has run already with other arguments", "Nothing was done now.")
+        text = _history(call, shared, "has run already with other arguments")
+        return Raised(f"{text} Nothing was done now.", "once_conflict", "fatal")
     return shared.done
 
 
-def _refusal(call: Call, first: Entry, code: str, what: str, advice: str) -> Raised:
+def _anothers_doubt(call: Call, own: Entry | None, shared: Entry) -> Verdict | None:
+    """Only a person can let the call run. If they do, it takes the shared entry over, and the first gets its result."""
+    text = _history(call, shared, "may have run already")
+    if not call.caller.task_id:
+        return Raised(f"{text} Submit the call as a step, so that a person can decide.", "once_in_doubt", "fatal")
+    if call.permit.reruns > (own.round + 1 if own else 0):
+        return None
+    question = call.doubt()
+    question.id += f":{shared.run}"
+    question.text = f"{text} Approve to run {call} now, answer with its result if it took effect, or reject."
+    return InDoubt(question)
+
+
+def _history(call: Call, first: Entry, what: str) -> str:
     name = call.contract.once or ""
     where = f"in task {first.task_id!r}" if first.task_id else "in a client's own call"
-    return Raised(
-        f"Tool {call.contract.name!r} runs once for each {name}, and for {schemas.show(operand(call.typed[name]))} "
-        f"it {what}, {where}. {advice}",
-        code,
-        "fatal",
-    )
+    value = schemas.show(operand(call.typed[name]))
+    return f"Tool {call.contract.name!r} runs once for each {name}, and for {value} it {what}, {where}."

@@ -52,8 +52,8 @@ def _candidates(schema: Schema, root: Schema, depth: int) -> Iterator[Json]:
 def _of_kind(kind: str, schema: Schema, root: Schema, depth: int) -> Iterator[Json]:
     match kind:
         case "string":
-            text = "withheld".ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
-            yield from (_TEXTS.get(schema.get("format", ""), text), "0")  # Digits, since a Decimal travels as text.
+            digits = "0".ljust(schema.get("minLength", 0), "0")  # A Decimal's schema does not say that it is one.
+            yield _TEXTS.get(schema.get("format", ""), digits)
         case "integer" | "number":
             ends = [schema[key] for key in schema if key.lower().endswith(("minimum", "maximum"))]
             yield from (0, *(math.floor(end) + step for end in ends for step in (0, 1, -1)))

@@ -1,0 +1,100 @@
+"""What `jitney check` looks for: faults that would otherwise show only when a task met them."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from jitney.app import App
+from jitney.loading import load_app, with_agents_from
+from jitney_core.errors import DefinitionError, InputError, SettingsError, nearest
+from jitney_core.journal.tables import MANIFESTS
+from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.plans import feasibility
+from jitney_core.settings import Settings
+from jitney_core.settings.root import SETTINGS_APP
+from jitney_core.sqlite import folder_of
+from jitney_core.store import open_store
+from jitney_tools.catalogue import ToolCatalogue
+from jitney_tools.discovery import roll
+from jitney_tools.discovery.examples import example_faults
+from jitney_tools.sources.gathering import gathered
+
+
+@dataclass
+class Findings:
+    faults: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many of each kind of thing were checked."""
+
+
+def app_of(settings: Settings) -> App | None:
+    """The app that the settings name. Tools in the settings make one by themselves."""
+    spec = settings.app or (SETTINGS_APP if settings.tools.has_sources else None)
+    return load_app(spec) if spec else None
+
+
+async def check(app: App | None, settings: Settings) -> Findings:
+    """Check an app against itself and against the other apps of its namespace, and running instances likewise."""
+    (remembered, instances), tools = await asyncio.gather(_namespace(settings), _tools(app, settings))
+    if isinstance(tools, str):
+        return Findings(tools.splitlines())
+    if app is None and not instances:
+        raise SettingsError('There is nothing to check. Give --app, or put app = "your_app.py" in jitney.toml.')
+    if app is None:
+        return Findings(roll.disagreements(instances), {"running tool service": len(instances)})
+
+    offered = app.offered_tools | {name: agent.tools for name, agent in settings.agents.items()}
+    app = with_agents_from(settings, app)
+    others = [manifest for manifest in remembered if manifest.app != app.name]
+    agents = [agent.spec for agent in app.agents.values()]
+    own = Manifest(app.name, app.version, "", agents, list(app.playbooks.values()), tools.manifest.tools)
+    catalogue = Catalogue([*others, own])
+    # This app's running instances may well be older than the code at hand, so they are compared only with each other.
+    rivals = [roll.Served.of(own), *(instance for instance in instances if instance.app != app.name)]
+    faults = [
+        *tools.awaited.values(),
+        *(fault for tool in tools.tools.values() for fault in example_faults(tool)),
+        *_playbook_faults(app, catalogue),
+        *_prompt_faults(offered, list(catalogue.tools)),
+        *roll.disagreements(instances),
+        *roll.disagreements(rivals),
+    ]
+    counts = {"tool": len(tools.tools), "agent": len(app.agents), "playbook": len(app.playbooks)}
+    return Findings(list(dict.fromkeys(faults)), counts | {"running tool service": len(instances)})
+
+
+async def _tools(app: App | None, settings: Settings) -> ToolCatalogue | str:
+    """The tools as a service would gather them, or why it could not."""
+    if app is None:
+        return ToolCatalogue("", "")
+    catalogue = ToolCatalogue(app.name, app.version)
+    try:
+        async with gathered(catalogue, list(app.tools.values()), settings.tools, None):
+            return catalogue
+    except (DefinitionError, InputError) as error:
+        return str(error)
+
+
+async def _namespace(settings: Settings) -> tuple[list[Manifest], list[roll.Served]]:
+    if settings.store.startswith("sqlite://") and not folder_of(settings.store).exists():
+        return [], []  # Nothing has run here, and a check should leave nothing behind.
+    store = await open_store(settings)
+    try:
+        [rows] = await store.rows([MANIFESTS])
+        return [Manifest.unpack(row) for row in rows.values()], await roll.running(store)
+    finally:
+        await store.close()
+
+
+def _playbook_faults(app: App, catalogue: Catalogue) -> Iterator[str]:
+    for playbook in app.playbooks.values():
+        for fault in feasibility.check(playbook.plan, catalogue, parameters=playbook.parameters):
+            yield fault.within(playbook.name).message
+
+
+def _prompt_faults(offered: Mapping[str, Sequence[str]], tools: Sequence[str]) -> Iterator[str]:
+    for agent, patterns in offered.items():
+        for pattern in patterns:
+            if not any(fnmatchcase(tool, pattern) for tool in tools):
+                yield f"Agent {agent!r} is offered tool {pattern!r}, which does not exist. {nearest(pattern, tools)}"

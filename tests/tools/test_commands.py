@@ -1,0 +1,98 @@
+import json
+import re
+
+from jitney import App
+from jitney.checking import check
+from jitney_core.settings import Settings
+from jitney_tools.discovery import roll
+from jitney_tools.sources.python import PythonTool
+from tests.support.crew import JITNEY, Crew
+from tests.support.data import ROOT
+from tests.support.waiting import until
+
+
+def refund(amount: int) -> str:
+    return "paid"
+
+
+async def test_tools_are_served_checked_called_and_switched_with_no_python_app(sqlite_backend, tmp_path):
+    (tmp_path / "jitney.toml").write_text('[tools]\nbuiltin = ["calculate"]\nfiles = ["tools.yaml"]\n')
+    (tmp_path / "tools.yaml").write_text("name: calculate\nexamples: [{arguments: {expression: 5}}]")
+    with Crew(tmp_path, sqlite_backend | {"log_level": "error"}) as crew:
+
+        async def jitney(*words):
+            process = crew.start("command", JITNEY, *words)
+            return await process.ended(), process.output()
+
+        code, output = await jitney("check")
+        assert (code, "example 1" in output) == (1, True)
+        (tmp_path / "tools.yaml").write_text("name: calculate\nowner: ana")
+        assert await jitney("tools", "call", "calculate", "-p", "expression=6*7") == (0, "42\n")
+
+        await crew.serve("tools")
+        assert (await jitney("tools", "switch", "calculate", "off"))[0] == 0
+        [tool] = json.loads((await jitney("tools", "--json"))[1])
+        assert tool.items() >= {"name": "calculate", "owner": "ana", "switch": "off", "tries": 1}.items()
+
+
+async def test_search_reads_the_memory_of_its_own_tenant(tmp_path):
+    async with App("desk").embedded(tmp_path, tools={"builtin": ["search"]}) as client:
+        await client.memory.remember("Refunds take a week.", tenant="acme")
+        [hit] = await client.tools.call("search", {"query": "money back"}, tenant="acme")
+        assert hit["text"] == "Refunds take a week."
+        for other in ("rival", ""):
+            assert await client.tools.call("search", {"query": "money back"}, tenant=other) == []
+        assert [tool.name for tool in await client.tools.find("look up a policy")] == ["search"]
+
+
+async def test_check_names_bad_examples_and_unknown_tools(sqlite_backend, tmp_path):
+    app = App("desk")
+    examples = [
+        {"arguments": {"amount": 1}, "result": 5},
+        {"arguments": {"amount": -1}},
+        {"arguments": {"amount": "1"}},
+    ]
+    app.tool(refund, rules="amount > 0", examples=[*examples, {"arguments": {"amount": 1}, "result": "paid"}])
+    app.playbook(lambda plan: plan.step("pay", tool="refnud"), name="pay")
+    app.model_agent("writer", instructions="Reply.", tools=["ref*", "refunds"])
+    faults = (await check(app, Settings(**sqlite_backend))).faults
+    says = ["example 1: its result", "example 2: .*amount > 0", "example 3: its arguments", "'refnud'", "'refunds'"]
+    assert all(re.search(words, fault) for words, fault in zip(says, faults, strict=True))
+    assert not (tmp_path / "state").exists()
+
+
+async def test_check_names_instances_that_disagree(rig):
+    async def faults_among(count):
+        async def all_signed():
+            return len(await roll.running(rig.store)) == count
+
+        await until(all_signed)
+        return (await check(None, rig.settings)).faults
+
+    for _ in range(2):
+        await rig.serve_tools(PythonTool(refund, needs_approval="amount > 100"))
+    assert await faults_among(2) == []
+    async with rig.service(refund, needs_approval="amount > 900"):
+        [fault] = await faults_among(3)
+        assert "disagree on the contract of tool 'refund'" in fault
+    assert await faults_among(2) == []
+
+    rival = App("depot")
+    rival.tool(refund)
+    assert "Apps 'depot' and 'desk' disagree" in (await check(rival, rig.settings)).faults[0]
+
+
+def test_two_versions_of_an_app_may_differ():
+    assert roll.disagreements(roll.Served("desk", version, {"refund": version}) for version in "12") == []
+
+
+async def test_the_manuals_app_and_file_are_sound(sqlite_backend, tmp_path, monkeypatch):
+    def example(language):
+        return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / "tools.md").read_text(), re.DOTALL)[1]
+
+    monkeypatch.setenv("COURIER_URL", "http://127.0.0.1")
+    monkeypatch.setenv("COURIER_TOKEN", "unused")
+    (tmp_path / "tools.yaml").write_text(example("yaml"))
+    exec(example("python"), names := {})
+    findings = await check(names["app"], Settings(**sqlite_backend, tools={"files": [str(tmp_path / "tools.yaml")]}))
+    assert (findings.faults, findings.counts["tool"]) == ([], 4)

@@ -1,0 +1,82 @@
+from datetime import datetime
+
+import pytest
+
+from jitney_core.errors import DefinitionError, ToolError
+from jitney_core.services.operations import Caller
+from jitney_core.services.tools import DESCRIBE, Describe, Returned
+from jitney_tools.sources.python import PythonTool
+from tests.tools.rig import use
+
+
+def book(start: datetime, end: datetime | None = None):
+    return "booked"
+
+
+def pay(amount: int, tenant: str = ""):
+    return "paid"
+
+
+async def test_a_rule_across_fields_names_the_values_and_compares_times_in_one_zone(rig):
+    service = await rig.serve(book, rules={"end >= start": "A stay cannot end before it starts."})
+    refused = await use(service, "book", start="2025-01-01T10:00:00Z", end="2025-01-01T11:00:00+02:00")
+    assert (refused.code, refused.kind) == ("invalid_arguments", "fatal")
+    assert all(part in refused.message for part in ("end >= start", "2025-01-01T09:00", "cannot end before"))
+    assert (await use(service, "book", start="2025-01-01T11:00:00+02:00", end="2025-01-01T10:00:00Z")).value == "booked"
+    assert (await use(service, "book", start="2025-01-01T10:00:00Z")).value == "booked"
+
+
+@pytest.mark.parametrize(
+    ("who", "amount", "allowed"),
+    [
+        ({"agent": "clerk"}, 5, True),
+        ({"agent": "clerk"}, 500, False),
+        ({"agent": "clerk", "tenant": "bank"}, 500, True),
+        ({"agent": "writer"}, 5, False),
+    ],
+)
+async def test_permission_depends_on_the_caller_and_never_on_what_an_argument_claims(rig, who, amount, allowed):
+    service = await rig.serve(pay, allow="caller.agent == 'clerk' && (amount < 100 || caller.tenant == 'bank')")
+    reply = await use(service, "pay", who, amount=amount, tenant="bank")
+    assert isinstance(reply, Returned) if allowed else reply.code == "forbidden"
+
+
+def test_a_rule_may_not_leave_open_whose_tenant_it_means():
+    with pytest.raises(DefinitionError, match=r"arguments\.tenant, or caller\.tenant"):
+        PythonTool(pay, allow="tenant == 'bank'")
+
+
+async def test_a_prompt_is_shown_only_the_tools_that_its_caller_might_call(rig):
+    service = await rig.serve_tools(
+        PythonTool(pay, allow="amount < 100 && caller.agent == 'clerk'", not_for="Gifts.", fields={"amount": "Cents."}),
+        PythonTool(book),
+    )
+    describe = service.handlers[DESCRIBE]
+    assert [spec.name for spec in await describe(Caller(agent="writer"), Describe())] == ["book"]
+    [spec] = await describe(Caller(agent="clerk"), Describe(["pay", "missing"]))
+    assert (spec.not_for, spec.input["properties"]["amount"]["description"]) == ("Gifts.", "Cents.")
+    assert "pay" not in (await use(service, "pai", {"agent": "writer"})).message
+
+
+async def test_an_error_comes_with_its_recovery_and_without_the_environments_secrets(rig, monkeypatch, capsys):
+    monkeypatch.setenv("SHOP_API_KEY", "hunter2-hunter2")
+
+    def find(crash: bool):
+        raise (RuntimeError if crash else lambda text: ToolError(text, code="gone"))(
+            "Bad key " + "hunter2-" + "hunter2"
+        )
+
+    service = await rig.serve(find, effect="read", errors={"gone": "Ask for the id again."})
+    assert (await use(service, "find", crash=False)).message == "Bad key *** Ask for the id again."
+    assert "Bad key ***" in (await use(service, "find", crash=True)).message
+    assert "hunter2-hunter2" not in "".join(capsys.readouterr())
+
+
+async def test_a_result_that_breaks_the_output_schema_fails_a_read_and_sends_a_write_to_a_person(rig):
+    def count() -> int:
+        return "many"
+
+    assert (await use(await rig.serve(count, effect="read"), "count")).code == "bad_result"
+    written = await use(await rig.serve(count, queue="ops"), "count")
+    assert (written.review.queue, written.review.result) == ("ops", "many")
+    assert "must be an integer" in written.review.text

@@ -1,0 +1,77 @@
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from tests.support.waiting import until
+from tests.tools.rig import use
+
+FILE = """
+- name: notes
+  parameters: {who: string}
+  sql:
+    database: ${NOTES}
+    query: SELECT text, ' :who;' AS mark FROM notes WHERE who = :who AND tenant = :caller_tenant -- by :author
+- name: add
+  parameters: {who: string, text: string}
+  sql: {database: "${NOTES}", query: "INSERT INTO notes VALUES (:who, :text, :caller_tenant) RETURNING who"}
+- name: mislabelled
+  effect: read
+  sql: {database: "${NOTES}", query: DELETE FROM notes}
+- name: query_db
+  timeout: 2
+"""
+FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+
+
+@pytest.fixture
+async def service(rig, tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "my notes#1.db")) as notes:
+        notes.executescript(
+            "CREATE TABLE notes (who UNIQUE, text, tenant); INSERT INTO notes VALUES ('a', 'hi', 'acme')"
+        )
+    monkeypatch.setenv("NOTES", f"sqlite:///{tmp_path}/my notes#1.db")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.yaml").write_text(FILE)
+    return await rig.serve_tools(files=["t.yaml"], builtin=["query_db"], database="${NOTES}", max_rows=3)
+
+
+async def test_values_are_bound_and_the_tenant_is_the_callers(service):
+    odd = "x' OR '1'='1"
+    added = await use(service, "add", who=odd, text="'); DROP TABLE notes; --")
+    assert (added.effect, added.value) == ("write", {"rows": [{"who": odd}], "truncated": False, "changed": 1})
+    found = await use(service, "notes", who=odd)
+    assert (found.effect, found.value["rows"]) == ("read", [{"text": "'); DROP TABLE notes; --", "mark": " :who;"}])
+    assert (await use(service, "notes", {"tenant": "rival"}, who="a")).value["rows"] == []
+
+
+async def test_a_statement_that_the_database_refuses_did_nothing(service):
+    refused = await use(service, "add", who="a", text="again")
+    assert (refused.code, refused.kind, "UNIQUE" in refused.message) == ("sql_error", "fatal", True)
+    assert (await use(service, "mislabelled")).code == "read_only"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM notes",
+        "WITH x AS (SELECT 1) UPDATE notes SET text = ''",
+        "SELECT 1; DROP TABLE notes",
+        "ATTACH 'other.db' AS other",
+        "VACUUM INTO 'other.db'",
+        "PRAGMA user_version = 5",
+        "SELECT zeroblob(1000000000)",
+    ],
+)
+async def test_query_db_only_reads(service, tmp_path, sql):
+    assert (await use(service, "query_db", sql=sql)).code in ("read_only", "sql_error")
+    assert (await use(service, "query_db", sql="SELECT text FROM notes")).value["rows"] == [{"text": "hi"}]
+    assert not (tmp_path / "other.db").exists()
+
+
+async def test_query_db_limits_rows_and_time_and_loses_no_column(service):
+    endless = await use(service, "query_db", sql=f"{FOREVER} SELECT i, -i AS i FROM n")
+    assert endless.value == {"rows": [{"i": i, "i_2": -i} for i in (1, 2, 3)], "truncated": True}
+    assert (await use(service, "query_db", sql=f"{FOREVER} SELECT count(*) FROM n")).code == "timeout"
+    await until(lambda: all(thread.name != "sql" for thread in threading.enumerate()))
