@@ -11,7 +11,7 @@ from jitney_core import clock
 from jitney_core.errors import TaskRefused
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request, check_task_id, retry_id
+from jitney_core.requests import Request, check_score, check_task_id, retry_id
 from jitney_core.wire import ControlSignal
 
 
@@ -66,6 +66,14 @@ class Task:
 
     async def resume(self, reason: str = "") -> SignalOutcome:
         return await self._transport.signal(self.id, signal_of(ControlSignal.RESUME, reason))
+
+    async def feedback(self, score: float, comment: str = "") -> SignalOutcome:
+        """Score a task that has ended, from 0 to 1. A low score opens a review, and counts against what it recalled."""
+        check_score(score)
+        signal = signal_of(ControlSignal.FEEDBACK, comment)
+        signal.score = score
+        await self.status()  # So that an unknown id raises TaskNotFound.
+        return await self._transport.signal(self.id, signal)
 
     async def retry(self) -> "Task":
         """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated.

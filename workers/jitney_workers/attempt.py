@@ -67,6 +67,7 @@ class Attempt:
             priority=self.priority,
             traceparent=task.traceparent,
             call_id=call_id,
+            shadow=task.shadow,
         )
 
     def stop(self) -> None:

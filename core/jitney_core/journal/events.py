@@ -73,6 +73,7 @@ class Agenda(Struct, omit_defaults=True):
     """The ids of the lessons that it was shown."""
     reused: str = ""
     """The id of the proven plan that it took over."""
+    saw_conversation: bool = False
 
 
 class Planned(TaskEvent):

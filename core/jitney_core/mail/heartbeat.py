@@ -27,6 +27,7 @@ class Heartbeat:
         self._interval_seconds = settings.lease_seconds / BEATS_PER_LEASE
         self._fill = fill
         self._base = Presence(address=address, role=role, lease_seconds=settings.lease_seconds, started_at=clock.now())
+        self._base.pool = settings.rollout.pool
         self._latest = self._base
         self._manifest = b""
         self._manifest_is_due = False

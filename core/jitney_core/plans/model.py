@@ -30,6 +30,12 @@ class StepSpec(Struct, omit_defaults=True):
     optional: bool = False
     timeout: float | None = None
     retries: int | None = None
+    requires: str | None = None
+    """A rule that must hold before the step starts, or else it fails."""
+    expects: str = ""
+    """What it should give, in words."""
+    done_when: str | None = None
+    """A rule that its value, `result`, must meet."""
 
 
 class PlanSpec(Struct, omit_defaults=True):

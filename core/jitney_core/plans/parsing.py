@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
+import msgspec
+
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.plans import templates
@@ -50,7 +52,7 @@ def parse_plan(data: Json) -> PlanSpec:
 
 
 def parse_step(data: Json, position: int) -> StepSpec:
-    """One step, whose `after` still lacks the steps that `when` names: `assemble` adds them."""
+    """One step, whose `after` still lacks the steps that its rules name: `assemble` adds them."""
     name = data.get("id") if isinstance(data, Mapping) else None
     label = f"Step {show(name)}" if isinstance(name, str) else f"Step number {position + 1}"
     check_keys(data, _FIELDS, label)
@@ -81,10 +83,12 @@ def assemble(steps: list[StepSpec], result: Json) -> PlanSpec:
     """Complete the steps' `after`, and give the plan its default result if it has none."""
     ids = {step.id for step in steps}
     for step in steps:
-        if step.when is not None:
-            step.after += templates.steps_by_key(Rule(step.when))
-            # A step cannot read itself, so its own id in its rule can only mean a parameter.
-            step.after += (name for name in templates.bare_names(step) if name in ids and name != step.id)
+        for rule, own in ((step.when, None), (step.requires, None), (step.done_when, "result")):
+            if rule is not None:
+                step.after += templates.steps_by_key(Rule(rule))
+                # A step cannot wait for itself, so its own id in a rule makes no edge.
+                names = templates.bare_names(msgspec.structs.replace(step, when=rule))
+                step.after += (name for name in names if name in ids and name not in (step.id, own))
         step.after = list(dict.fromkeys(step.after))
     if result is not None:
         with located("result", prefix="The plan's result: "):
@@ -194,6 +198,12 @@ def _seconds(value: object) -> float:
     return float(seconds)
 
 
+def _words(value: object) -> str:
+    if not isinstance(value, str):
+        raise DefinitionError(f"It must be text, not {show(value)}.")
+    return shorten(value.strip())
+
+
 def _flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise DefinitionError(f"It must be true or false, not {show(value)}.")
@@ -213,4 +223,7 @@ _FIELDS: dict[str, Callable[[Any], Any]] = {
     "optional": _flag,
     "timeout": _seconds,
     "retries": _count_from(0),
+    "requires": lambda source: Rule(source).source,
+    "expects": _words,
+    "done_when": lambda source: Rule(source).source,
 }

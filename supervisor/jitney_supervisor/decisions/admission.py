@@ -9,7 +9,7 @@ from jitney_core.journal.events import Admitted, Ended, HistoryLost
 from jitney_core.journal.summary import TaskState
 from jitney_core.requests import Request, clamp_priority
 from jitney_supervisor.decisions import retries, signals
-from jitney_supervisor.decisions.world import Letter, World
+from jitney_supervisor.decisions.world import BESIDE, Letter, World
 from jitney_supervisor.tasks.state import Task
 
 
@@ -37,7 +37,7 @@ def admit(world: World, task: Task, letter: Letter) -> None:
         earlier = None
     if earlier:
         request = _continuation(request, earlier.request)
-    refusal = refusal or _over_limit(world, request.tenant)
+    refusal = refusal or (_too_many_beside(world) if request.beside else _over_limit(world, request.tenant))
 
     _open(world, task, letter, request, fingerprint)
     if earlier:  # Even if it is over a limit, since the next retry can only go on from this one.
@@ -68,6 +68,13 @@ def _continuation(retry: Request, first: Request) -> Request:
         budget=retry.budget or first.budget,
         traceparent=retry.traceparent or first.traceparent,
     )
+
+
+def _too_many_beside(world: World) -> tuple[str, str] | None:
+    """Or those that wait for a candidate that is not running would in time shut out live work."""
+    limit = max(1, world.settings.max_open_tasks // 10)
+    reason = f"{limit:,} shadow runs and reflections are open, which is a tenth of max_open_tasks."
+    return ("too_many_tasks", reason) if world.open_tasks[BESIDE] >= limit else None
 
 
 def _over_limit(world: World, tenant: str) -> tuple[str, str] | None:

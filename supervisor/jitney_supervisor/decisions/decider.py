@@ -14,6 +14,8 @@ from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions import admission, dispatch, progress, reports, reviews, signals
 from jitney_supervisor.decisions.leases import Leases
 from jitney_supervisor.decisions.world import Letter, Share, World
+from jitney_supervisor.reflection import aftermath
+from jitney_supervisor.rollout import feedback
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.tasks.state import Task
 from jitney_supervisor.tasks.status import status_of
@@ -49,6 +51,7 @@ class Decider:
                 world.count(task, -1)
             del world.tasks[task.id]
             world.unplanned.pop(task, None)
+            world.planner.release(task)
             world.unsettled.pop(task, None)
             world.timers.set(task, None)
             for step in task.steps.values():
@@ -150,6 +153,8 @@ class Decider:
 
     def _deliver(self, task: Task, letter: Letter) -> None:
         match letter.record.lane.topic:
+            case Topic.REPORTS if letter.message.report.reflection:
+                aftermath.hear(self.world, task, letter.message.report.reflection)
             case Topic.REPORTS:
                 reports.hear(self.world, task, letter.message)
             case Topic.TASKS:
@@ -158,6 +163,8 @@ class Decider:
                 reviews.hear(self.world, task, letter)
             case Topic.CONTROL if letter.message.control.type == ControlSignal.STATUS_QUERY:
                 self.world.answer(letter, self._status(task))
+            case Topic.CONTROL if letter.message.control.type == ControlSignal.FEEDBACK:
+                feedback.hear(self.world, task, letter)
             case Topic.CONTROL:
                 signals.hear(self.world, task, letter)
 

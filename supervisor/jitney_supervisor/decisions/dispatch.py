@@ -8,9 +8,12 @@ from jitney_core import limits, values
 from jitney_core.calls import Failure
 from jitney_core.errors import InputError
 from jitney_core.journal.events import Score, StepAssigned, StepWaiting
+from jitney_core.requests import Choice
 from jitney_core.wire import AgentMessage, Assignment, TaskInfo
 from jitney_supervisor.decisions import progress, steps
 from jitney_supervisor.decisions.world import World
+from jitney_supervisor.planner import consulting
+from jitney_supervisor.rollout.routes import in_words
 from jitney_supervisor.scheduling.fleet import Candidate
 from jitney_supervisor.scheduling.needs import need_of
 from jitney_supervisor.scheduling.scoring import load_factor
@@ -22,6 +25,9 @@ _RUNNERS_UP = 3
 
 def dispatch(world: World) -> None:
     queue, fleet, now = world.queue, world.fleet, world.now
+    if called := world.planner.call_next(world.tasks):
+        world.unsettled.update(dict.fromkeys(called))
+        progress.settle(world)
     contenders = [(queue.order_of(line, now), line) for need, line in queue.lines.items() if fleet.free(need)]
     heapq.heapify(contenders)
     room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
@@ -51,13 +57,16 @@ def why_in_line(world: World, step: Step) -> str | None:
 
 
 def _nobody(step: Step) -> str:
-    return f"Waiting for a worker with {needs_of(step.spec)}: none is running."
+    choice = step.task.choice
+    place = Choice(app=choice.app, version=choice.version, pool=choice.pool)
+    where = f" in {in_words(place)}" if place != Choice() else ""
+    return f"Waiting for a worker with {needs_of(step.spec)}{where}: none is running."
 
 
 def _assign(world: World, step: Step, free: list[Candidate], gained: int) -> None:
     task = step.task
     try:
-        input = steps.input_of(step)
+        input = consulting.input_of(world, step) if step.consults else steps.input_of(step)
         encoded = values.encode({"tool": step.spec.tool, "arguments": input} if step.spec.tool else input)
     except InputError as error:
         steps.fail(world, step, Failure("bad_input", str(error), True))
@@ -103,6 +112,7 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
             conversation=request.conversation,
             labels=request.labels,
             traceparent=request.traceparent,
+            shadow=request.shadow,
         ),
     )
     if calls := step.history:

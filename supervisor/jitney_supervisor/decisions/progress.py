@@ -15,6 +15,8 @@ from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Reorder
 from jitney_supervisor.decisions import leases, planning, reviews, steps
 from jitney_supervisor.decisions.world import World
+from jitney_supervisor.planner import criteria, rounds
+from jitney_supervisor.reflection import aftermath
 from jitney_supervisor.routing.parameters import ParameterError
 from jitney_supervisor.tasks.state import Group, Phase, Step, Task
 
@@ -31,21 +33,35 @@ def _advance(world: World, task: Task) -> None:
         _end_if_due(world, task)
     if task.open and task.reviews and world.informed:
         reviews.expire(world, task)
-    if task.open and task.root is None and world.informed:
-        planning.plan(world, task)
-        if task.cancel and task.open:
-            _end_if_due(world, task)
+    _plan(world, task)
     while task.touched:
         touched, task.touched = task.touched, []
         for step in dict.fromkeys(touched):
             _advance_step(world, step)
             _place(world, step)
-        if task.open and task.root and not task.root.unfinished:
-            _succeed(world, task, task.root)
-    if task.open and task.root and not task.root.steps:
-        _succeed(world, task, task.root)
+        _plan(world, task)
+    if task.ended and not task.followed_up:
+        task.followed_up = True
+        world.planner.release(task)
+        aftermath.follow(world, task)
     world.timers.set(task, _next_due(world, task) if task.open else None)
     world.unsettled.pop(task, None)
+
+
+def _plan(world: World, task: Task) -> None:
+    """Give the task a plan, or more of one, or end it if its plan is done."""
+    if not task.open:
+        return
+    if task.agenda or "plan" in task.consultations:
+        world.planner.hold(task)
+    if task.root is None and world.informed:
+        planning.plan(world, task)
+        if task.cancel and task.open:
+            _end_if_due(world, task)
+    elif task.agenda and world.informed:
+        rounds.advance(world, task)
+    if task.open and task.root and not (task.root.unfinished or task.awaits_planner):
+        _succeed(world, task, task.root)
 
 
 def _end_if_due(world: World, task: Task) -> None:
@@ -65,7 +81,7 @@ def _end_if_due(world: World, task: Task) -> None:
 
 
 def _next_due(world: World, task: Task) -> float | None:
-    if task.root is None and not world.informed:
+    if (task.root is None or task.awaits_planner) and not world.informed:
         return world.now
     times = [review.expires_at for review in task.reviews.values()]
     if task.still_since is None:
@@ -94,12 +110,11 @@ def _result_of(group: Group) -> Json:
 
 
 def _advance_step(world: World, step: Step) -> None:
-    task = step.task
     try:
         if step.phase is Phase.PENDING and not (step.blockers or step.assigned):
             _open(world, step)
         elif step.phase is Phase.EXPANDED and step.children and not step.children.unfinished:
-            world.record(task, events.StepSucceeded(step.id, _result_of(step.children)))
+            steps.succeed(world, step, _result_of(step.children))
         elif (due := _timeout_at(world, step)) is not None and world.now >= due and world.informed:
             _time_out(world, step, due)
     except InputError as error:
@@ -111,15 +126,14 @@ def _advance_step(world: World, step: Step) -> None:
 def _open(world: World, step: Step) -> None:
     """Its parents are done. An `each` step whose rule reads the item leaves the rule to its elements."""
     spec = step.spec
-    if step.fans_out:
-        if spec.when is None or "item" in Rule(spec.when).names or _passes(step):
-            steps.fan_out(world, step)
-            return
-    elif spec.when is None or _passes(step):
-        if spec.playbook:
-            steps.enter_playbook(world, step, spec.playbook)
-        return
-    world.record(step.task, events.StepSkipped(step.id, f"Its rule does not hold: {spec.when}"))
+    if spec.when is not None and not (step.fans_out and "item" in Rule(spec.when).names) and not _passes(step):
+        world.record(step.task, events.StepSkipped(step.id, f"Its rule does not hold: {spec.when}"))
+    elif failure := criteria.unready(step):
+        steps.fail(world, step, failure)
+    elif step.fans_out:
+        steps.fan_out(world, step)
+    elif spec.playbook:
+        steps.enter_playbook(world, step, spec.playbook)
 
 
 def _passes(step: Step) -> bool:

@@ -30,11 +30,14 @@ class Registry:
     def __init__(self) -> None:
         self.catalogue = Catalogue([])
         self.playbooks: list[Playbook] = []
+        self.live: list[Manifest] = []
+        self.manifests: list[Manifest] = []
+        """The remembered ones, and then the live ones, oldest first."""
         self.changed = False
         self.unsaved: dict[str, Manifest] = {}
         self._remembered: dict[str, Manifest] = {}
         self._live: dict[str, _Live] = {}
-        self._faults: dict[str, list[Fault]] = {}
+        self._faults: dict[int, list[Fault]] = {}
 
     def restore(self, manifests: list[Manifest], *, save: bool) -> None:
         """Take these in place of whatever was known of their apps."""
@@ -68,10 +71,10 @@ class Registry:
                 self._rebuild()
 
     def faults(self, playbook: Playbook) -> list[Fault]:
-        if playbook.name not in self._faults:
+        if id(playbook) not in self._faults:  # Two versions of an app may each have one of this name.
             found = feasibility.check(playbook.plan, self.catalogue, parameters=playbook.parameters)
-            self._faults[playbook.name] = [fault.within(playbook.name) for fault in found]
-        return self._faults[playbook.name]
+            self._faults[id(playbook)] = [fault.within(playbook.name) for fault in found]
+        return self._faults[id(playbook)]
 
     def conflicts(self) -> Iterator[str]:
         """Names to which two apps give different contracts."""
@@ -91,7 +94,8 @@ class Registry:
         live = [it.manifest for it in sorted(self._live.values(), key=lambda it: it.started_at)]
         for manifest in live:
             self._remember(manifest)
-        self.catalogue = Catalogue([*self._remembered.values(), *live])
+        self.live, self.manifests = live, [*self._remembered.values(), *live]
+        self.catalogue = Catalogue(self.manifests)
         if (playbooks := list(self.catalogue.playbooks.values())) != self.playbooks:
             self.playbooks = playbooks  # The router retrains when this is a new object.
         self._faults.clear()

@@ -46,7 +46,7 @@ def _hear_current(world: World, step: Step, report: Report) -> None:
     match report.WhichOneof("what"):
         case "succeeded":
             world.fleet.observe(step, True, world.now)
-            world.record(task, events.StepSucceeded(step.id, values.decode(report.succeeded)))
+            steps.succeed(world, step, values.decode(report.succeeded))
         case "checkpoint":
             call = _decode_checkpoint(report.checkpoint)
             if (report.attempt, call.id) not in step.calls.counted:

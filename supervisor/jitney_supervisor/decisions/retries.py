@@ -21,11 +21,15 @@ def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, 
 def inherit(world: World, task: Task, earlier: Task) -> None:
     if earlier.history_lost and not task.history_lost:
         world.record(task, events.HistoryLost())
-    if (planned := earlier.planned) and earlier.root:
+    if (root := earlier.root) and root.plan:
+        if earlier.choice.route:
+            world.record(task, events.Routed(f"It keeps the route of task {earlier.id!r}.", earlier.choice))
         reason = f"It retries task {earlier.id!r}, and keeps its plan."
-        world.record(task, events.Planned(reason, planned.plan, planned.playbook, planned.parameters))
+        world.record(task, events.Planned(reason, root.plan, root.playbook, root.parameters, earlier.agenda))
+        for guard in earlier.guards:
+            world.record(task, guard)
         assert task.root is not None
-        for id, step in earlier.root.steps.items():
+        for id, step in root.steps.items():
             _copy(world, step, task.root.steps[id])
 
 

@@ -13,6 +13,8 @@ _VERDICTS: dict[str, Verdict] = {"approved": "approved", "rejected": "rejected",
 
 def ask(world: World, step: Step, question: Question) -> Answer | None:
     task = step.task
+    if task.request.shadow:
+        return Answer("rejected", comment="a shadow run asks nobody.")
     id = review_id(task.id, question)
     if id not in task.answers and id not in task.reviews:
         expires_at = world.now + (question.expires_seconds or world.settings.review_seconds)

@@ -19,10 +19,12 @@ def fault_of(message: AgentMessage) -> str | None:
         return f"The signal's type is {signal.type}, which this version does not know. Nothing was cancelled."
     if signal.type == ControlSignal.CANCEL and signal.new_priority:
         return "The signal has new_priority and no type, which would mean CANCEL. Set the type to PRIORITY_CHANGE."
+    if signal.type == ControlSignal.CANCEL and signal.HasField("score"):
+        return "The signal has a score and no type, which would mean CANCEL. Set the type to FEEDBACK."
     if signal.HasField("selector"):
         selector = signal.selector
-        if message.task_id or signal.type == ControlSignal.STATUS_QUERY:
-            return "A signal with a selector can have no task_id, and cannot be a STATUS_QUERY."
+        if message.task_id or signal.type in (ControlSignal.STATUS_QUERY, ControlSignal.FEEDBACK):
+            return "A signal with a selector can have no task_id, and cannot be a STATUS_QUERY or FEEDBACK."
         if not (selector.HasField("tenant") or selector.playbook or selector.labels):
             return "The selector is empty, and would match every task. Give a tenant, a playbook or labels."
     return None

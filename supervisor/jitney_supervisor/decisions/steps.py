@@ -3,7 +3,7 @@
 import zlib
 
 from jitney_core import limits
-from jitney_core.calls import Failure
+from jitney_core.calls import Failure, Note
 from jitney_core.errors import InputError, nearest, shorten
 from jitney_core.journal import events
 from jitney_core.journal.summary import TaskState
@@ -13,6 +13,8 @@ from jitney_core.plans.structure import Fault
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Stop
 from jitney_supervisor.decisions.world import World
+from jitney_supervisor.planner import criteria, rounds
+from jitney_supervisor.rollout.choosing import playbook_for
 from jitney_supervisor.routing.parameters import bind
 from jitney_supervisor.tasks.state import Step
 
@@ -30,8 +32,22 @@ def input_of(step: Step) -> dict[str, Json]:
     return input
 
 
+def succeed(world: World, step: Step, value: Json) -> None:
+    """Unless the value does not meet the step's criteria."""
+    task = step.task
+    if failure := criteria.unmet(step, value):
+        fail(world, step, failure)
+        return
+    world.record(task, events.StepSucceeded(step.id, value))
+    if task.agenda and step.group is task.root and (failure := criteria.contradiction(step)):
+        if rounds.may_replan(world, task, failure):
+            world.record(task, events.SetBack(step.id, failure))
+        else:  # It may be no fault at all, so it does not fail a task that nobody can look at again.
+            world.record(task, events.Noted(step.id, Note("contradiction", "contradiction", failure.message)))
+
+
 def fail(world: World, step: Step, failure: Failure) -> None:
-    """The failure climbs until it meets an optional step, or ends the task."""
+    """The failure climbs until it meets an optional step. At the top it calls for a replan, or ends the task."""
     task, failing = step.task, step
     while True:
         tolerated = failing.spec.optional
@@ -41,7 +57,10 @@ def fail(world: World, step: Step, failure: Failure) -> None:
         if failing.group.owner is None:
             break
         failing = failing.group.owner
-    world.end(task, events.Ended(TaskState.FAILED, code=failure.code, message=failure.message, step=step.id))
+    if rounds.may_replan(world, task, failure):
+        world.record(task, events.SetBack(step.id, failure))
+    else:
+        world.end(task, events.Ended(TaskState.FAILED, code=failure.code, message=failure.message, step=step.id))
 
 
 def fail_attempt(world: World, step: Step, failure: Failure) -> None:
@@ -73,7 +92,7 @@ def fan_out(world: World, step: Step) -> None:
 
 def enter_playbook(world: World, step: Step, name: str) -> None:
     playbooks = world.registry.catalogue.playbooks
-    if playbook := playbooks.get(name):
+    if playbook := playbook_for(world, step.task, name):
         parameters = bind(playbook, input_of(step), text="", at=step.task.admitted_at or world.now)
         event = events.StepExpanded(step.id, playbook.plan, name, parameters)
         _expand(world, step, event, world.registry.faults(playbook))

@@ -17,6 +17,8 @@ from jitney_core.journal.summary import TaskState
 from jitney_core.settings import Settings
 from jitney_core.wire import Address, AgentMessage, DeadLetter, Origin, SignalAnswer
 from jitney_supervisor.decisions.registry import Registry
+from jitney_supervisor.planner.capacity import Capacity
+from jitney_supervisor.rollout.routes import Routes
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.scheduling.fleet import Fleet
 from jitney_supervisor.scheduling.queue import ReadyQueue
@@ -28,6 +30,9 @@ _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
 
 Arguments = TypeVarTuple("Arguments")
+
+BESIDE = "\0beside"
+"""Shadow runs and reflections are counted under this, which no tenant can be called."""
 
 
 class Letter(NamedTuple):
@@ -89,6 +94,11 @@ class World:
         self.queue = ReadyQueue(settings.ageing_seconds)
         self.timers: Timers[Task | Step] = Timers()
         self.serials = itertools.count()
+        self.planner = Capacity(settings)
+
+    @property
+    def routes(self) -> Routes:
+        return self.fleet.routes
 
     def record(self, task: Task, event: TaskEvent) -> None:
         payload = _encode(event)
@@ -105,7 +115,7 @@ class World:
         self.unplanned.pop(task, None)
 
     def count(self, task: Task, change: int) -> None:
-        tenant = task.request.tenant
+        tenant = BESIDE if task.request.beside else task.request.tenant
         self.open_tasks[tenant] += change
         if not self.open_tasks[tenant]:
             del self.open_tasks[tenant]

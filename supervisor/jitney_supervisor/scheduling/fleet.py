@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from jitney_core.calls import attempt_digest
 from jitney_core.journal.events import StepAssigned
+from jitney_core.requests import Choice
 from jitney_core.wire import Address, Presence
+from jitney_supervisor.rollout.routes import Routes, in_pool
 from jitney_supervisor.scheduling.needs import Need, need_of
 from jitney_supervisor.scheduling.scoring import Pace, Track, skill_fit
 from jitney_supervisor.tasks.state import Step
@@ -20,6 +22,7 @@ class Worker:
     lease_until: float
     app: str = ""
     version: str = ""
+    pool: str = ""
     ready: bool = False
     gone: bool = False
     """It said goodbye, so it did not crash."""
@@ -91,11 +94,12 @@ class Fleet:
         self._paces: defaultdict[tuple[str, ...], Pace] = defaultdict(Pace)
         self._candidates: dict[Need, list[Candidate]] = {}
         self._uses = 0
+        self.routes = Routes()
 
     def hear(self, presence: Presence, owned: Collection[int], now: float) -> Worker:
         worker = self._worker(presence.address.id, presence.address.partition, now)
         worker.lease_until = now + presence.lease_seconds
-        worker.app, worker.version = presence.app, presence.version
+        worker.app, worker.version, worker.pool = presence.app, presence.version, presence.pool
         worker.gone = presence.condition == Presence.GONE
         if worker.ready != (presence.condition == Presence.READY):
             worker.ready = not worker.ready
@@ -114,6 +118,10 @@ class Fleet:
                 track.refresh(now)
         return worker
 
+    def follow(self, routes: Routes) -> None:
+        self.routes = routes
+        self._candidates.clear()
+
     def forget(self, worker: Worker) -> None:
         del self.workers[worker.address.id]
         self._candidates.clear()
@@ -123,13 +131,17 @@ class Fleet:
         if need not in self._candidates:
             if len(self._candidates) > 10_000:  # Plans may ask for any levels, so needs are not a closed set.
                 self._candidates.clear()
-            self._candidates[need] = [
+            qualified = [
                 Candidate(seat, fit, self.track(seat, need))
                 for worker in self.workers.values()
                 if worker.ready
                 for seat in worker.seats.values()
                 if (fit := skill_fit(need.skills, seat.skills)) is not None
             ]
+            choice = need.choice or Choice()
+            pooled = {it.seat.worker for it in qualified if in_pool(choice, it.seat.worker.app, it.seat.worker.pool)}
+            eligible = set(self.routes.eligible(choice, pooled))
+            self._candidates[need] = [it for it in qualified if it.seat.worker in eligible]
         return self._candidates[need]
 
     def free(self, need: Need) -> list[Candidate]:

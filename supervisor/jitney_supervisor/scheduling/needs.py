@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from jitney_core.calls import TOOL_SKILL
 from jitney_core.plans.model import Skill
+from jitney_core.requests import Choice
 from jitney_supervisor.tasks.state import Step
 
 _TOOL_SKILLS = ((TOOL_SKILL, Skill()),)
@@ -12,7 +13,11 @@ _TOOL_SKILLS = ((TOOL_SKILL, Skill()),)
 class Need(NamedTuple):
     skills: tuple[tuple[str, Skill], ...]
     suspect: bool
+    choice: Choice | None = None
+    """Of a route that names a version or a pool."""
 
 
 def need_of(step: Step) -> Need:
-    return Need(tuple(step.spec.skills.items()) or _TOOL_SKILLS, step.suspect)
+    choice = step.task.choice
+    placed = choice if choice.version or choice.pool else None
+    return Need(tuple(step.spec.skills.items()) or _TOOL_SKILLS, step.suspect, placed)

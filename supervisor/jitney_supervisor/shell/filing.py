@@ -36,7 +36,7 @@ def file(task: Task, now: float, tables: TaskTables, change: Change) -> Iterator
         task.length += 1
         sealed.append(chain.seal(task.id, task.head, task.length, now, event.kind, payload))
         task.head = sealed[-1].hash
-        if isinstance(event, Ended):
+        if isinstance(event, Ended) and not task.request.beside:
             result = _result(task, event)
     change.put(tables.journal(task.id), str(sealed[0].number), Events(events=sealed).SerializeToString())
     _index(task, tables, change)
@@ -67,7 +67,8 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
         change.put(tables.endings, time_key(task.first_at, task.id), b"")
         return
     if was is None:
-        change.put(tables.arrivals, time_key(task.admitted_at, task.id), b"")
+        if not task.request.beside:
+            change.put(tables.arrivals, time_key(task.admitted_at, task.id), b"")
         if before:
             change.delete(tables.endings, time_key(task.first_at, task.id))
         if task.open:

@@ -11,6 +11,7 @@ from jitney_core.bus import SUPERVISED, Record
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.store import Store
 from jitney_supervisor.decisions.decider import Decider
+from jitney_supervisor.rollout.files import RoutesFile
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from jitney_supervisor.shell import expiry
@@ -57,6 +58,8 @@ class Loop:
         self._routing: dict[Task, asyncio.Task[None]] = {}
         self._routes: list[tuple[Task, Route]] = []
         self._expire_at = 0.0
+        self._routes_file = RoutesFile(decider.world.settings.rollout.routes)
+        decider.world.fleet.follow(self._routes_file.routes)
         self._check_at = decider.world.now + decider.world.settings.lease_seconds
 
     async def run(self) -> None:
@@ -88,6 +91,9 @@ class Loop:
         letters = await self._intake.open(records)
         world.now = clock.now()  # That may have sat out an outage. Every event of one commit has this one time.
         ready = world.informed = ready and self._is_in_touch()
+        if self._routes_file.reload(world.now):
+            world.fleet.follow(self._routes_file.routes)
+            world.registry.changed = True  # Tasks that wait for a version may have one now.
         for task, route in self._routes:
             decider.hear_route(task, route)
         self._routes.clear()

@@ -7,12 +7,22 @@ from jitney_core.calls import Checkpoint
 from jitney_core.journal import events
 from jitney_core.journal.events import TaskEvent, Write, decode_event
 from jitney_core.reviews import OpenReview
+from jitney_core.services.memory import RECALL
 from jitney_core.wire import Event
-from jitney_supervisor.tasks.graph import add_elements, add_plan, move, release_dependents
+from jitney_supervisor.tasks.graph import (
+    add_consultation,
+    add_elements,
+    add_plan,
+    move,
+    release_dependents,
+    revise_plan,
+)
 from jitney_supervisor.tasks.state import Calls, Phase, Step, Task
 
 Rule = Callable[[Task, Any, float], None]
 _RULES: dict[type[TaskEvent], Rule] = {}
+_RECALLS_KEPT = 20
+_DOCUMENT_FLOOR = 0.3
 
 
 def fold(task: Task, event: TaskEvent, at: float) -> None:
@@ -39,6 +49,7 @@ def replay(task_id: str, journal: Iterable[Event]) -> Task:
         fold_stored(task, event)
     task.touched.clear()
     task.fence_moved = task.reviews_changed = False
+    task.followed_up = task.ended is not None
     return task
 
 
@@ -60,6 +71,8 @@ def _rule(function: Rule) -> Rule:
 def _admitted(task: Task, event: events.Admitted, at: float) -> None:
     task.request, task.fingerprint, task.origin = event.request, event.fingerprint, event.origin
     task.admitted_at, task.deadline_at = at, at + event.deadline_seconds
+    if (beside := event.request.beside) and beside.choice:
+        task.choice = beside.choice
     if not task.reprioritised:
         task.priority = event.priority
 
@@ -73,6 +86,51 @@ def _planning_waits(task: Task, event: events.PlanningWaits, at: float) -> None:
 def _planned(task: Task, event: events.Planned, at: float) -> None:
     task.planned, task.waits = event, None
     task.root = add_plan(task, None, event.plan, event.playbook, event.parameters)
+    task.agenda, task.rounds = event.agenda, 1
+    task.consultations.clear()
+
+
+@_rule
+def _routed(task: Task, event: events.Routed, at: float) -> None:
+    task.routed, task.choice = event, event.choice
+
+
+@_rule
+def _consulted(task: Task, event: events.Consulted, at: float) -> None:
+    task.consultations[event.purpose], task.waits = add_consultation(task, event), None
+
+
+@_rule
+def _set_back(task: Task, event: events.SetBack, at: float) -> None:
+    assert task.root is not None
+    task.setbacks += (event,)
+    task.troubles += (event,)
+    _abandon([step for step in task.root.steps.values() if step.phase is Phase.PENDING and not step.assigned], at)
+
+
+@_rule
+def _plan_revised(task: Task, event: events.PlanRevised, at: float) -> None:
+    task.root, task.agenda = revise_plan(task, event.plan, event.parameters), event.agenda
+    task.rounds += 1
+    task.replans += bool(task.troubles)
+    task.troubles = ()
+    task.consultations.clear()
+
+
+@_rule
+def _writes_guarded(task: Task, event: events.WritesGuarded, at: float) -> None:
+    task.guards += (event,)
+
+
+@_rule
+def _feedback_given(task: Task, event: events.FeedbackGiven, at: float) -> None:
+    task.signals += (event.signal,)
+    task.feedback += (event,)
+
+
+@_rule
+def _reflected(task: Task, event: events.Reflected, at: float) -> None:
+    task.reflected = event
 
 
 @_rule
@@ -171,6 +229,16 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
         calls.writes[call.id] = Write(event.step, call.id, call.name, call.arguments, made, call.value)
     elif call.id not in calls.doubtful:
         calls.writes.pop(call.id, None)
+    if call.name == RECALL.name and call.kind == "memory" and call.value and not task.steps[event.step].consults:
+        _note_recall(task, call.value["hits"][:1])
+
+
+def _note_recall(task: Task, hits: list[dict[str, Any]]) -> None:
+    for hit in hits:
+        # Users who dislike what the handbook says must not be able to vote it out of reach.
+        spared = hit.get("kind") == "document" and hit["confidence"] < _DOCUMENT_FLOOR
+        if not spared and hit["id"] not in task.recalled and len(task.recalled) < _RECALLS_KEPT:
+            task.recalled += (hit["id"],)
 
 
 @_rule
@@ -197,7 +265,8 @@ def _review_opened(task: Task, event: events.ReviewOpened, at: float) -> None:
 def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
     del task.reviews[event.review]
     task.answers[event.review], task.reviews_changed = event.answer, True
-    step = task.steps[event.step]
+    if (step := task.steps.get(event.step)) is None:
+        return  # Feedback is reviewed for the whole task.
     step.answered = True
     if step.phase is Phase.REVIEW:
         step.reason = ""

@@ -1,8 +1,9 @@
 """Growing a task's graph of steps, and moving a step through it."""
 
-from jitney_core.plans.model import PlanSpec, StepSpec
+from jitney_core.journal.events import Consulted
+from jitney_core.plans.model import PlanSpec, Skill, StepSpec
 from jitney_core.values import Json
-from jitney_supervisor.tasks.state import MOVES, Group, Phase, Step, Task
+from jitney_supervisor.tasks.state import MOVES, PLANNER_SKILL, Group, Phase, Step, Task
 
 
 def add_plan(task: Task, owner: Step | None, plan: PlanSpec, playbook: str, parameters: dict[str, Json]) -> Group:
@@ -16,6 +17,34 @@ def add_plan(task: Task, owner: Step | None, plan: PlanSpec, playbook: str, para
     _measure_heights(group)
     task.touched += [step for step in group.steps.values() if not step.blockers]
     return group
+
+
+def revise_plan(task: Task, plan: PlanSpec, parameters: dict[str, Json]) -> Group:
+    """A new group, which shares the steps that have a value. The others stay behind in the old one, as history."""
+    assert task.root is not None
+    group = Group(None, task.root.depth, plan, parameters=parameters)
+    new = []
+    for spec in plan.steps:
+        if (kept := task.root.steps.get(spec.id)) and kept.has_value:
+            group.steps[spec.id] = kept
+        else:
+            new.append(_add_step(task, spec.id, spec, group, group))
+            group.steps[spec.id] = new[-1]
+    for step in new:
+        for name in step.spec.after:
+            if not group.steps[name].finished:
+                _link(group.steps[name], step)
+    group.unfinished = len(new)
+    task.touched += [step for step in new if not step.blockers]
+    return group
+
+
+def add_consultation(task: Task, asked: Consulted) -> Step:
+    """It is optional, so that its failure is for whoever asked to read, and does not end the task."""
+    spec = StepSpec(asked.step, {PLANNER_SKILL: Skill()}, optional=True)
+    [step] = add_plan(task, None, PlanSpec([spec]), "", {}).steps.values()
+    step.consults = asked
+    return step
 
 
 def add_elements(owner: Step, items: list[Json]) -> Group:

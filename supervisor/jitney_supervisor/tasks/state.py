@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from jitney_core.calls import Checkpoint, Failure, Usage
+from jitney_core.journal import events
 from jitney_core.journal.events import CancelRequested, Ended, Planned, PlanningWaits, StepAssigned, TaskEvent, Write
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.model import PlanSpec, StepSpec
-from jitney_core.requests import Request
+from jitney_core.requests import Choice, Request
 from jitney_core.reviews import Answer, OpenReview
 from jitney_core.values import Json
 
@@ -37,6 +38,10 @@ MOVES = {
 
 SUSPECT_AFTER_CRASHES = 2
 
+PLANNER_SKILL = "jitney.planner"
+REFLECTOR_SKILL = "jitney.reflector"
+
+_NO_CHOICE = Choice()
 _NO_REQUEST = Request()
 _NO_USAGE = Usage()
 
@@ -103,6 +108,8 @@ class Step:
     started_at: float | None = None
     ended_at: float | None = None
     history: Calls | None = None
+    consults: events.Consulted | None = None
+    """Set on a step of the planner's own, which is no part of any plan."""
 
     @property
     def attempt(self) -> int:
@@ -111,6 +118,11 @@ class Step:
     @property
     def finished(self) -> bool:
         return self.phase not in MOVES
+
+    @property
+    def has_value(self) -> bool:
+        """Even if that is null."""
+        return self.phase in (Phase.SUCCEEDED, Phase.SKIPPED) or (self.phase is Phase.FAILED and self.spec.optional)
 
     @property
     def fans_out(self) -> bool:
@@ -164,6 +176,23 @@ class Task:
     ended: Ended | None = None
     ended_at: float | None = None
 
+    routed: events.Routed | None = None
+    choice: Choice = _NO_CHOICE
+    consultations: dict[events.Purpose, Step] = field(default_factory=dict)
+    """The planner's steps since the plan last changed."""
+    agenda: events.Agenda | None = None
+    """Set if a model planned the task."""
+    rounds: int = 0
+    replans: int = 0
+    setbacks: tuple[events.SetBack, ...] = ()
+    troubles: tuple[events.SetBack, ...] = ()
+    """The setbacks that no replan has answered yet."""
+    guards: tuple[events.WritesGuarded, ...] = ()
+    recalled: tuple[str, ...] = ()
+    """The best hit of each recall that its agents made."""
+    feedback: tuple[events.FeedbackGiven, ...] = ()
+    reflected: events.Reflected | None = None
+
     # The supervisor's own bookkeeping.
     touched: list[Step] = field(default_factory=list)
     """Steps that the fold has changed, and that nobody has looked at since."""
@@ -176,10 +205,26 @@ class Task:
     filed: Summary | None = None
     fence_moved: bool = False
     reviews_changed: bool = False
+    followed_up: bool = False
 
     @property
     def open(self) -> bool:
         return self.admitted_at is not None and self.ended is None
+
+    @property
+    def awaits_planner(self) -> bool:
+        """Its steps may all finish, and it will not be done."""
+        return self.agenda is not None and (self.agenda.more or bool(self.troubles))
+
+    @property
+    def faulted(self) -> bool:
+        return any(given.low for given in self.feedback)
+
+    @property
+    def experience(self) -> list[str]:
+        """The ids of the lessons and plans that it used or left."""
+        used = [*self.agenda.lessons, self.agenda.reused] if self.agenda else []
+        return [id for id in dict.fromkeys([*used, *(self.reflected.memories if self.reflected else ())]) if id]
 
     @property
     def playbook(self) -> str:
@@ -191,8 +236,8 @@ class Task:
             return self.ended.state
         if self.paused_until is not None:
             return TaskState.PAUSED
-        if self.root is None:
-            return TaskState.PLANNING
+        if self.root is None or self.consultations:
+            return TaskState.REVIEW if self.parked else TaskState.PLANNING
         if self.running:
             return TaskState.RUNNING
         return TaskState.REVIEW if self.parked else TaskState.WAITING

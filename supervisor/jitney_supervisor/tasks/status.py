@@ -42,7 +42,7 @@ def summary_of(task: Task) -> Summary:
 def partial_of(task: Task) -> Partial:
     steps = task.steps.values()
     return Partial(
-        steps={step.id: step.value for step in steps if step.phase is Phase.SUCCEEDED},
+        steps={step.id: step.value for step in steps if step.phase is Phase.SUCCEEDED and not step.consults},
         writes=[write for step in steps if step.history for write in step.history.writes.values()],
     )
 

@@ -1,0 +1,125 @@
+"""Parameters that the text did not settle: from the conversation, else from one model call, else from a person."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.errors import Fail, InputError, shorten
+from jitney_core.plans.model import Playbook
+from jitney_core.services.memory import Conversation
+from jitney_core.settings.planner import PlannerSettings
+from jitney_core.values import Json
+from jitney_supervisor.planner.agent.context import Context, if_memory_answers
+from jitney_supervisor.planner.agent.prompts import TEXT_CHARACTERS
+from jitney_supervisor.planner.agent.proposals import read_object
+from jitney_supervisor.planner.briefs import FillBrief, Filled
+from jitney_supervisor.routing.kinds import Kind
+from jitney_supervisor.routing.parameters import ParameterError, bind
+
+_QUESTIONS = 3
+"""For one parameter."""
+
+
+async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Filled:
+    playbook, text, given = brief.playbook, ctx.task.text, dict(brief.given)
+    conversation = await if_memory_answers(ctx.memory.conversation()) if ctx.task.conversation else None
+    history = conversation.text if conversation else ""
+    read: dict[str, Json] | None = None
+    reasons: list[str] = []
+    while True:
+        try:
+            return Filled(bind(playbook, given, text=text, at=brief.at), " ".join(reasons))
+        except ParameterError as error:
+            fault, name = error, error.name
+        if name in given:
+            raise Fail(str(fault), code=fault.code)
+        # Where the text offers several values, the conversation may pick one of them, and no other.
+        sources = text if fault.code == "ambiguous_parameter" else f"{text}\n{history}"
+        value, source = _from_conversation(playbook, name, conversation, brief.at), "the conversation"
+        if value is not None and fault.code == "ambiguous_parameter" and not _is_stated(playbook, name, value, text):
+            value = None
+        if value is None and brief.use_model and sources.strip():
+            read = await _read_by_model(ctx, brief, history, settings) if read is None else read
+            value, source = _checked(playbook, name, read.get(name), sources), "the model's reading"
+        if value is None and settings.missing_parameter == "ask":
+            value, source = await _from_person(ctx, playbook, name, fault), "a person"
+        if value is None:
+            raise Fail(str(fault), code=fault.code)
+        given[name] = value
+        reasons.append(f"Parameter {name!r} comes from {source}.")
+
+
+def _from_conversation(playbook: Playbook, name: str, conversation: Conversation | None, at: float) -> Json:
+    """The latest mention. As an optional parameter it takes no stray number."""
+    field = {key: value for key, value in playbook.parameters["properties"][name].items() if key != "default"}
+    schema = {"properties": {name: field}, "$defs": playbook.parameters.get("$defs", {})}
+    alone = msgspec.structs.replace(playbook, parameters=schema)
+    for turn in reversed(conversation.turns) if conversation else ():
+        for said in (turn.text, turn.reply):
+            try:
+                if found := bind(alone, {}, text=said, at=at):
+                    return found[name]
+            except ParameterError:
+                return None  # It named several, and an older mention is no better a guess.
+    return None
+
+
+async def _read_by_model(ctx: Context, brief: FillBrief, history: str, settings: PlannerSettings) -> dict[str, Json]:
+    playbook = brief.playbook
+    parts = (
+        f"Give the arguments of {playbook.name} for this request. {playbook.description}".strip(),
+        f"Their JSON Schema: {values.encode(playbook.parameters).decode()}",
+        "Reply with only a JSON object. Use null for an argument that was not stated, or that is unclear. Never guess.",
+        f"Today is {datetime.fromtimestamp(brief.at, UTC):%A %Y-%m-%d}.",
+        history and f"The conversation so far:\n{history}",
+        f"The request:\n{shorten(ctx.task.text, TEXT_CHARACTERS)}",
+    )
+    with suppress(InputError, Fail):  # A person may still know, or the refusal will name the parameter.
+        return read_object(await ctx.model("\n\n".join(filter(None, parts)), output=None, model=settings.model))
+    return {}
+
+
+def _checked(playbook: Playbook, name: str, value: Json, sources: str) -> Json:
+    with suppress(InputError):
+        if value is not None and _is_stated(playbook, name, value := _kind(playbook, name).convert(value), sources):
+            return value
+    return None
+
+
+def _is_stated(playbook: Playbook, name: str, value: Json, sources: str) -> bool:
+    """A choice, a flag or a date is a reading of the words. Any other value must be there to see."""
+    branches = _kind(playbook, name).branches
+    if any("enum" in it or "const" in it or it.get("format", "").startswith(("date", "time")) for it in branches):
+        return True
+    return _appears(value, sources.casefold())
+
+
+def _appears(value: Json, text: str) -> bool:
+    if isinstance(value, list | dict):
+        return all(_appears(inner, text) for inner in (value.values() if isinstance(value, dict) else value))
+    if isinstance(value, bool) or value is None or re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
+        return True
+    if isinstance(value, int | float):
+        numbers = re.findall(r"(?<![a-z\d-])\d+(?:,\d{3})*(?:\.\d+)?", text)
+        return any(float(number.replace(",", "")) == value for number in numbers)
+    return bool(value.strip()) and bool(re.search(rf"(?<![a-z\d]){re.escape(value.casefold())}(?![a-z\d])", text))
+
+
+async def _from_person(ctx: Context, playbook: Playbook, name: str, fault: ParameterError) -> Json:
+    kind, complaint = _kind(playbook, name), ""
+    subject = f"playbook {playbook.name!r}" + (f" and the request {shorten(ctx.task.text)!r}" if ctx.task.text else "")
+    for _ in range(_QUESTIONS):
+        answer = await ctx.ask(f"{complaint}What is {name!r}, for {subject}? Give {kind.wanted}.", returns=None)
+        try:
+            # A terminal sends 1042 as a number, where the parameter may want it as text.
+            return kind.convert(str(answer) if type(answer) in (int, float) else answer)
+        except InputError:
+            complaint = f"{shorten(repr(answer), 80)} does not fit. "
+    raise Fail(f"{complaint}{fault}", code="bad_parameter")
+
+
+def _kind(playbook: Playbook, name: str) -> Kind:
+    return Kind(playbook.parameters["properties"][name], playbook.parameters.get("$defs", {}))

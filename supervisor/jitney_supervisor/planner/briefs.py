@@ -1,0 +1,63 @@
+"""What the supervisor tells the built-in planner, and what it gets back."""
+
+from msgspec import Struct, field
+
+from jitney_core.calls import Failure
+from jitney_core.journal.events import Agenda, Write
+from jitney_core.manifest import Manifest
+from jitney_core.plans.model import PlanSpec, Playbook, StepSpec
+from jitney_core.values import Json
+
+
+class ChooseBrief(Struct, tag=True):
+    """The answer is one of the names."""
+
+    playbooks: list[str]
+
+
+class FillBrief(Struct, tag=True):
+    playbook: Playbook
+    given: dict[str, Json]
+    at: float
+    use_model: bool
+
+
+class Filled(Struct):
+    parameters: dict[str, Json]
+    reason: str
+
+
+class Finished(Struct):
+    spec: StepSpec
+    value: Json
+
+
+class Trouble(Struct):
+    step: str
+    spec: StepSpec
+    failure: Failure
+
+
+class PlanBrief(Struct, tag=True, kw_only=True):
+    agenda: Agenda
+    at: float
+    offer: Manifest
+    """The live agents, tools and playbooks."""
+    given: dict[str, Json]
+    """The request's own parameters, which the planner cannot change."""
+    first: bool = True
+    parameters: dict[str, Json] = field(default_factory=dict)
+    finished: list[Finished] = field(default_factory=list)
+    troubles: list[Trouble] = field(default_factory=list)
+    dropped: list[StepSpec] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+
+
+class Proposal(Struct):
+    reason: str
+    plan: PlanSpec
+    parameters: dict[str, Json]
+    agenda: Agenda
+
+
+Brief = ChooseBrief | FillBrief | PlanBrief

@@ -1,0 +1,72 @@
+"""Asking the built-in planner. It answers as a step of the task, so it has checkpoints, the gate and the budget."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from jitney_core.calls import BUILT_IN_APP
+from jitney_core.errors import InputError
+from jitney_core.journal.events import Agenda, Consulted, Purpose, Write
+from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.requests import Mode
+from jitney_core.values import Json
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.planner.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
+from jitney_supervisor.rollout.choosing import playbook_for
+from jitney_supervisor.tasks.state import Phase, Step, Task
+
+
+def consult(
+    world: World, task: Task, purpose: Purpose, reason: str, *, playbooks: Sequence[str] = (), mode: Mode | None = None
+) -> None:
+    number = 1
+    while (id := f"jitney.{purpose}-{number}") in task.steps:
+        number += 1
+    world.record(task, Consulted(id, purpose, reason, list(playbooks), mode))
+
+
+def input_of(world: World, step: Step) -> dict[str, Json]:
+    """Made at each assignment and never journaled, so that it names what is live at that moment."""
+    return {"brief": msgspec.to_builtins(_brief(world, step))}
+
+
+def writes_of(task: Task) -> list[Write]:
+    return [write for step in task.steps.values() if step.history for write in step.history.writes.values()]
+
+
+def _brief(world: World, step: Step) -> Brief:
+    task, asked = step.task, step.consults
+    assert asked is not None and task.admitted_at is not None
+    if asked.purpose == "choose":
+        return ChooseBrief(asked.playbooks)
+    if asked.purpose == "fill":
+        if (playbook := playbook_for(world, task, asked.playbooks[0])) is None:
+            raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
+        return FillBrief(playbook, task.request.parameters, task.admitted_at, world.planner.available)
+    brief = PlanBrief(
+        agenda=task.agenda or Agenda(asked.mode or world.settings.planner.mode),
+        at=task.admitted_at,
+        offer=_offer(world, task),
+        given=task.request.parameters,
+    )
+    if root := task.root:
+        brief.first, brief.parameters, brief.writes = False, root.parameters, writes_of(task)
+        brief.finished = [Finished(it.spec, it.value) for it in root.steps.values() if it.has_value]
+        brief.dropped = [it.spec for it in root.steps.values() if it.phase is Phase.CANCELLED]
+        brief.troubles = [Trouble(it.step, task.steps[it.step].spec, it.failure) for it in task.troubles]
+    return brief
+
+
+def _offer(world: World, task: Task) -> Manifest:
+    """If no app is live at all, as in a restart, what was last seen is the best guess."""
+    live = [it for it in world.registry.live if it.app != BUILT_IN_APP]
+    manifests = live or [it for it in world.registry.manifests if it.app != BUILT_IN_APP]
+    workers = [it for it in manifests if it.role == "worker"]
+    eligible = [it for app in {it.app: None for it in workers} for it in _of_app(world, task, workers, app)]
+    catalogue = Catalogue([*eligible, *(it for it in manifests if it.role != "worker")])
+    playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in catalogue.playbooks.values()]
+    return Manifest("", "", "", catalogue.agents, playbooks, list(catalogue.tools.values()))
+
+
+def _of_app(world: World, task: Task, manifests: list[Manifest], app: str) -> list[Manifest]:
+    return world.routes.eligible(task.choice, (it for it in manifests if it.app == app))

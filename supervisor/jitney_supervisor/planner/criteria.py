@@ -1,0 +1,71 @@
+"""The checks that code can make of a step: its precondition, its completion criteria, and contradictions."""
+
+import re
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.calls import Failure
+from jitney_core.errors import InputError, shorten
+from jitney_core.plans import templates
+from jitney_core.values import Json
+from jitney_supervisor.tasks.state import Phase, Step
+
+_IDENTIFIER = re.compile(r"id|.+_id|.+[a-z]Id")
+
+
+def unready(step: Step) -> Failure | None:
+    """The elements of an `each` leave the precondition to their step."""
+    if step.spec.requires is None or step.group is not step.scope:
+        return None
+    if (why := _why_not(step, step.spec.requires, step.scope.parameters)) is None:
+        return None
+    return Failure("precondition_failed", f"Step {step.id!r} requires {step.spec.requires}, {why}", True)
+
+
+def unmet(step: Step, value: Json) -> Failure | None:
+    """An `each` step leaves the criteria to its elements."""
+    if step.spec.done_when is None or step.fans_out:
+        return None
+    names = {step.spec.id: value} | step.scope.parameters | {"result": value}
+    if (why := _why_not(step, step.spec.done_when, names)) is None:
+        return None
+    message = f"Step {step.id!r} gave {_show(value)}. It is done when {step.spec.done_when}, {why}"
+    return Failure("criteria_not_met", message, True)
+
+
+def contradiction(step: Step) -> Failure | None:
+    """Two steps of a plan describe the same thing, by its id, and differ on a field, with no write to explain it."""
+    if not isinstance(step.value, dict) or any(it.history and it.history.writes for it in step.task.steps.values()):
+        return None
+    for other in step.group.steps.values():
+        if other is step or other.phase is not Phase.SUCCEEDED or not isinstance(other.value, dict):
+            continue
+        shared = [key for key, value in step.value.items() if _is_plain(value) and _is_plain(other.value.get(key))]
+        ids = [key for key in shared if _IDENTIFIER.fullmatch(key)]
+        differing = [key for key in shared if step.value[key] != other.value[key]]
+        if ids and differing and set(ids).isdisjoint(differing):
+            subject, key = f"{ids[0]} {_show(step.value[ids[0]])}", differing[0]
+            message = (
+                f"For {subject}, step {other.id!r} gives {key} {_show(other.value[key])} "
+                f"and step {step.id!r} gives {_show(step.value[key])}."
+            )
+            return Failure("contradiction", message, True)
+    return None
+
+
+def _why_not(step: Step, rule: str, names: dict[str, Json]) -> str | None:
+    spec = msgspec.structs.replace(step.spec, when=rule)
+    try:
+        holds = templates.passes(spec, step=step.scope.value_of, parameters=names, item=step.item)
+    except InputError as error:
+        return f"which could not be checked. {error}"
+    return None if holds else "which does not hold."
+
+
+def _is_plain(value: Json) -> bool:
+    return isinstance(value, str | int | float)
+
+
+def _show(value: Json) -> str:
+    return shorten(values.canonical(value).decode(), 500)

@@ -1,0 +1,93 @@
+"""What follows the end of a task. Reflection is a task of its own, so nothing here delays a result."""
+
+import msgspec
+
+from jitney_core import values
+from jitney_core.bus import Topic
+from jitney_core.errors import shorten
+from jitney_core.journal.events import Reflected
+from jitney_core.journal.summary import TaskState
+from jitney_core.requests import Beside, Request
+from jitney_core.wire import AgentMessage, ControlSignal, Report
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.reflection.briefs import Brief, Course, DiscreditBrief, ReviewBrief
+from jitney_supervisor.reflection.reports import derive
+from jitney_supervisor.rollout import beside
+from jitney_supervisor.tasks.state import REFLECTOR_SKILL, Phase, Step, Task
+from jitney_supervisor.tasks.status import needs_of
+
+_STEPS_TOLD = 30
+
+
+def follow(world: World, task: Task) -> None:
+    """Called once, in the commit that holds the task's final event."""
+    assert task.ended is not None
+    if other := task.request.beside:
+        if other.role == "reflection" and task.ended.value:
+            report = Report(reflection=values.encode([task.request.tenant, task.ended.value]))
+            beside.send(world, task, Topic.REPORTS, AgentMessage(task_id=other.task_id, report=report))
+    elif task.ended.state is TaskState.CANCELLED:
+        if task.routed and task.routed.shadow:
+            signal = ControlSignal(type=ControlSignal.CANCEL, reason="The task that it shadows was cancelled.")
+            beside.send(world, task, Topic.CONTROL, AgentMessage(task_id=task.routed.shadow, control=signal))
+    elif _deserves_reflection(world, task):
+        steps = [step for step in task.steps.values() if not step.consults]
+        steps = sorted(steps, key=lambda step: step.phase is not Phase.FAILED)[:_STEPS_TOLD]
+        text = shorten(task.request.text or task.playbook, 4_000)
+        told = [_in_words(step) for step in steps]
+        brief = ReviewBrief(task.id, text, derive(task), told, task.experience, world.planner.available)
+        if task.ended.state is TaskState.SUCCEEDED and task.agenda and not (task.agenda.reused and task.rounds == 1):
+            brief.course = course_of(task)
+        _start(world, task, brief, "reflection")
+
+
+def hear(world: World, task: Task, encoded: bytes) -> None:
+    tenant, reflected = msgspec.json.decode(encoded, type=tuple[str, Reflected])
+    if task.ended and task.reflected is None and tenant == task.request.tenant:
+        world.record(task, reflected)
+        if task.faulted and reflected.memories:  # The feedback came first, and could not know of these.
+            _start(world, task, DiscreditBrief(reflected.memories, []), "late-feedback")
+
+
+def discredit(world: World, task: Task) -> None:
+    if (task.experience or task.recalled) and not task.request.beside:
+        _start(world, task, DiscreditBrief(task.experience, list(task.recalled)), "feedback")
+
+
+def course_of(task: Task) -> Course:
+    assert task.agenda and task.root and task.root.plan
+    doubt = ""
+    if task.rounds > 1:
+        doubt = "Its later steps were chosen in view of what the earlier ones gave."
+    elif task.agenda.saw_conversation:
+        doubt = "It may rest on earlier turns of its conversation."
+    elif any(step.phase is Phase.FAILED and not step.consults for step in task.steps.values()):
+        doubt = "One of its steps failed."
+    return Course(task.root.plan, task.root.parameters, task.request.parameters, doubt)
+
+
+def _deserves_reflection(world: World, task: Task) -> bool:
+    wanted = world.settings.planner.reflect_on
+    if task.agenda:
+        return wanted != "nothing"
+    return task.root is not None and (
+        wanted == "everything" or (wanted == "failures" and task.state is TaskState.FAILED)
+    )
+
+
+def _start(world: World, task: Task, brief: Brief, suffix: str) -> None:
+    request = Request(
+        skills=REFLECTOR_SKILL,
+        parameters={"brief": msgspec.to_builtins(brief)},
+        tenant=task.request.tenant,
+        budget=task.request.budget,
+        traceparent=task.request.traceparent,
+        beside=Beside("reflection", task.id),
+    )
+    beside.start(world, task, request, suffix)
+
+
+def _in_words(step: Step) -> str:
+    outcome = step.failure.message if step.failure else values.canonical(step.value).decode()
+    input = shorten(values.canonical(step.spec.input).decode(), 300)
+    return f"{step.id} ({needs_of(step.spec)}, input {input}) {step.phase}: {shorten(outcome, 300)}"

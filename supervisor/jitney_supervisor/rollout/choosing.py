@@ -1,0 +1,53 @@
+"""A task takes the first live route that has it inside, and the first such shadow route starts a shadow run."""
+
+import msgspec
+
+from jitney_core.journal.events import Routed
+from jitney_core.plans.model import Playbook
+from jitney_core.requests import Beside, Choice
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.rollout import beside
+from jitney_supervisor.rollout.routes import RouteRule, in_words
+from jitney_supervisor.tasks.state import Task
+
+
+def choose(world: World, task: Task, playbook: str) -> None:
+    """`playbook` is the one that the task would get with no routes, if any."""
+    request = task.request
+    taken: dict[bool, RouteRule] = {}
+    reasons, passed = [], []
+    for rule in world.routes.rules:
+        if rule.shadow in taken or not rule.holds(request, playbook):
+            continue
+        position = rule.position(task.id, request)
+        if position < rule.percent:
+            taken[rule.shadow] = rule
+        else:
+            passed.append(rule.choice.route)
+        reasons.append(_reason(rule, position))
+    if not reasons:
+        return
+    live, shadow, shadow_id = taken.get(False), taken.get(True), ""
+    if shadow:
+        twin = msgspec.structs.replace(request, retry_of="", beside=Beside("shadow", task.id, shadow.choice))
+        shadow_id = beside.start(world, task, twin, "shadow")
+    world.record(task, Routed(" ".join(reasons), live.choice if live else Choice(), passed, shadow_id))
+
+
+def playbook_for(world: World, task: Task, name: str) -> Playbook | None:
+    """As the version of its app that may serve this task declares it."""
+    registry = world.registry
+    if not (world.routes.name_versions or task.choice.version):
+        return registry.catalogue.playbooks.get(name)
+    having = [it for it in registry.manifests if any(playbook.name == name for playbook in it.playbooks)]
+    eligible = world.routes.eligible(task.choice, having)
+    return next(it for it in eligible[-1].playbooks if it.name == name) if eligible else None
+
+
+def _reason(rule: RouteRule, position: float) -> str:
+    grounds = [f"{rule.when.source} holds"] if rule.when else []
+    if rule.percent < 100:
+        grounds.append(f"its {rule.by} falls at {position:.2f}, and the route takes those below {rule.percent:g}")
+    verb = "starts a shadow run with" if rule.shadow else "chooses"
+    effect = f"{verb} {in_words(rule.choice)}" if position < rule.percent else "leaves it out"
+    return f"Route {rule.choice.route!r} {effect}: {'; '.join(grounds) or 'it takes every task'}."
