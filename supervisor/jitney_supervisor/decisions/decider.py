@@ -17,7 +17,7 @@ from jitney_supervisor.decisions.world import Letter, Share, World
 from jitney_supervisor.reflection import aftermath
 from jitney_supervisor.rollout import feedback
 from jitney_supervisor.routing.route import Route
-from jitney_supervisor.tasks.state import Task
+from jitney_supervisor.tasks.state import Phase, Task
 from jitney_supervisor.tasks.status import status_of
 
 
@@ -135,6 +135,9 @@ class Decider:
         task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
         world.tasks[task.id], world.unsettled[task] = task, None
         world.count(task, +1)
+        for step in task.touched:
+            if step.phase is Phase.RUNNING:  # Now, since its first look may end it, and its worker must then be told.
+                world.fleet.hold(step, world.now)
 
     def _must_wait(self, letter: Letter) -> bool:
         """A retry of a task that is held here goes round once more.

@@ -80,3 +80,13 @@ async def test_a_frozen_supervisor_that_wakes_cannot_commit(crew):
     zombie.thaw()
     assert await (await desk.work("next")).result() == "next"
     assert not crew.promises.results["t"].task_result.success
+
+
+@simulated
+async def test_a_step_whose_deadline_passed_while_no_supervisor_ran_is_stopped(crew):
+    desk = await open_desk(crew, partitions=1)
+    await reaches(await desk.work("t", seconds=500, deadline=5), "running")
+    crew.staying("supervisor")[0].leave()
+    await asyncio.sleep(10)
+    crew.supervisor()
+    await until(lambda: desk.interrupted)
