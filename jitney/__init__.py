@@ -1,29 +1,33 @@
 """Jitney runs a crew of agents on a message bus. What is listed here is the whole public API."""
 
-from jitney.app import App
-from jitney.client import Client, Event, Review, Task, connect
-from jitney_core.errors import (
-    DefinitionError,
-    Fail,
-    InputError,
-    JitneyError,
-    Rejected,
-    ServiceError,
-    SettingsError,
-    TaskCancelled,
-    TaskError,
-    TaskFailed,
-    TaskNotFound,
-    TaskRefused,
-    ToolError,
-    Unreachable,
-)
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import TaskState
-from jitney_core.plans.builder import Plan
-from jitney_core.plans.model import Skill
-from jitney_tools.context import ToolContext
-from jitney_workers.context import Context
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jitney.app import App
+    from jitney.client import Client, Event, Review, Task, connect
+    from jitney_core.errors import (
+        DefinitionError,
+        Fail,
+        InputError,
+        JitneyError,
+        Rejected,
+        ServiceError,
+        SettingsError,
+        TaskCancelled,
+        TaskError,
+        TaskFailed,
+        TaskNotFound,
+        TaskRefused,
+        ToolError,
+        Unreachable,
+    )
+    from jitney_core.journal.status import Status
+    from jitney_core.journal.summary import TaskState
+    from jitney_core.plans.builder import Plan
+    from jitney_core.plans.model import Skill
+    from jitney_tools.context import ToolContext
+    from jitney_workers.context import Context
 
 __all__ = [
     "App",
@@ -53,3 +57,30 @@ __all__ = [
     "Unreachable",
     "connect",
 ]
+
+# Each name is imported when it is first used, so that a command loads only what it needs.
+_HOMES = {
+    "App": "jitney.app",
+    "Client": "jitney.client",
+    "Context": "jitney_workers.context",
+    "Event": "jitney.client",
+    "Plan": "jitney_core.plans.builder",
+    "Review": "jitney.client",
+    "Skill": "jitney_core.plans.model",
+    "Status": "jitney_core.journal.status",
+    "Task": "jitney.client",
+    "TaskState": "jitney_core.journal.summary",
+    "ToolContext": "jitney_tools.context",
+    "connect": "jitney.client",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'jitney' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES.get(name, "jitney_core.errors")), name)
+        return value
+
+    def __dir__():
+        return __all__
