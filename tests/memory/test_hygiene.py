@@ -106,6 +106,16 @@ async def test_what_was_written_during_an_outage_of_the_embedder_is_embedded_aft
             assert hits[0].text == "Refunds take five days." and not hits.degraded
 
 
+async def test_an_idle_replica_drops_what_another_forgot(sqlite_backend):
+    async with running(sqlite_backend) as busy, running(sqlite_backend) as idle:
+        await idle.memory.remember("A secret")
+        await idle.memory.recall("secret")
+        index = idle.service._replica._index
+        assert index.records and index.vectors._shelves
+        await busy.memory.forget(scope="")
+        await until(lambda: not (index.records or index.vectors._shelves or any(index.keywords.counts(["secret"], []))))
+
+
 async def test_without_faiss_recall_goes_on_by_keyword(sqlite_backend, monkeypatch):
     monkeypatch.delitem(sys.modules, "jitney_memory.search.vectors", raising=False)
     monkeypatch.setitem(sys.modules, "faiss", None)

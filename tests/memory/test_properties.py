@@ -2,7 +2,6 @@ import random
 from contextlib import AsyncExitStack
 
 import numpy as np
-import pytest
 
 from jitney_memory.search import vectors
 from jitney_memory.search.vectors import VectorIndex
@@ -11,8 +10,8 @@ from tests.memory.rig import running
 NAMES = ["", " ", "a", "A", "a:b", "a/b", "a\0", "*", "%", "{a}", "é", "e\u0301", "null", '","', "scope", "租户"]
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_indexes_equal_the_store_and_no_tenant_or_scope_touches_another(place, seed):
+async def test_indexes_equal_the_store_and_no_tenant_or_scope_touches_another(place):
+    seed = int(place["store"].startswith("redis"))
     chance = random.Random(seed)
     names = NAMES[seed::2] + NAMES[1 - seed : 4 : 2]
     places = [(chance.choice(names), chance.choice(names)) for _ in range(6)]

@@ -1,0 +1,125 @@
+import json
+import random
+
+import msgspec
+import pytest
+
+from jitney.cli.memory.chunks import CHUNK_CHARACTERS, chunks_of
+from jitney.cli.memory.files import Defaults, files_in, read_export, read_memories
+from jitney_core.errors import InputError
+from tests.cli.shell import APP, Shell
+from tests.memory.rig import running, texts
+
+PLAIN = Defaults(None, "", None)
+HANDBOOK = """---
+title: Handbook
+---
+# Shop
+
+## Refunds ##
+Refunds take five days, café included.
+
+```sh
+# not a heading
+```
+
+Hours
+-----
+We close on Sundays.
+
+## Dogs are welcome
+"""
+SECTIONS = [
+    "Shop > Refunds\nRefunds take five days, café included.\n\n```sh\n# not a heading\n```",
+    "Shop > Hours\nWe close on Sundays.",
+    "Shop\nDogs are welcome",
+]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_document_is_read_by_section_however_it_was_saved(tmp_path, encoding):
+    (path := tmp_path / "Handbook.MD").write_text(HANDBOOK, encoding, newline="\r\n")
+    assert texts(read_memories(path, PLAIN)) == SECTIONS
+
+
+def test_chunks_are_bounded_and_lose_no_text():
+    chance = random.Random(0)
+    for _ in range(50):
+        text = "".join(chance.choices(["word ", "End. ", "\n", "\n\n", "字" * 700, "x" * 1_500, "。"], k=40))
+        chunks = [chunk.text for chunk in chunks_of(text)]
+        assert "".join("".join(chunks).split()) == "".join(text.split())
+        assert all(0 < len(chunk) <= CHUNK_CHARACTERS for chunk in chunks)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "text", "metadata"),
+    [
+        ("a.csv", "Text;Speaker;Order\r\nIt broke;Ana;007\r\n", "It broke", {"order": "007"}),
+        ("a.jsonl", '{"content": "It broke", "metadata": {"n": 1}, "id": 7}\n\n', "It broke", {"n": 1, "id": 7}),
+        (
+            "a.csv",
+            "question,answer\nOpen?,Yes\n",
+            "question: Open?\nanswer: Yes",
+            {"question": "Open?", "answer": "Yes"},
+        ),
+    ],
+)
+def test_a_record_keeps_its_other_columns_as_metadata(tmp_path, name, content, text, metadata):
+    (path := tmp_path / name).write_text(content)
+    assert [(it.text, it.metadata) for it in read_memories(path, PLAIN)] == [(text, metadata)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "complaint"),
+    [
+        ("a.csv", b"text,at\nfine,2024-01-01\nbad,yesterday\n", "line 3.*ISO 8601"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": "b", "kind": "gossip"}\n', "line 2.*one of: fact"),
+        ("a.md", b" \n", "has no text"),
+        ("a.pdf", b"%PDF-1.4\n1 0 obj\n", "Markdown or text"),
+        ("a.txt", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not text"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_fault(tmp_path, name, content, complaint):
+    (path := tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=complaint):
+        read_memories(path, PLAIN)
+
+
+def test_a_folder_gives_its_documents_and_records_but_nothing_hidden(tmp_path):
+    for name in ("a.md", "deep/b.csv", "logo.png", ".git/c.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert [path.name for path in files_in([tmp_path])] == ["a.md", "b.csv"]
+
+
+async def test_an_export_comes_back_with_its_history_even_if_imported_twice(sqlite_backend, tmp_path):
+    async def contents(rig):
+        stored = await rig.curator.everything(None, None)
+        return [msgspec.structs.replace(it, id="", number=0, superseded_by=bool(it.superseded_by)) for it in stored]
+
+    async with running(sqlite_backend) as old, running({**sqlite_backend, "namespace": "new"}) as new:
+        await old.memory.remember("=1+1", tenant="t", kind="lesson", confidence=0.3, metadata={"Mixed Case": [None]})
+        for text, key in (("Rome", "city"), ("Oslo", "city"), ("red", "colour"), ("blue", "colour")):
+            last = await old.memory.remember(text, key=key, source="Ana")
+        await old.memory.forget(last)
+        (path := tmp_path / "all.json").write_bytes(msgspec.json.encode(await old.curator.everything(None, None)))
+        for _ in range(2):
+            assert [ids async for ids in new.curator.remember_all(read_export(path, None))]
+            assert await contents(new) == await contents(old)
+        assert texts(await new.memory.recall("anything")) == ["Oslo"]
+
+
+def test_the_command_adds_searches_audits_moves_and_forgets_with_no_crew_running(tmp_path):
+    with Shell(tmp_path, APP) as shell:
+        (tmp_path / "shop.md").write_text(HANDBOOK)
+        assert shell.run("memory", "add", "shop.md").stdout == "Remembered 3 memories.\n"
+        (tmp_path / "shop.md").write_text(HANDBOOK.replace("five", "ten").replace("## Dogs are welcome", ""))
+        assert shell.json("memory", "add", "shop.md") == {"remembered": 2, "forgotten": 1}
+        found = shell.run("memory", "search", "money back", "-k", "1").stdout
+        assert "ten days" in found and "shop.md" in found and "vector +" in found
+        assert "five days" in shell.run("memory", "audit").stdout
+        exported = shell.run("memory", "export").stdout
+        assert [json.loads(line)["kind"] for line in exported.splitlines()] == ["document"] * 3
+        assert shell.json("memory", "import", "-", "--tenant", "copy", input=exported) == {"remembered": 3}
+        assert "not empty" in shell.run("memory", "forget", "--tenant", "", code=2).stderr
+        assert shell.json("memory", "forget", "--tenant", "copy") == {"forgotten": 3}

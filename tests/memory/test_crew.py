@@ -1,0 +1,156 @@
+"""Memory in a running crew."""
+
+import asyncio
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import jitney
+from jitney import App, Context, Fail, TaskFailed
+from jitney.roles import run_roles
+from jitney.testing.model import ScriptedModel
+from jitney_core.bus import Lane, Outgoing, Topic, open_bus
+from jitney_core.settings import Settings
+from jitney_core.wire import AgentMessage
+from tests.memory.rig import running, texts
+from tests.support.crew import Crew, messages_on
+from tests.support.waiting import until
+
+app = App("chat")
+
+
+@app.tool(effect="read")
+def look_up(order_id: str) -> str:
+    return "found"
+
+
+@app.agent(skills={"chat": 1})
+async def chat(ctx: Context) -> str:
+    earlier = await ctx.memory.conversation()
+    if "parcel" in ctx.task.text:
+        await ctx.call(look_up, order_id="ZX-77")
+    return f"after {len(earlier.turns)}"
+
+
+@app.agent(skills={"advise": 1})
+async def adviser(ctx: Context, works: bool) -> None:
+    await ctx.memory.recall(ctx.task.text, k=1)
+    if not works:
+        raise Fail("The advice was wrong.")
+
+
+async def say(client, text, **options):
+    return await (await client.submit(text, skills="chat", **options)).result(timeout=60)
+
+
+async def advise(client, text, works):
+    with suppress(TaskFailed):
+        await (await client.submit(text, skills="advise", parameters={"works": works})).result(timeout=60)
+
+
+async def test_each_task_sees_the_ones_before_it_in_its_own_conversation(backend, tmp_path):
+    async with app.embedded(tmp_path, **backend) as client:
+        said = ["I live in Porto. My budget is $90.", "Where is my parcel?", *"abcde"]
+        replies = [await say(client, text, conversation="c", tenant="acme", user="ana") for text in said]
+        assert replies == [f"after {min(number, 5)}" for number in range(7)]
+        assert await say(client, "hello", conversation="c", tenant="globex") == "after 0"
+        assert await say(client, "hello", tenant="acme") == "after 0"
+
+        context = await client.memory.conversation("c", tenant="acme")
+        assert [turn.text for turn in context.turns] == said[2:]
+        assert "My budget is $90." in context.text and "order_id: ZX-77" in context.text
+        assert texts(await client.memory.recall("home", tenant="acme", scope="user:ana")) == ["I live in Porto."]
+
+        assert await client.memory.forget(tenant="acme", scope="conversation:c") == 1
+        assert (await client.memory.conversation("c", tenant="acme")).text == ""
+        assert len((await client.memory.conversation("c", tenant="globex")).turns) == 1
+
+
+async def test_a_model_summarises_an_episode_and_cannot_lose_its_ids(sqlite_backend, tmp_path):
+    with ScriptedModel(["They spoke of an invoice."]) as model:
+        settings = {"models": {"small": model.settings()}, "memory": {"summary_model": "small"}}
+        async with app.embedded(tmp_path, **sqlite_backend, **settings) as client:
+            for text in ("Look at INV-2024-001.", *"abcdefghi"):
+                await say(client, text, conversation="c")
+
+            async def summarised():
+                text = (await client.memory.conversation("c")).text
+                return "From turn 1: They spoke of an invoice." in text and text
+
+            assert "INV-2024-001" in await until(summarised)
+    assert ["User: Look at INV-2024-001." in request.text for request in model.requests] == [True]
+
+
+async def test_a_task_counts_once_despite_replicas_repeats_and_garbage(sqlite_backend, tmp_path):
+    bus = await open_bus(Settings(**sqlite_backend))
+    async with app.embedded(tmp_path, **sqlite_backend) as client, running(sqlite_backend, bus) as other:
+        await client.memory.remember("Turn it off and on again", kind="lesson")
+        await advise(client, "turn it off", works=True)
+        await say(client, "hello", conversation="c")
+        results = [message.SerializeToString() for message in await messages_on(bus, Topic.RESULTS)]
+        for _ in range(2):
+            noise = [b"\xff\xff", None, AgentMessage(task_id="never submitted").SerializeToString(), *results]
+            await bus.publish([Outgoing(Lane(Topic.RESULTS, 0), None, value) for value in noise])
+            contexts = await asyncio.gather(client.memory.conversation("c"), other.memory.conversation("c"))
+            assert [len(context.turns) for context in contexts] == [1, 1]
+        assert [it.confidence for it in await other.curator.everything(None, None)] == [0.73]
+    await bus.close()
+
+
+async def test_a_task_is_in_its_conversation_before_its_result_is_on_the_bus(sqlite_backend, tmp_path):
+    async with run_roles(app, ["supervisor", "worker"], Settings(**sqlite_backend), embedded=True) as crew:
+        task = await crew.client.submit(skills="advise", conversation="c")  # It lacks a parameter, so never runs.
+        with pytest.raises(jitney.TaskError):
+            await task.result(timeout=60)
+    silent = await open_bus(Settings(**{**sqlite_backend, "bus": f"sqlite:///{tmp_path / 'silent'}"}))
+    async with running(sqlite_backend, silent) as rig:
+        [turn] = (await rig.memory.conversation("c")).turns
+    await silent.close()
+    assert turn.task_id == task.id and "works" in turn.reply
+
+
+async def test_failures_hide_the_lesson_that_they_recalled_but_never_a_document(sqlite_backend, tmp_path):
+    async with app.embedded(tmp_path, **sqlite_backend) as client:
+        await client.memory.remember("Delete the lock file", kind="lesson", confidence=0.22)
+        await client.memory.remember("Refunds take five days", kind="document", confidence=0.22)
+        await client.memory.remember("Bananas are yellow")
+        for text in ("lock file", "refunds", "refunds"):
+            await advise(client, text, works=False)
+        await client.memory.conversation("catches up")
+        hits = await client.memory.recall("anything")
+        assert {hit.text: hit.confidence for hit in hits} == {"Refunds take five days": 0.2, "Bananas are yellow": 0.7}
+
+
+def test_the_manuals_opening_program_prints_what_the_page_says(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "memory.md").read_text()
+    program, output = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", page, re.DOTALL).groups()
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == (output, 0), done.stderr
+
+
+@pytest.mark.timeout(300)
+async def test_kill_9_loses_no_write_and_brings_back_nothing_forgotten(backend, tmp_path):
+    fruit = [f"{name} is a sweet fruit" for name in ("apple", "mango", "pear")]
+    others = [f"Shelf {number} holds spare cables" for number in range(9)]
+    with Crew(tmp_path, backend) as crew:
+        service = await crew.serve("memory")
+
+        async def check(memory):
+            few, every = [texts(await memory.recall("sweet fruit", k=k)) for k in (5, 50)]
+            assert few == every[:5] and sorted(every) == others
+            return few, every
+
+        async with jitney.connect(**backend) as client:
+            for text in fruit + others[:7]:
+                await client.memory.remember(text)
+            for hit in await client.memory.recall("sweet fruit", k=3):
+                await client.memory.forget(hit.id)
+            for text in others[7:]:
+                await client.memory.remember(text)
+            before = await check(client.memory)
+            await service.restart()
+            assert await check(client.memory) == before
