@@ -10,6 +10,7 @@ from jitney.cli.commands import (
     control,
     dead_letters,
     explain,
+    improving,
     inspection,
     memory,
     retry,
@@ -29,6 +30,7 @@ cli.add_typer(running.commands)
 cli.add_typer(control.commands)
 cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
+cli.add_typer(improving.commands)
 cli.add_typer(explain.commands)
 cli.add_typer(check.commands)
 cli.add_typer(reviews.commands, name="reviews")

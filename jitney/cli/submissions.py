@@ -15,10 +15,10 @@ from jitney_core.rows import Columns, Row, blaming, read_rows
 from jitney_core.values import Json
 
 _AT_ONCE = 500
-_WAYS = ("playbook", "skills", "plan")
+WAYS = ("playbook", "skills", "plan")
 _TEXTS = ("text", "playbook", "tenant", "user", "conversation")
-_KNOWN = ("id", *_TEXTS, "skills", "plan", "priority", "deadline", "labels", "budget", "parameters")
-_ALIASES = {"task_id": "id", "task_description": "text", "timeout_sec": "deadline", "params": "parameters"}
+KNOWN = ("id", *_TEXTS, "skills", "plan", "priority", "deadline", "labels", "budget", "parameters")
+ALIASES = {"task_id": "id", "task_description": "text", "timeout_sec": "deadline", "params": "parameters"}
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,13 @@ async def submit_all(client: Client, submissions: Sequence[Submission]) -> Async
 
 def read_submissions(path: Path, defaults: Submission) -> list[Submission]:
     """`defaults` fills in whatever a row leaves out. A row that repeats an earlier one, id and all, counts once."""
-    has_way = any(getattr(defaults.request, way) for way in _WAYS)
-    columns = Columns(_KNOWN, needed=() if has_way else ("text", *_WAYS), aliases=_ALIASES)
+    has_way = any(getattr(defaults.request, way) for way in WAYS)
+    columns = Columns(KNOWN, needed=() if has_way else ("text", *WAYS), aliases=ALIASES)
     submissions = []
     firsts: dict[str, tuple[int, str]] = {}
     for row in read_rows(path, columns):
         with blaming(row.source, row.line):
-            submission = _from_row(row, columns, defaults)
+            submission = from_row(row, columns, defaults)
             submission.check()
             if (task_id := submission.task_id) is not None:
                 fingerprint = submission.request.fingerprint()
@@ -131,9 +131,9 @@ def parse_skills(skills: Json) -> Json:
     return names[0] if len(names) == 1 else names or None
 
 
-def _from_row(row: Row, columns: Columns, defaults: Submission) -> Submission:
+def from_row(row: Row, columns: Columns, defaults: Submission) -> Submission:
     base = defaults.request
-    if any(way in row.cells for way in _WAYS):
+    if any(way in row.cells for way in WAYS):
         base = msgspec.structs.replace(base, playbook="", skills=None, plan=None)
     given = {
         **{name: row.text(name) for name in _TEXTS},

@@ -23,6 +23,12 @@ def _describe(event: events.TaskEvent) -> str:
             return "admitted"
         case events.Planned():
             return f"planned in {count(len(event.plan.steps), 'step')}. {event.reason}"
+        case events.Routed() | events.PlanRevised() | events.Consulted():
+            return f"{event.kind.replace('_', ' ')}. {event.reason}"
+        case events.SetBack():
+            return f"calls for a replan. {event.failure.message}"
+        case events.FeedbackGiven():
+            return f"scored {event.score:g}. {event.comment}".strip()
         case events.PlanningWaits() | events.StepWaiting():
             return f"waiting. {event.reason}"
         case events.CancelRequested() | events.Paused() | events.Resumed():

@@ -64,8 +64,14 @@ class Recipe(Struct):
         return self.constants | read
 
 
-def recipe_of(text: str, given: Mapping[str, Json], plan: PlanSpec, parameters: Mapping[str, Json]) -> Recipe:
-    """Raises InputError with the reason why the plan cannot be trusted with other values."""
+def recipe_of(
+    text: str, given: Mapping[str, Json], plan: PlanSpec, parameters: Mapping[str, Json], *, all_vary: bool = False
+) -> Recipe:
+    """Raises InputError with the reason why the plan cannot be trusted with other values.
+
+    `all_vary` is for a playbook, which serves any wording and takes every parameter afresh. Its own constants are
+    for a person to judge, so only what the request said counts against it.
+    """
     if len(text) > LONGEST_TEXT:
         raise InputError(f"Its request is over {LONGEST_TEXT:,} characters long.")
     slots = [_slot_for(value, parameters) for value in values_in(text)]
@@ -73,13 +79,17 @@ def recipe_of(text: str, given: Mapping[str, Json], plan: PlanSpec, parameters: 
     varying = {slot.parameter: parameters[slot.parameter] for slot in [*slots, *named.values()] if slot.parameter}
     constants = {name: value for name, value in parameters.items() if name not in varying}
     steady = {it for slot in [*slots, *named.values()] for part in _literals(slot.fixed) for it in values_in(part)}
-    pieces = {piece for value in varying.values() for piece in _pieces(str(value))}
+    said = [*values_in(text), *values_in(str(parameters))] if all_vary else varying.values()
+    pieces = {piece for value in said for piece in _pieces(str(value))}
 
     def check(literal: str, harmless: set[str]) -> None:
-        if shared := sorted(pieces & _pieces(literal)) or sorted(set(values_in(literal)) - steady - harmless):
+        strangers = set() if all_vary else set(values_in(literal)) - steady - harmless
+        if shared := sorted(pieces & _pieces(literal)) or sorted(strangers):
             raise InputError(f"It holds {shorten(shared[0], 80)!r} itself, and not by way of a parameter.")
 
-    for literal in _literals([constants, plan.result, *((step.input, step.each) for step in plan.steps)]):
+    for literal in _literals(
+        [{} if all_vary else constants, plan.result, *((step.input, step.each) for step in plan.steps)]
+    ):
         check(literal, {"0"})
     for step in plan.steps:
         check(" ".join(filter(None, (step.when, step.requires, step.done_when))), {"0", "1", *step.after, step.id})

@@ -1,0 +1,99 @@
+"""Commands that judge tasks and changes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jitney.cli import options
+from jitney.cli.invocation import Invocation, command
+
+commands = typer.Typer()
+rollout = typer.Typer(help="Check routes, and compare what they chose.", no_args_is_help=True)
+playbooks = typer.Typer(help="Turn a model's plan into a playbook.", no_args_is_help=True)
+commands.add_typer(rollout, name="rollout")
+commands.add_typer(playbooks, name="playbooks")
+
+
+@commands.command("eval")
+@command
+async def evaluate(
+    invocation: Invocation,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Tasks, as for --file, with what to expect of each.")],
+    baseline: Annotated[
+        Path | None, typer.Option("--baseline", metavar="PATH", help="Default: FILE with .baseline.json as its suffix.")
+    ] = None,
+    save: Annotated[bool, typer.Option("--save", help="Make this run the baseline.")] = False,
+    tolerance: Annotated[
+        float, typer.Option("--tolerance", metavar="PERCENT", min=0, help="How far rounds and tokens may rise.")
+    ] = 10,
+    crew: Annotated[
+        bool, typer.Option("--crew", help="Use the running crew, not a fresh one in this process.")
+    ] = False,
+) -> int:
+    """Run a task set, and compare it with a baseline."""
+    from jitney.cli.eval import run_eval
+
+    return await run_eval(invocation, file, baseline, save=save, tolerance=tolerance, on_crew=crew)
+
+
+@commands.command()
+@command
+async def feedback(
+    invocation: Invocation,
+    task_id: options.TaskId,
+    score: Annotated[float | None, typer.Argument(metavar="[SCORE]", help="From 0 (worst) to 1 (best).")] = None,
+    comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="What was good or bad.")] = "",
+) -> None:
+    """Score a task that has ended, or list its scores."""
+    from jitney.cli.feedback import give, show_scores
+
+    await (show_scores(invocation, task_id, comment) if score is None else give(invocation, task_id, score, comment))
+
+
+@commands.command()
+@command
+async def reflection(invocation: Invocation, task_id: options.TaskId) -> None:
+    """Show what went wrong in a task that has ended, and why."""
+    from jitney.cli.feedback import show_reflection
+
+    await show_reflection(invocation, task_id)
+
+
+@rollout.command()
+@command
+async def check(
+    invocation: Invocation,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: the setting rollout.routes.")] = None,
+) -> None:
+    """Read a file of routes, and list them."""
+    from jitney.cli.rollout import show_routes
+
+    show_routes(invocation, file)
+
+
+@rollout.command()
+@command
+async def report(
+    invocation: Invocation,
+    tenant: options.TenantFilter = None,
+    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="Of the latest N tasks.")] = 1_000,
+) -> None:
+    """Compare each route's outcome, cost and time."""
+    from jitney.cli.rollout import show_report
+
+    await show_report(invocation, tenant, limit)
+
+
+@playbooks.command()
+@command
+async def export(
+    invocation: Invocation,
+    task_id: options.TaskId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The new playbook's name.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="A new .yaml file.")] = None,
+) -> None:
+    """Write the plan of a task that succeeded as a playbook file."""
+    from jitney.cli.playbooks import export_plan
+
+    await export_plan(invocation, task_id, name, output)

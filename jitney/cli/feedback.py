@@ -1,0 +1,49 @@
+"""`jitney feedback` and `jitney reflection`: what people and the crew make of a task that has ended."""
+
+from rich.text import Text
+
+from jitney.cli.display.text import note, one_line, safe, show, show_json, show_table
+from jitney.cli.folding import folded
+from jitney.cli.invocation import Invocation
+from jitney_core import values
+from jitney_core.errors import InputError
+from jitney_supervisor.reflection.reports import derive
+
+
+async def give(invocation: Invocation, task_id: str, score: float, comment: str) -> None:
+    async with invocation.client() as client:
+        outcome = await client.task(task_id).feedback(score, comment)
+    if invocation.json:
+        show_json({"id": task_id, "outcome": outcome})
+    elif outcome == "pending":
+        show("No supervisor has answered yet. The feedback is on the bus, and is stored once one reads it.")
+    else:
+        show(safe(f"Task {task_id} is scored {score:g}."))
+
+
+async def show_scores(invocation: Invocation, task_id: str, comment: str) -> None:
+    if comment:
+        raise InputError("A comment goes with a score. Give one from 0 to 1.")
+    async with invocation.client() as client:
+        scores = (await folded(client, task_id)).feedback
+    if invocation.json:
+        show_json([{"score": it.score, "comment": it.comment, "low": it.low} for it in scores])
+    elif scores:
+        show_table(("score", "comment"), ([Text(f"{it.score:g}"), one_line(it.comment)] for it in scores))
+    else:
+        note(f"Task {task_id} has had no feedback.")
+
+
+async def show_reflection(invocation: Invocation, task_id: str) -> None:
+    async with invocation.client() as client:
+        task = await folded(client, task_id)
+    if task.ended is None:
+        raise InputError(f"Task {task_id!r} has not ended, so there is nothing to reflect on yet.")
+    report = task.reflected.report if task.reflected else values.to_json(derive(task))
+    if invocation.json:
+        show_json(report)
+        return
+    for name, value in report.items():
+        if value not in (None, "", []):
+            words = ", ".join(value) if isinstance(value, list) else str(value)
+            show(Text.assemble((f"{name.replace('_', ' '):<12}", "dim"), one_line(words, limit=1_000)))

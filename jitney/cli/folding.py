@@ -1,0 +1,14 @@
+"""A task's whole state, for commands that judge it."""
+
+from jitney.client import Client
+from jitney_core import values
+from jitney_core.journal.events import decode_event
+from jitney_supervisor.tasks.fold import fold
+from jitney_supervisor.tasks.state import Task
+
+
+async def folded(client: Client, task_id: str) -> Task:
+    task = Task(task_id)
+    for event in await client.task(task_id).journal():
+        fold(task, decode_event(event.kind, values.canonical(event.data)), event.at)
+    return task

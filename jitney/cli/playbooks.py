@@ -1,0 +1,27 @@
+"""`jitney playbooks export`."""
+
+from pathlib import Path
+
+from jitney.cli.display.text import note, safe, show, show_json
+from jitney.cli.folding import folded
+from jitney.cli.invocation import Invocation
+from jitney_core.errors import InputError
+from jitney_core.plans.parsing import parse_name
+from jitney_supervisor.reflection.export import playbook_file
+
+
+async def export_plan(invocation: Invocation, task_id: str, name: str, output: Path | None) -> None:
+    async with invocation.client() as client:
+        text = playbook_file(await folded(client, task_id), parse_name(name))
+    if output:
+        try:
+            with output.open("x", encoding="utf-8") as file:  # It may hold examples that someone has added since.
+                file.write(text)
+        except OSError as error:
+            raise InputError(f"Cannot write {output}: {error.strerror}.") from None
+    if invocation.json:
+        show_json({"name": name, "yaml": text})
+    elif output:
+        note(f"Wrote {output}. To use it: app.include({str(output)!r})")
+    else:
+        show(safe(text.rstrip()))
