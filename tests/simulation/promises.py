@@ -1,6 +1,7 @@
 """The promises, checked at every commit, every record published and every run of a tool."""
 
 import dataclasses
+import itertools
 from collections import Counter, defaultdict
 
 import msgspec
@@ -16,12 +17,16 @@ from jitney_supervisor.tasks.state import Phase, Step, Task
 from jitney_tools.ledger.entries import Entry
 
 _STARTS = (events.StepAssigned, events.CallAllowed)
-_BOOKKEEPING = {"touched", "partition", "serial", "fresh", "filed", "fence_moved", "reviews_changed"}
-_LINKS = {"root", "steps", "task", "group", "scope", "dependents", "children", "history"}
-_FIELDS = {
-    kind: [field.name for field in dataclasses.fields(kind) if field.name not in _BOOKKEEPING | _LINKS]
-    for kind in (Task, Step)
-}
+_LINKS = {"root", "steps", "consultations", "task", "group", "scope", "dependents", "children", "history"}
+
+
+def _folded_fields(kind):
+    """From `touched` on, a task's fields are the supervisor's own bookkeeping."""
+    names = itertools.takewhile("touched".__ne__, (field.name for field in dataclasses.fields(kind)))
+    return [name for name in names if name not in _LINKS]
+
+
+_FIELDS = {kind: _folded_fields(kind) for kind in (Task, Step)}
 
 
 class Broken(AssertionError):
@@ -63,7 +68,9 @@ class Promises:
             kind, _, task_id = table.name.partition(":")
             if kind == "journal":
                 assigned += self._journaled(task_id, Events.FromString(value).events)
-                self._compare(self.tasks[task_id], process.role.world.tasks[task_id])
+                world = process.role.world
+                _check_replay(self.tasks[task_id], world.tasks[task_id])
+                _check_places(world.tasks[task_id], world)
             elif kind == "ledger" and value:
                 self._claimed(Entry.decode(value))
         for step, at in assigned:
@@ -172,12 +179,21 @@ class Promises:
                 rival = (step.spec.skills, step.suspect) == (winner.spec.skills, winner.suspect)
                 require(not (ready and rival), f"5: {winner.task.id} went ahead of {task.id}, which is more urgent")
 
-    def _compare(self, stored, live):
-        require(list(stored.steps) == list(live.steps), f"The journal of {live.id} folds to other steps")
-        for left, right in [(stored, live), *zip(stored.steps.values(), live.steps.values(), strict=True)]:
-            for name in _FIELDS[type(left)]:
-                if (folded := getattr(left, name)) != (held := getattr(right, name)):
-                    same = msgspec.json.encode(folded) == msgspec.json.encode(held)
-                    require(same, f"The journal of {live.id} folds {left.id}.{name} to {folded}, and not {held}")
-            if isinstance(left, Step) and (left.history or right.history):
-                require(left.calls == right.calls, f"The journal of {live.id} folds {left.id} to other calls")
+
+def _check_replay(stored, live):
+    require(list(stored.steps) == list(live.steps), f"The journal of {live.id} folds to other steps")
+    for left, right in [(stored, live), *zip(stored.steps.values(), live.steps.values(), strict=True)]:
+        for name in _FIELDS[type(left)]:
+            if (folded := getattr(left, name)) != (held := getattr(right, name)):
+                same = msgspec.json.encode(folded) == msgspec.json.encode(held)
+                require(same, f"The journal of {live.id} folds {left.id}.{name} to {folded}, and not {held}")
+        if isinstance(left, Step) and (left.history or right.history):
+            require(left.calls == right.calls, f"The journal of {live.id} folds {left.id} to other calls")
+
+
+def _check_places(task, world):
+    for step in task.steps.values():
+        if (step in world.fleet.slots) != (step.phase is Phase.RUNNING):
+            raise Broken(f"Step {step.id} of {task.id} is {step.phase}, and its slot says otherwise")
+        if step in world.queue and step.phase is not Phase.PENDING:
+            raise Broken(f"Step {step.id} of {task.id} is {step.phase}, and is in the queue")
