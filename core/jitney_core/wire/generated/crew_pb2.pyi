@@ -100,7 +100,7 @@ class ManifestWanted(_message.Message):
     def __init__(self) -> None: ...
 
 class TaskInfo(_message.Message):
-    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "shadow")
+    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "traced", "discreet", "degraded", "shadow")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +114,9 @@ class TaskInfo(_message.Message):
     CONVERSATION_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     TRACEPARENT_FIELD_NUMBER: _ClassVar[int]
+    TRACED_FIELD_NUMBER: _ClassVar[int]
+    DISCREET_FIELD_NUMBER: _ClassVar[int]
+    DEGRADED_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FIELD_NUMBER: _ClassVar[int]
     text: str
     tenant: str
@@ -121,8 +124,11 @@ class TaskInfo(_message.Message):
     conversation: str
     labels: _containers.ScalarMap[str, str]
     traceparent: str
+    traced: bool
+    discreet: bool
+    degraded: _containers.RepeatedScalarFieldContainer[int]
     shadow: bool
-    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., shadow: _Optional[bool] = ...) -> None: ...
+    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect")

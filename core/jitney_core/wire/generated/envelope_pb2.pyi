@@ -113,7 +113,7 @@ class TaskRequest(_message.Message):
     def __init__(self, task_description: _Optional[str] = ..., parameters: _Optional[_Mapping[str, str]] = ..., timeout_sec: _Optional[int] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., playbook: _Optional[str] = ..., skills: _Optional[str] = ..., plan: _Optional[bytes] = ..., typed_parameters: _Optional[bytes] = ..., deadline_seconds: _Optional[float] = ..., budget: _Optional[bytes] = ..., traceparent: _Optional[str] = ..., retry_of: _Optional[str] = ..., beside: _Optional[bytes] = ...) -> None: ...
 
 class TaskResult(_message.Message):
-    __slots__ = ("success", "result_data", "error_message", "state", "error_code", "step", "partial", "journal_head", "tenant", "fingerprint")
+    __slots__ = ("success", "result_data", "error_message", "state", "error_code", "step", "partial", "journal_head", "tenant", "fingerprint", "degraded")
     SUCCESS_FIELD_NUMBER: _ClassVar[int]
     RESULT_DATA_FIELD_NUMBER: _ClassVar[int]
     ERROR_MESSAGE_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +124,7 @@ class TaskResult(_message.Message):
     JOURNAL_HEAD_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    DEGRADED_FIELD_NUMBER: _ClassVar[int]
     success: bool
     result_data: bytes
     error_message: str
@@ -134,7 +135,8 @@ class TaskResult(_message.Message):
     journal_head: bytes
     tenant: str
     fingerprint: str
-    def __init__(self, success: _Optional[bool] = ..., result_data: _Optional[bytes] = ..., error_message: _Optional[str] = ..., state: _Optional[str] = ..., error_code: _Optional[str] = ..., step: _Optional[str] = ..., partial: _Optional[bytes] = ..., journal_head: _Optional[bytes] = ..., tenant: _Optional[str] = ..., fingerprint: _Optional[str] = ...) -> None: ...
+    degraded: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, success: _Optional[bool] = ..., result_data: _Optional[bytes] = ..., error_message: _Optional[str] = ..., state: _Optional[str] = ..., error_code: _Optional[str] = ..., step: _Optional[str] = ..., partial: _Optional[bytes] = ..., journal_head: _Optional[bytes] = ..., tenant: _Optional[str] = ..., fingerprint: _Optional[str] = ..., degraded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ControlSignal(_message.Message):
     __slots__ = ("type", "new_priority", "reason", "selector", "score")
@@ -197,7 +199,7 @@ class Events(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("number", "at", "kind", "payload", "salt", "digest", "hash")
+    __slots__ = ("number", "at", "kind", "payload", "salt", "digest", "hash", "redacted", "secrets")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -205,6 +207,8 @@ class Event(_message.Message):
     SALT_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     HASH_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_FIELD_NUMBER: _ClassVar[int]
+    SECRETS_FIELD_NUMBER: _ClassVar[int]
     number: int
     at: float
     kind: str
@@ -212,7 +216,9 @@ class Event(_message.Message):
     salt: bytes
     digest: bytes
     hash: bytes
-    def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., payload: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., hash: _Optional[bytes] = ...) -> None: ...
+    redacted: bytes
+    secrets: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., payload: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., hash: _Optional[bytes] = ..., redacted: _Optional[bytes] = ..., secrets: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SignalAnswer(_message.Message):
     __slots__ = ("signal_id", "outcome", "status", "reason", "matched", "partition")
