@@ -74,6 +74,8 @@ def test_a_record_keeps_its_other_columns_as_metadata(tmp_path, name, content, t
     [
         ("a.csv", b"text,at\nfine,2024-01-01\nbad,yesterday\n", "line 3.*ISO 8601"),
         ("a.jsonl", b'{"text": "a"}\n{"text": "b", "kind": "gossip"}\n', "line 2.*one of: fact"),
+        ("a.csv", b"text,at\nhm,01/02/2024\n", "more than one reading"),
+        ("a.csv", b"text,at\nhm,March 2024\n", "more than one reading"),
         ("a.md", b" \n", "has no text"),
         ("a.pdf", b"%PDF-1.4\n1 0 obj\n", "Markdown or text"),
         ("a.txt", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not text"),
@@ -83,6 +85,12 @@ def test_a_bad_file_is_refused_with_its_fault(tmp_path, name, content, complaint
     (path := tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=complaint):
         read_memories(path, PLAIN)
+
+
+@pytest.mark.parametrize("at", ["2024-03-15", "15/03/2024", "3/15/2024", "2024/03/15", "15 Mar 2024", "1710460800"])
+def test_a_date_with_one_reading_is_understood(tmp_path, at):
+    (path := tmp_path / "a.csv").write_text(f"text,at\nIt broke,{at}\n")
+    assert read_memories(path, PLAIN)[0].at.isoformat() == "2024-03-15T00:00:00+00:00"
 
 
 def test_a_folder_gives_its_documents_and_records_but_nothing_hidden(tmp_path):

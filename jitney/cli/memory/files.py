@@ -1,14 +1,18 @@
 """Documents and files of records, read as memories. A fault is found before anything is stored."""
 
 import hashlib
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import cast
 
 import msgspec
+from dateutil.parser import ParserError, parse
 
 from jitney.cli.memory.chunks import chunks_of
 from jitney_core import values
@@ -18,12 +22,16 @@ from jitney_core.rows import Columns, Row, blaming, read_rows
 from jitney_core.rows.reading import FILE_BYTES
 from jitney_core.services.memory import Kind, Remember
 from jitney_core.services.memory_facade import in_utc
+from jitney_core.values import Json
 
 _DOCUMENTS = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst")
 _RECORDS = (".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls")
 _NOT_TEXT = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".html", ".htm")
 _FIELDS = ("text", "tenant", "scope", "key", "source", "at", "kind", "confidence", "metadata")
 _COLUMNS = Columns(_FIELDS, aliases={"content": "text", "speaker": "source", "timestamp": "at"})
+_SECONDS = re.compile(r"\d{9,10}(?:\.\d+)?")
+_YEAR = re.compile(r"\b\d{4}\b")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _EXPORTED = Columns((), needed=("text",))
 
 
@@ -106,11 +114,25 @@ def _record(row: Row, has_text: bool, source: str, defaults: Defaults) -> Rememb
             scope=row.text("scope") or defaults.scope,
             key=row.text("key"),
             source=row.text("source") or source,
-            at=in_utc(row.cells.get("at")),
+            at=_moment(row.cells.get("at")),
             metadata=others | (row.mapping("metadata") or {}),
             kind=cast(Kind, (row.text("kind") or "").lower()) or defaults.kind,
             confidence=row.number("confidence"),
         )
+
+
+def _moment(cell: Json) -> datetime | None:
+    """Also a date as a spreadsheet writes it, if it has only one reading."""
+    if isinstance(cell, str) and _SECONDS.fullmatch(cell):
+        return in_utc(float(cell))
+    if isinstance(cell, str) and (year := _YEAR.search(cell)) and not _ISO.match(cell):
+        with suppress(ParserError, OverflowError):
+            # Two defaults, so that a missing day or month shows as a second reading.
+            first = parse(cell, default=datetime(1, 1, 1), dayfirst=year.start() > 0)
+            if first != parse(cell, default=datetime(1, 3, 2)):
+                raise InputError(f"The date {cell!r} has more than one reading. Write it as year-month-day.")
+            return in_utc(first)
+    return in_utc(cell)
 
 
 def _digest(text: str) -> str:
