@@ -67,9 +67,13 @@ class Process:
                 stderr=log,
             )
 
-    async def ready(self) -> Self:
+    async def started(self) -> bool:
+        """Wait until it serves or ends, and say whether it serves."""
         await until(lambda: self.health_file.exists() or not self.alive, _PATIENCE_SECONDS)
-        assert self.alive, f"{self.log.stem} ended as it started:\n{self.output()[-_TAIL_CHARACTERS:]}"
+        return self.alive
+
+    async def ready(self) -> Self:
+        assert await self.started(), f"{self.log.stem} ended as it started:\n{self.output()[-_TAIL_CHARACTERS:]}"
         return self
 
     async def ended(self) -> int:
@@ -88,9 +92,12 @@ class Process:
     def thaw(self) -> None:
         self._process.send_signal(signal.SIGCONT)
 
+    def ask_to_stop(self) -> None:
+        self._process.terminate()
+
     async def terminate(self) -> int:
         """Send SIGTERM, and return the exit status."""
-        self._process.terminate()
+        self.ask_to_stop()
         return await self.ended()
 
     async def restart(self) -> Self:
