@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 
 from jitney_core import clock
 from jitney_core.bus import Record
-from jitney_core.bus.layout import CLOSED, check_records
+from jitney_core.bus.layout import CLOSED, HEARTBEATS, check_records
 from jitney_core.bus.sharing import Member, share_of
 from jitney_core.bus.turns import TurnTakingReader
 from jitney_core.bus.waiting import settle
@@ -62,10 +62,11 @@ class MemoryBus:
             self._unsent[lane].append((batch, landings[-1]))
             if len(self._unsent[lane]) == 1:
                 self.link.later(self.link.weather.delay(), self._land, lane)
-        await self.link.reach("during publish")
+        matters = any(lane.topic not in HEARTBEATS for lane in batches)
+        await self.link.reach("during publish", matters)
         for landing in landings:
             await landing
-        await self.link.reach("after publish")
+        await self.link.reach("after publish", matters)
 
     async def extents(self, lanes):
         await asyncio.sleep(self.link.weather.delay())

@@ -18,8 +18,9 @@ class Faults:
             "memory": (crew.memory, 1),
         }
         # Each seed has a few kinds of fault and not all, which reaches deeper into each.
-        kinds = [self._kill, self._freeze, self._trap, self._trap, self._leave, self._join, self._cut, self._outage]
-        self._kinds = chance.sample(kinds, chance.randint(2, len(kinds)))
+        kinds = [self._kill, self._freeze, self._leave, self._join, self._cut, self._outage]
+        self._kinds = chance.sample(kinds, chance.randint(1, len(kinds)))
+        self._kinds += [self._trap] * len(self._kinds)
 
     def restore(self):
         for role, (start, wanted) in self._roles.items():

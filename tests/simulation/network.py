@@ -56,8 +56,9 @@ class Link:
         """This happens whatever becomes of the process."""
         self.loop.call_later(seconds, callback, *arguments, context=self.loop.outside)
 
-    async def reach(self, point):
-        if trap := self._traps.pop(point, None):
+    async def reach(self, point, matters):
+        """A trap is kept for a request that matters, which a heartbeat does not."""
+        if matters and (trap := self._traps.pop(point, None)):
             self.weather.tally[point] += 1
             trap()
             await asyncio.sleep(0)  # If it is frozen now, this is where it stops.

@@ -62,15 +62,16 @@ class MemoryStore:
 
     async def commit(self, *changes):
         link, applied = self.link, []
-        await link.reach("before commit")
+        matters = any(table.name.startswith(("journal:", "ledger:")) for it in changes for table, _, _ in it.rows)
+        await link.reach("before commit", matters)
         await self._travel()
         for change in changes:
             if applied:
-                await link.reach("during commit")
+                await link.reach("during commit", matters)
             applied.append(self._database.apply(change, link.process))
             if link.weather.strikes("lost_answer"):
                 raise Unreachable("The store did not answer.")
-        await link.reach("after commit")
+        await link.reach("after commit", matters)
         await asyncio.sleep(link.weather.delay())
         return applied
 

@@ -44,12 +44,12 @@ async def _storm(seed, crew):
     faults.restore()
 
     crew.beside(users.keep_answering())
-    for _ in range(chance.choice([12, 16, 20, 20, 50])):
+    for _ in range(chance.choice([12, 16, 16, 20, 45])):
         await asyncio.sleep(chance.expovariate(3))
         crew.beside(users.act())
-        if chance.random() < 0.2:
+        if chance.random() < 0.3:
             faults.strike()
-        if chance.random() < 0.2:
+        if chance.random() < 0.3:
             faults.restore()
     faults.end()
     await _calm(crew, faults, users)
