@@ -1,0 +1,1 @@
+"""What every role shares of telemetry. Nothing here imports an exporter."""

@@ -1,0 +1,1 @@
+"""Journals that outlive retention, and the proof that they are as they were written."""

@@ -1,0 +1,179 @@
+"""/livez, /readyz and /metrics. They are served from a thread, so they answer while users' code blocks the event loop."""
+
+import asyncio
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
+from typing import Any
+
+from jitney_core.background import Background, stop_tasks
+from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.errors import SettingsError, Unreachable
+from jitney_core.journal.tables import MANIFESTS
+from jitney_core.services.operations import Caller, Handlers
+from jitney_core.services.tools import HEALTH
+from jitney_core.settings import Settings
+from jitney_core.store import Store
+from jitney_core.telemetry.metrics import Histogram, Metric, Source
+
+_SCRAPE_SECONDS = 5.0
+_CHECK_SECONDS = 3.0
+_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Probes:
+    """Alive: no role has crashed, and the event loop is not stuck. Ready: started, not stopping, and in touch."""
+
+    def __init__(
+        self, bus: Bus, store: Store | None, settings: Settings, background: Background, metrics: Sequence[Source]
+    ) -> None:
+        """`store` is None in a process that needs none. `metrics` may still grow."""
+        self._metrics = metrics
+        self._bus = bus
+        self._store = store
+        self._settings = settings
+        self._background = background
+        self._loop = asyncio.get_running_loop()
+        self._unready = "The roles are starting."
+        self._ticked_at = time.monotonic()
+
+    @contextmanager
+    def ready(self) -> Iterator[None]:
+        self._unready = ""
+        try:
+            yield
+        finally:
+            self._unready = "The roles are stopping."
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        if self._settings.telemetry.port is None:
+            yield
+            return
+        server, ticking = self._listen(self._settings.telemetry.port), self._background.spawn(self._tick())
+        threading.Thread(target=server.serve_forever, args=(0.1,), name="jitney-probes", daemon=True).start()
+        try:
+            yield
+        finally:
+            await stop_tasks(ticking)
+            await asyncio.to_thread(server.shutdown)
+            server.server_close()
+
+    def _listen(self, port: int) -> ThreadingHTTPServer:
+        host, answer = self._settings.telemetry.host, self._answer
+        try:
+            import prometheus_client  # noqa: F401
+        except ImportError:
+            raise SettingsError("telemetry.port needs an extra: pip install 'jitney[telemetry]'") from None
+
+        class Handler(BaseHTTPRequestHandler):
+            timeout = 10
+
+            def do_GET(self) -> None:
+                status, body = answer(self.path.partition("?")[0])
+                with suppress(ConnectionError):
+                    self.send_response(status)
+                    self.send_header("Content-Type", _TEXT)
+                    self.send_header("Content-Length", str(len(body)))
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        class Server(ThreadingHTTPServer):
+            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        try:
+            return Server((host, port), Handler)
+        except OSError as error:
+            advice = "Each process on a host needs its own telemetry.port."
+            raise SettingsError(f"Cannot listen on {host}:{port}: {error.strerror}. {advice}") from None
+
+    async def _tick(self) -> None:
+        while True:
+            self._ticked_at = time.monotonic()
+            await asyncio.sleep(1)
+
+    def _answer(self, path: str) -> tuple[int, bytes]:
+        try:
+            if path == "/metrics":
+                return 200, self._on_loop(self._exposition, _SCRAPE_SECONDS)
+            if path not in ("/livez", "/readyz"):
+                return 404, b"Paths: /livez, /readyz, /metrics.\n"
+            trouble = self._death()
+            if path == "/readyz":
+                trouble = trouble or self._unready or self._on_loop(self._out_of_touch, _CHECK_SECONDS + 1)
+        except TimeoutError:
+            trouble = "The event loop is blocked."
+        return 503 if trouble else 200, f"{trouble or 'ok'}\n".encode()
+
+    def _death(self) -> str:
+        if self._background.crash.done():
+            return "A role has crashed."
+        # A step may block the loop, and keep its lease, for as long as it is allowed to run.
+        if time.monotonic() - self._ticked_at > self._settings.step_timeout_seconds + 1:
+            return "The event loop has been blocked for longer than step_timeout_seconds."
+        return ""
+
+    def _on_loop(self, work: Callable[[], Any], seconds: float) -> Any:
+        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        try:
+            return future.result(seconds)
+        finally:
+            future.cancel()
+
+    async def _out_of_touch(self) -> str:
+        checks: dict[str, Awaitable[object]] = {"bus": self._bus.extents([Lane(Topic.PRESENCE, 0)])}
+        if self._store:
+            checks["store"] = self._store.count(MANIFESTS)
+        timed = (asyncio.wait_for(check, _CHECK_SECONDS) for check in checks.values())
+        answers = zip(checks, await asyncio.gather(*timed, return_exceptions=True), strict=True)
+        return " ".join(f"The {name} does not answer." for name, answer in answers if isinstance(answer, Exception))
+
+    async def _exposition(self) -> bytes:
+        from prometheus_client import PROCESS_COLLECTOR, generate_latest
+
+        metrics: list[Metric | Histogram] = []
+        for source in self._metrics:
+            with suppress(Unreachable, TimeoutError):
+                metrics += await asyncio.wait_for(source(), _CHECK_SECONDS)
+        return generate_latest(_Families(metrics)) + generate_latest(PROCESS_COLLECTOR)
+
+
+def tool_metrics(handlers: Handlers) -> Source:
+    async def collect() -> list[Metric]:
+        breakers = Metric("gauge", "tool_breaker_open", "1 while a tool's breaker is open or half open.", "tool")
+        switches = Metric("gauge", "tool_switched", "1 while an operator has a tool off, or on its fallback.", "tool")
+        for tool in await handlers[HEALTH](Caller(), None):
+            breakers.add((tool.name,), tool.breaker != "closed")
+            switches.add((tool.name,), tool.switch != "on")
+        return [breakers, switches]
+
+    return collect
+
+
+class _Families:
+    def __init__(self, metrics: Sequence[Metric | Histogram]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+        for metric in self._metrics:
+            if isinstance(metric, Histogram):
+                histogram = HistogramMetricFamily(metric.name, metric.about, labels=metric.labels)
+                bounds = [*map(str, map(float, metric.bounds)), "+Inf"]
+                for labels, (*counts, total) in metric.series.items():
+                    histogram.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
+                yield histogram
+            else:
+                kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
+                family = kind(metric.name, metric.about, labels=metric.labels)
+                for labels, value in metric.series.items():
+                    family.add_metric(labels, value)
+                yield family

@@ -1,0 +1,128 @@
+"""Metrics, counted from committed events. No label holds a task, tenant or user, or a name that was never declared."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jitney_core.calls import Usage
+from jitney_core.degradation import Level
+from jitney_core.journal import events
+from jitney_core.telemetry.metrics import OTHER, Histogram, Metric
+from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.tasks.state import Task
+
+_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1_800, 7_200)
+_ROUNDS = (1, 2, 3, 5, 8, 13, 21, 50)
+
+
+class Meter:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._tasks = Metric("counter", "tasks", "Tasks that ended.", "outcome", "playbook")
+        self._degraded = Metric("counter", "degraded_tasks", "Tasks that ended with less than normal service.", value=0)
+        self._task_seconds = Histogram("task_seconds", "From admission to the end.", _SECONDS, "playbook")
+        self._step_seconds = Histogram("step_seconds", "Of the attempt that finished a step.", _SECONDS, "agent")
+        self._setbacks = Metric("counter", "attempt_failures", "Attempts that failed or were lost.", "code")
+        self._rounds = Histogram("model_rounds", "Model calls in a step that made any.", _ROUNDS, "agent")
+        self._tokens = Metric("counter", "tokens", "Tokens that model calls used.", "direction", "model")
+        self._money = Metric("counter", "model_cost", "What model calls cost.", "model")
+        self._call_seconds = Histogram("call_seconds", "Model, tool and memory calls.", _SECONDS, "kind", "name")
+        self._tool_errors = Metric("counter", "tool_errors", "Tool calls that ended in an error.", "tool", "code")
+        self._reviews = Metric("counter", "reviews", "Reviews that were opened.", "kind")
+        self._dead_letters = Metric("counter", "dead_letters", "Records that were refused.", value=0)
+        self._model_calls: dict[tuple[str, str], int] = {}
+        self._counters: dict[type, Callable[[Task, Any], None]] = {
+            events.Ended: self._ended,
+            events.StepSucceeded: self._step_ended,
+            events.StepExpanded: self._step_ended,
+            events.StepFailed: self._step_failed,
+            events.AttemptFailed: lambda _, event: self._setbacks.add((event.failure.code,)),
+            events.AttemptLost: lambda *_: self._setbacks.add(("attempt_lost",)),
+            events.CallRecorded: self._called,
+            events.ReviewOpened: lambda _, event: self._reviews.add((event.question.kind,)),
+            events.TokensSpent: lambda _, event: self._spent(OTHER, event.usage),
+        }
+
+    def observe(self, share: Share) -> None:
+        counters = self._counters
+        for task in share.changed:
+            for event, _ in task.fresh:
+                if count := counters.get(type(event)):
+                    count(task, event)
+        if share.dead_letters:
+            self._dead_letters.add((), len(share.dead_letters))
+        if len(self._model_calls) > 2 * len(self._world.fleet.slots) + 10_000:  # Cancelled steps leave theirs behind.
+            self._model_calls = {key: calls for key, calls in self._model_calls.items() if key[0] in self._world.tasks}
+
+    async def collect(self) -> list[Metric | Histogram]:
+        counted = [it for it in vars(self).values() if isinstance(it, Metric | Histogram)]
+        return [*counted, *self._gauges()]
+
+    def _gauges(self) -> list[Metric]:
+        world = self._world
+        skills = world.registry.catalogue.skills
+        waiting = Metric("gauge", "waiting_steps", "Steps that are ready, and have no worker yet.", "skill")
+        for skill in skills:
+            waiting.add((skill,), 0)
+        for need, line in world.queue.lines.items():
+            for skill, _ in need.skills:
+                waiting.add((skill if skill in skills else OTHER,), sum(it.size for it in line.levels.values()))
+        running = Metric("gauge", "running_steps", "Steps that workers hold.", "skill")
+        for skill in skills:
+            running.add((skill,), 0)
+        for step in world.fleet.slots:
+            for skill in step.spec.skills:
+                running.add((skill if skill in skills else OTHER,))
+        levels = Metric("gauge", "degraded", "1 while this level of degradation holds.", "level")
+        for level in Level:
+            levels.add((str(level.value),), level in world.degraded)
+        reviews = sum(len(task.reviews) for task in world.tasks.values())
+        return [
+            waiting,
+            running,
+            levels,
+            Metric("gauge", "open_tasks", "Tasks that have not ended.", value=sum(world.open_tasks.values())),
+            Metric("gauge", "open_reviews", "Questions that open tasks have for a person.", value=reviews),
+            Metric("gauge", "partitions", "Partitions that this supervisor owns.", value=len(world.shares)),
+        ]
+
+    def _ended(self, task: Task, event: events.Ended) -> None:
+        if task.request.beside:
+            return
+        playbook = task.planned.playbook if task.planned else ""
+        self._tasks.add((event.state.value, playbook))
+        self._task_seconds.observe((playbook,), self._world.now - (task.admitted_at or self._world.now))
+        if task.degraded:
+            self._degraded.add()
+
+    def _step_ended(self, task: Task, event: events.StepEvent) -> None:
+        step = task.steps.get(event.step)
+        if step and step.assigned and step.started_at and not (step.children and type(event) is events.StepSucceeded):
+            agent = (step.assigned.winner.agent,)
+            self._step_seconds.observe(agent, self._world.now - step.started_at)
+            if self._model_calls and (rounds := self._model_calls.pop((task.id, step.id), 0)):
+                self._rounds.observe(agent, rounds)
+
+    def _step_failed(self, task: Task, event: events.StepFailed) -> None:
+        if (step := task.steps.get(event.step)) and not step.children:  # A failure climbs, and counts once.
+            self._setbacks.add((event.failure.code,))
+            self._step_ended(task, event)
+
+    def _called(self, task: Task, event: events.CallRecorded) -> None:
+        call, name = event.call, event.call.name
+        if call.kind == "model":
+            key, name = (task.id, event.step), call.details.get("model", name)
+            self._model_calls[key] = self._model_calls.get(key, 0) + 1
+            if call.usage:
+                self._spent(name, call.usage)
+        elif call.kind == "tool":
+            name = name if name in self._world.registry.catalogue.tools else OTHER
+            if call.error:
+                self._tool_errors.add((name, call.error.code))
+        elif call.kind != "memory":
+            return
+        self._call_seconds.observe((call.kind, name), call.seconds)
+
+    def _spent(self, model: str, usage: Usage) -> None:
+        self._tokens.add(("input", model), usage.input_tokens)
+        self._tokens.add(("output", model), usage.output_tokens)
+        self._money.add((model,), usage.money)

@@ -1,0 +1,122 @@
+"""Learning a task's secrets from its events, before any of them is published."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from jitney_core.calls import Checkpoint
+from jitney_core.errors import JitneyError
+from jitney_core.journal import events
+from jitney_core.journal.secrets import has_marks, marked_in, named_in
+from jitney_core.manifest import Catalogue
+from jitney_core.plans import templates
+from jitney_core.plans.model import StepSpec
+from jitney_core.plans.parsing import parse_plan
+from jitney_core.values import Json, Schema
+from jitney_supervisor.tasks.state import Step, Task
+
+_Schemas = defaultdict[tuple[str, str], list[Schema]]
+
+
+class Marks:
+    """The schemas in a catalogue that mark anything, and the names that are secret everywhere."""
+
+    def __init__(self, catalogue: Catalogue, names: Iterable[str]) -> None:
+        self.catalogue = catalogue
+        self._names = {name.lower() for name in names}
+        self._inputs: _Schemas = defaultdict(list)
+        self._outputs: _Schemas = defaultdict(list)
+        contracts = [
+            *((("tool", it.name), it.input, it.output) for it in catalogue.tools.values()),
+            *((("playbook", it.name), it.parameters, {}) for it in catalogue.playbooks.values()),
+            *((("skill", skill), it.input, it.output) for it in catalogue.agents for skill in it.skills),
+        ]
+        for owner, input, output in contracts:
+            for schemas, schema in ((self._inputs, input), (self._outputs, output)):
+                if has_marks(schema):
+                    schemas[owner].append(schema)
+        self.any = bool(self._names or self._inputs or self._outputs)
+
+    def secrets_in(self, task: Task, event: events.TaskEvent) -> Iterator[str]:
+        match event:
+            case events.Admitted(request):
+                yield from self._in(request.parameters, [], self._inputs)
+                if request.playbook or request.text:
+                    # Until text is routed, its parameters may be those of any playbook.
+                    for name in [request.playbook] if request.playbook else self.catalogue.playbooks:
+                        yield from self._in_playbook(name, request.parameters)
+                if request.plan is not None and task.root is None:
+                    with suppress(JitneyError):
+                        yield from self._in_plan(parse_plan(request.plan).steps, request.parameters)
+            case events.Planned() | events.PlanRevised() | events.StepExpanded():
+                owners = [("playbook", getattr(event, "playbook", ""))]
+                yield from self._in(event.parameters, owners, self._inputs)
+                yield from self._in_plan(event.plan.steps, event.parameters)
+            case events.StepAssigned() if step := task.steps.get(event.step):
+                yield from self._in_input(step)
+            case events.StepSucceeded() if step := task.steps.get(event.step):
+                yield from self._in(event.value, _owners(step.spec), self._outputs)
+                for later in step.dependents:
+                    yield from self._in_input(later)
+            case events.CallAllowed():
+                yield from self._in(event.arguments, [("tool", event.name)], self._inputs)
+            case events.CallRecorded():
+                yield from self._in_call(event.call)
+            case events.ReviewOpened(question=question):
+                yield from self._in(question.arguments, [("tool", question.tool)], self._inputs)
+                yield from self._in(question.result, [("tool", question.tool)], self._outputs)
+            case events.ReviewAnswered():
+                yield from named_in(event.answer.value, self._names)
+            case events.Noted():
+                yield from named_in(event.note.data, self._names)
+
+    def _in(self, value: Json, owners: list[tuple[str, str]], schemas: _Schemas) -> Iterator[str]:
+        if self._names:
+            yield from named_in(value, self._names)
+        for owner in owners:
+            for schema in schemas.get(owner, ()):
+                yield from marked_in(value, schema)
+
+    def _in_playbook(self, name: str, parameters: dict[str, Json], within: tuple[str, ...] = ()) -> Iterator[str]:
+        if name not in within and (playbook := self.catalogue.playbooks.get(name)):
+            yield from self._in(parameters, [("playbook", name)], self._inputs)
+            yield from self._in_plan(playbook.plan.steps, parameters, (*within, name))
+
+    def _in_plan(
+        self, steps: list[StepSpec], parameters: dict[str, Json], within: tuple[str, ...] = ()
+    ) -> Iterator[str]:
+        """A parameter or a literal is secret from the start if the plan will put it in a secret field."""
+        for spec in steps:
+            if isinstance(input := _known_part(spec.input, parameters), dict):
+                yield from self._in(input, _owners(spec), self._inputs)
+                yield from self._in_playbook(spec.playbook or "", input, within)
+
+    def _in_input(self, step: Step) -> Iterator[str]:
+        scope = step.scope
+        with suppress(JitneyError, LookupError):
+            input = templates.fill(step.spec.input, step=scope.value_of, parameters=scope.parameters, item=step.item)
+            yield from self._in(input, _owners(step.spec), self._inputs)
+
+    def _in_call(self, call: Checkpoint) -> Iterator[str]:
+        if call.kind != "model":
+            yield from self._in(call.arguments, [("tool", call.name)], self._inputs)
+            yield from self._in(call.value, [("tool", call.name)], self._outputs)
+        elif isinstance(call.value, dict):
+            for action in call.value.get("actions", ()):
+                yield from self._in(action["arguments"], [("tool", action["name"])], self._inputs)
+
+
+def _owners(spec: StepSpec) -> list[tuple[str, str]]:
+    return [("tool", spec.tool or ""), *(("skill", skill) for skill in spec.skills)]
+
+
+def _known_part(template: Json, parameters: dict[str, Json]) -> Json:
+    """The template filled in, with null for all that depends on a step."""
+    if templates.marker_of(template):
+        with suppress(JitneyError):
+            if all(reference.marker == "$param" for reference in templates.references(template)):
+                return templates.fill(template, step=lambda _: None, parameters=parameters)
+        return None
+    if isinstance(template, dict):
+        return {key: _known_part(member, parameters) for key, member in template.items()}
+    return [_known_part(member, parameters) for member in template] if isinstance(template, list) else template
