@@ -13,7 +13,8 @@ from jitney.client.task import Task, submit
 from jitney.client.tools import Tools
 from jitney.client.transport import TaskFilter, Ticket, Transport, WorkerInfo
 from jitney_core.clock import Duration
-from jitney_core.errors import InputError
+from jitney_core.degradation import Degradation, Level
+from jitney_core.errors import InputError, shorten
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.builder import Plan
 from jitney_core.plans.model import Skill
@@ -128,6 +129,16 @@ class Client:
         selector = selector_of(tenant, playbook, labels)
         signal = signal_of(ControlSignal.PRIORITY_CHANGE, reason, priority=priority_of(priority), selector=selector)
         return await self._transport.signal_all(signal)
+
+    async def degradation(self) -> Degradation:
+        """The `level` of degradation that holds, from 0 to 3, and its `causes`."""
+        return await self._transport.degradation()
+
+    async def set_degradation(self, level: int | None, *, reason: str = "", by: str = "") -> None:
+        """Hold the crew at one level, or at normal service with 0. None makes it automatic again."""
+        if level is not None and whole_number("level", level, least=0) > max(Level):
+            raise InputError(f"There is no level {level}. Give 0 to {max(Level)}, or None for automatic.")
+        await self._transport.set_degradation(level, shorten(str(reason)), shorten(str(by), 200))
 
     async def route(self, text: str) -> Route:
         """A dry run: the `playbook` that this text would get, or None, and the ranked `candidates`."""

@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
+from jitney_core.degradation import Degradation
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.reviews import Answer, OpenReview
@@ -116,3 +117,7 @@ class Transport(Requester, Protocol):
     async def resend(self, id: str, task_id: str | None) -> None: ...
 
     async def route(self, text: str) -> Route: ...
+
+    async def degradation(self) -> Degradation: ...
+
+    async def set_degradation(self, level: int | None, reason: str, by: str) -> None: ...

@@ -15,6 +15,7 @@ from jitney.client.direct.records import Records
 from jitney.client.transport import Event, Ticket
 from jitney_core import wire
 from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
+from jitney_core.journal.chain import public_payload
 from jitney_core.journal.events import Ended
 from jitney_core.journal.summary import TaskState
 from jitney_core.services.blobs import REFERENCE
@@ -70,7 +71,7 @@ async def follow_events(
             for event in news:
                 seen = event.number
                 if seen > after:
-                    yield Event(event.number, event.at, event.kind, msgspec.json.decode(event.payload))
+                    yield Event(event.number, event.at, event.kind, msgspec.json.decode(public_payload(event)))
                 if event.kind == Ended.kind:
                     return
 
@@ -90,7 +91,7 @@ def _next_in_order(messages: list[wire.AgentMessage], seen: int) -> list[wire.Ev
             return None
         for event in message.events.events:
             expected = seen + len(news) + 1
-            if event.number == expected and event.payload:
+            if event.number == expected and public_payload(event):
                 news.append(event)
             elif event.number >= expected:
                 return None
@@ -98,10 +99,10 @@ def _next_in_order(messages: list[wire.AgentMessage], seen: int) -> list[wire.Ev
 
 
 def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
-    payload = next(event.payload for event in reversed(journal) if event.kind == Ended.kind)
-    ended = msgspec.json.decode(payload, type=Ended)
+    last = next(event for event in reversed(journal) if event.kind == Ended.kind)
+    ended = msgspec.json.decode(public_payload(last), type=Ended)
     if ended.state is TaskState.SUCCEEDED:
-        return ended.value
+        return msgspec.json.decode(last.payload, type=Ended).value  # It is what was asked for, so it is whole.
     error: type[TaskError] = _ERRORS[ended.state]
     raise error(ended.message, code=ended.code, step=ended.step or None, partial=fold(task_id, journal).partial())
 

@@ -20,7 +20,9 @@ from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter
 from jitney_core import logs, requests, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
+from jitney_core.degradation import Degradation, read_degradation, set_by_hand
 from jitney_core.errors import InputError, ServiceError, Unreachable
+from jitney_core.journal.chain import public_payload
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.mail.mailbox import fresh_id
@@ -113,7 +115,7 @@ class DirectTransport:
         async with self._lifeline.held():
             await self._records.find(task_id)
             journal = await self._records.journal(task_id)
-        return [Event(it.number, it.at, it.kind, msgspec.json.decode(it.payload)) for it in journal]
+        return [Event(it.number, it.at, it.kind, msgspec.json.decode(public_payload(it))) for it in journal]
 
     async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
         async with self._lifeline.held():
@@ -171,6 +173,14 @@ class DirectTransport:
             services = await self._crew.services()
             tool = request.tool if isinstance(request, ToolCall) else ""
             return await services.request(operation, request, caller, tool=tool)
+
+    async def degradation(self) -> Degradation:
+        async with self._lifeline.held():
+            return await read_degradation(self._store)
+
+    async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
+        async with self._lifeline.held():
+            await set_by_hand(self._store, level, reason, by)
 
     async def route(self, text: str) -> Route:
         async with self._lifeline.held():
