@@ -146,10 +146,28 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(*, bus: str | None = None, store: str | None = None, **settings: Any) -> AsyncIterator[Client]:
-    """Reach a crew that runs elsewhere. What is not given comes from `JITNEY_*` variables and `jitney.toml`."""
-    async with open_client(load_settings(bus=bus, store=store, **settings)) as client:
-        yield client
+async def connect(
+    *,
+    bus: str | None = None,
+    store: str | None = None,
+    url: str | None = None,
+    token: str | None = None,
+    **settings: Any,
+) -> AsyncIterator[Client]:
+    """Reach a crew that runs elsewhere: through the `url` of its HTTP API, or else through its bus and store.
+
+    Without a `url`, what is not given comes from `JITNEY_*` variables and `jitney.toml`.
+    """
+    if url is None and token is None:
+        async with open_client(load_settings(bus=bus, store=store, **settings)) as client:
+            yield client
+    elif url is None or bus or store or settings:
+        raise InputError("Give a `url` with its `token`, or else a `bus`, a `store` and settings. Do not mix the two.")
+    else:
+        from jitney.client.http.transport import HttpTransport
+
+        async with HttpTransport(url, token) as transport:
+            yield Client(transport)
 
 
 @asynccontextmanager

@@ -46,7 +46,7 @@ class Review:
         check_name("reviewer", by)
         answer = Answer(verdict, values.to_json(value), by, shorten(str(comment)))
         check_answer(self._review.question, answer)
-        return await self._transport.answer(self._review, answer)
+        return await self._transport.answer(self.task_id, self.id, answer)
 
 
 class Reviews:

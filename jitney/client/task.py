@@ -91,6 +91,7 @@ class Task:
 async def submit(transport: Transport, request: Request, task_id: str | None, priority: int) -> Task:
     """The request holds only JSON values, so its fingerprint here is the one that a supervisor will find."""
     request.check()
-    task = Task(transport, Ticket(uuid.uuid4().hex if task_id is None else task_id, request.fingerprint(), clock.now()))
-    await transport.submit(task.id, request.to_wire(), priority_of(priority))
-    return task
+    task_id, submitted_at = uuid.uuid4().hex if task_id is None else task_id, clock.now()
+    check_task_id(task_id)
+    receipt = await transport.submit(task_id, request.to_wire(), priority_of(priority))
+    return Task(transport, Ticket(task_id, receipt or request.fingerprint(), submitted_at))

@@ -90,9 +90,9 @@ class DirectTransport:
         await self._background.close()
         await self._crew.close()
 
-    async def submit(self, task_id: str, request: TaskRequest, priority: int) -> None:
+    async def submit(self, task_id: str, request: TaskRequest, priority: int, *, by: str = "") -> None:
         async with self._lifeline.held():
-            message = AgentMessage(task_id=task_id, priority=priority, task_request=request)
+            message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
             await self._publish(Topic.TASKS, message)
 
     async def result(self, ticket: Ticket) -> Json:
@@ -117,26 +117,27 @@ class DirectTransport:
             journal = await self._records.journal(task_id)
         return [Event(it.number, it.at, it.kind, msgspec.json.decode(public_payload(it))) for it in journal]
 
-    async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
+    async def signal(self, task_id: str, signal: ControlSignal, *, by: str = "") -> SignalOutcome:
         async with self._lifeline.held():
-            return _outcome(await self._ask(Topic.CONTROL, AgentMessage(task_id=task_id, control=signal)))
+            return _outcome(await self._ask(Topic.CONTROL, AgentMessage(task_id=task_id, sender_id=by, control=signal)))
 
-    async def signal_all(self, signal: ControlSignal) -> int:
+    async def signal_all(self, signal: ControlSignal, *, by: str = "") -> int:
         async with self._lifeline.held():
-            answers = await self._ask(Topic.CONTROL, AgentMessage(control=signal), wanted=self._bus.partitions)
+            message = AgentMessage(sender_id=by, control=signal)
+            answers = await self._ask(Topic.CONTROL, message, wanted=self._bus.partitions)
         _outcome(answers)
         return sum(answer.matched for answer in answers)
 
-    async def answer(self, review: OpenReview, answer: Answer) -> SignalOutcome:
+    async def answer(self, task_id: str, review_id: str, answer: Answer) -> SignalOutcome:
         reply = ReviewAnswer(
-            review_id=review.id,
+            review_id=review_id,
             verdict=answer.verdict,
             value=values.encode(answer.value) if answer.verdict == "answered" else b"",
             by=answer.by,
             comment=answer.comment,
         )
         async with self._lifeline.held():
-            return _outcome(await self._ask(Topic.REVIEWS, AgentMessage(task_id=review.task_id, review_answer=reply)))
+            return _outcome(await self._ask(Topic.REVIEWS, AgentMessage(task_id=task_id, review_answer=reply)))
 
     async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
         async with self._lifeline.held():
@@ -193,7 +194,7 @@ class DirectTransport:
         return DryRouter(self._store, self._settings)
 
     async def _publish(self, topic: Topic, message: AgentMessage) -> None:
-        message.sender_id = self._id
+        message.sender_id = message.sender_id or self._id
         task_id, partitions = message.task_id, self._bus.partitions
         lane = Lane(topic, partition_of(task_id, partitions) if task_id else random.randrange(partitions))
         value = await self._blobs.wrap(message, self._settings.retention_seconds)

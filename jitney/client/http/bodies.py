@@ -1,0 +1,129 @@
+"""What the HTTP API takes and gives, besides the types that every client knows. Docstrings go into its OpenAPI."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from jitney.client.transport import SignalOutcome
+from jitney_core.journal.summary import TaskState
+from jitney_core.requests import Budget
+from jitney_core.settings.web import Role
+from jitney_core.values import Json
+
+PREFIX = "/api/v1"
+
+
+class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Submission(Body):
+    """Give at most one of `playbook`, `skills` and `plan`. With none, the text is routed."""
+
+    text: str = ""
+    task_id: str | None = None
+    playbook: str = ""
+    skills: Json = None
+    plan: Json = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    priority: int = 0
+    deadline_seconds: float | None = None
+    tenant: str = ""
+    user: str = ""
+    conversation: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    budget: Budget | None = None
+
+
+class Resend(Body):
+    task_id: str | None = None
+
+
+class Submitted(Struct):
+    """Show the `receipt` when you ask for the result, to be told if other content took the id first."""
+
+    task_id: str
+    receipt: str
+
+
+class Outcome(Struct, omit_defaults=True):
+    """`state` is null while the task is open. `value` is for a success, and the rest for any other end."""
+
+    state: TaskState | None
+    value: Json = None
+    code: str = ""
+    message: str = ""
+    step: str | None = None
+    partial: dict[str, Any] | None = None
+
+
+class Reason(Body):
+    reason: str = ""
+
+
+class NewPriority(Body):
+    priority: int
+    reason: str = ""
+
+
+class Feedback(Body):
+    """The score is from 0 (worst) to 1 (best)."""
+
+    score: float
+    comment: str = ""
+
+
+class Signalled(Struct):
+    outcome: SignalOutcome
+
+
+class Bulk(Body, kw_only=True):
+    """It covers the open tasks that have all of the tenant, playbook and labels that are given."""
+
+    tenant: str | None = None
+    playbook: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    reason: str = ""
+
+
+class BulkPriority(Bulk):
+    priority: int
+
+
+class Matched(Struct):
+    matched: int
+
+
+class Verdict(Body):
+    """`by` counts only on a server without tokens. Otherwise the token's name is recorded."""
+
+    verdict: Literal["approved", "rejected", "answered"]
+    value: Json = None
+    comment: str = ""
+    by: str = ""
+
+
+class Text(Body):
+    text: str
+
+
+class Call(Body):
+    tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    request: str = ""
+
+
+class Session(Struct):
+    """Who the server takes the caller for. `name` is empty on a server without tokens."""
+
+    name: str
+    role: Role
+    tenant: str | None
+    namespace: str
+
+
+class Problem(Struct):
+    """The body of every refusal."""
+
+    code: str
+    message: str

@@ -1,0 +1,271 @@
+"""Each call is a request to the HTTP API. Waits are renewed, and streams resumed, for as long as it is away."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx2
+import msgspec
+
+from jitney.client.direct.lifeline import Lifeline
+from jitney.client.http import bodies
+from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
+from jitney_core import requests, values
+from jitney_core.errors import (
+    InputError,
+    JitneyError,
+    ServiceError,
+    SettingsError,
+    TaskCancelled,
+    TaskFailed,
+    TaskNotFound,
+    TaskRefused,
+    Unreachable,
+)
+from jitney_core.journal.status import Status
+from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.passwords import without_password
+from jitney_core.reviews import Answer, OpenReview
+from jitney_core.services.operations import Caller, Operation, Reply, Request, decoder_of
+from jitney_core.services.tools import HEALTH, ToolCall
+from jitney_core.values import Json
+from jitney_core.wire import ControlSignal, TaskRequest
+from jitney_supervisor.routing.route import Route
+
+T = TypeVar("T")
+Listed = TypeVar("Listed", Summary, DeadLetter)
+
+_WAIT_SECONDS = 25
+_SILENCE_SECONDS = 60.0
+_RECONNECT_SECONDS = 0.5
+_LONGEST_PAGE = 1_000
+_ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
+_REFUSALS = {"bad_input": InputError, "too_large": InputError, "unknown_task": TaskNotFound, "unreachable": Unreachable}
+
+
+class HttpTransport:
+    def __init__(self, url: str, token: str | None) -> None:
+        self._url = without_password(url)
+        if not url.startswith(("http://", "https://")):
+            raise SettingsError(f"The url {self._url!r} cannot be used. Write it like http://127.0.0.1:5486.")
+        if token and not (token.strip().isascii() and token.strip().isprintable()):
+            raise SettingsError("The token holds a character that no token has. Copy it again.")
+        self._http = httpx2.AsyncClient(
+            base_url=url.rstrip("/") + bodies.PREFIX,
+            headers={"content-type": "application/json"}
+            | ({"authorization": f"Bearer {token.strip()}"} if token else {}),
+            timeout=httpx2.Timeout(_SILENCE_SECONDS, connect=10),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),  # Each wait holds one.
+        )
+        self._lifeline = Lifeline()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._get("/session", bodies.Session)  # So that a wrong address or token shows at once.
+        except BaseException:
+            await self._http.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lifeline.cut("The client has been closed. Use it inside its `async with` block.")
+        await self._http.aclose()
+
+    async def submit(self, task_id: str, request: TaskRequest, priority: int) -> str | None:
+        asked = requests.Request.from_wire(request)
+        if asked.retry_of:
+            return (await self._post(_task_path(asked.retry_of, "/retry"), {}, bodies.Submitted)).receipt
+        shared = {name: getattr(asked, name) for name in bodies.Submission.__struct_fields__ if hasattr(asked, name)}
+        body = bodies.Submission(task_id=task_id, priority=priority, **shared)
+        try:
+            return (await self._post("/tasks", body, bodies.Submitted)).receipt
+        except ServiceError as error:
+            if error.code != "duplicate_id":
+                raise
+        return None  # As on the bus, it is `result` that raises.
+
+    async def result(self, ticket: Ticket) -> Json:
+        path = _task_path(ticket.task_id, "/result")
+        while True:
+            try:
+                outcome = await self._get(path, bodies.Outcome, wait=_WAIT_SECONDS, receipt=ticket.fingerprint)
+            except Unreachable:
+                await _back_off(_RECONNECT_SECONDS)
+                continue
+            if outcome.state is TaskState.SUCCEEDED:
+                return outcome.value
+            if outcome.state:
+                error = _ENDINGS[outcome.state]
+                raise error(outcome.message, code=outcome.code, step=outcome.step, partial=outcome.partial)
+
+    async def status(self, task_id: str) -> Status:
+        return await self._get(_task_path(task_id), Status)
+
+    async def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
+        path = _task_path(ticket.task_id, "/events")
+        while True:
+            with suppress(Unreachable):
+                async with aclosing(self._lines(path, after=after, receipt=ticket.fingerprint)) as lines:
+                    async for line in lines:
+                        if line == b"event: end":
+                            return
+                        if line.startswith(b"data: "):
+                            event: Event = decoder_of(Event).decode(line.removeprefix(b"data: "))
+                            after = event.number
+                            yield event
+            await _back_off(_RECONNECT_SECONDS)
+
+    async def journal(self, task_id: str) -> list[Event]:
+        return await self._get(_task_path(task_id, "/journal"), list[Event])
+
+    async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
+        body: bodies.Body
+        match signal.type:
+            case ControlSignal.PRIORITY_CHANGE:
+                verb, body = "priority", bodies.NewPriority(signal.new_priority, signal.reason)
+            case ControlSignal.FEEDBACK:
+                verb, body = "feedback", bodies.Feedback(signal.score, signal.reason)
+            case _:
+                verb, body = ControlSignal.SignalType.Name(signal.type).lower(), bodies.Reason(signal.reason)
+        return (await self._post(_task_path(task_id, f"/{verb}"), body, bodies.Signalled)).outcome
+
+    async def signal_all(self, signal: ControlSignal) -> int:
+        selector = signal.selector
+        tenant = selector.tenant if selector.HasField("tenant") else None
+        body = {
+            "tenant": tenant,
+            "playbook": selector.playbook,
+            "labels": dict(selector.labels),
+            "reason": signal.reason,
+        }
+        if signal.type == ControlSignal.CANCEL:
+            return (await self._post("/bulk/cancel", body, bodies.Matched)).matched
+        return (await self._post("/bulk/priority", body | {"priority": signal.new_priority}, bodies.Matched)).matched
+
+    async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
+        return await self._pages("/tasks", list[Summary], limit, after, **msgspec.to_builtins(wanted))
+
+    async def workers(self) -> list[WorkerInfo]:
+        return await self._get("/workers", list[WorkerInfo])
+
+    async def reviews(self, task_id: str | None) -> list[OpenReview]:
+        return await self._get("/reviews", list[OpenReview], task_id=task_id)
+
+    async def answer(self, task_id: str, review_id: str, answer: Answer) -> SignalOutcome:
+        return (await self._post(_task_path(task_id, f"/reviews/{review_id}"), answer, bodies.Signalled)).outcome
+
+    async def dead_letters(self, limit: int, after: str | None) -> list[DeadLetter]:
+        return await self._pages("/dead-letters", list[DeadLetter], limit, after)
+
+    async def dead_letter(self, id: str) -> DeadLetter:
+        return await self._get(f"/dead-letters/{_segment(id)}", DeadLetter)
+
+    async def resend(self, id: str, task_id: str | None) -> None:
+        await self._post(f"/dead-letters/{_segment(id)}/resend", bodies.Resend(task_id), type(None))
+
+    async def route(self, text: str) -> Route:
+        return await self._post("/route", bodies.Text(text), Route)
+
+    async def request(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> Reply:
+        if operation is HEALTH:
+            health: Reply = await self._get("/tools", operation.reply)
+            return health
+        body: object = request
+        if isinstance(request, ToolCall):  # Its id and permit are not a caller's to choose.
+            body = bodies.Call(request.tool, request.arguments, request.request)
+        path = f"/{operation.role}/{operation.name}"
+        reply: Reply = await self._post(path, body, operation.reply, tenant=caller.tenant, user=caller.user)
+        return reply
+
+    async def _pages(
+        self, path: str, kind: type[list[Listed]], limit: int, after: str | None, **query: Any
+    ) -> list[Listed]:
+        found: list[Listed] = []
+        while size := min(limit - len(found), _LONGEST_PAGE):
+            page = await self._get(path, kind, limit=size, after=after, **query)
+            found += page
+            if len(page) < size:
+                break
+            after = page[-1].id
+        return found
+
+    async def _get(self, path: str, kind: type[T], **query: Any) -> T:
+        return await self._exchange(self._http.build_request("GET", path, params=_given(query)), kind)
+
+    async def _post(self, path: str, body: object, kind: type[T], **query: Any) -> T:
+        # A tool may take any time, and its own timeout is the one that counts.
+        timeout = httpx2.Timeout(None, connect=10) if path == "/tools/call" else self._http.timeout
+        content = values.encode(body)
+        request = self._http.build_request("POST", path, params=_given(query), content=content, timeout=timeout)
+        return await self._exchange(request, kind)
+
+    async def _exchange(self, request: httpx2.Request, kind: Any) -> Any:
+        async with self._reaching():
+            response = await self._send(request, stream=False)
+        try:
+            return decoder_of(kind).decode(response.content)
+        except msgspec.DecodeError as error:
+            raise JitneyError(f"What answered at {self._url} is not Jitney's HTTP API: {error}.") from None
+
+    async def _lines(self, path: str, **query: Any) -> AsyncGenerator[bytes, None]:
+        """Split at line feeds alone, since JSON may hold the other characters that end a line of text."""
+        async with self._reaching():
+            response = await self._send(self._http.build_request("GET", path, params=_given(query)), stream=True)
+        try:
+            chunks, rest = response.aiter_bytes(), b""
+            while True:
+                async with self._reaching():
+                    chunk = await anext(chunks, None)
+                if chunk is None:
+                    return
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    yield line
+        finally:
+            await response.aclose()
+
+    async def _send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
+        while not (response := await self._http.send(request, stream=stream)).is_success:
+            await response.aread()
+            if response.status_code != 429:
+                raise self._refusal(response)
+            await _back_off(1.0)  # Nothing was done, so any request may be sent again.
+        return response
+
+    @asynccontextmanager
+    async def _reaching(self) -> AsyncIterator[None]:
+        async with self._lifeline.held():
+            try:
+                yield
+            except httpx2.TransportError as error:
+                cause = str(error) or type(error).__name__
+                raise Unreachable(f"The HTTP API at {self._url} did not answer: {cause}") from None
+
+    def _refusal(self, response: httpx2.Response) -> JitneyError:
+        try:
+            problem: bodies.Problem = decoder_of(bodies.Problem).decode(response.content)
+        except msgspec.DecodeError:  # A proxy has answered, or another server.
+            kind = Unreachable if response.is_server_error else JitneyError
+            return kind(f"{self._url} answered {response.status_code}, and not as Jitney's HTTP API would.")
+        if known := _REFUSALS.get(problem.code):
+            return known(problem.message)
+        return ServiceError(problem.message, code=problem.code)
+
+
+def _task_path(task_id: str, rest: str = "") -> str:
+    return f"/tasks/{_segment(task_id)}{rest}"
+
+
+def _segment(id: str) -> str:
+    return quote(id, safe="").replace(".", "%2E")  # An id may be "..".
+
+
+def _given(query: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in query.items() if value is not None}
+
+
+async def _back_off(seconds: float) -> None:
+    await asyncio.sleep(seconds * random.uniform(0.5, 1.5))
