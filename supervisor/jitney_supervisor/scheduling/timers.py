@@ -10,29 +10,33 @@ T = TypeVar("T", bound=Hashable)
 
 class Timers(Generic[T]):
     def __init__(self) -> None:
-        self._times: dict[T, float] = {}
-        self._heap: list[tuple[float, int, T]] = []
+        self._entries: dict[T, tuple[float, int]] = {}
+        self._owners: dict[int, T] = {}
+        self._heap: list[tuple[float, int]] = []
+        """It may hold times that were since cleared. They name no owner, or a finished task would stay in memory."""
         self._serials = itertools.count()
 
     def set(self, owner: T, at: float | None) -> None:
-        if at is None:
-            self._times.pop(owner, None)
-        elif self._times.get(owner) != at:
-            self._times[owner] = at
-            heapq.heappush(self._heap, (at, next(self._serials), owner))
-        if len(self._heap) > 2 * len(self._times) + 1_000:  # Or a finished task would be kept until its deadline.
-            self._heap = sorted((at, next(self._serials), owner) for owner, at in self._times.items())
+        if entry := self._entries.get(owner):
+            if entry[0] == at:
+                return
+            del self._entries[owner], self._owners[entry[1]]
+        if at is not None:
+            entry = self._entries[owner] = (at, next(self._serials))
+            self._owners[entry[1]] = owner
+            heapq.heappush(self._heap, entry)
+        if len(self._heap) > 2 * len(self._entries) + 1_000:
+            self._heap = sorted(self._entries.values())
 
     @property
     def next_at(self) -> float | None:
-        while self._heap and self._times.get(self._heap[0][2]) != self._heap[0][0]:
+        while self._heap and self._heap[0][1] not in self._owners:
             heapq.heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
     def pop_due(self, now: float) -> list[T]:
         due = []
         while (at := self.next_at) is not None and at <= now:
-            owner = heapq.heappop(self._heap)[2]
-            del self._times[owner]
-            due.append(owner)
+            due.append(self._owners[self._heap[0][1]])
+            self.set(due[-1], None)
         return due

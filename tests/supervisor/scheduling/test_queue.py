@@ -1,3 +1,5 @@
+import weakref
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -91,3 +93,20 @@ def test_a_timer_that_was_replaced_or_cleared_does_not_fire():
         timers.set(n, 10.0)
         timers.set(n, {0: 30.0, 1: 5.0}.get(n))
     assert (timers.pop_due(20.0), timers.next_at) == ([1], 30.0)
+
+
+def test_a_cleared_timer_does_not_keep_its_owner_in_memory():
+    timers, owner = Timers(), frozenset("finished")
+    timers.set("open", 1.0)
+    timers.set(owner, 2.0)
+    timers.set(owner, None)
+    owner = weakref.ref(owner)
+    assert owner() is None
+
+
+def test_the_places_of_a_whole_line_are_found_without_comparing_every_pair(monkeypatch):
+    tasks = [planned(f"t{n}", at=n) for n in range(1, 501)]
+    queue, looks = queue_of(*tasks), []
+    monkeypatch.setattr(queue, "_is_live", lambda entry: looks.append(entry) or True)
+    assert [queue.ahead_of(task.steps["a"]) for task in tasks] == list(range(500))
+    assert len(looks) == 500
