@@ -28,6 +28,7 @@ _URGENT_BATCH = 2_000
 _TASK_BATCH = 200
 """Small, because a signal that arrives during a batch waits for its end."""
 _STOP_SECONDS = 5.0
+_REFLECTION_SECONDS = 30.0
 
 
 class Supervisor:
@@ -96,6 +97,13 @@ class Supervisor:
             )
             stack.push_async_callback(self._stop, loop, self._background.spawn(loop.run()))
             yield
+
+    async def finish_reflecting(self) -> None:
+        """For a program that is about to leave, so that its next start knows what this one learned."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_REFLECTION_SECONDS):
+                while self.world.reflecting and not self._background.crash.done():
+                    await asyncio.sleep(0.02)
 
     async def _feed(self, stack: AsyncExitStack, batch: int) -> Feed:
         feed = Feed(await self._bus.reader(), batch, self._woken, self._background)

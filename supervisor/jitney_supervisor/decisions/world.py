@@ -95,6 +95,8 @@ class World:
         self.timers: Timers[Task | Step] = Timers()
         self.serials = itertools.count()
         self.planner = Capacity(settings)
+        self.reflecting: set[str] = set()
+        """The reflections that it has started in its own partitions, until they end."""
 
     @property
     def routes(self) -> Routes:

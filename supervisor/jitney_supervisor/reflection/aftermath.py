@@ -9,6 +9,7 @@ from jitney_core.journal.events import Reflected
 from jitney_core.journal.summary import TaskState
 from jitney_core.requests import Beside, Request
 from jitney_core.wire import AgentMessage, ControlSignal, Report
+from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.reflection.briefs import Brief, Course, DiscreditBrief, ReviewBrief
 from jitney_supervisor.reflection.reports import derive
@@ -23,6 +24,7 @@ def follow(world: World, task: Task) -> None:
     """Called once, in the commit that holds the task's final event."""
     assert task.ended is not None
     if other := task.request.beside:
+        world.reflecting.discard(task.id)
         if other.role == "reflection" and task.ended.value:
             report = Report(reflection=values.encode([task.request.tenant, task.ended.value]))
             beside.send(world, task, Topic.REPORTS, AgentMessage(task_id=other.task_id, report=report))
@@ -84,7 +86,9 @@ def _start(world: World, task: Task, brief: Brief, suffix: str) -> None:
         traceparent=task.request.traceparent,
         beside=Beside("reflection", task.id),
     )
-    beside.start(world, task, request, suffix)
+    id = beside.start(world, task, request, suffix)
+    if partition_of(id, world.partitions) in world.shares:
+        world.reflecting.add(id)
 
 
 def _in_words(step: Step) -> str:

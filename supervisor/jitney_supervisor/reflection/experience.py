@@ -22,8 +22,8 @@ _MARKS = 3
 """How many times a failure counts. Experience is thin evidence, and three failures in a row should end it."""
 _LESSONS_SHOWN = 3
 _PLANS_SHOWN = 2
-_NEAR = 0.25
-"""What meaning must add to the score of a hit that shares no word with the request."""
+_NEAR = 0.14
+"""What meaning must add to a hit that shares no word with the request: a cosine of 0.2 at the default weights."""
 
 
 async def recall(memory: AgentMemory, text: str) -> tuple[list[Hit], list[str]]:

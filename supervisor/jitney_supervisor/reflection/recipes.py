@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from msgspec import Struct
 
+from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans import templates
 from jitney_core.plans.model import PlanSpec
@@ -93,8 +94,9 @@ def recipe_of(
         check(literal, {"0"})
     for step in plan.steps:
         check(" ".join(filter(None, (step.when, step.requires, step.done_when))), {"0", "1", *step.after, step.id})
-        if shared := sorted(it for it in pieces & _pieces(step.id) if len(it) > 1):
-            raise InputError(f"It has {shared[0]!r} in the id of a step.")
+    for name in [*parameters, *(step.id for step in plan.steps)]:
+        if shared := sorted(it for it in pieces & _pieces(name) if len(it) > 1):
+            raise InputError(f"It has {shared[0]!r} in the name {name!r}.")
     steps = [msgspec.structs.replace(step, expects=masked(step.expects)) for step in plan.steps]
     return Recipe(wording_of(text), slots, named, constants, PlanSpec(steps, plan.result))
 
@@ -158,12 +160,13 @@ def _literals(template: Json) -> Iterator[str]:
         for inner in template:
             yield from _literals(inner)
     elif isinstance(template, dict):
-        if templates.marker_of(template) in ("$step", "$param", "$item"):
-            [path] = template.values()  # A key may be an id, as in "totals.A-1042". Names and indexes are not.
-            keys = path.split(".") if isinstance(path, str) else path
-            yield from (key for key in keys[1:] if isinstance(key, str) and not key.isidentifier() and len(key) > 1)
-        else:
-            yield from (key for key in template if not key.isidentifier())
-            yield from _literals(list(template.values()))
+        marker = templates.marker_of(template)
+        if marker == "$literal":
+            yield values.canonical(template[marker]).decode()
+        elif marker in (None, "$format"):
+            yield from _literals([*template, *template.values()])
+        else:  # A key may be an id, as in "totals.A-1042". A single digit is an index.
+            path = templates.reference(marker, template[marker]).path
+            yield from (str(key) for key in path[marker != "$item" :] if len(str(key)) > 1)
     elif template is not None and not isinstance(template, bool):
         yield str(template)
