@@ -60,7 +60,7 @@ class Store(Protocol):
         """Rows of any tables, in one round trip."""
 
     async def rows(self, tables: Sequence[Table]) -> list[dict[str, bytes]]:
-        """Whole tables, in one round trip. The rows of each come in no particular order."""
+        """Whole tables, whose rows come in no particular order. Past a few megabytes, large values are read later."""
 
     async def scan(self, table: Table, *, after: str | None = None, limit: int, reverse: bool = False) -> list[Row]:
         """The rows of an ordered table that come after a key, sorted by the UTF-8 of their keys."""

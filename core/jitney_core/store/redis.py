@@ -23,7 +23,7 @@ from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table
 from jitney_core.store.layout import FORMAT_VERSION, check_format, decode
 from jitney_core.store.redis_clients import Client, connect
-from jitney_core.store.redis_scripts import Call, Scripts, touches_nothing
+from jitney_core.store.redis_scripts import HGET, Call, Scripts, touches_nothing
 
 log = structlog.get_logger()
 
@@ -34,6 +34,7 @@ _ANSWER_SECONDS = 7
 """For one batch, with every reconnection that it takes. A large batch gets longer."""
 _SLOWEST_BYTES_PER_SECOND = 10_000_000
 _SLOWEST_ARGUMENTS_PER_SECOND = 20_000
+_LARGE_BYTES_AT_ONCE = 8 * 1024 * 1024
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
 _warned_about: set[str] = set()
@@ -74,9 +75,12 @@ class RedisStore:
         return await self._by_shard(keys, [table.shard for table, _ in keys], self._scripts.get)
 
     async def rows(self, tables: Sequence[Table]) -> list[dict[str, bytes]]:
-        shards = [table.shard for table in tables]
-        replies = await self._by_shard(tables, shards, lambda some: self._scripts.on_each(b"HGETALL", some))
-        return [dict(zip(map(decode, flat[0::2]), flat[1::2], strict=True)) for flat in replies]
+        replies = await self._by_shard(tables, [table.shard for table in tables], self._scripts.rows)
+        found = [dict(zip(map(decode, flat[0::2]), flat[1::2], strict=True)) for flat in replies]
+        for index, table in enumerate(tables):
+            if not await self._fetch_large(table, found[index]):
+                [found[index]] = await self.rows([table])
+        return found
 
     async def scan(self, table: Table, *, after: str | None = None, limit: int, reverse: bool = False) -> list[Row]:
         assert table.ordered and limit >= 0
@@ -84,7 +88,7 @@ class RedisStore:
         return [(decode(key), value) for key, value in rows]
 
     async def count(self, table: Table) -> int:
-        ((count,),) = await self._evaluate([self._scripts.on_each(b"HLEN", [table])])
+        ((count,),) = await self._evaluate([self._scripts.count(table)])
         return int(count)
 
     async def commit(self, *changes: Change) -> list[bool]:
@@ -96,6 +100,21 @@ class RedisStore:
         await self._calls.close()
         with suppress(*_FAULTS):
             await self._cleanup.aclose()
+
+    async def _fetch_large(self, table: Table, rows: dict[str, Any]) -> bool:
+        """Put values in the place of lengths, a few at a time so that each batch is quick. False if one has gone."""
+        lengths = [(key, value) for key, value in rows.items() if isinstance(value, int)]
+        while lengths:
+            keys, size = [], 0
+            while lengths and size < _LARGE_BYTES_AT_ONCE:
+                key, length = lengths.pop()
+                keys.append(key)
+                size += length
+            values = await self._evaluate([self._scripts.get_large(table, key) for key in keys])
+            if None in values:
+                return False
+            rows.update(zip(keys, values, strict=True))
+        return True
 
     async def _by_shard(
         self, items: Sequence[Item], shards: list[str], script: Callable[[list[Item]], Call]
@@ -119,8 +138,11 @@ class RedisStore:
         """A call that the server refuses has the error as its reply, so that it fails no other caller."""
         pipeline = self._client.pipeline(transaction=False)
         seconds: float = _ANSWER_SECONDS
-        for script, key_count, *arguments in calls:
-            pipeline.execute_command("EVAL", script, int(key_count), *arguments)
+        for script, *arguments in calls:
+            if script is HGET:
+                pipeline.execute_command("HGET", *arguments)
+            else:
+                pipeline.execute_command("EVAL", script, int(arguments[0]), *arguments[1:])
             seconds += sum(map(len, arguments)) / _SLOWEST_BYTES_PER_SECOND
             seconds += len(arguments) / _SLOWEST_ARGUMENTS_PER_SECOND
         try:

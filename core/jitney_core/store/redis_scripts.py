@@ -11,6 +11,8 @@ from jitney_core.store.contract import Change, Table
 from jitney_core.store.layout import encode
 
 Call = list[bytes]
+"""The arguments of EVAL, or `HGET` and its own."""
+HGET = b"HGET"
 
 # ARGV: a count of expectations, (key, field, exists, value) for each, then any (command, key, count, arguments...).
 _RUN = b"""
@@ -27,6 +29,24 @@ while at <= #ARGV do
   at = last + 1
 end
 return replies
+"""
+# Copying much through Lua would hold up the whole server. So past 4 MiB, a large value's place holds only its length.
+_ROWS = b"""
+local tables, room = {}, 4194304
+for i, key in ipairs(KEYS) do
+  local flat = {}
+  for _, field in ipairs(redis.call('HKEYS', key)) do
+    local value = redis.call('HSTRLEN', key, field)
+    if value <= room or value <= 32768 then
+      room = room - value
+      value = redis.call('HGET', key, field)
+    end
+    flat[#flat + 1] = field
+    flat[#flat + 1] = value
+  end
+  tables[i] = flat
+end
+return tables
 """
 _SCAN = b"""
 local rows = {}
@@ -75,11 +95,18 @@ class Scripts:
             program.add(b"HGET", self._key(table), [encode(key)])
         return program.call()
 
-    def on_each(self, command: bytes, tables: Iterable[Table]) -> Call:
-        """Its reply is that of the hash command, for each table."""
+    def get_large(self, table: Table, key: str) -> Call:
+        """Its reply is the value or nil."""
+        return [HGET, self._key(table), encode(key)]
+
+    def rows(self, tables: Sequence[Table]) -> Call:
+        """Its reply is, for each table, keys and values in turn. A large value may be given as its length."""
+        return [_ROWS, b"%d" % len(tables), *map(self._key, tables)]
+
+    def count(self, table: Table) -> Call:
+        """Its reply is a list of one number."""
         program = _Program()
-        for table in tables:
-            program.add(command, self._key(table))
+        program.add(b"HLEN", self._key(table))
         return program.call()
 
     def scan(self, table: Table, after: str | None, limit: int, reverse: bool) -> Call:

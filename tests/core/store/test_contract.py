@@ -204,3 +204,14 @@ async def test_a_shard_that_moves_to_another_node_is_followed(cluster):
             assert await store.commit(Change("moving").expect(table, "k", None).put(table, "k", b"1")) == [True]
             assert command(owner, "CLUSTER", "COUNTKEYSINSLOT", slot) == 1
             await store.commit(Change("moving").drop(table))
+
+
+async def test_tables_of_large_and_small_rows_come_back_whole(store):
+    tables = [Table("a", "first"), Table("a", "second"), Table("b", "third")]
+    rows = {str(size): bytes([size % 251]) * size for size in (0, 10, 40_000, 3_000_000, 5_000_000, 9_000_000)}
+    for table in tables:
+        change = Change(table.shard)
+        for key, value in rows.items():
+            change.put(table, key, value)
+        await store.commit(change)
+    assert [found == rows for found in await store.rows(tables)] == [True] * 3

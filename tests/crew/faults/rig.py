@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from tests.support.waiting import until
 YARD = Path(__file__).with_name("yard.py")
 LEASE_SECONDS = 1.5
 PATIENCE_SECONDS = 90
+FULL_SIZE = bool(os.environ.get("JITNEY_TEST_FULL_SIZE"))
+"""`make faults` sets it, for the sizes and durations that take too long in every run of the tests."""
 
 
 @asynccontextmanager

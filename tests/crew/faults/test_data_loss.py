@@ -11,6 +11,7 @@ from redis import Redis
 from jitney_core.bus import Lane, Topic
 from jitney_core.errors import Unreachable
 from tests.crew.faults.rig import (
+    FULL_SIZE,
     PATIENCE_SECONDS,
     administering,
     check_each_was_posted_once,
@@ -35,7 +36,7 @@ async def halts(process, *words):
     assert all(word in process.output() for word in words), process.output()
 
 
-@pytest.mark.parametrize("loss", ["wiped", "rolled back"])
+@pytest.mark.parametrize("loss", ["rolled back", "wiped"] if FULL_SIZE else ["rolled back"])
 async def test_a_loss_halts_supervisors_until_it_is_accepted_and_then_no_write_is_repeated(
     loss, kafka_backend, tmp_path
 ):

@@ -7,6 +7,7 @@ import pytest
 
 from jitney import TaskFailed
 from tests.crew.faults.rig import (
+    FULL_SIZE,
     LEASE_SECONDS,
     PATIENCE_SECONDS,
     YARD,
@@ -92,7 +93,7 @@ async def test_neither_a_blocked_event_loop_nor_a_blocking_tool_is_taken_for_dea
     blocking = await yard.client.submit(skills="block", parameters={"gate": "unblock"})
 
     await eventually(lambda: stalled_workers(yard))
-    await outlast_the_lease()
+    await outlast_the_lease(30 / LEASE_SECONDS if FULL_SIZE else 2)
     yard.open_gate("unblock")
 
     await blocking.result(PATIENCE_SECONDS)
