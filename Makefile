@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint generate pins servers bench chaos simulate
+.PHONY: help install demo test lint generate pins servers bench chaos faults simulate
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
@@ -45,6 +45,9 @@ bench: bench-diamond ## Measure the cost of a five-step task on each back end
 
 bench-%: $(DEV) ## Run benchmarks/NAME.py
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+faults: $(DEV) ## Run the tests of faults at full size: 32 MiB values, a loop blocked for 30 s
+	JITNEY_TEST_FULL_SIZE=1 $(BIN)/pytest tests/crew/faults $(ARGS)
 
 chaos: $(DEV) ## Break real processes under load, and check the promises
 	$(BIN)/python -m tests.chaos $(ARGS)
