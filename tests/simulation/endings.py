@@ -6,6 +6,7 @@ from jitney_core.journal.ownership import OWNER, decode_ownership
 from jitney_core.journal.summary import TaskState
 from jitney_core.journal.tables import partition_tables
 from jitney_core.wire import ControlSignal
+from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import Entry
 
 
@@ -51,6 +52,22 @@ def wrong_outcomes(crew, users):
         cancels = message.task_id and message.control.type == ControlSignal.CANCEL
         if cancels and heeded and promises.tasks[message.task_id].state is not TaskState.CANCELLED:
             yield f"4: {id} was applied, and {message.task_id} was not cancelled"
+
+
+def escapes(crew, users):
+    """A bulk cancel covers every matching task that was on the bus before it, and had not ended by its answer."""
+    promises = crew.promises
+    for number, (id, message) in enumerate(users.signals.items()):
+        if message.task_id or message.control.type != ControlSignal.CANCEL:
+            continue
+        for task in [promises.tasks[id] for id, signals_before in users.published.items() if signals_before <= number]:
+            answered_at = promises.answered_at[id, partition_of(task.id, crew.broker.partitions)]
+            if (
+                task.request.tenant == message.control.selector.tenant
+                and task.ended_at > answered_at
+                and not task.cancel
+            ):
+                yield f"4: {task.id} escaped {id}"
 
 
 def unasked_doubts(crew):

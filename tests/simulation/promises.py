@@ -48,6 +48,8 @@ class Promises:
         self.results = {}
         self.announced = defaultdict(set)
         self.answers = defaultdict(list)
+        self.answered_at = {}
+        """By signal and partition."""
         self.dead_letters = {}
         self.writes = Counter()
         self._partitions = partitions
@@ -98,6 +100,7 @@ class Promises:
                     self.announced[task_id].add(event.number)
             case "signal_answer":
                 self.answers[message.signal_answer.signal_id].append(message.signal_answer)
+                self.answered_at.setdefault((message.signal_answer.signal_id, record.lane.partition), record.at)
             case "dead_letter":
                 self.dead_letters[message.message_id] = message.dead_letter
             case "assignment":

@@ -36,7 +36,12 @@ def run_seed(seed):
 async def _storm(seed, crew):
     chance = Random(seed)
     await crew.open(
-        partitions=chance.randint(1, 4), grace_seconds=600, drain_seconds=chance.choice([0, 2]), backoff_seconds=0.2
+        partitions=chance.randint(1, 4),
+        grace_seconds=600,
+        backoff_seconds=0.2,
+        drain_seconds=chance.choice([0, 2]),
+        ageing_seconds=chance.choice([30, 30, 30, 0.2]),
+        max_open_tasks=chance.choice([1_000, 1_000, 1_000, 3]),
     )
     weather = crew.weather
     weather.slow, weather.repeat, weather.lost_answer = (chance.choice([0, 0.01, 0.06]) for _ in range(3))
@@ -54,8 +59,8 @@ async def _storm(seed, crew):
     faults.end()
     await _calm(crew, faults, users)
 
-    for fault in endings.wrong_outcomes(crew, users):
-        require(False, fault)
+    wrongs = [*endings.wrong_outcomes(crew, users), *endings.escapes(crew, users)]
+    require(not wrongs, "; ".join(wrongs))
     return _summary(crew)
 
 

@@ -21,6 +21,8 @@ class Users:
         self.orders = {}
         """By the id of each task that reached the bus, retries included."""
         self.signals = {}
+        self.published = {}
+        """For each task that is known to be on the bus, how many signals had been sent by then."""
         self.poison = self.busy = 0
         self._crew = crew
         self._chance = chance
@@ -28,7 +30,7 @@ class Users:
         self._submitted = 0
 
     async def act(self):
-        deeds = {self.submit: 8, self.signal: 5, self.signal_all: 0.5, self.retry: 3, self.garble: 0.3}
+        deeds = {self.submit: 8, self.signal: 5, self.signal_all: 0.8, self.retry: 3, self.garble: 0.3}
         self.busy += 1
         with suppress(Unreachable):
             await self._chance.choices(list(deeds), list(deeds.values()))[0]()
@@ -48,6 +50,7 @@ class Users:
         self.orders[id] = order
         for _ in range(chance.choice([1, 1, 1, 2])):
             await self._publish(Topic.TASKS, message)
+        self.published[id] = len(self.signals)
 
     async def signal(self, task_id=None, kind=None):
         chance = self._chance
