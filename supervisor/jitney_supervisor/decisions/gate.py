@@ -8,13 +8,13 @@ from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling.yielding import must_yield
-from jitney_supervisor.tasks.state import Step, Task
+from jitney_supervisor.tasks.state import Step, Task, turn_of
 
 
 def rule(world: World, step: Step, request: GateRequest) -> Ruling:
     task = step.task
     for question in [*_doubts(step, request), *repeats.questions(step, request), *request.questions]:
-        answer = reviews.ask(world, step, question)
+        answer = step.calls.declined.get(turn_of(question)) or reviews.ask(world, step, question)
         if answer is None:
             return Park("It waits for a review.")
         if answer.verdict != "approved" or request.kind == "ask":

@@ -17,7 +17,7 @@ from jitney_supervisor.tasks.graph import (
     release_dependents,
     revise_plan,
 )
-from jitney_supervisor.tasks.state import Calls, Phase, Step, Task
+from jitney_supervisor.tasks.state import Calls, Phase, Step, Task, turn_of
 
 Rule = Callable[[Task, Any, float], None]
 _RULES: dict[type[TaskEvent], Rule] = {}
@@ -263,10 +263,12 @@ def _review_opened(task: Task, event: events.ReviewOpened, at: float) -> None:
 
 @_rule
 def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
-    del task.reviews[event.review]
+    question = task.reviews.pop(event.review).question
     task.answers[event.review], task.reviews_changed = event.answer, True
     if (step := task.steps.get(event.step)) is None:
         return  # Feedback is reviewed for the whole task.
+    if event.answer.verdict != "approved" and (turn := turn_of(question)):
+        step.calls.declined[turn] = event.answer
     step.answered = True
     if step.phase is Phase.REVIEW:
         step.reason = ""

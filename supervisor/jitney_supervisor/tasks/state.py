@@ -10,7 +10,7 @@ from jitney_core.journal.events import CancelRequested, Ended, Planned, Planning
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.requests import Choice, Request
-from jitney_core.reviews import Answer, OpenReview
+from jitney_core.reviews import Answer, OpenReview, Question
 from jitney_core.values import Json
 
 
@@ -60,6 +60,14 @@ class Calls:
     counted: set[tuple[int, str]] = field(default_factory=set)
     """Each attempt and call that has been journaled, since a report may arrive twice."""
     notes: set[str] = field(default_factory=set)
+    declined: dict[str, Answer] = field(default_factory=dict)
+    """Strayed writes that a person did not let run, by `turn_of`. The next replay may word them differently again."""
+
+
+def turn_of(question: Question) -> str:
+    """Which of a run's calls to which tool a question about a strayed write concerns, whatever its arguments."""
+    turn = question.id.partition(":strayed:")[2]
+    return turn and f"{question.tool} {turn}"
 
 
 @dataclass(slots=True, eq=False)
