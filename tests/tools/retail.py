@@ -1,10 +1,13 @@
 """The shop of tau2-bench's retail tasks, as tools over `retail.db` in the working folder.
 
+`RETAIL_DATA` names the folder of its records.
+
 Each task is a tenant with a copy of the shop to itself. A write leaves a row in `effects`, so a repeat would show.
 """
 
 import asyncio
 import json
+import os
 import sqlite3
 from contextlib import closing, contextmanager, suppress
 from functools import cache
@@ -14,7 +17,6 @@ from jitney import App, ToolContext, ToolError
 from jitney_tools.sources.arithmetic import evaluate
 
 app = App("retail")
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "retail"
 ACTIONS = {}
 
 
@@ -22,7 +24,7 @@ ACTIONS = {}
 def originals():
     records = {}
     for kind in ("user", "order", "product"):
-        for line in (DATA / f"{kind}s.jsonl").read_text().splitlines():
+        for line in Path(os.environ["RETAIL_DATA"], f"{kind}s.jsonl").read_text().splitlines():
             records[json.loads(line)[f"{kind}_id"]] = line
     return records
 

@@ -45,8 +45,9 @@ async def test_a_kill_at_any_point_around_a_write_never_makes_it_twice(backend, 
     assert payments() == dict.fromkeys(POINTS, 1)
 
 
-async def test_the_retail_tasks_leave_the_same_database_with_kills_as_without(backend, tmp_path, monkeypatch):
+async def test_the_retail_tasks_leave_the_same_database_with_kills_as_without(sqlite_backend, tmp_path, monkeypatch):
     cases = read_jsonl(shared_data("retail/tasks.jsonl"))
+    monkeypatch.setenv("RETAIL_DATA", str(shared_data("retail")))
     (tmp_path / "calm").mkdir()
     monkeypatch.chdir(tmp_path / "calm")
     for case in cases:
@@ -56,9 +57,9 @@ async def test_the_retail_tasks_leave_the_same_database_with_kills_as_without(ba
 
     monkeypatch.chdir(tmp_path)
     chance = random.Random(7)
-    with Crew(tmp_path, backend | {"lease_seconds": 3, "retries": 10}, app=Path(retail.__file__)) as crew:
+    with Crew(tmp_path, sqlite_backend | {"lease_seconds": 3, "retries": 10}, app=Path(retail.__file__)) as crew:
         supervisor, tools = await crew.serve_each("supervisor", "tools")  # The first also hosts the tool steps.
-        async with jitney.connect(**backend) as client, asyncio.TaskGroup() as group:
+        async with jitney.connect(**sqlite_backend) as client, asyncio.TaskGroup() as group:
             settling = group.create_task(settle_doubts(client))
             tasks = [
                 await client.submit(plan=retail.plan(case), tenant=case["id"]) for case in cases if case["actions"]

@@ -4,6 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from jitney_tools.sources.databases import Databases
+from jitney_tools.sources.sql import Statement
 from tests.support.waiting import until
 from tests.tools.rig import use
 
@@ -75,3 +77,9 @@ async def test_query_db_limits_rows_and_time_and_loses_no_column(service):
     assert endless.value == {"rows": [{"i": i, "i_2": -i} for i in (1, 2, 3)], "truncated": True}
     assert (await use(service, "query_db", sql=f"{FOREVER} SELECT count(*) FROM n")).code == "timeout"
     await until(lambda: all(thread.name != "sql" for thread in threading.enumerate()))
+
+
+def test_a_parameter_before_a_cast_is_bound():
+    given = {"database": "sqlite:///unused", "query": "SELECT :id::int, name::text FROM t"}
+    statement = Statement(given, {"properties": {"id": {}}}, Databases(1))
+    assert (statement.text, statement.parameters) == ("SELECT (:id)::int, name::text FROM t", {"id"})

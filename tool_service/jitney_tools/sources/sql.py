@@ -14,6 +14,7 @@ from jitney_tools.sources.databases import Databases
 
 _NOT_CODE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _PARAMETER = re.compile(r"(?<![:\w\\]):(\w+)(?![:\w])")
+_PIECE = re.compile(rf"{_NOT_CODE.pattern}|(?P<cast>(?<![:\w]):\w+(?=::))", re.DOTALL)
 _CALLER = ("caller_tenant", "caller_user")
 
 
@@ -27,9 +28,8 @@ class Statement:
                 raise DefinitionError(f"sql needs a {key!r}, as text.")
         with located("database"):
             self.database = databases.at(data["database"].strip())
-        # SQLAlchemy would find a parameter even in a quoted text or a comment.
-        self.text = _NOT_CODE.sub(lambda piece: _PARAMETER.sub(r"\\\g<0>", piece[0]), data["query"])
-        code = _NOT_CODE.sub(" ", data["query"])
+        self.text = _PIECE.sub(_for_sqlalchemy, data["query"])
+        code = _NOT_CODE.sub(" ", self.text)
         self.parameters = set(_PARAMETER.findall(code))
         known = [*input.get("properties", ()), *_CALLER]
         with located("query"):
@@ -54,6 +54,11 @@ class SqlTool(SchemaTool):
         given = self.interpret(arguments) | dict(zip(_CALLER, (context.tenant, context.user), strict=True))
         bound = {name: _bindable(given[name]) for name in self._statement.parameters}
         return await self._statement.database.run(self._statement.text, bound, read_only=self.contract.effect == "read")
+
+
+def _for_sqlalchemy(piece: re.Match[str]) -> str:
+    """It would find a parameter even in a quoted text or a comment, and miss the one in `:id::int`."""
+    return f"({piece[0]})" if piece["cast"] else _PARAMETER.sub(r"\\\g<0>", piece[0])
 
 
 def _bindable(value: Json) -> Json:
