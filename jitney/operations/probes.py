@@ -1,4 +1,4 @@
-"""/livez, /readyz and /metrics. They are served from a thread, so they answer while users' code blocks the event loop."""
+"""/livez, /readyz and /metrics. A thread serves them, so they answer while users' code blocks the event loop."""
 
 import asyncio
 import socket

@@ -1,4 +1,4 @@
-"""Numbers that a role keeps for /metrics. They are plain dictionaries, since the supervisor's loop pays for each count."""
+"""Numbers that a role keeps for /metrics. Plain dictionaries, since the supervisor's loop pays for each count."""
 
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Sequence

@@ -1,4 +1,4 @@
-"""`jitney audit export`. The first file is all that the store holds, and each later one is what `events` has said since.
+"""`jitney audit export`. The first file is all that the store holds. Each later one is what `events` said since.
 
 The topic's ends are noted before the store is read, so an event may be exported twice, and none is missed.
 """

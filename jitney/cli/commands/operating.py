@@ -1,0 +1,137 @@
+"""Commands about a crew's health."""
+
+import getpass
+import re
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jitney.cli import options
+from jitney.cli.faults import FAILED
+from jitney.cli.invocation import Invocation, command
+from jitney_core.errors import InputError, shorten
+
+commands = typer.Typer()
+
+_AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+@commands.command()
+@command
+async def doctor(invocation: Invocation) -> int:
+    """Check the bus, store, roles, tools and models, and say how to mend each."""
+    from jitney.cli.display.health import show_check
+    from jitney.cli.display.text import show_json
+    from jitney.operations.doctor.examination import examine
+
+    checks = []
+    async for check in examine(invocation.settings):
+        checks.append(check)
+        if not invocation.json:
+            show_check(check)
+    if invocation.json:
+        show_json(checks)
+    return FAILED if any(check.status == "fault" for check in checks) else 0
+
+
+@commands.command()
+@command
+async def report(
+    invocation: Invocation,
+    since: Annotated[str, typer.Option("--since", metavar="WHEN", help="Such as 90m, 7d or 2026-03-01.")] = "24h",
+    until: Annotated[str, typer.Option("--until", metavar="WHEN", help="Default: now.", show_default=False)] = "0s",
+    html: Annotated[Path | None, typer.Option("--html", metavar="PATH", help="Write it as a web page.")] = None,
+) -> None:
+    """Show how a period's tasks fared, and their commonest failures."""
+    from jitney.cli.display.health import health_page, show_health
+    from jitney.cli.display.text import note, show_json
+    from jitney.client.direct import open_back_ends
+    from jitney.operations.report import health_of
+
+    start, end = _time_of("--since", since), _time_of("--until", until)
+    if start >= end:
+        raise InputError(f"--since {since} is not before --until {until}.")
+    async with open_back_ends(invocation.settings) as (bus, store):
+        health = await health_of(store, bus.partitions, start, end)
+    if html:
+        try:
+            html.write_text(health_page(health, invocation.settings.namespace), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write {html}: {error.strerror}.") from None
+    if invocation.json:
+        show_json(health)
+    elif not html:
+        show_health(health)
+    if end - start > invocation.settings.retention_seconds:
+        note("The period is longer than retention_seconds. Tasks that have expired are not counted.")
+
+
+@commands.command()
+@command
+async def degradation(
+    invocation: Invocation,
+    level: Annotated[
+        str | None, typer.Argument(metavar="[LEVEL]", help="0 to 3 holds the crew there. auto lets go.")
+    ] = None,
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for other operators.")] = "",
+) -> None:
+    """Show the level of degradation, or set it by hand."""
+    from jitney.cli.display.health import show_degradation
+    from jitney.cli.display.text import show_json
+
+    if level not in (None, "auto", "0", "1", "2", "3"):
+        raise InputError(f"There is no level {shorten(str(level), 40)!r}. Give 0, 1, 2, 3 or auto.")
+    async with invocation.client() as client:
+        if level is not None:
+            await client.set_degradation(None if level == "auto" else int(level), reason=reason, by=_operator())
+        (show_json if invocation.json else show_degradation)(await client.degradation())
+
+
+@commands.command()
+@command
+async def drill(
+    invocation: Invocation,
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool that is to misbehave.")],
+    text: options.Text = "",
+    file: options.File = None,
+    playbook: options.Playbook = "",
+    skills: options.Skills = None,
+    parameters: options.Parameters = None,
+    faults: Annotated[
+        list[str] | None,
+        typer.Option("--fault", metavar="NAME", help="latency, null, malformed or timeout. Default: each."),
+    ] = None,
+    patience: Annotated[
+        float, typer.Option("--patience", metavar="SECONDS", min=1, help="After this, a task counts as stuck.")
+    ] = 60,
+) -> int:
+    """Run the app on scratch state, with writes withheld and faults put into one tool.
+
+    With no task named, it runs the first example of each playbook.
+    """
+    from jitney.cli.drilling import drill_here
+    from jitney.cli.submissions import Submission
+
+    given = Submission.from_flags(text, None, playbook, skills, parameters, 0, None, None)
+    return await drill_here(invocation, tool, given, file, faults or [], patience)
+
+
+def _time_of(flag: str, when: str) -> float:
+    if ago := _AGO.fullmatch(when.strip().lower()):
+        return max(time.time() - float(ago[1]) * _UNIT_SECONDS[ago[2]], 0)
+    try:
+        return max(datetime.fromisoformat(when.strip()).timestamp(), 0)
+    except (ValueError, OverflowError):
+        advice = "Give a time ago, such as 90m, 24h or 7d, or a date, such as 2026-03-01T09:00."
+        raise InputError(f"{flag} is {shorten(when, 80)!r}. {advice}") from None
+
+
+def _operator() -> str:
+    with suppress(OSError, KeyError):
+        return getpass.getuser()
+    return ""

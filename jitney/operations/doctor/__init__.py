@@ -1,0 +1,1 @@
+"""`jitney doctor`: whether a crew and its surroundings are fit for work, and how to mend what is not."""
