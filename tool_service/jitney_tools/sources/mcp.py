@@ -82,10 +82,13 @@ class McpSource:
         while True:
             await self._listed.wait()
             self._listed.clear()
+            # First, so that a misspelt addition keeps the tools out, as it would have at the start.
+            was_awaited = catalogue.awaited.pop(self.label, None)
             try:
                 catalogue.offer({self.label: self._tools or []})
-                catalogue.awaited.pop(self.label, None)
             except DefinitionError as error:
+                if was_awaited:
+                    catalogue.awaited[self.label] = f"The tools of {self.label} cannot be used: {error}"
                 log.error("An MCP server's new tools cannot be used.", server=self.label, reason=str(error))
 
     @property
