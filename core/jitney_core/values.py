@@ -17,6 +17,8 @@ Schema = dict[str, Any]
 def _plain(value: object) -> Json:
     if dump := getattr(value, "model_dump", None):
         return dump(mode="json", by_alias=True)
+    if reveal := getattr(value, "get_secret_value", None):
+        return reveal()
     if to_list := getattr(value, "tolist", None):  # NumPy's arrays and scalars.
         return to_list()
     for base in (str, int, float):

@@ -31,6 +31,10 @@ class Caller(Struct, omit_defaults=True):
     traceparent: str = ""
     call_id: str = ""
     """The same for a repeat or a replay of one call, and unique in its task."""
+    degraded: tuple[int, ...] = ()
+    """The levels of degradation that hold."""
+    discreet: bool = False
+    """There may be secrets, so the text of an exception is not logged."""
     shadow: bool = False
     """The run is a rehearsal: only tools that read are run, and the others give a stand-in result."""
 
