@@ -15,10 +15,13 @@ import structlog
 
 from jitney_core import clock, logs, values
 from jitney_core.calls import Failure, attempt_digest
+from jitney_core.degradation import SHARE_UNDER_LOAD, Level
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.functions import in_thread
+from jitney_core.journal.redaction import frames_only
 from jitney_core.plans.builder import Plan
 from jitney_core.services.operations import Caller
+from jitney_core.telemetry.context import call_traceparent
 from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
 from jitney_workers.calls.recorder import Recorder
@@ -65,7 +68,9 @@ class Attempt:
             attempt=self.number,
             agent=self.assignment.agent,
             priority=self.priority,
-            traceparent=task.traceparent,
+            traceparent=call_traceparent(task.traceparent, call_id) if task.traced else task.traceparent,
+            degraded=tuple(task.degraded),
+            discreet=task.discreet,
             call_id=call_id,
             shadow=task.shadow,
         )
@@ -87,6 +92,7 @@ class Attempt:
         trace = logs.trace_id(self.assignment.task.traceparent)
         structlog.contextvars.bind_contextvars(task=self.task_id, step=self.step, trace=trace)
         self._code = asyncio.current_task()
+        self.models.reply_share = SHARE_UNDER_LOAD if Level.LOAD in self.assignment.task.degraded else 1.0
         try:
             final = _report_of(await self._run_code(agent), agent)
         except (KeyboardInterrupt, GeneratorExit):
@@ -99,7 +105,8 @@ class Attempt:
                 raise  # Not the agent's fault, so it is not reported as a failure.
             failure = failure_of(error)
             if failure.code == "agent_error":
-                _log.warning("an agent raised", agent=agent.name, attempt=self.number, exception=failure.traceback)
+                shown = frames_only(failure.traceback) if self.assignment.task.discreet else failure.traceback
+                _log.warning("an agent raised", agent=agent.name, attempt=self.number, exception=shown)
             final = {"failed": msgspec.json.encode(failure)}
         finally:
             self._code = None

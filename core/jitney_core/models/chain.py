@@ -76,6 +76,7 @@ class Models:
             if completion:
                 link.failed_at = None
                 completion.details |= {"failures": failures} if failures else {}
+                completion.details |= {"shortened": True} if self.reply_share < 1 else {}
                 return completion
             link.failed_at = clock.now()
             _log.warning("a model is not answering", model=link.name, reason=failures[-1])
