@@ -83,10 +83,9 @@ async def test_a_frozen_supervisor_that_wakes_cannot_commit(crew):
 
 
 @simulated
-async def test_a_step_whose_deadline_passed_while_no_supervisor_ran_is_stopped(crew):
-    desk = await open_desk(crew, partitions=1)
-    await reaches(await desk.work("t", seconds=500, deadline=5), "running")
-    crew.staying("supervisor")[0].leave()
-    await asyncio.sleep(10)
-    crew.supervisor()
+async def test_a_step_whose_deadline_passes_between_two_supervisors_is_stopped(crew):
+    desk = await open_desk(crew, partitions=1, supervisors=2)
+    await desk.work("t", seconds=500, deadline=3)
+    await asyncio.sleep(2)
+    crew.staying("supervisor")[0].kill()
     await until(lambda: desk.interrupted)
