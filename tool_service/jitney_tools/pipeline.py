@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from jitney_core import clock, values
+from jitney_core.degradation import Level
 from jitney_core.errors import InputError, Unreachable
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, ToolCall, ToolReply
@@ -99,7 +100,8 @@ class Pipeline:
     async def _old_result(self, call: Call, failure: Raised, details: dict[str, Json]) -> Done | None:
         # Code cannot tell an old result from a new one, so either the contract or the tool must have asked for it.
         tool_asked = failure.kind == "recoverable" and failure.code not in (BAD_RESULT, SWITCHED_TO_FALLBACK)
-        if call.contract.stale_seconds or tool_asked:
+        is_outage = failure.kind == "transient" and Level.COMPONENT_DOWN in call.caller.degraded
+        if call.contract.stale_seconds or tool_asked or is_outage:
             with suppress(Unreachable):
                 if kept := await self.stale.find(call):
                     details["stale"] = {"age_seconds": round(clock.now() - kept.at), "because": failure.code}

@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from jitney_core import schemas, values
 from jitney_core.errors import DefinitionError, ErrorKind, InputError, ToolError, shorten
+from jitney_core.journal.redaction import frames_only
+from jitney_core.journal.secrets import has_marks
 from jitney_core.services.tools import Raised
 from jitney_core.values import Json
 from jitney_tools.calls import Call
@@ -126,7 +128,9 @@ class Run:
         except asyncio.CancelledError:
             return Unknown("It was interrupted.", "interrupted")
         except (Exception, SystemExit) as error:
-            log.warning("A tool raised an exception.", tool=name, exception=mask_environment(traceback.format_exc()))
+            shown = mask_environment(traceback.format_exc())
+            discreet = performer.caller.discreet or has_marks(performer.contract.input)
+            log.warning("A tool raised an exception.", tool=name, exception=frames_only(shown) if discreet else shown)
             return Unknown(shorten(mask_environment(f"It raised {error!r}.")), "tool_exception")
 
     def _done(self, result: object) -> Done | Raised:

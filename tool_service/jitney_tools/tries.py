@@ -5,6 +5,7 @@ import random
 from dataclasses import dataclass
 from functools import partial
 
+from jitney_core.degradation import SHED, Level
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_tools.calls import Call
@@ -80,6 +81,8 @@ class Tries:
                 run.after_ending(leave)
 
     async def _admit(self, call: Call, turns: list[Leave], is_first: bool) -> Raised | None:
+        if Level.LOAD in call.caller.degraded and not call.contract.essential:
+            return Raised(f"Tool {call.contract.name!r} is not essential, and is off under load.", SHED, "recoverable")
         if is_first and (refusal := await self.breakers.refusal(call.contract)):
             return refusal
         turn = await self.limits.enter(call.contract, call.caller.priority)
