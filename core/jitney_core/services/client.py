@@ -107,7 +107,8 @@ class ServiceClient:
                 await asyncio.sleep(random.uniform(0.1, 0.4))
             else:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._arrival.wait(), 1)
+                    async with asyncio.timeout(1):  # Before Python 3.12, wait_for can swallow a cancel.
+                        await self._arrival.wait()
             if clock.now() - waiting_since > _PATIENCE_SECONDS:
                 if not self._patient:
                     raise ServiceError(reason, code=UNAVAILABLE)
