@@ -65,7 +65,7 @@ class Routes:
 
         A version that gets only some tasks serves the others only if nothing else can, and a shadow's never does.
         """
-        usual, last_resort = [], []
+        usual, last_resort = list[V](), list[V]()
         for option in options:
             if choice.version and option.app == choice.app:
                 if option.version == choice.version:
