@@ -1,8 +1,12 @@
 import asyncio
 
+from jitney_core.background import Background
 from jitney_core.bus import Topic
 from jitney_core.journal import events
-from jitney_core.wire import AgentMessage, ControlSignal
+from jitney_core.services.blobs import GET_CHUNK, ChunkName
+from jitney_core.services.client import ServiceClient
+from jitney_core.services.operations import Caller
+from jitney_core.wire import Address, AgentMessage, ControlSignal, Presence
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import id_in, is_cancelled, open_desk, reaches
 from tests.support.waiting import until
@@ -122,3 +126,14 @@ async def test_a_cancel_that_was_stored_and_not_yet_published_survives_a_crash(c
     assert (crew.promises.tasks["t"].state, desk.interrupted) == ("cancelled", [])
     crew.supervisor()
     await until(lambda: desk.interrupted)
+
+
+@simulated
+async def test_a_cancel_is_not_lost_if_it_comes_just_as_a_service_arrives(crew):
+    await crew.open()
+    services = ServiceClient(crew.upstream.bus, Address(id="caller"), Background())
+    request = asyncio.create_task(services.request(GET_CHUNK, ChunkName("blob", 0), Caller()))
+    await asyncio.sleep(0.5)
+    services.hear(Presence(address=Address(id="newcomer"), role="tools", lease_seconds=5))
+    request.cancel()
+    await until(request.cancelled, timeout=1)
