@@ -20,6 +20,8 @@ from jitney_core.plans.parsing import parse_name
 from jitney_core.settings import load_settings
 from jitney_tools.sources.python import PythonTool, ToolOptions
 from jitney_workers.agents import Agent, Skills
+from jitney_workers.calls.tools import name_of
+from jitney_workers.rounds.declaration import ModelAgentOptions, model_agent
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -35,6 +37,8 @@ class App:
         self.version = parse_name(str(version))
         self.tools: dict[str, PythonTool] = {}
         self.agents: dict[str, Agent] = {}
+        self.offered_tools: dict[str, list[str]] = {}
+        """The names and patterns that each model agent was given."""
         self.playbooks: dict[str, Playbook] = {}
         self.lifespans: list[Lifespan] = []
 
@@ -73,6 +77,11 @@ class App:
         # A function that is a tool too is called by the tool's name.
         return function if hasattr(function, "__jitney_name__") else _tagged(function, name)
 
+    def model_agent(self, name: str, **options: Unpack[ModelAgentOptions]) -> None:
+        """Declare an agent that is a language model in a loop, with `instructions`, `tools` and limits."""
+        self._add("agent", self.agents, parse_name(name), model_agent(name, options))
+        self.offered_tools[name] = [name_of(tool) for tool in options.get("tools") or ()]
+
     @overload
     def playbook(self, function: F, /, *, name: str | None = None, examples: Sequence[str] = ()) -> F: ...
     @overload
@@ -110,6 +119,7 @@ class App:
             self._add("agent", self.agents, name, agent)
         for name, playbook in source.playbooks.items():
             self._add("playbook", self.playbooks, name, playbook)
+        self.offered_tools |= source.offered_tools
         self.lifespans += [lifespan for lifespan in source.lifespans if lifespan not in self.lifespans]
 
     @asynccontextmanager

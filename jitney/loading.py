@@ -2,18 +2,24 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
 
 from jitney.app import App
 from jitney_core.errors import SettingsError, nearest
+from jitney_core.settings import Settings
+from jitney_core.settings.root import SETTINGS_APP
+from jitney_workers.rounds.declaration import model_agent
 
 _FORMS = "Write module:attribute, or the path of a .py file."
 
 
 def load_app(spec: str) -> App:
     """Import `module`, `module:attribute`, `file.py` or `file.py:attribute`. Errors in the user's code pass through."""
+    if spec == SETTINGS_APP:
+        return App(re.sub(r"\W", "_", f"{Path.cwd().name[:100]}_agents", flags=re.ASCII))
     source, _, attribute = spec.strip().rpartition(":")
     if not (source and attribute.isidentifier()):
         source, attribute = spec.strip(), ""
@@ -28,6 +34,17 @@ def load_app(spec: str) -> App:
     if len(set(apps.values())) > 1:
         raise SettingsError(f"{source} holds several apps: {', '.join(apps)}. Name one, as in {source}:{min(apps)}.")
     return next(iter(apps.values()))
+
+
+def with_agents_from(settings: Settings, app: App) -> App:
+    """The app, and beside its own agents those of the `[agents]` table."""
+    if not settings.agents:
+        return app
+    whole = App(app.name, version=app.version)
+    whole.agents = {name: model_agent(name, options) for name, options in settings.agents.items()}
+    whole.offered_tools = {name: options.tools for name, options in settings.agents.items()}
+    whole.include(app)
+    return whole
 
 
 def _import_module(name: str) -> ModuleType:

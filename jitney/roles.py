@@ -14,6 +14,7 @@ from typing import TypeVar
 from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
+from jitney.loading import load_app, with_agents_from
 from jitney_core.background import Background
 from jitney_core.bus import Bus
 from jitney_core.calls import BUILT_IN_APP
@@ -24,6 +25,7 @@ from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.services.operations import Requester
 from jitney_core.settings import Settings
+from jitney_core.settings.root import SETTINGS_APP
 from jitney_core.store import Store
 from jitney_workers.agents import tool_runner
 from jitney_workers.worker import Worker
@@ -56,6 +58,9 @@ async def run_roles(
     embedded: bool = False,
 ) -> AsyncIterator[Running]:
     """If `only` names agents, the worker hosts no others. The same goes for tools."""
+    if app is None and "tools" in roles and settings.tools.has_sources:
+        app = load_app(SETTINGS_APP)
+    app = app and with_agents_from(settings, app)
     _check(app, roles, only)
     if embedded:
         unset = {key: value for key, value in _EMBEDDED_DEFAULTS.items() if key not in settings.model_fields_set}
@@ -98,7 +103,8 @@ class _Process:
     async def start_memory(self, stack: AsyncExitStack) -> None:
         from jitney_memory.service import MemoryService
 
-        service = await stack.enter_async_context(MemoryService(self._store, self._settings, self._bus.partitions))
+        service = MemoryService(self._store, self._settings, self._bus.partitions, bus=self._bus)
+        await stack.enter_async_context(service)
         host = ServiceHost(
             "memory",
             service.handlers | StoredChunks(self._store).handlers() | Pacer(self._store).handlers(),
@@ -112,9 +118,15 @@ class _Process:
     async def start_tools(self, stack: AsyncExitStack, app: App, only: Collection[str], services: Requester) -> None:
         from jitney_tools.service import ToolService
 
-        tools = _chosen(app.tools, only)
         service = ToolService(
-            app.name, app.version, tools, bus=self._bus, store=self._store, settings=self._settings, services=services
+            app.name,
+            app.version,
+            list(app.tools.values()),
+            bus=self._bus,
+            store=self._store,
+            settings=self._settings,
+            services=services,
+            only=only,
         )
         await stack.enter_async_context(service)
         host = ServiceHost(

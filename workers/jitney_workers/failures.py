@@ -9,6 +9,7 @@ import jitney_core
 from jitney_core import limits
 from jitney_core.calls import Failure
 from jitney_core.errors import DefinitionError, Fail, InputError, Rejected, ServiceError, ToolError, shorten
+from jitney_core.values import Json
 from jitney_workers.calls.recorder import BudgetSpent
 
 _TRACEBACK_CHARACTERS = 8_000
@@ -16,6 +17,14 @@ _OUR_FOLDERS = tuple(
     os.path.dirname(str(file)) + os.sep
     for file in (__file__, jitney_core.__file__, asyncio.__file__, concurrent.futures.__file__)
 )
+
+
+class Stopped(Fail):
+    """A model agent's end, short of an answer."""
+
+    def __init__(self, message: str, code: str, details: dict[str, Json]) -> None:
+        super().__init__(message, code=code)
+        self.details = details
 
 
 def failure_of(error: BaseException) -> Failure:
@@ -31,6 +40,8 @@ def _classify(error: BaseException) -> Failure:
             return max(map(_classify, error.exceptions), key=lambda failure: failure.final)
         case BudgetSpent():
             return Failure(error.code, _text(error), final=True, details={"limit": error.limit})
+        case Stopped():
+            return Failure(error.code, _text(error), final=True, details=error.details)
         case Fail() | Rejected():
             return Failure(error.code, _text(error), final=True)
         case ToolError():

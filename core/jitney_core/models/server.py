@@ -32,7 +32,7 @@ _OPTIONAL = {
 }
 """What a server may refuse and a request can do without, and how the refusal reads."""
 
-_FINISHES: dict[str | None, Literal["cut_off", "refused"]] = {"length": "cut_off", "content_filter": "refused"}
+_FINISHES: dict[str | None, Literal["done", "cut_off", "refused"]] = {"length": "cut_off", "content_filter": "refused"}
 
 
 class Server:
@@ -173,7 +173,9 @@ def _connect(settings: ModelSettings, key: str) -> tuple[Any, Model]:
 def _history(prompt: Prompt) -> Iterator[messages.ModelMessage]:
     asked: list[messages.ModelRequestPart] = [messages.SystemPromptPart(prompt.system)] if prompt.system else []
     for message in prompt.messages:
-        if message.role == "user":
+        if message.role == "user" and asked and isinstance(last := asked[-1], messages.UserPromptPart):
+            last.content = f"{last.content}\n\n{message.text}"  # Many chat templates insist that roles alternate.
+        elif message.role == "user":
             asked.append(messages.UserPromptPart(message.text))
         elif message.role == "tool":
             asked.append(messages.ToolReturnPart(message.actions[0].name, message.text, message.actions[0].id))

@@ -1,7 +1,8 @@
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
+from jitney_core.settings.agents import AgentSettings
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.memory import MemorySettings
 from jitney_core.settings.models import ModelSettings
@@ -12,6 +13,8 @@ from jitney_core.settings.section import Section
 from jitney_core.settings.tools import ToolSettings
 
 DAY = 86_400.0
+SETTINGS_APP = "jitney.toml"
+"""The app that has no code: only the agents and tools in the settings."""
 
 
 class Settings(Section):
@@ -51,6 +54,12 @@ class Settings(Section):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _agents_make_an_app(cls, given: Any) -> Any:
+        return {"app": SETTINGS_APP} | given if isinstance(given, dict) and given.get("agents") else given
 
     @field_validator("models")
     @classmethod

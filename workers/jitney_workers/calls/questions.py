@@ -1,14 +1,15 @@
 """Questions for a person: `ctx.ask`, and the review of a tool's result."""
 
 import math
+from collections.abc import Awaitable
 from datetime import timedelta
 from typing import Any
 
 from jitney_core import clock, limits
 from jitney_core.calls import CallError, Checkpoint
 from jitney_core.errors import InputError, shorten
-from jitney_core.reviews import Answer, Question
-from jitney_core.values import Json
+from jitney_core.reviews import Answer, Question, ReviewKind
+from jitney_core.values import Json, Schema
 from jitney_workers.calls.hints import as_type, schema_of
 from jitney_workers.calls.recorder import Call, Recorder
 
@@ -43,6 +44,18 @@ async def review_result(calls: Recorder, question: Question) -> Json:
     about = {"call": question.call_id, "tool": question.tool}
     answer = await calls.make("ask", "result", about, lambda call: _put(call, question, if_approved=question.result))
     return answer.value
+
+
+async def hand_over(calls: Recorder, reason: str, text: str, output: Schema | None, *, draft: Json = None) -> Json:
+    """A person's answer in an agent's place. It is known by its `reason`, since a replay may word it otherwise."""
+
+    def perform(call: Call) -> Awaitable[Checkpoint]:
+        kind: ReviewKind = "question" if draft is None else "result"
+        returns = output or {"type": "string"}
+        question = Question(f"{call.id}:{kind}", kind, text, call_id=call.id, result=draft, returns=returns)
+        return _put(call, question, if_approved=True if draft is None else draft)
+
+    return (await calls.make("ask", "handover", {"reason": reason}, perform)).value
 
 
 async def record_answer(call: Call, answer: Answer, subject: str, *, wrote: bool = False) -> Checkpoint:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -116,6 +117,8 @@ class Recorder:
         """Those of earlier runs."""
         self.reached: set[str] = set()
         """The ids of this run's calls."""
+        self.turns: dict[str, int] = {}
+        """How many times this run has called each tool."""
         self._repeats: dict[bytes, int] = {}
         self._callers: set[asyncio.Task[Any]] = set()
         self._parked: set[asyncio.Task[Any]] = set()
@@ -133,6 +136,24 @@ class Recorder:
 
         A recorded error is raised. An exception from `perform` is not recorded, so a later run makes the call again.
         """
+        checkpoint = await self.settle(kind, name, arguments, perform)
+        if checkpoint.error:
+            raise exception_for(checkpoint.error)
+        return checkpoint
+
+    async def observe(self, name: str, look: Callable[[], Any], about: Json = None) -> Json:
+        """Record something that Jitney's own code learns and then acts on. `look` may return an awaitable."""
+
+        async def perform(call: Call) -> Checkpoint:
+            seen = look()
+            return await call.record(values.to_json(await seen if inspect.isawaitable(seen) else seen))
+
+        return (await self.make("once", f"jitney.{name}", about, perform)).value
+
+    async def settle(
+        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[Call], Awaitable[Checkpoint]]
+    ) -> Checkpoint:
+        """As `make`, but a recorded error is returned in its checkpoint."""
         await self._admit()
         call_id = self._next_id(kind, name, arguments)
         self.reached.add(call_id)
@@ -147,8 +168,6 @@ class Recorder:
             finally:
                 self._callers.discard(caller)
                 self._consider_unwinding()
-        if checkpoint.error:
-            raise _exception(checkpoint.error)
         return checkpoint
 
     async def note(self, kind: str, data: Json) -> None:
@@ -231,7 +250,7 @@ def _current_task() -> asyncio.Task[Any]:
     return task
 
 
-def _exception(error: CallError) -> Exception:
+def exception_for(error: CallError) -> Exception:
     match error.type:
         case "tool":
             return ToolError(error.message, code=error.code, kind=error.kind)

@@ -17,30 +17,55 @@ from jitney_core.services.tools import CALL, InDoubt, NeedsPermit, Permit, Raise
 from jitney_core.values import Json
 from jitney_workers.calls.hints import as_returned_by
 from jitney_workers.calls.questions import record_answer, review_result
-from jitney_workers.calls.recorder import Call, Recorder
+from jitney_workers.calls.recorder import Call, Recorder, exception_for
 
 
 async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: dict[str, object]) -> Any:
-    name = tool if isinstance(tool, str) else getattr(tool, "__jitney_name__", None) or getattr(tool, "__name__", None)
-    if not isinstance(name, str):
-        raise DefinitionError(f"ctx.call takes a tool's function or its name, not {shorten(repr(tool), 80)}.")
+    name = name_of(tool)
     try:
         plain = values.to_json(arguments)
     except InputError as error:
         raise InputError(f"Tool {name!r} cannot be given these arguments. {error}") from None
 
-    checkpoint = await calls.make("tool", name, plain, lambda call: _Exchange(call).run())
-    value = checkpoint.value
-    if review := checkpoint.details.get("review"):
-        value = await review_result(calls, msgspec.convert(review | {"result": value}, Question))
+    checkpoint = await settle_tool(calls, name, plain)
+    if checkpoint.error:
+        raise exception_for(checkpoint.error)
+    value = await reviewed(calls, checkpoint)
     return value if isinstance(tool, str) else as_returned_by(tool, value)
+
+
+def name_of(tool: Callable[..., Any] | str) -> str:
+    name = tool if isinstance(tool, str) else getattr(tool, "__jitney_name__", None) or getattr(tool, "__name__", None)
+    if not isinstance(name, str):
+        raise DefinitionError(f"Give a tool's function or its name, not {shorten(repr(tool), 80)}.")
+    return name
+
+
+async def settle_tool(
+    calls: Recorder, name: str, arguments: Json, request: str = "", page_characters: int = 0
+) -> Checkpoint:
+    """`request` and `page_characters` are those of `ToolCall`."""
+    turn = calls.turns[name] = calls.turns.get(name, 0) + 1
+    return await calls.settle(
+        "tool", name, arguments, lambda call: _Exchange(call, turn, request, page_characters).run()
+    )
+
+
+async def reviewed(calls: Recorder, checkpoint: Checkpoint) -> Json:
+    """A call's result, once a person has seen it if its tool asks for that."""
+    if review := checkpoint.details.get("review"):
+        return await review_result(calls, msgspec.convert(review | {"result": checkpoint.value}, Question))
+    return checkpoint.value
 
 
 class _Exchange:
     """One call's messages to and from the tool service and the gate."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, turn: int, request: str, page_characters: int) -> None:
         self._call = call
+        self._turn = turn
+        self._request = request
+        self._page_characters = page_characters
         self._earlier_writes = call.recorder.attempt.assignment.writes
         self._may_have_written = call.id in self._earlier_writes
         self._is_write = False
@@ -65,7 +90,8 @@ class _Exchange:
         """Make out the next permit, and return what a person must approve before it is sent."""
         permit = self._permit or Permit()
         if isinstance(reply, InDoubt):
-            self._is_write = self._may_have_written = True
+            if reply.question.kind == "in_doubt":  # Otherwise it is an error that the tool escalates.
+                self._is_write = self._may_have_written = True
             self._permit = Permit(permit.approved, permit.reruns + 1)
             return [reply.question]
         self._is_write = reply.effect == "write"
@@ -75,7 +101,8 @@ class _Exchange:
     async def _send(self) -> Checkpoint | NeedsPermit | InDoubt | Raised:
         """A reply that settles the call is recorded here, where a write is shielded."""
         call = self._call
-        reply = await call.request(CALL, ToolCall(call.id, call.name, call.arguments, self._permit), tool=call.name)
+        asked = ToolCall(call.id, call.name, call.arguments, self._permit, self._request, self._page_characters)
+        reply = await call.request(CALL, asked, tool=call.name)
         if isinstance(reply, Returned):
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.
@@ -104,9 +131,8 @@ class _Exchange:
             f"An earlier run of this step {before}. This run has not repeated that, and would call "
             f"{_show(call.name, call.arguments)}. Approve it only if both should happen."
         )
-        return Question(
-            f"{call.id}:strayed", "strayed", text, call_id=call.id, tool=call.name, arguments=call.arguments
-        )
+        id = f"{call.id}:strayed:{self._turn}"  # The supervisor holds a refusal against this turn, however reworded.
+        return Question(id, "strayed", text, call_id=call.id, tool=call.name, arguments=call.arguments)
 
 
 def _show(tool: str, arguments: Json) -> str:

@@ -1,0 +1,1 @@
+"""Model agents: a loop of thought, action and outcome, kept within its limits."""

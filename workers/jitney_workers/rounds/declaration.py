@@ -1,0 +1,71 @@
+"""A model agent as it is declared, in Python or in `jitney.toml`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, Required, TypedDict
+
+import pydantic
+
+from jitney_core import clock, schemas
+from jitney_core.errors import DefinitionError, nearest
+from jitney_core.functions import describe
+from jitney_core.settings.agents import AgentSettings
+from jitney_workers.agents import Agent, Skills
+from jitney_workers.calls.hints import schema_of
+from jitney_workers.calls.tools import name_of
+from jitney_workers.context import Context
+from jitney_workers.rounds.guards import Guards
+from jitney_workers.rounds.loop import Brief, Loop
+from jitney_workers.rounds.verifier import Verifier
+
+
+class ModelAgentOptions(TypedDict, total=False):
+    instructions: Required[str]
+    skills: Skills
+    capacity: int
+    model: str
+    tools: Sequence[Callable[..., Any] | str]
+    output: object
+    verify: Callable[..., Any] | str
+    max_rounds: int
+    max_seconds: clock.Duration
+    budget: Mapping[str, float]
+    on_limit: Literal["fail", "ask"]
+    recall: int
+    scope: str
+    guards: Mapping[str, Any] | bool
+
+
+def model_agent(name: str, options: Mapping[str, Any] | AgentSettings) -> Agent:
+    try:
+        brief = _brief(options.model_dump() if isinstance(options, AgentSettings) else options)
+    except pydantic.ValidationError as error:
+        raise DefinitionError(f"Agent {name!r}: {describe(error)}") from None
+    except DefinitionError as error:
+        raise DefinitionError(f"Agent {name!r}: {error}") from None
+
+    async def run(_context: Context, **input: Any) -> Any:
+        return await Loop(brief, _context, input).run()
+
+    settings = brief.settings
+    agent = Agent(run, name=name, skills=settings.skills or {name: 1.0}, capacity=settings.capacity)
+    agent.spec.description = settings.instructions.strip().partition("\n\n")[0][:500]
+    agent.spec.output = {"type": "string"} if settings.output is None else settings.output
+    return agent
+
+
+def _brief(options: Mapping[str, Any]) -> Brief:
+    given = {key: value for key, value in options.items() if value is not None}
+    if unknown := min(given.keys() - AgentSettings.model_fields.keys(), default=None):
+        raise DefinitionError(f"There is no option {unknown!r}. {nearest(unknown, AgentSettings.model_fields)}")
+    output, verify = given.pop("output", str), given.pop("verify", None)
+    if output is not str:
+        given["output"] = schema_of(output)
+        schemas.faults(given["output"], None)  # It raises if the schema itself is wrong.
+    if isinstance(given.get("tools"), list | tuple):
+        given["tools"] = [name_of(tool) for tool in given["tools"]]
+    if isinstance(given.get("max_seconds"), timedelta):
+        given["max_seconds"] = clock.seconds(given["max_seconds"])
+    settings = AgentSettings.model_validate(given)
+    verifier = None if verify is None else Verifier(verify)
+    return Brief(settings, output, Guards(settings.guards, settings.output), verifier)

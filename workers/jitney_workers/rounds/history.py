@@ -1,0 +1,168 @@
+"""What a model agent is shown of its past, within a budget for each section.
+
+The goal is never cut. Of the room that it leaves, each section has a share, and recent rounds get all the rest.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jitney_core import values
+from jitney_core.models import Action, Message
+from jitney_core.models.tokens import cut, estimate, message_tokens
+from jitney_workers.rounds.prompts import as_data
+from jitney_workers.rounds.toolbox import Outcome
+
+CONVERSATION_SHARE = 0.2
+_MEMORIES_SHARE = 0.15
+_LESSONS_SHARE = 0.05
+_NOTICE_SHARE = 0.15
+_SUMMARIES_SHARE = 0.2
+_HEADINGS_TOKENS = 90
+
+_FIGURE = re.compile(r"""(?:(?<!\w)(\w{1,40})"?: ?"?)?(?<![\w-])(-?(?=[\w@./:#-]{0,60}?[\d@])\w[\w@./:#-]{0,60}+)""")
+_CODE = re.compile(r"""(?<!\w)(\w{0,40}(?:id|code|reference|number))": ?"([^\d"@]{1,60})\"""", re.IGNORECASE)
+_OPENING_TOKENS = 40
+_FIGURES_TOKENS = 160
+
+
+class Summary(NamedTuple):
+    line: str
+    tokens: int
+    failed: bool
+    wrote: bool
+
+
+@dataclass(slots=True)
+class _Round:
+    messages: list[Message]
+    tokens: int
+    outcomes: list[Outcome]
+
+
+class History:
+    def __init__(self, goal: str) -> None:
+        self.conversation = ""
+        self.memories: list[tuple[str, str]] = []
+        """Each with its source, best first."""
+        self.lessons: list[str] = []
+        self.used_tokens = 0
+        """By the latest prompt, beyond the goal."""
+        self._goal = goal
+        self._recent: list[_Round] = []
+        self._summaries: list[Summary] = []
+        self._forgotten = 0
+        self._calls = 0
+
+    def add(self, thought: str, outcomes: list[Outcome], aliases: Mapping[str, str]) -> None:
+        # Ids of our own, since models reuse theirs. Some servers insist on nine letters and digits.
+        actions = [
+            Action(aliases[outcome.action.name], outcome.action.arguments, f"call{self._calls + number:05}")
+            for number, outcome in enumerate(outcomes, 1)
+        ]
+        self._calls += len(actions)
+        self._recent.append(_round(thought, actions, outcomes))
+
+    def reset(self) -> None:
+        """Keep only the goal and the facts found."""
+        while self._recent:
+            self._summarise_oldest()
+        self._summaries = [summary for summary in self._summaries if summary.wrote or not summary.failed]
+
+    def achieved(self) -> list[str]:
+        recent = [_summary(outcome) for round in self._recent for outcome in round.outcomes]
+        return list(dict.fromkeys(summary.line for summary in self._summaries + recent if not summary.failed))
+
+    def messages(self, room: int, notice: str) -> list[Message]:
+        """`room` is how many tokens they may take beyond the goal. `notice` is said last, and only this once."""
+        room -= _HEADINGS_TOKENS
+        notice = _middle_cut(notice, int(room * _NOTICE_SHARE))
+        background = self._background(room)
+        taken = estimate(background) + estimate(notice)
+        self._fit_recent(int(room * (1 - _SUMMARIES_SHARE)) - taken)
+        self._fit_summaries(int(room * _SUMMARIES_SHARE))
+
+        lines = [f"({self._forgotten} earlier calls are left out.)"] * bool(self._forgotten)
+        lines += [summary.line for summary in self._summaries]
+        facts = as_data("your earlier calls", "\n".join(lines)) if lines else ""
+        self.used_tokens = _HEADINGS_TOKENS + taken + sum(round.tokens for round in self._recent)
+        self.used_tokens += sum(summary.tokens for summary in self._summaries)
+        messages = [Message("user", "\n\n".join(filter(None, [background, self._goal, facts])))]
+        messages += [message for round in self._recent for message in round.messages]
+        return [*messages, Message("user", notice)] if notice else messages
+
+    def _background(self, room: int) -> str:
+        parts = []
+        if self.conversation:
+            parts.append(as_data("conversation", _middle_cut(self.conversation, int(room * CONVERSATION_SHARE))))
+        left = int(room * _MEMORIES_SHARE)
+        for number, (source, text) in enumerate(self.memories):
+            share = max(left // (len(self.memories) - number), left // 2) - estimate(as_data(source, ""))
+            if share > 10:
+                parts.append(as_data(source, cut(text, share)))
+                left -= estimate(parts[-1])
+        if self.lessons:
+            share = int(room * _LESSONS_SHARE) // len(self.lessons)
+            parts += ["Your earlier answers failed their check:", *(cut(lesson, share) for lesson in self.lessons)]
+        return "\n".join(parts)
+
+    def _fit_recent(self, tokens: int) -> None:
+        if sum(round.tokens for round in self._recent) <= tokens:
+            return
+        # Down to half, so that the prompt's start then stays the same for several rounds.
+        while len(self._recent) > 1 and sum(round.tokens for round in self._recent) > tokens // 2:
+            self._summarise_oldest()
+        if self._recent and (latest := self._recent[0]).tokens > tokens:
+            asked = latest.messages[0]
+            each = tokens // (len(latest.outcomes) + 1) - 40
+            self._recent = [_round(cut(asked.text, max(each // 2, 0)), asked.actions, latest.outcomes, max(each, 0))]
+            if self._recent[0].tokens > tokens:
+                self._summarise_oldest()
+
+    def _summarise_oldest(self) -> None:
+        self._summaries += map(_summary, self._recent.pop(0).outcomes)
+
+    def _fit_summaries(self, tokens: int) -> None:
+        excess = sum(summary.tokens for summary in self._summaries) - tokens
+        # Failures go first and writes last, since a write that is forgotten may be made again.
+        for summary in sorted(self._summaries, key=lambda it: (it.wrote, not it.failed)) if excess > 0 else ():
+            self._summaries.remove(summary)
+            self._forgotten += 1
+            if (excess := excess - summary.tokens) <= 0:
+                break
+
+
+def _round(thought: str, actions: Sequence[Action], outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:
+    messages = [Message("assistant", thought, list(actions))]
+    for action, outcome in zip(actions, outcomes, strict=True):
+        text = outcome.text if tokens_each is None else cut(outcome.text, tokens_each)
+        messages.append(Message("tool", as_data(action.name, text), [action]))
+    return _Round(messages, sum(map(message_tokens, messages)), outcomes)
+
+
+def _summary(outcome: Outcome) -> Summary:
+    arguments = gist(values.encode(outcome.action.arguments).decode())
+    line = f"- {outcome.action.name}({arguments}) gave {gist(outcome.text)}"
+    return Summary(line, estimate(line), outcome.failed, outcome.wrote)
+
+
+def gist(text: str) -> str:
+    """How a text opens, and then the ids and numbers in the rest of it, each with its label."""
+    text = " ".join(text.split())
+    if len(text) <= 3 * _OPENING_TOKENS:
+        return text
+    opening = cut(text, _OPENING_TOKENS)
+    found = [match for pattern in (_CODE, _FIGURE) for match in pattern.finditer(text)]
+    later = [(match[1], match[2].rstrip(".:")) for match in found if match.end() >= len(opening)]
+    later.sort(key=lambda figure: not any(map(str.isalpha, figure[1])))  # Ids before plain numbers.
+    figures = ", ".join(dict.fromkeys(f"{label} {figure}" if label else figure for label, figure in later))
+    if (kept := cut(figures, _FIGURES_TOKENS)) != figures:
+        kept = kept.rpartition(", ")[0] + ", …"  # Half of an id would read as another id.
+    return f"{opening} {kept}".strip()
+
+
+def _middle_cut(text: str, tokens: int) -> str:
+    if estimate(text) <= tokens:
+        return text
+    return cut(text, tokens // 3) + cut(text[::-1], tokens // 2)[::-1]

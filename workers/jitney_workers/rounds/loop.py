@@ -1,0 +1,204 @@
+"""One run of a model agent.
+
+A resumed step runs this again from the top, with its calls replayed. So all that steers it is recorded, or follows from
+what is: a model call is known by its round, and time is the sum of the calls' recorded durations.
+"""
+
+from dataclasses import dataclass
+
+from jitney_core import schemas
+from jitney_core.errors import Fail, InputError, Rejected, shorten
+from jitney_core.models import Completion, Prompt
+from jitney_core.models.exchange import CONTEXT_LENGTH
+from jitney_core.models.reading import Unreadable
+from jitney_core.requests import Budget
+from jitney_core.services.memory import FEWEST_TOKENS, Hit
+from jitney_core.settings.agents import AgentSettings
+from jitney_core.values import Json
+from jitney_workers.calls.hints import as_exactly
+from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complaint, completion_in
+from jitney_workers.calls.questions import hand_over
+from jitney_workers.calls.recorder import BudgetSpent
+from jitney_workers.context import Context
+from jitney_workers.failures import Stopped
+from jitney_workers.rounds import memories, prompts
+from jitney_workers.rounds.guards import Guards
+from jitney_workers.rounds.history import CONVERSATION_SHARE, History
+from jitney_workers.rounds.moves import Acting, Answering, GivingUp, Move, as_text, final_move, read_move
+from jitney_workers.rounds.toolbox import Toolbox
+from jitney_workers.rounds.verifier import Verifier
+from jitney_workers.rounds.watch import Watch
+from jitney_workers.rounds.window import Window
+
+_ACHIEVEMENTS_SHOWN = 10
+_PAGE_CHARACTERS = range(1_000, 16_000)
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What every run of one agent shares."""
+
+    settings: AgentSettings
+    output: object
+    """The type or schema as it was declared."""
+    guards: Guards
+    verifier: Verifier | None
+
+
+class Loop:
+    def __init__(self, brief: Brief, context: Context, input: dict[str, Json]) -> None:
+        self._brief, self._settings, self._guards = brief, brief.settings, brief.guards
+        self._context, self._calls = context, context._calls
+        self._given = self._guards.clean({"text": context.task.text, "input": input})
+        self._goal = prompts.goal_of(**self._given)
+        self._system = prompts.system_prompt(
+            self._settings.instructions,
+            self._settings.output,
+            has_tools=bool(self._settings.tools),
+            citations=self._guards.settings.citations,
+        )
+        self._toolbox = Toolbox(self._calls)
+        self._history = History(self._goal)
+        self._watch = Watch(
+            self._calls,
+            self._history,
+            [self._goal, self._settings.instructions],
+            enabled=self._guards.settings.enabled,
+            may_replan=self._settings.on_limit == "fail",
+        )
+        self._memories: list[Hit] = []
+        self._round = 0
+        self._seconds = 0.0
+
+    async def run(self) -> Json:
+        if reason := self._guards.against_input(self._goal, self._given):
+            raise Fail(f"The input was refused. {reason}", code="input_refused")
+        try:
+            return await self._solve(await self._prepare())
+        except Fail as stop:
+            return await self._stop(stop)
+
+    async def _prepare(self) -> Window:
+        window = Window(self._calls.attempt.models.settings_of(self._settings.model), self._system, self._goal)
+        await self._toolbox.open(self._settings.tools, self._goal)
+        tokens = max(int(window.room(self._toolbox.offers()) * CONVERSATION_SHARE), FEWEST_TOKENS)
+        if self._context.task.conversation:
+            self._history.conversation = (await self._context.memory.conversation(tokens=tokens)).text
+        self._memories = await memories.recall(self._context, self._goal, self._settings)
+        self._history.memories = [(memories.source_of(hit), hit.text) for hit in self._memories]
+        return window
+
+    async def _solve(self, window: Window) -> Json:
+        notice, faults = "", list[str]()
+        while True:
+            completion = await self._think(window, notice)
+            if completion.finish == "refused":
+                return await self._refuse("The model declined to answer.")
+            try:
+                move = self._read(completion)
+            except InputError as fault:
+                faults.append(str(fault))
+                notice = await self._correct(completion, faults)
+                continue
+            notice, faults = "", []
+            match move:
+                case Acting():
+                    notice = await self._act(move, window)
+                case GivingUp():
+                    raise Fail(f"It cannot go on: {shorten(move.reason, 500)}", code="gave_up")
+                case Answering() if await self._passes(move.answer):
+                    return await self._release(move.answer)
+
+    async def _think(self, window: Window, notice: str) -> Completion:
+        settings = self._settings
+        if self._round >= settings.max_rounds:
+            raise Fail(f"It has used all {settings.max_rounds} of its rounds.", code="out_of_rounds")
+        self._round += 1
+        offers, budget = self._toolbox.offers(), Budget(settings.budget.tokens, settings.budget.money)
+        while (seconds := settings.max_seconds - self._seconds) > 0:
+            messages = self._history.messages(window.room(offers), notice)
+            prompt = Prompt(messages, self._system, offers, settings.output, self._watch.temperature)
+            try:
+                checkpoint = await call_model(
+                    self._calls, settings.model, prompt, {"round": self._round}, budget=budget, seconds=seconds
+                )
+            except Fail as error:
+                if error.code == OUT_OF_TIME:
+                    break
+                if error.code != CONTEXT_LENGTH or not window.shrink(self._history.used_tokens):
+                    raise
+            else:
+                self._seconds += checkpoint.seconds
+                return completion_in(checkpoint)
+        raise Fail(f"It has used all {settings.max_seconds:g} of its seconds.", code=OUT_OF_TIME)
+
+    def _read(self, completion: Completion) -> Move:
+        names, output = self._toolbox.names, self._settings.output
+        move = read_move(completion, names, output)
+        if isinstance(move, Acting) and move.in_prose:
+            # "I called refund(order_id=7)" is a report, and "you could call refund(order_id=7)" is no order.
+            move.actions = [action for action in move.actions if not self._watch.has_made(action)]
+            if write := next((it.name for it in move.actions if names.specs[it.name].effect != "read"), None):
+                raise Unreadable(prompts.MENTIONED.format(tool=names.aliases[write]))
+            if not move.actions:
+                move = final_move(move.thought, output)
+        if isinstance(move, Answering):
+            as_exactly(self._brief.output, move.answer)
+        return move
+
+    async def _correct(self, completion: Completion, faults: list[str]) -> str:
+        await self._calls.note("guard", {"guard": "reply", "verdict": "ask again", "reason": faults[-1]})
+        if len(faults) >= TRIES:
+            raise Fail(f"{TRIES} replies in a row could not be used. {faults[-1]}", code="unreadable")
+        calls = [f"{action.name}({as_text(action.arguments)})" for action in completion.actions]
+        return complaint(" ".join([completion.text, *calls]).strip(), faults[-1]).text
+
+    async def _act(self, move: Acting, window: Window) -> str:
+        self._watch.permit(move.actions)
+        room = window.room(self._toolbox.offers())  # That many characters are about a third of the room.
+        outcomes = await self._toolbox.run(move.actions, min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop))
+        self._seconds += max(outcome.seconds for outcome in outcomes)
+        self._history.add(move.thought, outcomes, self._toolbox.names.aliases)
+        return await self._watch.review(outcomes, critical=move.critical)
+
+    async def _passes(self, answer: Json) -> bool:
+        if self._brief.verifier is None:
+            return True
+        typed = as_exactly(self._brief.output, answer)
+        fault = await self._brief.verifier.fault_in(typed, self._given | {"answer": answer}, self._context)
+        if fault is None:
+            return True
+        self._history.lessons.append(f"- {fault} (You answered {schemas.show(answer, 300)}.)")
+        if len(self._history.lessons) >= TRIES:
+            raise Fail(f"{TRIES} answers failed their check. {fault}", code="unverified")
+        return False
+
+    async def _release(self, answer: Json) -> Json:
+        answer = self._guards.clean(answer)
+        if reason := self._guards.against_output(self._given | {"answer": answer}):
+            return await self._refuse(reason)
+        if self._guards.settings.citations and (
+            doubt := await memories.doubt_about_citations(self._context, as_text(answer), self._memories)
+        ):
+            text = f"{doubt} Approve it, give a better one, or reject it."
+            return await hand_over(self._calls, "citations", text, self._settings.output, draft=answer)
+        return answer
+
+    async def _refuse(self, reason: str) -> Json:
+        await self._calls.note("guard", {"guard": "output", "verdict": "refuse", "reason": reason})
+        if self._guards.safe_reply is None:
+            raise Fail(f"The answer was refused. {reason}", code="output_refused")
+        return self._guards.safe_reply
+
+    async def _stop(self, stop: Fail) -> Json:
+        achieved = self._history.achieved()[-_ACHIEVEMENTS_SHOWN:]
+        so_far = "\n".join(["So far:", *(shorten(line, 150) for line in achieved)]) if achieved else ""
+        text = f"Agent {self._calls.attempt.assignment.agent!r} stopped. {stop} {so_far}".strip()
+        if self._settings.on_limit == "ask":
+            try:
+                question = f"{text}\nThe goal: {shorten(self._goal)}\nAnswer in its place, or reject."
+                return await hand_over(self._calls, stop.code, question, self._settings.output)
+            except Rejected as rejection:
+                text = f"{text}\n{rejection}"
+        details = {"rounds": self._round, "achieved": achieved}
+        raise Stopped(text, stop.code, details | ({"limit": stop.limit} if isinstance(stop, BudgetSpent) else {}))
