@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jitney.app import App
 from jitney.client import Client
@@ -27,8 +27,13 @@ from jitney_core.services.operations import Requester
 from jitney_core.settings import Settings
 from jitney_core.settings.root import SETTINGS_APP
 from jitney_core.store import Store
+from jitney_supervisor.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
 from jitney_workers.agents import tool_runner
+from jitney_workers.context import Context
 from jitney_workers.worker import Worker
+
+if TYPE_CHECKING:
+    from jitney_supervisor.service import Supervisor
 
 T = TypeVar("T")
 
@@ -82,12 +87,14 @@ async def run_roles(
             await process.start_tools(stack, app, only, transport)
         after_workers = await stack.enter_async_context(AsyncExitStack())
         if "supervisor" in roles:
-            await process.start_worker(stack, _built_in_app(), ())
+            await process.start_worker(stack, _built_in_app(settings), ())
         if app and "worker" in roles:
             await process.start_worker(stack, app, only)
         if "supervisor" in roles:
             await process.start_supervisor(after_workers, accept_data_loss)
         yield Running(client, background.crash)
+        if embedded and process.supervisor:
+            await process.supervisor.finish_reflecting()
 
 
 class _Process:
@@ -99,6 +106,7 @@ class _Process:
         self._settings = settings
         self._background = background
         self._manifests: list[Manifest] = []
+        self.supervisor: Supervisor | None = None
 
     async def start_memory(self, stack: AsyncExitStack) -> None:
         from jitney_memory.service import MemoryService
@@ -157,7 +165,7 @@ class _Process:
     async def start_supervisor(self, stack: AsyncExitStack, accept_data_loss: bool) -> None:
         from jitney_supervisor.service import Supervisor
 
-        supervisor = Supervisor(
+        self.supervisor = supervisor = Supervisor(
             bus=self._bus,
             store=self._store,
             settings=self._settings,
@@ -168,9 +176,22 @@ class _Process:
         await stack.enter_async_context(supervisor.running())
 
 
-def _built_in_app() -> App:
+def _built_in_app(settings: Settings) -> App:
     app, runner = App(BUILT_IN_APP), tool_runner()
     app.agents[runner.name] = runner
+
+    @app.agent(name=PLANNER_SKILL, capacity=256)
+    async def plan(ctx: Context, brief: Any) -> Any:
+        from jitney_supervisor.planner.agent import answer
+
+        return await answer(ctx, brief, settings)
+
+    @app.agent(name=REFLECTOR_SKILL, capacity=4)
+    async def reflect(ctx: Context, brief: Any) -> Any:
+        from jitney_supervisor.reflection.agent import reflect
+
+        return await reflect(ctx, brief, settings)
+
     return app
 
 
