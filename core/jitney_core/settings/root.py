@@ -6,6 +6,7 @@ from jitney_core.settings.agents import AgentSettings
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.memory import MemorySettings
 from jitney_core.settings.models import ModelSettings
+from jitney_core.settings.operations import AuditSettings, DegradationSettings, TelemetrySettings
 from jitney_core.settings.planner import PlannerSettings
 from jitney_core.settings.rollout import RolloutSettings
 from jitney_core.settings.routing import RoutingSettings
@@ -54,6 +55,9 @@ class Settings(Section):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
+    audit: AuditSettings = Field(default_factory=AuditSettings)
+    telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
+    degradation: DegradationSettings = Field(default_factory=DegradationSettings)
     agents: dict[str, AgentSettings] = Field(default_factory=dict)
 
     @model_validator(mode="before")
