@@ -1,5 +1,5 @@
 import ipaddress
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
@@ -37,7 +37,7 @@ class WebSettings(Section):
     """The names by which it is reached, besides `localhost` and IP addresses."""
     max_body_bytes: int = Field(4 * 1024 * 1024, ge=1_024)
     requests_per_second: float = Field(200, gt=0)
-    tokens: dict[str, TokenSettings] = Field(default_factory=dict)
+    tokens: dict[Annotated[str, Field(pattern=_NAME)], TokenSettings] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _closed_to_strangers(self) -> Self:

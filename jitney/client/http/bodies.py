@@ -113,6 +113,14 @@ class Call(Body):
     request: str = ""
 
 
+class NewLevel(Body):
+    """0 holds the crew at normal service, and null makes the level automatic again."""
+
+    level: Literal[0, 1, 2, 3] | None
+    reason: str = ""
+    by: str = ""
+
+
 class Session(Struct):
     """Who the server takes the caller for. `name` is empty on a server without tokens."""
 

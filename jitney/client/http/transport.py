@@ -14,6 +14,7 @@ from jitney.client.direct.lifeline import Lifeline
 from jitney.client.http import bodies
 from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
 from jitney_core import requests, values
+from jitney_core.degradation import Degradation
 from jitney_core.errors import (
     InputError,
     JitneyError,
@@ -165,6 +166,12 @@ class HttpTransport:
 
     async def resend(self, id: str, task_id: str | None) -> None:
         await self._post(f"/dead-letters/{_segment(id)}/resend", bodies.Resend(task_id), type(None))
+
+    async def degradation(self) -> Degradation:
+        return await self._get("/degradation", Degradation)
+
+    async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
+        await self._post("/degradation", {"level": level, "reason": reason, "by": by}, type(None))
 
     async def route(self, text: str) -> Route:
         return await self._post("/route", bodies.Text(text), Route)

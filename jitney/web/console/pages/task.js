@@ -1,0 +1,116 @@
+import { get, stream, taskPath } from "../api.js";
+import { h } from "../dom.js";
+import { count, duration, money, now, number, tokens, words } from "../format.js";
+import { isFinal, taskActions } from "../parts/actions.js";
+import { planGraph } from "../parts/graph.js";
+import { icon } from "../parts/icons.js";
+import { reviewCard } from "../parts/review.js";
+import { isBookkeeping, timeline } from "../parts/timeline.js";
+import { badge, card, chip, code, facts, refresh, searchBox, table, taskLink, when } from "../parts/widgets.js";
+
+const ROWS = 100;
+const URGENCY = ["waiting", "running", "review", "failed"]; // In a long table, these come first.
+const SETTLE_MILLISECONDS = 400;
+
+export function taskPage({ id, draw, signal }) {
+  const shown = { step: "", search: "", steps: ROWS, events: ROWS, everything: false };
+  const [events, opened] = [[], new Set()];
+  let [task, reviews, following, settling] = [null, [], null, null];
+
+  const add = (news) => news.forEach((event) => event.number === events.length + 1 && events.push(event));
+  const show = (change) => (Object.assign(shown, change), draw());
+  const choose = (step) => show({ step: step === shown.step ? "" : step, events: ROWS });
+
+  // A browser allows few connections to one server, so a tab that is out of sight holds none.
+  const letGo = () => following?.abort();
+  document.addEventListener("visibilitychange", letGo, { signal });
+  signal.addEventListener("abort", letGo);
+
+  function hear(news) {
+    add(news);
+    if (news.length) settling ??= setTimeout(() => ((settling = null), refresh()), SETTLE_MILLISECONDS);
+  }
+
+  async function load() {
+    [task, reviews] = await Promise.all([get(taskPath(id)), get("reviews", { task_id: id })]);
+    if (following || signal.aborted) return;
+    add(await get(taskPath(id, "/journal"), { after: events.length }));
+    if (isFinal(task.state) || signal.aborted) return;
+    following = new AbortController();
+    // However the stream ends, the next load reads what it missed.
+    stream(id, events.length, following.signal, hear).catch(() => {}).finally(() => (following = null));
+  }
+
+  function summary(request) {
+    const labels = Object.entries(task.labels).map(([key, value]) => chip(`${key}=${value}`));
+    return facts({
+      Playbook: task.playbook,
+      Tenant: task.tenant,
+      User: request.user,
+      Priority: `${task.priority}`,
+      Admitted: task.admitted_at && when(task.admitted_at),
+      Duration: task.admitted_at && duration((task.ended_at ?? now()) - task.admitted_at),
+      Tokens: number(tokens(task.usage)),
+      Cost: task.usage.money ? money(task.usage.money) : "–",
+      Labels: labels.length > 0 && labels,
+      "Retry of": request.retry_of && h("a.mono", { href: taskLink(request.retry_of) }, request.retry_of),
+    });
+  }
+
+  function stepTable() {
+    const parents = new Map(task.steps.map((step) => [step.id, step.parent]));
+    const within = (step) => step && (step === shown.step || within(parents.get(step)));
+    const matches = (step) => [step.id, step.state, step.agent, step.needs].join(" ").toLowerCase().includes(shown.search);
+    const hasParts = task.steps.some((step) => shown.step && step.parent === shown.step);
+    const steps = task.steps.filter((step) => matches(step) && (!hasParts || within(step.id)));
+    if (steps.length > ROWS) steps.sort((a, b) => URGENCY.indexOf(b.state) - URGENCY.indexOf(a.state));
+    const end = task.ended_at ?? now();
+    const share = (seconds) => `${(100 * seconds) / (end - task.admitted_at || 1)}%`;
+    const row = (step) => {
+      const seconds = step.started_at && (step.ended_at ?? end) - step.started_at;
+      const style = { left: `min(${share(step.started_at - task.admitted_at)}, 100% - 3px)`, width: share(seconds) };
+      return h("tr", { key: step.id, "data-chosen": step.id === shown.step },
+        h("td.subject", h("button.link", { onclick: () => choose(step.id) }, step.id), step.state !== "review" && step.reason && h("small", { title: step.reason }, step.reason)),
+        h("td", badge(step.state)),
+        h("td", { title: step.worker }, step.agent, step.attempt > 1 && h("small", ` ×${step.attempt}`)),
+        h("td.span", h("div", step.started_at && h("i", { "data-tone": step.state, style }))),
+        h("td.figure", duration(seconds)));
+    };
+    const search = task.steps.length > 10 && searchBox({ placeholder: "Filter steps", oninput: (event) => show({ search: event.target.value.toLowerCase() }) });
+    return card("Steps", search,
+      table("steps", ["Step", "State", "Agent", "When", ">Took"], steps.slice(0, shown.steps).map(row)),
+      more(steps.length - shown.steps, "more step", () => show({ steps: shown.steps + 2 * ROWS })));
+  }
+
+  function journal() {
+    const wanted = events.filter((event) => (shown.everything || !isBookkeeping(event)) && (!shown.step || event.data?.step === shown.step));
+    const controls = [
+      shown.step && h("button", { onclick: () => choose(shown.step) }, `step: ${shown.step}`, icon("cancel")),
+      h("label.check", h("input", { type: "checkbox", onchange: (event) => show({ everything: event.target.checked }) }), "Every event"),
+    ];
+    return card("Timeline", controls,
+      more(wanted.length - shown.events, "earlier event", () => show({ events: shown.events + 2 * ROWS })),
+      wanted.length ? timeline(wanted.slice(-shown.events), opened, draw) : h("p.hint", "Nothing has happened here yet."));
+  }
+
+  function view() {
+    const dataOf = (kind) => events.findLast((event) => event.kind === kind)?.data;
+    const [request, ended] = [dataOf("admitted")?.request ?? {}, dataOf("ended")];
+    const tally = [...Map.groupBy(task.steps, (step) => step.state)].map(([state, steps]) => `${number(steps.length)} ${state}`);
+    return [
+      h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href: "#/tasks" }, "Tasks"), "/", h("span.mono", id)),
+      h("header.heading", h("div.titled", h("h1", { dir: "auto" }, task.text || task.playbook || id), badge(task.state)), taskActions(task)),
+      summary(request),
+      task.reason && !reviews.length && h("p.banner", { "data-tone": task.state }, h("b", words(task.code || task.state)), task.reason),
+      (task.degraded ?? ended?.degraded ?? []).map((way) => h("p.banner", { "data-tone": "review" }, h("b", "Degraded"), way)),
+      reviews.map(reviewCard),
+      ended?.state === "succeeded" && card("Result", null, typeof ended.value === "string" ? h("p.prose", ended.value) : code(ended.value)),
+      task.steps.length > 0 && card("Plan", h("small", tally.join(" · ")), planGraph(task.steps, shown.step, choose)),
+      h("div.halves", h("div", task.steps.length > 0 && stepTable(), card("Request", null, code(request))), journal()),
+    ];
+  }
+
+  return { load, view, seconds: 3 };
+}
+
+const more = (hidden, noun, onclick) => hidden > 0 && h("button.more", { onclick }, count(hidden, noun));

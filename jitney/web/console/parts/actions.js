@@ -1,0 +1,95 @@
+// What a person can do to a task, from the list or from its own page.
+
+import { may, parse, post, session, taskPath } from "../api.js";
+import { h } from "../dom.js";
+import { icon } from "./icons.js";
+import { act, ask, field, taskLink, toast } from "./widgets.js";
+
+const NOT_YET = {
+  already_finished: "Too late: it was already settled.",
+  unknown_so_far: "No supervisor has read this task yet. The signal is kept for it.",
+  pending: "Sent, but no supervisor has answered yet. It is not lost.",
+};
+
+export async function signal(id, verb, body, done) {
+  const { outcome } = await post(taskPath(id, `/${verb}`), body);
+  toast(NOT_YET[outcome] ?? done, outcome === "applied" ? "succeeded" : "review");
+}
+
+export function readJson(what, text) {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw new Error(`The ${what} must be JSON. ${error.message}`);
+  }
+}
+
+const reason = () => field("Reason", h("input", { name: "reason" }), "Optional. It goes into the journal.");
+
+const ACTIONS = {
+  Pause: ({ id }) => act(() => signal(id, "pause", {}, "Paused.")),
+  Resume: ({ id }) => act(() => signal(id, "resume", {}, "Resumed.")),
+  Retry: ({ id }) => act(async () => (location.hash = taskLink((await post(taskPath(id, "/retry"))).task_id))),
+  Cancel: ({ id }) =>
+    ask({
+      title: `Cancel ${id}?`,
+      text: "Work under way is interrupted. Writes that were already made stay made.",
+      fields: reason(),
+      action: "Cancel the task",
+      danger: true,
+      confirm: (body) => signal(id, "cancel", body, "Cancelled."),
+    }),
+  Priority: ({ id, priority = 0 }) =>
+    ask({
+      title: `Priority of ${id}`,
+      fields: [field("Priority", priorityInput(priority), "From −100 to 100. Higher runs first."), reason()],
+      action: "Set priority",
+      confirm: (form) => signal(id, "priority", { ...form, priority: +form.priority }, `Priority is ${form.priority}.`),
+    }),
+  Feedback: ({ id }) =>
+    ask({
+      title: "How good was the outcome?",
+      fields: [
+        field("Score", h("input", { name: "score", type: "number", min: 0, max: 1, step: "any", required: true }), "From 0 (worst) to 1 (best)."),
+        field("Comment", h("textarea", { name: "comment", rows: 3 })),
+      ],
+      action: "Send feedback",
+      confirm: (form) => signal(id, "feedback", { ...form, score: +form.score }, "Feedback recorded."),
+    }),
+};
+
+const priorityInput = (value) => h("input", { name: "priority", type: "number", min: -100, max: 100, value, required: true });
+
+export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused"].includes(state);
+
+export function taskActions(task, { compact = false } = {}) {
+  const names = isFinal(task.state)
+    ? may("submit") && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
+    : may("operate") && [task.state === "paused" ? "Resume" : "Pause", "Priority", "Cancel"];
+  const button = (name) =>
+    h(compact ? "button.plain" : "button",
+      { key: name, title: compact && name, "aria-label": compact && `${name} ${task.id}`, onclick: () => ACTIONS[name](task) },
+      icon(name.toLowerCase()), !compact && name);
+  return h("div.actions", (names || []).filter(Boolean).map(button));
+}
+
+export function newTask() {
+  const input = (name) => h("input", { name });
+  // Fixed now, so that sending the form again after a lost answer makes no second task.
+  const id = Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  ask({
+    title: "New task",
+    fields: [
+      field("Request", h("textarea", { name: "text", rows: 3 }), "In plain words. It is routed to a playbook, unless you name one."),
+      h("div.pair", field("Playbook", input("playbook")), field("Skills", input("skills"))),
+      field("Parameters", h("textarea.mono", { name: "parameters", rows: 2, placeholder: "{}" })),
+      h("div.pair", field("Priority", priorityInput(0)), session.tenant == null && field("Tenant", input("tenant"))),
+    ],
+    action: "Submit",
+    async confirm(form) {
+      const parameters = readJson("parameters", form.parameters.trim() || "{}");
+      await post("tasks", { ...form, task_id: id, skills: form.skills || null, priority: +form.priority, parameters });
+      location.hash = taskLink(id);
+    },
+  });
+}

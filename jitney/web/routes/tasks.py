@@ -1,0 +1,96 @@
+"""Submitting and listing."""
+
+import uuid
+from typing import Annotated
+
+from fastapi import Header, Query
+from msgspec.structs import asdict, replace
+
+from jitney.client.http.bodies import Submission, Submitted, Text
+from jitney.client.transport import TaskFilter
+from jitney.web import index
+from jitney.web.access import Refusal
+from jitney.web.activity import Activity, activity_of
+from jitney.web.routing import Routes
+from jitney.web.visit import Located, Visit
+from jitney_core import clock
+from jitney_core.errors import TaskNotFound
+from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.requests import Request, clamp_priority, retry_id
+from jitney_supervisor.routing.route import Route
+
+routes = Routes()
+
+_SEARCHED_WORDS = 12
+
+
+@routes.add("POST", "/tasks", "submit", status=202)
+async def submit(visit: Visit, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
+    """Put a task on the bus. The same id with the same content is the same task, and with other content is a 409."""
+    fields = asdict(body) | {"tenant": visit.tenant(body.tenant), "traceparent": traceparent}
+    task_id, priority = fields.pop("task_id"), fields.pop("priority")
+    task = await visit.locate(uuid.uuid4().hex if task_id is None else task_id, unread_too=False)
+    return await _publish(visit, task, Request(**fields), clamp_priority(priority))
+
+
+@routes.add("POST", "/tasks/{task_id}/retry", "submit", status=202)
+async def retry(visit: Visit, task_id: str) -> Submitted:
+    """Go on from a failed task's failed steps, as a new task. A task has one retry, however often this is sent."""
+    failed = await _admitted(visit, task_id)
+    if failed.ended_at is None or failed.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
+        raise Refusal(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
+    id = retry_id(failed.id)
+    task = Located(id, await visit.crew.records.summary(id))
+    return await _publish(visit, task, Request(retry_of=failed.id, tenant=failed.tenant), failed.priority)
+
+
+@routes.add("GET", "/tasks", "view")
+async def list_tasks(
+    visit: Visit,
+    state: Annotated[list[TaskState] | None, Query(max_length=len(TaskState))] = None,
+    tenant: str | None = None,
+    playbook: str | None = None,
+    label: Annotated[list[str] | None, Query(max_length=32, description="key=value")] = None,
+    search: Annotated[str, Query(max_length=200)] = "",
+    limit: Annotated[int, Query(ge=1, le=1_000)] = 50,
+    after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
+) -> list[Summary]:
+    """Admitted tasks, newest first. A page shorter than `limit` is the last."""
+    query = index.Query(
+        state or (), visit.tenant(tenant), playbook, label or (), tuple(search.split()[:_SEARCHED_WORDS])
+    )
+    last = None if after is None else await _admitted(visit, after)
+    if query == index.Query():  # The store has this order itself, and is never behind.
+        return await visit.crew.transport.tasks(TaskFilter(), limit, after)
+    return [replace(task, id=visit.shown(task.id)) for task in await visit.crew.listing.page(query, limit, last)]
+
+
+@routes.add("GET", "/activity", "view")
+async def activity(
+    visit: Visit, tenant: str | None = None, seconds: Annotated[int, Query(ge=60, le=31 * 86_400)] = 3_600
+) -> Activity:
+    """Throughput, open tasks and latency over the last `seconds`, in 60 intervals."""
+    return await activity_of(visit.crew.listing, visit.tenant(tenant), seconds)
+
+
+@routes.add("POST", "/route", "view")
+async def route(visit: Visit, body: Text) -> Route:
+    """A dry run: the playbook that this text would get."""
+    return await visit.crew.transport.route(body.text)
+
+
+async def _admitted(visit: Visit, task_id: str) -> Summary:
+    if summary := (await visit.locate(task_id, unread_too=False)).summary:
+        return summary
+    raise TaskNotFound(f"There is no admitted task {task_id!r}.")
+
+
+async def _publish(visit: Visit, task: Located, request: Request, priority: int) -> Submitted:
+    request.check()
+    shown, fingerprint = visit.shown(task.id), request.fingerprint()
+    if task.summary and task.summary.fingerprint != fingerprint:
+        reason = f"The id {shown!r} belongs to a task with other content, which is untouched. Use a new id."
+        raise Refusal(409, "duplicate_id", reason)
+    await visit.crew.transport.submit(task.id, request.to_wire(), priority, by=visit.identity.name)
+    # The time spares a later search of the bus, but only a search can find an unread task outside the caller's space.
+    return Submitted(shown, f"{fingerprint}-{int(clock.now())}" if visit.is_own(task.id) else fingerprint)

@@ -1,0 +1,120 @@
+"""One task: where it stands, what it has done, and how it ended."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Annotated
+
+import msgspec
+from fastapi import Header, Query
+from starlette.responses import StreamingResponse
+
+from jitney.client.http.bodies import Outcome
+from jitney.client.transport import Event, Ticket
+from jitney.web.routing import Routes
+from jitney.web.visit import Located, Visit
+from jitney_core import clock
+from jitney_core.background import stop_tasks
+from jitney_core.errors import JitneyError, TaskCancelled, TaskError, TaskFailed, TaskRefused
+from jitney_core.journal.events import Ended
+from jitney_core.journal.status import Status
+from jitney_core.journal.summary import TaskState
+
+routes = Routes()
+
+Receipt = Annotated[str, Query(pattern=r"^([0-9a-f]{32}(-[0-9]{1,12})?)?$", description="From the submission.")]
+
+_KEEP_ALIVE_SECONDS = 15.0
+_EVENTS_BUFFERED = 100
+_STATES = {TaskFailed: TaskState.FAILED, TaskCancelled: TaskState.CANCELLED, TaskRefused: TaskState.REFUSED}
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+@routes.add("GET", "/tasks/{task_id}", "view")
+async def status(visit: Visit, task_id: str) -> Status:
+    """Where the task and each of its steps stand, and why."""
+    task = await visit.locate(task_id)
+    found = await visit.crew.transport.status(task.id)
+    visit.crew.listing.touch(task.id)
+    return msgspec.structs.replace(found, id=task_id)
+
+
+@routes.add("GET", "/tasks/{task_id}/result", "view")
+async def result(
+    visit: Visit, task_id: str, wait: Annotated[float, Query(ge=0, le=60)] = 0, receipt: Receipt = ""
+) -> Outcome:
+    """How the task ended. It waits up to `wait` seconds for one that is open, and then answers with a null `state`."""
+    task, ticket = await _find(visit, task_id, receipt)
+    ended = task.summary and task.summary.ended_at is not None
+    try:
+        async with asyncio.timeout(_KEEP_ALIVE_SECONDS if ended else wait):
+            value = await visit.crew.transport.result(ticket)
+    except TaskError as error:
+        return Outcome(_STATES[type(error)], None, error.code, str(error), error.step, error.partial)
+    except TimeoutError:
+        return Outcome(None)
+    finally:
+        visit.crew.listing.touch(task.id)
+    if visit.identity.role == "view":  # Only those who may ask for work are given its secrets.
+        events = await visit.crew.transport.journal(task.id)
+        value = next((event.data.get("value") for event in events if event.kind == Ended.kind), None)
+    return Outcome(TaskState.SUCCEEDED, value)
+
+
+@routes.add("GET", "/tasks/{task_id}/journal", "view")
+async def journal(visit: Visit, task_id: str, after: Annotated[int, Query(ge=0)] = 0) -> list[Event]:
+    """The events so far that are numbered above `after`, including any that followed the end, such as feedback."""
+    return (await visit.crew.transport.journal((await visit.locate(task_id)).id))[after:]
+
+
+@routes.add("GET", "/tasks/{task_id}/events", "view")
+async def events(
+    visit: Visit,
+    task_id: str,
+    after: Annotated[int, Query(ge=0)] = 0,
+    receipt: Receipt = "",
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
+) -> EventStream:
+    """Server-sent events: the past, then each as it happens, then one named `end`. An event's id is its number."""
+    _, ticket = await _find(visit, task_id, receipt)
+    frames = _frames(visit.crew.transport.events(ticket, max(after, last_event_id)))
+    return EventStream(frames, headers={"x-accel-buffering": "no"})
+
+
+async def _find(visit: Visit, task_id: str, receipt: str) -> tuple[Located, Ticket]:
+    """Raise TaskNotFound before any waiting begins. A recent receipt spares the search of the bus."""
+    fingerprint, _, submitted_at = receipt.partition("-")
+    task = await visit.locate(task_id, unread_too=not submitted_at)
+    if not task.summary:
+        await visit.crew.records.check_exists(Ticket(task.id, fingerprint, float(submitted_at or 0)))
+    return task, Ticket(task.id, fingerprint, clock.now())
+
+
+async def _frames(source: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, None]:
+    """The source runs in a task of its own, so that a silence can be broken without interrupting it."""
+    frames: asyncio.Queue[bytes] = asyncio.Queue(_EVENTS_BUFFERED)
+
+    async def pump() -> None:
+        with suppress(JitneyError):  # The server is stopping. Without an `end`, the reader knows to come back.
+            async with aclosing(source):
+                async for event in source:
+                    await frames.put(b"id: %d\ndata: %b\n\n" % (event.number, msgspec.json.encode(event)))
+            await frames.put(b"event: end\ndata: null\n\n")
+        await frames.put(b"")
+
+    pumping = asyncio.create_task(pump())
+    try:
+        while True:
+            try:
+                async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
+                    frame = await frames.get()
+            except TimeoutError:
+                frame = (pumping.result() or b"") if pumping.done() else b": still here\n\n"
+            if not frame:
+                return
+            yield frame
+    finally:
+        await stop_tasks(pumping)

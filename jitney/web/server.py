@@ -1,0 +1,99 @@
+"""The web role, from its socket to its last request."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from jitney.client.direct import DirectTransport, open_back_ends
+from jitney.client.direct.records import Records
+from jitney.client.http.bodies import PREFIX
+from jitney.web import problems
+from jitney.web.guard import Guard
+from jitney.web.index import Index
+from jitney.web.listing import Listing
+from jitney.web.routes import ROUTES
+from jitney.web.routing import mount
+from jitney.web.visit import Crew
+from jitney_core.background import Background, stop_tasks
+from jitney_core.errors import SettingsError
+from jitney_core.settings import Settings
+from jitney_core.settings.web import WebSettings
+
+_CONSOLE = Path(__file__).parent / "console"
+_DRAIN_SECONDS = 3
+
+
+class CannotListen(SettingsError):
+    pass
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The process has other roles, and stops them in its own order.
+
+
+@asynccontextmanager
+async def serving(settings: Settings, background: Background) -> AsyncIterator[str]:
+    """Serve until the block ends, on connections of its own. It yields the console's address."""
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.web))
+        bus, store = await stack.enter_async_context(open_back_ends(settings))
+        index = Index()
+        stack.push_async_callback(index.close)
+        listing = Listing(bus, store, index, settings.retention_seconds)
+        stack.push_async_callback(stop_tasks, background.spawn(listing.run()))
+        transport = DirectTransport(bus, store, settings)
+        crew = Crew(settings, transport, Records(bus, store, settings.retention_seconds), listing)
+        server = _Server(
+            uvicorn.Config(
+                _application(crew),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=75,  # Longer than clients and proxies keep an idle connection.
+                timeout_graceful_shutdown=_DRAIN_SECONDS,
+            )
+        )
+        stack.push_async_callback(asyncio.wait, [background.spawn(server.serve([listener]))])
+        # Closing the transport ends every wait and stream, which would otherwise hold the server open.
+        await stack.enter_async_context(transport)
+        stack.callback(setattr, server, "should_exit", True)
+        host, port = listener.getsockname()[:2]
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _application(crew: Crew) -> ASGIApp:
+    app = FastAPI(
+        title="Jitney",
+        version=version("jitney"),
+        openapi_url=f"{PREFIX}/openapi.json",
+        docs_url=None,  # Both of FastAPI's pages load scripts from elsewhere.
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys(problems.EXPECTED, problems.explain),
+    )
+    mount(app, ROUTES, crew)
+    app.router.default = StaticFiles(directory=_CONSOLE, html=True)
+    return Guard(app, crew.settings.web.hosts)
+
+
+def _listen(web: WebSettings) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
+        listener = socket.create_server((web.host, web.port), family=family, backlog=2_048)
+    except OSError as error:
+        reason = f"The web role cannot listen on {web.host}, port {web.port}: {error}. Set web.host or web.port."
+        raise CannotListen(reason) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or a reply's body waits 40 ms behind its headers.
+    return listener

@@ -1,0 +1,82 @@
+"""The crew as one caller may see it. Routes reach a task only through here, which is what keeps tenants apart.
+
+What a tenant-bound token calls `t1` is `@acme/t1` to the crew. It also reaches its tenant's tasks that came another
+way, by their own ids. To it, any other task does not exist, and leaves its id free.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from jitney.client.direct import DirectTransport
+from jitney.client.direct.records import Records
+from jitney.web.access import Identity, Refusal
+from jitney.web.listing import Listing
+from jitney_core import limits
+from jitney_core.errors import InputError, TaskNotFound
+from jitney_core.journal.summary import Summary
+from jitney_core.requests import check_task_id
+from jitney_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Crew:
+    settings: Settings
+    transport: DirectTransport
+    records: Records
+    listing: Listing
+
+
+@dataclass(frozen=True)
+class Located:
+    id: str
+    """As the crew knows it."""
+    summary: Summary | None
+    """None if no such task has been admitted."""
+
+
+class Visit:
+    def __init__(self, crew: Crew, identity: Identity) -> None:
+        self.crew = crew
+        self.identity = identity
+        self._prefix = "" if identity.tenant is None else f"@{quote(identity.tenant, safe='')}/"
+
+    def tenant(self, named: str | None) -> str | None:
+        """The tenant that a request is about. A bound token need not name its own, and may not name another."""
+        own = self.identity.tenant
+        if own is not None and named not in (None, "", own):
+            raise Refusal(403, "wrong_tenant", f"Token {self.identity.name!r} is tied to tenant {own!r}.")
+        return named if own is None else own
+
+    def sees(self, tenant: str) -> bool:
+        return self.identity.tenant in (None, tenant)
+
+    def is_own(self, task_id: str) -> bool:
+        return task_id.startswith(self._prefix)
+
+    def shown(self, task_id: str) -> str:
+        return task_id.removeprefix(self._prefix)
+
+    async def locate(self, task_id: str, *, unread_too: bool = True) -> Located:
+        """`unread_too` also finds a task from upstream that is still on the bus, which takes a search."""
+        check_task_id(task_id)
+        records, own_id = self.crew.records, self._prefix + task_id
+        if summary := await records.summary(own_id):
+            if not self.sees(summary.tenant):
+                raise TaskNotFound(f"There is no task {task_id!r}: it was never submitted here, or it has expired.")
+            return Located(own_id, summary)
+        if self._prefix:
+            summary = await records.summary(task_id)
+            if summary and self.sees(summary.tenant):
+                return Located(task_id, summary)
+            if unread_too and not summary and await self._is_queued_for_tenant(task_id):
+                return Located(task_id, None)
+            if len(own_id) > limits.NAME_CHARACTERS:
+                room = limits.NAME_CHARACTERS - len(self._prefix)
+                raise InputError(f"The task_id is {len(task_id)} characters long, and this token's limit is {room}.")
+        return Located(own_id, None)
+
+    async def _is_queued_for_tenant(self, task_id: str) -> bool:
+        with suppress(TaskNotFound):
+            return self.sees((await self.crew.transport.status(task_id)).tenant)
+        return False
