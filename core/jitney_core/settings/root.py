@@ -12,6 +12,7 @@ from jitney_core.settings.rollout import RolloutSettings
 from jitney_core.settings.routing import RoutingSettings
 from jitney_core.settings.section import Section
 from jitney_core.settings.tools import ToolSettings
+from jitney_core.settings.web import WebSettings
 
 DAY = 86_400.0
 SETTINGS_APP = "jitney.toml"
@@ -54,6 +55,7 @@ class Settings(Section):
     rollout: RolloutSettings = Field(default_factory=RolloutSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    web: WebSettings = Field(default_factory=WebSettings)
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     audit: AuditSettings = Field(default_factory=AuditSettings)
     telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
