@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint generate pins servers bench chaos faults simulate
+.PHONY: analyst weak-model replay help install demo test lint generate pins servers bench chaos faults simulate
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
@@ -54,6 +54,15 @@ chaos: $(DEV) ## Break real processes under load, and check the promises
 
 simulate: $(DEV) ## Run the supervisor through 10,000 seeded simulations
 	$(BIN)/python -m tests.simulation --seeds 10000 $(ARGS)
+
+analyst: $(DEV) ## Have SmolLM2-1.7B answer a question about a database
+	$(BIN)/python -m tests.models.real 1.7B $(ARGS)
+
+weak-model: $(DEV) ## Check that SmolLM2-135M ends cleanly within its budget
+	$(BIN)/python -m tests.models.real 135M $(ARGS)
+
+replay: $(DEV) ## Replay all 100 recorded agent runs, killing workers at random
+	JITNEY_TEST_ALL_RUNS=1 $(BIN)/pytest -s --timeout 1800 tests/models/test_recorded_runs.py $(ARGS)
 
 $(BIN)/uv:
 	@$(or $(PYTHON),$(error Jitney needs Python 3.11 or later, and PATH has none. Name one: make PYTHON=/path/to/python)) -m venv .venv
