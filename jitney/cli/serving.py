@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import structlog
@@ -12,7 +12,8 @@ import structlog
 from jitney.cli.invocation import Invocation
 from jitney.loading import load_app
 from jitney.roles import APP_ROLES, ROLES, run_roles
-from jitney_core.errors import InputError
+from jitney.web.role import WEB, start_web
+from jitney_core.errors import InputError, SettingsError
 
 log = structlog.get_logger()
 
@@ -27,15 +28,25 @@ async def serve_roles(
     accept_data_loss: bool,
     health_file: Path | None,
 ) -> None:
-    settings, roles = invocation.settings, list(dict.fromkeys(roles or ROLES))
+    for role in roles:
+        if role not in (*ROLES, WEB):
+            raise SettingsError(f"There is no role {role!r}. Roles: {', '.join((*ROLES, WEB))}.")
+    web_named, web_wanted = WEB in roles, WEB in roles or not roles
+    settings, roles = invocation.settings, [role for role in dict.fromkeys(roles or ROLES) if role != WEB]
     if health_file:
         _check_writable(health_file)
     # A supervisor often shares its settings with the workers, and must still run none of their code.
     app = load_app(settings.app) if settings.app and any(role in APP_ROLES for role in roles) else None
     stop = _Stop()
     with suppress(asyncio.CancelledError):
-        async with run_roles(app, roles, settings, only=only, accept_data_loss=accept_data_loss) as running:
+        async with (
+            run_roles(app, roles, settings, only=only, accept_data_loss=accept_data_loss) as running,
+            AsyncExitStack() as stack,
+        ):
+            url = await start_web(stack, settings, running.crash, named=web_named) if web_wanted else None
             facts = {"roles": roles, "app": app.name if app else None, "namespace": settings.namespace}
+            if url:
+                facts |= {"roles": [*roles, WEB], "url": url}
             asked = stop.gently()
             log.info("ready", **facts, pid=os.getpid())
             if invocation.json:

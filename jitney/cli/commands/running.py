@@ -48,7 +48,8 @@ async def run(
 async def serve(
     invocation: Invocation,
     roles: Annotated[
-        list[str] | None, typer.Argument(metavar="[ROLE]...", help="supervisor, worker, tools, memory. Default: all.")
+        list[str] | None,
+        typer.Argument(metavar="[ROLE]...", help="supervisor, worker, tools, memory, web. Default: all."),
     ] = None,
     only: Annotated[
         list[str] | None, typer.Option("--only", metavar="NAME", help="Host only this agent or tool. Repeatable.")
