@@ -3,6 +3,7 @@
 #   docker compose up --build --wait --scale worker=3
 #   docker compose exec supervisor jitney submit "Where is order A-1042?" --wait
 #
+# The console is at http://localhost:5486, and its token is CONSOLE_TOKEN, or else the one below.
 # There is one broker and no password, so ports are open to this machine only.
 name: jitney
 
@@ -53,6 +54,16 @@ services:
     environment:
       <<: [*servers, *app]
     volumes: [models:/models]
+
+  web:
+    <<: *role
+    command: jitney serve web --health-file /tmp/healthy
+    ports: ["127.0.0.1:5486:5486"]
+    environment:
+      <<: *servers
+      JITNEY_WEB__HOST: 0.0.0.0 # Of the container. Any address but loopback needs a token.
+      JITNEY_WEB__TOKENS__OPERATOR__ROLE: operate
+      JITNEY_WEB__TOKENS__OPERATOR__SECRET: ${CONSOLE_TOKEN:-for-this-machine-only}
 
   kafka:
     image: apache/kafka:4.3.2
