@@ -10,7 +10,6 @@ from jitney_core import schemas
 from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH
-from jitney_core.models.reading import Unreadable
 from jitney_core.requests import Budget
 from jitney_core.services.memory import FEWEST_TOKENS, Hit
 from jitney_core.settings.agents import AgentSettings
@@ -24,7 +23,7 @@ from jitney_workers.failures import Stopped
 from jitney_workers.rounds import memories, prompts
 from jitney_workers.rounds.guards import Guards
 from jitney_workers.rounds.history import CONVERSATION_SHARE, History
-from jitney_workers.rounds.moves import Acting, Answering, GivingUp, Move, as_text, final_move, read_move
+from jitney_workers.rounds.moves import Acting, Answering, GivingUp, Move, as_text, read_move
 from jitney_workers.rounds.toolbox import Toolbox
 from jitney_workers.rounds.verifier import Verifier
 from jitney_workers.rounds.watch import Watch
@@ -133,15 +132,7 @@ class Loop:
         raise Fail(f"It has used all {settings.max_seconds:g} of its seconds.", code=OUT_OF_TIME)
 
     def _read(self, completion: Completion) -> Move:
-        names, output = self._toolbox.names, self._settings.output
-        move = read_move(completion, names, output)
-        if isinstance(move, Acting) and move.in_prose:
-            # "I called refund(order_id=7)" is a report, and "you could call refund(order_id=7)" is no order.
-            move.actions = [action for action in move.actions if not self._watch.has_made(action)]
-            if write := next((it.name for it in move.actions if names.specs[it.name].effect != "read"), None):
-                raise Unreadable(prompts.MENTIONED.format(tool=names.aliases[write]))
-            if not move.actions:
-                move = final_move(move.thought, output)
+        move = read_move(completion, self._toolbox.names, self._settings.output, self._watch.has_made)
         if isinstance(move, Answering):
             as_exactly(self._brief.output, move.answer)
         return move

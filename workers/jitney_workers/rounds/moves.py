@@ -1,6 +1,7 @@
 """What a reply means: actions to take, a final answer, or that the model cannot go on."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +17,7 @@ from jitney_workers.rounds.written_calls import action_of, actions_in, calls_in
 MOST_ACTIONS = 20
 
 _ROUND_KEYS = frozenset({"thought", "actions", "critical", "answer", "final_answer"})
+_MENTIONED = "It mentions a call among other words. To make a call, send it alone. Otherwise leave it out."
 _CRITICAL = re.compile(r"\W{0,3}CRITICAL\b")
 _CANNOT = re.compile(r"\W{0,3}CANNOT\W{0,3}:\W*(.*)", re.DOTALL)
 
@@ -25,8 +27,6 @@ class Acting:
     thought: str
     actions: list[Action]
     critical: bool = False
-    in_prose: bool = False
-    """The actions stood among other words, so they may be only mentioned."""
 
 
 @dataclass(slots=True)
@@ -42,7 +42,9 @@ class GivingUp:
 Move = Acting | Answering | GivingUp
 
 
-def read_move(completion: Completion, names: ToolNames, output: Schema | None) -> Move:
+def read_move(
+    completion: Completion, names: ToolNames, output: Schema | None, made: Callable[[Action], bool] = lambda _: False
+) -> Move:
     """Raises `Unreadable`. Then no part of the reply is acted on."""
     if completion.finish == "cut_off":
         raise Unreadable(CUT_OFF)
@@ -56,9 +58,14 @@ def read_move(completion: Completion, names: ToolNames, output: Schema | None) -
             if output.get("required") and not schemas.faults(output, value := read_value(text, mend=False)):
                 return Answering(value)
     if names.specs and not _CANNOT.match(text) and (written := calls_in(text, names)).actions:
-        if written.in_prose:  # Any after the first are mostly examples, or later steps with made-up values.
-            return Acting(text, written.actions[:1], in_prose=True)
-        return _acting("", written.actions)
+        if not written.in_prose:
+            return _acting("", written.actions)
+        # "I called refund(order_id=7)" is a report. What follows a call that opens the reply is mostly examples.
+        if new := [action for action in written.actions[: 1 if written.leading else None] if not made(action)]:
+            move = _acting(text, new)
+            if len(move.actions) > 1 or names.specs[new[0].name].effect != "read":
+                raise Unreadable(_MENTIONED)
+            return move
     return final_move(text, output)
 
 

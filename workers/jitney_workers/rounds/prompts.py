@@ -19,7 +19,6 @@ WARNING = "Warning: {finding} Do something else, or give your answer."
 REPLAN = "You are in a loop. {finding} Make a new plan from the facts found. If you repeat a call, you will be stopped."
 STALLED = "Three rounds brought no progress. Start again from the goal and the facts found, in a different way."
 DENIED = "That was denied, so no more tools will run. Give your final answer, and say what was not done."
-MENTIONED = "It mentions a call to {tool} among other words. To make the call, send it alone. Otherwise leave it out."
 
 _DATA_TAG = re.compile(r"<(?=\s*/?\s*data\b)", re.IGNORECASE)
 

@@ -31,6 +31,8 @@ class Written:
     actions: list[Action] = field(default_factory=list)
     in_prose: bool = False
     """They stand among other words, so they may be only mentioned."""
+    leading: bool = False
+    """The text opens with the first of them."""
 
 
 def calls_in(text: str, names: ToolNames) -> Written:
@@ -48,6 +50,7 @@ def calls_in(text: str, names: ToolNames) -> Written:
             faults += [fault] if meant else []
             actions, position = [], end_of(text, start.end() - 1) or len(text)
         if actions:
+            written.leading |= meant and not written.actions
             written.actions += actions
             rest.append(text[kept : start.start()])
             kept = position
