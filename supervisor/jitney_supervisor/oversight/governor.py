@@ -7,12 +7,13 @@ from contextlib import suppress
 import structlog
 
 from jitney_core import clock
-from jitney_core.degradation import KEPT, Level, read_degradation, report_causes
+from jitney_core.degradation import KEPT, SHARE_UNDER_LOAD, Level, read_degradation, report_causes
 from jitney_core.errors import JitneyError, Unreachable
 from jitney_core.models import Message, Models, ModelsDown, Prompt
 from jitney_core.models.pacing import Pacer
 from jitney_core.store import Store
 from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.oversight.answers import StoredAnswers
 from jitney_supervisor.oversight.symptoms import Symptoms
 
 _log = structlog.get_logger()
@@ -30,11 +31,13 @@ class Governor:
         self._woken = woken
         self._settings = world.settings.degradation
         self._symptoms = Symptoms(self._settings, world.supervisor_id)
+        self._answers = StoredAnswers(world, store)
         self._has_reported = False
 
     def observe(self, share: Share) -> None:
+        self._answers.observe(share)
         hear, now = self._symptoms.hear, self._world.now
-        for task in share.changed:
+        for task in share.changed if self._settings.automatic else ():
             for event, _ in task.fresh:
                 hear(event, now)
 
@@ -58,6 +61,8 @@ class Governor:
             if (levels := frozenset(cause.level for cause in agreed if cause.level)) != world.degraded:
                 _log.warning("degradation changed", levels=sorted(levels), reasons=[it.reason for it in agreed])
                 self._change_to(levels)
+            if await self._answers.exchange():
+                self._woken.set()
 
     async def keep_probing(self) -> None:
         """At level 3 no task calls a model, so only this can tell that one is back."""
@@ -89,7 +94,8 @@ class Governor:
                 for step in task.steps.values():
                     if step.reason == KEPT:
                         world.timers.set(step, world.now)
-        world.degraded = levels
+        share = SHARE_UNDER_LOAD if Level.LOAD in levels else 1
+        world.degraded, world.planner.limit = levels, max(int(world.settings.planner.max_tasks * share), 1)
         self._woken.set()
 
 

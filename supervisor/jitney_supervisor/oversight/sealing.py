@@ -6,8 +6,9 @@ import structlog
 from jitney_core.journal import chain
 from jitney_core.journal.events import Admitted, TaskEvent
 from jitney_core.journal.redaction import MASK, redact
+from jitney_core.requests import Beside
 from jitney_core.telemetry.context import task_context
-from jitney_core.wire import Event
+from jitney_core.wire import Event, TaskRequest
 from jitney_supervisor.decisions.world import Share, World
 from jitney_supervisor.oversight.secrets import Marks
 from jitney_supervisor.tasks.state import Task
@@ -52,6 +53,15 @@ class Sealer:
                     context = task_context(task.id, task.admitted_at, task.request.traceparent, telemetry.sample)
                     assignment.task.traceparent = context.child(assignment.step, assignment.attempt).traceparent
                     assignment.task.traced = True
+            elif message.task_request.beside:
+                self._spare_reflection(message.task_request)
+
+    def _spare_reflection(self, request: TaskRequest) -> None:
+        """A reflection is a task of its own, and what it is told may end up in memory."""
+        beside = msgspec.json.decode(request.beside, type=Beside)
+        if beside.role == "reflection" and (task := self._world.tasks.get(beside.task_id)) and task.secrets:
+            request.task_description = redact(request.task_description, task.secrets)
+            request.typed_parameters = _encode(redact(msgspec.json.decode(request.typed_parameters), task.secrets))
 
     def _current_marks(self) -> Marks:
         if (catalogue := self._world.registry.catalogue) is not self._marks.catalogue:

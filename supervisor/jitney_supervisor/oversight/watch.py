@@ -25,7 +25,7 @@ async def watching(
     world: World, store: Store, background: Background, woken: asyncio.Event, metrics: list[Source]
 ) -> AsyncIterator[list[Observer]]:
     settings, governor = world.settings, Governor(world, store, woken)
-    observers: list[Observer] = [governor.observe] if settings.degradation.automatic else []
+    observers: list[Observer] = [governor.observe]
     async with AsyncExitStack() as stack:
         await governor.confer()
         stack.push_async_callback(stop_tasks, background.spawn(governor.run()))

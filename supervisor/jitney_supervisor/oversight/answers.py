@@ -1,0 +1,89 @@
+"""Stored answers: with no model, a question gets the answer that the same person had to it before.
+
+Only a task that a model planned, and that did nothing but read, can stand in for another. What is stored is its id,
+so the answer itself expires with its journal.
+"""
+
+from hashlib import blake2b
+
+from jitney_core import clock
+from jitney_core.degradation import KEPT
+from jitney_core.journal import events
+from jitney_core.journal.reading import read_journals
+from jitney_core.journal.summary import TaskState
+from jitney_core.journal.tables import split_time_key, time_key
+from jitney_core.store import Change, Store, Table
+from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.tasks.state import Task
+
+_ANSWERS = Table("answers", "tasks")
+_EXPIRY = Table("answers", "expiry", ordered=True)
+_AT_ONCE = 200
+
+
+class StoredAnswers:
+    def __init__(self, world: World, store: Store) -> None:
+        self._world = world
+        self._store = store
+        self._unsaved: dict[str, str] = {}
+        self._asked: dict[Task, None] = {}
+
+    def observe(self, share: Share) -> None:
+        for task in share.changed:
+            if task.consultations and not (task.request.beside or task.request.conversation):
+                fresh = [event for event, _ in task.fresh]
+                if any(isinstance(it, events.Ended) and it.state is TaskState.SUCCEEDED for it in fresh):
+                    if task.agenda and not (task.degraded or task.secrets or task.answers):
+                        self._unsaved[_key(task)] = task.id
+                elif not task.root and any(isinstance(it, events.StepHandedBack) and it.reason == KEPT for it in fresh):
+                    self._asked[task] = None
+
+    async def exchange(self) -> bool:
+        """Save new answers, and look for those that kept tasks could use. True if the loop has one to give."""
+        if self._unsaved:
+            await self._save()
+        found = False
+        for task in list(self._asked):
+            if earlier := await self._find(task):
+                self._world.stored_answers[task.id] = earlier
+                self._world.timers.set(task, self._world.now)
+                found = True
+            del self._asked[task]
+        return found
+
+    async def _find(self, task: Task) -> tuple[events.AnswerReused, events.Ended] | None:
+        [row] = await self._store.get([(_ANSWERS, _key(task))])
+        [journal] = await read_journals(self._store, self._world.partitions, [row.decode()]) if row else [[]]
+        allowed = (events.decode_event(it.kind, it.payload) for it in journal if it.kind == events.CallAllowed.kind)
+        if any(getattr(it, "call_kind", "") == "tool" for it in allowed):  # A read needs no gate.
+            return None
+        ends = {it.kind: it for it in journal if it.kind in (events.Admitted.kind, events.Ended.kind)}
+        if row is None or len(ends) < 2 or not task.open or self._world.tasks.get(task.id) is not task:
+            return None
+        admitted, ended = (events.decode_event(it.kind, it.payload) for it in ends.values())
+        assert isinstance(admitted, events.Admitted) and isinstance(ended, events.Ended)
+        # Once a task has expired, its id may be given to another.
+        is_same = (admitted.fingerprint, admitted.request.user) == (task.fingerprint, task.request.user)
+        if not is_same or ended.state is not TaskState.SUCCEEDED:
+            return None
+        return events.AnswerReused(row.decode(), ends[ended.kind].at), ended
+
+    async def _save(self) -> None:
+        saving, now, change = dict(self._unsaved), clock.now(), Change(_ANSWERS.shard)
+        oldest = await self._store.scan(_EXPIRY, limit=_AT_ONCE + len(saving))
+        due = [(entry, task_id) for entry, task_id in oldest if split_time_key(entry)[0] <= now]
+        places = [(_ANSWERS, split_time_key(entry)[1]) for entry, _ in due]
+        for (entry, task_id), place, latest in zip(due, places, await self._store.get(places), strict=True):
+            change.delete(_EXPIRY, entry)
+            if latest == task_id:
+                change.delete(*place)
+        for key, id in saving.items():
+            change.put(_ANSWERS, key, id.encode())
+            change.put(_EXPIRY, time_key(now + self._world.settings.retention_seconds, key), id.encode())
+        await self._store.commit(change)
+        self._unsaved = {key: id for key, id in self._unsaved.items() if saving.get(key) != id}
+
+
+def _key(task: Task) -> str:
+    """The fingerprint covers the tenant, the text and the parameters."""
+    return blake2b(f"{task.fingerprint}\0{task.request.user}".encode(), digest_size=16).hexdigest()
