@@ -13,9 +13,11 @@ from jitney_core.manifest import Manifest
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.telemetry.metrics import Source
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import World
+from jitney_supervisor.oversight.watch import watching
 from jitney_supervisor.shell.committing import Committer
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.intake import Intake
@@ -44,6 +46,7 @@ class Supervisor:
     ) -> None:
         """`manifests` are those of the roles in this process. They replace what is remembered of their apps."""
         self.world = World(settings, bus.partitions, fresh_id("supervisor"), clock.now())
+        self.metrics: list[Source] = []
         self._bus = bus
         self._store = store
         self._background = background
@@ -71,6 +74,8 @@ class Supervisor:
                 decider, bus, takeover, Committer(world, bus, store, blobs), urgent=urgent, tasks=tasks
             )
             stack.push_async_callback(_mark_last, partitions, membership)
+            watch = watching(world, store, self._background, self._woken, self.metrics)
+            partitions.observers += await stack.enter_async_context(watch)
 
             address = Address(id=world.supervisor_id, partition=-1)  # It has no inbox.
             heartbeat = Heartbeat(bus, Lane(Topic.PRESENCE, 0), world.settings, address, "supervisor", self._describe)

@@ -2,6 +2,7 @@
 
 from jitney_core import values
 from jitney_core.journal.events import Ended
+from jitney_core.journal.redaction import redact
 from jitney_core.journal.status import Status
 from jitney_core.values import Json
 from jitney_core.wire import Event
@@ -31,5 +32,5 @@ class JournalView:
         return status_of(self._task)
 
     def partial(self) -> dict[str, Json]:
-        partial = partial_of(self._task)
+        partial = redact(partial_of(self._task), self._task.secrets)
         return {"steps": partial.steps, "writes": [values.to_json(write) for write in partial.writes]}

@@ -156,6 +156,13 @@ class Ended(TaskEvent):
     step: str = ""
 
 
+class AnswerReused(TaskEvent):
+    """No model was available, so the task ends with the answer of an earlier one that asked the same."""
+
+    task_id: str
+    answered_at: float
+
+
 class FeedbackGiven(TaskEvent):
     signal: str
     score: float

@@ -44,3 +44,5 @@ class Status(Struct, kw_only=True):
     ended_at: float | None = None
     usage: Usage = field(default_factory=Usage)
     steps: list[StepStatus] = field(default_factory=list)
+    degraded: list[str] = field(default_factory=list)
+    """Each way in which the task got less than normal service."""

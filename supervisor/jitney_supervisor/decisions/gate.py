@@ -1,6 +1,7 @@
 """The one place where a model call, a write or a question is allowed. Only a step's current attempt gets here."""
 
 from jitney_core.calls import Answered, GateRequest, Go, OverBudget, Park, Ruling
+from jitney_core.degradation import KEPT, Level
 from jitney_core.journal.events import CallAllowed
 from jitney_core.requests import Budget
 from jitney_core.reviews import Question
@@ -27,6 +28,8 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
         over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)
     ):
         return over
+    if request.kind == "model" and Level.NO_MODEL in world.degraded:
+        return Park(KEPT)
     if must_yield(world.fleet.slots[step], world.fleet, world.queue):
         return Park("It gave its slot to more urgent work.")
     world.record(

@@ -6,6 +6,7 @@ times. That is all that recovery does.
 
 from jitney_core import values
 from jitney_core.calls import Failure
+from jitney_core.degradation import KEPT, Level
 from jitney_core.errors import InputError
 from jitney_core.journal import events
 from jitney_core.journal.summary import TaskState
@@ -31,6 +32,9 @@ def settle(world: World) -> None:
 def _advance(world: World, task: Task) -> None:
     if task.open:
         _end_if_due(world, task)
+    if (stored := world.stored_answers.pop(task.id, None)) and task.open and task.root is None:
+        world.record(task, stored[0])
+        world.end(task, stored[1])
     if task.open and task.reviews and world.informed:
         reviews.expire(world, task)
     _plan(world, task)
@@ -168,7 +172,12 @@ def _place(world: World, step: Step) -> None:
             interrupt = task.ended is not None and (task.cancel is not None or task.ended.code == "deadline_exceeded")
             steps.stop(world, step, interrupt_writes=interrupt)
         world.fleet.release(step)
-    if step.phase is not Phase.PENDING or step.blockers or task.paused_until is not None:
+    if (
+        step.phase is not Phase.PENDING
+        or step.blockers
+        or task.paused_until is not None
+        or (step.reason == KEPT and Level.NO_MODEL in world.degraded)
+    ):
         world.queue.discard(step)
     elif step.retry_at > world.now:
         due = step.retry_at

@@ -4,6 +4,7 @@ import zlib
 
 from jitney_core import limits
 from jitney_core.calls import Failure, Note
+from jitney_core.degradation import KEPT, MODELS_DOWN, Level
 from jitney_core.errors import InputError, nearest, shorten
 from jitney_core.journal import events
 from jitney_core.journal.summary import TaskState
@@ -64,6 +65,9 @@ def fail(world: World, step: Step, failure: Failure) -> None:
 
 
 def fail_attempt(world: World, step: Step, failure: Failure) -> None:
+    if failure.code == MODELS_DOWN and not failure.final and Level.NO_MODEL in world.degraded:
+        world.record(step.task, events.StepHandedBack(step.id, KEPT))
+        return
     retries = world.settings.retries if step.spec.retries is None else step.spec.retries
     if not failure.final:  # An agent that rightly says "no such order" has done nothing wrong.
         world.fleet.observe(step, False, world.now)

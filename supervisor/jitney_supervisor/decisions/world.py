@@ -11,7 +11,7 @@ import structlog
 
 from jitney_core.bus import Lane, Record, Topic
 from jitney_core.errors import shorten
-from jitney_core.journal.events import Ended, TaskEvent
+from jitney_core.journal.events import AnswerReused, Ended, TaskEvent
 from jitney_core.journal.ownership import Ownership
 from jitney_core.journal.summary import TaskState
 from jitney_core.settings import Settings
@@ -80,6 +80,8 @@ class World:
         self.now = now
         self.informed = False
         """It has read what came while nobody was listening. Until then, what looks overdue may have been on time."""
+        self.degraded: frozenset[int] = frozenset()
+        """The levels of degradation that hold."""
         self.shares: dict[int, Share] = {}
         self.tasks: dict[str, Task] = {}
         """The open ones, and until the next commit any other that this batch speaks of."""
@@ -88,6 +90,7 @@ class World:
         self.unsettled: dict[Task, None] = {}
         self.unplanned: dict[Task, Route | None] = {}
         self.to_route: list[Task] = []
+        self.stored_answers: dict[str, tuple[AnswerReused, Ended]] = {}
         self.newly_queued: list[Step] = []
         self.registry = Registry()
         self.fleet = Fleet(partitions, settings.lease_seconds)

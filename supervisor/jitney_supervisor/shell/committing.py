@@ -19,6 +19,7 @@ from jitney_core.services.blobs import IN_TRANSIT_SECONDS, REFERENCE, Blobs
 from jitney_core.store import Change, Store
 from jitney_core.wire import AgentMessage, Report
 from jitney_supervisor.decisions.world import Sending, Share, World
+from jitney_supervisor.oversight.sealing import Sealer
 from jitney_supervisor.shell import filing
 from jitney_supervisor.shell.halting import data_lost
 from jitney_supervisor.shell.patience import patiently
@@ -49,6 +50,7 @@ class Committer:
         self._bus = bus
         self._store = store
         self._blobs = blobs
+        self._sealer = Sealer(world)
 
     async def commit(self, shares: list[Share], extras: dict[int, Change]) -> list[Share]:
         """Commit and publish, and return the shares that turned out to be another supervisor's."""
@@ -70,7 +72,8 @@ class Committer:
         tables, tenure = partition_tables(share.number), self.tenures[share.number]
         change = extra or Change(tables.shard)
         for task in share.changed:
-            share.sendings += filing.file(task, self._world.now, tables, change)
+            share.sendings += filing.file(task, self._sealer.seal(task), tables, change)
+        self._sealer.stamp(share)
         for letter in share.dead_letters:
             name = f"{letter.origin.topic}-{letter.origin.partition}-{letter.origin.offset}"
             change.put(tables.dead_letters, time_key(letter.at, name), letter.SerializeToString())

@@ -8,6 +8,7 @@ from jitney_core import limits
 from jitney_core.bus import Lane, Topic
 from jitney_core.journal import chain
 from jitney_core.journal.events import Ended
+from jitney_core.journal.redaction import redact
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.journal.tables import TaskTables, time_key
 from jitney_core.services.fences import Fence
@@ -30,14 +31,11 @@ def load(task_id: str, journal: list[Event]) -> Task:
     return task
 
 
-def file(task: Task, now: float, tables: TaskTables, change: Change) -> Iterator[Sending]:
-    sealed, result = [], None
-    for event, payload in task.fresh:
-        task.length += 1
-        sealed.append(chain.seal(task.id, task.head, task.length, now, event.kind, payload))
-        task.head = sealed[-1].hash
+def file(task: Task, sealed: list[Event], tables: TaskTables, change: Change) -> Iterator[Sending]:
+    result = None
+    for (event, _), stored in zip(task.fresh, sealed, strict=True):
         if isinstance(event, Ended) and not task.request.beside:
-            result = _result(task, event)
+            result = _result(task, event, stored.hash)
     change.put(tables.journal(task.id), str(sealed[0].number), Events(events=sealed).SerializeToString())
     _index(task, tables, change)
     yield from _announce(task, sealed)
@@ -54,7 +52,7 @@ def _index(task: Task, tables: TaskTables, change: Change) -> None:
     if task.fence_moved:
         change.put(tables.fences, task.id, _encode(Fence(task.revoked)))
     if task.reviews_changed and task.reviews:
-        change.put(tables.reviews, task.id, _encode(list(task.reviews.values())))
+        change.put(tables.reviews, task.id, _encode(redact(list(task.reviews.values()), task.secrets)))
     elif task.reviews_changed:
         change.delete(tables.reviews, task.id)
     task.fence_moved = task.reviews_changed = False
@@ -84,8 +82,10 @@ def _announce(task: Task, sealed: list[Event]) -> Iterator[Sending]:
     pieces: list[list[Event]] = [[]]
     size = 0
     for event in sealed:
-        if (payload_bytes := len(event.payload)) > _ROOM_BYTES // 2:
-            event.payload, event.salt, payload_bytes = b"", b"", 0
+        if event.redacted or event.secrets:
+            chain.withhold_secrets(event)
+        if (payload_bytes := len(chain.public_payload(event))) > _ROOM_BYTES // 2:
+            event.payload, event.redacted, event.salt, payload_bytes = b"", b"", b"", 0
         size += payload_bytes + _EVENT_BYTES
         if size > _ROOM_BYTES:
             pieces.append([])
@@ -97,19 +97,20 @@ def _announce(task: Task, sealed: list[Event]) -> Iterator[Sending]:
         yield Sending(Lane(Topic.EVENTS, task.partition), task.id, message)
 
 
-def _result(task: Task, ended: Ended) -> AgentMessage:
+def _result(task: Task, ended: Ended, head: bytes) -> AgentMessage:
     succeeded = ended.state is TaskState.SUCCEEDED
     result = TaskResult(
         success=succeeded,
         result_data=_encode(ended.value),
-        error_message=ended.message,
+        error_message=redact(ended.message, task.secrets),
         state=ended.state.value,
         error_code=ended.code,
         step=ended.step,
-        partial=b"" if succeeded else _encode(partial_of(task)),
-        journal_head=task.head,
+        partial=b"" if succeeded else _encode(redact(partial_of(task), task.secrets)),
+        journal_head=head,
+        degraded=task.degraded,
         tenant=task.request.tenant,
         fingerprint=task.fingerprint,
     )
-    message_id = f"result:{task.head[:12].hex()}"
+    message_id = f"result:{head[:12].hex()}"
     return AgentMessage(task_id=task.id, message_id=message_id, priority=task.priority, task_result=result)

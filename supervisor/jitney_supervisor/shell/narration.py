@@ -4,6 +4,7 @@ import structlog
 
 from jitney_core import logs
 from jitney_core.journal import events
+from jitney_core.journal.redaction import redact
 from jitney_core.journal.summary import TaskState
 from jitney_supervisor.decisions.world import Share
 from jitney_supervisor.tasks.state import Task
@@ -22,7 +23,7 @@ def narrate(share: Share, *, everything: bool) -> None:
     for task in share.changed:
         for event, _ in task.fresh:
             if isinstance(event, _TROUBLE):
-                _tell_trouble(task, event)
+                _tell_trouble(task, redact(event, task.secrets))
             if everything:
                 _log.debug(event.kind.replace("_", " "), **_ids(task, event))
 

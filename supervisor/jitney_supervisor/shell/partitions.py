@@ -11,6 +11,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.store import Change
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import Share
+from jitney_supervisor.oversight.watch import Observer
 from jitney_supervisor.shell import halting
 from jitney_supervisor.shell.catching_up import Backlog
 from jitney_supervisor.shell.committing import Committer, Tenure
@@ -30,6 +31,7 @@ class Partitions:
         self, decider: Decider, bus: Bus, takeover: Takeover, committer: Committer, *, urgent: Feed, tasks: Feed
     ) -> None:
         self.wanted: frozenset[int] = frozenset()
+        self.observers: list[Observer] = []
         self._decider = decider
         self._world = decider.world
         self._bus = bus
@@ -97,6 +99,8 @@ class Partitions:
         for share in shares:
             if share not in fenced:
                 narrate(share, everything=world.settings.log_level == "debug")
+                for observe in self.observers:
+                    observe(share)
                 self._unmarked.update((lane, self._position(lane)) for lane in lanes_of(share.number))
                 self._marks_due.set()
             share.dirty, share.changed, share.sendings, share.dead_letters = False, {}, [], []

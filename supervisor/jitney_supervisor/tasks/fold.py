@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, get_type_hints
 
 from jitney_core.calls import Checkpoint
+from jitney_core.degradation import KEPT, WAITED, shortfall_of
 from jitney_core.journal import events
 from jitney_core.journal.events import TaskEvent, Write, decode_event
 from jitney_core.reviews import OpenReview
@@ -41,6 +42,8 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
 def fold_stored(task: Task, event: Event) -> None:
     fold(task, decode_event(event.kind, event.payload), event.at)
     task.length, task.head = event.number, event.hash
+    if event.secrets:
+        task.secrets = task.secrets.union(event.secrets)
 
 
 def replay(task_id: str, journal: Iterable[Event]) -> Task:
@@ -222,6 +225,7 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
     calls, call = task.steps[event.step].calls, event.call
     calls.checkpoints[call.id] = call
     calls.counted.add((event.attempt, call.id))
+    _fall_short(task, shortfall_of(call))
     if call.usage:
         task.usage += call.usage
     if call.wrote:
@@ -239,6 +243,16 @@ def _note_recall(task: Task, hits: list[dict[str, Any]]) -> None:
         spared = hit.get("kind") == "document" and hit["confidence"] < _DOCUMENT_FLOOR
         if not spared and hit["id"] not in task.recalled and len(task.recalled) < _RECALLS_KEPT:
             task.recalled += (hit["id"],)
+
+
+@_rule
+def _answer_reused(task: Task, event: events.AnswerReused, at: float) -> None:
+    task.degraded = (f"No model was available, so this is the stored answer of task {event.task_id!r}.",)
+
+
+def _fall_short(task: Task, how: str) -> None:
+    if how and how not in task.degraded:
+        task.degraded += (how,)
 
 
 @_rule
@@ -277,6 +291,7 @@ def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> Non
 
 @_rule
 def _step_handed_back(task: Task, event: events.StepHandedBack, at: float) -> None:
+    _fall_short(task, WAITED if event.reason == KEPT else "")
     _set_aside(task.steps[event.step], event.reason, at)
 
 

@@ -44,6 +44,7 @@ REFLECTOR_SKILL = "jitney.reflector"
 _NO_CHOICE = Choice()
 _NO_REQUEST = Request()
 _NO_USAGE = Usage()
+_NO_SECRETS = frozenset[str]()
 
 
 @dataclass(slots=True)
@@ -181,6 +182,8 @@ class Task:
     answers: dict[str, Answer] = field(default_factory=dict)
     revoked: dict[str, int] = field(default_factory=dict)
     """For each step, the latest attempt that may no longer act."""
+    degraded: tuple[str, ...] = ()
+    """Each way in which it got less than normal service."""
     ended: Ended | None = None
     ended_at: float | None = None
 
@@ -210,6 +213,7 @@ class Task:
     """Events, with their payloads, that have yet to be committed."""
     length: int = 0
     head: bytes = b""
+    secrets: frozenset[str] = _NO_SECRETS
     filed: Summary | None = None
     fence_moved: bool = False
     reviews_changed: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from jitney_core.journal.events import Partial
+from jitney_core.journal.redaction import redact
 from jitney_core.journal.status import Status, StepState, StepStatus
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.model import StepSpec
@@ -28,10 +29,10 @@ def summary_of(task: Task) -> Summary:
         id=task.id,
         state=None if task.admitted_at is None else task.state,
         fingerprint=task.fingerprint,
-        text=request.text[:_SUMMARY_CHARACTERS],
+        text=redact(request.text, task.secrets)[:_SUMMARY_CHARACTERS],
         tenant=request.tenant,
         playbook=task.playbook,
-        labels=request.labels,
+        labels=redact(request.labels, task.secrets),
         priority=task.priority,
         admitted_at=task.admitted_at,
         ended_at=task.ended_at,
@@ -50,12 +51,12 @@ def partial_of(task: Task) -> Partial:
 def status_of(task: Task, in_line: Callable[[Step], str | None] = lambda _: None) -> Status:
     """`in_line` says why a queued step has no worker, which only the task's supervisor knows."""
     steps = [_step_status(step, in_line) for step in task.steps.values()]
-    return Status(
+    status = Status(
         id=task.id,
         state=task.state,
         reason=_reason(task, steps),
         code=task.ended.code if task.ended else "",
-        text=task.request.text[:_STATUS_CHARACTERS],
+        text=redact(task.request.text, task.secrets)[:_STATUS_CHARACTERS],
         tenant=task.request.tenant,
         playbook=task.playbook,
         labels=task.request.labels,
@@ -64,7 +65,9 @@ def status_of(task: Task, in_line: Callable[[Step], str | None] = lambda _: None
         ended_at=task.ended_at,
         usage=task.usage,
         steps=steps,
+        degraded=list(task.degraded),
     )
+    return redact(status, task.secrets)
 
 
 def needs_of(spec: StepSpec) -> str:
