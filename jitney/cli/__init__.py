@@ -6,6 +6,7 @@ import sys
 import typer
 
 from jitney.cli.commands import (
+    audit,
     check,
     control,
     dead_letters,
@@ -13,6 +14,7 @@ from jitney.cli.commands import (
     improving,
     inspection,
     memory,
+    operating,
     retry,
     reviews,
     running,
@@ -33,8 +35,10 @@ cli.add_typer(inspection.commands)
 cli.add_typer(improving.commands)
 cli.add_typer(explain.commands)
 cli.add_typer(check.commands)
+cli.add_typer(operating.commands)
 cli.add_typer(reviews.commands, name="reviews")
 cli.add_typer(memory.commands, name="memory")
+cli.add_typer(audit.commands, name="audit")
 cli.add_typer(tools.commands, name="tools")
 cli.add_typer(dead_letters.commands, name="dead-letters")
 
