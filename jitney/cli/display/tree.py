@@ -30,6 +30,7 @@ def step_tree(status: Status, now: float, *, height: int | None = None) -> Text:
         head.append(Text("  ") + one_line(status.text, "italic"))
     if status.reason and not status.state.final:
         head.append(Text("  ") + one_line(status.reason, state_style(status.state)))
+    head += (Text("  ") + one_line(how, "yellow") for how in status.degraded)
     steps = status.steps
     if height is not None and len(head) + len(steps) > height:
         steps = _most_pressing(steps, height - len(head) - 1)
