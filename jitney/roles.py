@@ -6,7 +6,7 @@ recorded.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +15,7 @@ from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.loading import load_app, with_agents_from
+from jitney.operations.probes import Probes, tool_metrics
 from jitney_core.background import Background
 from jitney_core.bus import Bus
 from jitney_core.calls import BUILT_IN_APP
@@ -27,6 +28,7 @@ from jitney_core.services.operations import Requester
 from jitney_core.settings import Settings
 from jitney_core.settings.root import SETTINGS_APP
 from jitney_core.store import Store
+from jitney_core.telemetry.metrics import Source
 from jitney_supervisor.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
 from jitney_workers.agents import tool_runner
 from jitney_workers.context import Context
@@ -34,6 +36,7 @@ from jitney_workers.worker import Worker
 
 if TYPE_CHECKING:
     from jitney_supervisor.service import Supervisor
+    from jitney_tools.runs import Interceptor
 
 T = TypeVar("T")
 
@@ -61,6 +64,7 @@ async def run_roles(
     only: Collection[str] = (),
     accept_data_loss: bool = False,
     embedded: bool = False,
+    interceptors: Sequence["Interceptor"] = (),
 ) -> AsyncIterator[Running]:
     """If `only` names agents, the worker hosts no others. The same goes for tools."""
     if app is None and "tools" in roles and settings.tools.has_sources:
@@ -77,6 +81,9 @@ async def run_roles(
         transport = DirectTransport(bus, store, settings, crash=background.crash, patient=not embedded)
         client = Client(await stack.enter_async_context(transport))
         process = _Process(bus, store, settings, background)
+        process.interceptors += interceptors
+        probes = Probes(bus, None if set(roles) == {"worker"} else store, settings, background, process.metrics)
+        await stack.enter_async_context(probes.serving())
 
         if "memory" in roles:
             await process.start_memory(stack)
@@ -92,6 +99,7 @@ async def run_roles(
             await process.start_worker(stack, app, only)
         if "supervisor" in roles:
             await process.start_supervisor(after_workers, accept_data_loss)
+        stack.enter_context(probes.ready())
         yield Running(client, background.crash)
         if embedded and process.supervisor:
             await process.supervisor.finish_reflecting()
@@ -101,6 +109,8 @@ class _Process:
     """Each role is imported as it starts, since some need heavy packages."""
 
     def __init__(self, bus: Bus, store: Store, settings: Settings, background: Background) -> None:
+        self.metrics: list[Source] = []
+        self.interceptors: list[Interceptor] = []
         self._bus = bus
         self._store = store
         self._settings = settings
@@ -136,6 +146,7 @@ class _Process:
             services=services,
             only=only,
         )
+        service.interceptors += self.interceptors
         await stack.enter_async_context(service)
         host = ServiceHost(
             "tools",
@@ -148,6 +159,7 @@ class _Process:
         )
         await stack.enter_async_context(host.running())
         self._manifests.append(service.manifest)
+        self.metrics.append(tool_metrics(service.handlers))
 
     async def start_worker(self, stack: AsyncExitStack, app: App, only: Collection[str]) -> None:
         worker = Worker(
@@ -174,6 +186,7 @@ class _Process:
             accept_data_loss=accept_data_loss,
         )
         await stack.enter_async_context(supervisor.running())
+        self.metrics += supervisor.metrics
 
 
 def _built_in_app(settings: Settings) -> App:
