@@ -157,6 +157,15 @@ async def test_a_setting_that_a_model_rejects_is_left_out_from_then_on(model, pr
     assert len(model.requests) == 3 and replies[1].details["left_out"] == [option]
 
 
+async def test_a_bound_too_long_for_a_grammar_is_not_sent(model):
+    model.play(["{}"])
+    schema = {"type": "object", "properties": {"maxItems": {"maxLength": 20_000, "minLength": 1}}}
+    await complete(model.settings(), Prompt(HELLO.messages, output=schema))
+    assert model.requests[0].body["response_format"]["json_schema"]["schema"]["properties"] == {
+        "maxItems": {"minLength": 1}
+    }
+
+
 async def test_a_missing_extra_is_named_with_its_install_command(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "jitney_core.models.server", None)
     with pytest.raises(ModelError, match=r"pip install 'jitney\[models\]'"):

@@ -32,6 +32,8 @@ _OPTIONAL = {
 }
 """What a server may refuse and a request can do without, and how the refusal reads."""
 
+_BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
+_LONGEST_BOUND = 100
 _FINISHES: dict[str | None, Literal["done", "cut_off", "refused"]] = {"length": "cut_off", "content_filter": "refused"}
 
 
@@ -91,7 +93,7 @@ class Server:
         schema = prompt.output or {}
         can_hold = self._settings.provider == "openai" and "output" not in self._left_out
         if can_hold and (schema.get("type") == "object" or "anyOf" in schema):
-            output = OutputObjectDefinition(json_schema=schema, name="reply", strict=False)
+            output = OutputObjectDefinition(json_schema=_without_long_bounds(schema), name="reply", strict=False)
             return ModelRequestParameters(output_mode="native", output_object=output)
         return ModelRequestParameters()
 
@@ -185,6 +187,19 @@ def _history(prompt: Prompt) -> Iterator[messages.ModelMessage]:
             calls = [messages.ToolCallPart(action.name, action.arguments, action.id) for action in message.actions]
             yield messages.ModelResponse([messages.TextPart(message.text), *calls] if message.text else calls)
     yield messages.ModelRequest(asked)
+
+
+def _without_long_bounds(schema: Any) -> Any:
+    """llama.cpp spells a bound out as that many repeats, and gives up on the whole schema if they are too many."""
+    if isinstance(schema, list):
+        return list(map(_without_long_bounds, schema))
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _without_long_bounds(value)
+        for key, value in schema.items()
+        if not (key in _BOUNDS and isinstance(value, int) and value > _LONGEST_BOUND)
+    }
 
 
 def _message_in(body: object) -> object:
