@@ -85,7 +85,10 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
         case TaskState.PAUSED:
             return "It is paused."
         case TaskState.PLANNING:
-            return task.waits.reason if task.waits else ""
+            asking = next(
+                (step.reason for step in steps if step.state == "waiting" and step.id in task.consultations), ""
+            )
+            return asking or (task.waits.reason if task.waits else "")
         case TaskState.WAITING | TaskState.REVIEW as state:
             return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state.value), "")
     return ""
