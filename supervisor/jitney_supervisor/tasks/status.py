@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jitney_core.degradation import KEPT
 from jitney_core.journal.events import Partial
 from jitney_core.journal.redaction import redact
 from jitney_core.journal.status import Status, StepState, StepStatus
@@ -85,9 +86,7 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
         case TaskState.PAUSED:
             return "It is paused."
         case TaskState.PLANNING:
-            asking = next(
-                (step.reason for step in steps if step.state == "waiting" and step.id in task.consultations), ""
-            )
+            asking = next((step.reason for step in task.consultations.values() if step.reason == KEPT), "")
             return asking or (task.waits.reason if task.waits else "")
         case TaskState.WAITING | TaskState.REVIEW as state:
             return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state.value), "")
