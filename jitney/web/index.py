@@ -5,6 +5,7 @@ It is derived from the store, and is gone when the process ends. One thread does
 
 import asyncio
 import math
+import re
 import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ BAND = 1.05
 """A task's duration is kept as a power of this, so that percentiles come from a histogram."""
 
 _SCHEMA = """
+PRAGMA page_size = 32768;
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -65536;
 CREATE TABLE tasks (
@@ -80,7 +82,7 @@ class Index:
         if query.playbook is not None:
             tests.append(("playbook = ?", [query.playbook]))
         tests += [("instr(labels, ?)", [f"\n{label}\n"]) for label in query.labels]
-        tests += [("instr(words, ?)", [word.casefold()]) for word in sorted(query.words, key=len, reverse=True)]
+        tests += [("words GLOB ?", [_holding(word)]) for word in sorted(query.words, key=len, reverse=True)]
         where = " AND ".join(test for test, _ in tests)
         statement = f"SELECT admitted_at, id FROM tasks WHERE {where} ORDER BY admitted_at DESC, id DESC LIMIT ?"
         return await self._select(statement, [*(value for _, values in tests for value in values), limit])
@@ -106,9 +108,18 @@ class Index:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
 
+def _holding(word: str) -> str:
+    """A GLOB pattern, since SQLite matches those twice as fast as it runs `instr`."""
+    return "*" + re.sub(r"[*?[]", r"[\g<0>]", _folded(word)) + "*"
+
+
+def _folded(text: str) -> str:
+    return text.casefold().replace("\0", " ")  # GLOB stops at a NUL.
+
+
 def _row(task: Summary) -> tuple[object, ...]:
     assert task.admitted_at is not None
     labels = "".join(f"\n{key}={value}" for key, value in task.labels.items()) + "\n"
-    words = "\n".join((task.id, task.text, task.tenant, task.playbook, task.error_code, labels)).casefold()
+    words = _folded("\n".join((task.id, task.text, task.tenant, task.playbook, task.error_code, labels)))
     band = None if task.ended_at is None else round(math.log(max(task.ended_at - task.admitted_at, 0.001), BAND))
     return task.admitted_at, task.id, task.state, task.tenant, task.playbook, task.ended_at, band, labels, words

@@ -14,7 +14,7 @@ from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.errors import Unreachable
 from jitney_core.journal.reading import read_summaries
-from jitney_core.journal.summary import Summary
+from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
 from jitney_core.store import Store
 
@@ -45,16 +45,13 @@ class Listing:
         await self._catch_up()
         found: list[Summary] = []
         cursor = (after.admitted_at or 0.0, after.id) if after else None
+        states = set(query.states or TaskState)
         while wanted := limit - len(found):
             keys = await self._index.page(query, wanted, cursor)
             summaries = await read_summaries(self._store, self._bus.partitions, [id for _, id in keys]) if keys else []
             for (admitted_at, id), summary in zip(keys, summaries, strict=True):
                 # The id of a task that has expired may since have been taken, by any tenant.
-                if (
-                    summary
-                    and summary.admitted_at == admitted_at
-                    and summary.state in (query.states or [summary.state])
-                ):
+                if summary and summary.admitted_at == admitted_at and summary.state in states:
                     found.append(summary)
                 else:
                     self._changed.add(id)

@@ -120,7 +120,7 @@ def _describe(document: dict[str, Any], routes: list[Route]) -> None:
     kinds = [kind for kind in kinds if kind not in streams]
     schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {kind: {_JSON: {"schema": schema}} for kind, schema in zip(kinds, schemas, strict=True)}
-    content |= {kind: {kind.media_type: {"schema": {"type": "object"}}} for kind in streams}
+    content |= {kind: {str(kind.media_type): {"schema": {"type": "object"}}} for kind in streams}
     for unused in ("HTTPValidationError", "ValidationError"):
         document["components"]["schemas"].pop(unused, None)
     document["components"]["schemas"] |= components

@@ -209,11 +209,11 @@ class HttpTransport:
         request = self._http.build_request("POST", path, params=_given(query), content=content, timeout=timeout)
         return await self._exchange(request, kind)
 
-    async def _exchange(self, request: httpx2.Request, kind: Any) -> Any:
+    async def _exchange(self, request: httpx2.Request, kind: type[T]) -> T:
         async with self._reaching():
             response = await self._send(request, stream=False)
         try:
-            return decoder_of(kind).decode(response.content)
+            return msgspec.json.decode(response.content, type=kind)
         except msgspec.DecodeError as error:
             raise JitneyError(f"What answered at {self._url} is not Jitney's HTTP API: {error}.") from None
 

@@ -42,7 +42,7 @@ export function parse(text) {
 export async function stream(id, after, signal, hear) {
   const response = await send(taskPath(id, `/events?after=${after}`), { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+  for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     hear(lines.filter((line) => line.startsWith("data: {")).map((line) => parse(line.slice("data: ".length))));

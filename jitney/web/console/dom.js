@@ -49,7 +49,8 @@ function update(old, fresh) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (name === "style") old.style.cssText = value; // The page's policy allows no style attribute.
+    if (name === "style")
+      old.style.cssText = value; // The page's policy allows no style attribute.
     else if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const handler of HANDLERS) old[handler] = fresh[handler];

@@ -26,5 +26,8 @@ export function ago(at) {
 /** Characters that are invisible, or that reorder their neighbours, are spelled out. */
 export function json(value) {
   const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value ?? null, null, 2).replace(/[\u007f-\u009f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g, escaped);
+  return JSON.stringify(value ?? null, null, 2).replace(
+    /[\u007f-\u009f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g,
+    escaped,
+  );
 }

@@ -62,7 +62,10 @@ function open() {
     drawFrame();
   });
   repeat(3, signal, async () => {
-    frame.reviews = await get("reviews").then((reviews) => reviews.length, () => frame.reviews);
+    frame.reviews = await get("reviews").then(
+      (reviews) => reviews.length,
+      () => frame.reviews,
+    );
     frame.degradation = await get("degradation").catch(() => null);
     drawFrame();
   });
@@ -84,21 +87,35 @@ async function repeat(seconds, signal, work) {
 function drawFrame() {
   if (leaving.signal.aborted) return;
   const link = (entry) =>
-    h("a", { href: `#/${entry.path}`, "aria-current": entry === frame.entry && "page" },
-      icon(entry.path), entry.name,
-      entry.path === "reviews" && frame.reviews > 0 && h("span.count", number(frame.reviews)));
-  patch(side,
-    h("a.brand", { href: "#/tasks" }, h("img", { src: "icon.svg", alt: "" }),
-      h("span", h("b", "Jitney"), h("small", { title: "Namespace" }, session.namespace))),
+    h(
+      "a",
+      { href: `#/${entry.path}`, "aria-current": entry === frame.entry && "page" },
+      icon(entry.path),
+      entry.name,
+      entry.path === "reviews" && frame.reviews > 0 && h("span.count", number(frame.reviews)),
+    );
+  patch(
+    side,
+    h(
+      "a.brand",
+      { href: "#/tasks" },
+      h("img", { src: "icon.svg", alt: "" }),
+      h("span", h("b", "Jitney"), h("small", { title: "Namespace" }, session.namespace)),
+    ),
     h("nav", { "aria-label": "Pages" }, MENU.filter((entry) => !entry.crewWide || session.tenant == null).map(link)),
-    h("footer",
+    h(
+      "footer",
       frame.degradation && degradationButton(frame.degradation),
       h("button.plain", { onclick: switchTheme }, icon("theme"), isDark() ? "Light theme" : "Dark theme"),
       session.name && h("button.plain", { onclick: () => signIn() }, icon("leave"), "Sign out"),
-      session.name && h("p", h("b", session.name), [session.role, session.tenant].filter(Boolean).join(" · "))));
-  patch(banners,
+      session.name && h("p", h("b", session.name), [session.role, session.tenant].filter(Boolean).join(" · ")),
+    ),
+  );
+  patch(
+    banners,
     frame.trouble && h("p.banner", { "data-tone": "failed" }, icon("warning"), frame.trouble),
-    frame.degradation && degradationBanners(frame.degradation));
+    frame.degradation && degradationBanners(frame.degradation),
+  );
 }
 
 const isDark = () => (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
@@ -116,10 +133,16 @@ function signIn(fault) {
   banners.replaceChildren();
   const onsubmit = onSubmit(({ token }) => (keepToken(token.trim()), start(true)));
   main.replaceChildren(
-    h("form.card.sign-in", { onsubmit },
-      h("img", { src: "icon.svg", alt: "" }), h("h1", "Sign in to Jitney"),
+    h(
+      "form.card.sign-in",
+      { onsubmit },
+      h("img", { src: "icon.svg", alt: "" }),
+      h("h1", "Sign in to Jitney"),
       field("Token", h("input", { name: "token", type: "password", required: true, pattern: "[ -~]+" })),
-      fault && h("p.fault", { role: "alert" }, fault), h("button.primary", "Sign in")));
+      fault && h("p.fault", { role: "alert" }, fault),
+      h("button.primary", "Sign in"),
+    ),
+  );
   main.querySelector("input").focus();
 }
 

@@ -1,7 +1,7 @@
 """Submitting and listing."""
 
 import uuid
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Header, Query
 from msgspec.structs import asdict, replace
@@ -27,7 +27,7 @@ _SEARCHED_WORDS = 12
 @routes.add("POST", "/tasks", "submit", status=202)
 async def submit(visit: Visit, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
     """Put a task on the bus. The same id with the same content is the same task, and with other content is a 409."""
-    fields = asdict(body) | {"tenant": visit.tenant(body.tenant), "traceparent": traceparent}
+    fields: dict[str, Any] = asdict(body) | {"tenant": visit.tenant(body.tenant), "traceparent": traceparent}
     task_id, priority = fields.pop("task_id"), fields.pop("priority")
     task = await visit.locate(uuid.uuid4().hex if task_id is None else task_id, unread_too=False)
     return await _publish(visit, task, Request(**fields), clamp_priority(priority))

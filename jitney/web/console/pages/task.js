@@ -38,7 +38,9 @@ export function taskPage({ id, draw, signal }) {
     if (isFinal(task.state) || signal.aborted) return;
     following = new AbortController();
     // However the stream ends, the next load reads what it missed.
-    stream(id, events.length, following.signal, hear).catch(() => {}).finally(() => (following = null));
+    stream(id, events.length, following.signal, hear)
+      .catch(() => {})
+      .finally(() => (following = null));
   }
 
   function summary(request) {
@@ -60,7 +62,8 @@ export function taskPage({ id, draw, signal }) {
   function stepTable() {
     const parents = new Map(task.steps.map((step) => [step.id, step.parent]));
     const within = (step) => step && (step === shown.step || within(parents.get(step)));
-    const matches = (step) => [step.id, step.state, step.agent, step.needs].join(" ").toLowerCase().includes(shown.search);
+    const matches = (step) =>
+      [step.id, step.state, step.agent, step.needs].join(" ").toLowerCase().includes(shown.search);
     const hasParts = task.steps.some((step) => shown.step && step.parent === shown.step);
     const steps = task.steps.filter((step) => matches(step) && (!hasParts || within(step.id)));
     if (steps.length > ROWS) steps.sort((a, b) => URGENCY.indexOf(b.state) - URGENCY.indexOf(a.state));
@@ -69,42 +72,77 @@ export function taskPage({ id, draw, signal }) {
     const row = (step) => {
       const seconds = step.started_at && (step.ended_at ?? end) - step.started_at;
       const style = { left: `min(${share(step.started_at - task.admitted_at)}, 100% - 3px)`, width: share(seconds) };
-      return h("tr", { key: step.id, "data-chosen": step.id === shown.step },
-        h("td.subject", h("button.link", { onclick: () => choose(step.id) }, step.id), step.state !== "review" && step.reason && h("small", { title: step.reason }, step.reason)),
+      return h(
+        "tr",
+        { key: step.id, "data-chosen": step.id === shown.step },
+        h(
+          "td.subject",
+          h("button.link", { onclick: () => choose(step.id) }, step.id),
+          step.state !== "review" && step.reason && h("small", { title: step.reason }, step.reason),
+        ),
         h("td", badge(step.state)),
         h("td", { title: step.worker }, step.agent, step.attempt > 1 && h("small", ` ×${step.attempt}`)),
         h("td.span", h("div", step.started_at && h("i", { "data-tone": step.state, style }))),
-        h("td.figure", duration(seconds)));
+        h("td.figure", duration(seconds)),
+      );
     };
-    const search = task.steps.length > 10 && searchBox({ placeholder: "Filter steps", oninput: (event) => show({ search: event.target.value.toLowerCase() }) });
-    return card("Steps", search,
+    const search =
+      task.steps.length > 10 &&
+      searchBox({
+        placeholder: "Filter steps",
+        oninput: (event) => show({ search: event.target.value.toLowerCase() }),
+      });
+    return card(
+      "Steps",
+      search,
       table("steps", ["Step", "State", "Agent", "When", ">Took"], steps.slice(0, shown.steps).map(row)),
-      more(steps.length - shown.steps, "more step", () => show({ steps: shown.steps + 2 * ROWS })));
+      more(steps.length - shown.steps, "more step", () => show({ steps: shown.steps + 2 * ROWS })),
+    );
   }
 
   function journal() {
-    const wanted = events.filter((event) => (shown.everything || !isBookkeeping(event)) && (!shown.step || event.data?.step === shown.step));
+    const wanted = events.filter(
+      (event) => (shown.everything || !isBookkeeping(event)) && (!shown.step || event.data?.step === shown.step),
+    );
     const controls = [
       shown.step && h("button", { onclick: () => choose(shown.step) }, `step: ${shown.step}`, icon("cancel")),
-      h("label.check", h("input", { type: "checkbox", onchange: (event) => show({ everything: event.target.checked }) }), "Every event"),
+      h(
+        "label.check",
+        h("input", { type: "checkbox", onchange: (event) => show({ everything: event.target.checked }) }),
+        "Every event",
+      ),
     ];
-    return card("Timeline", controls,
+    return card(
+      "Timeline",
+      controls,
       more(wanted.length - shown.events, "earlier event", () => show({ events: shown.events + 2 * ROWS })),
-      wanted.length ? timeline(wanted.slice(-shown.events), opened, draw) : h("p.hint", "Nothing has happened here yet."));
+      wanted.length
+        ? timeline(wanted.slice(-shown.events), opened, draw)
+        : h("p.hint", "Nothing has happened here yet."),
+    );
   }
 
   function view() {
     const dataOf = (kind) => events.findLast((event) => event.kind === kind)?.data;
     const [request, ended] = [dataOf("admitted")?.request ?? {}, dataOf("ended")];
-    const tally = [...Map.groupBy(task.steps, (step) => step.state)].map(([state, steps]) => `${number(steps.length)} ${state}`);
+    const tally = [...Map.groupBy(task.steps, (step) => step.state)].map(
+      ([state, steps]) => `${number(steps.length)} ${state}`,
+    );
     return [
       h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href: "#/tasks" }, "Tasks"), "/", h("span.mono", id)),
-      h("header.heading", h("div.titled", h("h1", { dir: "auto" }, task.text || task.playbook || id), badge(task.state)), taskActions(task)),
+      h(
+        "header.heading",
+        h("div.titled", h("h1", { dir: "auto" }, task.text || task.playbook || id), badge(task.state)),
+        taskActions(task),
+      ),
       summary(request),
-      task.reason && !reviews.length && h("p.banner", { "data-tone": task.state }, h("b", words(task.code || task.state)), task.reason),
-      (task.degraded ?? ended?.degraded ?? []).map((way) => h("p.banner", { "data-tone": "review" }, h("b", "Degraded"), way)),
+      task.reason &&
+        !reviews.length &&
+        h("p.banner", { "data-tone": task.state }, h("b", words(task.code || task.state)), task.reason),
+      task.degraded.map((way) => h("p.banner", { "data-tone": "review" }, h("b", "Degraded"), way)),
       reviews.map(reviewCard),
-      ended?.state === "succeeded" && card("Result", null, typeof ended.value === "string" ? h("p.prose", ended.value) : code(ended.value)),
+      ended?.state === "succeeded" &&
+        card("Result", null, typeof ended.value === "string" ? h("p.prose", ended.value) : code(ended.value)),
       task.steps.length > 0 && card("Plan", h("small", tally.join(" · ")), planGraph(task.steps, shown.step, choose)),
       h("div.halves", h("div", task.steps.length > 0 && stepTable(), card("Request", null, code(request))), journal()),
     ];

@@ -13,24 +13,57 @@ export function toolsPage({ draw }) {
     const { name, contract } = tool;
     const toggle = () => ((opened = opened === name ? "" : name), draw());
     return [
-      h("tr", { key: name },
-        h("td.subject", h("button.link", { onclick: toggle, "aria-expanded": `${opened === name}`, "data-row": true }, name), h("small", contract.description)),
+      h(
+        "tr",
+        { key: name },
+        h(
+          "td.subject",
+          h("button.link", { onclick: toggle, "aria-expanded": `${opened === name}`, "data-row": true }, name),
+          h("small", contract.description),
+        ),
         h("td", chip(contract.effect)),
         h("td", badge(...BREAKERS[tool.breaker])),
-        [number(tool.tries), number(tool.failures), ...[tool.p50_seconds, tool.p99_seconds, tool.timeout_seconds].map(duration)].map((text) => h("td.figure", text)),
-        h("td.figure", may("operate") ? h(tool.switch === "on" ? "button" : "button.danger", { "aria-label": `Switch ${name}`, onclick: () => turn(tool) }, tool.switch) : tool.switch)),
+        [
+          number(tool.tries),
+          number(tool.failures),
+          ...[tool.p50_seconds, tool.p99_seconds, tool.timeout_seconds].map(duration),
+        ].map((text) => h("td.figure", text)),
+        h(
+          "td.figure",
+          may("operate")
+            ? h(
+                tool.switch === "on" ? "button" : "button.danger",
+                { "aria-label": `Switch ${name}`, onclick: () => turn(tool) },
+                tool.switch,
+              )
+            : tool.switch,
+        ),
+      ),
       opened === name && h("tr.unfolded", h("td", { colspan: COLUMNS.length }, code(contract))),
     ];
   }
 
   function view() {
-    const found = tools.filter(({ name, contract }) => `${name} ${contract.description}`.toLowerCase().includes(search));
+    const found = tools.filter(({ name, contract }) =>
+      `${name} ${contract.description}`.toLowerCase().includes(search),
+    );
     const oninput = (event) => ((search = event.target.value.toLowerCase()), draw());
     return [
-      heading("Tools", "What agents can call, and how each is holding up.", searchBox({ placeholder: "Search tools", oninput })),
-      h("section.card", found.length
-        ? table("tools", COLUMNS, found.map(rows))
-        : empty("tools", tools.length ? "No tool matches" : "No tools", ["An app declares one with ", h("code", "@app.tool"), "."])),
+      heading(
+        "Tools",
+        "What agents can call, and how each is holding up.",
+        searchBox({ placeholder: "Search tools", oninput }),
+      ),
+      h(
+        "section.card",
+        found.length
+          ? table("tools", COLUMNS, found.map(rows))
+          : empty("tools", tools.length ? "No tool matches" : "No tools", [
+              "An app declares one with ",
+              h("code", "@app.tool"),
+              ".",
+            ]),
+      ),
     ];
   }
 
@@ -42,8 +75,16 @@ function turn({ name, contract, switch: current }) {
   ask({
     title: `Switch ${name}`,
     text: "It holds for every task and tenant until it is switched again. Switching it on also closes its breaker.",
-    fields: field("Position", h("select", { name: "position" }, positions.map((it) => h("option", { selected: it === current }, it)))),
+    fields: field(
+      "Position",
+      h(
+        "select",
+        { name: "position" },
+        positions.map((it) => h("option", { selected: it === current }, it)),
+      ),
+    ),
     action: "Switch",
-    confirm: ({ position }) => post("tools/switch", { tool: name, position }).then(() => toast(`${name} is switched to ${position}.`)),
+    confirm: ({ position }) =>
+      post("tools/switch", { tool: name, position }).then(() => toast(`${name} is switched to ${position}.`)),
   });
 }

@@ -50,7 +50,11 @@ const ACTIONS = {
     ask({
       title: "How good was the outcome?",
       fields: [
-        field("Score", h("input", { name: "score", type: "number", min: 0, max: 1, step: "any", required: true }), "From 0 (worst) to 1 (best)."),
+        field(
+          "Score",
+          h("input", { name: "score", type: "number", min: 0, max: 1, step: "any", required: true }),
+          "From 0 (worst) to 1 (best).",
+        ),
         field("Comment", h("textarea", { name: "comment", rows: 3 })),
       ],
       action: "Send feedback",
@@ -58,7 +62,8 @@ const ACTIONS = {
     }),
 };
 
-const priorityInput = (value) => h("input", { name: "priority", type: "number", min: -100, max: 100, value, required: true });
+const priorityInput = (value) =>
+  h("input", { name: "priority", type: "number", min: -100, max: 100, value, required: true });
 
 export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused"].includes(state);
 
@@ -67,20 +72,34 @@ export function taskActions(task, { compact = false } = {}) {
     ? may("submit") && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
     : may("operate") && [task.state === "paused" ? "Resume" : "Pause", "Priority", "Cancel"];
   const button = (name) =>
-    h(compact ? "button.plain" : "button",
-      { key: name, title: compact && name, "aria-label": compact && `${name} ${task.id}`, onclick: () => ACTIONS[name](task) },
-      icon(name.toLowerCase()), !compact && name);
+    h(
+      compact ? "button.plain" : "button",
+      {
+        key: name,
+        title: compact && name,
+        "aria-label": compact && `${name} ${task.id}`,
+        onclick: () => ACTIONS[name](task),
+      },
+      icon(name.toLowerCase()),
+      !compact && name,
+    );
   return h("div.actions", (names || []).filter(Boolean).map(button));
 }
 
 export function newTask() {
   const input = (name) => h("input", { name });
   // Fixed now, so that sending the form again after a lost answer makes no second task.
-  const id = Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  const id = Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join(
+    "",
+  );
   ask({
     title: "New task",
     fields: [
-      field("Request", h("textarea", { name: "text", rows: 3 }), "In plain words. It is routed to a playbook, unless you name one."),
+      field(
+        "Request",
+        h("textarea", { name: "text", rows: 3 }),
+        "In plain words. It is routed to a playbook, unless you name one.",
+      ),
       h("div.pair", field("Playbook", input("playbook")), field("Skills", input("skills"))),
       field("Parameters", h("textarea.mono", { name: "parameters", rows: 2, placeholder: "{}" })),
       h("div.pair", field("Priority", priorityInput(0)), session.tenant == null && field("Tenant", input("tenant"))),

@@ -14,13 +14,23 @@ export function planGraph(steps, chosen, choose) {
   if (top.length <= MOST_NODES) return draw(top);
 
   const square = (step) =>
-    h("button", { "data-tone": step.state, title: `${step.id}: ${step.state}`, tabindex: -1, "aria-pressed": `${step.id === chosen}`, onclick: () => choose(step.id) });
+    h("button", {
+      "data-tone": step.state,
+      title: `${step.id}: ${step.state}`,
+      tabindex: -1,
+      "aria-pressed": `${step.id === chosen}`,
+      onclick: () => choose(step.id),
+    });
   const centre = top.find((step) => step.id === chosen);
   const near = (test) => top.filter(test).slice(0, MOST_NEIGHBOURS);
   return [
     h("div.map", top.map(square)),
     centre
-      ? draw([...near((step) => centre.after.includes(step.id)), centre, ...near((step) => step.after.includes(chosen))])
+      ? draw([
+          ...near((step) => centre.after.includes(step.id)),
+          centre,
+          ...near((step) => step.after.includes(chosen)),
+        ])
       : h("p.hint", "Each square is a step. Choose one to see what comes before and after it."),
   ];
 }
@@ -30,7 +40,8 @@ function layered(steps, children, chosen, choose) {
   const before = (step) => step.after.filter((id) => byId.has(id));
   const depths = new Map();
   const depth = (step) =>
-    depths.get(step.id) ?? depths.set(step.id, Math.max(-1, ...before(step).map((id) => depth(byId.get(id)))) + 1).get(step.id);
+    depths.get(step.id) ??
+    depths.set(step.id, Math.max(-1, ...before(step).map((id) => depth(byId.get(id)))) + 1).get(step.id);
   const columns = [];
   for (const step of steps) (columns[depth(step)] ??= []).push(step);
 
@@ -53,7 +64,9 @@ function layered(steps, children, chosen, choose) {
       .filter((lane) => between.every(({ y }) => lane < y || lane > y + HEIGHT))
       .sort((a, b) => Math.abs(a - y1) - Math.abs(b - y1));
     const bend = (x, from, to) => `C${x + GAP_X / 2} ${from} ${x + GAP_X / 2 - 8} ${to} ${x + GAP_X - 2} ${to}`;
-    const line = between.length ? `${bend(x1, y1, lane)}H${to.x - GAP_X}${bend(to.x - GAP_X, lane, y2)}` : bend(x1, y1, y2);
+    const line = between.length
+      ? `${bend(x1, y1, lane)}H${to.x - GAP_X}${bend(to.x - GAP_X, lane, y2)}`
+      : bend(x1, y1, y2);
     return h("path", { d: `M${x1} ${y1}${line}m-5 -4l5 4l-5 4`, "data-chosen": chosen === fromId || chosen === toId });
   };
   const node = (step) => {
@@ -61,12 +74,42 @@ function layered(steps, children, chosen, choose) {
     const parts = children.get(step.id);
     const done = parts?.filter((part) => part.state === "succeeded").length;
     const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
-    return h("button.node",
-      { key: step.id, style, "data-tone": step.state, title: step.reason || step.id, "aria-pressed": `${step.id === chosen}`, onclick: () => choose(step.id) },
-      h("span", h("b", step.id), h("em", step.state === "succeeded" && step.started_at ? duration(step.ended_at - step.started_at) : words(step.state))),
-      h("small", parts ? `${number(done)} of ${count(parts.length, "step")} done` : step.needs));
+    return h(
+      "button.node",
+      {
+        key: step.id,
+        style,
+        "data-tone": step.state,
+        title: step.reason || step.id,
+        "aria-pressed": `${step.id === chosen}`,
+        onclick: () => choose(step.id),
+      },
+      h(
+        "span",
+        h("b", step.id),
+        h(
+          "em",
+          step.state === "succeeded" && step.started_at ? duration(step.ended_at - step.started_at) : words(step.state),
+        ),
+      ),
+      h("small", parts ? `${number(done)} of ${count(parts.length, "step")} done` : step.needs),
+    );
   };
-  const size = { width: `${columns.length * (WIDTH + GAP_X) - GAP_X}px`, height: `${rows * (HEIGHT + GAP_Y) - GAP_Y}px` };
-  return h("div.graph",
-    h("div", { style: size }, h("svg", { "aria-hidden": "true" }, steps.map((step) => before(step).map((id) => edge(id, step.id)))), steps.map(node)));
+  const size = {
+    width: `${columns.length * (WIDTH + GAP_X) - GAP_X}px`,
+    height: `${rows * (HEIGHT + GAP_Y) - GAP_Y}px`,
+  };
+  return h(
+    "div.graph",
+    h(
+      "div",
+      { style: size },
+      h(
+        "svg",
+        { "aria-hidden": "true" },
+        steps.map((step) => before(step).map((id) => edge(id, step.id))),
+      ),
+      steps.map(node),
+    ),
+  );
 }

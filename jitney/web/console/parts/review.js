@@ -23,31 +23,58 @@ export function reviewCard({ id, task_id, step, tenant, question, opened_at, exp
   // The next review slides under the pointer, where the second half of a double click would approve it unread.
   const approve = (event) => event.detail > 1 || act(() => settle({ verdict: "approved" }, "Approved."));
   const reject = () =>
-    ask({ title: "Reject", text: question.text, fields: comment(), action: "Reject", danger: true, confirm: (form) => settle({ ...form, verdict: "rejected" }, "Rejected.") });
+    ask({
+      title: "Reject",
+      text: question.text,
+      fields: comment(),
+      action: "Reject",
+      danger: true,
+      confirm: (form) => settle({ ...form, verdict: "rejected" }, "Rejected."),
+    });
   const answer = () =>
     ask({
       title: give,
       text: question.text,
       fields: [
-        field("Value", h("textarea.mono", { name: "value", rows: 4, required: true }),
-          type === "string" ? "As text." : `As JSON${question.returns ? ` that fits ${JSON.stringify(question.returns)}` : ""}.`),
+        field(
+          "Value",
+          h("textarea.mono", { name: "value", rows: 4, required: true }),
+          type === "string"
+            ? "As text."
+            : `As JSON${question.returns ? ` that fits ${JSON.stringify(question.returns)}` : ""}.`,
+        ),
         comment(),
       ],
       action: "Send",
-      confirm: (form) => settle({ ...form, verdict: "answered", value: type === "string" ? form.value : readJson("value", form.value) }, "Answered."),
+      confirm: (form) =>
+        settle(
+          { ...form, verdict: "answered", value: type === "string" ? form.value : readJson("value", form.value) },
+          "Answered.",
+        ),
     });
   const part = (name, value) => value !== undefined && h("div", h("h3", name), code(value, { whole: true }));
 
-  return h("article.card.review", { key: id, "aria-label": `${title} for ${task_id}` },
-    h("header", badge("review", title), h("a.mono", { href: taskLink(task_id), "data-row": true }, task_id), step && chip(`step ${step}`),
-      tenant && chip(`tenant ${tenant}`), question.queue && chip(`queue ${question.queue}`),
-      h("small", when(opened_at), ` · expires in ${duration(expires_at - now())}`)),
+  return h(
+    "article.card.review",
+    { key: id, "aria-label": `${title} for ${task_id}` },
+    h(
+      "header",
+      badge("review", title),
+      h("a.mono", { href: taskLink(task_id), "data-row": true }, task_id),
+      step && chip(`step ${step}`),
+      tenant && chip(`tenant ${tenant}`),
+      question.queue && chip(`queue ${question.queue}`),
+      h("small", when(opened_at), ` · expires in ${duration(expires_at - now())}`),
+    ),
     h("p", question.text),
     part(question.tool ? ["Arguments of ", h("code", question.tool)] : "Arguments", question.arguments),
     part("Result", question.result),
     may("operate") &&
-      h("div.actions",
+      h(
+        "div.actions",
         !needsValue && h("button.primary", { onclick: approve }, "Approve"),
         give && h(needsValue ? "button.primary" : "button", { onclick: answer }, give),
-        h("button", { onclick: reject }, "Reject")));
+        h("button", { onclick: reject }, "Reject"),
+      ),
+  );
 }

@@ -8,15 +8,23 @@ const FACTORS = ["skill", "load", "success", "latency", "total"];
 const by = ({ by }) => (by ? ` by ${by}` : "");
 const flat = (value) => (value == null ? "" : typeof value === "string" ? value : JSON.stringify(value));
 const brief = (value) =>
-  value?.constructor === Object ? Object.entries(value).map(([name, part]) => `${name}: ${flat(part)}`).join(" · ") : flat(value);
+  value?.constructor === Object
+    ? Object.entries(value)
+        .map(([name, part]) => `${name}: ${flat(part)}`)
+        .join(" · ")
+    : flat(value);
 const CALLS = {
   tool: ({ name, value }) => [`Called ${name}`, brief(value)],
   model: ({ name, value }) => [
     `${value?.actions ? "Thought" : "Replied"} with ${name}`,
-    [value?.text, value?.actions && `→ ${value.actions.map((action) => action.name).join(", ")}`].filter(Boolean).join(" "),
+    [value?.text, value?.actions && `→ ${value.actions.map((action) => action.name).join(", ")}`]
+      .filter(Boolean)
+      .join(" "),
   ],
   memory: ({ name, value }) =>
-    value?.hits ? [`Recalled ${count(value.hits.length, "match", "matches")}`, value.hits[0]?.text] : [`Memory: ${name}`, brief(value)],
+    value?.hits
+      ? [`Recalled ${count(value.hits.length, "match", "matches")}`, value.hits[0]?.text]
+      : [`Memory: ${name}`, brief(value)],
   ask: ({ value }) => ["Was answered", brief(value)],
   once: ({ name, value }) => [`Recorded ${name}`, brief(value)],
 };
@@ -32,10 +40,14 @@ const KINDS = {
   priority_changed: (it) => ["paused", `Priority set to ${it.priority}${by(it)}`, it.reason],
   paused: (it) => ["paused", `Paused${by(it)}`, it.reason],
   resumed: (it) => ["running", `Resumed${by(it)}`, it.reason],
-  degraded: (it) => ["review", "Degraded", it.reason],
   history_lost: () => ["failed", "History lost", "The store lost data, so this task's writes are in doubt."],
   step_waiting: (it) => ["waiting", "Waiting", it.reason],
-  step_assigned: (it) => ["running", `Assigned to ${it.winner.agent}`, whyItWon(it), it.attempt > 1 && `attempt ${it.attempt}`],
+  step_assigned: (it) => [
+    "running",
+    `Assigned to ${it.winner.agent}`,
+    whyItWon(it),
+    it.attempt > 1 && `attempt ${it.attempt}`,
+  ],
   call_recorded: ({ call }) => [
     call.error ? "failed" : call.kind === "model" ? "planning" : "running",
     CALLS[call.kind](call)[0],
@@ -44,13 +56,22 @@ const KINDS = {
     call.wrote && "wrote",
     tokens(call.usage) > 0 && count(tokens(call.usage), "token"),
     call.usage?.money && money(call.usage.money),
-    ...Object.entries(call.details ?? {}).map(([name, value]) =>
-      value && value !== call.name && cut(value === true ? name : `${name}: ${flat(value)}`, 60)),
+    ...Object.entries(call.details ?? {}).map(
+      ([name, value]) => value && value !== call.name && cut(value === true ? name : `${name}: ${flat(value)}`, 60),
+    ),
   ],
-  noted: ({ note }) => ["planning", words(note.kind), brief(note.data?.text ?? note.data?.reason ?? note.data), note.data?.guard, note.data?.verdict],
+  noted: ({ note }) => [
+    "planning",
+    words(note.kind),
+    brief(note.data?.text ?? note.data?.reason ?? note.data),
+    note.data?.guard,
+    note.data?.verdict,
+  ],
   review_opened: (it) => ["review", "Asked a person", it.question.text],
   review_answered: ({ answer }) => [
-    ["rejected", "expired"].includes(answer.verdict) ? "failed" : "succeeded", `${words(answer.verdict)}${by(answer)}`, answer.comment,
+    ["rejected", "expired"].includes(answer.verdict) ? "failed" : "succeeded",
+    `${words(answer.verdict)}${by(answer)}`,
+    answer.comment,
   ],
   attempt_failed: (it) => ["review", "Failed, and will be retried", it.failure.message, it.failure.code],
   attempt_lost: (it) => ["review", "Attempt lost", it.reason],
@@ -59,14 +80,26 @@ const KINDS = {
   step_expanded: (it) => ["planning", `Expanded into ${count(it.plan.steps.length, "step")}`, it.playbook],
   step_succeeded: (it) => ["succeeded", "Succeeded", brief(it.value)],
   step_skipped: (it) => ["skipped", "Skipped", it.reason],
-  step_failed: (it) => ["failed", it.tolerated ? "Failed, which is tolerated" : "Failed", it.failure.message, it.failure.code],
+  step_failed: (it) => [
+    "failed",
+    it.tolerated ? "Failed, which is tolerated" : "Failed",
+    it.failure.message,
+    it.failure.code,
+  ],
   ended: (it) => [it.state, `Task ${it.state}`, it.message, it.code],
   feedback_given: (it) => [it.low ? "review" : "succeeded", `Scored ${it.score}${by(it)}`, it.comment],
-  reflected: (it) => ["planning", "Reflected", Object.values(it.report).filter((part) => typeof part === "string").join(" · ")],
+  reflected: (it) => [
+    "planning",
+    "Reflected",
+    Object.values(it.report)
+      .filter((part) => typeof part === "string")
+      .join(" · "),
+  ],
 };
 
 export const isBookkeeping = ({ kind, data }) =>
-  ["step_started", "step_queued", "call_allowed"].includes(kind) || (data?.call?.kind === "once" && data.call.name.startsWith("jitney."));
+  ["step_started", "step_queued", "call_allowed"].includes(kind) ||
+  (data?.call?.kind === "once" && data.call.name.startsWith("jitney."));
 
 function whyItWon({ winner, runners_up: [second] = [] }) {
   if (!second) return "It was the only qualified agent with a free slot.";
@@ -78,8 +111,17 @@ function whyItWon({ winner, runners_up: [second] = [] }) {
 
 function scores({ winner, runners_up = [] }) {
   const row = (score) =>
-    h("tr", h("td", score.agent), h("td.mono", score.worker), FACTORS.map((factor) => h("td.figure", score[factor].toFixed(2))));
-  return table("scores", ["Agent", "Worker", ...FACTORS.map((factor) => `>${words(factor)}`)], [winner, ...runners_up].map(row));
+    h(
+      "tr",
+      h("td", score.agent),
+      h("td.mono", score.worker),
+      FACTORS.map((factor) => h("td.figure", score[factor].toFixed(2))),
+    );
+  return table(
+    "scores",
+    ["Agent", "Worker", ...FACTORS.map((factor) => `>${words(factor)}`)],
+    [winner, ...runners_up].map(row),
+  );
 }
 
 /** `opened` holds the numbers of the events whose data is shown. The others' data is not even built. */
@@ -88,12 +130,22 @@ export function timeline(events, opened, draw) {
     const [tone, title, text, ...tags] = describe(kind, data);
     const isOpen = opened.has(number);
     const onclick = () => (opened.delete(number) || opened.add(number), draw());
-    return h("li", { key: number, "data-tone": tone },
-      h("button", { onclick, "aria-expanded": `${isOpen}`, "data-row": true },
-        h("time", { title: `Event ${number}, ${moment(at)}` }, clock(at)), h("i"),
-        h("span", h("span.line", data?.step && h("code", data.step), h("b", title), tags.filter(Boolean).map(chip)),
-          text && h("small", cut(text, 300)))),
-      isOpen && h("div.detail", kind === "step_assigned" ? scores(data) : code(data)));
+    return h(
+      "li",
+      { key: number, "data-tone": tone },
+      h(
+        "button",
+        { onclick, "aria-expanded": `${isOpen}`, "data-row": true },
+        h("time", { title: `Event ${number}, ${moment(at)}` }, clock(at)),
+        h("i"),
+        h(
+          "span",
+          h("span.line", data?.step && h("code", data.step), h("b", title), tags.filter(Boolean).map(chip)),
+          text && h("small", cut(text, 300)),
+        ),
+      ),
+      isOpen && h("div.detail", kind === "step_assigned" ? scores(data) : code(data)),
+    );
   };
   return h("ol.timeline", events.map(entry));
 }

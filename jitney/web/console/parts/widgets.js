@@ -12,13 +12,22 @@ export const chip = (text) => h("span.chip", text);
 export const when = (at) => h("time", { title: moment(at) }, ago(at));
 export const field = (name, control, hint) => h("label.field", h("span", name), control, hint && h("small", hint));
 export const empty = (name, title, text) => h("div.empty", icon(name), h("h2", title), h("p", text));
-export const heading = (title, text, ...actions) => h("header.heading", h("div", h("h1", title), h("p", text)), actions);
-export const card = (title, aside, ...body) => h("section.card", { key: title }, h("header", h("h2", title), aside), body);
+export const heading = (title, text, ...actions) =>
+  h("header.heading", h("div", h("h1", title), h("p", text)), actions);
+export const card = (title, aside, ...body) =>
+  h("section.card", { key: title }, h("header", h("h2", title), aside), body);
 export const searchBox = (attributes) =>
-  h("label.search", icon("search"), h("input", { type: "search", "aria-label": attributes.placeholder, ...attributes }));
+  h(
+    "label.search",
+    icon("search"),
+    h("input", { type: "search", "aria-label": attributes.placeholder, ...attributes }),
+  );
 
 export const facts = (pairs) =>
-  h("dl.facts", Object.entries(pairs).map(([name, value]) => value && h("div", { key: name }, h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    Object.entries(pairs).map(([name, value]) => value && h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 
 /** A heading that starts with ">" belongs to a column of numbers. */
 export function table(name, headings, rows) {
@@ -29,16 +38,26 @@ export function table(name, headings, rows) {
 /** `items` holds one more than a page if there is another. `cursors` has the last id of each page before this. */
 export function pager(items, cursors, turnTo) {
   const hasOlder = items.length > PAGE;
-  return (hasOlder || cursors.length > 0) &&
-    h("footer.pager", h("span", `Page ${cursors.length + 1}`),
+  return (
+    (hasOlder || cursors.length > 0) &&
+    h(
+      "footer.pager",
+      h("span", `Page ${cursors.length + 1}`),
       h("button", { disabled: !cursors.length, onclick: () => turnTo(cursors.slice(0, -1)) }, "Newer"),
-      h("button", { disabled: !hasOlder, onclick: () => turnTo([...cursors, items[PAGE - 1].id]) }, "Older"));
+      h("button", { disabled: !hasOlder, onclick: () => turnTo([...cursors, items[PAGE - 1].id]) }, "Older"),
+    )
+  );
 }
 
 export function code(value, { whole = false } = {}) {
   const text = json(value);
   const hidden = whole ? 0 : Math.max(0, text.length - SHOWN_CHARACTERS);
-  return h("pre", { tabindex: 0 }, text.slice(0, text.length - hidden), hidden > 0 && `\n… ${count(hidden, "more character")}`);
+  return h(
+    "pre",
+    { tabindex: 0 },
+    text.slice(0, text.length - hidden),
+    hidden > 0 && `\n… ${count(hidden, "more character")}`,
+  );
 }
 
 export function onSubmit(handle) {
@@ -80,8 +99,11 @@ export function ask({ title, text, fields, action, danger, confirm }) {
     button.disabled = false;
   });
   const back = h("button", { type: "button", onclick: () => dialog.close() }, "Back");
-  const dialog = h("dialog", { "aria-label": title },
-    h("form", { onsubmit }, h("h2", title), text && h("p", text), fields, fault, h("footer", back, button)));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title },
+    h("form", { onsubmit }, h("h2", title), text && h("p", text), fields, fault, h("footer", back, button)),
+  );
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
