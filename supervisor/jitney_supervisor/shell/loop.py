@@ -7,7 +7,7 @@ import structlog
 
 from jitney_core import clock
 from jitney_core.background import Background
-from jitney_core.bus import SUPERVISED, Record
+from jitney_core.bus import SUPERVISED, Record, Topic
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.store import Store
 from jitney_supervisor.decisions.decider import Decider
@@ -57,6 +57,7 @@ class Loop:
         self._router = Router(store, decider.world.settings)
         self._routing: dict[Task, asyncio.Task[None]] = {}
         self._routes: list[tuple[Task, Route]] = []
+        self._hurried = False
         self._expire_at = 0.0
         self._routes_file = RoutesFile(decider.world.settings.rollout.routes)
         decider.world.fleet.follow(self._routes_file.routes)
@@ -84,7 +85,9 @@ class Loop:
         admitting = ready and not self.stopping and len(world.tasks) < world.settings.max_open_tasks
         heartbeats = self._heartbeats.take()
         records = sorted(self._urgent.take(), key=lambda record: _URGENCY[record.lane.topic])
-        if admitting:
+        # A signal is committed without new tasks to slow it, though never twice running, or they could starve.
+        self._hurried = not self._hurried and bool(records) and records[0].lane.topic is Topic.CONTROL
+        if admitting and not self._hurried:
             records += _as_published(self._tasks.take(world.settings.max_open_tasks - len(world.tasks)))
 
         world.now = clock.now()
