@@ -25,7 +25,6 @@ from jitney_core.journal import chain, events
 from jitney_core.journal.reading import read_journals
 from jitney_core.journal.summary import TaskState
 from jitney_core.settings import Settings
-from jitney_core.settings.operations import DegradationSettings, TelemetrySettings
 from jitney_core.store import Store
 from jitney_core.wire import Event
 from jitney_supervisor.oversight.spans import Trace
@@ -119,7 +118,7 @@ async def drill(
                 spared = [
                     (run, before) for run, before in zip(disturbed, usual, strict=True) if not _is_hit(run, before)
                 ]
-                yield _classed(fault, [run for run, _ in hit])
+                yield _classed(fault, hit)
                 yield _degraded(fault, hit)
                 yield _same(fault, "unharmed", spared)
                 yield await _recovered(fault, ground, tasks, usual)
@@ -135,9 +134,9 @@ def _scratch_settings(settings: Settings, folder: str) -> Settings:
         "backoff_seconds": 0.01,
         "tools": settings.tools.model_copy(update={"breaker_seconds": _BREAKER_SECONDS}),
         "memory": settings.memory.model_copy(update={"keyword_url": None}),
-        "rollout": type(settings.rollout)(),
-        "telemetry": TelemetrySettings(),
-        "degradation": DegradationSettings(automatic=False),
+        "rollout": settings.rollout.model_copy(update={"routes": None, "pool": ""}),
+        "telemetry": settings.telemetry.model_copy(update={"port": None, "otlp_url": None, "sample": 1.0}),
+        "degradation": settings.degradation.model_copy(update={"automatic": False}),
     }
     return settings.model_copy(update=scratch)
 
@@ -181,13 +180,17 @@ def _is_hit(run: _Run, before: _Run) -> bool:
     return bool(run.calls or run.doubts or before.calls)
 
 
-def _classed(fault: Fault, runs: list[_Run]) -> Finding:
-    seen = {_class_of(call) for run in runs for call in run.calls if not run.doubts}
+def _classed(fault: Fault, pairs: list[tuple[_Run, _Run]]) -> Finding:
+    runs = [run for run, _ in pairs]
+    usual_errors = {_class_of(call) for _, before in pairs for call in before.calls} - {""}
+    seen = {_class_of(call) for run in runs for call in run.calls if not run.doubts} - usual_errors
     if wrong := seen - _CODES[fault] - ({""} if fault != "timeout" else set()):
         return Finding(fault, "classed", False, f"Calls ended as: {', '.join(sorted(it or 'sound' for it in wrong))}.")
     words = sorted(seen - {""}) + ["a question for a person"] * any(run.doubts for run in runs)
     if words:
         return Finding(fault, "classed", True, f"As {', '.join(words)}.")
+    if usual_errors and not seen:
+        return Finding(fault, "classed", None, f"The calls fail undisturbed, as {', '.join(sorted(usual_errors))}.")
     if fault == "latency":
         return Finding(fault, "classed", True, "A slow answer was still an answer.")
     return Finding(fault, "classed", None, "The tool's return type allows it, so it reached the app.")
@@ -210,7 +213,9 @@ def _degraded(fault: Fault, pairs: list[tuple[_Run, _Run]]) -> Finding:
         if trouble:
             return Finding(fault, "degraded", False, trouble)
     outcomes = ", ".join(dict.fromkeys(run.outcome for run, _ in pairs))
-    return Finding(fault, "degraded", True, f"Tasks that use the tool ended as: {outcomes}.")
+    is_weak = not any(before.ended.state is TaskState.SUCCEEDED for _, before in pairs)
+    advice = " None succeeds even undisturbed, so give one that does." if is_weak else ""
+    return Finding(fault, "degraded", True, f"Tasks that use the tool ended as: {outcomes}.{advice}")
 
 
 def _mentions(leak: re.Pattern[str], value: values.Json) -> int:

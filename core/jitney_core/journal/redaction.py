@@ -7,8 +7,9 @@ one counts only where it stands alone, or a three-digit code would eat into ever
 import json
 import re
 from collections.abc import Iterator
+from enum import EnumType
 from functools import cache, lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 from urllib.parse import quote, quote_plus
 
 import msgspec
@@ -25,8 +26,7 @@ _FRAME = re.compile(r'[ |]*File ".*", line \d+.*')
 # Fields of Jitney's own records that hold names, which readers need unchanged to follow a journal.
 _NAMES = frozenset(
     {"id", "step", "call_id", "review", "signal", "task_id", "after", "parent", "tenant", "fingerprint", "code", "name"}
-    | {"kind", "call_kind", "type", "state", "verdict", "mode", "purpose", "role", "playbook", "tool", "skills"}
-    | {"worker", "agent", "version", "origin", "traceparent", "returns", "queue"}
+    | {"kind", "playbook", "tool", "skills", "worker", "agent", "version", "traceparent", "returns", "queue"}
 )
 
 
@@ -51,7 +51,7 @@ class _Redactor:
         if isinstance(value, str):
             return self._text(value)
         if isinstance(value, dict):
-            return {self._text(key): self.value(member) for key, member in value.items()}
+            return {self.value(key): self.value(member) for key, member in value.items()}
         if isinstance(value, list):
             return [self.value(member) for member in value]
         if isinstance(value, Struct):
@@ -82,7 +82,12 @@ _redactor = lru_cache(maxsize=256)(_Redactor)
 @cache
 def _fields_of(record: type[Struct]) -> list[tuple[str, bool]]:
     """The fields that may hold a user's data, each with whether a number in it is the user's too."""
-    return [(it.name, it.type is Any) for it in msgspec.structs.fields(record) if it.name not in _NAMES]
+    fields = msgspec.structs.fields(record)
+    return [(it.name, it.type is Any) for it in fields if it.name not in _NAMES and not _is_choice(it.type)]
+
+
+def _is_choice(hint: Any) -> bool:
+    return get_origin(hint) is Literal or isinstance(hint, EnumType) or any(map(_is_choice, get_args(hint)))
 
 
 def _forms_of(secret: str) -> Iterator[str]:

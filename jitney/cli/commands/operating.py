@@ -5,6 +5,7 @@ import re
 import time
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -93,7 +94,7 @@ async def degradation(
 
 
 @commands.command()
-@command
+@partial(command, log_level="error")  # Warnings are what a drill is meant to cause.
 async def drill(
     invocation: Invocation,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool that is to misbehave.")],

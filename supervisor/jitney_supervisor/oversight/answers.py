@@ -30,7 +30,7 @@ class StoredAnswers:
 
     def observe(self, share: Share) -> None:
         for task in share.changed:
-            if task.consultations and not (task.request.beside or task.request.conversation):
+            if (task.agenda or task.consultations) and not (task.request.beside or task.request.conversation):
                 fresh = [event for event, _ in task.fresh]
                 if any(isinstance(it, events.Ended) and it.state is TaskState.SUCCEEDED for it in fresh):
                     if task.agenda and not (task.degraded or task.secrets or task.answers):
