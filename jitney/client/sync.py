@@ -1,0 +1,209 @@
+"""The client for code that has no event loop. Each method takes its signature from the one that it blocks on."""
+
+import os
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+
+from jitney.client.blocking import CLOSED, ClientThread, Opener
+from jitney.client.client import Client, connect
+from jitney.client.dead_letters import DeadLetters
+from jitney.client.reviews import Review, Reviews
+from jitney.client.task import Task
+from jitney.client.tools import Tools
+from jitney.client.transport import Event
+from jitney_core.errors import JitneyError
+from jitney_core.services.memory_facade import Memory
+
+if TYPE_CHECKING:
+    from jitney.app import App
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Method = Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]
+
+
+class _Twin:
+    """The blocking side of an object that lives on a client's thread."""
+
+    def __init__(self, thread: ClientThread, twin: Any) -> None:
+        self._thread = thread
+        self._twin = twin
+
+    def __repr__(self) -> str:
+        return repr(self._twin)
+
+    def _reach(self) -> tuple[ClientThread, Any]:
+        return self._thread, self._twin
+
+
+def _blocking_as(
+    wrap: Callable[[ClientThread, Any], T], method: Method[P, Any]
+) -> Callable[Concatenate["_Twin | SyncClient", P], T]:
+    @wraps(method)
+    def call(self: "_Twin | SyncClient", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        thread, twin = self._reach()
+        return wrap(thread, thread.run(method(twin, *arguments, **keywords)))
+
+    return call
+
+
+def _blocking(method: Method[P, T]) -> Callable[Concatenate["_Twin | SyncClient", P], T]:
+    return _blocking_as(lambda _, value: value, method)
+
+
+class SyncTask(_Twin):
+    result = _blocking(Task.result)
+    status = _blocking(Task.status)
+    journal = _blocking(Task.journal)
+    cancel = _blocking(Task.cancel)
+    set_priority = _blocking(Task.set_priority)
+    pause = _blocking(Task.pause)
+    resume = _blocking(Task.resume)
+    feedback = _blocking(Task.feedback)
+
+    @property
+    def id(self) -> str:
+        return str(self._twin.id)
+
+    def retry(self) -> "SyncTask":
+        return SyncTask(self._thread, self._thread.run(self._twin.retry()))
+
+    def events(self, after: int = 0) -> Iterator[Event]:
+        events = self._twin.events(after)
+
+        async def following() -> Event | None:
+            return await anext(events, None)
+
+        async def leaving() -> None:
+            await events.aclose()
+
+        try:
+            yield from iter(lambda: self._thread.run(following()), None)
+        finally:
+            # The client may be closed by now, or Ctrl-C may still be unwinding the generator.
+            with suppress(JitneyError, RuntimeError):
+                self._thread.run(leaving())
+
+
+class SyncReview(_Twin):
+    approve = _blocking(Review.approve)
+    reject = _blocking(Review.reject)
+    answer = _blocking(Review.answer)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._twin, name)
+
+
+class SyncReviews(_Twin):
+    list = _blocking_as(lambda thread, found: [SyncReview(thread, it) for it in found], Reviews.list)
+
+
+class SyncDeadLetters(_Twin):
+    list = _blocking(DeadLetters.list)
+    get = _blocking(DeadLetters.get)
+    resend = _blocking(DeadLetters.resend)
+
+
+class SyncTools(_Twin):
+    call = _blocking(Tools.call)
+    find = _blocking(Tools.find)
+    health = _blocking(Tools.health)
+    switch = _blocking(Tools.switch)
+
+
+class SyncMemory(_Twin):
+    remember = _blocking(Memory.remember)
+    recall = _blocking(Memory.recall)
+    forget = _blocking(Memory.forget)
+    reinforce = _blocking(Memory.reinforce)
+    conversation = _blocking(Memory.conversation)
+
+
+class SyncClient:
+    """A `Client` whose calls block. It takes the arguments of `jitney.connect`, and any number of threads may share it.
+
+    It connects at its first call, and again after a failure to connect or a fork, so it can be made at import.
+    """
+
+    def __init__(
+        self,
+        *,
+        bus: str | None = None,
+        store: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
+        **settings: Any,
+    ) -> None:
+        self._opener: Opener = partial(connect, bus=bus, store=store, url=url, token=token, **settings)
+        self._thread: ClientThread | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    @classmethod
+    def embedded(cls, app: "App", directory: str | os.PathLike[str] = ".jitney", **settings: Any) -> Self:
+        """Run every role on a thread of this process, as `app.embedded` does."""
+        return cls._opened_by(partial(app.embedded, directory, **settings))
+
+    submit = _blocking_as(SyncTask, Client.submit)
+    tasks = _blocking(Client.tasks)
+    workers = _blocking(Client.workers)
+    cancel_all = _blocking(Client.cancel_all)
+    set_priority_all = _blocking(Client.set_priority_all)
+    degradation = _blocking(Client.degradation)
+    set_degradation = _blocking(Client.set_degradation)
+    route = _blocking(Client.route)
+
+    def task(self, task_id: str) -> SyncTask:
+        thread, client = self._reach()
+        return SyncTask(thread, client.task(task_id))
+
+    @property
+    def reviews(self) -> SyncReviews:
+        thread, client = self._reach()
+        return SyncReviews(thread, client.reviews)
+
+    @property
+    def dead_letters(self) -> SyncDeadLetters:
+        thread, client = self._reach()
+        return SyncDeadLetters(thread, client.dead_letters)
+
+    @property
+    def tools(self) -> SyncTools:
+        thread, client = self._reach()
+        return SyncTools(thread, client.tools)
+
+    @property
+    def memory(self) -> SyncMemory:
+        thread, client = self._reach()
+        return SyncMemory(thread, client.memory)
+
+    def close(self) -> None:
+        """Calls that are still waiting raise JitneyError."""
+        with self._lock:
+            self._closed = True
+        if self._thread:
+            self._thread.close()
+
+    def __enter__(self) -> Self:
+        self._reach()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @classmethod
+    def _opened_by(cls, opener: Opener) -> Self:
+        client = cls()
+        client._opener = opener
+        return client
+
+    def _reach(self) -> tuple[ClientThread, Client]:
+        with self._lock:
+            if self._closed:
+                raise JitneyError(CLOSED)
+            if self._thread is None or self._thread.pid != os.getpid():  # A fork takes no thread along.
+                self._thread = ClientThread(self._opener)
+            return self._thread, self._thread.client

@@ -1,0 +1,122 @@
+"""An app's real services on scratch state, with its model scripted and any of its tools replaced."""
+
+import inspect
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from jitney.app import App
+from jitney.client import Client
+from jitney.client.sync import SyncClient, SyncReview, SyncTask
+from jitney.roles import ROLES, run_roles
+from jitney.testing.crash import Crash
+from jitney.testing.model import Line, Request, ScriptedModel
+from jitney_core.errors import DefinitionError, nearest
+from jitney_core.models import DEFAULT
+from jitney_core.settings import Settings, load_settings
+from jitney_core.settings.models import ModelSettings
+from jitney_core.settings.operations import DegradationSettings, TelemetrySettings
+from jitney_core.values import Json
+from jitney_tools.calls import Call
+from jitney_tools.runs import Proceed
+from jitney_tools.sources.threads import see_through
+from jitney_workers.calls.tools import name_of
+
+_PATIENCE_SECONDS = 60.0
+_POLL_SECONDS = 0.02
+
+
+class Crew:
+    """A context manager. The fixture `jitney_crew` makes one, and closes it after the test."""
+
+    def __init__(
+        self,
+        app: App,
+        directory: str | os.PathLike[str],
+        *,
+        model: Iterable[Line] | Callable[[Request], Line] | None = None,
+        tools: Mapping[Any, Callable[..., Any]] | None = None,
+        crash_at: str | None = None,
+        **settings: Any,
+    ) -> None:
+        """`tools` maps a tool, or its name, to what runs in its place. Its checks, approval and ledger still apply."""
+        self.model = ScriptedModel(() if model is None else model)
+        self.calls: list[tuple[str, dict[str, Json]]] = []
+        """Each time that a tool or its replacement ran, with its arguments."""
+        self.client = SyncClient._opened_by(self._running)
+        self._app = app
+        self._is_scripted = model is not None
+        self._replacements = {name_of(tool): function for tool, function in (tools or {}).items()}
+        url = f"sqlite:///{Path(directory).absolute()}"
+        self._given = {"backoff_seconds": 0} | settings | {"bus": url, "store": url}
+        self._crash = None if crash_at is None else Crash(crash_at, url)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self.model)
+            if self._crash:
+                stack.enter_context(self._crash.armed())
+            stack.enter_context(self.client)
+            self._check_replacements()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._stack.close()
+        if self._crash and not self._crash.tasks and error is None:  # Or the test would pass without its crash.
+            step = self._crash.step
+            raise AssertionError(f"Nothing crashed: no step {step!r} finished. {nearest(step, self._crash.seen)}")
+
+    def run(self, text: str = "", **options: Any) -> Any:
+        """Submit a task, with the arguments of `client.submit`, and return its result."""
+        return self.client.submit(text, **options).result(timeout=_PATIENCE_SECONDS)
+
+    def review(self, task: SyncTask) -> SyncReview:
+        """Wait until the task has a question for a person, and return the oldest."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            status = task.status()
+            if reviews := self.client.reviews.list(task_id=task.id):
+                return reviews[0]
+            if status.state.final or time.monotonic() > deadline:
+                raise AssertionError(f"Task {task.id!r} has no review. Its state: {status.state}. {status.reason}")
+            time.sleep(_POLL_SECONDS)
+
+    @asynccontextmanager
+    async def _running(self) -> AsyncIterator[Client]:
+        settings = self._settings()
+        async with run_roles(self._app, ROLES, settings, embedded=True, interceptors=[self._intercept]) as running:
+            yield running.client
+
+    def _settings(self) -> Settings:
+        """The app's own, less whatever would reach production or make a test depend on the machine's load."""
+        settings = load_settings(**self._given)
+        scripted = self.model.settings(provider="openai", api_key=None, requests_per_minute=None)
+        models = {name: model.model_copy(update=scripted) for name, model in settings.models.items()}
+        if self._is_scripted:
+            models.setdefault(DEFAULT, ModelSettings(**scripted))
+        safe = {
+            "telemetry": TelemetrySettings(),
+            "degradation": DegradationSettings(automatic=False),
+            "memory": settings.memory.model_copy(update={"keyword_url": None}),
+        }
+        update = {name: value for name, value in safe.items() if name not in self._given}
+        return settings.model_copy(update=update | {"models": models})
+
+    def _check_replacements(self) -> None:
+        if unknown := self._replacements.keys() - self._app.tools.keys():
+            served = {tool.name for tool in self.client.tools.health()}  # From MCP servers and files too.
+            for name in sorted(unknown - served):
+                raise DefinitionError(f"There is no tool {name!r} to replace. {nearest(name, served)}")
+
+    async def _intercept(self, call: Call, proceed: Proceed) -> object:
+        name = call.contract.name
+        self.calls.append((name, call.arguments))
+        if name not in self._replacements:
+            return await proceed()
+        result = await see_through(partial(self._replacements[name], **call.tool.interpret(call.arguments)), name)
+        return await result if inspect.isawaitable(result) else result
