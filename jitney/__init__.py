@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jitney.app import App
     from jitney.client import Client, Event, Review, Task, connect
+    from jitney.client.sync import SyncClient
     from jitney_core.errors import (
         DefinitionError,
         Fail,
@@ -45,6 +46,7 @@ __all__ = [
     "SettingsError",
     "Skill",
     "Status",
+    "SyncClient",
     "Task",
     "TaskCancelled",
     "TaskError",
@@ -68,6 +70,7 @@ _HOMES = {
     "Review": "jitney.client",
     "Skill": "jitney_core.plans.model",
     "Status": "jitney_core.journal.status",
+    "SyncClient": "jitney.client.sync",
     "Task": "jitney.client",
     "TaskState": "jitney_core.journal.summary",
     "ToolContext": "jitney_tools.context",

@@ -12,6 +12,7 @@ from jitney.cli.commands import (
     dead_letters,
     explain,
     improving,
+    init,
     inspection,
     memory,
     operating,
@@ -28,6 +29,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+cli.add_typer(init.commands)
 cli.add_typer(running.commands)
 cli.add_typer(control.commands)
 cli.add_typer(retry.commands)

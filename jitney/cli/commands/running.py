@@ -60,11 +60,19 @@ async def serve(
     health_file: Annotated[
         Path | None, typer.Option("--health-file", metavar="PATH", help="Touch this file each second while healthy.")
     ] = None,
+    reload: Annotated[bool, typer.Option("--reload", help="Restart when a source file changes.")] = False,
 ) -> None:
     """Run roles until SIGTERM or Ctrl-C, then drain."""
+    if reload:
+        from jitney.cli.reloading import serve_reloading
+
+        return await serve_reloading(invocation.settings)
+
     from jitney.cli.serving import serve_roles
 
-    await serve_roles(invocation, roles or (), only or (), accept_data_loss=accept_data_loss, health_file=health_file)
+    return await serve_roles(
+        invocation, roles or (), only or (), accept_data_loss=accept_data_loss, health_file=health_file
+    )
 
 
 @commands.command()

@@ -1,0 +1,69 @@
+"""`jitney serve --reload`: the same command in a child process, which is replaced whenever a source file changes."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+from watchfiles import PythonFilter, awatch
+
+from jitney_core.settings import Settings
+
+log = structlog.get_logger()
+
+# Not JSON: an app that writes its results as JSON would restart itself for ever.
+_SOURCES = PythonFilter(extra_extensions=(".toml", ".yaml", ".yml"))
+_EXIT_SECONDS = 10.0
+
+
+async def serve_reloading(settings: Settings) -> None:
+    stop = asyncio.Event()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        with suppress(NotImplementedError, AttributeError):  # Windows.
+            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop.set)
+    child = asyncio.create_task(_serve(settings))
+    try:
+        async for changes in awatch(*_folders(settings), watch_filter=_SOURCES, stop_event=stop):
+            log.info("reloading", changed=sorted({os.path.relpath(path) for _, path in changes}))
+            await _end(child)
+            child = asyncio.create_task(_serve(settings))
+    finally:
+        await _end(child)
+
+
+def _folders(settings: Settings) -> set[Path]:
+    source, suffix, _ = (settings.app or "").rpartition(".py")
+    app = Path(source + suffix).expanduser().resolve()
+    return {Path.cwd(), app.parent} if app.is_file() and not app.is_relative_to(Path.cwd()) else {Path.cwd()}
+
+
+async def _serve(settings: Settings) -> None:
+    """Cancelling this stops the process, and waits for it."""
+    # Cached bytecode is judged by whole seconds, so it could hide the second of two quick edits.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    drain_seconds = settings.drain_seconds if "drain_seconds" in settings.model_fields_set else 0
+    environment["JITNEY_DRAIN_SECONDS"] = str(drain_seconds)
+    words = [word for word in sys.argv[1:] if word != "--reload"]
+    # In a session of its own, or it would take Ctrl-C and our SIGTERM for two signals, and skip handing steps back.
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", "-m", "jitney", *words, env=environment, start_new_session=True
+    )
+    try:
+        log.warning("stopped, until a file changes", code=await process.wait())
+    except asyncio.CancelledError:
+        with suppress(ProcessLookupError):
+            process.terminate()
+            try:
+                await asyncio.wait_for(process.wait(), drain_seconds + _EXIT_SECONDS)
+            except TimeoutError:
+                process.kill()
+        await process.wait()
+
+
+async def _end(child: asyncio.Task[None]) -> None:
+    child.cancel()
+    with suppress(asyncio.CancelledError):
+        await child
