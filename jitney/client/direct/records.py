@@ -69,6 +69,8 @@ class Records:
         found: list[Summary] = []
         size = min(limit, _LONGEST_PAGE)
         while len(found) < limit and (keys := await self._arrivals(cursor, size)):
+            if wanted == TaskFilter():  # Every task passes, so no more need be read than will fit.
+                keys = keys[: limit - len(found)]
             ids = [split_time_key(key)[1] for key in keys]
             summaries = await read_summaries(self._store, self._bus.partitions, ids)
             found += [summary for summary in summaries if summary and wanted.passes(summary)]
