@@ -167,9 +167,20 @@ def _connect(settings: ModelSettings, key: str) -> tuple[Any, Model]:
     from pydantic_ai.providers.openai import OpenAIProvider
 
     openai = AsyncOpenAI(api_key=key, base_url=url, max_retries=0)
+    _skip_type_walk(openai.chat.completions)
     # Schemas go as they are: the model should see the contract that its calls are checked against.
     profile = ModelProfile(supports_json_schema_output=True, json_schema_transformer=None)
     return openai, OpenAIChatModel(settings.name, provider=OpenAIProvider(openai_client=openai), profile=profile)
+
+
+def _skip_type_walk(completions: Any) -> None:
+    """The SDK walks the type hints of every message, a cost that grows with the history. It spares `extra_body`."""
+    create = completions.create
+
+    def create_directly(*, messages: Any, extra_body: Any = None, **options: Any) -> Any:
+        return create(messages=[], extra_body={"messages": messages, **(extra_body or {})}, **options)
+
+    completions.create = create_directly
 
 
 def _history(prompt: Prompt) -> Iterator[messages.ModelMessage]:

@@ -74,6 +74,7 @@ async def call_model(
                 raise  # It may be put right in the settings, so a later run should make the call again.
             return await call.record(error=CallError("fail", str(error), error.code))
         reply = values.to_json(Completion(completion.text, completion.actions, completion.finish))
+        del reply["usage"]  # The checkpoint has its own place for it.
         return await call.record(
             reply, usage=completion.usage, details={"model": completion.model} | completion.details
         )

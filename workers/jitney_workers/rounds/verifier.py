@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from jitney_core.errors import DefinitionError, InputError, shorten
 from jitney_core.functions import in_thread
@@ -26,13 +26,10 @@ class Verifier:
     async def fault_in(self, answer: object, variables: dict[str, Json], context: Context) -> str | None:
         """The verdict is recorded, since a replay must take the same path."""
         calls, judge = context._calls, partial(self._judge, answer, variables, context)
-        fault: str | None
-        if self._takes_context:  # It runs on a replay too, so that the calls which it made are reached.
-            found = await judge()
-            fault = await calls.observe("verify", lambda: found)
-        else:
-            fault = await calls.observe("verify", judge)
-        return fault
+        if not self._takes_context:
+            return cast(str | None, await calls.observe("verify", judge))
+        fault = await judge()  # It runs on a replay too, so that the calls which it made are reached.
+        return cast(str | None, await calls.observe("verify", lambda: fault))
 
     async def _judge(self, answer: object, variables: dict[str, Json], context: Context) -> str | None:
         if not callable(self._check):
