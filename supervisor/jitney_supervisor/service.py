@@ -25,6 +25,7 @@ from jitney_supervisor.shell.loop import Loop
 from jitney_supervisor.shell.partitions import Partitions
 from jitney_supervisor.shell.roll_call import RollCall
 from jitney_supervisor.shell.takeover import Takeover
+from jitney_supervisor.sources import reading_sources
 
 _URGENT_BATCH = 2_000
 _TASK_BATCH = 200
@@ -101,6 +102,8 @@ class Supervisor:
                 intake=intake,
             )
             stack.push_async_callback(self._stop, loop, self._background.spawn(loop.run()))
+            sources = reading_sources(bus, store, world.settings, self._background, world.supervisor_id)
+            await stack.enter_async_context(sources)
             yield
 
     async def finish_reflecting(self) -> None:

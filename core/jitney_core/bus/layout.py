@@ -65,11 +65,11 @@ def check_partitions(settings: Settings, found: int) -> None:
         )
 
 
-def report_gap(lane: Lane, wanted: int, resumed: int) -> None:
+def report_gap(topic: str, partition: int, wanted: int, resumed: int) -> None:
     structlog.get_logger().error(
         "The bus no longer holds the records that were to be read next. If they expired, raise retention_seconds.",
-        topic=str(lane.topic),
-        partition=lane.partition,
+        topic=topic,
+        partition=partition,
         wanted_offset=wanted,
         resumed_at_offset=resumed,
     )

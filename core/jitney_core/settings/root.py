@@ -4,6 +4,7 @@ from pydantic import Field, field_validator, model_validator
 
 from jitney_core.settings.agents import AgentSettings
 from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.kafka import KafkaSettings
 from jitney_core.settings.memory import MemorySettings
 from jitney_core.settings.models import ModelSettings
 from jitney_core.settings.operations import AuditSettings, DegradationSettings, TelemetrySettings
@@ -11,6 +12,7 @@ from jitney_core.settings.planner import PlannerSettings
 from jitney_core.settings.rollout import RolloutSettings
 from jitney_core.settings.routing import RoutingSettings
 from jitney_core.settings.section import Section
+from jitney_core.settings.sources import SourceName, SourceSettings
 from jitney_core.settings.tools import ToolSettings
 from jitney_core.settings.web import WebSettings
 
@@ -49,6 +51,8 @@ class Settings(Section):
     max_open_tasks_per_tenant: int | None = Field(None, ge=1)
     """At this many, a supervisor refuses the tenant's next task."""
 
+    kafka: KafkaSettings = Field(default_factory=KafkaSettings)
+    sources: dict[SourceName, SourceSettings] = Field(default_factory=dict)
     embedding: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
     planner: PlannerSettings = Field(default_factory=PlannerSettings)

@@ -90,6 +90,7 @@ def _sentinel_client(
         "protocol": 2,
         "socket_connect_timeout": _SENTINEL_SECONDS,
         "socket_timeout": _SENTINEL_SECONDS,
+        **{name: value for name, value in options.items() if name.startswith("ssl")},
     }
     sentinels = Sentinel(addresses, sentinel_kwargs=asking, **options)
     client: Redis = sentinels.master_for(master)

@@ -1,11 +1,11 @@
 """From a record to a message that the core can trust the shape of."""
 
-from google.protobuf.message import DecodeError
-
 from jitney_core.bus import Record, Topic
+from jitney_core.bus.refusals import refusal_of
 from jitney_core.errors import InputError
 from jitney_core.requests import check_name, check_task_id
 from jitney_core.wire import AgentMessage
+from jitney_core.wire.formats import decode_message
 from jitney_supervisor.decisions import signals
 
 SCHEMA_VERSION = 1
@@ -25,14 +25,16 @@ class Unreadable(Exception):
 
 
 def parse(record: Record) -> AgentMessage:
+    if refusal := refusal_of(record):
+        raise Unreadable(*refusal)
     if record.value is None:
         raise Unreadable("null_value", "The record's value is null.")
     if not record.value:
         raise Unreadable("empty_record", "The record's value is empty.")
     try:
-        return AgentMessage.FromString(record.value)
-    except DecodeError:
-        raise Unreadable("not_an_envelope", "The record's value is not a jitney.v1.AgentMessage.") from None
+        return decode_message(record.value)
+    except InputError as error:
+        raise Unreadable("not_an_envelope", str(error)) from None
 
 
 def check(record: Record, message: AgentMessage) -> None:

@@ -36,7 +36,7 @@ class KafkaBroker(ServerProcess):
         self.controller_port = free_port()
         self._java = java
 
-    def format(self, cluster_id: str, config: Mapping[str, object]) -> None:
+    def format(self, cluster_id: str, config: Mapping[str, object], options: Sequence[str] = ()) -> None:
         config = {
             "process.roles": "broker,controller",
             "controller.listener.names": "CONTROLLER",
@@ -47,7 +47,7 @@ class KafkaBroker(ServerProcess):
         }
         (self.folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in config.items()))
         tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "--config=server.properties"]
-        run = subprocess.run([*self._java, *tool], cwd=self.folder, capture_output=True, text=True)
+        run = subprocess.run([*self._java, *tool, *options], cwd=self.folder, capture_output=True, text=True)
         if run.returncode:
             raise Unavailable(f"Kafka could not format its storage. It needs Java 17+.\n{run.stdout}{run.stderr}")
 
@@ -61,6 +61,8 @@ class KafkaBroker(ServerProcess):
 
 class KafkaCluster:
     """`with KafkaCluster(3) as kafka: kafka.brokers[0].kill()`. `config` adds to server.properties or overrides it."""
+
+    format_options: Sequence[str] = ()
 
     def __init__(
         self,
@@ -104,7 +106,7 @@ class KafkaCluster:
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         try:
             for node, broker in enumerate(self.brokers):
-                broker.format(cluster_id, {"node.id": node, **self._config})
+                broker.format(cluster_id, {"node.id": node, **self._config}, self.format_options)
             self.restart()
         except BaseException:
             self.close()

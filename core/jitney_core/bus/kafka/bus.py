@@ -26,7 +26,7 @@ class KafkaBus:
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
-        cluster = Cluster(settings.bus, settings.namespace)
+        cluster = Cluster(settings.bus, settings.namespace, settings.kafka)
         try:
             return cls(settings, cluster, await ensure_topics(cluster, settings))
         except BaseException:

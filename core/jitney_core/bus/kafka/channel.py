@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import re
+import ssl
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
-from aiokafka.conn import create_conn
-from aiokafka.errors import KafkaError, for_code
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
+from jitney_core.bus.kafka.access import Access
+from jitney_core.bus.kafka.setbacks import Setback
 from jitney_core.errors import SettingsError
 
 REQUEST_SECONDS = 20.0
@@ -22,10 +25,6 @@ _ADDRESS = re.compile(
 logging.getLogger("aiokafka.conn").setLevel(logging.CRITICAL)
 
 
-class Setback(Exception):
-    """A request failed, and may work if it is made again, perhaps to another broker."""
-
-
 class Address(NamedTuple):
     host: str
     port: int
@@ -36,7 +35,9 @@ class Address(NamedTuple):
 
 def addresses_in(url: str) -> list[Address]:
     if "@" in url:
-        raise SettingsError("The bus URL holds a user or a password, which is not supported. Write kafka://host:9092.")
+        raise SettingsError(
+            "The bus URL holds a user or a password. Write kafka://host:9092, and set those in [kafka]."
+        )
     addresses = []
     for part in url.rstrip("/").split(","):
         match = _ADDRESS.fullmatch(part.strip().removeprefix("kafka://"))
@@ -46,23 +47,14 @@ def addresses_in(url: str) -> list[Address]:
     return addresses
 
 
-def check(error_code: int) -> None:
-    if error_code:
-        raise Setback(name_of(error_code))
-
-
-def name_of(error_code: int) -> str:
-    error = for_code(error_code)
-    return str(error.message) if error.errno == error_code else f"error {error_code}"
-
-
 class Channel:
     """A broker answers one request of a connection at a time, so whatever may wait long has a channel of its own."""
 
-    def __init__(self, address: Address, client_id: str = "jitney", timeout_seconds: float = REQUEST_SECONDS) -> None:
+    def __init__(self, address: Address, access: Access, client_id: str, timeout_seconds: float) -> None:
         self.address = address
         self.waiting_since: float | None = None
-        self._options = {"client_id": client_id, "request_timeout_ms": timeout_seconds * 1000}
+        self._connect = partial(access.connect, *address, client_id, timeout_seconds)
+        self._protocol = access.protocol
         self._connection: Any = None
         self._turn = asyncio.Lock()
 
@@ -73,11 +65,11 @@ class Channel:
                 if not (self._connection and self._connection.connected()):
                     self.close()
                     async with asyncio.timeout(_CONNECT_SECONDS):
-                        self._connection = await create_conn(*self.address, **self._options)
+                        self._connection = await self._connect()
                 return await self._connection.send(request)
             except (OSError, KafkaError) as error:
                 self.close()
-                raise Setback(_describe(error)) from error
+                raise Setback(_describe(error, self._protocol)) from error
             except asyncio.CancelledError:
                 self.close()  # Or the next request would queue behind this one.
                 raise
@@ -91,9 +83,12 @@ class Channel:
             self._connection = None
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, protocol: str) -> str:
     if isinstance(error, TimeoutError):
         return "no answer"
     if isinstance(error, ConnectionRefusedError):
         return "connection refused"
+    if isinstance(error, KafkaConnectionError | ConnectionResetError | ssl.SSLError):
+        # A broker that wants another protocol, or a certificate, just hangs up.
+        return f"it closed a {protocol} connection"
     return str(getattr(error, "strerror", None) or error)

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -14,12 +14,16 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
 from jitney_core.bus.contract import Lane, Topic
-from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, Setback, addresses_in, check
+from jitney_core.bus.kafka.access import Access
+from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, addresses_in
+from jitney_core.bus.kafka.setbacks import Denied, Setback, check
 from jitney_core.bus.waiting import stop
-from jitney_core.errors import Unreachable
+from jitney_core.errors import SettingsError, Unreachable
+from jitney_core.settings.kafka import KafkaSettings
 
 T = TypeVar("T")
 
+_CLIENT_ID = "jitney"
 _PATIENCE_SECONDS = 6
 _FIRST_CONTACT_SECONDS = 4
 """Less, as a cluster that has never answered is probably a wrong setting, and a person is waiting to be told."""
@@ -31,10 +35,14 @@ _REMIND_SECONDS = 30
 
 
 class Cluster:
-    def __init__(self, url: str, namespace: str) -> None:
+    def __init__(
+        self, url: str, namespace: str, kafka: KafkaSettings | None = None, names: Mapping[Topic, str] | None = None
+    ) -> None:
+        """`names` puts other topics in the place of the namespace's."""
+        self._access = Access(kafka or KafkaSettings())
         self._seeds = addresses_in(url)
         self.where = ", ".join(map(str, self._seeds))
-        self.names = {topic: f"{namespace}.{topic}" for topic in Topic}
+        self.names = names or {topic: f"{namespace}.{topic}" for topic in Topic}
         self._topics = {name: topic for topic, name in self.names.items()}
         self.brokers: list[Address] = []
         self.leaders: dict[Lane, Address] = {}
@@ -44,8 +52,10 @@ class Cluster:
         self._last_setback = self._warn_at = float("-inf")
         self._watcher = asyncio.create_task(self._watch())
 
-    def channel(self, address: Address, client_id: str = "jitney", timeout_seconds: float = REQUEST_SECONDS) -> Channel:
-        channel = Channel(address, client_id, timeout_seconds)
+    def channel(
+        self, address: Address, client_id: str = _CLIENT_ID, timeout_seconds: float = REQUEST_SECONDS
+    ) -> Channel:
+        channel = Channel(address, self._access, client_id, timeout_seconds)
         self._channels.add(channel)
         return channel
 
@@ -73,7 +83,7 @@ class Cluster:
 
         async def ask(address: Address, place: int) -> Any:
             await asyncio.sleep(place * _HEAD_START_SECONDS)
-            with closing(Channel(address)) as channel:
+            with closing(Channel(address, self._access, _CLIENT_ID, REQUEST_SECONDS)) as channel:
                 return await channel.ask(request)
 
         addresses = list({*self._seeds, *self.brokers})
@@ -87,7 +97,7 @@ class Cluster:
                     if not attempt.exception():
                         return attempt.result()
                 if not pending:
-                    return done.pop().result()
+                    return max(attempts, key=lambda attempt: isinstance(attempt.exception(), Denied)).result()
         finally:
             await stop(*attempts)
 
@@ -127,9 +137,14 @@ class Cluster:
                         return await operation()
                     except Setback as setback:
                         reason = str(setback)
+                        if isinstance(setback, Denied) and not self.brokers:
+                            raise SettingsError(
+                                f"Kafka at {self.where} cannot be used: {reason}. Check the settings in [kafka]."
+                            ) from None
                     await self._back_off()
         raise Unreachable(
-            f"Kafka at {self.where} cannot be reached: {reason}. Start it, or correct the setting 'bus' (JITNEY_BUS)."
+            f"Kafka at {self.where} cannot be reached: {reason}. Start it, or correct the setting 'bus' (JITNEY_BUS). "
+            "TLS and SASL are set in [kafka]."
         )
 
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:

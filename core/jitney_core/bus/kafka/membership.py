@@ -15,8 +15,9 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 
 from jitney_core.bus.contract import SUPERVISED, Lane
-from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, Setback, check, name_of
+from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
+from jitney_core.bus.kafka.setbacks import Setback, check, name_of
 from jitney_core.bus.layout import lanes_of
 from jitney_core.bus.sharing import Member, share_of
 from jitney_core.bus.waiting import stop
@@ -42,7 +43,8 @@ class KafkaMembership(Member):
         self._group = group
         self._client_id = client_id
         self._partitions = partitions
-        self._topics = [cluster.names[topic] for topic in SUPERVISED]
+        self._supervised = [topic for topic in SUPERVISED if topic in cluster.names]
+        self._topics = [cluster.names[topic] for topic in self._supervised]
         self._sessions = [min(max(lease_seconds, 4 * _BEAT_SECONDS), 3_600), *_SESSION_SECONDS]
         self._channel: Channel | None = None
         self._member_id = ""
@@ -123,7 +125,8 @@ class KafkaMembership(Member):
             await self._ask(OffsetCommitRequest(self._group, self._generation, self._member_id, -1, topics))
 
     async def _read_marks(self) -> dict[Lane, int]:
-        topics = self._cluster.by_topic((lane, lane.partition) for lane in lanes_of(self._partitions, SUPERVISED))
+        lanes = lanes_of(self._partitions, self._supervised)
+        topics = self._cluster.by_topic((lane, lane.partition) for lane in lanes)
 
         async def fetch() -> dict[Lane, int]:
             with closing(await self._connect()) as channel:  # The member's own may be waiting for others to join.

@@ -10,17 +10,15 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-import structlog
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
-from aiokafka.errors import CorruptRecordException, OffsetOutOfRangeError
+from aiokafka.consumer.fetcher import READ_COMMITTED
+from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.record.memory_records import MemoryRecords
-from aiokafka.structs import TopicPartition
 
-from jitney_core import clock
 from jitney_core.bus.contract import Lane, Record
-from jitney_core.bus.kafka.channel import Address, Channel, Setback, name_of
+from jitney_core.bus.kafka.batches import unpack
+from jitney_core.bus.kafka.channel import Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
+from jitney_core.bus.kafka.setbacks import Setback, name_of
 from jitney_core.bus.layout import check_lanes, report_gap
 from jitney_core.bus.turns import TurnTakingReader
 from jitney_core.bus.waiting import Tasks
@@ -133,42 +131,18 @@ class KafkaReader(TurnTakingReader):
 
     def _receive(self, lane: Lane, data: bytes, aborted: Any) -> bool:
         cursor = self._cursors[lane]
-        source = TopicPartition(self._cluster.names[lane.topic], lane.partition)
-        records = PartitionRecords(
-            source, MemoryRecords(data), aborted, cursor.fetch_offset, None, None, True, READ_COMMITTED
-        )
-        try:
-            for one in records:
-                headers = one.headers and [(name, value or b"") for name, value in one.headers]  # Kafka allows nulls.
-                cursor.buffer.append(Record(lane, one.offset, one.timestamp / 1000, one.key, one.value, headers))
-        except CorruptRecordException as error:  # Damaged on the way, or on one broker's disk: worth another try.
-            raise Setback(str(error)) from None
-        except Exception as error:  # Each codec has errors of its own.
-            cursor.buffer.append(_stand_in(lane, records.next_fetch_offset, error))
-            records.next_fetch_offset += 1
-        finally:
-            cursor.fetch_offset = records.next_fetch_offset
-            if cursor.buffer:
-                self._notice(lane)
-        return bool(cursor.buffer)
+        topic = self._cluster.names[lane.topic]
+        records, cursor.fetch_offset = unpack(lane, topic, data, aborted, cursor.fetch_offset)
+        if records:
+            cursor.buffer += records
+            self._notice(lane)
+        return bool(records)
 
     async def _skip_expired(self, lane: Lane) -> bool:
         cursor = self._cursors[lane]
         start = (await self._cluster.extents([lane]))[lane].start
         if cursor.fetch_offset >= start:
             return False
-        report_gap(lane, cursor.fetch_offset, start)
+        report_gap(self._cluster.names[lane.topic], lane.partition, cursor.fetch_offset, start)
         cursor.fetch_offset = start
         return True
-
-
-def _stand_in(lane: Lane, offset: int, error: Exception) -> Record:
-    """A record that cannot be decoded is handed on with no value, so that it is refused and the lane keeps moving."""
-    structlog.get_logger().error(
-        "A record cannot be decoded, and is read as empty.",
-        topic=str(lane.topic),
-        partition=lane.partition,
-        offset=offset,
-        reason=str(error),
-    )
-    return Record(lane, offset, clock.now(), None, None)

@@ -1,0 +1,92 @@
+"""Connecting to a broker with TLS and SASL. No error from here holds a password or a token."""
+
+import ssl
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.abc import AbstractTokenProvider
+from aiokafka.conn import AIOKafkaConnection
+
+from jitney_core.bus.kafka.setbacks import Denied
+from jitney_core.bus.kafka.tokens import Tokens
+from jitney_core.errors import SettingsError
+from jitney_core.settings.kafka import KafkaSettings
+
+
+class Access:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._tokens = Tokens(settings)
+        self._tls = _tls_context(settings) if settings.encrypted else None
+        self.protocol = ("SASL_" if settings.sasl else "") + ("SSL" if self._tls else "PLAINTEXT")
+
+    async def connect(self, host: str, port: int, client_id: str, timeout_seconds: float) -> Any:
+        settings = self._settings
+        bearer = _Bearer(await self._tokens.current()) if settings.sasl == "oauthbearer" else None
+        connection = AIOKafkaConnection(
+            host,
+            port,
+            client_id=client_id,
+            request_timeout_ms=timeout_seconds * 1000,
+            security_protocol=self.protocol,
+            ssl_context=self._tls,
+            sasl_mechanism=settings.sasl and settings.sasl.upper(),
+            sasl_plain_username=settings.user,
+            sasl_plain_password=settings.password and settings.password.get_secret_value(),
+            sasl_oauth_token_provider=bearer,
+        )
+        connection.authenticator_oauth = lambda: bearer
+        try:
+            await connection.connect()
+        except ssl.SSLCertVerificationError as error:
+            raise Denied(f"its certificate is not trusted ({error.verify_message.rstrip('.')})") from None
+        except errors.UnsupportedSaslMechanismError:
+            raise Denied(f"it does not offer the mechanism {settings.sasl}") from None
+        except errors.IllegalSaslStateError:
+            raise Denied("this port does not use SASL") from None
+        except errors.SaslAuthenticationFailed:
+            self._tokens.forget()
+            refused = "the token" if bearer else f"user {settings.user!r} with this password"
+            raise Denied(f"it does not accept {refused}") from None
+        except ValueError:  # How aiokafka says that the broker's half of SCRAM is wrong.
+            raise Denied("it could not prove that it knows the password") from None
+        return connection
+
+
+class _Bearer(AbstractTokenProvider):  # type: ignore[misc]
+    """The OAUTHBEARER exchange (RFC 7628). aiokafka's own takes a broker's refusal of a token for its consent."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    async def token(self) -> str:
+        return self._token
+
+    async def step(self, answer: bytes | None) -> tuple[bytes, bool] | None:
+        if answer is None:
+            return f"n,,\x01auth=Bearer {self._token}\x01\x01".encode(), True
+        if answer:
+            raise errors.SaslAuthenticationFailed
+        return None
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file and settings.ca_file.expanduser())
+    except OSError as error:
+        raise _unusable(f"kafka.ca_file {settings.ca_file}", error, "It must hold certificates as PEM.") from None
+    if certificate := settings.certificate_file:
+        key = settings.key_file or certificate
+        # Never None, or OpenSSL would ask at the terminal.
+        password = settings.key_password.get_secret_value() if settings.key_password else ""
+        try:
+            context.load_cert_chain(certificate.expanduser(), key.expanduser(), password)
+        except OSError as error:
+            advice = "They must be a pair, as PEM. An encrypted key needs key_password."
+            raise _unusable(f"kafka.certificate_file {certificate} with the key in {key}", error, advice) from None
+    return context
+
+
+def _unusable(what: str, error: OSError, advice: str) -> SettingsError:
+    reason = advice if isinstance(error, ssl.SSLError) else f"{error.strerror}."
+    return SettingsError(f"The setting {what} cannot be used. {reason}")

@@ -1,0 +1,106 @@
+"""From the bytes of a fetch to the committed records in them.
+
+aiokafka does the work, but gives up on a batch at its first odd record: a header whose name is not UTF-8 will do,
+and brokers accept one. The records after it may be another sender's, so such a batch is read again here, leniently.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from io import BytesIO
+from typing import Any
+
+from aiokafka import codec
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.structs import TopicPartition
+
+from jitney_core.bus.contract import Lane, Record
+from jitney_core.bus.kafka.setbacks import Setback
+from jitney_core.bus.refusals import refusal_header
+
+_PREAMBLE = struct.Struct(">qi")
+"""The first offset, and the size of the rest."""
+_HEADER = struct.Struct(">qi9xhiqq14xi")
+"""The preamble, attributes, the last offset's delta, the first and latest times, and the number of records."""
+_CODEC_BITS, _APPEND_TIME_BIT = 0b0111, 0b1000
+_CODECS: dict[int, Callable[[bytes], bytes]] = {
+    0: bytes,
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
+
+
+def unpack(lane: Lane, topic: str, data: bytes, aborted: Any, offset: int) -> tuple[list[Record], int]:
+    """The records from `offset` on, and the offset to fetch next."""
+    source = TopicPartition(topic, lane.partition)
+    fetched = PartitionRecords(source, MemoryRecords(data), aborted, offset, None, None, True, READ_COMMITTED)
+    records = []
+    try:
+        for one in fetched:
+            headers = one.headers and [(name, value or b"") for name, value in one.headers]  # Kafka allows nulls.
+            records.append(Record(lane, one.offset, one.timestamp / 1000, one.key, one.value, headers))
+    except CorruptRecordException as error:  # Damaged on the way, or on one broker's disk: worth another try.
+        raise Setback(str(error)) from None
+    except Exception:  # Each codec has errors of its own.
+        rest, end = _salvage(lane, data, fetched.next_fetch_offset)
+        return records + rest, end
+    return records, fetched.next_fetch_offset
+
+
+def _salvage(lane: Lane, data: bytes, offset: int) -> tuple[list[Record], int]:
+    """The rest of the batch that holds this offset. What still cannot be read is handed on to be refused."""
+    batch = next(_batches_reaching(data, offset))
+    first, _, _, last_delta, _, latest_ms, count = _HEADER.unpack_from(batch)
+    end, records = first + last_delta + 1, []
+    try:
+        for record in _records_in(lane, batch):
+            records.append(record)
+    except Exception as error:
+        headers = [refusal_header("undecodable", f"The record's batch cannot be decoded: {error!r}.")]
+        unread = range(end - (count - len(records)), end)
+        records += [Record(lane, number, latest_ms / 1000, None, None, headers) for number in unread]
+    return [record for record in records if record.offset >= offset], end
+
+
+def _batches_reaching(data: bytes, offset: int) -> Iterator[bytes]:
+    start = 0
+    while start < len(data):
+        first, size, _, last_delta, *_ = _HEADER.unpack_from(data, start)
+        end = start + _PREAMBLE.size + size
+        if first + last_delta >= offset:
+            yield data[start:end]
+        start = end
+
+
+def _records_in(lane: Lane, batch: bytes) -> Iterator[Record]:
+    first, _, attributes, _, first_ms, latest_ms, count = _HEADER.unpack_from(batch)
+    stream = BytesIO(_CODECS[attributes & _CODEC_BITS](batch[_HEADER.size :]))
+    for _ in range(count):
+        fields = BytesIO((_sized(stream) or b"")[1:])  # The first byte is unused.
+        delay_ms, offset = _varint(fields), first + _varint(fields)
+        key, value = _sized(fields), _sized(fields)
+        pairs = [(_sized(fields) or b"", _sized(fields) or b"") for _ in range(_varint(fields))]
+        at_ms = latest_ms if attributes & _APPEND_TIME_BIT else first_ms + delay_ms
+        headers = [(name.decode(errors="replace"), content) for name, content in pairs]
+        yield Record(lane, offset, at_ms / 1000, key, value, headers)
+
+
+def _sized(stream: BytesIO) -> bytes | None:
+    if (size := _varint(stream)) < 0:
+        return None
+    if len(data := stream.read(size)) < size:
+        raise EOFError("a record is cut short")
+    return data
+
+
+def _varint(stream: BytesIO) -> int:
+    zigzag = shift = 0
+    while byte := stream.read(1):
+        zigzag |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return (zigzag >> 1) ^ -(zigzag & 1)
+        shift += 7
+    raise EOFError("a record is cut short")
