@@ -68,7 +68,8 @@ class Follower:
         in_review = len(self._open.keys() & {review.task_id for review in self._reviews})
         self._view.draw(ended=len(self._ended), failed=self._failed, in_review=in_review)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._all_ended.wait(), _FRAME_SECONDS)
+            async with asyncio.timeout(_FRAME_SECONDS):
+                await self._all_ended.wait()
 
     async def _blocked(self) -> bool:
         self._reviews = await self._open_reviews()

@@ -155,7 +155,8 @@ class _Ground:
     async def _run(self, submit: Submit) -> _Run:
         task = await submit(self.client)
         try:
-            await asyncio.wait_for(self._attend(task), self.seconds)
+            async with asyncio.timeout(self.seconds):
+                await self._attend(task)
         except TimeoutError:
             await task.cancel(f"It was stuck for {self.seconds:g} s.")
             with suppress(TaskError):

@@ -131,7 +131,7 @@ class Probes:
         checks: dict[str, Awaitable[object]] = {"bus": self._bus.extents([Lane(Topic.PRESENCE, 0)])}
         if self._store:
             checks["store"] = self._store.count(MANIFESTS)
-        timed = (asyncio.wait_for(check, _CHECK_SECONDS) for check in checks.values())
+        timed = map(_in_time, checks.values())
         answers = zip(checks, await asyncio.gather(*timed, return_exceptions=True), strict=True)
         return " ".join(f"The {name} does not answer." for name, answer in answers if isinstance(answer, Exception))
 
@@ -141,8 +141,14 @@ class Probes:
         metrics: list[Metric | Histogram] = []
         for source in self._metrics:
             with suppress(Unreachable, TimeoutError):
-                metrics += await asyncio.wait_for(source(), _CHECK_SECONDS)
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    metrics += await source()
         return generate_latest(_Families(metrics)) + generate_latest(PROCESS_COLLECTOR)
+
+
+async def _in_time(check: Awaitable[object]) -> None:
+    async with asyncio.timeout(_CHECK_SECONDS):
+        await check
 
 
 def tool_metrics(handlers: Handlers) -> Source:

@@ -104,7 +104,8 @@ class Heartbeat:
                 presence = Presence()
                 presence.CopyFrom(self._latest)
                 presence.condition, presence.manifest, presence.sent_at = Presence.STALLED, b"", clock.now()
-                await asyncio.wait_for(self._publish(bus, presence), self._settings.lease_seconds)
+                async with asyncio.timeout(self._settings.lease_seconds):
+                    await self._publish(bus, presence)
                 await asyncio.sleep(self._interval_seconds)
         finally:
             await bus.close()

@@ -132,7 +132,8 @@ async def _examine_model(settings: Settings, name: str) -> Check:
     brief = {"fallback": [], "retries": 0, "max_output_tokens": 16}
     models = Models({name: settings.models[name].model_copy(update=brief)}, at_once)
     try:
-        await asyncio.wait_for(models.complete(Prompt([Message("user", "Reply with OK.")]), name), _PATIENCE_SECONDS)
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            await models.complete(Prompt([Message("user", "Reply with OK.")]), name)
     except (JitneyError, TimeoutError) as error:
         finding = str(error) or f"It did not answer within {_PATIENCE_SECONDS:g} s."
         return Check(f"model {name}", "fault", finding, f"Check url, name and api_key under [models.{name}].")

@@ -122,7 +122,8 @@ class McpSource:
             self._settled.clear()
             self._wake.set()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._settled.wait()
         if self._client is None:
             raise ToolError(self.fault, code="unreachable", kind="transient")
         return self._client
