@@ -68,7 +68,7 @@ def fail_attempt(world: World, step: Step, failure: Failure) -> None:
     if failure.code == MODELS_DOWN and not failure.final and Level.NO_MODEL in world.degraded:
         world.record(step.task, events.StepHandedBack(step.id, KEPT))
         return
-    retries = world.settings.retries if step.spec.retries is None else step.spec.retries
+    retries = world.settings.retries if step.retries is None else step.retries
     if not failure.final:  # An agent that rightly says "no such order" has done nothing wrong.
         world.fleet.observe(step, False, world.now)
     if failure.final or step.failures >= retries:

@@ -138,6 +138,14 @@ class Step:
         return self.spec.each is not None and self.group is self.scope
 
     @property
+    def retries(self) -> int | None:
+        """Its own, or else those of the nearest playbook step that it is part of."""
+        retries, owner = self.spec.retries, self.scope.owner
+        while retries is None and owner:
+            retries, owner = owner.spec.retries if owner.spec.playbook else None, owner.scope.owner
+        return retries
+
+    @property
     def suspect(self) -> bool:
         return self.crashes >= SUSPECT_AFTER_CRASHES
 

@@ -124,4 +124,4 @@ def _why_waiting(step: Step) -> str:
         return "The task is paused."
     if step.failure and step.retry_at > (step.started_at or 0):
         return f"Backing off before attempt {step.attempt + 1}. The last one failed: {step.failure.message}"
-    return step.reason or f"Waiting for a worker with {needs_of(step.spec)}."
+    return step.reason or f"Waiting for a free slot with {needs_of(step.spec)}."
