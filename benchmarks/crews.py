@@ -12,13 +12,13 @@ import uvloop
 import jitney
 from jitney.loading import load_app
 from tests.support.crew import ROLES, Crew
-from tests.support.servers import KafkaCluster, RedisServer, Unavailable
+from tests.support.servers import KafkaCluster, RedisServer, Unavailable, free_port
 
 BACKENDS = ("sqlite", "kafka")
 
 
 @asynccontextmanager
-async def running(app: Path, backend: str) -> AsyncIterator[jitney.Client]:
+async def running(app: Path, backend: str, *, metrics: bool = False) -> AsyncIterator[jitney.Client]:
     """A crew with default settings, on fresh state and servers of its own, which are children of this process."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jitney-bench-")))
@@ -27,19 +27,26 @@ async def running(app: Path, backend: str) -> AsyncIterator[jitney.Client]:
             # The JVM options that suit tests would turn its optimising compiler off.
             settings["bus"] = stack.enter_context(KafkaCluster(jvm=())).url
             settings["store"] = stack.enter_context(RedisServer()).url
-        async with connected(app, settings, folder) as client:
+        async with connected(app, settings, folder, metrics=metrics) as client:
             yield client
 
 
 @asynccontextmanager
-async def connected(app: Path, settings: Mapping[str, Any], folder: Path) -> AsyncIterator[jitney.Client]:
+async def connected(
+    app: Path, settings: Mapping[str, Any], folder: Path, *, metrics: bool = False
+) -> AsyncIterator[jitney.Client]:
     """A crew for the app in a file, on the bus and store that the settings name."""
+
+    def telemetry() -> dict[str, Any]:
+        return {"telemetry": {"port": free_port()}} if metrics else {}
+
     if settings["bus"].startswith("sqlite:"):
-        async with load_app(str(app)).embedded(folder, **settings) as client:
+        async with load_app(str(app)).embedded(folder, **settings, **telemetry()) as client:
             yield client
         return
     with Crew(folder, settings, app=app) as crew:
-        await crew.serve_each(*ROLES)
+        for process in [crew.launch(role, **telemetry()) for role in ROLES]:
+            await process.ready()
         async with jitney.connect(**settings) as client:
             yield client
 

@@ -1,83 +1,134 @@
-"""The cost of a five-step task (1 → 3 → 1, each step passing on 200 bytes of JSON), with every result checked.
+"""Jitney and its peers on a five-step task (1 → 3 → 1, each step passing on 200 bytes of JSON), every result checked.
 
-CPU is the user and system time of this process, which is the client, and of every process under it, servers included.
-Start-up and a warm-up, in which Kafka's JVM compiles its hot paths, are left out. Idle latency is that of one task at
-a time, from its submission to its result.
+cpu: the user and system time of every process, client and servers included, after a warm-up.
+latency: of one task at a time, from its submission to its result.
+burst: many tasks submitted at once, whose steps each sleep for a second. The ideal is 3 s.
+
+A figure is the median of its rounds, with their range. A ratio's range sets the best round of one side against the
+worst of the other. Peers are installed on first use, into the user's cache.
 """
 
 import argparse
 import asyncio
+import math
 import statistics
-import time
-from collections import Counter
-from functools import partial
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import psutil
 
-from benchmarks import crews
-from benchmarks.contenders import Contender, RunTask, expected, jitney_crew, parcel
+from benchmarks.chart import bar_chart
+from benchmarks.contenders import RunTask
+from benchmarks.contenders.lineup import LINEUP
+from benchmarks.contenders.trial import MEASURES, Figures, Trial, checked
+from benchmarks.tables import head, row
+from tests.support.servers import Unavailable
 
-CONTENDERS: dict[str, Contender] = {backend: partial(jitney_crew.contender, backend) for backend in crews.BACKENDS}
+OURS = ("embedded", "kafka")
+SAMPLES: dict[str, Callable[[Figures], list[float]]] = {
+    "CPU-ms per task": lambda figures: [sum(parts.values()) for parts in figures.cpu_ms],
+    "Idle latency p50, ms": lambda figures: [statistics.median(each) for each in figures.idle_ms],
+    "Burst, s": lambda figures: figures.burst_seconds,
+}
 
 
-async def run_tasks(run_task: RunTask, count: int, in_flight: int) -> list[float]:
-    """The seconds that each task took."""
-    numbers, latencies = iter(range(count)), []
+def with_range(middle: float, low: float, high: float, unit: str = "") -> str:
+    if not (math.isfinite(middle) and middle):
+        return "gave up"
+    return f"{middle:.3g}{unit}" + (f" ({low:.3g} to {high:.3g})" if low != high else "")
+
+
+def figure(samples: Sequence[float]) -> str:
+    return with_range(statistics.median(samples), min(samples), max(samples)) if samples else ""
+
+
+def ratio(theirs: Sequence[float], ours: Sequence[float]) -> str:
+    if not (theirs and ours):
+        return ""
+    middle = statistics.median(theirs) / statistics.median(ours)
+    return with_range(middle, min(theirs) / max(ours), max(theirs) / min(ours), "×")
+
+
+def details(figures: Figures) -> list[str]:
+    rates, idle = figures.tasks_per_second, sorted(ms for each in figures.idle_ms for ms in each)
+    names = {name for parts in figures.cpu_ms for name in parts}
+    shares = sorted((statistics.median(it.get(name, 0) for it in figures.cpu_ms), name) for name in names)
+    return [
+        f"{idle[int(len(idle) * 0.95)]:.3g}" if idle else "",
+        f"{statistics.median(rates):,.0f}" if rates else "",
+        ", ".join(f"{name} {ms:.2f}" for ms, name in reversed(shares) if ms >= 0.005),
+    ]
+
+
+async def run_tasks(run_task: RunTask, count: int, in_flight: int) -> None:
+    """A fixed number of checked diamonds, for the benchmarks that compare Jitney with itself."""
+    remaining = iter(range(count))
 
     async def lane() -> None:
-        for number in numbers:
-            start = time.perf_counter()
-            result = await run_task(parcel(number))
-            latencies.append(time.perf_counter() - start)
-            assert result == expected(number), f"Task {number} gave {result!r}."
+        for _ in remaining:
+            await checked(run_task)
 
     await asyncio.gather(*(lane() for _ in range(in_flight)))
-    return latencies
 
 
-def cpu_seconds() -> Counter[str]:
-    """By process name. A child that has ended counts with its parent."""
-    own, spent = psutil.Process(), Counter[str]()
-    for process in (own, *own.children(recursive=True)):
-        times = process.cpu_times()
-        name = "this process" if process == own else process_name(process)
-        spent[name] += times.user + times.system + times.children_user + times.children_system
-    return spent
-
-
-def process_name(process: psutil.Process) -> str:
-    words = process.cmdline()
-    return words[words.index("serve") + 1] if "serve" in words[:-1] else process.name()
-
-
-async def measure(name: str, options: argparse.Namespace) -> str:
-    async with CONTENDERS[name]() as run_task:
-        await run_tasks(run_task, options.warm_up, options.in_flight)
-        before, start = cpu_seconds(), time.perf_counter()
-        await run_tasks(run_task, options.tasks, options.in_flight)
-        seconds, spent = time.perf_counter() - start, cpu_seconds() - before
-        idle = statistics.quantiles(await run_tasks(run_task, options.idle_tasks, 1), n=100, method="inclusive")
-    to_ms_per_task = 1000 / options.tasks
-    parts = ", ".join(f"{process} {cpu * to_ms_per_task:.2f}" for process, cpu in spent.most_common())
-    return (
-        f"| {name} | {options.tasks / seconds:.0f} | {spent.total() * to_ms_per_task:.2f} "
-        f"| {idle[49] * 1000:.1f} | {idle[94] * 1000:.1f} | {parts} |"
+def trial_of(name: str, options: argparse.Namespace) -> Trial:
+    return Trial(
+        measures=options.measure or list(MEASURES),
+        rounds=options.rounds,
+        round_seconds=options.seconds,
+        warm_up_seconds=LINEUP[name].warm_up_seconds if options.warm_up is None else options.warm_up,
+        in_flight=options.in_flight or LINEUP[name].in_flight,
+        burst_tasks=options.burst,
+        burst_seconds=10,
+        patience_seconds=options.patience,
     )
 
 
-async def main(options: argparse.Namespace) -> None:
-    print(f"{options.tasks:,} tasks, {options.in_flight} in flight, on {psutil.cpu_count()} cores.\n")
-    print("| System | Tasks/s | CPU-ms per task | Idle p50, ms | Idle p95, ms | CPU-ms by process |")
-    print("|---|---|---|---|---|---|")
-    for name in options.only or CONTENDERS:
-        print(await measure(name, options), flush=True)
+def main(options: argparse.Namespace) -> int:
+    print(f"{options.rounds} rounds of {options.seconds:g} s on {psutil.cpu_count()} cores.", end=" ")
+    print(f"A burst is {options.burst:,} tasks, given up after {options.patience:g} s.")
+    head("System", "In flight", *SAMPLES, "Idle p95, ms", "Tasks/s", "CPU-ms by process")
+    measured, failed = {}, False
+    for name in options.only or LINEUP:
+        entry, trial = LINEUP[name], trial_of(name, options)
+        try:
+            figures = measured[name] = entry.measure(trial)
+        except Unavailable as error:
+            row(entry.title, f"Skipped. {' '.join(str(error).split())}")
+        except subprocess.CalledProcessError:
+            row(entry.title, "Failed, with the error above.")
+            failed = True
+        else:
+            row(entry.title, trial.in_flight, *(figure(of(figures)) for of in SAMPLES.values()), *details(figures))
+
+    if pairs := [(ours, peer) for ours in OURS if ours in measured for peer in measured if peer not in OURS]:
+        head("Peer", "Divided by", *SAMPLES)
+        for ours, peer in pairs:
+            ratios = (ratio(of(measured[peer]), of(measured[ours])) for of in SAMPLES.values())
+            row(LINEUP[peer].title, LINEUP[ours].title, *ratios)
+    panels = {
+        f"{title} (less is better)": rows
+        for title, of in SAMPLES.items()
+        if (rows := {LINEUP[name].title: of(figures) for name, figures in measured.items() if of(figures)})
+    }
+    options.chart.parent.mkdir(parents=True, exist_ok=True)
+    options.chart.write_text(bar_chart(panels, accent="Jitney"))
+    print(f"\nChart: {options.chart}")
+    return int(failed)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.diamond", description=__doc__)
-    parser.add_argument("--only", action="append", choices=CONTENDERS, help="default: each")
-    parser.add_argument("--tasks", type=int, default=3000)
-    parser.add_argument("--in-flight", type=int, default=100)
-    parser.add_argument("--warm-up", type=int, default=5000, help="tasks run before measuring")
-    parser.add_argument("--idle-tasks", type=int, default=200)
-    crews.run(main(parser.parse_args()))
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.diamond", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", action="append", choices=LINEUP, help="default: each")
+    parser.add_argument("--measure", action="append", choices=MEASURES, help="default: each")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=3, help="of each round")
+    parser.add_argument("--warm-up", type=float, help="seconds; default: 45 with Kafka, otherwise 3")
+    parser.add_argument("--in-flight", type=int, help="tasks at once while CPU is measured; default: each one's own")
+    parser.add_argument("--burst", type=int, default=1_000, help="tasks")
+    parser.add_argument("--patience", type=float, default=100, help="seconds that a burst may take")
+    parser.add_argument("--chart", type=Path, default=Path("dist/diamond.svg"))
+    raise SystemExit(main(parser.parse_args()))

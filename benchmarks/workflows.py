@@ -5,6 +5,7 @@ and the total run time over p. The makespan runs from the submission to the resu
 """
 
 import argparse
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -36,15 +37,18 @@ async def main(options: argparse.Namespace) -> None:
     for backend in options.backend or crews.BACKENDS:
         async with crews.running(APP, backend) as client:
             await makespan_seconds(client, workflows[0], scale=0)  # Warms the crew up.
+            ratios = []
             for workflow in workflows:
                 bounds = {"path": workflow["critical_path_s"], "slots": workflow["total_runtime_s"] / SLOTS}
                 bound = max(bounds, key=bounds.__getitem__)
                 seconds = await makespan_seconds(client, workflow, options.seconds / bounds[bound])
+                ratios.append(seconds / options.seconds)
                 print(
                     f"| {backend} | {workflow['name']} | {workflow['n_tasks']:,} | {bound} | {seconds:.2f} "
-                    f"| {seconds / options.seconds:.2f}× |",
+                    f"| {ratios[-1]:.2f}× |",
                     flush=True,
                 )
+            print(f"| {backend} | Median | | | | {statistics.median(ratios):.2f}× |")
 
 
 if __name__ == "__main__":

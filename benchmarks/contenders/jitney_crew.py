@@ -2,23 +2,24 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from benchmarks import crews
-from benchmarks.contenders import BRANCHES, Parcel, RunTask, join, stamp
-from jitney import App, Plan
+from benchmarks.contenders import BRANCHES, Parcel, RunTask, join, slowly, stamp
+from jitney import App, Client, Plan
 
 app = App("diamond")
 
 
-@app.agent(skills={"stamp": 1.0}, capacity=256)
+@app.agent(skills={"stamp": 1.0}, capacity=4_096)
 async def stamper(name: str, given: Parcel) -> Parcel:
-    return stamp(name, given)
+    return await slowly(stamp(name, given))
 
 
-@app.agent(skills={"join": 1.0}, capacity=256)
+@app.agent(skills={"join": 1.0}, capacity=4_096)
 async def joiner(branches: list[Parcel]) -> Parcel:
-    return join(branches)
+    return await slowly(join(branches))
 
 
 @app.playbook
@@ -28,13 +29,17 @@ def diamond(plan: Plan, parcel: Parcel) -> object:
     return plan.step("e", skills="join", input={"branches": branches})
 
 
+async def run_task(client: Client, parcel: Parcel) -> Parcel:
+    task = await client.submit(playbook="diamond", parameters={"parcel": parcel})
+    result: Parcel = await task.result(timeout=600)
+    return result
+
+
 @asynccontextmanager
-async def contender(backend: str) -> AsyncIterator[RunTask]:
-    async with crews.running(Path(__file__), backend) as client:
+async def _contender(backend: str) -> AsyncIterator[RunTask]:
+    async with crews.running(Path(__file__), backend, metrics=True) as client:
+        yield partial(run_task, client)
 
-        async def run_task(parcel: Parcel) -> Parcel:
-            task = await client.submit(playbook="diamond", parameters={"parcel": parcel})
-            result: Parcel = await task.result(timeout=120)
-            return result
 
-        yield run_task
+embedded = partial(_contender, "sqlite")
+on_kafka = partial(_contender, "kafka")
