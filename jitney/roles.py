@@ -19,6 +19,7 @@ from jitney.operations.probes import Probes, tool_metrics
 from jitney_core.background import Background
 from jitney_core.bus import Bus
 from jitney_core.calls import BUILT_IN_APP
+from jitney_core.collector import collecting_less_often
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.manifest import Manifest
 from jitney_core.models.pacing import Pacer
@@ -75,6 +76,7 @@ async def run_roles(
         unset = {key: value for key, value in _EMBEDDED_DEFAULTS.items() if key not in settings.model_fields_set}
         settings = settings.model_copy(update=unset)
     async with open_back_ends(settings) as (bus, store), AsyncExitStack() as stack:
+        stack.enter_context(collecting_less_often())
         background = Background()
         stack.push_async_callback(background.close)
         # Among servers, a lifespan that seeds memory may start before the memory service does.
