@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: analyst weak-model replay help install demo test lint generate pins servers bench chaos faults simulate
+.PHONY: baseline producers analyst weak-model replay help install demo test lint generate pins servers bench chaos faults simulate
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
@@ -34,6 +34,12 @@ lint: $(DEV) ## Check style, types, import layers and generated code
 generate: $(DEV) ## Generate Python from the schemas in proto/
 	$(BIN)/python scripts/generate_wire.py
 
+baseline: ## At a release: hold later schemas to those in proto/. Needs buf
+	buf breaking proto --against proto/baseline.binpb
+	buf build proto --exclude-source-info --output proto/baseline.binpb
+
+producers: examples/producers/go/producer examples/producers/java/target/.built ## Build the example producers
+
 pins: | $(BIN)/uv ## Bring constraints.txt in line with pyproject.toml; ARGS=--upgrade takes new releases
 	echo uv | $(BIN)/uv pip compile pyproject.toml - --quiet --system-certs --all-extras --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(ARGS)
@@ -63,6 +69,12 @@ weak-model: $(DEV) ## Check that SmolLM2-135M ends cleanly within its budget
 
 replay: $(DEV) ## Replay all 100 recorded agent runs, killing workers at random
 	JITNEY_TEST_ALL_RUNS=1 $(BIN)/pytest -s --timeout 1800 tests/models/test_recorded_runs.py $(ARGS)
+
+examples/producers/go/producer: $(wildcard examples/producers/go/*.*)
+	cd $(@D) && CGO_ENABLED=0 go build -o producer . && touch producer
+
+examples/producers/java/target/.built: $(wildcard examples/producers/java/pom.xml examples/producers/java/src/main/java/* proto/jitney/v1/*)
+	mvn --batch-mode --quiet --file examples/producers/java/pom.xml && touch $@
 
 $(BIN)/uv:
 	@$(or $(PYTHON),$(error Jitney needs Python 3.11 or later, and PATH has none. Name one: make PYTHON=/path/to/python)) -m venv .venv

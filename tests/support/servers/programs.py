@@ -36,6 +36,10 @@ def redis_program() -> str:
     return shutil.which("redis-server") or _from_conda_forge("redis-server", advice)
 
 
+def buf_program() -> str:
+    return shutil.which("buf") or _from_conda_forge("buf", "Install buf or micromamba")
+
+
 def compose_command() -> list[str]:
     """Docker Compose 2 or later. Reading a file with it needs no Docker engine."""
     for command in (["docker", "compose"], ["docker-compose"]):
