@@ -113,3 +113,8 @@ def test_every_top_level_setting_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     documented = set(re.findall(r"^\| `\[?(\w+)", page, re.MULTILINE))
     assert set(Settings.model_fields) - documented == set()
+
+
+def test_a_key_in_the_wrong_table_is_pointed_to_the_right_one():
+    write("[embedding]\nageing_days = 1")
+    assert refusal().endswith("Nearest: memory.ageing_days.")

@@ -115,8 +115,10 @@ def _explain(fault: ErrorDetails, entries: list[_Entry], text: str) -> str:
     name = _dotted(keys)
     if fault["type"] == "extra_forbidden":
         spell = _variable if entry.source.startswith(_PREFIX) else _dotted
-        known = [spell(path) for path in _known_keys(keys[:-1])]
-        problem = f"{name}{_shown(name, fault['input'])} is not a setting. {nearest(spell(keys), known)}"
+        known = set(_known_keys(keys[:-1]))
+        misplaced = [path for path in known if path[-1] == keys[-1]]
+        advice = nearest(spell(keys), map(spell, misplaced or known))
+        problem = f"{name}{_shown(name, fault['input'])} is not a setting. {advice}"
     elif fault["type"] == "missing":
         problem = f"{name} is missing. Give it a value."
     else:
@@ -162,12 +164,11 @@ def _variable(keys: _Keys) -> str:
 
 
 def _known_keys(table: _Keys) -> Iterator[_Keys]:
-    """The keys of a table and of the tables in it, since a key is often right and only in the wrong place."""
-    if table:
-        yield from ((key,) for key in Settings.model_fields)
-    for key in _fields(_types_at(table)):
-        yield (*table, key)
-        yield from ((*table, key, inner) for inner in _fields(_types_at((*table, key))))
+    """The keys of the top level, a table, and the tables in either: a key is often right, but in the wrong place."""
+    for outer in {(), table}:
+        for key in _fields(_types_at(outer)):
+            yield (*outer, key)
+            yield from ((*outer, key, inner) for inner in _fields(_types_at((*outer, key))))
 
 
 def _types_at(keys: _Keys) -> list[Any]:
