@@ -73,6 +73,15 @@ class Workshop:
             return sum(numbers)
 
         @app.playbook
+        def stumble(plan: Plan):
+            plan.step("bare", skills="flaky", input={"name": "bare"}, optional=True)
+            plan.step("own", skills="flaky", input={"name": "own"}, optional=True, retries=1)
+
+        @app.playbook
+        def stumble_within(plan: Plan):
+            plan.step("inner", playbook="stumble")
+
+        @app.playbook
         def linger(plan: Plan):
             plan.step("wait", skills="hold", input={"name": "wait"})
 
@@ -275,6 +284,12 @@ async def test_retries_bound_the_attempts(client, workshop, retries, attempts):
     with pytest.raises(TaskFailed, match="the line dropped"):
         await run(client, {**step, "input": {"name": "never"}})
     assert workshop.tries["never"] == attempts
+
+
+@pytest.mark.parametrize(("playbook", "retries"), [("stumble", 0), ("stumble_within", 4)])
+async def test_a_playbook_steps_retries_go_to_the_steps_that_set_none(client, workshop, playbook, retries):
+    await run(client, {"id": "a", "playbook": playbook, "retries": retries})
+    assert workshop.tries == {"bare": retries + 1, "own": 2}
 
 
 async def test_a_timeout_ends_a_step_that_never_would(client):

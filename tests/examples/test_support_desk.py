@@ -36,6 +36,13 @@ async def test_the_desk_answers_acts_and_pays_once(backend, tmp_path, monkeypatc
         with pytest.raises(TaskFailed, match="no order A-9999"):
             await reply("Where is order A-9999?")
 
+        for text in ("I do not want a refund for A-1042", "Please don’t refund A-1042", "No refund for A-1042, thanks"):
+            unwanted = await client.submit(text)
+            [review] = await until(client.reviews.list)
+            await review.answer(False)
+            with pytest.raises(TaskFailed, match="did not ask for a refund"):
+                await unwanted.result(timeout=60)
+
         large = await client.submit("Refund order A-1045, please")
         [review] = await until(client.reviews.list)
         assert rows(shop, "SELECT * FROM refunds") == [("A-1043", 24.5)]

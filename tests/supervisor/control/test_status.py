@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from jitney import TaskNotFound
@@ -18,6 +20,16 @@ async def test_unknown_queued_and_unskilled_are_three_different_answers(crew):
     assert "'welding'" in (await reaches(unskilled, "planning")).reason
     await tasks[3].set_priority(1)
     assert ": 0 ahead" in (await tasks[3].status()).reason
+
+
+@simulated
+async def test_the_journal_alone_does_not_take_full_slots_for_missing_workers(crew):
+    desk = await open_desk(crew)
+    await reaches(await desk.work("first", seconds=60), "running")
+    await reaches(second := await desk.work("second"), "waiting")
+    crew.staying("supervisor")[0].leave()
+    await asyncio.sleep(10)
+    assert (await second.status()).reason.endswith("Waiting for a free slot with skill work.")
 
 
 @simulated
