@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Struct, field
 
+from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.journal.tables import partition_tables
 from jitney_core.store import Store
 
@@ -38,6 +39,16 @@ class Ownership(Struct, omit_defaults=True):
 
 
 decode_ownership = msgspec.json.Decoder(Ownership).decode
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(list[tuple[Topic, int, bytes | None, bytes | None]]).decode
+
+
+def pack_outbox(records: list[Outgoing]) -> bytes:
+    return _pack([(*it.lane, it.key, it.value) for it in records])
+
+
+def unsent(outbox: bytes) -> list[Outgoing]:
+    return [Outgoing(Lane(topic, partition), key, value) for topic, partition, key, value in _unpack(outbox)]
 
 
 async def read_offsets(store: Store, partition: int) -> dict[str, int]:

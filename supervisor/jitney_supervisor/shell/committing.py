@@ -13,7 +13,7 @@ import msgspec
 from jitney_core import limits
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.errors import InputError
-from jitney_core.journal.ownership import OUTBOX, OWNER, decode_ownership
+from jitney_core.journal.ownership import OUTBOX, OWNER, decode_ownership, pack_outbox
 from jitney_core.journal.tables import partition_tables, time_key
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, REFERENCE, Blobs
 from jitney_core.store import Change, Store
@@ -24,10 +24,7 @@ from jitney_supervisor.shell import filing
 from jitney_supervisor.shell.halting import data_lost
 from jitney_supervisor.shell.patience import patiently
 
-_Outbox = list[tuple[Topic, int, bytes | None, bytes | None]]
 _encode = msgspec.json.Encoder().encode
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(_Outbox).decode
 
 
 @dataclass(slots=True)
@@ -37,10 +34,6 @@ class Tenure:
     row: bytes
     outbox_at: float | None = None
     """When the outbox was filled, if it has not been emptied since."""
-
-
-def unsent(outbox: bytes) -> list[Outgoing]:
-    return [Outgoing(Lane(topic, partition), key, value) for topic, partition, key, value in _unpack(outbox)]
 
 
 class Committer:
@@ -84,7 +77,7 @@ class Committer:
                 sending, value = await self._shrink(sending)
             outgoing.append(Outgoing(sending.lane, sending.key.encode() or None, value))
         if outgoing:
-            change.put(tables.ownership, OUTBOX, _pack([(*it.lane, it.key, it.value) for it in outgoing]))
+            change.put(tables.ownership, OUTBOX, pack_outbox(outgoing))
         elif tenure.outbox_at is not None:
             change.delete(tables.ownership, OUTBOX)
         share.ownership.serial += 1
