@@ -5,9 +5,13 @@ import pytest
 
 from jitney.testing.model import Refusal, ScriptedModel
 from jitney_core.bus import Topic
-from jitney_core.degradation import KEPT, WAITED, Level
+from jitney_core.calls import Checkpoint
+from jitney_core.degradation import KEPT, WAITED, Level, shortfall_of
 from jitney_core.errors import InputError
+from jitney_core.journal.events import CallRecorded
+from jitney_core.services.memory import RECALL, Recalled
 from jitney_core.settings.operations import DegradationSettings
+from jitney_core.values import to_json
 from jitney_supervisor.oversight.symptoms import Symptoms
 from tests.operations import vault
 from tests.operations.rig import jitney, running
@@ -203,3 +207,14 @@ async def test_level_1_halves_the_tasks_that_the_planner_takes_on(sqlite_backend
             await client.set_degradation(0)
             await until(lambda: any("Ana" in it.text for it in model.requests))
             await until(lambda: any("Ben" in it.text for it in model.requests))
+
+
+def test_recall_that_keeps_falling_back_is_an_outage_and_one_sound_answer_starts_the_count_again():
+    symptoms, held = Symptoms(DegradationSettings(), "s"), []
+    for second, degraded in enumerate([True] * 29 + [False] + [True] * 40 + [False] * 100):
+        recall = Checkpoint("id", "memory", RECALL.name, value=to_json(Recalled([], degraded)))
+        assert bool(shortfall_of(recall)) == degraded
+        symptoms.hear(CallRecorded("step", 1, recall), second)
+        symptoms.review(second, cpu=0, waiting=0)
+        held.append(Level.COMPONENT_DOWN in symptoms.causes)
+    assert [second for second, it in enumerate(held) if it] == list(range(60, 129))
