@@ -19,13 +19,15 @@ from tests.support.crew import JITNEY
 
 def time_command(title: str, command: list[str], prints: str, folder: str, runs: int) -> None:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("JITNEY_")}
+    environment["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"  # An installed package has its bytecode.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     seconds = []
     for _ in range(1 + runs):
         start = time.perf_counter()
         run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True)
         seconds.append(time.perf_counter() - start)
         assert prints in run.stdout, run.stdout
-    del seconds[0]  # It may have compiled bytecode.
+    del seconds[0]  # It compiled the bytecode.
     row(f"`{title}`", *(f"{of(seconds):.2f}" for of in (statistics.median, min, max)))
 
 

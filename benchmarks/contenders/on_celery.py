@@ -48,7 +48,9 @@ def joiner(branches: list[Parcel]) -> Parcel:
 def _start_worker(pool: str) -> subprocess.Popen[bytes]:
     options = [f"--pool={pool}", f"--concurrency={_POOLS[pool]}", f"--queues={pool}", f"--hostname={pool}"]
     lean = ["--loglevel=warning", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-    return subprocess.Popen([sys.executable, "-Wignore", "-m", "celery", "-q", "-A", __name__, "worker", *options, *lean])
+    return subprocess.Popen(
+        [sys.executable, "-Wignore", "-m", "celery", "-q", "-A", __name__, "worker", *options, *lean]
+    )
 
 
 @asynccontextmanager

@@ -29,7 +29,8 @@ async def joiner(branches: list[Parcel]) -> Parcel:
 class Diamond:
     @workflow.run
     async def run(self, parcel: Parcel) -> Parcel:
-        step = partial(workflow.execute_activity, start_to_close_timeout=timedelta(minutes=10))
+        # A busy dev server now and then loses an activity that it is handing out, and only this timeout finds that.
+        step = partial(workflow.execute_activity, start_to_close_timeout=timedelta(seconds=10))
         first = await step(stamper, args=["a", parcel])
         branches = await asyncio.gather(*(step(stamper, args=[name, first]) for name in BRANCHES))
         result: Parcel = await step(joiner, branches)
