@@ -68,14 +68,17 @@ class ReadyQueue:
 
     def put(self, step: Step, now: float) -> None:
         """Add a step, or move it to its task's present priority."""
-        task = step.task
+        task, since = step.task, now
         if entry := self._entries.get(step):
             if entry.priority == task.priority:
                 return
+            if entry.priority < task.priority:  # It keeps its age, or a raise could put it behind those that it left.
+                since = max(entry.line.levels[entry.priority].served_at, entry.admitted_at)
             self.discard(step)
         need = need_of(step)
         line = self.lines.get(need) or self.lines.setdefault(need, Line(need))
         level = line.levels.get(task.priority) or line.levels.setdefault(task.priority, _Level(task.priority, now))
+        level.served_at = min(level.served_at, since)
         pile = level.tenants.get(task.request.tenant) or level.tenants.setdefault(task.request.tenant, _Pile())
         entry = self._entries[step] = _Entry(
             task.admitted_at or now, task.serial, -step.height, next(self._serials), step, task.priority, line

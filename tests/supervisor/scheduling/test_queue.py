@@ -59,6 +59,26 @@ def test_a_priority_change_moves_a_waiting_step():
     assert [step.task.id for step in drain(queue)] == ["second", "first"]
 
 
+def test_a_raised_step_keeps_its_age_and_so_passes_those_that_waited_as_long():
+    first, second = planned("first", at=1), planned("second", at=2)
+    queue = queue_of(first, second)
+    second.priority = 1
+    queue.put(second.steps["a"], 302.0)
+    assert pop(queue, 302.0).task is second
+
+
+def test_a_stream_of_raised_newcomers_starves_nobody():
+    queue = queue_of(planned("low"))
+    for now in range(1, 1_000):
+        task = planned(f"raised{now}", at=now)
+        queue.put(task.steps["a"], now)
+        task.priority = 3
+        queue.put(task.steps["a"], now)
+        if pop(queue, now).task.id == "low":
+            break
+    assert now == 90
+
+
 def test_low_priority_starts_after_one_ageing_period_per_level():
     queue = queue_of(planned("low"))
     for now in range(1_000):
