@@ -1,5 +1,6 @@
 """The `jitney` command. Each module in `commands/` holds one group of its subcommands."""
 
+import gc
 import io
 import sys
 
@@ -21,6 +22,7 @@ from jitney.cli.commands import (
     running,
     tools,
 )
+from jitney_core.collector import collecting_less_often
 
 cli = typer.Typer(
     help="Run a crew of agents on a message bus.",
@@ -49,4 +51,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A result must not be lost to the terminal's encoding.
-    cli(prog_name="jitney")
+    try:
+        with collecting_less_often():  # Imports make a great many objects, and no garbage.
+            cli(prog_name="jitney")
+    finally:
+        gc.freeze()  # Or Python looks through them all once more as it exits.
