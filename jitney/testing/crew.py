@@ -19,7 +19,7 @@ from jitney_core.errors import DefinitionError, nearest
 from jitney_core.models import DEFAULT
 from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
-from jitney_core.settings.operations import DegradationSettings, TelemetrySettings
+from jitney_core.settings.operations import TelemetrySettings
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.runs import Proceed
@@ -100,8 +100,9 @@ class Crew:
         if self._is_scripted:
             models.setdefault(DEFAULT, ModelSettings(**scripted))
         safe = {
-            "telemetry": TelemetrySettings(),
-            "degradation": DegradationSettings(automatic=False),
+            "telemetry": TelemetrySettings.model_validate({}),
+            "rollout": settings.rollout.model_copy(update={"routes": None, "pool": ""}),
+            "degradation": settings.degradation.model_copy(update={"automatic": False}),
             "memory": settings.memory.model_copy(update={"keyword_url": None}),
         }
         update = {name: value for name, value in safe.items() if name not in self._given}
@@ -118,5 +119,5 @@ class Crew:
         self.calls.append((name, call.arguments))
         if name not in self._replacements:
             return await proceed()
-        result = await see_through(partial(self._replacements[name], **call.tool.interpret(call.arguments)), name)
+        result = await see_through(partial(self._replacements[name], **call.typed), name)
         return await result if inspect.isawaitable(result) else result

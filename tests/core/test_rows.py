@@ -129,3 +129,28 @@ def test_a_spreadsheet_finds_no_formula_in_what_is_written(tmp_path):
 def test_an_output_that_cannot_be_written_is_refused_beforehand(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         check_writable(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["tasks.csv", "Standard input"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```csv\n{CLEAN}```\n",
+        f"\n~~~\n{CLEAN}~~~",
+        f"Here they are:\n\n```\n{CLEAN}```\n",
+        f"```json\n{json.dumps(CELLS, indent=2)}\n```\n",
+    ],
+)
+def test_a_markdown_fence_is_not_a_row(text, name):
+    assert cells(text, name) == CELLS
+
+
+def test_a_fence_leaves_line_numbers_and_quoted_code_alone():
+    assert [row.line for row in parse_rows("```\nHello\nGoodbye\n```\n", "tasks.txt", COLUMNS)] == [2, 3]
+    assert cells('```\ntext\n"Fix:\n```\nx = 1\n```\n"\n```') == [{"text": "Fix:\n```\nx = 1\n```"}]
+
+
+def test_a_row_of_totals_is_not_taken_for_a_task():
+    with pytest.raises(InputError, match="line 4: This looks like a row of totals"):
+        cells('text,amount\nPay Ana,600\nPay Ben,650\nTotal,"$1,250.00"\n')
+    assert len(cells("text,amount\nPay Ana,600\nTotal up the week,5\n")) == 2

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from jitney_core import limits
 from jitney_core.errors import InputError, shorten
-from jitney_core.rows.row import Columns, Row, blaming, fault_at
+from jitney_core.rows.row import FENCE, Columns, Row, blaming, fault_at
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"  # Text never holds one, so a file of one column keeps its commas.
@@ -25,6 +25,8 @@ _EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _EXCEL_TEXT = re.compile(r'="([^"]*)"')  # How exports keep a spreadsheet from eating leading zeros.
 _HEADING = re.compile(r"[^\W\d][\w.()/#-]*(?:\s[\w.()/#-]+){0,3}")
 _RULE = re.compile(r":?-{3,}:?")
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
+_AMOUNT = re.compile(r"\W*\d[\W\d]*")
 
 
 class Header(NamedTuple):
@@ -66,7 +68,7 @@ def table_rows(text: str, source: str, header: Header, columns: Columns) -> list
     after_gap = False
     for line, cells in _records(text, source, header):
         filled = [cell for cell in cells if cell]
-        if not filled:
+        if not filled or (len(cells) == 1 and FENCE.fullmatch(cells[0])):
             after_gap = bool(rows)
             continue
         is_rule = not rows and all(_RULE.fullmatch(cell) for cell in filled)
@@ -77,7 +79,18 @@ def table_rows(text: str, source: str, header: Header, columns: Columns) -> list
                 raise InputError(f"{shorten(cells[0], 80)!r} looks like a note, not a row. Remove it, or fill it out.")
             rows.append(Row(source, line, _named(cells, names, header.separator)))
         after_gap = False
+    if len(rows) > 1 and _is_total(rows[-1], rows[-2]):
+        raise fault_at(
+            source, rows[-1].line, "This looks like a row of totals. Remove it, or move it up if it is data."
+        )
     return rows
+
+
+def _is_total(row: Row, above: Row) -> bool:
+    """Such as `Total,,1250.00`, which would otherwise be paid out like the rows that it sums."""
+    label, *sums = [str(cell) for cell in row.cells.values()] or [""]
+    is_label = _TOTAL.fullmatch(label) and label not in above.cells.values()
+    return bool(is_label and sums and all(map(_AMOUNT.fullmatch, sums)))
 
 
 def _splits(number: int, line: str, separators: str) -> Iterator[Header]:

@@ -8,7 +8,7 @@ from jitney_core.errors import InputError, shorten
 from jitney_core.files import decode_text
 from jitney_core.rows.delimited import find_header, table_rows
 from jitney_core.rows.documents import json_rows
-from jitney_core.rows.row import Columns, Row
+from jitney_core.rows.row import FENCE, Columns, Row
 
 FILE_BYTES = 256 * 2**20
 
@@ -36,6 +36,7 @@ def read_rows(path: Path, columns: Columns) -> list[Row]:
 
 
 def parse_rows(text: str, source: str, columns: Columns) -> list[Row]:
+    text = _unfenced(text)
     rows = _rows(text, source, columns) if text.strip() else []
     if not rows:
         raise InputError(f"{source} has no rows.")
@@ -59,5 +60,14 @@ def _rows(text: str, source: str, columns: Columns) -> list[Row]:
         raise InputError(
             f"{source}, line 1: There is no header. Add a line that names the columns, such as {columns.plain}."
         )
-    lines = enumerate(text.split("\n"), start=1)
-    return [Row(source, number, {columns.plain: line.strip()}) for number, line in lines if line.strip()]
+    lines = enumerate(map(str.strip, text.split("\n")), start=1)
+    return [Row(source, number, {columns.plain: line}) for number, line in lines if line and not FENCE.fullmatch(line)]
+
+
+def _unfenced(text: str) -> str:
+    """What is inside a Markdown block that is the whole file, with every line keeping its number."""
+    opening = FENCE.match(text, len(text) - len(text.lstrip()))
+    if not opening:
+        return text
+    inside, _, closing = text[opening.end() :].rstrip().rpartition("\n")
+    return text[: opening.start()] + inside if FENCE.fullmatch(closing.strip()) else text

@@ -9,6 +9,9 @@ from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.values import Json
 
+FENCE = re.compile(r"(?:`{3,}|~{3,})[\w-]*")
+"""The line above or below a block that was copied from Markdown."""
+
 _CAMEL_CASE = re.compile(r"[a-z][a-z0-9]*[A-Z][A-Za-z0-9]*")
 _WORD_BREAK = re.compile(r"[\s-]+|(?<=[a-z0-9])(?=[A-Z])")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # Half the world reads 1.000 as a thousand.
