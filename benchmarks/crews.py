@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Coroutine, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,12 @@ import uvloop
 
 import jitney
 from jitney.loading import load_app
+from jitney_core.bus import Topic, open_bus
+from jitney_core.bus.layout import lanes_of
+from jitney_core.settings import Settings
 from tests.support.crew import ROLES, Crew
 from tests.support.servers import KafkaCluster, RedisServer, Unavailable, free_port
+from tests.support.waiting import until
 
 BACKENDS = ("sqlite", "kafka")
 
@@ -44,11 +48,27 @@ async def connected(
         async with load_app(str(app)).embedded(folder, **settings, **telemetry()) as client:
             yield client
         return
+    await make_namespace(settings)
     with Crew(folder, settings, app=app) as crew:
         for process in [crew.launch(role, **telemetry()) for role in ROLES]:
             await process.ready()
         async with jitney.connect(**settings) as client:
             yield client
+
+
+async def make_namespace(settings: Mapping[str, Any]) -> None:
+    """A broker that has just started can take longer to make the partitions than a role waits for them."""
+
+    async def is_served() -> bool:
+        with suppress(jitney.Unreachable):
+            bus = await open_bus(Settings(**settings))
+            try:
+                return bool(await bus.extents(lanes_of(bus.partitions, Topic)))
+            finally:
+                await bus.close()
+        return False
+
+    await until(is_served, 120)
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:

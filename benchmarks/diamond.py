@@ -33,10 +33,14 @@ SAMPLES: dict[str, Callable[[Figures], list[float]]] = {
 }
 
 
+def short(number: float) -> str:
+    return f"{number:.3g}" if number < 100 else f"{number:,.0f}"
+
+
 def with_range(middle: float, low: float, high: float, unit: str = "") -> str:
     if not (math.isfinite(middle) and middle):
         return "gave up"
-    return f"{middle:.3g}{unit}" + (f" ({low:.3g} to {high:.3g})" if low != high else "")
+    return f"{short(middle)}{unit}" + (f" ({short(low)} to {short(high)})" if low != high else "")
 
 
 def figure(samples: Sequence[float]) -> str:
@@ -55,7 +59,7 @@ def details(figures: Figures) -> list[str]:
     names = {name for parts in figures.cpu_ms for name in parts}
     shares = sorted((statistics.median(it.get(name, 0) for it in figures.cpu_ms), name) for name in names)
     return [
-        f"{idle[int(len(idle) * 0.95)]:.3g}" if idle else "",
+        short(idle[int(len(idle) * 0.95)]) if idle else "",
         f"{statistics.median(rates):,.0f}" if rates else "",
         ", ".join(f"{name} {ms:.2f}" for ms, name in reversed(shares) if ms >= 0.005),
     ]
@@ -96,8 +100,8 @@ def main(options: argparse.Namespace) -> int:
             figures = measured[name] = entry.measure(trial)
         except Unavailable as error:
             row(entry.title, f"Skipped. {' '.join(str(error).split())}")
-        except subprocess.CalledProcessError:
-            row(entry.title, "Failed, with the error above.")
+        except subprocess.SubprocessError as error:
+            row(entry.title, "Hung." if isinstance(error, subprocess.TimeoutExpired) else "Failed, as shown above.")
             failed = True
         else:
             row(entry.title, trial.in_flight, *(figure(of(figures)) for of in SAMPLES.values()), *details(figures))

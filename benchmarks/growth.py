@@ -82,6 +82,7 @@ class Series:
 @asynccontextmanager
 async def crew_on(settings: dict[str, Any], *roles: str) -> AsyncIterator[Scene]:
     settings = settings | {"namespace": f"bench-{uuid.uuid4().hex[:8]}"}
+    await crews.make_namespace(settings)
     with tempfile.TemporaryDirectory() as folder, Crew(Path(folder), settings, app=Path(__file__)) as crew:
         await crew.serve_each(*roles)
         async with scene_of(crew) as scene:

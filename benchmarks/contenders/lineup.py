@@ -3,11 +3,12 @@
 import dataclasses
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,19 @@ class Entry:
             if self.server:
                 environment["DIAMOND_SERVER"] = stack.enter_context(self.server()).url
             command = [python, "-m", "benchmarks.contenders.trial", self.module, json.dumps(dataclasses.asdict(trial))]
-            subprocess.run(command, cwd=folder, env=environment, stdout=sys.stderr, check=True)
+            process = subprocess.Popen(
+                command, cwd=folder, env=environment | {"TMPDIR": str(folder)}, stdout=sys.stderr, process_group=0
+            )
+            stack.callback(_end_group, process)
+            if code := process.wait(trial.longest_seconds):
+                raise subprocess.CalledProcessError(code, self.module)
             return Figures(**json.loads((folder / "figures.json").read_text()))
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 LINEUP = {

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import psutil
 import redis.asyncio
 from celery import Celery, chain, chord
 
@@ -83,7 +84,7 @@ async def contender() -> AsyncIterator[RunTask]:
             listening.cancel()
     finally:
         gc.collect()  # Celery's results unsubscribe as they are collected, which fails once Python is exiting.
-        for worker in workers:
-            worker.terminate()
-        for worker in workers:
+        for worker in workers:  # Asked to stop, they would first finish a burst that was given up.
+            for process in (parent := psutil.Process(worker.pid), *parent.children()):
+                process.kill()
             worker.wait()

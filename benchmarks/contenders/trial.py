@@ -31,6 +31,11 @@ class Trial:
     """Bursts are repeated, up to `rounds` of them, until they have taken this long."""
     patience_seconds: float
 
+    @property
+    def longest_seconds(self) -> float:
+        """A trial that takes longer than this has hung."""
+        return 180 + self.warm_up_seconds + 2 * self.rounds * self.round_seconds + self.patience_seconds
+
 
 @dataclasses.dataclass
 class Figures:
@@ -68,6 +73,8 @@ async def _burst(run_task: RunTask, trial: Trial) -> float:
     start = time.perf_counter()
     tasks = asyncio.gather(*(checked(run_task, step_seconds=1) for _ in range(trial.burst_tasks)))
     if not (await asyncio.wait([tasks], timeout=trial.patience_seconds))[0]:
+        tasks.cancel()
+        await asyncio.gather(tasks, return_exceptions=True)
         return float("inf")
     if (quickest := min(tasks.result())) < 2.99:
         raise AssertionError(f"A task with three 1 s steps in a row took {quickest:.2f} s.")
