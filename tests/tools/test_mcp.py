@@ -15,11 +15,16 @@ from tests.tools.rig import use
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
 
-async def kill_server(folder):
+def server_on(folder):
     """The child of this process that was started on the folder."""
     [server] = [
         child for child in psutil.Process().children() if child.status() != "zombie" and str(folder) in child.cmdline()
     ]
+    return server
+
+
+async def kill_server(folder):
+    server = server_on(folder)
     server.kill()
     await until(lambda: not server.is_running())
 
@@ -91,6 +96,29 @@ async def test_a_server_that_dies_mid_call_opens_the_breaker_and_works_again_onc
     )
     assert [(await use(service, "look")).code for _ in range(10)] == ["connection_lost"] * 2 + ["circuit_open"] * 8
     (tmp_path / "broken").unlink()
+    await succeeding(service, "look")
+
+
+async def test_a_frozen_server_is_replaced_and_a_busy_one_is_not(rig, tmp_path, monkeypatch):
+    (tmp_path / "t.yaml").write_text("{name: look, timeout: 0.2, retries: 0, breaker: 0}")
+    service = await rig.serve_tools(
+        mcp={"test": {"command": [*SERVER, str(tmp_path)]}}, files=[str(tmp_path / "t.yaml")]
+    )
+    server = server_on(tmp_path)
+    monkeypatch.setattr("jitney_tools.sources.mcp._FROZEN_SECONDS", 0.1)
+    earlier = asyncio.create_task(use(service, "slow", name="a"))
+    await until((tmp_path / "a.started").exists)
+
+    server.suspend()
+    try:
+        assert [(await use(service, "look")).code for _ in range(3)] == ["timeout"] * 3
+        assert not earlier.done()  # For all that anyone knows, the server is at work on it.
+        earlier.cancel()
+        await until(lambda: not server.is_running())
+    finally:
+        if server.is_running():
+            server.kill()
+    monkeypatch.undo()
     await succeeding(service, "look")
 
 

@@ -1,4 +1,5 @@
 import copy
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -66,6 +67,12 @@ def test_nothing_is_guessed(sent):
         repair(SCHEMA, sent)
 
 
+def test_a_refusal_names_only_what_repair_could_not_settle():
+    with pytest.raises(InputError) as refusal:
+        repair(SCHEMA, {"day": "2024/1/1", "count": "1,234", "ids": '["1", "x"]'})
+    assert str(refusal.value) == 'count: must be an integer (got "1,234"). ids[1]: must be an integer (got "x").'
+
+
 def test_null_for_a_required_field_is_shown_as_sent():
     with pytest.raises(InputError, match=r"count: must be an integer \(got null\)"):
         repair(SCHEMA | {"required": ["count"]}, {"count": None})
@@ -83,6 +90,13 @@ near_misses = st.sampled_from(["3", "true", "null", "small", "2024/1/1", "2024-0
 anything = st.recursive(scalars | near_misses, lambda inner: st.lists(inner, max_size=2), max_leaves=3)
 
 
+def is_mendable(sent):
+    try:
+        return bool(repair(SCHEMA, sent))
+    except InputError:
+        return False
+
+
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.dictionaries(st.sampled_from(sorted(FIELDS)), anything, max_size=3))
 def test_repair_gives_a_valid_call_or_a_reason_and_changes_no_valid_call(sent):
@@ -90,7 +104,9 @@ def test_repair_gives_a_valid_call_or_a_reason_and_changes_no_valid_call(sent):
     try:
         mended, notes = repair(SCHEMA, sent)
     except InputError as error:
-        assert faults(SCHEMA, sent)[0] in str(error)
+        hopeless = [name for name in sent if not is_mendable({name: sent[name]})]
+        named = set(re.findall(rf"(?:^|\. )({'|'.join(FIELDS)})[:.\[]", str(error)))
+        assert named and named <= set(hopeless)
     else:
         assert not faults(SCHEMA, mended)
         assert (mended == sent) == (not notes) == (not faults(SCHEMA, sent))

@@ -47,25 +47,32 @@ def repair(schema: Schema, arguments: Json) -> tuple[Json, list[str]]:
         errors = list(schemas.violations(schema, mended))
         if not errors:
             return mended, [str(edit) for edit in made]
-        edits = _edits_for_all(errors)
-        if edits is None:
+        edits, _ = _edits_for_all(errors)
+        if not edits:
             break
         made += edits
         mended = _apply(edits, mended)
-    # A repair may have uncovered the real fault, so that is named too.
-    raise InputError(" ".join(dict.fromkeys(schemas.faults(schema, arguments) + schemas.faults(schema, mended))))
+    raise InputError(" ".join(_unmended(schemas.faults(schema, arguments), schemas.faults(schema, mended))))
 
 
-def _edits_for_all(errors: list[ValidationError]) -> list[_Edit] | None:
+def _unmended(as_sent: list[str], left: list[str]) -> list[str]:
+    """A field that repair has settled is not named, or a model would set about the wrong one.
+
+    Any other is shown as it was sent, and then with the fault that a repair has uncovered in it.
+    """
+    fields = {fault.partition(": ")[0] for fault in left}
+    return list(dict.fromkeys([fault for fault in as_sent if fault.partition(": ")[0] in fields] + left)) or as_sent
+
+
+def _edits_for_all(errors: list[ValidationError]) -> tuple[list[_Edit], bool]:
+    """The edits that can be made, and whether they answer every error."""
     edits: dict[tuple[str | int, ...], _Edit] = {}
     mendable = [(error, _edits_for(error)) for error in errors]
     for _, found in mendable:
         for edit in found or ():
             edits.setdefault(tuple(edit.path), edit)
     # One value can break two keywords, such as `type` and `enum`. An edit for either will do.
-    return (
-        list(edits.values()) if all(found or tuple(error.instance_path) in edits for error, found in mendable) else None
-    )
+    return list(edits.values()), all(found or tuple(error.instance_path) in edits for error, found in mendable)
 
 
 def _edits_for(error: ValidationError) -> list[_Edit] | None:
@@ -75,7 +82,7 @@ def _edits_for(error: ValidationError) -> list[_Edit] | None:
         is_field = path and ("properties", path[-1]) in pairwise(error.evaluation_path)
         return [_Edit(path, None, _LEFT_OUT)] if is_field else None
     if isinstance(error.kind, Kind.AnyOf | Kind.OneOfNotValid):
-        ways = [edits for branch in error.kind.context if (edits := _edits_for_all(branch))]
+        ways = [edits for edits, is_whole in map(_edits_for_all, error.kind.context) if edits and is_whole]
         return ways[0] if ways and all(way == ways[0] for way in ways) else None
     readings = _readings(error.kind, value) if isinstance(value, str) else []
     return [_Edit(path, value, readings[0])] if len(readings) == 1 else None

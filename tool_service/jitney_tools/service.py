@@ -122,7 +122,7 @@ class ToolService:
             raise ServiceError(
                 f"Tool {name!r} belongs to app {owners[name]!r}, whose tool service is not running.", code=UNAVAILABLE
             )
-        known = [spec.name for spec in visible(await self._directory.specs(), caller, None)]
+        known = [spec.name for spec in visible((await self._directory.specs()).values(), caller, None)]
         message = f"There is no tool {shorten(name, 200)!r}. {nearest(name, known)}"
         if awaited := " ".join(self._catalogue.awaited.values()):
             return Raised(f"{message} {awaited}", "unknown_tool", "transient")

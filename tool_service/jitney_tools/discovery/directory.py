@@ -1,5 +1,6 @@
 """The contracts of the whole namespace: this instance's own, and other apps' as supervisors remember them."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from jitney_core.journal.tables import MANIFESTS
@@ -27,6 +28,7 @@ class Directory:
         return others | {name: tool.contract.spec for name, tool in self._catalogue.tools.items()}
 
 
-def visible(specs: dict[str, ToolSpec], caller: Caller, names: list[str] | None) -> list[ToolSpec]:
-    wanted = specs if names is None else specs.keys() & names
-    return [specs[name] for name in sorted(wanted) if may_ever_call(specs[name].allow, caller)]
+def visible(specs: Iterable[ToolSpec], caller: Caller, names: list[str] | None) -> Iterator[ToolSpec]:
+    """Lazily, since a search needs only the first few, and each may have a rule to decide."""
+    wanted = None if names is None else set(names)
+    return (spec for spec in specs if (wanted is None or spec.name in wanted) and may_ever_call(spec.allow, caller))

@@ -40,17 +40,16 @@ class Finder:
 
     async def rank(self, tenant: str, query: str, specs: list[ToolSpec]) -> list[ToolSpec]:
         query = query[:_CHARACTERS]
-        [asked], embedder = await self._read([query])
+        ([asked], embedder), version = await asyncio.gather(self._read([query]), self._served.version(tenant))
         async with self._building:
-            index = await self._index(tenant, specs, embedder)
+            index = await self._index(tenant, version, specs, embedder)
         return [specs[row] for row in index.rank(query, asked.vector)]
 
     async def learn(self, tenant: str, tool: str, request: str) -> None:
         [profile], embedder = await self._read([request])
         await self._served.add(tenant, tool, request, profile, embedder)
 
-    async def _index(self, tenant: str, specs: list[ToolSpec], embedder: str) -> ToolIndex:
-        version = await self._served.version(tenant)
+    async def _index(self, tenant: str, version: bytes | None, specs: list[ToolSpec], embedder: str) -> ToolIndex:
         key = tenant if version else None
         built = self._built.get(key)
         if built is None or built[:3] != (specs, embedder, version):

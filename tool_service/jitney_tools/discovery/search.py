@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from jitney_core.errors import InputError
@@ -27,18 +28,19 @@ class Search:
         self._learning = asyncio.Lock()
 
     async def describe(self, caller: Caller, request: Describe) -> list[ToolSpec]:
-        return visible(await self._directory.specs(), caller, request.names)
+        specs = await self._directory.specs()
+        return sorted(visible(specs.values(), caller, request.names), key=lambda spec: spec.name)
 
     async def find(self, caller: Caller, request: Find) -> list[ToolSpec]:
         if not request.query.strip():
             raise InputError("The query is blank. Say in a few words what the tool should do.")
         if request.k < 1:
             raise InputError(f"k is {request.k}. Give a whole number, 1 or more.")
-        specs = await self._directory.specs()
-        if not (allowed := {spec.name for spec in visible(specs, caller, request.among)}):
+        specs = list((await self._directory.specs()).values())
+        if next(visible(specs, caller, request.among), None) is None:
             return []
-        ranked = await self._finder.rank(caller.tenant, request.query, list(specs.values()))
-        return [spec for spec in ranked if spec.name in allowed][: request.k]
+        ranked = await self._finder.rank(caller.tenant, request.query, specs)
+        return list(islice(visible(ranked, caller, request.among), min(request.k, len(specs))))
 
     def note_served(self, tenant: str, tool: str, request: str) -> None:
         """Nobody waits for the learning. Under load, it makes do with a sample."""

@@ -1,14 +1,14 @@
 """The tools of an MCP server, over stdio or streamable HTTP.
 
 One task owns the connection, because the SDK must be entered and left in the same task. It connects again whenever
-the connection is found dead. The server's tools stay in the catalogue meanwhile.
+the connection is found dead, or the server frozen. The server's tools stay in the catalogue meanwhile.
 """
 
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, Self, TextIO
 
 import httpx2
@@ -18,6 +18,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from jitney_core import schemas
+from jitney_core.background import stop_tasks
 from jitney_core.errors import DefinitionError, ToolError, nearest, shorten
 from jitney_core.manifest import Effect
 from jitney_core.plans.parsing import located
@@ -35,6 +36,7 @@ log = structlog.get_logger()
 
 _START_SECONDS = 60
 _PATIENCE_SECONDS = 15
+_FROZEN_SECONDS = 10
 _RELIST_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 10
 _MOST_PAGES = 100
@@ -58,6 +60,7 @@ class McpSource:
         """The latest try to connect has ended, well or badly."""
         self._wake = asyncio.Event()
         self._listed = asyncio.Event()
+        self._calls: set[asyncio.Future[None]] = set()
         self._closing = False
 
     async def __aenter__(self) -> Self:
@@ -70,7 +73,7 @@ class McpSource:
             self._owner.cancel()
         self._client = None
         self._wake.set()
-        await asyncio.wait([self._owner], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([self._owner], timeout=_FROZEN_SECONDS + _PATIENCE_SECONDS)
 
     async def first_listing(self) -> list[Tool] | None:
         """None if the server cannot be reached yet."""
@@ -101,7 +104,8 @@ class McpSource:
             client = await self._connected()
         meta: Any = {"traceparent": context.traceparent} if context.traceparent else None
         try:
-            result = await client.call_tool(name, arguments, meta=meta)
+            with self._under_way():
+                result = await client.call_tool(name, arguments, meta=meta)
         except (ConnectionClosedError, SessionNotFoundError) as error:
             self._drop(client, error)
             if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError):
@@ -117,6 +121,19 @@ class McpSource:
         value = _content(result) if result.structured_content is None else result.structured_content
         return self._secrets.mask_result(value)
 
+    @contextmanager
+    def _under_way(self) -> Iterator[None]:
+        ended = asyncio.get_running_loop().create_future()
+        self._calls.add(ended)
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._wake.set()  # It may have timed out, so see whether the server still answers.
+            raise
+        finally:
+            self._calls.remove(ended)
+            ended.set_result(None)
+
     async def _connected(self) -> Client:
         if self._client is None:
             self._settled.clear()
@@ -130,10 +147,28 @@ class McpSource:
 
     async def _answers(self, client: Client) -> bool:
         try:
-            await client.list_tools()  # The current protocol has no ping.
-        except (MCPError, RuntimeError) as error:
+            await self._unless_frozen(client.list_tools())  # The current protocol has no ping.
+        except (MCPError, RuntimeError, TimeoutError) as error:
             self._drop(client, error)
+        except asyncio.CancelledError:
+            self._wake.set()
+            raise
         return self._client is client
+
+    async def _unless_frozen(self, question: Coroutine[None, None, object]) -> None:
+        """A server that does one thing at a time is only busy, for as long as an earlier call waits for it."""
+        earlier, asking = set(self._calls), asyncio.create_task(question)
+        try:
+            while earlier and not asking.done():
+                ended, _ = await asyncio.wait([asking, *earlier], return_when=asyncio.FIRST_COMPLETED)
+                earlier -= ended
+            await asyncio.wait([asking], timeout=_FROZEN_SECONDS)
+            if not asking.done():
+                raise TimeoutError(f"it has not answered for {_FROZEN_SECONDS} s")
+            asking.result()
+        finally:
+            if not asking.done():
+                await stop_tasks(asking)
 
     def _drop(self, client: Client, error: BaseException) -> None:
         if self._client is client:
@@ -151,6 +186,7 @@ class McpSource:
                     starting.reschedule(None)
                     self._client, was_connected, pause_seconds = client, True, 0.5
                     self._settled.set()
+                    self._wake.clear()
                     await self._keep(client)
             except Exception as error:  # The SDK raises groups of whatever its transports do.
                 self._client, self._fault = None, self._describe(error)
@@ -164,10 +200,13 @@ class McpSource:
 
     async def _keep(self, client: Client) -> None:
         while self._client is client:
-            self._wake.clear()
             await self._sleep(_RELIST_SECONDS)
             if self._client is client:
-                await self._list(client)
+                self._wake.clear()
+                try:
+                    await self._unless_frozen(self._list(client))
+                except TimeoutError as error:
+                    self._drop(client, error)  # Now, so that no call is sent to it while it is being stopped.
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
