@@ -37,8 +37,8 @@ class App:
         self.version = parse_name(str(version))
         self.tools: dict[str, PythonTool] = {}
         self.agents: dict[str, Agent] = {}
-        self.offered_tools: dict[str, list[str]] = {}
-        """The names and patterns that each model agent was given."""
+        self.prompts: dict[str, tuple[str, list[str]]] = {}
+        """Each model agent's instructions, and the names and patterns of its tools."""
         self.playbooks: dict[str, Playbook] = {}
         self.lifespans: list[Lifespan] = []
 
@@ -80,7 +80,7 @@ class App:
     def model_agent(self, name: str, **options: Unpack[ModelAgentOptions]) -> None:
         """Declare an agent that is a language model in a loop, with `instructions`, `tools` and limits."""
         self._add("agent", self.agents, parse_name(name), model_agent(name, options))
-        self.offered_tools[name] = [name_of(tool) for tool in options.get("tools") or ()]
+        self.prompts[name] = options["instructions"], [name_of(tool) for tool in options.get("tools") or ()]
 
     @overload
     def playbook(self, function: F, /, *, name: str | None = None, examples: Sequence[str] = ()) -> F: ...
@@ -119,7 +119,7 @@ class App:
             self._add("agent", self.agents, name, agent)
         for name, playbook in source.playbooks.items():
             self._add("playbook", self.playbooks, name, playbook)
-        self.offered_tools |= source.offered_tools
+        self.prompts |= source.prompts
         self.lifespans += [lifespan for lifespan in source.lifespans if lifespan not in self.lifespans]
 
     @asynccontextmanager

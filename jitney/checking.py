@@ -1,23 +1,23 @@
 """What `jitney check` looks for: faults that would otherwise show only when a task met them."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from jitney.app import App
-from jitney.loading import load_app, with_agents_from
+from jitney.loading import with_agents_from
 from jitney_core.errors import DefinitionError, InputError, SettingsError, nearest
 from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.manifest import Catalogue, Manifest, ToolSpec
 from jitney_core.plans import feasibility
 from jitney_core.settings import Settings
-from jitney_core.settings.root import SETTINGS_APP
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 from jitney_tools.discovery.examples import example_faults
+from jitney_tools.discovery.mentions import unknown_tools
 from jitney_tools.sources.gathering import gathered
 
 
@@ -26,12 +26,6 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     """How many of each kind of thing were checked."""
-
-
-def app_of(settings: Settings) -> App | None:
-    """The app that the settings name. Tools in the settings make one by themselves."""
-    spec = settings.app or (SETTINGS_APP if settings.tools.has_sources else None)
-    return load_app(spec) if spec else None
 
 
 async def check(app: App | None, settings: Settings) -> Findings:
@@ -44,7 +38,6 @@ async def check(app: App | None, settings: Settings) -> Findings:
     if app is None:
         return Findings(roll.disagreements(instances), {"running tool service": len(instances)})
 
-    offered = app.offered_tools | {name: agent.tools for name, agent in settings.agents.items()}
     app = with_agents_from(settings, app)
     others = [manifest for manifest in remembered if manifest.app != app.name]
     agents = [agent.spec for agent in app.agents.values()]
@@ -56,7 +49,7 @@ async def check(app: App | None, settings: Settings) -> Findings:
         *tools.awaited.values(),
         *(fault for tool in tools.tools.values() for fault in example_faults(tool)),
         *_playbook_faults(app, catalogue),
-        *_prompt_faults(offered, list(catalogue.tools)),
+        *_prompt_faults(app, catalogue.tools),
         *roll.disagreements(instances),
         *roll.disagreements(rivals),
     ]
@@ -93,8 +86,10 @@ def _playbook_faults(app: App, catalogue: Catalogue) -> Iterator[str]:
             yield fault.within(playbook.name).message
 
 
-def _prompt_faults(offered: Mapping[str, Sequence[str]], tools: Sequence[str]) -> Iterator[str]:
-    for agent, patterns in offered.items():
+def _prompt_faults(app: App, tools: Mapping[str, ToolSpec]) -> Iterator[str]:
+    for agent, (instructions, patterns) in app.prompts.items():
         for pattern in patterns:
             if not any(fnmatchcase(tool, pattern) for tool in tools):
                 yield f"Agent {agent!r} is offered tool {pattern!r}, which does not exist. {nearest(pattern, tools)}"
+        for name in unknown_tools(instructions, tools, app.agents[agent].spec.output):
+            yield f"Agent {agent!r} is told of tool {name!r}, which does not exist. {nearest(name, tools)}"

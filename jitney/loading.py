@@ -36,13 +36,25 @@ def load_app(spec: str) -> App:
     return next(iter(apps.values()))
 
 
+def app_of(settings: Settings) -> App | None:
+    """The app that the settings name. Tools in the settings make one by themselves."""
+    spec = settings.app or (SETTINGS_APP if settings.tools.has_sources else None)
+    return load_app(spec) if spec else None
+
+
+def app_to_run(settings: Settings) -> App:
+    if (app := app_of(settings)) is None:
+        raise SettingsError('There is no app to run. Give --app, or put app = "your_app.py" in jitney.toml.')
+    return app
+
+
 def with_agents_from(settings: Settings, app: App) -> App:
     """The app, and beside its own agents those of the `[agents]` table."""
     if not settings.agents:
         return app
     whole = App(app.name, version=app.version)
     whole.agents = {name: model_agent(name, options) for name, options in settings.agents.items()}
-    whole.offered_tools = {name: options.tools for name, options in settings.agents.items()}
+    whole.prompts = {name: (options.instructions, options.tools) for name, options in settings.agents.items()}
     whole.include(app)
     return whole
 

@@ -20,9 +20,9 @@ from jitney.cli.invocation import Invocation
 from jitney.cli.results import CARDS_ON_A_TERMINAL, report
 from jitney.cli.submissions import Submission, gather, submit_all
 from jitney.client import Client, Review, Task
-from jitney.loading import load_app
+from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
-from jitney_core.errors import InputError, SettingsError
+from jitney_core.errors import InputError
 from jitney_core.requests import Request
 from jitney_core.rows import check_writable
 
@@ -90,9 +90,7 @@ class _Run:
 
     async def _start(self, stack: AsyncExitStack) -> Client:
         settings = self._invocation.settings
-        if not settings.app:
-            raise SettingsError('There is no app to run. Give --app, or put app = "your_app.py" in jitney.toml.')
-        app = load_app(settings.app)
+        app = app_to_run(settings)
         with ExitStack() as screen:
             if self._drawn:
                 screen.enter_context(transient(safe(f"Starting {app.name}…", "dim")))

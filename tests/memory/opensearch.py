@@ -7,14 +7,14 @@ import subprocess
 import httpx2
 
 from tests.support.servers.process import HOST, ServerProcess, free_port
-from tests.support.servers.programs import _from_conda_forge
+from tests.support.servers.programs import from_conda_forge
 
 _JVM = "-Xms256m -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 
 
 class OpenSearchServer(ServerProcess):
     def __init__(self) -> None:
-        program = _from_conda_forge("opensearch", "OpenSearch needs micromamba, or a URL in JITNEY_TEST_OPENSEARCH")
+        program = from_conda_forge("opensearch", "OpenSearch needs micromamba, or a URL in JITNEY_TEST_OPENSEARCH")
         super().__init__(None)
         self.url = f"http://{HOST}:{self.port}"
         # OpenSearch will not run as root, and no other user can read root's cache. So it runs from a linked copy.

@@ -1,10 +1,14 @@
 import json
 import re
 
+import pytest
+
 from jitney import App
 from jitney.checking import check
+from jitney_core.manifest import ToolSpec
 from jitney_core.settings import Settings
 from jitney_tools.discovery import roll
+from jitney_tools.discovery.mentions import unknown_tools
 from jitney_tools.sources.python import PythonTool
 from tests.support.crew import JITNEY, Crew
 from tests.support.data import ROOT
@@ -28,11 +32,15 @@ async def test_tools_are_served_checked_called_and_switched_with_no_python_app(s
         assert (code, "example 1" in output) == (1, True)
         (tmp_path / "tools.yaml").write_text("name: calculate\nowner: ana")
         assert await jitney("tools", "call", "calculate", "-p", "expression=6*7") == (0, "42\n")
+        step = {"id": "sum", "tool": "calculate", "input": {"expression": "111*9"}}
+        (tmp_path / "tasks.jsonl").write_text(json.dumps({"plan": {"steps": [step]}}))
+        code, output = await jitney("run")
+        assert (code, "999" in output) == (0, True), output
 
         await crew.serve("tools")
         assert (await jitney("tools", "switch", "calculate", "off"))[0] == 0
         [tool] = json.loads((await jitney("tools", "--json"))[1])
-        assert tool.items() >= {"name": "calculate", "owner": "ana", "switch": "off", "tries": 1}.items()
+        assert tool.items() >= {"name": "calculate", "owner": "ana", "switch": "off", "tries": 2}.items()
 
 
 async def test_search_reads_the_memory_of_its_own_tenant(tmp_path):
@@ -54,11 +62,29 @@ async def test_check_names_bad_examples_and_unknown_tools(sqlite_backend, tmp_pa
     ]
     app.tool(refund, rules="amount > 0", examples=[*examples, {"arguments": {"amount": 1}, "result": "paid"}])
     app.playbook(lambda plan: plan.step("pay", tool="refnud"), name="pay")
-    app.model_agent("writer", instructions="Reply.", tools=["ref*", "refunds"])
+    app.model_agent("writer", instructions="Call `pay_back`.", tools=["ref*", "refunds"])
     faults = (await check(app, Settings(**sqlite_backend))).faults
     says = ["example 1: its result", "example 2: .*amount > 0", "example 3: its arguments", "'refnud'", "'refunds'"]
+    says.append("'writer' is told of tool 'pay_back'")
     assert all(re.search(words, fault) for words, fault in zip(says, faults, strict=True))
     assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "unknown"),
+    [
+        ("First call lookup_customer, then reply.", ["lookup_customer"]),
+        ("Use the `weather` tool, or the tool named get_news.", ["weather", "get_news"]),
+        ("Try `escalate(reason)` or open_ticket().", ["escalate", "open_ticket"]),
+        ("Use find_parcel for parcels. Orders come from find_ordr.", ["find_parcel", "find_ordr"]),
+        ("Call find_order with order_id, and call `order_id` the reference.", []),
+        ("Use customer_name and `json`, in snake_case. Call the customer. Use a tool.", []),
+        ("Call support_desk@example.com, or see https://example.com/find_orders.", []),
+    ],
+)
+def test_instructions_name_a_tool_only_when_they_speak_of_it_as_one(words, unknown):
+    tools = {"find_order": ToolSpec("find_order", "read", "", {"properties": {"order_id": {}}})}
+    assert unknown_tools(words, tools) == unknown
 
 
 async def test_check_names_instances_that_disagree(rig):

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from jitney_core import clock, values
 from jitney_core.degradation import Level
 from jitney_core.errors import InputError, Unreachable
@@ -36,9 +38,9 @@ class Pipeline:
         try:
             call = Call.checked(caller, request, tool)
         except InputError as error:
-            return Raised(str(error), "invalid_arguments", "fatal")
+            return _with_recovery(Raised(str(error), "invalid_arguments", "fatal"), tool)
         if refusal := call.refusal():
-            return refusal
+            return _with_recovery(refusal, tool)
         contract = call.contract
         details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
         if caller.shadow and (contract.effect != "read" or call.approval()):
@@ -51,9 +53,8 @@ class Pipeline:
             return InDoubt(question)
         outcome = await self._settle(call, details)
         if isinstance(outcome, Raised):
+            outcome = _with_recovery(outcome, tool)
             outcome.details |= details
-            if recovery := contract.errors.get(outcome.code):
-                outcome.message += f" {recovery}"
             if escalates and outcome.kind == "fatal" and outcome.code not in ("revoked", "cancelled"):
                 return InDoubt(await self.escalations.ask(call, outcome))
         if not isinstance(outcome, Done):
@@ -107,6 +108,11 @@ class Pipeline:
                     details["stale"] = {"age_seconds": round(clock.now() - kept.at), "because": failure.code}
                     return Done(kept.value)
         return None
+
+
+def _with_recovery(error: Raised, tool: Tool) -> Raised:
+    recovery = tool.contract.errors.get(error.code)
+    return replace(error, message=f"{error.message} {recovery}") if recovery else error
 
 
 def _may_recover(call: Call, effort: Effort) -> bool:

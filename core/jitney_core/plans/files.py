@@ -73,7 +73,7 @@ def _playbook(data: Json) -> Playbook:
         with located("examples"):
             examples = parse_examples(given.get("examples", []))
         with located("parameters"):
-            parameters = _parameters(given.get("parameters", {}))
+            parameters = parse_parameters(given.get("parameters", {}))
         plan = parse_plan({"steps": given.get("steps"), "result": given.get("result")})
     if fault := next(structure.faults(plan, parameters), None):
         positions = {step.id: position for position, step in enumerate(plan.steps)}
@@ -82,7 +82,7 @@ def _playbook(data: Json) -> Playbook:
     return Playbook(name, plan, parameters, description.strip(), examples)
 
 
-def _parameters(data: Json) -> Schema:
+def parse_parameters(data: Json) -> Schema:
     if not isinstance(data, dict):
         raise Malformed(f"Parameters are a map of names to types, such as `order_id: string`, not {show(data)}.")
     properties = {}

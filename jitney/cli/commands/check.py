@@ -15,9 +15,10 @@ async def check(invocation: Invocation) -> int:
     """Check the app's tools, agents and playbooks without running any of them."""
     from jitney import checking
     from jitney.cli.display.text import count, joined, mark, safe, show, show_json
+    from jitney.loading import app_of
 
     try:
-        findings = await checking.check(checking.app_of(invocation.settings), invocation.settings)
+        findings = await checking.check(app_of(invocation.settings), invocation.settings)
     except DefinitionError as error:  # Raised as the app is imported.
         findings = checking.Findings([str(error)])
     if invocation.json:

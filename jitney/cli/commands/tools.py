@@ -122,7 +122,7 @@ async def switch(
 @asynccontextmanager
 async def _tools(invocation: Invocation) -> AsyncIterator["Tools"]:
     """Of the running service. On SQLite, where there is often none, one is started for the length of the command."""
-    from jitney.checking import app_of
+    from jitney.loading import app_of
     from jitney.roles import run_roles
 
     settings = invocation.settings

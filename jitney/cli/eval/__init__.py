@@ -21,7 +21,7 @@ from jitney.cli.following import Follower
 from jitney.cli.invocation import Invocation
 from jitney.cli.submissions import Submission
 from jitney.client import Client
-from jitney.loading import load_app
+from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError, SettingsError
 
@@ -58,12 +58,11 @@ async def run_eval(
 async def _fresh_crew(invocation: Invocation) -> AsyncIterator[Client]:
     """With a state of its own, so that no run learns from the one before."""
     settings = invocation.settings
-    if not settings.app:
-        raise SettingsError('There is no app to run. Give --app, or put app = "your_app.py" in jitney.toml.')
+    app = app_to_run(settings)
     with TemporaryDirectory(prefix="jitney-eval-") as folder:
         url = f"sqlite:///{folder}"
         apart = settings.model_copy(update={"bus": url, "store": url})
-        async with run_roles(load_app(settings.app), ROLES, apart, embedded=True) as running:
+        async with run_roles(app, ROLES, apart, embedded=True) as running:
             yield running.client
 
 

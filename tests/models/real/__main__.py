@@ -19,7 +19,7 @@ from jitney import App, TaskFailed
 from tests.models.real.weights import convert
 from tests.support.data import ROOT, shared_data
 from tests.support.servers.process import HOST, ServerProcess
-from tests.support.servers.programs import _cached, _find, _run
+from tests.support.servers.programs import cached, find_program, run_fetcher
 
 QUESTIONS = {
     "How many rows are in the Artist table?": "SELECT count(*) FROM Artist",
@@ -50,9 +50,9 @@ def _program(name):
     def fetch(folder):
         advice = "Install llama.cpp or micromamba"
         create = ["create", "--yes", "--quiet", "--prefix", str(folder), "--override-channels", "-c", "conda-forge"]
-        _run([_find("micromamba", advice), *create, "llama.cpp=*=cpu*"], advice)
+        run_fetcher([find_program("micromamba", advice), *create, "llama.cpp=*=cpu*"], advice)
 
-    return shutil.which(name) or _cached("llama.cpp", fetch) / "bin" / name
+    return shutil.which(name) or cached("llama.cpp", fetch) / "bin" / name
 
 
 def _weights(size):
@@ -62,7 +62,7 @@ def _weights(size):
         subprocess.run([_program("llama-quantize"), whole, folder / "q8.gguf", "Q8_0"], check=True, capture_output=True)
         whole.unlink()
 
-    return _cached(f"SmolLM2-{size}", fetch) / "q8.gguf"
+    return cached(f"SmolLM2-{size}", fetch) / "q8.gguf"
 
 
 async def ask(client, question):

@@ -24,20 +24,20 @@ def kafka_command() -> list[str]:
 
     def fetch(folder: Path) -> None:
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}", "-DincludeScope=runtime"]
-        _run([_find("mvn", advice), "--batch-mode", "--quiet", "--file", str(POM), *goal], advice)
+        run_fetcher([find_program("mvn", advice), "--batch-mode", "--quiet", "--file", str(POM), *goal], advice)
 
-    java = _find("java", advice)
-    jars = _cached(f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)
+    java = find_program("java", advice)
+    jars = cached(f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)
     return [java, "-cp", str(jars / "*")]
 
 
 def redis_program() -> str:
     advice = "Redis needs redis-server or micromamba (Debian: apt install redis-server; macOS: brew install redis)"
-    return shutil.which("redis-server") or _from_conda_forge("redis-server", advice)
+    return shutil.which("redis-server") or from_conda_forge("redis-server", advice)
 
 
 def buf_program() -> str:
-    return shutil.which("buf") or _from_conda_forge("buf", "Install buf or micromamba")
+    return shutil.which("buf") or from_conda_forge("buf", "Install buf or micromamba")
 
 
 def compose_command() -> list[str]:
@@ -47,18 +47,18 @@ def compose_command() -> list[str]:
             version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True)
             if version.returncode == 0 and not version.stdout.startswith("1."):
                 return command
-    return [_from_conda_forge("docker-compose", "Install Docker Compose 2+ or micromamba")]
+    return [from_conda_forge("docker-compose", "Install Docker Compose 2+ or micromamba")]
 
 
-def _from_conda_forge(program: str, advice: str) -> str:
+def from_conda_forge(program: str, advice: str) -> str:
     def fetch(folder: Path) -> None:
         create = ["create", "--yes", "--quiet", "--prefix", str(folder), "--override-channels", "-c", "conda-forge"]
-        _run([_find("micromamba", advice), *create, program], advice)
+        run_fetcher([find_program("micromamba", advice), *create, program], advice)
 
-    return str(_cached(program, fetch) / "bin" / program)
+    return str(cached(program, fetch) / "bin" / program)
 
 
-def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+def cached(name: str, fetch: Callable[[Path], None]) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitney" / "servers"
     cache.mkdir(parents=True, exist_ok=True)
     folder = cache / name
@@ -71,13 +71,13 @@ def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _find(program: str, advice: str) -> str:
+def find_program(program: str, advice: str) -> str:
     if path := shutil.which(program):
         return path
     raise Unavailable(f"There is no {program} on PATH. {advice}.")
 
 
-def _run(command: list[str], advice: str) -> None:
+def run_fetcher(command: list[str], advice: str) -> None:
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode:
         raise Unavailable(

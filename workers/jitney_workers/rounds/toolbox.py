@@ -104,7 +104,7 @@ class Toolbox:
         checkpoint = await settle_tool(self._calls, tool.name, action.arguments, request, page_characters)
         outcome = Outcome(action, "", wrote=checkpoint.wrote, seconds=checkpoint.seconds)
         if error := checkpoint.error:
-            outcome.text = f"Error ({error.code}): {error.message} {tool.errors.get(error.code, '')}".strip()
+            outcome.text = f"Error ({error.code}): {error.message}"
             outcome.failed, outcome.denied = True, error.type == "rejected" or error.code in _DENIALS
             return outcome
         try:
