@@ -38,13 +38,17 @@ class Plan:
         optional: bool = False,
         timeout: float | timedelta | None = None,
         retries: int | None = None,
+        requires: str | None = None,
+        expects: str | None = None,
+        done_when: str | None = None,
     ) -> Placeholder:
         """Add a step, done by an agent with `skills`, by a `tool` or by a `playbook`, and return its value to come.
 
         It waits for the steps in `after`, and for every step that `input`, `when` or `each` uses. It is skipped
         unless the CEL rule `when` holds. With `each` it runs once per element, `concurrency` at a time, and its value
         is the list of their values. If it is `optional`, its failure does not fail the task. The value of a step that
-        was skipped, or whose failure was tolerated, is None.
+        was skipped, or whose failure was tolerated, is None. It fails unless the rule `requires` holds before it, and
+        `done_when` holds of its `result`. `expects` says in words what it should give.
         """
         if isinstance(after, str | Placeholder) or not isinstance(after, Iterable):
             after = [] if after is None else [after]
@@ -63,6 +67,9 @@ class Plan:
             "optional": optional,
             "timeout": timeout,
             "retries": retries,
+            "requires": requires,
+            "expects": expects,
+            "done_when": done_when,
         }
         step = parsing.parse_step(fields, len(self._steps))
         self._steps.append(step)

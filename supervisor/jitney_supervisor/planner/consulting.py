@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jitney_core.calls import BUILT_IN_APP
+from jitney_core.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.errors import InputError
 from jitney_core.journal.events import Agenda, Consulted, Purpose, Write
 from jitney_core.manifest import Catalogue, Manifest
 from jitney_core.requests import Mode
+from jitney_core.services.operations import Caller
+from jitney_core.services.permissions import may_ever_call
 from jitney_core.values import Json
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
@@ -65,7 +67,9 @@ def _offer(world: World, task: Task) -> Manifest:
     eligible = [it for app in {it.app: None for it in workers} for it in _of_app(world, task, workers, app)]
     catalogue = Catalogue([*eligible, *(it for it in manifests if it.role != "worker")])
     playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in catalogue.playbooks.values()]
-    return Manifest("", "", "", catalogue.agents, playbooks, list(catalogue.tools.values()))
+    caller = Caller(tenant=task.request.tenant, user=task.request.user, task_id=task.id, agent=TOOL_SKILL)
+    tools = [it for it in catalogue.tools.values() if may_ever_call(it.allow, caller)]
+    return Manifest("", "", "", catalogue.agents, playbooks, tools)
 
 
 def _of_app(world: World, task: Task, manifests: list[Manifest], app: str) -> list[Manifest]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, get_type_hints
 
 from jitney_core.calls import Checkpoint
-from jitney_core.degradation import KEPT, WAITED, shortfall_of
+from jitney_core.degradation import KEPT, MODELS_DOWN, WAITED, shortfall_of
 from jitney_core.journal import events
 from jitney_core.journal.events import TaskEvent, Write, decode_event
 from jitney_core.reviews import OpenReview
@@ -313,7 +313,7 @@ def _attempt_failed(task: Task, event: events.AttemptFailed, at: float) -> None:
     step = task.steps[event.step]
     step.failures += 1
     step.failure, step.retry_at = event.failure, event.retry_at
-    if step.history:
+    if step.history and event.failure.code != MODELS_DOWN:  # An outage casts no doubt on the calls before it.
         step.history.checkpoints = {call.id: call for call in replayable(step.history)}
     move(step, Phase.PENDING, at)
 
