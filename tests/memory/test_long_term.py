@@ -90,3 +90,13 @@ async def test_without_the_embedder_writes_are_kept_and_recall_is_marked_degrade
 async def test_a_bad_memory_is_refused_with_the_cause(memory, arguments, complaint):
     with pytest.raises(InputError, match=complaint):
         await memory.remember(**arguments)
+
+
+async def test_where_can_ask_for_a_source(memory):
+    await memory.remember("Ana likes tea", source="crm")
+    await memory.remember("Ana likes tea", source="chat")
+    await memory.remember("Bo likes tea", source="chat")
+    await memory.remember("Cy likes tea", source="crm", metadata={"source": "survey"})
+    await memory.remember("Di likes tea", scope=None, source=None)
+    for source, text in {"crm": "Ana likes tea", "survey": "Cy likes tea"}.items():
+        assert texts(await memory.recall("tea", scope="", where={"source": source})) == [text]

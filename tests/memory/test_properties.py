@@ -64,11 +64,13 @@ def test_the_approximate_search_agrees_with_the_exact_one_whatever_the_order_of_
         forwards.remove("", row)
     kept = [row for row in range(6_000) if row % 7]
     backwards.add("", {row: points[row].tobytes() for row in reversed(kept)})
-    for among in (kept, kept[::3], kept[::30]):
+    far_from_the_queries = [row for row in kept if row % 100 >= 20]
+    for among in (kept, kept[::3], kept[::5], kept[::30], far_from_the_queries):
         overlaps = []
         for query in points[:20]:
             found = forwards.search("", query.tobytes(), set(among), 10)
+            assert len(found) == 10 and set(found) <= set(among)
             assert found == backwards.search("", query.tobytes(), set(among), 10)
             exact = np.array(among)[np.argsort(-(points[among].astype(np.float32) @ query.astype(np.float32)))[:10]]
             overlaps.append(len(set(found) & set(exact)) / 10)
-        assert np.mean(overlaps) >= 0.95
+        assert np.mean(overlaps) >= 0.95 or among is far_from_the_queries  # None of those is nearer than another.

@@ -58,6 +58,20 @@ async def test_a_turn_is_found_by_the_question_that_it_answers(memory):
     assert {"neighbours", "reply", "source"} <= answer.why.keys()
 
 
+async def test_a_speakers_name_in_a_query_does_not_favour_turns_that_only_address_them(memory):
+    said = [("Bo", "Good for you, Caroline!"), ("Caroline", "I took up pottery and the cello."), ("Bo", "Nice.")]
+    for source, text in said:
+        await memory.remember(text, source=source, at="2024-03-01T10:00", scope="dialogue")
+        await memory.remember(text, source=source, scope="notes")
+    query = "What are Caroline's hobbies?"
+    turns, notes = [
+        {hit.text: hit.why["vector"] for hit in await memory.recall(query, scope=scope)}
+        for scope in ("dialogue", "notes")
+    ]
+    (_, greeting), (_, answer), _ = said
+    assert turns[greeting] < notes[greeting] and turns[answer] > notes[answer]
+
+
 async def test_facts_stored_side_by_side_are_not_taken_for_a_dialogue(memory):
     for number, text in enumerate(["Refunds take five days", "We close on Sundays", "Parking is free"]):
         await memory.remember(text, source=["wiki", "crm"][number % 2])

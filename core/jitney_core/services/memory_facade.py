@@ -69,15 +69,16 @@ class Memory:
         text: str,
         *,
         tenant: str | None = None,
-        scope: str = "",
+        scope: str | None = None,
         key: str | None = None,
-        source: str = "",
+        source: str | None = None,
         at: Moment | None = None,
         metadata: Mapping[str, object] | None = None,
         kind: Kind | None = None,
         confidence: float | None = None,
     ) -> str:
         """Store a text durably and return its id. It supersedes what the scope held under the same `key`."""
+        scope, source = ("" if name is None else name for name in (scope, source))
         request = Remember(text, tenant, scope, key, source, in_utc(at), _as_json(metadata), kind, confidence)
         return await self._ask(REMEMBER, request)
 
@@ -145,9 +146,9 @@ class AgentMemory:
         self,
         text: str,
         *,
-        scope: str = "",
+        scope: str | None = None,
         key: str | None = None,
-        source: str = "",
+        source: str | None = None,
         at: Moment | None = None,
         metadata: Mapping[str, object] | None = None,
         kind: Kind | None = None,

@@ -24,6 +24,7 @@ from jitney_memory.long_term.records import Head, Record
 
 if TYPE_CHECKING:
     from jitney_memory.search.index import Index
+    from jitney_memory.search.recall import Search
 
 Outcome = TypeVar("Outcome")
 
@@ -52,19 +53,18 @@ class Replica:
     async def recall(self, tenant: str, request: Recall) -> Recalled:
         if not await self._catch_up():
             return Recalled([])
-        vectors = await self._embeddings.embed([request.query])
+        now = datetime.fromtimestamp(clock.now(), UTC)
+
+        def search(index: Index) -> Search:  # One for each job, since the index may change in between.
+            from jitney_memory.search.recall import Search
+
+            return Search(index, tenant, request, now)
+
+        vectors = await self._embeddings.embed(await self._run(lambda index: search(index).wordings()))
         await self._fetch_vectors()
         if 0 < len(self._unembedded) <= _EMBEDDING_BATCH:  # A longer backlog is left to `follow`.
             await self._embed_batch()
-        vector = vectors[0].data if vectors else None
-        now = datetime.fromtimestamp(clock.now(), UTC)
-
-        def search(index: Index) -> Recalled:
-            from jitney_memory.search.recall import Search
-
-            return Search(index, tenant, request, vector, now).run()
-
-        return await self._run(search)
+        return await self._run(lambda index: search(index).run([vector.data for vector in vectors]))
 
     async def purge(self) -> None:
         """Take what has been forgotten out of the indexes now, a shared keyword index included."""

@@ -28,6 +28,8 @@ def labels_of(record: Record) -> set[str]:
     }
     if record.dated:
         labels.add(month_label(tenant, record.at.year, record.at.month))
+    if record.source and "source" not in record.metadata:  # So that `where` can ask for a source.
+        labels.update(_common_label(tenant, "where", "source", it) for it in (record.source, *record.other_sources))
     for name, value in record.metadata.items():
         labels.update(_metadata_labels(tenant, name, value))
     return labels

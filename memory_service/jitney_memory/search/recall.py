@@ -1,7 +1,9 @@
 """One recall: filter, let each route nominate candidates among what passed, and rank them together."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date, datetime
+from functools import cached_property
 
 from jitney_core.services.memory import Recall, Recalled
 from jitney_core.text.words import FUNCTION_WORDS, query_terms, terms
@@ -19,38 +21,51 @@ _SPARE_SEEDS = 10
 _QUERY_TERMS = 128
 _NARROW_ROWS = 20_000
 """A source or a period with more memories than this says too little to be worth a search of its own."""
+_WORD = re.compile(r"(\w+)(?:['’]s\b)?")
 
 
 class Search:
-    def __init__(self, index: Index, tenant: str, request: Recall, vector: bytes | None, now: datetime) -> None:
+    def __init__(self, index: Index, tenant: str, request: Recall, now: datetime) -> None:
         self._index = index
         self._tenant = tenant
         self._k = request.k
-        self._vector = vector if index.settings.vector_weight else None
         self._conditions = conditions_of(tenant, request)
-        self._selected = index.labels.select(self._conditions)
         self._question = Question(request.query, now, period_in(request.query))
         self._keywords_up = True
-        self._vectors_up = vector is not None and self._selected.isdisjoint(index.without_vector)
 
-    def run(self) -> Recalled:
+    def wordings(self) -> list[str]:
+        """The texts to embed: the query and, if it names a source, its topic, which is the query without the name."""
+        question = self._question
+        if not self._find_sources():
+            return [question.text]
+        topic = _WORD.sub(lambda word: "" if set(terms(word[1])) <= question.names else word[0], question.text)
+        return [question.text] if FUNCTION_WORDS.issuperset(terms(topic)) else [question.text, topic]
+
+    def run(self, vectors: Sequence[bytes]) -> Recalled:
+        """It takes a vector for each of the `wordings`, or none if the embedder is down."""
         if not self._selected:
             return Recalled([])
         question, settings = self._question, self._index.settings
+        vectors_up = bool(vectors) and self._selected.isdisjoint(self._index.without_vector)
+        query, topic = (vectors[0], vectors[-1]) if vectors and settings.vector_weight else (None, None)
         self._weigh_terms()
         narrowings = [self._find_sources(), self._find_months()]
-        rows = self._nominate(self._conditions, self._selected, question.rarities)
+        rows = self._nominate(self._conditions, self._selected, question.rarities, query)
         for labels in narrowings:
             if 0 < sum(len(self._index.labels.rows(label)) for label in labels) <= _NARROW_ROWS:
                 narrowed = [*self._conditions, labels]
-                rows |= self._nominate(narrowed, self._index.labels.select(narrowed), question.topic)
-        candidates = self._candidates(rows)
+                rows |= self._nominate(narrowed, self._index.labels.select(narrowed), question.topic, topic)
+        candidates = self._candidates(rows, query, topic)
         if any(candidate.around for candidate in candidates):
             whys = matches(question, candidates, settings)
             seeds = sorted(candidates, key=lambda one: -sum(whys[one.record.row].values()))[: self._k + _SPARE_SEEDS]
-            candidates += self._candidates({turn.row for seed in seeds for turn in seed.around} - rows)
+            candidates += self._candidates({turn.row for seed in seeds for turn in seed.around} - rows, query, topic)
         hits = rank(question, candidates, self._k, settings) if candidates else []
-        return Recalled(hits, degraded=not (self._keywords_up and self._vectors_up))
+        return Recalled(hits, degraded=not (self._keywords_up and vectors_up))
+
+    @cached_property
+    def _selected(self) -> Set[int]:
+        return self._index.labels.select(self._conditions)
 
     def _weigh_terms(self) -> None:
         self._keywords_up = self._index.commit_keywords()
@@ -85,29 +100,35 @@ class Search:
             if max(period.nearness(date(year, month, day)) for day in (1, 7, 14, 21, 28)) > 0.3
         ]
 
-    def _nominate(self, conditions: Conditions, among: Set[int], rarities: Mapping[str, float]) -> set[int]:
+    def _nominate(
+        self, conditions: Conditions, among: Set[int], rarities: Mapping[str, float], vector: bytes | None
+    ) -> set[int]:
         index, limit, rows = self._index, self._k + _SPARE_CANDIDATES, set()
         try:
             if rarities and self._keywords_up:
                 rows.update(index.keywords.search(rarities, self._filter(conditions, among), limit))
         except KeywordsUnavailable as error:
             self._keywords_failed(error)
-        if self._vector and index.vectors:
-            rows.update(index.vectors.search(self._tenant, self._vector, index.with_vectors(among), limit))
+        if vector and index.vectors:
+            rows.update(index.vectors.search(self._tenant, vector, index.with_vectors(among), limit))
         return rows
 
     def _filter(self, conditions: Conditions, among: Set[int]) -> Conditions:
         """A filter that passes everything would only slow the keyword index."""
         return conditions if len(among) < len(self._index.records) or self._index.settings.keyword_url else []
 
-    def _candidates(self, nominated: Iterable[int]) -> list[Candidate]:
+    def _candidates(self, nominated: Iterable[int], query: bytes | None, topic: bytes | None) -> list[Candidate]:
         index, cosines = self._index, {}
         rows = sorted(row for row in nominated if row in self._selected)
-        if self._vector and index.vectors:
+        arounds = {row: index.dialogues.around(index.records[row]) for row in rows}
+        if query and topic and index.vectors:
             embedded = [row for row in rows if row not in index.without_vector]
-            cosines = index.vectors.cosines(self._tenant, self._vector, embedded)
-        records = (index.records[row] for row in rows)
-        return [Candidate(record, index.dialogues.around(record), cosines.get(record.row)) for record in records]
+            cosines = index.vectors.cosines(self._tenant, query, embedded)
+            # Most turns that hold a speaker's name only address them. Some are about them, so it still counts by half.
+            turns = [row for row in embedded if arounds[row]]
+            for row, cosine in index.vectors.cosines(self._tenant, topic, turns).items():
+                cosines[row] = (cosines[row] + cosine) / 2
+        return [Candidate(index.records[row], arounds[row], cosines.get(row)) for row in rows]
 
     def _keywords_failed(self, error: KeywordsUnavailable) -> None:
         self._keywords_up = False

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 EXACT_UP_TO = 20_000
 _SHORTLIST = 2_000
+_BROAD_SHARE = 0.25
+"""A filter that passes this much of a shelf is tried on a longer shortlist first: listing its rows would cost more."""
 _WORD_BITS = 64
 
 
@@ -42,24 +44,33 @@ class _Shelf:
             self.slots[moved], self.rows[slot] = slot, moved
 
     def nearest(self, query: NDArray[np.float32], among: Set[int], limit: int) -> list[int]:
-        slots = self.slots_of(among) if len(among) < len(self.rows) else None
         if len(among) > EXACT_UP_TO:
-            slots = self._shortlist(query, slots, limit)
-        vectors = self.vectors[: len(self.rows)] if slots is None else self.vectors[slots]
-        _, [found] = faiss.knn(query, vectors, min(limit, len(vectors)), faiss.METRIC_INNER_PRODUCT)
-        found = found[found >= 0]  # FAISS pads with -1.
-        return [self.rows[slot] for slot in (found if slots is None else slots[found]).tolist()]
+            slots = self._shortlist(query, among, limit)
+        elif len(among) < len(self.rows):
+            slots = self.slots_of(among)
+        else:
+            slots = np.arange(len(among), dtype=np.int64)
+        products = np.empty(len(slots), np.float32)
+        # This reads the vectors where they lie. Copying them out would take longer than comparing them.
+        pointers = [faiss.swig_ptr(array) for array in (products, query, self.vectors, slots)]
+        faiss.fvec_inner_products_by_idx(*pointers, self.vectors.shape[1], 1, len(slots))
+        best = np.argpartition(-products, min(limit, len(slots)) - 1)[:limit]
+        return [self.rows[slot] for slot in slots[best[np.argsort(-products[best])]].tolist()]
 
     def slots_of(self, rows: Collection[int]) -> NDArray[np.int64]:
         return np.fromiter(map(self.slots.__getitem__, rows), np.int64, len(rows))
 
-    def _shortlist(self, query: NDArray[np.float32], slots: NDArray[np.int64] | None, limit: int) -> NDArray[np.int64]:
-        signs = self._signs[: len(self.rows)] if slots is None else self._signs.take(slots, axis=0)
-        [distances], [found] = faiss.knn_hamming(_signs(query), signs, min(len(signs), _SHORTLIST + 4 * limit))
-        # Which of the tied last places got in depends on the order of the slots, and that differs between replicas.
-        certain = found[distances < distances[-1]]
-        chosen: NDArray[np.int64] = certain if len(certain) >= limit else found
-        return chosen if slots is None else slots[chosen]
+    def _shortlist(self, query: NDArray[np.float32], among: Set[int], limit: int) -> NDArray[np.int64]:
+        size, held = _SHORTLIST + 4 * limit, len(self.rows)
+        if len(among) >= _BROAD_SHARE * held:
+            slots = _closest(query, self._signs[:held], size * held // len(among))
+            if len(among) == held:
+                return slots
+            slots = slots[[self.rows[slot] in among for slot in slots.tolist()]]
+            if 2 * len(slots) >= size:  # Otherwise the filter shuts out the query's neighbourhood.
+                return slots
+        slots = self.slots_of(among)
+        return slots[_closest(query, self._signs.take(slots, axis=0), size)]
 
 
 class VectorIndex:
@@ -92,6 +103,15 @@ class VectorIndex:
     def vector(self, tenant: str, row: int) -> bytes:
         shelf = self._shelves[tenant]
         return bytes(shelf.vectors[shelf.slots[row]].astype("<f2").tobytes())
+
+
+def _closest(query: NDArray[np.float32], signs: NDArray[np.uint8], size: int) -> NDArray[np.int64]:
+    """The places of about `size` of the signs, those that differ least from the query's."""
+    [distances], [found] = faiss.knn_hamming(_signs(query), signs, min(len(signs), size))
+    # Which of the tied last places got in depends on the order of the slots, and that differs between replicas.
+    certain = found[distances < distances[-1]]
+    places: NDArray[np.int64] = certain if 4 * len(certain) >= len(found) else found
+    return places
 
 
 def _matrix(vectors: Sequence[bytes]) -> NDArray[np.float32]:
