@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from jitney_core.services.memory import CONTEXT_TOKENS
+from jitney_core.text.tokens import count_tokens
 from jitney_core.values import Json
 from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.history import Exchange, History
-from jitney_memory.conversation.tokens import count_tokens
 from tests.support.data import read_jsonl, shared_data
 
 TURNS = 100

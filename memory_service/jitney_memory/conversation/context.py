@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from jitney_core.services.memory import Conversation, Turn
+from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_memory.conversation.history import REPLIED, Detail, History, Spoken
-from jitney_memory.conversation.tokens import count_tokens, cut_to, fits
 
 _LAST_TURN_SHARE = 0.25
 _PINS_SHARE = 0.2

@@ -7,10 +7,10 @@ import msgspec
 from jitney_core import limits
 from jitney_core.services.memory import Conversation, Remember
 from jitney_core.store import Store
+from jitney_core.text.tokens import cut_to
 from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.history import EPISODE_TURNS, Exchange, decode_history
 from jitney_memory.conversation.sentences import facts_in
-from jitney_memory.conversation.tokens import cut_to
 from jitney_memory.long_term.archive import Archive
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import CONVERSATIONS, conversation_key, conversation_scope

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitney_core.services.memory import Kind
+from jitney_core.text.tokens import cut_to
 from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_memory.conversation.details import details_in
-from jitney_memory.conversation.tokens import cut_to
 from jitney_memory.wording import MONTH, WEEKDAY
 
 _SENTENCE_TOKENS = 80
