@@ -23,7 +23,7 @@ from jitney.cli.submissions import Submission
 from jitney.client import Client
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
-from jitney_core.errors import InputError, SettingsError
+from jitney_core.errors import InputError
 
 _AT_ONCE = 8
 _DEADLINE_SECONDS = 600.0
