@@ -16,15 +16,16 @@ from jitney.client.direct.feed import Feed
 from jitney.client.direct.following import fold, follow_events, wait_for_result
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
+from jitney.client.direct.unread import unread_status
 from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
-from jitney_core import logs, requests, values
+from jitney_core import logs, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
 from jitney_core.degradation import Degradation, read_degradation, set_by_hand
-from jitney_core.errors import InputError, ServiceError, Unreachable
+from jitney_core.errors import InputError, Unreachable
 from jitney_core.journal.chain import public_payload
 from jitney_core.journal.status import Status
-from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.journal.summary import Summary
 from jitney_core.mail.mailbox import fresh_id
 from jitney_core.reviews import Answer, OpenReview
 from jitney_core.services.blobs import Blobs, StoredChunks
@@ -106,7 +107,7 @@ class DirectTransport:
         async with self._lifeline.held():
             found = await self._records.find(task_id)
             if isinstance(found, AgentMessage):
-                return await self._unread_status(found)
+                return await unread_status(found, self._store, self._settings)
             if found.ended_at is None and (live := await self._live_status(task_id)):
                 return live
             return fold(task_id, await self._records.journal(task_id)).status()
@@ -220,22 +221,6 @@ class DirectTransport:
                     if answer.status:
                         return msgspec.json.decode(answer.status, type=Status)
         return None
-
-    async def _unread_status(self, message: AgentMessage) -> Status:
-        request = requests.Request()
-        with suppress(InputError, ServiceError):  # A supervisor will refuse it, and say why.
-            message = await self._blobs.unwrap(message)
-            request = requests.Request.from_wire(message.task_request)
-        return Status(
-            id=message.task_id,
-            state=TaskState.WAITING,
-            reason="It is queued on the bus, and no supervisor has read it yet.",
-            text=request.text,
-            tenant=request.tenant,
-            playbook=request.playbook,
-            labels=request.labels,
-            priority=requests.clamp_priority(message.priority),
-        )
 
 
 def _outcome(answers: list[SignalAnswer]) -> SignalOutcome:

@@ -85,14 +85,12 @@ class Sealer:
         return found
 
     def _public_form(self, task: Task, event: TaskEvent) -> TaskEvent:
-        if isinstance(event, Admitted) and task.root is None and self._has_unknown_contract(event):
-            request = msgspec.structs.replace(event.request, parameters=dict.fromkeys(event.request.parameters, MASK))
+        if isinstance(event, Admitted) and task.root is None and self._may_hide_secrets(task):
+            parameters, plan = dict.fromkeys(event.request.parameters, MASK), event.request.plan and MASK
+            request = msgspec.structs.replace(event.request, parameters=parameters, plan=plan)
             event = msgspec.structs.replace(event, request=request)
         return redact(event, task.secrets)
 
-    def _has_unknown_contract(self, event: Admitted) -> bool:
-        """Nothing then says which parameters are secret, so all are hidden until the task is planned."""
-        request, playbooks = event.request, self._marks.catalogue.playbooks
-        if request.plan is not None or request.skills is not None:
-            return True
-        return request.playbook not in playbooks if request.playbook else not playbooks
+    def _may_hide_secrets(self, task: Task) -> bool:
+        """Nothing says which values are secret if their contract is unknown, or they were refused for misnaming one."""
+        return not self._marks.knows(task.request) or bool(task.ended and self._marks.any)

@@ -12,6 +12,7 @@ from jitney_core.manifest import Catalogue
 from jitney_core.plans import templates
 from jitney_core.plans.model import StepSpec
 from jitney_core.plans.parsing import parse_plan
+from jitney_core.requests import Request
 from jitney_core.values import Json, Schema
 from jitney_supervisor.tasks.state import Step, Task
 
@@ -37,17 +38,31 @@ class Marks:
                     schemas[owner].append(schema)
         self.any = bool(self._names or self._inputs or self._outputs)
 
+    def knows(self, request: Request) -> bool:
+        """Whether the contracts that would mark the request's parameters are here."""
+        if request.plan is not None:
+            return False
+        if request.skills is not None:
+            return _skills_of(request) <= set(self.catalogue.skills)
+        return request.playbook in self.catalogue.playbooks if request.playbook else bool(self.catalogue.playbooks)
+
+    def in_request(self, request: Request) -> Iterator[str]:
+        """It may be refused before it has a plan, with a message that quotes it."""
+        parameters = request.parameters
+        yield from self._in(parameters, [("skill", skill) for skill in _skills_of(request)], self._inputs)
+        if request.plan is not None:
+            yield from named_in(request.plan, self._names)
+            with suppress(JitneyError):
+                yield from self._in_plan(parse_plan(request.plan).steps, parameters)
+        elif request.skills is None:
+            # Until text is routed, its parameters may be those of any playbook.
+            for name in [request.playbook] if request.playbook else self.catalogue.playbooks:
+                yield from self._in_playbook(name, parameters)
+
     def secrets_in(self, task: Task, event: events.TaskEvent) -> Iterator[str]:
         match event:
             case events.Admitted(request):
-                yield from self._in(request.parameters, [], self._inputs)
-                if request.playbook or request.text:
-                    # Until text is routed, its parameters may be those of any playbook.
-                    for name in [request.playbook] if request.playbook else self.catalogue.playbooks:
-                        yield from self._in_playbook(name, request.parameters)
-                if request.plan is not None and task.root is None:
-                    with suppress(JitneyError):
-                        yield from self._in_plan(parse_plan(request.plan).steps, request.parameters)
+                yield from self.in_request(request)
             case events.Planned() | events.PlanRevised() | events.StepExpanded():
                 owners = [("playbook", getattr(event, "playbook", ""))]
                 yield from self._in(event.parameters, owners, self._inputs)
@@ -104,6 +119,11 @@ class Marks:
         elif isinstance(call.value, dict):
             for action in call.value.get("actions", ()):
                 yield from self._in(action["arguments"], [("tool", action["name"])], self._inputs)
+
+
+def _skills_of(request: Request) -> set[str]:
+    skills = request.skills if isinstance(request.skills, dict | list) else [request.skills]
+    return {skill for skill in skills if isinstance(skill, str)}
 
 
 def _owners(spec: StepSpec) -> list[tuple[str, str]]:
