@@ -18,6 +18,7 @@ from jitney_core.calls import Checkpoint
 from jitney_core.errors import ServiceError, Unreachable
 from jitney_core.journal.events import Admitted, CallRecorded, Ended, decode_event
 from jitney_core.journal.reading import read_journals
+from jitney_core.journal.redaction import redact
 from jitney_core.journal.summary import TaskState
 from jitney_core.journal.tables import partition_tables, split_time_key
 from jitney_core.requests import Request
@@ -166,6 +167,8 @@ def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
         return None
     if b'"conversation"' not in events[Admitted.kind].payload and not any(b'"recall"' in e.payload for e in calls):
         return None
+    # A later task reads the conversation, and would not know these for secrets.
+    secrets = frozenset(secret for event in journal for secret in event.secrets)
     admitted, ended = (decode_event(kind, events[kind].payload) for kind in (Admitted.kind, Ended.kind))
     assert isinstance(admitted, Admitted) and isinstance(ended, Ended)
     request, end = admitted.request, events[Ended.kind]
@@ -179,6 +182,7 @@ def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
         assert isinstance(recorded, CallRecorded)
         if not recorded.step.startswith("jitney."):  # Reflection judges what the planner recalled.
             _note_call(outcome, recorded.call)
+    outcome.exchange = redact(exchange, secrets)
     return outcome
 
 
