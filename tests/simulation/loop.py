@@ -166,6 +166,7 @@ def _sealed(loop, seed):
         with (
             patch("os.urandom", random.Random(f"ids {seed}").randbytes),
             patch("time.monotonic", loop.time),
+            patch("time.process_time", float),  # Always 0, or a busy machine would degrade the crew.
             patch.object(Heartbeat, "guard_against_stalls", no_thread),
         ):
             yield
