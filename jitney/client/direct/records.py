@@ -1,13 +1,14 @@
 """What the store, and the part of the bus that no supervisor has read yet, hold about tasks."""
 
 import asyncio
+from contextlib import suppress
 
 import msgspec
 
 from jitney.client.transport import TaskFilter, Ticket
 from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.errors import TaskNotFound
+from jitney_core.errors import TaskNotFound, Unreachable
 from jitney_core.journal.ownership import read_offsets
 from jitney_core.journal.reading import read_journals, read_summaries
 from jitney_core.journal.summary import Summary
@@ -20,6 +21,7 @@ from jitney_core.wire.partitioning import partition_of
 
 _RECORDS_AT_ONCE = 2_000
 _LONGEST_PAGE = 1_000
+_BUS_PATIENCE_SECONDS = 2
 
 _decode_reviews = msgspec.json.Decoder(list[OpenReview]).decode
 
@@ -83,7 +85,30 @@ class Records:
             rows: list[bytes | None] = [row for table in tables for row in table.values()]
         else:
             rows = await self._store.get([(task_tables(task_id, self._bus.partitions).reviews, task_id)])
-        return [review for row in rows if row for review in _decode_reviews(row)]
+        reviews = [review for row in rows if row for review in _decode_reviews(row)]
+        with suppress(TimeoutError, Unreachable):  # The store's word will do while the bus is away.
+            async with asyncio.timeout(_BUS_PATIENCE_SECONDS):
+                answered = await self._answers_unread({review.task_id for review in reviews})
+                return [review for review in reviews if review.id not in answered]
+        return reviews
+
+    async def _answers_unread(self, task_ids: set[str]) -> set[str]:
+        """The reviews whose answers wait on the bus. The first answer stands, so nobody else should be asked."""
+        lanes = list({Lane(Topic.REVIEWS, partition_of(task_id, self._bus.partitions)) for task_id in task_ids})
+        positions = await asyncio.gather(*(read_offsets(self._store, lane.partition) for lane in lanes))
+        extents = await self._bus.extents(lanes) if lanes else {}
+        unread = {
+            lane: offsets[:_RECORDS_AT_ONCE]
+            for lane, read in zip(lanes, positions, strict=True)
+            if (offsets := range(max(extents[lane].start, read.get(Topic.REVIEWS, 0)), extents[lane].stop))
+        }
+        if not unread:
+            return set()
+        reader = await self._bus.reader()
+        try:
+            return {parse(record).review_answer.review_id for record in await read_between(reader, unread)}
+        finally:
+            await reader.close()
 
     async def _arrivals(self, before: str | None, size: int) -> list[str]:
         """The next keys of all partitions together, newest first."""
