@@ -20,7 +20,8 @@ def leaves(group):
 def test_every_command_takes_json_and_the_settings_flags():
     for command in leaves(typer.main.get_command(cli)):
         flags = {flag for parameter in command.params for flag in parameter.opts}
-        assert flags >= {"--json", "--app", "--bus", "--store", "--namespace"}, command.name
+        settings = () if command.name == "init" else ("--app", "--bus", "--store", "--namespace")  # It reads none.
+        assert flags >= {"--json", *settings}, command.name
 
 
 @pytest.mark.parametrize(
