@@ -51,6 +51,15 @@ class Visit:
     def sees(self, tenant: str) -> bool:
         return self.identity.tenant in (None, tenant)
 
+    def check_tenant(self, id: str, tenant: str) -> None:
+        if not self.sees(tenant):
+            raise TaskNotFound(f"There is no task {self.shown(id)!r}: it was never submitted here, or it has expired.")
+
+    async def check_again(self, task: Located) -> None:
+        """An id that was free when it was located may since have been given to another tenant's task."""
+        if self._prefix and not task.summary and (summary := await self.crew.records.summary(task.id)):
+            self.check_tenant(task.id, summary.tenant)
+
     def is_own(self, task_id: str) -> bool:
         return task_id.startswith(self._prefix)
 
@@ -62,8 +71,7 @@ class Visit:
         check_task_id(task_id)
         records, own_id = self.crew.records, self._prefix + task_id
         if summary := await records.summary(own_id):
-            if not self.sees(summary.tenant):
-                raise TaskNotFound(f"There is no task {task_id!r}: it was never submitted here, or it has expired.")
+            self.check_tenant(own_id, summary.tenant)
             return Located(own_id, summary)
         if self._prefix:
             summary = await records.summary(task_id)

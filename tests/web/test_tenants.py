@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from jitney import InputError, ServiceError, TaskCancelled, TaskFailed, TaskNotFound, connect
@@ -113,6 +115,32 @@ async def test_a_tenant_retries_its_own_tasks_wherever_they_came_from(acme, glob
         retry = await acme.task(task_id).retry()
         assert await retry.result(30) == await acme.task(retry.id).result(30) == "sent"
     assert shop.refunds == [("acme", 5)] * 2
+
+
+async def test_another_tenants_task_stays_hidden_even_under_an_id_in_the_tokens_space(shop, sqlite_backend, tmp_path):
+    async with web_role(sqlite_backend, tokens=TOKENS) as url, connect(**sqlite_backend) as upstream:
+        await upstream.submit(task_id="@acme/t1", tenant="globex", skills="echo", parameters={"value": "private"})
+        async with http(url, "acme") as api, api.stream("GET", "/tasks/t1/events") as stream:
+            waiting = asyncio.create_task(api.get("/tasks/t1/result?wait=25"))
+            assert (await api.get("/tasks/t1")).status_code == 404
+            async with shop.app.embedded(tmp_path, **sqlite_backend):
+                assert (await waiting).status_code == 404
+                assert b"data:" not in await stream.aread()
+
+
+async def test_a_shadow_or_retry_of_another_tenants_task_is_hidden_like_the_task(acme, globex, direct):
+    failed = await acme.submit(task_id="own", playbook="pay_back")
+    with pytest.raises(TaskFailed):
+        await failed.result(30)
+    retry = await failed.retry()
+    shadow = await direct.submit(task_id="@acme/own~shadow", tenant="acme", **HELD)
+    await anext(retry.events()), await anext(shadow.events())
+    for task_id in ("own.retry1", "own~shadow", "@acme/own.retry1", "@acme/own~shadow"):
+        with pytest.raises(TaskNotFound):
+            await globex.task(task_id).journal()
+        task = await globex.submit(task_id=task_id, skills="echo", parameters={"value": "mine"})
+        assert await task.result(30) == "mine"
+    assert (await acme.task("own~shadow").status()).tenant == "acme"
 
 
 async def test_only_its_tenant_can_cancel_a_task_that_is_still_on_the_bus(shop, sqlite_backend, tmp_path, monkeypatch):

@@ -52,7 +52,6 @@ def _caller(visit: Visit, tenant: str, user: str) -> Caller:
 
 _pass_on(tools.FIND, "view", "The contracts of the tools that best fit a request.")
 _pass_on(memory.RECALL, "view", "Search a tenant's long-term memory.")
-# A conversation holds results whole, which a viewer may not have.
 _pass_on(memory.READ_CONVERSATION, "submit", "What the ended tasks of a conversation said and were told.")
 _pass_on(memory.REMEMBER, "operate", "Store a text, and return its id.")
 _pass_on(memory.REINFORCE, "operate", "Raise or lower a memory's confidence, and return it.")

@@ -16,7 +16,7 @@ from jitney.web.visit import Located, Visit
 from jitney_core import clock
 from jitney_core.background import stop_tasks
 from jitney_core.errors import JitneyError, TaskCancelled, TaskError, TaskFailed, TaskRefused
-from jitney_core.journal.events import Ended
+from jitney_core.journal.events import Admitted, Ended
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import TaskState
 
@@ -38,6 +38,7 @@ async def status(visit: Visit, task_id: str) -> Status:
     """Where the task and each of its steps stand, and why."""
     task = await visit.locate(task_id)
     found = await visit.crew.transport.status(task.id)
+    visit.check_tenant(task.id, found.tenant)
     visit.crew.listing.touch(task.id)
     return msgspec.structs.replace(found, id=task_id)
 
@@ -58,6 +59,7 @@ async def result(
         return Outcome(None)
     finally:
         visit.crew.listing.touch(task.id)
+        await visit.check_again(task)
     if visit.identity.role == "view":  # Only those who may ask for work are given its secrets.
         events = await visit.crew.transport.journal(task.id)
         value = next((event.data.get("value") for event in events if event.kind == Ended.kind), None)
@@ -67,7 +69,10 @@ async def result(
 @routes.add("GET", "/tasks/{task_id}/journal", "view")
 async def journal(visit: Visit, task_id: str, after: Annotated[int, Query(ge=0)] = 0) -> list[Event]:
     """The events so far that are numbered above `after`, including any that followed the end, such as feedback."""
-    return (await visit.crew.transport.journal((await visit.locate(task_id)).id))[after:]
+    task = await visit.locate(task_id)
+    events = await visit.crew.transport.journal(task.id)
+    await visit.check_again(task)
+    return events[after:]
 
 
 @routes.add("GET", "/tasks/{task_id}/events", "view")
@@ -79,8 +84,8 @@ async def events(
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> EventStream:
     """Server-sent events: the past, then each as it happens, then one named `end`. An event's id is its number."""
-    _, ticket = await _find(visit, task_id, receipt)
-    frames = _frames(visit.crew.transport.events(ticket, max(after, last_event_id)))
+    task, ticket = await _find(visit, task_id, receipt)
+    frames = _frames(_events_after(max(after, last_event_id), visit, task, ticket))
     return EventStream(frames, headers={"x-accel-buffering": "no"})
 
 
@@ -93,12 +98,21 @@ async def _find(visit: Visit, task_id: str, receipt: str) -> tuple[Located, Tick
     return task, Ticket(task.id, fingerprint, clock.now())
 
 
+async def _events_after(after: int, visit: Visit, task: Located, ticket: Ticket) -> AsyncGenerator[Event, None]:
+    async with aclosing(visit.crew.transport.events(ticket, 0)) as source:
+        async for event in source:
+            if event.kind == Admitted.kind:
+                await visit.check_again(task)
+            if event.number > after:
+                yield event
+
+
 async def _frames(source: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, None]:
     """The source runs in a task of its own, so that a silence can be broken without interrupting it."""
     frames: asyncio.Queue[bytes] = asyncio.Queue(_EVENTS_BUFFERED)
 
     async def pump() -> None:
-        with suppress(JitneyError):  # The server is stopping. Without an `end`, the reader knows to come back.
+        with suppress(JitneyError):  # Without an `end`, the reader comes back, and is told what is wrong.
             async with aclosing(source):
                 async for event in source:
                     await frames.put(b"id: %d\ndata: %b\n\n" % (event.number, msgspec.json.encode(event)))
