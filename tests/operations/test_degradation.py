@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -110,6 +111,16 @@ async def test_level_1_is_entered_as_the_queue_grows_and_left_when_it_has_draine
             await reaches(client, 0)
             assert await comes_to("more on tea", client, "suggest", topic="tea") == []
             assert await reply_limit() == (1_000, [])
+
+
+async def test_level_1_is_entered_while_the_process_uses_cpu_and_left_when_it_stops(sqlite_backend, monkeypatch):
+    rules = {"cpu": 1e-6, "load_seconds": 0.3, "calm_seconds": 0.1}  # Any process that runs is over this.
+    async with running(sqlite_backend, **QUICK, degradation=rules) as client:
+        await reaches(client, 1)
+        assert "of a core" in (await client.degradation()).causes[0].reason
+        used = time.process_time()
+        monkeypatch.setattr(time, "process_time", lambda: used)
+        await reaches(client, 0)
 
 
 async def test_level_2_answers_from_the_cache_says_so_and_is_left_when_the_tool_is_back(backend):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from jitney import TaskFailed, TaskRefused
+from jitney import TaskFailed, TaskRefused, connect
 from jitney_core.bus import Topic
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import shorten
@@ -91,6 +91,46 @@ async def test_names_in_settings_errors_of_tools_and_unknown_contracts(sqlite_ba
         for task in (named, careless, mistyped):
             assert_clean(await public_forms(client, task))
     assert_clean("".join(capfd.readouterr()))
+
+
+async def test_a_request_that_is_refused_before_it_has_a_plan_keeps_its_secrets(sqlite_backend, capfd):
+    step = {"id": "a", "tool": "log_in", "input": {"user": "ana", "password": PHRASE}}
+    async with running(sqlite_backend) as client:
+        for request in (
+            {"skills": "door", "parameters": {"password": ["sesame"]}},
+            {"skills": {"door": 1}, "text": "It is sesame-7.", "parameters": {"password": "sesame-7", "rom": "1"}},
+            {"playbook": "payment", "parameters": {"user": "ana", "frase": PHRASE}},
+            {"plan": {"steps": [step | {"aftr": []}]}},
+            {"plan": {"steps": [step | {"tool": "login"}]}},
+        ):
+            task = await client.submit(**request)
+            with pytest.raises(TaskRefused) as refusal:
+                await task.result()
+            assert_clean(str(refusal.value) + await public_forms(client, task))
+    assert_clean("".join(capfd.readouterr()))
+
+
+async def test_a_task_that_is_still_on_the_bus_shows_no_secret(sqlite_backend):
+    async def shown():
+        async with connect(**sqlite_backend) as client:
+            parameters = {"password": PHRASE, "room": "attic"}
+            task = await client.submit(f"attic: {PHRASE}", skills="door", parameters=parameters, labels={"a": PHRASE})
+            status = await task.status()
+            return status.admitted_at, status.text, status.labels
+
+    assert await shown() == (None, f"{MASK}: {MASK}", {"a": MASK})  # No worker has yet said which is the secret.
+    async with running(sqlite_backend) as client:
+        await (await client.submit(skills="echo")).result()
+    assert await shown() == (None, f"attic: {MASK}", {"a": MASK})
+
+
+async def test_a_conversation_does_not_carry_a_secret_into_later_tasks(sqlite_backend):
+    async with running(sqlite_backend) as client:
+        task = await client.submit(f"Try {PHRASE}", skills="door", parameters={"password": PHRASE}, conversation="c")
+        assert await task.result() == f"let in by {PHRASE}"
+        conversation = await client.memory.conversation("c")
+        assert f"let in by {MASK}" in conversation.text
+        assert_clean(repr(conversation))
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)

@@ -54,6 +54,11 @@ async def teller(ctx: Context, token: str, then: str = "") -> str:
     return receipt
 
 
+@app.agent(skills="door")
+async def door(password: SecretStr, room: str = "") -> str:
+    return f"let in by {password.get_secret_value()}"
+
+
 @app.agent(skills="echo")
 async def echo(value: object = None, fail: str = "", crash: str = "") -> object:
     if fail:
