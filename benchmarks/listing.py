@@ -81,6 +81,7 @@ async def measure(backend: dict[str, Any], count: int, repeats: int) -> None:
         "search: common words": {"search": "espresso machine"},
         "search: the oldest task's id": {"search": tasks[0].id},
         "search: no match": {"search": "order expect kettle lamp"},
+        "search: many common words": {"search": "hello wrote last week answer order still would expect know when zz"},
     }
     started = time.perf_counter()
     async with serving(settings, Background()) as url, httpx2.AsyncClient(base_url=url, timeout=60) as api:
@@ -110,7 +111,7 @@ async def on_fresh_state(backend: str, count: int, repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tasks", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--backend", choices=BACKENDS, action="append")
     options = parser.parse_args()
     for backend in options.backend or BACKENDS:

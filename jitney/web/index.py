@@ -20,6 +20,7 @@ T = TypeVar("T")
 BAND = 1.05
 """A task's duration is kept as a power of this, so that percentiles come from a histogram."""
 
+_SAMPLE = 500
 _SCHEMA = """
 PRAGMA page_size = 32768;
 PRAGMA journal_mode = OFF;
@@ -82,7 +83,7 @@ class Index:
         if query.playbook is not None:
             tests.append(("playbook = ?", [query.playbook]))
         tests += [("instr(labels, ?)", [f"\n{label}\n"]) for label in query.labels]
-        tests += [("words GLOB ?", [_holding(word)]) for word in sorted(query.words, key=len, reverse=True)]
+        tests += [("words GLOB ?", [pattern]) for pattern in await self._rarest_first(query.words)]
         where = " AND ".join(test for test, _ in tests)
         statement = f"SELECT admitted_at, id FROM tasks WHERE {where} ORDER BY admitted_at DESC, id DESC LIMIT ?"
         return await self._select(statement, [*(value for _, values in tests for value in values), limit])
@@ -100,6 +101,16 @@ class Index:
             FROM tasks WHERE ended_at >= :start AND {mine} GROUP BY 1, 2, 3"""
         rows = [await self._select(statement, given) for statement in (states, admitted, ended)]
         return Tallies(dict(rows[0]), dict(rows[1]), rows[2])
+
+    async def _rarest_first(self, words: Sequence[str]) -> list[str]:
+        """A row is dropped at the first word that it lacks, so common words must not each cost a pass."""
+        patterns = [_holding(word) for word in sorted(words, key=len, reverse=True)]
+        if len(patterns) < 2:
+            return patterns
+        sample = f"SELECT words FROM tasks ORDER BY admitted_at DESC LIMIT {_SAMPLE}"
+        counting = ", ".join(["total(words GLOB ?)"] * len(patterns))
+        [counts] = await self._select(f"SELECT {counting} FROM ({sample})", patterns)
+        return sorted(patterns, key=dict(zip(patterns, counts, strict=True)).__getitem__)
 
     async def _select(self, statement: str, values: Sequence[object] | dict[str, Any]) -> list[Any]:
         return await self._run(lambda: self._database.execute(statement, values).fetchall())
