@@ -57,11 +57,17 @@ async def follows_updates_and_deletes(rig):
     assert texts(await rig.memory.recall("colour", where={"again": True})) == ["colour red"]
 
 
+async def prefers_the_newest_of_many_equal_matches(rig):
+    await rig.remember_all(f"parcel {number} is late" for number in range(200))
+    assert texts(await rig.memory.recall("late parcel", k=2)) == ["parcel 199 is late", "parcel 198 is late"]
+
+
 CONTRACT = [
     finds_codes_and_unspaced_languages,
     treats_a_query_as_text,
     filters_before_the_cut,
     follows_updates_and_deletes,
+    prefers_the_newest_of_many_equal_matches,
 ]
 
 

@@ -12,6 +12,8 @@ from jitney_memory.ranking.matching import rarity
 from jitney_memory.search.labels import Conditions
 
 _WRITER_BYTES = 32_000_000
+_TIES = 500
+"""How far past the last place a tie for it is followed."""
 
 
 class KeywordsUnavailable(JitneyError):
@@ -92,9 +94,13 @@ class TantivyKeywords:
             overall = rarity(min(searcher.doc_freq("text", term), searcher.num_docs), searcher.num_docs)
             clauses.append((Occur.Should, Query.boost_query(self._term(term), wanted / overall)))
         query = _all_of(Query.boolean_query(clauses), *self._filters(conditions))
-        result = searcher.search(query, limit=limit, count=False)
-        rows = searcher.fast_field_values("row", [address for _, address in result.hits])
-        return [int(row) for row in rows if row is not None]
+        hits = searcher.search(query, limit=limit + _TIES, count=False).hits
+        # tantivy settles a tie by its own order of documents, which differs between replicas. Here the newest wins.
+        last_place = min((score for score, _ in hits[:limit]), default=0)
+        contenders = [hit for hit in hits if hit[0] >= last_place]
+        rows = searcher.fast_field_values("row", [address for _, address in contenders])
+        best = sorted((score, int(row)) for (score, _), row in zip(contenders, rows, strict=True) if row is not None)
+        return [row for _, row in reversed(best[-limit:])]
 
     def clear(self) -> None:
         self._writer.delete_documents_by_query(Query.all_query())
