@@ -1,0 +1,49 @@
+"""Store this release's state for tests/compatibility: python -m scripts.store_state. Add one for each release."""
+
+import sqlite3
+import tarfile
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from jitney.testing import Crew
+from tests.compatibility.shop import app
+
+CENTURY = 100 * 365 * 86_400
+NOTHING_EXPIRES = {f"{name}_seconds": CENTURY for name in ("deadline", "review", "pause", "retention", "grace")}
+ARCHIVE = Path(__file__).parents[1] / "tests/compatibility/states" / f"{version('jitney')}.tar.xz"
+
+
+def fill(crew: Crew) -> None:
+    client = crew.client
+    crew.run(task_id="succeeded", playbook="pay_back", parameters={"order_id": "A-1", "amount": 20})
+    list(client.submit(task_id="failed", skills="clerk", parameters={"order_id": ""}).events())
+    crew.review(client.submit(task_id="approval", playbook="pay_back", parameters={"order_id": "A-2", "amount": 500}))
+    crew.review(client.submit(task_id="question", skills="clerk", parameters={"order_id": "A-3"}))
+    paused = client.submit(task_id="paused", skills="packing")
+    assert paused.pause() in ("applied", "unknown_so_far")
+    next(event for event in paused.events() if event.kind == "paused")
+    client.memory.remember("Ana likes tea.", tenant="acme", key="drink")
+    client.memory.remember("Ana now prefers coffee.", tenant="acme", key="drink", metadata={"order": "00123"})
+    client.memory.remember("Ben likes coffee.", tenant="other")
+
+
+def main() -> None:
+    if ARCHIVE.exists():
+        raise SystemExit(f"{ARCHIVE} exists. A released state is never made again.")
+    with tempfile.TemporaryDirectory() as folder:
+        with Crew(app, folder, **NOTHING_EXPIRES) as crew:
+            fill(crew)
+        ARCHIVE.parent.mkdir(exist_ok=True)
+        with tarfile.open(ARCHIVE, "w:xz") as archive:
+            for path in sorted(Path(folder).rglob("*.db")):
+                with closing(sqlite3.connect(path)) as database:
+                    database.execute("VACUUM")
+                archive.add(
+                    path, path.relative_to(folder), filter=lambda it: it.replace(uname="", gname="", deep=False)
+                )
+
+
+if __name__ == "__main__":
+    main()

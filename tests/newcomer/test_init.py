@@ -1,0 +1,60 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.cli.shell import APP, Shell
+
+
+@pytest.fixture
+def shell(tmp_path):
+    with Shell(tmp_path, APP) as shell:
+        yield shell
+
+
+def test_init_writes_an_app_that_runs_and_passes_its_own_tests(shell):
+    shell.run("init", "my crew")
+    shell.folder /= "my crew"
+    size, booking = shell.json("run")
+    assert size["result"] == "The garden has 12 seats."
+    assert booking["result"].endswith("for 8 people.")
+    # Only Jitney's plugin, as in a new environment.
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "jitney"]
+    tests = subprocess.run(command, cwd=shell.folder, capture_output=True, text=True)
+    assert "3 passed" in tests.stdout, tests.stdout + tests.stderr
+
+
+def test_init_overwrites_nothing(shell):
+    assert "already has jitney.toml" in shell.run("init", code=2).stderr
+    assert sorted(path.name for path in shell.folder.iterdir()) == ["jitney.toml", "shop.py"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("jitney re", {"resume", "reviews"}), ("jitney serve --rel", {"--reload"})]
+)
+def test_the_shell_completes_commands_and_flags(shell, typed, offered):
+    position = str(len(typed.split()) - 1)
+    shell.environment |= {"_JITNEY_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": position}
+    assert offered <= set(shell.run().stdout.split())
+
+
+async def test_reload_survives_a_mistake_picks_up_its_mending_and_leaves_no_process(shell):
+    source = shell.folder / "shop.py"
+    server = shell.start("serve", "supervisor", "worker", "--reload")
+    try:
+        await server.shows('"ready"')
+        source.write_text(APP + "\nundefined_name\n")
+        await server.shows("until a file changes")
+        assert "shop.py, line" in server.output
+
+        source.write_text(APP.replace("return word or", "return word.upper() or"))
+        await server.shows('"ready"', times=2)
+        assert shell.run("submit", "--skills", "echo", "--param", "word=hello", "--wait").stdout.strip() == "HELLO"
+        [child] = psutil.Process(server.popen.pid).children()
+    finally:
+        os.kill(server.popen.pid, signal.SIGTERM)
+        assert await server.exit_code() == 0
+    assert not child.is_running()
