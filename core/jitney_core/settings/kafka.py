@@ -20,10 +20,12 @@ class KafkaSettings(Section):
     key_password: SecretStr | None = None
 
     sasl: Literal["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"] | None = None
-    user: str | None = Field(None, min_length=1)
+    user: str | None = Field(default=None, min_length=1)
     password: SecretStr | None = None
     token_file: Path | None = None
-    token_url: str | None = Field(None, pattern=r"^(https://[^@]+|http://(localhost|127\.0\.0\.1)([:/][^@]*)?)$")
+    token_url: str | None = Field(
+        default=None, pattern=r"^(https://[^@]+|http://(localhost|127\.0\.0\.1)([:/][^@]*)?)$"
+    )
     scope: str | None = None
 
     @property
@@ -34,6 +36,14 @@ class KafkaSettings(Section):
     @classmethod
     def _in_either_case(cls, name: object) -> object:
         return name.lower() if isinstance(name, str) else name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _hide_the_unknown(cls, given: object) -> object:
+        """The error for an unknown key shows its value, and the key may be a misspelt `password`."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value if key in cls.model_fields else SecretStr("hidden") for key, value in given.items()}
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

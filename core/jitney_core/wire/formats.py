@@ -16,6 +16,9 @@ _JSON = re.compile(rb"(?:%s)?[ \t\r\n]*\{" % BOM_UTF8)
 _MAGIC = b"\0"
 _FRAME_BYTES = 5
 """The magic byte, and the schema's id in the registry."""
+_INDEX_COUNTS = range(0, 0x80, 2)
+"""0 to 63, as zigzag varints."""
+_VARINT = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _TASK_ID_TAG = b"\n"
 
 
@@ -58,7 +61,8 @@ def _from_json(value: bytes) -> AgentMessage:
 
 def _without_indexes(value: bytes) -> bytes:
     """A counted list of zigzag varints says which message of the schema this is. Only one is ever sent."""
-    if value and value[0] < 0x80 and value[0] % 2 == 0:
-        if indexes := re.match(rb"(?s).(?:[\x80-\xff]{0,4}[\x00-\x7f]){%d}" % (value[0] // 2), value):
+    if value and value[0] in _INDEX_COUNTS:
+        indexes = re.match(rb"(?s).(?:%s){%d}" % (_VARINT, value[0] // 2), value)
+        if indexes:
             return value[indexes.end() :]
     raise InputError("The record's value starts like Confluent's framing of protobuf, but has no message indexes.")

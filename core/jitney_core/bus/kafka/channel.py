@@ -35,9 +35,7 @@ class Address(NamedTuple):
 
 def addresses_in(url: str) -> list[Address]:
     if "@" in url:
-        raise SettingsError(
-            "The bus URL holds a user or a password. Write kafka://host:9092, and set those in [kafka]."
-        )
+        raise SettingsError("The bus URL holds a user or a password. Write kafka://host:9092, and use [kafka].")
     addresses = []
     for part in url.rstrip("/").split(","):
         match = _ADDRESS.fullmatch(part.strip().removeprefix("kafka://"))
