@@ -1,6 +1,7 @@
 """Routing with ten examples for each playbook: accuracy on the other messages, and time per message.
 
-With --calibrate, fit the weights of the confidence instead. That reads the examples only, never the other messages.
+With --calibrate, fit the weights of the confidence instead. That reads the examples, and MetaTool's requests as
+unrelated text. It never reads the other messages.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from jitney_core.plans.model import PlanSpec, Playbook
 from jitney_core.settings import Settings
 from jitney_core.text.embedding import load_embedder
 from jitney_supervisor.routing.classifier import Classifier
-from jitney_supervisor.routing.confidence import Evidence
+from jitney_supervisor.routing.confidence import Curves, Evidence
 from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
@@ -32,6 +33,8 @@ FILES = {
     "CrossWOZ": "intents_zh/crosswoz_train.jsonl",
 }
 OUT_OF_SCOPE = "oos"
+UNRELATED_SHARE = 0.15
+"""How much traffic is assumed to be about something else altogether."""
 
 
 class Message(NamedTuple):
@@ -56,9 +59,9 @@ def playbooks(examples: dict[str, list[str]]) -> list[Playbook]:
     return [Playbook(name, PlanSpec([]), examples=texts) for name, texts in examples.items()]
 
 
-def stray_share(size: int) -> float:
-    """How much traffic is assumed to fit no playbook: 30% with one playbook, 16% with five, 4% with 150."""
-    return 0.3 / size**0.4
+def kin_share(size: int) -> float:
+    """How much is assumed to be like the playbooks' own, and yet to fit none: 30% with one playbook, 6% with five."""
+    return 0.3 / size
 
 
 class Tally:
@@ -115,7 +118,7 @@ async def measure_small(name: str, settings: Settings) -> None:
                 own = [message for message in messages if message.intent in chosen]
                 own = chance.sample(own, min(len(own), 40))
                 strays = [Message(text, OUT_OF_SCOPE) for text, intent in messages if intent not in chosen]
-                for text, intent in own + chance.sample(strays, round(len(own) / (1 / stray_share(size) - 1))):
+                for text, intent in own + chance.sample(strays, round(len(own) / (1 / kin_share(size) - 1))):
                     tally.add(await router.route(text, catalogue), intent)
             print(f"{name}, 20 catalogues of {size}, {tally}", flush=True)
 
@@ -132,11 +135,20 @@ class Remembering:
         return np.stack([self._embed(text) for text in texts])
 
 
-def trials(name: str, embedder: Remembering | None) -> Iterator[tuple[Evidence, bool, float]]:
-    """Evidence, outcome and weight, for examples that were left out of catalogues of every size."""
+class Trial(NamedTuple):
+    evidence: Evidence
+    fits: bool
+    right: bool
+    weight: float
+
+
+def trials(name: str, embedder: Remembering | None) -> Iterator[Trial]:
+    """For examples that were left out of catalogues of every size."""
     examples = load(name)[0]
     # Banking77 has one topic, so its strays also need requests on other topics.
     language = load("CLINC150")[0] | examples if name == "Banking77" else examples
+    requests = read_jsonl(shared_data("tools/metatool_queries.jsonl"))[::13]
+    unrelated = [Message(row["query"], OUT_OF_SCOPE) for row in requests]
     chance = random.Random(0)
     for size in (1, 2, 3, 5, 15, len(examples) * 9 // 10):
         for shots in [3, 5, 9] * max(30 // size, 1):
@@ -144,27 +156,29 @@ def trials(name: str, embedder: Remembering | None) -> Iterator[tuple[Evidence, 
             known = Examples(playbooks({key: texts[:shots] for key, texts in chosen.items()}))
             classifier = Classifier.train(known.learned, embedder)
             own = [Message(text, key) for key, texts in chosen.items() for text in texts[shots:]]
-            strays = [Message(text, key) for key, texts in language.items() if key not in chosen for text in texts]
-            for messages, share in ((own, 1 - stray_share(size)), (strays, stray_share(size))):
-                count = min(len(messages), size * 2)
+            kin = [Message(text, key) for key, texts in language.items() if key not in chosen for text in texts]
+            shares = (1 - kin_share(size) - UNRELATED_SHARE, kin_share(size), UNRELATED_SHARE)
+            for messages, share in zip((own, kin, unrelated), shares, strict=True):
+                count = min(len(messages), size * 4)
                 for text, intent in chance.sample(messages, count):
                     ranked, evidence = classifier.rank(text, embedder)
-                    yield evidence, known.names[ranked[0]] == intent, share * size / count
+                    yield Trial(evidence, messages is own, known.names[ranked[0]] == intent, share * size / count)
 
 
 def calibrate(settings: Settings) -> None:
+    tried = [trial for embedder in (Remembering(settings), None) for name in FILES for trial in trials(name, embedder)]
+    for name, by_spelling in (("BY_MEANING", False), ("BY_SPELLING", True)):
+        chosen = [it for it in tried if (it.evidence.closeness is None) == by_spelling]
+        fit = logistic_weights([(it.evidence.of_fit, it.fits, it.weight) for it in chosen])
+        lead = logistic_weights([(it.evidence.of_lead, it.right, it.weight) for it in chosen if it.fits])
+        print(f"{name} = {Curves(fit, lead)}")
+
+
+def logistic_weights(rows: list[tuple[tuple[float, ...], bool, float]]) -> tuple[float, ...]:
     from sklearn.linear_model import LogisticRegression
 
-    curves = defaultdict(list)
-    for embedder in (Remembering(settings), None):
-        for name in FILES:
-            for evidence, right, weight in trials(name, embedder):
-                curves["BY_SPELLING" if evidence.closeness is None else "BY_MEANING"].append(
-                    (evidence.terms, right, weight)
-                )
-    for curve, rows in curves.items():
-        fit = LogisticRegression(C=1000, fit_intercept=False, max_iter=1000).fit(*zip(*rows, strict=True))
-        print(f"{curve} = {tuple(fit.coef_[0].round(2).tolist())}")
+    model = LogisticRegression(C=1000, fit_intercept=False, solver="newton-cholesky").fit(*zip(*rows, strict=True))
+    return tuple(model.coef_[0].round(2).tolist())
 
 
 async def main() -> None:

@@ -1,7 +1,7 @@
 """Scores for a text, one for each playbook: near 1 beside the playbook's examples, and near 0 far from them all.
 
-Two kernel ridge regressions vote, one on meaning (embeddings) and one on spelling. Unlike a softmax, which must share
-out its whole belief, they can score every playbook low, so unrelated text is noticed even if there is only one.
+It is a kernel ridge regression on meaning (embeddings) and spelling together. Unlike a softmax, which must share out
+its whole belief, it can score every playbook low, so unrelated text is noticed even if there is only one.
 """
 
 import io
@@ -29,9 +29,8 @@ class Classifier(NamedTuple):
     """The playbook that each example is from."""
     vectors: Floats
     """The examples' embeddings. Without a model they have no columns."""
-    by_meaning: Floats
-    by_spelling: Floats
-    """Both have a row for each example and a column for each playbook."""
+    weights: Floats
+    """A row for each example and a column for each playbook."""
     spelling_share: float
     keywords: Keywords
 
@@ -42,26 +41,25 @@ class Classifier(NamedTuple):
         owners = np.repeat(np.arange(len(examples)), [len(group) for group in examples])
         targets = np.eye(len(examples), dtype=np.float32)[owners]
         keywords = Keywords.of(texts)
-        by_spelling = _fit(np.stack([keywords.similarities(text) for text in texts]), _SPELLING_SHARPNESS, targets)
-        if embedder is None:
-            return cls(owners, targets[:, :0], targets[:, :0], by_spelling, 1.0, keywords)
-        vectors = embedder.embed(texts)
-        by_meaning = _fit(vectors @ vectors.T, _MEANING_SHARPNESS, targets)
-        return cls(owners, vectors, by_meaning, by_spelling, _spelling_share(texts, vectors, embedder), keywords)
+        vectors = embedder.embed(texts) if embedder else targets[:, :0]
+        share = _spelling_share(texts, vectors, embedder) if embedder else 1.0
+        kernel = _likeness(vectors @ vectors.T, np.stack([keywords.similarities(text) for text in texts]), share)
+        kernel[np.diag_indices_from(kernel)] += _RIDGE
+        return cls(owners, vectors, np.linalg.solve(kernel, targets).astype(np.float32), share, keywords)
 
     def rank(self, text: str, embedder: Embedder | None) -> tuple[NDArray[np.intp], Evidence]:
         """The playbooks' places in the training order, best first, and the evidence for the first."""
         text = _plain(text)
-        scores = _predict(self.keywords.similarities(text), _SPELLING_SHARPNESS, self.by_spelling)
-        if embedder:
-            vector = embedder.embed([text])[0]
-            meaning = _predict(np.einsum("ed,d->e", self.vectors, vector), _MEANING_SHARPNESS, self.by_meaning)
-            scores = meaning + np.float32(self.spelling_share) * (scores - meaning)
+        vector = embedder.embed([text])[0] if embedder else self.vectors[0]
+        # einsum stays on this thread, where `@` would wake a pool of BLAS threads for every request.
+        meaning = np.einsum("ed,d->e", self.vectors, vector)
+        likeness = _likeness(meaning, self.keywords.similarities(text), self.spelling_share)
+        scores = np.einsum("e,ep->p", likeness, self.weights)
         ranked = (-scores).argsort(kind="stable")
         best, second = float(scores[ranked[0]]), float(scores[ranked[1:2]].sum())  # There may be no second.
         examples = self.vectors[self.owners == ranked[0]]
         closeness = None
-        if embedder and self.spelling_share < 0.5:
+        if self.spelling_share < 0.5:
             centre = examples.mean(axis=0)
             closeness = float(centre @ vector / np.linalg.norm(centre))
         return ranked, Evidence(best, second, closeness, len(examples), len(scores))
@@ -74,8 +72,8 @@ class Classifier(NamedTuple):
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-            owners, vectors, by_meaning, by_spelling, share, *keywords = arrays.values()
-        return cls(owners, vectors, by_meaning, by_spelling, float(share), Keywords(*keywords))
+            owners, vectors, weights, share, *keywords = arrays.values()
+        return cls(owners, vectors, weights, float(share), Keywords(*keywords))
 
 
 def _plain(text: str) -> str:
@@ -88,16 +86,11 @@ def _kernel(cosines: Floats, sharpness: float) -> Floats:
     return kernel
 
 
-def _fit(cosines: Floats, sharpness: float, targets: Floats) -> Floats:
-    kernel = _kernel(cosines, sharpness)
-    kernel[np.diag_indices_from(kernel)] += _RIDGE
-    return np.linalg.solve(kernel, targets).astype(np.float32)
-
-
-def _predict(cosines: Floats, sharpness: float, weights: Floats) -> Floats:
-    # einsum stays on this thread, where `@` would wake a pool of BLAS threads for every request.
-    scores: Floats = np.einsum("e,ep->p", _kernel(cosines, sharpness), weights)
-    return scores
+def _likeness(meaning: Floats, spelling: Floats, spelling_share: float) -> Floats:
+    share = np.float32(spelling_share)
+    likeness: Floats = (1 - share) * _kernel(meaning, _MEANING_SHARPNESS)
+    likeness += share * _kernel(spelling, _SPELLING_SHARPNESS)
+    return likeness
 
 
 def _spelling_share(texts: Sequence[str], vectors: Floats, embedder: Embedder) -> float:

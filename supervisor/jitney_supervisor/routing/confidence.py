@@ -1,4 +1,6 @@
-"""From scores to the chance that the best one is right.
+"""From scores to the chance that the best one is right: that the text fits some playbook, and then that it is this one.
+
+The two are kept apart, because a close second is a sign against the first playbook, and hardly against the text.
 
 A catalogue of a few examples cannot calibrate itself, and has no examples of what to refuse. So the same logistic
 curves serve all. `make bench-routing ARGS=--calibrate` fits them on hundreds of catalogues, of one playbook upwards.
@@ -7,9 +9,17 @@ curves serve all. `make bench-routing ARGS=--calibrate` fits them on hundreds of
 import math
 from typing import NamedTuple
 
-BY_MEANING = (-5.87, 17.2, -13.97, 1.38, -0.91, 0.28)
-BY_SPELLING = (-5.43, 18.67, -8.94, 0.0, -1.06, 0.01)
-"""The weights of `Evidence.terms`, with and without a closeness."""
+
+class Curves(NamedTuple):
+    fit: tuple[float, ...]
+    """The weights of `Evidence.of_fit`."""
+    lead: tuple[float, ...]
+    """The weights of `Evidence.of_lead`."""
+
+
+BY_MEANING = Curves(fit=(-5.87, 17.2, -7.0, 1.38, -0.91, 0.28), lead=(0.0, 15.0, 0.0))
+BY_SPELLING = Curves(fit=(-5.43, 18.67, -4.0, 0.0, -1.06, 0.01), lead=(0.0, 15.0, 0.0))
+"""For evidence without a closeness."""
 
 # The fit saw nothing larger.
 _MOST_EXAMPLES = 10
@@ -27,7 +37,7 @@ class Evidence(NamedTuple):
     """The more there are, the fewer texts belong to none."""
 
     @property
-    def terms(self) -> tuple[float, ...]:
+    def of_fit(self) -> tuple[float, ...]:
         return (
             1.0,
             math.sqrt(max(self.best, 0)),
@@ -38,6 +48,14 @@ class Evidence(NamedTuple):
         )
 
     @property
+    def of_lead(self) -> tuple[float, ...]:
+        return 1.0, max(self.best, 0) - max(self.second, 0), math.log(min(self.playbooks, _MOST_PLAYBOOKS))
+
+    @property
     def confidence(self) -> float:
-        weights = BY_SPELLING if self.closeness is None else BY_MEANING
-        return 1 / (1 + math.exp(-sum(weight * term for weight, term in zip(weights, self.terms, strict=True))))
+        curves = BY_SPELLING if self.closeness is None else BY_MEANING
+        return _chance(curves.fit, self.of_fit) * _chance(curves.lead, self.of_lead)
+
+
+def _chance(weights: tuple[float, ...], terms: tuple[float, ...]) -> float:
+    return 1 / (1 + math.exp(-sum(weight * term for weight, term in zip(weights, terms, strict=True))))

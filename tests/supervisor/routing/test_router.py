@@ -133,13 +133,11 @@ def test_a_large_playbook_cannot_crowd_out_a_small_one():
 
 # The floors lie three standard errors of a sample of 300 below the aims of 85% and 90%.
 @pytest.mark.parametrize(("name", "floor"), [("Banking77", 0.79), ("CrossWOZ", 0.85)])
-async def test_real_messages_are_routed_and_the_confidence_does_not_boast(router, name, floor):
+async def test_real_messages_are_routed_and_the_confidence_is_their_accuracy(router, name, floor):
     examples, messages = load(name)
     playbooks, sample = catalogue(examples), random.Random(0).sample(messages, 300)
     routes = await asyncio.gather(*(router.route(message.text, playbooks) for message in sample))
     accuracy = sum(route.candidates[0] == message.intent for route, message in zip(routes, sample, strict=True)) / 300
     assert accuracy >= floor
     confidence = sum(route.confidence for route in routes) / 300
-    assert confidence <= accuracy + 0.06
-    if name == "Banking77":  # On Chinese it is known to be too modest: see docs/routing.md.
-        assert confidence >= accuracy - 0.06
+    assert abs(confidence - accuracy) <= 0.06
