@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from jitney import App, Context, TaskFailed, ToolError
+from jitney import App, Context, TaskFailed, ToolError, connect
 from tests.support.waiting import until
 
 
@@ -81,6 +81,17 @@ async def test_an_approval_covers_one_call_and_survives_a_restart(app, backend, 
         journal = str([event.data async for event in client.task(task.id).events()])
     assert app.done == ["email", 5]
     assert all(f"'by': '{name}'" in journal for name in ("ana", "ben"))
+
+
+async def test_a_review_that_was_answered_while_nothing_ran_is_not_offered_again(app, backend, tmp_path, monkeypatch):
+    async with app.embedded(tmp_path, **backend) as client:
+        await turn(client, ["refund", {"amount": 5}], ["refund", {"amount": 6}])
+        await open_reviews(client, 2)
+    monkeypatch.setattr("jitney.client.direct.transport.ANSWER_SECONDS", 0.01)
+    async with connect(**backend) as client:
+        first, second = await client.reviews.list()
+        assert await first.approve() == "pending"
+        assert [review.id for review in await open_reviews(client, 1)] == [second.id]
 
 
 async def test_parallel_calls_each_get_their_own_outcome_and_a_review_frees_the_slot(app, tmp_path):

@@ -2,10 +2,12 @@ from datetime import datetime
 
 import pytest
 
+from jitney import Fail
 from jitney_core.errors import DefinitionError, ToolError
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import DESCRIBE, Describe, Returned
+from jitney_core.services.tools import DESCRIBE, Describe, InDoubt, Raised, Returned
 from jitney_tools.sources.python import PythonTool
+from jitney_tools.sources.secrets import Secrets, mask_environment
 from tests.tools.rig import use
 
 
@@ -70,6 +72,37 @@ async def test_an_error_comes_with_its_recovery_and_without_the_environments_sec
     assert (await use(service, "find", crash=False)).message == "Bad key *** Ask for the id again."
     assert "Bad key ***" in (await use(service, "find", crash=True)).message
     assert "hunter2-hunter2" not in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("SHOP_AUTH", "hunter2-hunter2", "***"),
+        ("DB_PASS", "hunter2-hunter2", "***"),
+        ("DATABASE_URL", "postgresql://shop:hunter2-hunter2@db/shop", "postgresql://shop:***@db/shop"),
+        ("GIT_AUTHOR_NAME", "hunter2-hunter2", "hunter2-hunter2"),
+    ],
+)
+def test_a_credential_is_known_by_its_name_or_its_place_in_a_url(monkeypatch, name, value, shown):
+    monkeypatch.setenv(name, value)
+    secrets = Secrets()
+    assert secrets.mask_result([secrets.expand(f"${{{name}}}")]) == [shown]
+    assert mask_environment(value) == shown
+
+
+async def test_a_refusal_comes_with_its_recovery_too(rig):
+    def find(id: int): ...
+
+    service = await rig.serve(find, effect="read", errors={"invalid_arguments": "Ask for the id."})
+    assert (await use(service, "find", id="x")).message.endswith('(got "x"). Ask for the id.')
+
+
+async def test_fail_is_final_in_a_read_and_leaves_a_write_in_doubt(rig):
+    def find():
+        raise Fail("No such order.", code="unknown_order")
+
+    assert await use(await rig.serve(find, effect="read"), "find") == Raised("No such order.", "unknown_order", "fatal")
+    assert isinstance(await use(await rig.serve(find), "find"), InDoubt)
 
 
 async def test_a_result_that_breaks_the_output_schema_fails_a_read_and_sends_a_write_to_a_person(rig):

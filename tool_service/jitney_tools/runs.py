@@ -11,7 +11,7 @@ import structlog
 from msgspec import Struct
 
 from jitney_core import schemas, values
-from jitney_core.errors import DefinitionError, ErrorKind, InputError, ToolError, shorten
+from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, ToolError, shorten
 from jitney_core.journal.redaction import frames_only
 from jitney_core.journal.secrets import has_marks
 from jitney_core.services.tools import Raised
@@ -128,6 +128,8 @@ class Run:
         except asyncio.CancelledError:
             return Unknown("It was interrupted.", "interrupted")
         except (Exception, SystemExit) as error:
+            if isinstance(error, Fail) and self.call.contract.effect != "write":  # It does not say what was done.
+                return Raised(shorten(mask_environment(str(error))), str(error.code), "fatal")
             shown = mask_environment(traceback.format_exc())
             discreet = performer.caller.discreet or has_marks(performer.contract.input)
             log.warning("A tool raised an exception.", tool=name, exception=frames_only(shown) if discreet else shown)

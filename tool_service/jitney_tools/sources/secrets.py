@@ -10,7 +10,11 @@ from jitney_core.errors import DefinitionError
 from jitney_core.values import Json
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|authorization|cookie|signature", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"key|token|secret|pass(w|phrase)|(?<![a-z])pass(?![a-z])|credential|auth(?!or(?!iz))|bearer|jwt|cookie|signature",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^:/@]*:([^/@]+)@")
 _SHORTEST = 6  # Masking anything shorter would garble ordinary text.
 _MASK = "***"
 
@@ -29,7 +33,9 @@ class Secrets:
             value = os.environ.get(match[1], "").strip()  # A secret read from a file often ends in a newline.
             if not value:
                 raise DefinitionError(f"The environment variable {match[1]} is not set.")
-            self._all.add(value)
+            passwords = _URL_PASSWORD.findall(value)
+            self._all.update([value, *passwords])
+            self._credentials.update(passwords)
             if _SECRET_NAME.search(f"{place} {match[1]} {text[max(match.start() - 12, 0) : match.start()]}"):
                 self._credentials.add(value)
             return value
@@ -55,7 +61,8 @@ class Secrets:
 
 def mask_environment(text: str) -> str:
     """For errors from code that reads the environment by itself."""
-    return _mask(text, (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)))
+    named = [value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    return _mask(text, named + [found for value in os.environ.values() for found in _URL_PASSWORD.findall(value)])
 
 
 def _mask(text: str, secrets: Iterable[str]) -> str:
