@@ -5,8 +5,10 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from jitney.testing.model import Refusal, Reply
-from jitney_core.models.tokens import estimate
+from jitney_core.text.tokens import count_tokens
 from tests.models.desk import calls, embedded, end_of, outcome, run
 from tests.support.crew import JITNEY
 from tests.support.data import ROOT
@@ -21,13 +23,15 @@ def with_orders(app, **options):
     app.model_agent("helper", instructions="Check orders.", tools=[order], recall=0, **options)
 
 
+@pytest.mark.timeout(900)  # Some 2,000 commits, each of which waits its turn on a busy machine.
 async def test_over_200_rounds_the_prompt_stays_within_its_budget(app, model, tmp_path):
     with_orders(app, max_rounds=201, guards=False)
     model.play([*(calls("order", number=number) for number in range(200)), "Done."])
-    assert await run(app, tmp_path, model, "Check every order.", context_tokens=4_000) == "Done."
+    async with embedded(app, tmp_path, model, context_tokens=4_000) as client:
+        assert await (await client.submit("Check every order.", skills="helper")).result() == "Done."
     for request in model.requests:
         made = [message.get("tool_calls", "") for message in request.body["messages"]]
-        assert estimate(f"{request.text} {request.body['tools']} {made}") <= 3_000
+        assert count_tokens(f"{request.text} {request.body['tools']} {made}") <= 3_000
         assert "Check every order." in request.text
     opening = model.requests[-1].body["messages"][1]["content"]
     assert "order_id ORD-194X" in opening and "total 1194" in opening and "left out" in opening

@@ -255,6 +255,32 @@ async def test_an_approval_is_not_needed_again_after_the_model_fails(app, made, 
     assert made == ["refund 5"] and len(model.requests) == 3
 
 
+async def test_an_outage_costs_no_recorded_round_again(app, made, model, tmp_path):
+    helper(app)
+    model.play([calls("weather", city="Oslo"), Refusal(503), "Done."])
+    assert await run(app, tmp_path, model, retries=0) == "Done."
+    assert made == ["Oslo"] and model.requests[2].text == model.requests[1].text
+
+
+async def test_a_read_is_journaled_while_the_call_beside_it_still_runs(app, made, model, tmp_path):
+    @app.tool(effect="read")
+    async def dawdle() -> None:
+        await asyncio.Event().wait()
+
+    async def recorded():
+        return [it.data["call"]["name"] for it in await task.journal() if it.kind == "call_recorded"][-1:] == [
+            "weather"
+        ]
+
+    helper(app, tools=["weather", dawdle])
+    model.play([Reply(calls=[("weather", {"city": "Oslo"}), ("dawdle", {})])])
+    async with embedded(app, tmp_path, model) as client:
+        task = await client.submit(skills="helper")
+        await until(lambda: made, 60)
+        await until(recorded, 60)
+        await task.cancel()
+
+
 async def test_an_approval_covers_one_call_and_a_denial_is_not_worked_around(app, made, model, tmp_path):
     helper(app)
     three = [("send_email", {"to": "ana"}), ("refund", {"amount": 5}), ("refund", {"amount": 5_000})]

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from jitney import TaskCancelled, TaskFailed, TaskRefused
+from jitney import Plan, TaskCancelled, TaskFailed, TaskRefused
 from jitney.testing.model import Reply
 from tests.planner.shop import plan, recorded, step
 from tests.support.waiting import until
@@ -22,6 +22,31 @@ async def test_a_fenced_plan_is_run_and_the_planner_sees_the_live_crew(crew, mod
     [request] = model.requests
     assert all(name in request.text for name in ('"find_order"', "Look up an order.", '"reply"', "A-1042"))
     assert "jitney." not in request.text
+
+
+async def test_the_planner_sees_only_tools_that_the_task_may_call(crew, model, shop):
+    for name, rule in {"for_acme": "tenant == 'acme'", "for_globex": "tenant == 'globex'", "small": "n < 5"}.items():
+
+        @shop.app.tool(name=name, allow=rule)
+        def guarded(n: int) -> None: ...
+
+    model.play([plan(LOOK_UP)])
+    async with crew() as client:
+        await (await client.submit("Find A-1042", tenant="acme")).result(30)
+    assert [name in model.requests[0].text for name in ("for_acme", "for_globex", '"small"')] == [True, False, True]
+
+
+async def test_a_playbook_in_python_can_set_criteria(crew, shop):
+    @shop.app.playbook
+    def delivered(plan: Plan, order_id: str):
+        asked = {"order_id": order_id}
+        plan.step("it", tool="find_order", input=asked, requires="order_id != ''", done_when="result.status == 'here'")
+
+    async with crew() as client:
+        for order_id, code in (("", "precondition_failed"), ("A-1", "criteria_not_met")):
+            with pytest.raises(TaskFailed) as failure:
+                await (await client.submit(playbook="delivered", parameters={"order_id": order_id})).result(30)
+            assert failure.value.code == code
 
 
 async def test_faults_go_back_three_times_and_then_the_task_is_refused(crew, model, shop):

@@ -34,6 +34,14 @@ def test_eval_exits_1_on_a_regression_and_not_on_what_failed_before(shell):
     assert printed.split()[:5] == ["CASES", "SUCCESS", "ROUNDS", "TOKENS", "TIME"]
 
 
+async def test_eval_runs_on_a_crew_that_is_served(shell):
+    (shell.folder / "cases.csv").write_text(CASES)
+    await shell.start("serve").shows('"ready"')
+    report = shell.json("eval", "cases.csv", "--crew", code=1)
+    assert report["regressions"] == ["wrong: The result is left, not right."]
+    assert sorted(it["state"] for it in shell.json("tasks")) == ["cancelled", "failed", "succeeded", "succeeded"]
+
+
 def test_more_rounds_tokens_or_time_are_regressions_beyond_the_tolerance():
     before = {"a": Mark(True, 10, 1_000, 2.0), "b": Mark(False, 0, 0, 0.0)}
     assert not regressions({"a": Mark(True, 11, 1_100, 3.9), "b": Mark(True, 50, 9_000, 9.0)}, before, 10)

@@ -16,11 +16,12 @@ from pydantic_ai.tools import ToolDefinition
 from jitney_core import values
 from jitney_core.calls import Usage
 from jitney_core.errors import shorten
-from jitney_core.models import tokens
 from jitney_core.models.emulation import without_native_tools
 from jitney_core.models.exchange import CONTEXT_LENGTH, Action, Completion, ModelError, Prompt, Setback
 from jitney_core.models.keys import OWN_URLS, is_providers_own, key_for
+from jitney_core.models.tokens import prompt_tokens
 from jitney_core.settings.models import ModelSettings
+from jitney_core.text.tokens import count_tokens
 
 _TOO_LONG = re.compile(r"context[ _](length|window|size)|prompt is too long|maximum model length", re.IGNORECASE)
 _OPTIONAL = {
@@ -129,7 +130,7 @@ class Server:
         completion = Completion(_sendable(text), actions, _FINISHES.get(response.finish_reason, "done"))
         usage = Usage(response.usage.input_tokens, response.usage.output_tokens)
         if not usage.tokens:  # A budget must run out even on a server that does not count.
-            usage = Usage(tokens.prompt_tokens(prompt), tokens.estimate(f"{text} {actions or ''}"))
+            usage = Usage(prompt_tokens(prompt), count_tokens(f"{text} {actions or ''}"))
             completion.details["estimated"] = True
         if (money := self._price(usage, response)) is None:
             completion.details["unpriced"] = True
@@ -166,21 +167,13 @@ def _connect(settings: ModelSettings, key: str) -> tuple[Any, Model]:
     from pydantic_ai.profiles import ModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
+    from jitney_core.models.compatibility import make_lenient
+
     openai = AsyncOpenAI(api_key=key, base_url=url, max_retries=0)
-    _skip_type_walk(openai.chat.completions)
+    make_lenient(openai, settings.name)
     # Schemas go as they are: the model should see the contract that its calls are checked against.
     profile = ModelProfile(supports_json_schema_output=True, json_schema_transformer=None)
     return openai, OpenAIChatModel(settings.name, provider=OpenAIProvider(openai_client=openai), profile=profile)
-
-
-def _skip_type_walk(completions: Any) -> None:
-    """The SDK walks the type hints of every message, a cost that grows with the history. It spares `extra_body`."""
-    create = completions.create
-
-    def create_directly(*, messages: Any, extra_body: Any = None, **options: Any) -> Any:
-        return create(messages=[], extra_body={"messages": messages, **(extra_body or {})}, **options)
-
-    completions.create = create_directly
 
 
 def _history(prompt: Prompt) -> Iterator[messages.ModelMessage]:

@@ -1,7 +1,8 @@
 """The calls of one attempt.
 
 - A call's id depends only on the step and on what was called, so a later run finds the checkpoint of an earlier one.
-- A checkpoint is durable before the agent sees its outcome.
+- A checkpoint is durable before the agent sees its outcome. A model agent's read is the exception: nothing comes of it
+  until the next gate request or the final report, and its checkpoint travels ahead of those.
 - After a Park, calls in flight finish and no new one starts, except to put a question. Then the step is unwound.
 - A write that has been sent outlives the code that asked for it, so that its outcome is not left in doubt.
 """
@@ -99,12 +100,14 @@ class Call:
         usage: Usage | None = None,
         details: dict[str, Json] | None = None,
         wrote: bool = False,
+        with_next: bool = False,
     ) -> Checkpoint:
         seconds = round(asyncio.get_running_loop().time() - self.started_at, 6)
         checkpoint = Checkpoint(
             self.id, self.kind, self.name, self.arguments, value, error, usage, seconds, details or {}, wrote
         )
-        await self.recorder.attempt.reports.send(checkpoint=msgspec.json.encode(checkpoint))
+        reports = self.recorder.attempt.reports
+        await (reports.send_with_next if with_next else reports.send)(checkpoint=msgspec.json.encode(checkpoint))
         return checkpoint
 
 

@@ -44,7 +44,7 @@ def name_of(tool: Callable[..., Any] | str) -> str:
 async def settle_tool(
     calls: Recorder, name: str, arguments: Json, request: str = "", page_characters: int = 0
 ) -> Checkpoint:
-    """`request` and `page_characters` are those of `ToolCall`."""
+    """`request` and `page_characters` are those of `ToolCall`. Only a model agent gives them."""
     turn = calls.turns[name] = calls.turns.get(name, 0) + 1
     return await calls.settle(
         "tool", name, arguments, lambda call: _Exchange(call, turn, request, page_characters).run()
@@ -107,7 +107,8 @@ class _Exchange:
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.
                 details["review"] = msgspec.to_builtins(msgspec.structs.replace(reply.review, result=None))
-            return await call.record(reply.value, details=details, wrote=reply.effect == "write")
+            for_a_model = reply.effect == "read" and self._page_characters > 0
+            return await call.record(reply.value, details=details, wrote=reply.effect == "write", with_next=for_a_model)
         if isinstance(reply, Raised) and not (self._permit and reply.code == "revoked"):
             return await self._record_error(reply)
         return reply

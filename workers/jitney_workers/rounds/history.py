@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from jitney_core import values
 from jitney_core.models import Action, Message
-from jitney_core.models.tokens import cut, estimate, message_tokens
+from jitney_core.models.tokens import message_tokens
+from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.rounds.prompts import as_data
 from jitney_workers.rounds.toolbox import Outcome
 
@@ -79,7 +80,7 @@ class History:
         room -= _HEADINGS_TOKENS
         notice = _middle_cut(notice, int(room * _NOTICE_SHARE))
         background = self._background(room)
-        taken = estimate(background) + estimate(notice)
+        taken = count_tokens(background) + count_tokens(notice)
         self._fit_recent(int(room * (1 - _SUMMARIES_SHARE)) - taken)
         self._fit_summaries(int(room * _SUMMARIES_SHARE))
 
@@ -98,13 +99,13 @@ class History:
             parts.append(as_data("conversation", _middle_cut(self.conversation, int(room * CONVERSATION_SHARE))))
         left = int(room * _MEMORIES_SHARE)
         for number, (source, text) in enumerate(self.memories):
-            share = max(left // (len(self.memories) - number), left // 2) - estimate(as_data(source, ""))
+            share = max(left // (len(self.memories) - number), left // 2) - count_tokens(as_data(source, ""))
             if share > 10:
-                parts.append(as_data(source, cut(text, share)))
-                left -= estimate(parts[-1])
+                parts.append(as_data(source, cut_to(text, share)))
+                left -= count_tokens(parts[-1])
         if self.lessons:
             share = int(room * _LESSONS_SHARE) // len(self.lessons)
-            parts += ["Your earlier answers failed their check:", *(cut(lesson, share) for lesson in self.lessons)]
+            parts += ["Your earlier answers failed their check:", *(cut_to(lesson, share) for lesson in self.lessons)]
         return "\n".join(parts)
 
     def _fit_recent(self, tokens: int) -> None:
@@ -116,7 +117,7 @@ class History:
         if self._recent and (latest := self._recent[0]).tokens > tokens:
             asked = latest.messages[0]
             each = tokens // (len(latest.outcomes) + 1) - 40
-            self._recent = [_round(cut(asked.text, max(each // 2, 0)), asked.actions, latest.outcomes, max(each, 0))]
+            self._recent = [_round(cut_to(asked.text, max(each // 2, 0)), asked.actions, latest.outcomes, max(each, 0))]
             if self._recent[0].tokens > tokens:
                 self._summarise_oldest()
 
@@ -136,7 +137,7 @@ class History:
 def _round(thought: str, actions: Sequence[Action], outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:
     messages = [Message("assistant", thought, list(actions))]
     for action, outcome in zip(actions, outcomes, strict=True):
-        text = outcome.text if tokens_each is None else cut(outcome.text, tokens_each)
+        text = outcome.text if tokens_each is None else cut_to(outcome.text, tokens_each)
         messages.append(Message("tool", as_data(action.name, text), [action]))
     return _Round(messages, sum(map(message_tokens, messages)), outcomes)
 
@@ -144,7 +145,7 @@ def _round(thought: str, actions: Sequence[Action], outcomes: list[Outcome], tok
 def _summary(outcome: Outcome) -> Summary:
     arguments = gist(values.encode(outcome.action.arguments).decode())
     line = f"- {outcome.action.name}({arguments}) gave {gist(outcome.text)}"
-    return Summary(line, estimate(line), outcome.failed, outcome.wrote)
+    return Summary(line, count_tokens(line), outcome.failed, outcome.wrote)
 
 
 def gist(text: str) -> str:
@@ -152,17 +153,15 @@ def gist(text: str) -> str:
     text = " ".join(text.split())
     if len(text) <= 3 * _OPENING_TOKENS:
         return text
-    opening = cut(text, _OPENING_TOKENS)
+    opening = cut_to(text, _OPENING_TOKENS)
     found = [match for pattern in (_CODE, _FIGURE) for match in pattern.finditer(text)]
-    later = [(match[1], match[2].rstrip(".:")) for match in found if match.end() >= len(opening)]
+    later = [(match[1], match[2].rstrip(".:")) for match in found if match.end() >= len(opening.removesuffix(" …"))]
     later.sort(key=lambda figure: not any(map(str.isalpha, figure[1])))  # Ids before plain numbers.
     figures = ", ".join(dict.fromkeys(f"{label} {figure}" if label else figure for label, figure in later))
-    if (kept := cut(figures, _FIGURES_TOKENS)) != figures:
-        kept = kept.rpartition(", ")[0] + ", …"  # Half of an id would read as another id.
-    return f"{opening} {kept}".strip()
+    return f"{opening} {cut_to(figures, _FIGURES_TOKENS)}".strip()
 
 
 def _middle_cut(text: str, tokens: int) -> str:
-    if estimate(text) <= tokens:
+    if fits(text, tokens):
         return text
-    return cut(text, tokens // 3) + cut(text[::-1], tokens // 2)[::-1]
+    return cut_to(text, tokens // 3) + cut_to(text[::-1], tokens // 2)[::-1]

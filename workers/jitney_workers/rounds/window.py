@@ -3,8 +3,9 @@
 from jitney_core.errors import Fail
 from jitney_core.models import Message, Offer, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH
-from jitney_core.models.tokens import estimate, prompt_tokens
+from jitney_core.models.tokens import prompt_tokens
 from jitney_core.settings.models import ModelSettings
+from jitney_core.text.tokens import count_tokens
 
 _FORMAT_TOKENS = 120
 """For what a model without tool calls of its own is told about them."""
@@ -15,7 +16,7 @@ class Window:
     def __init__(self, model: ModelSettings, system: str, goal: str) -> None:
         self._tokens = model.context_tokens - model.reply_tokens
         self._fixed = prompt_tokens(Prompt([Message("user", goal)], system)) + _FORMAT_TOKENS
-        self._goal_tokens = estimate(goal)
+        self._goal_tokens = count_tokens(goal)
         self._offers: list[Offer] = []
         self._offers_tokens = 0
 
