@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Self
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -69,6 +70,7 @@ class MemoryService:
         self._conversations = Conversations(store, self._archive, summariser)
         self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations, chosen.min_confidence)
         self._chores: list[asyncio.Task[None]] = []
+        self._writers: WeakValueDictionary[frozenset[tuple[str, str]], asyncio.Lock] = WeakValueDictionary()
         self.handlers: Handlers = {
             operations.REMEMBER: self._remember,
             operations.REMEMBER_ALL: self._remember_all,
@@ -107,9 +109,16 @@ class MemoryService:
 
     async def _remember_all(self, caller: Caller, request: RememberAll) -> list[str]:
         memories = [(tenant_for(caller, memory.tenant) or "", memory) for memory in request.memories]
-        vectors = await self._embeddings.embed([memory.text for memory in request.memories])
-        await self._check_current(caller)
-        ids = await self._archive.remember(memories, vectors, call_key(caller))
+        scopes = frozenset((tenant, memory.scope) for tenant, memory in memories)
+        embedding = asyncio.create_task(self._embeddings.embed([memory.text for memory in request.memories]))
+        try:
+            # A short text is embedded sooner, but a key's value and a dialogue's turns go by the order of arrival.
+            async with self._writers.setdefault(scopes, asyncio.Lock()):
+                vectors = await embedding
+                await self._check_current(caller)
+                ids = await self._archive.remember(memories, vectors, call_key(caller))
+        finally:
+            embedding.cancel()
         self._replica.in_use.set()
         return ids
 

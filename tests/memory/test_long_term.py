@@ -1,8 +1,10 @@
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
 
 from jitney_core.errors import InputError, ServiceError
+from jitney_core.services.memory_facade import Curator
 from tests.memory.rig import running, texts
 
 POLICIES = [
@@ -46,6 +48,13 @@ async def test_a_new_value_supersedes_its_key_unless_it_is_old_news(rig):
     for city, at in [("Lisbon", "2023-01-01"), ("Porto", "2024-01-01"), ("Faro", "2020-01-01")]:
         await rig.memory.remember(f"Ana lives in {city}", key="home", at=at)
     assert texts(await rig.memory.recall("where does Ana live")) == ["Ana lives in Porto"]
+
+
+async def test_writes_that_arrive_together_keep_their_order_however_long_each_takes_to_embed(memory):
+    said = ["first " * 250, "second", "third " * 250, "last"]
+    await asyncio.gather(*(memory.remember(text, key="status") for text in said))
+    assert texts(await Curator(memory).everything(None, None)) == said
+    assert texts(await memory.recall("status")) == ["last"]
 
 
 async def test_a_repeated_write_does_not_undo_a_later_forget(rig):
