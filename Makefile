@@ -1,5 +1,6 @@
 .DEFAULT_GOAL := help
-.PHONY: baseline producers analyst weak-model replay help install demo test lint generate pins servers bench chaos faults simulate
+.PHONY: help install demo test lint install-check generate baseline producers pins servers
+.PHONY: bench faults chaos simulate analyst weak-model replay
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
@@ -12,7 +13,7 @@ install = $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --pyth
 	|| { echo "uv could not install it; trying pip."; $(BIN)/python -m pip install --quiet -c constraints.txt -e $(1); }
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z%-]+:.*## / { sub("%", "NAME", $$1); printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z%-]+:.*## / { sub("%", "NAME", $$1); printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 install: $(RUNTIME) ## Install Jitney into .venv
 
@@ -20,6 +21,7 @@ demo: $(RUNTIME) ## Run the support desk on its sample tickets, from fresh state
 	@cd examples/support_desk && rm -rf .jitney shop.db shop.db-journal shop.db-shm shop.db-wal
 	@unset JITNEY_APP JITNEY_BUS JITNEY_STORE SHOP_DB; \
 	cd examples/support_desk && ../../$(BIN)/jitney run --file tickets.csv
+	@printf '\nTo type jitney commands to this desk, first: source .venv/bin/activate && cd examples/support_desk\n'
 
 test: $(DEV) ## Run the tests in parallel; ARGS go to pytest
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -ra $(ARGS)
@@ -30,6 +32,9 @@ lint: $(DEV) ## Check style, types, import layers and generated code
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/generate_wire.py --check
+
+install-check: $(RUNTIME) ## Install a wheel and the git URL outside the checkout, and try them as a newcomer would
+	bash scripts/check_install.sh
 
 generate: $(DEV) ## Generate Python from the schemas in proto/
 	$(BIN)/python scripts/generate_wire.py
