@@ -8,13 +8,20 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
 from google.protobuf.json_format import MessageToJson
 
+import jitney
 from jitney_core.bus import Lane, Outgoing, Topic
+from jitney_core.bus.kafka import reader
 from jitney_core.bus.kafka.batches import unpack
 from jitney_core.bus.refusals import refusal_of
 from jitney_core.errors import InputError
+from jitney_core.journal.ownership import OUTBOX, pack_outbox
+from jitney_core.journal.tables import partition_tables
+from jitney_core.settings import Settings
+from jitney_core.store import Change
 from jitney_core.wire import AgentMessage, TaskRequest
 from jitney_core.wire.formats import decode_message
-from tests.core.bus.rig import TASKS, opened
+from tests.core.bus.rig import CONTROL, TASKS, following, numbered, opened, take
+from tests.support.stores import opened_store
 from tests.upstream.rig import Counter, dead_letters, result_of
 
 FRAME = b"\0\0\0\1\x7b"
@@ -84,6 +91,34 @@ async def test_a_crew_takes_every_form_and_a_misspelt_signal_cancels_nothing(bac
         assert [await result_of(client, name) for name in FORMS] == list(FORMS)
 
 
+async def test_a_task_in_any_form_is_found_before_a_supervisor_has_read_it(sqlite_backend):
+    values = {f'{name} é/"': form(task(f'{name} é/"')) for name, form in FORMS.items()}
+    stray = AgentMessage(task_id="stray", control={}).SerializeToString()
+    async with opened(sqlite_backend) as bus, jitney.connect(**sqlite_backend) as client:
+        await bus.publish([Outgoing(TASKS, None, value) for value in (b"\\", stray, *values.values())])
+        for task_id in values:
+            assert (await client.task(task_id).status()).text == "Grüße"
+        with pytest.raises(jitney.TaskNotFound):
+            await client.task("stray").status()
+
+
+async def test_a_task_is_found_while_it_moves_to_its_own_partition(sqlite_backend):
+    tables, moving = partition_tables(0), Outgoing(Lane(Topic.TASKS, 1), None, task("t").SerializeToString())
+    async with opened_store(Settings(**sqlite_backend)) as store, jitney.connect(**sqlite_backend) as client:
+        await store.commit(Change(tables.shard).put(tables.ownership, OUTBOX, pack_outbox([moving])))
+        assert (await client.task("t").status()).state == "waiting"
+
+
+async def test_a_dead_letter_in_json_can_be_resent_under_another_id(sqlite_backend):
+    async with Counter().running(sqlite_backend) as client, opened(sqlite_backend) as bus:
+        nameless = task("found")
+        nameless.ClearField("task_id")
+        await bus.publish([Outgoing(TASKS, None, FORMS["framed json"](nameless))])
+        (letter,) = await dead_letters(client, 1)
+        await client.dead_letters.resend(letter.id, task_id="named")
+        assert await result_of(client, "named") == "found"
+
+
 def batch(first, count, *, damage=bytes, compress=False):
     """Record n holds n, and a header that is named after it."""
     builder = DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 1 << 20)
@@ -129,3 +164,29 @@ def test_each_record_of_a_batch_that_cannot_be_decompressed_is_refused_by_name()
     *bad, good = read_all(data, 0, 4)
     assert [(record.offset, refusal_of(record)[0]) for record in bad] == [(n, "undecodable") for n in range(3)]
     assert good.value == b"3"
+
+
+def test_a_batch_with_a_malformed_record_costs_no_other_batch():
+    data = [(0, batch(0, 1)), (3, batch(1, 3, damage=lambda body: body[:-4])), (4, batch(4, 1))]
+    assert [record.value for record in read_all(data, 0, 5)] == [b"0", b"1", b"2", None, b"4"]
+
+
+@pytest.mark.parametrize(("bad_fetches", "expected"), [(2, [b"1111111", b"2"]), (1_000, [None, None])])
+async def test_a_damaged_batch_is_fetched_again_and_at_worst_costs_itself(
+    kafka_backend, monkeypatch, bad_fetches, expected
+):
+    luck = iter(range(bad_fetches))
+
+    def unpack_damaged(lane, topic, data, *rest):
+        if b"1111111" in data and next(luck, None) is not None:
+            data = data.replace(b"1111111", b"1111911")
+        return unpack(lane, topic, data, *rest)
+
+    monkeypatch.setattr(reader, "unpack", unpack_damaged)
+    monkeypatch.setattr(reader, "_TRIES_OF_A_DAMAGED_BATCH", 3)
+    async with opened(kafka_backend) as bus:
+        for records in (numbered([0]), numbered([1111111, 2]), numbered([3]), numbered([4], CONTROL)):
+            await bus.publish(records)
+        found = await take(await following(bus, TASKS, CONTROL), 5)
+    assert [record.value for record in found if record.lane == TASKS] == [b"0", *expected, b"3"]
+    assert all(refusal_of(record)[0] == "undecodable" for record in found if record.value is None)

@@ -36,6 +36,14 @@ def decode_message(value: bytes) -> AgentMessage:
     return _from_json(value)
 
 
+def message_or_nothing(value: bytes | None) -> AgentMessage:
+    """For those who only look at a record, and leave its refusal to a supervisor."""
+    try:
+        return decode_message(value or b"")
+    except InputError:
+        return AgentMessage()
+
+
 def bare_json(value: bytes) -> bytes:
     """Without Confluent's framing, or a byte order mark."""
     return (value[_FRAME_BYTES:] if value.startswith(_MAGIC) else value).removeprefix(BOM_UTF8)

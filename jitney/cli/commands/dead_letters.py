@@ -88,11 +88,7 @@ def _about(letter: "DeadLetter") -> dict[str, Any]:
 
 def _decoded(value: bytes | None) -> dict[str, Any] | None:
     from google.protobuf.json_format import MessageToDict
-    from google.protobuf.message import DecodeError
 
-    from jitney_core.wire import AgentMessage
+    from jitney_core.wire.formats import message_or_nothing
 
-    try:
-        return MessageToDict(AgentMessage.FromString(value or b""), preserving_proto_field_name=True) or None
-    except DecodeError:
-        return None
+    return MessageToDict(message_or_nothing(value), preserving_proto_field_name=True) or None

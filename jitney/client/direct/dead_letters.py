@@ -3,8 +3,6 @@
 import asyncio
 import re
 
-from google.protobuf.message import DecodeError
-
 from jitney.client.transport import DeadLetter
 from jitney_core import wire
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
@@ -12,6 +10,7 @@ from jitney_core.errors import InputError, JitneyError, shorten
 from jitney_core.journal.tables import partition_tables, split_time_key, time_key
 from jitney_core.mail.mailbox import read_between
 from jitney_core.store import Store
+from jitney_core.wire.formats import message_or_nothing
 
 _ID = re.compile(r"[a-z]+-([0-9]{1,4})-[0-9]+")
 _ROWS_AT_ONCE = 100
@@ -58,10 +57,7 @@ class StoredLetters:
 
 
 def message_in(record: Outgoing) -> wire.AgentMessage:
-    try:
-        message = wire.AgentMessage.FromString(record.value or b"")
-    except DecodeError:
-        message = wire.AgentMessage()
+    message = message_or_nothing(record.value)
     if not message.WhichOneof("content"):
         raise InputError("The record holds no message, so it cannot be given a task id. Mend its producer.")
     return message

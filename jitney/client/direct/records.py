@@ -9,14 +9,15 @@ from jitney.client.transport import TaskFilter, Ticket
 from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import TaskNotFound, Unreachable
-from jitney_core.journal.ownership import read_offsets
+from jitney_core.journal.ownership import OUTBOX, read_offsets, unsent
 from jitney_core.journal.reading import read_journals, read_summaries
 from jitney_core.journal.summary import Summary
 from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
-from jitney_core.mail.mailbox import parse, read_between
+from jitney_core.mail.mailbox import read_between
 from jitney_core.reviews import OpenReview
 from jitney_core.store import Store
 from jitney_core.wire import AgentMessage, Event
+from jitney_core.wire.formats import message_or_nothing
 from jitney_core.wire.partitioning import partition_of
 
 _RECORDS_AT_ONCE = 2_000
@@ -106,7 +107,8 @@ class Records:
             return set()
         reader = await self._bus.reader()
         try:
-            return {parse(record).review_answer.review_id for record in await read_between(reader, unread)}
+            records = await read_between(reader, unread)
+            return {message_or_nothing(record.value).review_answer.review_id for record in records}
         finally:
             await reader.close()
 
@@ -122,9 +124,14 @@ class Records:
     async def _unread(self, task_id: str) -> AgentMessage | None:
         partitions = range(self._bus.partitions)
         positions = await asyncio.gather(*(read_offsets(self._store, partition) for partition in partitions))
+        # On its way to its own partition, a task is for a moment in an outbox alone. So: offsets, outboxes, ends.
+        for outbox in await self._store.get([(tables.ownership, OUTBOX) for tables in self._tables]):
+            for moving in unsent(outbox) if outbox else ():
+                if moving.lane.topic is Topic.TASKS and (message := _request_for(task_id, moving.value or b"")):
+                    return message
         extents = await self._bus.extents([Lane(Topic.TASKS, partition) for partition in partitions])
         # Its own partition first. A producer with another partitioner may have put it on any.
-        home, encoded = partition_of(task_id, self._bus.partitions), task_id.encode()
+        home = partition_of(task_id, self._bus.partitions)
         reader = await self._bus.reader()
         try:
             for lane in sorted(extents, key=lambda lane: lane.partition != home):
@@ -133,8 +140,16 @@ class Records:
                 for start in range(first, kept.stop, _RECORDS_AT_ONCE):
                     offsets = range(start, min(start + _RECORDS_AT_ONCE, kept.stop))
                     for record in await read_between(reader, {lane: offsets}):
-                        if encoded in (record.value or b"") and (message := parse(record)).task_id == task_id:
+                        if message := _request_for(task_id, record.value or b""):
                             return message
         finally:
             await reader.close()
         return None
+
+
+def _request_for(task_id: str, value: bytes) -> AgentMessage | None:
+    if task_id.encode() not in value and b"\\" not in value:  # JSON may spell the id with escapes.
+        return None
+    message = message_or_nothing(value)
+    is_request = message.WhichOneof("content") in ("task_request", "parcel")
+    return message if is_request and message.task_id == task_id else None

@@ -11,18 +11,19 @@ from typing import Any
 
 from aiokafka import codec
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
-from aiokafka.errors import CorruptRecordException
 from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.record.util import calc_crc32c
 from aiokafka.structs import TopicPartition
 
 from jitney_core.bus.contract import Lane, Record
-from jitney_core.bus.kafka.setbacks import Setback
 from jitney_core.bus.refusals import refusal_header
 
 _PREAMBLE = struct.Struct(">qi")
 """The first offset, and the size of the rest."""
 _HEADER = struct.Struct(">qi9xhiqq14xi")
 """The preamble, attributes, the last offset's delta, the first and latest times, and the number of records."""
+_CHECKSUM = slice(17, 21)
+"""It covers all that follows it."""
 _CODEC_BITS, _APPEND_TIME_BIT = 0b0111, 0b1000
 _CODECS: dict[int, Callable[[bytes], bytes]] = {
     0: bytes,
@@ -31,6 +32,10 @@ _CODECS: dict[int, Callable[[bytes], bytes]] = {
     3: codec.lz4_decode,
     4: codec.zstd_decode,
 }
+
+
+class Damaged(Exception):
+    """The next batch fails its checksum. That may have happened on the way, so it is worth fetching again."""
 
 
 def unpack(lane: Lane, topic: str, data: bytes, aborted: Any, offset: int) -> tuple[list[Record], int]:
@@ -42,37 +47,52 @@ def unpack(lane: Lane, topic: str, data: bytes, aborted: Any, offset: int) -> tu
         for one in fetched:
             headers = one.headers and [(name, value or b"") for name, value in one.headers]  # Kafka allows nulls.
             records.append(Record(lane, one.offset, one.timestamp / 1000, one.key, one.value, headers))
-    except CorruptRecordException as error:  # Damaged on the way, or on one broker's disk: worth another try.
-        raise Setback(str(error)) from None
     except Exception:  # Each codec has errors of its own.
-        rest, end = _salvage(lane, data, fetched.next_fetch_offset)
-        return records + rest, end
+        if batch := _intact_batch(data, fetched.next_fetch_offset):
+            rest, end = _salvage(lane, batch, fetched.next_fetch_offset)
+            return records + rest, end
+        if fetched.next_fetch_offset == offset:
+            raise Damaged from None
     return records, fetched.next_fetch_offset
 
 
-def _salvage(lane: Lane, data: bytes, offset: int) -> tuple[list[Record], int]:
-    """The rest of the batch that holds this offset. What still cannot be read is handed on to be refused."""
-    batch = next(_batches_reaching(data, offset))
+def give_up(lane: Lane, data: bytes, offset: int) -> tuple[list[Record], int]:
+    """One offset of a batch that stays damaged. Its header cannot be trusted to say where the batch ends."""
+    *_, latest_ms, _ = _HEADER.unpack_from(data.ljust(_HEADER.size, b"\0"))
+    return [_undecodable(lane, offset, latest_ms / 1000, "it fails its checksum")], offset + 1
+
+
+def _undecodable(lane: Lane, offset: int, at: float, cause: str) -> Record:
+    """It takes the place of a record that cannot be read, and a supervisor makes a dead letter of it."""
+    headers = [refusal_header("undecodable", f"The record's batch cannot be decoded: {cause}.")]
+    return Record(lane, offset, at, None, None, headers)
+
+
+def _salvage(lane: Lane, batch: bytes, offset: int) -> tuple[list[Record], int]:
+    """The batch from this offset on."""
     first, _, _, last_delta, _, latest_ms, count = _HEADER.unpack_from(batch)
     end, records = first + last_delta + 1, []
     try:
         for record in _records_in(lane, batch):
             records.append(record)
     except Exception as error:
-        headers = [refusal_header("undecodable", f"The record's batch cannot be decoded: {error!r}.")]
-        unread = range(end - (count - len(records)), end)
-        records += [Record(lane, number, latest_ms / 1000, None, None, headers) for number in unread]
+        unread = range(max(first, end - (count - len(records))), end)
+        records += [_undecodable(lane, number, latest_ms / 1000, repr(error)) for number in unread]
     return [record for record in records if record.offset >= offset], end
 
 
-def _batches_reaching(data: bytes, offset: int) -> Iterator[bytes]:
+def _intact_batch(data: bytes, offset: int) -> bytes | None:
+    """The batch that holds this offset, if it is as its producer wrote it."""
     start = 0
-    while start < len(data):
+    while start + _HEADER.size <= len(data):
         first, size, _, last_delta, *_ = _HEADER.unpack_from(data, start)
-        end = start + _PREAMBLE.size + size
+        batch = data[start : start + max(_PREAMBLE.size + size, _HEADER.size)]
+        if calc_crc32c(batch[_CHECKSUM.stop :]) != int.from_bytes(batch[_CHECKSUM]):
+            break
         if first + last_delta >= offset:
-            yield data[start:end]
-        start = end
+            return batch
+        start += len(batch)
+    return None
 
 
 def _records_in(lane: Lane, batch: bytes) -> Iterator[Record]:

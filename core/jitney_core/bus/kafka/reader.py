@@ -15,7 +15,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.protocol.fetch import FetchRequest
 
 from jitney_core.bus.contract import Lane, Record
-from jitney_core.bus.kafka.batches import unpack
+from jitney_core.bus.kafka.batches import Damaged, give_up, unpack
 from jitney_core.bus.kafka.channel import Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.setbacks import Setback, name_of
@@ -27,6 +27,7 @@ _LANE_BYTES = 256 * 1024
 _RESPONSE_BYTES = 4 * 1024 * 1024
 _LONG_POLL_MILLISECONDS = 1_000
 _SHORT_POLL_MILLISECONDS = 5
+_TRIES_OF_A_DAMAGED_BATCH = 20
 
 
 @dataclass(slots=True)
@@ -35,6 +36,7 @@ class _Cursor:
     """Just past the last record that was handed out."""
     fetch_offset: int
     buffer: deque[Record] = field(default_factory=deque)
+    damaged_fetches: int = 0
 
 
 @dataclass(slots=True)
@@ -128,11 +130,21 @@ class KafkaReader(TurnTakingReader):
         for lane, code in failed.items():
             if code != OffsetOutOfRangeError.errno or not await self._skip_expired(lane):
                 raise Setback(f"{name_of(code)} on partition {lane.partition} of {self._cluster.names[lane.topic]}")
+        for lane in empty:
+            if 0 < self._cursors[lane].damaged_fetches < _TRIES_OF_A_DAMAGED_BATCH:
+                raise Setback(f"a damaged batch on partition {lane.partition} of {self._cluster.names[lane.topic]}")
 
     def _receive(self, lane: Lane, data: bytes, aborted: Any) -> bool:
         cursor = self._cursors[lane]
         topic = self._cluster.names[lane.topic]
-        records, cursor.fetch_offset = unpack(lane, topic, data, aborted, cursor.fetch_offset)
+        try:
+            records, cursor.fetch_offset = unpack(lane, topic, data, aborted, cursor.fetch_offset)
+            cursor.damaged_fetches = 0
+        except Damaged:
+            cursor.damaged_fetches += 1
+            if cursor.damaged_fetches < _TRIES_OF_A_DAMAGED_BATCH:
+                return False
+            records, cursor.fetch_offset = give_up(lane, data, cursor.fetch_offset)
         if records:
             cursor.buffer += records
             self._notice(lane)
