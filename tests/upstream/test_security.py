@@ -13,17 +13,21 @@ from structlog.testing import capture_logs
 
 import jitney
 from jitney import Context, Plan
+from jitney.operations.doctor.kafka import examine_topics
+from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.bus.kafka import cluster
 from jitney_core.errors import JitneyError, SettingsError
 from jitney_core.settings import Settings, load_settings
 from jitney_core.store import Change, Table
+from jitney_core.wire import AgentMessage
+from jitney_core.wire.partitioning import partition_of
 from tests.core.bus.rig import TASKS, following, numbered, numbers_in, opened, share_of_size, take
 from tests.support.servers import RedisServer, free_port
 from tests.support.servers.redis_groups import Sentinel
 from tests.support.stores import opened_store
 from tests.support.waiting import until
 from tests.upstream.guarded import MECHANISMS, PASSWORD, Certificates, GuardedKafka, token_for
-from tests.upstream.rig import ROOT, Counter, make_topic, outsider, result_of
+from tests.upstream.rig import ROOT, Counter, dead_letters, make_topic, outsider, result_of
 
 PAGE = (ROOT / "docs/security.md").read_text()
 LEAST_ACCESS = {
@@ -215,14 +219,26 @@ async def test_a_crew_runs_on_the_least_access_that_is_documented(kafka, certifi
             async with outsider(backend) as producer:
                 await producer.send_and_wait("orders", b"bad")
                 await producer.send_and_wait("orders", b'{"id": 1}')
+                await producer.send_and_wait(f"{namespace}.control", b"bad")
             assert await result_of(client, "shop.1") == 1
-            await until(client.dead_letters.list)
+            for letter in await dead_letters(client, 2):
+                await client.dead_letters.resend(letter.id)
+            await client.submit(skills="cashier", parameters={"amount": 2})
+            (review,) = await until(client.reviews.list, 60)
+        async with jitney.connect(**as_user("web")) as client, opened(backend) as bus:
+            answer = AgentMessage(task_id=review.task_id, review_answer={"review_id": review.id, "verdict": "rejected"})
+            lane = Lane(Topic.REVIEWS, partition_of(review.task_id, 2))
+            await bus.publish([Outgoing(lane, None, answer.SerializeToString())])
+            assert await client.reviews.list() == []
+            assert (await (await client.submit(playbook="pay")).status()).state == "waiting"
     assert kafka.denials() == set()
 
     async with opened(as_user("worker")) as bus:
         with pytest.raises(SettingsError, match=r"\.tasks: TOPIC_AUTHORIZATION_FAILED"):
             await bus.publish(numbered([1]))
     assert kafka.denials() == {("worker", "WRITE", f"{namespace}.tasks")}
+    findings = [check.finding for check in await examine_topics(Settings(**as_user("admin")))]
+    assert findings == ["All: there is one copy, so a lost disk loses tasks."]
 
 
 async def test_redis_works_over_tls_for_a_user_who_is_held_to_the_namespace(certificates, caplog):

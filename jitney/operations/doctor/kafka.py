@@ -17,7 +17,7 @@ _TOPIC_RESOURCE = 2
 
 
 async def examine_topics(settings: Settings) -> list[Check]:
-    cluster = Cluster(settings.bus, settings.namespace)
+    cluster = Cluster(settings.bus, settings.namespace, settings.kafka)
     names = [name for topic, name in cluster.names.items() if topic not in HEARTBEATS]
     layout_request = MetadataRequest(names, allow_auto_topic_creation=False)
     config_request = DescribeConfigsRequest([(_TOPIC_RESOURCE, name, None) for name in names])
