@@ -34,7 +34,7 @@ class _Parameter(NamedTuple):
 def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, at: float) -> dict[str, Json]:
     """Each parameter as it was given, else as the text mentions it, else its default. `at` is the task's own time."""
     schema = playbook.parameters
-    declared = _parameters(values.encode(schema))
+    declared = _parameters(values.encode(schema), tuple(playbook.examples) if text else ())
     bound = {name: _convert(playbook, each, given[name]) for name, each in declared.items() if name in given}
     extras = {name: value for name, value in given.items() if name not in declared}
     defaults = {}
@@ -57,16 +57,14 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, at: float)
 
 
 @lru_cache(maxsize=4_096)
-def _parameters(encoded_schema: bytes) -> dict[str, _Parameter]:
+def _parameters(encoded_schema: bytes, examples: tuple[str, ...]) -> dict[str, _Parameter]:
     schema = values.decode(encoded_schema)
     definitions = schema.get("$defs", {})
     fields = schema.get("properties", {})
     kinds = {name: Kind(field, definitions) for name, field in fields.items()}
     required = {name for name in schema.get("required", ()) if "default" not in fields.get(name, ())}
-    return {
-        name: _Parameter(name, kind, name in required, finder_for(name, kinds, definitions, required=name in required))
-        for name, kind in kinds.items()
-    }
+    finders = {name: finder_for(name, kinds, definitions, examples, required=name in required) for name in kinds}
+    return {name: _Parameter(name, kind, name in required, finders[name]) for name, kind in kinds.items()}
 
 
 def _convert(playbook: Playbook, parameter: _Parameter, value: Json) -> Json:

@@ -1,19 +1,22 @@
 """Which finder, if any, looks for a parameter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from jitney_core.values import Schema
 from jitney_supervisor.routing.kinds import Kind, branches, spellings, synonyms
 from jitney_supervisor.routing.mentions.choices import Choices
 from jitney_supervisor.routing.mentions.dates import Days, Ranges, end_named
 from jitney_supervisor.routing.mentions.finder import Finder, name_words, tidy
+from jitney_supervisor.routing.mentions.ids import ids_for
 from jitney_supervisor.routing.mentions.patterns import Patterns
 
 _EMPTY_WORDS = {"id", "number", "num", "no", "of", "in", "to", "for", "per"}
 _SIZES = {"limit", "top", "count", "n", "k"}
 
 
-def finder_for(name: str, kinds: Mapping[str, Kind], definitions: Schema, *, required: bool) -> Finder | None:
+def finder_for(
+    name: str, kinds: Mapping[str, Kind], definitions: Schema, examples: Sequence[str], *, required: bool
+) -> Finder | None:
     """`kinds` holds all the playbook's parameters, as they compete for what the text mentions."""
     options = [branch for branch in kinds[name].branches if branch.get("type") != "null"]
     others = {other: kind for other, kind in kinds.items() if other != name}
@@ -29,6 +32,8 @@ def finder_for(name: str, kinds: Mapping[str, Kind], definitions: Schema, *, req
         end = end_named(name)
         ends = {end_named(other) for other, kind in others.items() if _is_date(kind.branches)}
         return Days(end, has_partner=end is not None and end not in ends and bool(ends - {None}))
+    if all(branch.get("type") == "string" and "format" not in branch for branch in options):
+        return ids_for(name, others, examples)
     return _ranges(options[0], definitions) if len(options) == 1 else None
 
 
