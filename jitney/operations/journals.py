@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from jitney_core.bus import Bus, Lane, Record
 from jitney_core.errors import Unreachable
 from jitney_core.journal.reading import read_journals
-from jitney_core.journal.tables import partition_tables, split_time_key, time_key
+from jitney_core.journal.tables import TaskTables, partition_tables, split_time_key, time_key
 from jitney_core.store import Store
 from jitney_core.wire import Event
 
@@ -27,6 +27,29 @@ async def stored_journals(
                 yield id, journal
             if len(ids) < len(rows):
                 break
+
+
+async def every_journal(store: Store, partitions: int) -> AsyncIterator[tuple[str, list[Event]]]:
+    """Also those that no list shows: of shadow runs, reflections, and signals that came ahead of their task."""
+    for partition in range(partitions):
+        ids = await _every_id(store, partition_tables(partition))
+        for start in range(0, len(ids), _JOURNALS_AT_ONCE):
+            some = ids[start : start + _JOURNALS_AT_ONCE]
+            for id, journal in zip(some, await read_journals(store, partitions, some), strict=True):
+                yield id, journal
+
+
+async def _every_id(store: Store, tables: TaskTables) -> list[str]:
+    """A task is open or among the endings, and may move from either to the other while they are read."""
+    ids: dict[str, None] = {}
+    cursor = None
+    for _ in range(2):
+        [open_ids] = await store.rows([tables.open])
+        ids |= dict.fromkeys(open_ids)
+        while rows := await store.scan(tables.endings, after=cursor, limit=_RECORDS_AT_ONCE):
+            ids |= dict.fromkeys(split_time_key(key)[1] for key, _ in rows)
+            cursor = rows[-1][0]
+    return list(ids)
 
 
 async def records_between(bus: Bus, extents: Mapping[Lane, range]) -> AsyncIterator[Record]:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import math
 import shutil
 
 import pytest
@@ -10,8 +11,11 @@ from jitney_core.bus import Topic
 from jitney_core.journal import chain
 from jitney_core.journal.reading import read_journals
 from jitney_core.journal.tables import task_tables
+from jitney_core.requests import Beside, Request
 from jitney_core.store import Change
 from jitney_core.wire import Events
+from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.shell.expiry import expired
 from tests.operations.rig import KEY, jitney, running
 from tests.support.crew import messages_on
 from tests.support.waiting import until
@@ -111,6 +115,39 @@ async def test_an_export_follows_the_topic_and_takes_large_events_from_the_store
     lines = [json.loads(line) for path in sorted(folder.iterdir()) for line in path.read_text().splitlines()]
     ends = {line["task"]: line["data"]["value"] for line in lines if line.get("kind") == "ended"}
     assert ends == {"first": "sound", "large": "x" * 200_000}
+
+
+async def test_an_export_holds_the_start_of_journals_that_no_list_shows(sqlite_backend, tmp_path):
+    folder, gate = tmp_path / "export", tmp_path / "gate"
+    async with running(sqlite_backend, audit={"key": KEY}) as client:
+        export = Export(folder, client.bus, client.store, client.settings)
+        await client.task("early").set_priority(3)
+        shadow = Request(skills="slow", parameters={"gate": str(gate)}, beside=Beside("shadow", "other"))
+        await client._transport.submit("unlisted", shadow.to_wire(), 0)
+        await anext(client.task("unlisted").events())
+        await export.catch_up()
+        gate.touch()
+        await finish(client, "early")
+
+        async def has_both_whole():
+            await export.catch_up()
+            assert (verdict := verify_export(folder, KEYS)).faults == []
+            return (verdict.tasks, verdict.unfinished) == (2, 0)
+
+        await until(has_both_whole)
+
+
+async def test_an_id_that_only_a_signal_had_can_be_used_again_once_that_has_expired(sqlite_backend, tmp_path):
+    async with running(sqlite_backend, audit={"key": KEY}) as client:
+        export = Export(tmp_path / "export", client.bus, client.store, client.settings)
+        await client.task("t").cancel()
+        await export.catch_up()
+        change, _ = await expired(client.store, partition_of("t", client.bus.partitions), math.inf, 0)
+        await client.store.commit(change)
+        await finish(client, "t")
+        await export.catch_up()
+        assert (await verify_store(client.bus, client.store, client.settings)).faults == []
+    assert verify_export(tmp_path / "export", KEYS).faults == []
 
 
 async def test_verify_finds_each_kind_of_harm_in_an_export(sqlite_backend, tmp_path):

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from jitney.operations.audit.segments import Closing, Segment, closing_of, files_in
-from jitney.operations.journals import records_between, stored_journals
+from jitney.operations.journals import every_journal, records_between
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import InputError, Unreachable
 from jitney_core.journal.chain import public_payload
@@ -58,7 +58,7 @@ class Export:
             if not segment.events:
                 return None
         else:
-            async for task_id, journal in stored_journals(self._store, self._bus.partitions):
+            async for task_id, journal in every_journal(self._store, self._bus.partitions):
                 for event in journal:
                     segment.add(task_id, event)
         offsets = [kept[lane].stop for lane in self._lanes]

@@ -18,7 +18,7 @@ from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import InputError
 from jitney_core.journal import chain
-from jitney_core.journal.events import Ended
+from jitney_core.journal.events import Admitted, Ended
 from jitney_core.journal.reading import read_journals, read_summaries
 from jitney_core.mail.mailbox import parse
 from jitney_core.settings import Settings
@@ -145,7 +145,8 @@ def verify_export(path: Path, keys: Sequence[bytes], seal: str = "") -> Verdict:
 class _Journal(Struct):
     hashes: bytearray = field(default_factory=bytearray)
     """Of every event so far, since an export may repeat any."""
-    ended: bool = False
+    open: bool = False
+    """Admitted and not ended. Any other journal may expire, and leave its id free."""
     broken: bool = False
 
 
@@ -176,7 +177,7 @@ class _ExportCheck:
     def _add(self, place: str, entry: Entry) -> None:
         event, verdict = entry.event(), self.verdict
         journal = self._journals.get(entry.task)
-        is_reused = journal and journal.ended and event.number == 1 and event.hash != journal.hashes[:_HASH_BYTES]
+        is_reused = journal and not journal.open and event.number == 1 and event.hash != journal.hashes[:_HASH_BYTES]
         if journal is None or is_reused:
             journal = self._journals[entry.task] = _Journal()
             verdict.tasks, verdict.unfinished = verdict.tasks + 1, verdict.unfinished + 1
@@ -195,8 +196,10 @@ class _ExportCheck:
         elif number > length:
             journal.hashes += event.hash
             verdict.events += 1
-            if event.kind == Ended.kind:
-                journal.ended, verdict.unfinished = True, verdict.unfinished - 1
+            if event.kind == Admitted.kind:
+                journal.open = True
+            elif event.kind == Ended.kind:
+                journal.open, verdict.unfinished = False, verdict.unfinished - 1
 
     def _close(self, name: str, closing: Closing | None, lines_digest: bytes) -> None:
         if closing is None:
