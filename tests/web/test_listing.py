@@ -89,5 +89,6 @@ async def test_the_list_follows_tasks_that_never_touch_the_api(url, direct, shop
         shop.release.set()
         await until(lambda: ids(state="succeeded"))
         assert await ids(search="straße_9 100% [注文*]") == await ids(label="batch=12") == ["t"]
+        assert await ids(search="1 0 % o f s t r a e _ 9 , z") == []
         for nothing in ({"state": "running"}, {"search": "1*f"}, {"search": "' OR 1 --"}, {"label": "batch=1"}):
             assert await ids(**nothing) == []

@@ -21,8 +21,6 @@ from jitney_supervisor.routing.route import Route
 
 routes = Routes()
 
-_SEARCHED_WORDS = 12
-
 
 @routes.add("POST", "/tasks", "submit", status=202)
 async def submit(visit: Visit, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
@@ -56,9 +54,7 @@ async def list_tasks(
     after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
 ) -> list[Summary]:
     """Admitted tasks, newest first. A page shorter than `limit` is the last."""
-    query = index.Query(
-        state or (), visit.tenant(tenant), playbook, label or (), tuple(search.split()[:_SEARCHED_WORDS])
-    )
+    query = index.Query(state or (), visit.tenant(tenant), playbook, label or (), tuple(set(search.split())))
     last = None if after is None else await _admitted(visit, after)
     if query == index.Query():  # The store has this order itself, and is never behind.
         return await visit.crew.transport.tasks(TaskFilter(), limit, after)
