@@ -11,7 +11,7 @@ from jitney_core import clock
 from jitney_core.errors import TaskRefused
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request, check_score, check_task_id, retry_id
+from jitney_core.requests import Request, check_score, check_task_id
 from jitney_core.wire import ControlSignal
 
 
@@ -78,14 +78,13 @@ class Task:
     async def retry(self) -> "Task":
         """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated.
 
-        A task has one retry, however often this is called. If that fails too, retry it in turn.
+        An earlier retry that is open or has succeeded is returned as it is. If it failed, a new one goes on from it.
         """
         status = await self.status()
         if not status.state.final or status.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
             message = f"Task {self.id!r} has not failed, so it cannot be retried. Its state: {status.state}."
             raise TaskRefused(message, code="not_failed")
-        request = Request(retry_of=self.id, tenant=status.tenant, labels=status.labels)
-        return await submit(self._transport, request, retry_id(self.id), status.priority)
+        return Task(self._transport, await self._transport.retry(self.id))
 
 
 async def submit(transport: Transport, request: Request, task_id: str | None, priority: int) -> Task:

@@ -91,6 +91,9 @@ class Transport(Requester, Protocol):
     async def submit(self, task_id: str, request: TaskRequest, priority: int) -> str | None:
         """What the ticket must hold in place of the request's fingerprint, if a server has completed the request."""
 
+    async def retry(self, task_id: str) -> Ticket:
+        """The caller has seen that the task ended, and did not succeed."""
+
     async def result(self, ticket: Ticket) -> Json: ...
 
     async def status(self, task_id: str) -> Status: ...

@@ -11,9 +11,10 @@ from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import TaskNotFound, Unreachable
 from jitney_core.journal.ownership import OUTBOX, read_offsets, unsent
 from jitney_core.journal.reading import read_journals, read_summaries
-from jitney_core.journal.summary import Summary
+from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
 from jitney_core.mail.mailbox import read_between
+from jitney_core.requests import Request, retry_id
 from jitney_core.reviews import OpenReview
 from jitney_core.store import Store
 from jitney_core.wire import AgentMessage, Event
@@ -61,6 +62,17 @@ class Records:
         """So that a mistyped or expired id is not awaited for ever. One that was just submitted needs no search."""
         if clock.now() - ticket.submitted_at > self._retention_seconds:
             await self.find(ticket.task_id)
+
+    async def next_retry(self, failed: Summary) -> tuple[str, Request]:
+        """The id and request that go on from a task, or from the last of its retries to have failed in turn."""
+        while True:
+            id, request = retry_id(failed.id), Request(retry_of=failed.id, tenant=failed.tenant)
+            retry = await self.summary(id)
+            if not retry or retry.fingerprint != request.fingerprint():
+                return id, request
+            if retry.ended_at is None or retry.state is TaskState.SUCCEEDED:
+                return id, request  # Submitted again, it is the same task.
+            failed = retry
 
     async def page(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
         cursor = None

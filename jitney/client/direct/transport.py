@@ -18,11 +18,11 @@ from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
 from jitney.client.direct.unread import unread_status
 from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
-from jitney_core import logs, values
+from jitney_core import clock, logs, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
 from jitney_core.degradation import Degradation, read_degradation, set_by_hand
-from jitney_core.errors import InputError, Unreachable
+from jitney_core.errors import InputError, TaskNotFound, Unreachable
 from jitney_core.journal.chain import public_payload
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import Summary
@@ -95,6 +95,14 @@ class DirectTransport:
         async with self._lifeline.held():
             message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
             await self._publish(Topic.TASKS, message)
+
+    async def retry(self, task_id: str) -> Ticket:
+        async with self._lifeline.held():
+            if not (failed := await self._records.summary(task_id)):
+                raise TaskNotFound(f"Task {task_id!r} has expired.")
+            id, request = await self._records.next_retry(failed)
+        await self.submit(id, request.to_wire(), failed.priority)
+        return Ticket(id, request.fingerprint(), clock.now())
 
     async def result(self, ticket: Ticket) -> Json:
         async with self._lifeline.held():

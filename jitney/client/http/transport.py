@@ -77,8 +77,6 @@ class HttpTransport:
 
     async def submit(self, task_id: str, request: TaskRequest, priority: int) -> str | None:
         asked = requests.Request.from_wire(request)
-        if asked.retry_of:
-            return (await self._post(_task_path(asked.retry_of, "/retry"), {}, bodies.Submitted)).receipt
         shared = {name: getattr(asked, name) for name in bodies.Submission.__struct_fields__ if hasattr(asked, name)}
         body = bodies.Submission(task_id=task_id, priority=priority, **shared)
         try:
@@ -87,6 +85,10 @@ class HttpTransport:
             if error.code != "duplicate_id":
                 raise
         return None  # As on the bus, it is `result` that raises.
+
+    async def retry(self, task_id: str) -> Ticket:
+        submitted = await self._post(_task_path(task_id, "/retry"), {}, bodies.Submitted)
+        return Ticket(submitted.task_id, submitted.receipt)
 
     async def result(self, ticket: Ticket) -> Json:
         path = _task_path(ticket.task_id, "/result")

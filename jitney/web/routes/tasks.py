@@ -16,7 +16,7 @@ from jitney.web.visit import Located, Visit
 from jitney_core import clock
 from jitney_core.errors import TaskNotFound
 from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.requests import Request, clamp_priority, retry_id
+from jitney_core.requests import Request, clamp_priority
 from jitney_supervisor.routing.route import Route
 
 routes = Routes()
@@ -33,13 +33,13 @@ async def submit(visit: Visit, body: Submission, traceparent: Annotated[str, Hea
 
 @routes.add("POST", "/tasks/{task_id}/retry", "submit", status=202)
 async def retry(visit: Visit, task_id: str) -> Submitted:
-    """Go on from a failed task's failed steps, as a new task. A task has one retry, however often this is sent."""
+    """Go on from a failed task's failed steps, as a new task. A retry that has not failed is not made again."""
     failed = await _admitted(visit, task_id)
     if failed.ended_at is None or failed.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
         raise Refusal(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
-    id = retry_id(failed.id)
+    id, request = await visit.crew.records.next_retry(failed)
     task = Located(id, await visit.crew.records.summary(id))
-    return await _publish(visit, task, Request(retry_of=failed.id, tenant=failed.tenant), failed.priority)
+    return await _publish(visit, task, request, failed.priority)
 
 
 @routes.add("GET", "/tasks", "view")

@@ -48,6 +48,27 @@ async def test_a_retry_that_fails_is_retried_in_turn(crew):
 
 
 @simulated
+async def test_the_first_task_can_be_retried_until_its_cause_is_mended(crew):
+    desk = await open_desk(crew)
+    task = await failed_task(desk)
+    for number in (1, 2):
+        await reaches(retry := await task.retry(), "failed")
+        assert retry.id == f"t.retry{number}"
+    desk.broken = False
+    retries = [await task.retry(), await desk.client.task("t.retry1").retry()]
+    assert [(it.id, await it.result()) for it in retries] == [("t.retry3", "after")] * 2
+    assert (desk.started, desk.paid) == (["t"], ["before", "after"])
+
+
+@simulated
+async def test_a_stranger_with_the_id_of_a_retry_is_not_taken_for_one(crew):
+    desk = await open_desk(crew)
+    task = await failed_task(desk)
+    await failed_task(desk, "t.retry1")
+    assert await code_of_refusal((await task.retry()).result()) == "duplicate_id"
+
+
+@simulated
 async def test_a_retry_under_another_id_is_refused_and_names_the_right_one(crew):
     desk = await open_desk(crew)
     await failed_task(desk)
