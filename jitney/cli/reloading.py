@@ -57,7 +57,8 @@ async def _serve(settings: Settings) -> None:
         with suppress(ProcessLookupError):
             process.terminate()
             try:
-                await asyncio.wait_for(process.wait(), drain_seconds + _EXIT_SECONDS)
+                async with asyncio.timeout(drain_seconds + _EXIT_SECONDS):
+                    await process.wait()
             except TimeoutError:
                 process.kill()
         await process.wait()
