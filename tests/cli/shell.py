@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 import termios
@@ -92,6 +93,11 @@ class Shell(ExitStack):
         return process
 
 
+def _come_to_the_foreground():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Tests that run as a script's background job inherit SIG_IGN.
+
+
 class Process:
     """One that runs beside the test. `output` is stdout and stderr together."""
 
@@ -107,7 +113,7 @@ class Process:
             stdout=theirs,
             stderr=theirs,
             start_new_session=True,
-            preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if terminal else None,
+            preexec_fn=_come_to_the_foreground if terminal else None,
         )
         os.close(theirs)
         os.set_blocking(self._ours, False)
