@@ -18,6 +18,11 @@ FILE = """
 - name: add
   parameters: {who: string, text: string}
   sql: {database: "${NOTES}", query: "INSERT INTO notes VALUES (:who, :text, :caller_tenant) RETURNING who"}
+- name: any_of
+  parameters: {people: array, limit: {type: integer, default: 5}}
+  sql:
+    database: ${NOTES}
+    query: SELECT text FROM notes WHERE who IN (SELECT value FROM json_each(:people)) LIMIT :limit
 - name: mislabelled
   effect: read
   sql: {database: "${NOTES}", query: DELETE FROM notes}
@@ -31,7 +36,8 @@ FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 async def service(rig, tmp_path, monkeypatch):
     with closing(sqlite3.connect(tmp_path / "my notes#1.db")) as notes:
         notes.executescript(
-            "CREATE TABLE notes (who UNIQUE, text, tenant); INSERT INTO notes VALUES ('a', 'hi', 'acme')"
+            "CREATE TABLE notes (who UNIQUE, text, tenant); INSERT INTO notes VALUES ('a', 'hi', 'acme');"
+            "CREATE VIRTUAL TABLE words USING fts5(text); INSERT INTO words VALUES ('hi there')"
         )
     monkeypatch.setenv("NOTES", f"sqlite:///{tmp_path}/my notes#1.db")
     monkeypatch.chdir(tmp_path)
@@ -52,6 +58,17 @@ async def test_a_statement_that_the_database_refuses_did_nothing(service):
     refused = await use(service, "add", who="a", text="again")
     assert (refused.code, refused.kind, "UNIQUE" in refused.message) == ("sql_error", "fatal", True)
     assert (await use(service, "mislabelled")).code == "read_only"
+    huge = await use(service, "any_of", people=[], limit=2**63)
+    assert (huge.code, huge.kind) == ("invalid_arguments", "fatal")
+
+
+async def test_a_read_can_use_a_list_a_full_text_index_and_the_schema(service):
+    assert (await use(service, "any_of", people=["a", "b"])).value["rows"] == [{"text": "hi"}]
+    found = await use(service, "query_db", sql="SELECT text FROM words WHERE words MATCH 'there'")
+    assert found.value["rows"] == [{"text": "hi there"}]
+    for sql in ("PRAGMA TABLE_INFO(notes)", "SELECT name FROM pragma_table_info('notes')"):
+        columns = (await use(service, "query_db", sql=sql)).value["rows"]
+        assert [column["name"] for column in columns] == ["who", "text", "tenant"]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +80,9 @@ async def test_a_statement_that_the_database_refuses_did_nothing(service):
         "ATTACH 'other.db' AS other",
         "VACUUM INTO 'other.db'",
         "PRAGMA user_version = 5",
+        "PRAGMA query_only = OFF",
+        "CREATE TEMP TABLE copy AS SELECT * FROM notes",
+        "INSERT INTO words(words) VALUES ('rebuild')",
         "SELECT zeroblob(1000000000)",
     ],
 )

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
 
 _SQLITE_READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_SQLITE_PREPARED = {sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+"""A virtual table, such as json_each or a full-text index, prepares these as it opens. `query_only` lets none write."""
+_SQLITE_READ_PRAGMAS = {"data_version", "table_info", "table_xinfo", "index_list", "index_info", "foreign_key_list"}
 _SQLITE_VALUE_BYTES = 32 * 1024 * 1024
 _SERVERS = ("postgresql", "mysql", "mariadb")
 _PASSING_STATES = ("08", "40", "53", "57")
@@ -64,6 +67,8 @@ class Database:
                 result = self._execute(connection, sql, bound, read_only)
             except StatementError as error:  # Leaving the `with` rolls back.
                 raise self._refusal(error, stop) from None
+            except OverflowError:
+                raise ToolError("A number is too large for the database.", code="invalid_arguments") from None
             finally:
                 stop.interrupt = None
             if not read_only:
@@ -82,6 +87,7 @@ class Database:
             driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _SQLITE_VALUE_BYTES)
             driver.execute("BEGIN")  # The driver would not begin one for a statement that opens with WITH.
             if read_only:
+                driver.execute("PRAGMA query_only = ON")
                 driver.set_authorizer(_only_reads)
             return
         stop.interrupt = getattr(driver, "cancel", None)
@@ -114,8 +120,10 @@ class Database:
             return ToolError("The query was stopped, and changed nothing.", code="interrupted", kind="transient")
         state = str(getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", ""))
         name = getattr(error.orig, "sqlite_errorname", "")
-        if name == "SQLITE_AUTH" or state == "25006":
-            return ToolError("This tool can only read, and the statement does more.", code="read_only")
+        if name in ("SQLITE_AUTH", "SQLITE_READONLY") or state == "25006":
+            return ToolError(
+                "The statement does more than read, and this tool or its database only reads.", code="read_only"
+            )
         is_passing = name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")) or state.startswith(_PASSING_STATES)
         if is_passing or getattr(error, "connection_invalidated", False):
             return ToolError(self._explain(error), code="database_busy", kind="transient")
@@ -140,8 +148,9 @@ def _quietly(interrupt: Callable[[], object]) -> None:
         interrupt()
 
 
-def _only_reads(action: int, *_: str | None) -> int:
-    allowed = action in _SQLITE_READS or action == sqlite3.SQLITE_TRANSACTION
+def _only_reads(action: int, name: str | None, *_: str | None) -> int:
+    is_reading_pragma = action == sqlite3.SQLITE_PRAGMA and str(name).lower() in _SQLITE_READ_PRAGMAS
+    allowed = action in _SQLITE_READS or action in _SQLITE_PREPARED or is_reading_pragma
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
