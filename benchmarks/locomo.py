@@ -10,7 +10,7 @@ from jitney_core.services.memory_facade import Memory
 from tests.support.data import read_jsonl, shared_data
 
 TUNED_ON = ("conv-26", "conv-43")
-"""The weights of the ranking were chosen on these alone."""
+"""The weights of the ranking were chosen on these."""
 TARGET = 0.75
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 
@@ -41,13 +41,13 @@ async def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         async with App("locomo").embedded(folder) as client:
             for conversation in dict.fromkeys(turn["conversation"] for turn in turns):
-                part = "tuned on" if conversation in TUNED_ON else "held out"
+                part = "tuned on" if conversation in TUNED_ON else "the others"
                 for category, score in await measure(client.memory, conversation):
                     for group in ("all", part, conversation, CATEGORIES[category]):
                         groups[group].append(score)
     for group, scores in sorted(groups.items()):
         print(f"{group:12} {mean(scores):6.1%} of the evidence, over {len(scores)} questions")
-    if min(mean(groups["all"]), mean(groups["held out"])) < TARGET:
+    if min(mean(groups["all"]), mean(groups["the others"])) < TARGET:
         raise SystemExit(f"That is below the target of {TARGET:.0%}.")
 
 
