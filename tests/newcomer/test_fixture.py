@@ -1,8 +1,10 @@
+import re
 import subprocess
 import sys
 from datetime import date
 
 import pytest
+from structlog.testing import capture_logs
 
 from jitney import App, Context, DefinitionError, Plan, TaskFailed, ToolError
 from jitney.testing import Crew, Reply
@@ -83,3 +85,11 @@ def test_the_plugin_loads_nothing_into_other_peoples_test_runs():
     program = "import sys, pytest; old = set(sys.modules); import jitney.testing.plugin; print(*set(sys.modules) - old)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert sorted(loaded) == ["jitney", "jitney.testing", "jitney.testing.plugin"]
+
+
+def test_a_tools_mistake_is_logged_with_the_users_line_and_none_of_ours(jitney_crew):
+    crew = jitney_crew(app)
+    with capture_logs() as logs:
+        assert crew.review(crew.client.submit(skills="teller", parameters={"amount": 5})).kind == "in_doubt"
+    [shown] = [entry["exception"] for entry in logs if "exception" in entry]
+    assert re.findall('File "(.*)"', shown) == [__file__]

@@ -15,6 +15,7 @@ from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, Too
 from jitney_core.journal.redaction import frames_only
 from jitney_core.journal.secrets import has_marks
 from jitney_core.services.tools import Raised
+from jitney_core.tracebacks import users_traceback
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.context import ToolContext
@@ -130,7 +131,7 @@ class Run:
         except (Exception, SystemExit) as error:
             if isinstance(error, Fail) and self.call.contract.effect != "write":  # It does not say what was done.
                 return Raised(shorten(mask_environment(str(error))), str(error.code), "fatal")
-            shown = mask_environment(traceback.format_exc())
+            shown = users_traceback(error, __file__, mask_environment) or mask_environment(traceback.format_exc())
             discreet = performer.caller.discreet or has_marks(performer.contract.input)
             log.warning("A tool raised an exception.", tool=name, exception=frames_only(shown) if discreet else shown)
             return Unknown(shorten(mask_environment(f"It raised {error!r}.")), "tool_exception")
