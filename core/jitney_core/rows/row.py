@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
+from jitney_core.spellings import plain_number
 from jitney_core.values import Json
 
 FENCE = re.compile(r"(?:`{3,}|~{3,})[\w-]*")
@@ -15,7 +16,7 @@ FENCE = re.compile(r"(?:`{3,}|~{3,})[\w-]*")
 _CAMEL_CASE = re.compile(r"[a-z][a-z0-9]*[A-Z][A-Za-z0-9]*")
 _WORD_BREAK = re.compile(r"[\s-]+|(?<=[a-z0-9])(?=[A-Z])")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # Half the world reads 1.000 as a thousand.
-_NUMBER = re.compile(r"[+-]?(?:\d{1,18}(?:\.\d*|,\d{1,2})?|\.\d+)(?:[eE][+-]?\d{1,2})?")
+_NUMBER = re.compile(r"[+-]?(?:\d{1,18}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?")
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,10 @@ class Row:
         if column not in self.cells:
             return None
         cell = self.cells[column]
-        written = str(cell).strip().replace("−", "-")
+        written = plain_number(str(cell).strip())
         if not _NUMBER.fullmatch(written) or (isinstance(cell, str) and _THOUSANDS_OR_DECIMALS.fullmatch(written)):
             raise self._misfit(column, wanted)
-        return float(written.replace(",", "."))
+        return float(written)
 
     def _misfit(self, column: str, wanted: str) -> InputError:
         return InputError(f"The {column} is {shorten(repr(self.cells[column]), 80)}, and must be {wanted}.")

@@ -5,14 +5,12 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import cast
 
 import msgspec
-from dateutil.parser import ParserError, parse
 
 from jitney.cli.memory.chunks import chunks_of
 from jitney_core import values
@@ -22,6 +20,7 @@ from jitney_core.rows import Columns, Row, blaming, read_rows
 from jitney_core.rows.reading import FILE_BYTES
 from jitney_core.services.memory import Kind, Remember
 from jitney_core.services.memory_facade import in_utc
+from jitney_core.spellings import written_moment
 from jitney_core.values import Json
 
 _DOCUMENTS = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst")
@@ -30,7 +29,6 @@ _NOT_TEXT = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".html", ".htm")
 _FIELDS = ("text", "tenant", "scope", "key", "source", "at", "kind", "confidence", "metadata")
 _COLUMNS = Columns(_FIELDS, aliases={"content": "text", "speaker": "source", "timestamp": "at"})
 _SECONDS = re.compile(r"\d{9,10}(?:\.\d+)?")
-_YEAR = re.compile(r"\b\d{4}\b")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _EXPORTED = Columns((), needed=("text",))
 
@@ -125,13 +123,8 @@ def _moment(cell: Json) -> datetime | None:
     """Also a date as a spreadsheet writes it, if it has only one reading."""
     if isinstance(cell, str) and _SECONDS.fullmatch(cell):
         return in_utc(float(cell))
-    if isinstance(cell, str) and (year := _YEAR.search(cell)) and not _ISO.match(cell):
-        with suppress(ParserError, OverflowError):
-            # Two defaults, so that a missing day or month shows as a second reading.
-            first = parse(cell, default=datetime(1, 1, 1), dayfirst=year.start() > 0)
-            if first != parse(cell, default=datetime(1, 3, 2)):
-                raise InputError(f"The date {cell!r} has more than one reading. Write it as year-month-day.")
-            return in_utc(first)
+    if isinstance(cell, str) and not _ISO.match(cell):
+        return in_utc(written_moment(cell) or cell)
     return in_utc(cell)
 
 

@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import time
 
 import jsonschema_rs
 from pydantic_core import SchemaValidator, core_schema
 
 from jitney_core import limits, values
 from jitney_core.errors import InputError, shorten
+from jitney_core.spellings import plain_number, written_moment
 from jitney_core.values import Json, Schema
 
 _INTEGER = re.compile(r"([+-]?[0-9]{1,100})(\.0)?")
@@ -70,7 +72,7 @@ class Kind:
             return given
         if not isinstance(given, str):
             raise self._fault(given)
-        text = given.strip()
+        text = self._respelled(given.strip())
         readings = [reading for branch in self.branches for reading in _readings(text, branch)]
         valid = [reading for reading in readings if self._validator.is_valid(reading)]
         if not valid:
@@ -78,6 +80,15 @@ class Kind:
         if any(other != valid[0] or isinstance(other, bool) != isinstance(valid[0], bool) for other in valid):
             raise InputError(f"It can be read as {' or as '.join(map(repr, valid))}.")
         return text if self._decimal and valid[0] is not None else valid[0]  # A float would lose digits.
+
+    def _respelled(self, text: str) -> str:
+        """A spreadsheet rewrites the numbers and dates of any file that it saves."""
+        kinds = {branch.get("format", branch.get("type")) for branch in self.branches} - {"null"}
+        if kinds <= {"integer", "number"}:
+            return plain_number(text)
+        if kinds == {"date"} and (moment := written_moment(text)) and moment.timetz() == time():
+            return moment.date().isoformat()
+        return text
 
     def _fault(self, value: Json) -> InputError:
         """Name a broken limit or a wrong field, which `wanted` does not cover."""

@@ -39,6 +39,10 @@ def value(hint, text, name="value"):
         (list[int], "[1, 2]", [1, 2]),
         (Speed, "STANDARD", "standard"),
         (date, "2024-02-29", "2024-02-29"),
+        *((Decimal, text, "-1220.50") for text in ("-1,220.50", "-1.220,50", "−1\xa0220,50", "-1220,50")),
+        (int | None, "1,000,000", 1_000_000),
+        *((date, text, "2025-03-14") for text in ("14.03.2025", "3/14/2025", "14 Mar 2025", "2025-03-14 00:00:00")),
+        (date, "2025/03/04", "2025-03-04"),
     ],
 )
 def test_given_text_is_converted_to_the_declared_type(hint, text, expected):
@@ -50,6 +54,15 @@ def test_given_text_is_converted_to_the_declared_type(hint, text, expected):
     [(int, "1.5"), (float, "nan"), (bool, "maybe"), (date, "2023-02-29"), (OrderId, "1042"), (int | bool, "1")],
 )
 def test_a_value_without_exactly_one_reading_is_refused(hint, text):
+    assert read(taking(value=hint), "", value=text) == BAD
+
+
+@pytest.mark.parametrize(
+    ("hint", "text"),
+    [(float, "1,220"), (int, "1.000"), (int, "1,2,3")]
+    + [(date, text) for text in ("03/04/2025", "March 2025", "45730", "2025", "14/03/2025 09:30", "2025-13-01")],
+)
+def test_a_spreadsheets_spelling_is_not_guessed_at(hint, text):
     assert read(taking(value=hint), "", value=text) == BAD
 
 
