@@ -15,6 +15,8 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
+# A letter or a quote in UTF-8, or a word in Chinese, Cyrillic or the like. Windows-1252 would garble it in silence.
+_NOT_WESTERN = re.compile(rb"\xc3[\xa1-\xbc]|\xe2\x80|([\xb0-\xff])(?!\1\1)[\xa1-\xff]{4}")
 _LINE_END = re.compile(r"\r+\n|\r")
 _DOS_END_OF_FILE = "\x1a"
 
@@ -38,8 +40,17 @@ def decode_text(data: bytes, name: str) -> str:
         # Every byte is something in Windows-1252, so only what comes out can tell text from a picture.
         if "\0" in text or (encoding != "utf-8" and _BINARY.search(text)):
             continue
+        if encoding == "cp1252" and (garbled := _NOT_WESTERN.search(data)):
+            problem = "This is not in Windows-1252, and the file is not all in UTF-8. Save it as UTF-8."
+            raise InputError(f"{name}, line {_line_at(data, garbled.start())}: {problem}")
         return _LINE_END.sub("\n", text.lstrip("\ufeff").removesuffix(_DOS_END_OF_FILE))
+    if data.count(0) == 1:
+        raise InputError(f"{name}, line {_line_at(data, data.index(0))}: There is a NUL character. Remove it.")
     raise InputError(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252. Save it as UTF-8 text.")
+
+
+def _line_at(data: bytes, position: int) -> int:
+    return len(data[: position + 1].splitlines())
 
 
 def _likely_encodings(data: bytes) -> list[str]:

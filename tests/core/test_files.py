@@ -35,3 +35,17 @@ def test_a_missing_file_or_a_folder_is_named(tmp_path):
     for path in (tmp_path / "missing", tmp_path):
         with pytest.raises(InputError, match=path.name):
             read_text(path)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["我的订单在哪里".encode("gbk"), "Где заказ".encode("cp1251"), "café".encode() + "\nthé".encode("cp1252"), b"a\0b"],
+)
+def test_text_that_would_be_garbled_is_refused_with_its_line(line):
+    with pytest.raises(InputError, match=r"a\.csv, line 3: "):
+        decode_text(b"text\r\nWhere is my order, please?\r\n" + line, "a.csv")
+
+
+@pytest.mark.parametrize("text", ["«\xa0À bientôt\xa0»", "„Gruß“", "määräämättömyys", "“IRMÃ”", "þýðing", "¿¡Él!?"])
+def test_western_text_is_not_taken_for_another_encoding(text):
+    assert decode_text(text.encode("cp1252"), "a") == text

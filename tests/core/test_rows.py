@@ -53,6 +53,11 @@ def test_plain_lines_are_kept_whole_whatever_they_resemble():
     assert cells("\n\n".join(lines), "tasks.txt") == [{"text": line} for line in lines]
 
 
+@pytest.mark.parametrize("above", ["Tickets\n\n", 'Tickets\nMarch\n""\n', "# Exported today\n", "sep=,\n"])
+def test_a_title_over_a_single_column_is_no_task_in_a_pipe_either(above):
+    assert cells(f"{above}text\nHello\n", "Standard input") == [{"text": "Hello"}]
+
+
 def test_a_single_column_keeps_its_commas():
     assert cells('Text\nHi, there\n"Two\nlines"\n') == [{"text": "Hi, there"}, {"text": "Two\nlines"}]
 

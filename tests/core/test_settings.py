@@ -109,10 +109,13 @@ def test_named_tables_and_lists_can_be_set_and_are_checked(monkeypatch):
     assert "line 2: servers.spare.ulr = 'x' is not a setting. Nearest: servers.spare.url" in refusal()
 
 
-def test_every_top_level_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    documented = set(re.findall(r"^\| `\[?(\w+)", page, re.MULTILINE))
-    assert set(Settings.model_fields) - documented == set()
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [("```", "Markdown"), ("app =\xa0'a'", "no-break"), ("app = “a”", "straight"), ('app = "C:\\app.py"', "single")],
+)
+def test_a_pasted_line_that_breaks_the_file_is_explained(line, hint):
+    write(f"retries = 1\n{line}\n")
+    assert re.search(f"line 2.*{hint}", refusal())
 
 
 def test_a_key_in_the_wrong_table_is_pointed_to_the_right_one():

@@ -110,7 +110,7 @@ def _is_not_prose(header: Header, lines: list[str], columns: Columns) -> bool:
     """With no file name to go by, a line such as "Hello, user" must not be taken for a header."""
     names = {columns.name(cell) for cell in header.cells if cell}
     if len(names) == 1:
-        return names == {columns.plain} and not any(line.strip() for line in lines[: header.line - 1])
+        return names == {columns.plain} and _is_title(lines[: header.line - 1])
     if len(names.intersection(columns.known)) > 1:
         return True
     if not _all_headings(header):
@@ -122,6 +122,13 @@ def _is_not_prose(header: Header, lines: list[str], columns: Columns) -> bool:
             return widths.keys() == {len(header.cells)}
         return widths[len(header.cells)] * 2 >= widths.total()
     return False
+
+
+def _is_title(lines: list[str]) -> bool:
+    """Comments, or one block with a gap below it. Other lines above a lone heading are tasks, and so is the heading."""
+    kept = [line.strip(' \t",;') for line in lines if not line.startswith(("#", "sep=", '"sep='))]
+    title = "\n".join(kept).strip()
+    return not title or (not kept[-1] and "\n\n" not in title)
 
 
 def _records(text: str, source: str, header: Header) -> Iterator[tuple[int, list[str]]]:

@@ -26,6 +26,12 @@ _PREFIX = "JITNEY_"
 # Kubernetes sets the second and third kinds for every service whose name starts with "jitney".
 _NOT_SETTINGS = re.compile(r"TEST_.*|(.+_)?SERVICE_(HOST|PORT.*)|(.+_)?PORT(_\d+_.+)?")
 _SECRET_KEY = re.compile(r"(key|token|secret|password|header|authorization)s?(?![a-z])|\benv\b", re.IGNORECASE)
+_TOML_HINTS = {
+    "```": "Leave out the ``` lines of a Markdown block.",
+    "\xa0": "The line has a no-break space, as a web page does. Type its spaces again.",
+    **dict.fromkeys("“”‘’„", 'Use straight quotes: "text".'),
+    "\\": "Put a path with backslashes in single quotes: 'C:\\tools'.",
+}
 
 _Keys = tuple[str | int, ...]
 
@@ -58,7 +64,10 @@ def _from_file(text: str) -> Iterator[_Entry]:
     try:
         return _flatten(tomllib.loads(text), _FROM_FILE)
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f'{FILE} is not valid TOML: {error}. Write key = 5 or key = "text".') from None
+        place = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        hint = next((hint for sign, hint in _TOML_HINTS.items() if sign in line), 'Write key = 5 or key = "text".')
+        raise SettingsError(f"{FILE} is not valid TOML: {error}. {hint}") from None
 
 
 def _from_environment() -> Iterator[_Entry]:
