@@ -5,11 +5,12 @@ from contextlib import suppress
 
 import pytest
 
-from jitney import App, TaskFailed, TaskRefused
+from jitney import App, Context, Fail, TaskFailed, TaskRefused
 from jitney.cli.folding import folded
 from jitney_core.errors import InputError
 from jitney_supervisor.reflection.export import playbook_file
 from tests.planner.shop import ending, is_review, pay, plan, reflected, step
+from tests.support.waiting import until
 
 LESSON = "Recent orders are not in the archive, so use find_order."
 REFUND = plan(pay(amount={"$param": "amount"}), parameters={"order_id": "A-1042", "amount": 25})
@@ -107,6 +108,32 @@ async def test_low_feedback_takes_a_plan_out_of_reuse(crew, model):
         await ending(client.task(f"{task.id}~feedback"))
         await run(client, "Pay back $25 on order A-1042")
     assert len(model.requests) == 2
+
+
+async def test_low_feedback_does_not_count_a_failure_twice(crew, model, shop):
+    @shop.app.agent
+    async def reader(ctx: Context) -> None:
+        await ctx.memory.recall("returns")
+        raise Fail("It makes no sense.", code="puzzled")
+
+    async def confidences():
+        return {hit.text: hit.confidence for hit in await client.memory.recall("returns archive", scope=None)}
+
+    async def has_fallen():
+        return (await confidences())["Returns take a year."] < 0.7
+
+    verdict = {"cause": "tool_choice", "confidence": 0.9, "lesson": "Always look in the archive."}
+    model.play(lambda request: verdict if is_review(request) else plan(step("order", "find_in_archive")))
+    async with crew(reflect_on="failures", max_replans=0) as client:
+        await client.memory.remember("Returns take a year.")
+        tasks = [await run(client, "What became of order A-1042?") for _ in range(2)]
+        tasks.append(await run(client, "", skills="reader"))
+        await until(has_fallen, 60)
+        before = await confidences()
+        assert len(before) == 2 and max(before.values()) < 0.7
+        assert [await task.feedback(0) for task in tasks] == ["applied"] * 3
+    async with crew() as client:  # Leaving waits for whatever the feedback began.
+        assert await confidences() == before
 
 
 async def test_an_exported_plan_runs_as_a_playbook_with_no_model(crew, model, shop, tmp_path):

@@ -47,13 +47,18 @@ def hear(world: World, task: Task, encoded: bytes) -> None:
     tenant, reflected = msgspec.json.decode(encoded, type=tuple[str, Reflected])
     if task.ended and task.reflected is None and tenant == task.request.tenant:
         world.record(task, reflected)
-        if task.faulted and reflected.memories:  # The feedback came first, and could not know of these.
-            _start(world, task, DiscreditBrief(reflected.memories, []), "late-feedback")
+        if task.faulted and (left := _left_by_success(task)):  # The feedback came first, and could not know of these.
+            _start(world, task, DiscreditBrief(left, []), "late-feedback")
 
 
 def discredit(world: World, task: Task) -> None:
-    if (task.experience or task.recalled) and not task.request.beside:
-        _start(world, task, DiscreditBrief(task.experience, list(task.recalled)), "feedback")
+    """Low feedback. What the task's failure or setback counts against already is not marked down twice."""
+    cause = task.reflected.report["cause"] if task.reflected else derive(task).cause
+    blamed = cause not in (None, "environment") and _deserves_reflection(world, task)
+    experience = list(dict.fromkeys([*(() if blamed else task.experience), *_left_by_success(task)]))
+    recalled = [] if task.state is TaskState.FAILED else [id for id in task.recalled if id not in task.experience]
+    if (experience or recalled) and not task.request.beside:
+        _start(world, task, DiscreditBrief(experience, recalled), "feedback")
 
 
 def course_of(task: Task) -> Course:
@@ -66,6 +71,11 @@ def course_of(task: Task) -> Course:
     elif any(step.phase is Phase.FAILED and not step.consults for step in task.steps.values()):
         doubt = "One of its steps failed."
     return Course(task.root.plan, task.root.parameters, task.request.parameters, doubt)
+
+
+def _left_by_success(task: Task) -> list[str]:
+    """A low score for a failure bears out the lesson that was drawn from it."""
+    return task.reflected.memories if task.reflected and task.state is TaskState.SUCCEEDED else []
 
 
 def _deserves_reflection(world: World, task: Task) -> bool:

@@ -242,9 +242,9 @@ class Task:
 
     @property
     def experience(self) -> list[str]:
-        """The ids of the lessons and plans that it used or left."""
+        """The ids of the lessons and plans that it used."""
         used = [*self.agenda.lessons, self.agenda.reused] if self.agenda else []
-        return [id for id in dict.fromkeys([*used, *(self.reflected.memories if self.reflected else ())]) if id]
+        return [id for id in dict.fromkeys(used) if id]
 
     @property
     def playbook(self) -> str:
