@@ -143,6 +143,12 @@ class Request(Struct, omit_defaults=True):
         request.check()
         return request
 
+    @staticmethod
+    def remains_of(wire: TaskRequest) -> "Request":
+        """What is kept of a request that cannot be read: enough to list it, for its own tenant."""
+        tenant = wire.parameters.get(f"{_PREFIX}tenant", wire.tenant)
+        return Request(text=wire.task_description[:200], tenant=tenant[: limits.NAME_CHARACTERS])
+
 
 def check_name(what: str, name: str) -> None:
     if not isinstance(name, str):

@@ -59,7 +59,7 @@ async def test_bad_records_become_dead_letters_with_reasons_and_the_next_task_ru
 async def test_a_doubtful_signal_is_refused_and_cancels_nothing(depot):
     task = await depot.client.submit(skills="counter", parameters={"gate": "doubt"})
     await until(lambda: depot.notes("doubt"))
-    signals = [ControlSignal(new_priority=5), ControlSignal(type=77)]
+    signals = [ControlSignal(new_priority=5), ControlSignal(new_priority=0), ControlSignal(type=77)]
     values = [AgentMessage(task_id=task.id, control=signal).SerializeToString() for signal in signals]
     await refusals(depot, await publish(depot, Topic.CONTROL, task.id, [*values, b"\xff", None]))
     depot.open_gate("doubt")

@@ -18,7 +18,7 @@ from jitney_supervisor.oversight.secrets import Marks
 
 
 async def unread_status(message: AgentMessage, store: Store, settings: Settings) -> Status:
-    request = Request(tenant=message.task_request.tenant)
+    request = Request(tenant=Request.remains_of(message.task_request).tenant)
     with suppress(InputError, ServiceError):  # A supervisor will refuse it, and say why.
         message = await Blobs(StoredChunks(store)).unwrap(message)
         request = Request.from_wire(message.task_request)

@@ -20,10 +20,7 @@ def admit(world: World, task: Task, letter: Letter) -> None:
         fingerprint = request.fingerprint()
     except InputError as error:
         # Its id is good, so whoever waits for it is owed a result.
-        request, refusal = (
-            Request(text=wire.task_description[:200], tenant=wire.tenant[:200]),
-            ("bad_request", str(error)),
-        )
+        request, refusal = Request.remains_of(wire), ("bad_request", str(error))
         fingerprint = hashlib.blake2b(wire.SerializeToString(deterministic=True), digest_size=16).hexdigest()
 
     if task.admitted_at is not None:

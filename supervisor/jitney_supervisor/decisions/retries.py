@@ -13,6 +13,8 @@ def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, 
         return "unknown_task", f"There is no task {request.retry_of!r} to retry. It may have expired."
     if earlier.ended is None or earlier.state is TaskState.SUCCEEDED:
         return "not_failed", f"Task {earlier.id!r} has not failed, so it cannot be retried. Its state: {earlier.state}."
+    if earlier.state is TaskState.REFUSED and earlier.ended.code == "bad_request":  # Only a part of it was kept.
+        return "bad_request", f"The request of task {earlier.id!r} could not be read. Mend it, and give it a new id."
     if task_id != (expected := retry_id(earlier.id)):
         return "bad_retry_id", f"A task has one retry, so that no write is made twice. Give it the id {expected!r}."
     return None

@@ -17,7 +17,7 @@ def fault_of(message: AgentMessage) -> str | None:
     signal = message.control
     if signal.type not in ControlSignal.SignalType.values():
         return f"The signal's type is {signal.type}, which this version does not know. Nothing was cancelled."
-    if signal.type == ControlSignal.CANCEL and signal.new_priority:
+    if signal.type == ControlSignal.CANCEL and signal.HasField("new_priority"):
         return "The signal has new_priority and no type, which would mean CANCEL. Set the type to PRIORITY_CHANGE."
     if signal.type == ControlSignal.CANCEL and signal.HasField("score"):
         return "The signal has a score and no type, which would mean CANCEL. Set the type to FEEDBACK."

@@ -81,6 +81,17 @@ async def test_a_retry_under_another_id_is_refused_and_names_the_right_one(crew)
 
 
 @simulated
+async def test_a_request_that_could_not_be_read_stays_its_tenants_and_is_not_retried_in_part(crew):
+    desk = await open_desk(crew)
+    request = {"task_description": "Pay", "parameters": {"jitney.tenant": "acme", "jitney.budget": "{"}}
+    await crew.publish(Topic.TASKS, AgentMessage(task_id="t", task_request=request))
+    task = desk.client.task("t")
+    assert await code_of_refusal(task.result()) == "bad_request"
+    assert (await task.status()).tenant == "acme"
+    assert await code_of_refusal((await task.retry()).result()) == "bad_request"
+
+
+@simulated
 async def test_asking_too_early_does_not_use_up_the_retry(crew):
     desk = await open_desk(crew)
     task = await desk.work("t", seconds=5)
