@@ -9,11 +9,12 @@ import bisect
 import statistics
 import tempfile
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import jitney
 from benchmarks import crews
+from benchmarks.processes import cpu_seconds
 from tests.support.crew import ROLES, Crew
 from tests.support.servers import KafkaCluster, RedisServer
 
@@ -27,9 +28,30 @@ async def timed(work: Awaitable[object]) -> float:
     return time.perf_counter() - start
 
 
-def report(what: str, seconds: list[float]) -> None:
-    cuts = statistics.quantiles(seconds, n=100)
-    print(f"{what}: p50 {cuts[49] * 1000:.1f} ms, p99 {cuts[98] * 1000:.1f} ms")
+async def report(what: str, measure: Callable[[], Awaitable[list[float]]]) -> None:
+    before = cpu_seconds()
+    seconds = await measure()
+    spent, cuts = cpu_seconds() - before, statistics.quantiles(seconds, n=100)
+    shares = ", ".join(f"{name} {1000 * cpu / len(seconds):.1f}" for name, cpu in spent.most_common())
+    print(f"{what}: p50 {cuts[49] * 1000:.1f} ms, p99 {cuts[98] * 1000:.1f} ms; CPU-ms for each: {shares}")
+
+
+async def latencies(client: jitney.Client, calls: int) -> None:
+    async def from_client() -> list[float]:
+        return [await timed(client.tools.call("echo", {"text": "x"})) for _ in range(calls)]
+
+    async def from_agent() -> list[float]:
+        return await (await client.submit(skills="reader", parameters={"calls": calls})).result()
+
+    async def finds() -> list[float]:
+        queries = (f"call off the plane trip booked as number {number}" for number in range(calls))
+        return [await timed(client.tools.find(query)) for query in queries]
+
+    await from_agent()  # A warm-up.
+    await report("A read, from a client", from_client)
+    await report("A read, from an agent", from_agent)
+    print(f"The first find, which builds the index: {await timed(client.tools.find('anything')):.1f} s")
+    await report("find", finds)
 
 
 async def overload(client: jitney.Client, seconds: int) -> None:
@@ -49,17 +71,11 @@ async def overload(client: jitney.Client, seconds: int) -> None:
 async def main(calls: int, seconds: int) -> None:
     with tempfile.TemporaryDirectory() as folder, KafkaCluster(jvm=()) as kafka, RedisServer() as redis:
         settings = {"bus": kafka.url, "store": redis.url, "log_level": "warning"}
+        await crews.make_namespace(settings)
         with Crew(Path(folder), settings, app=APP) as crew:
             await crew.serve_each(*ROLES)
             async with jitney.connect(**settings) as client:
-                for _ in ("warm-up", "measured"):
-                    in_agent = await (await client.submit(skills="reader", parameters={"calls": calls})).result()
-                direct = [await timed(client.tools.call("echo", {"text": "x"})) for _ in range(calls)]
-                report("A read, from a client", direct)
-                report("A read, from an agent", in_agent)
-                print(f"The first find, which builds the index: {await timed(client.tools.find('anything')):.1f} s")
-                queries = (f"call off the plane trip booked as number {number}" for number in range(calls))
-                report("find", [await timed(client.tools.find(query)) for query in queries])
+                await latencies(client, calls)
                 await crew.serve_each("tools", "tools")
                 await overload(client, seconds)
 
