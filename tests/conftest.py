@@ -1,4 +1,6 @@
+import compileall
 import os
+import re
 import uuid
 from contextlib import ExitStack, suppress
 
@@ -8,12 +10,19 @@ from tests.support.servers import Unavailable
 from tests.support.servers.namespaces import delete_namespace
 from tests.support.servers.sources import KAFKA, REDIS
 
+_SOURCE = ("jitney", "core", "supervisor", "workers", "tool_service", "memory_service")
+
 
 def pytest_configure(config):
     # A shell that points at a real crew must not send the tests there.
     for name in list(os.environ):
         if name.startswith("JITNEY_") and not name.startswith("JITNEY_TEST_"):
             del os.environ[name]
+
+    # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source afresh.
+    if not hasattr(config, "workerinput"):
+        for folder in _SOURCE:
+            compileall.compile_dir(config.rootpath / folder, rx=re.compile(r"jitney.template."), quiet=2)
 
     # Under xdist, one pair of servers starts here, and the workers inherit their URLs.
     if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
