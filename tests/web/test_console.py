@@ -107,6 +107,8 @@ async def test_text_stays_text_and_a_reviewer_sees_every_digit(page, shop, sqlit
         await expect(page.locator(".prose")).to_contain_text(MARKUP)
         assert await page.locator("main img, main script").count() == 0
         assert await page.title() == f"{task_id} · Jitney"
+        await page.goto(f"{url}/#/tasks/50%")
+        await expect(page.get_by_role("main")).to_contain_text("There is no task '50%'")
 
 
 async def test_a_viewer_finds_the_stuck_step_among_a_thousand_and_cannot_steer(page, shop, sqlite_backend, tmp_path):

@@ -34,7 +34,7 @@ function open() {
   const { signal } = (leaving = new AbortController());
   const address = new URL(location.hash.slice(1) || "/", "http://console");
   const [, path, encodedId] = address.pathname.split("/");
-  const id = encodedId && decodeURIComponent(encodedId);
+  const id = encodedId && decoded(encodedId);
   frame.entry = MENU.find((entry) => entry.path === path) ?? MENU[0];
   frame.trouble = "";
   document.title = `${id || frame.entry.name} · Jitney`;
@@ -69,6 +69,14 @@ function open() {
     frame.degradation = await get("degradation").catch(() => null);
     drawFrame();
   });
+}
+
+function decoded(id) {
+  try {
+    return decodeURIComponent(id);
+  } catch {
+    return id; // Typed by hand, with a bare percent sign.
+  }
 }
 
 /** One run at a time, so that an old answer never replaces a newer. A `refresh` event cuts the pause short. */
