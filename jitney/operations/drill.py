@@ -20,7 +20,7 @@ from jitney.client.direct import open_back_ends
 from jitney.roles import ROLES, run_roles
 from jitney_core import values
 from jitney_core.calls import Checkpoint
-from jitney_core.errors import InputError, TaskError, nearest
+from jitney_core.errors import InputError, TaskError
 from jitney_core.journal import chain, events
 from jitney_core.journal.reading import read_journals
 from jitney_core.journal.summary import TaskState
@@ -106,9 +106,10 @@ async def drill(
             usual = await ground.run(tasks)
             if tool not in saboteur.seen:
                 outcomes = ", ".join(dict.fromkeys(run.outcome for run in usual))
+                called = ", ".join(sorted(saboteur.seen)) or "none"
                 raise InputError(
                     f"No task called {tool!r}, so there is nothing to drill. The tasks ended as: {outcomes}. "
-                    f"Give tasks that use it. Of the tools that were called: {nearest(tool, saboteur.seen)}"
+                    f"Give tasks that use it. Tools that were called: {called}."
                 )
             for fault in faults:
                 saboteur.fault = fault
