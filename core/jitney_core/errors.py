@@ -8,6 +8,10 @@ from typing import Any, Literal
 class JitneyError(Exception):
     """Its message says what was wrong and what to do, so commands show it without a traceback."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By default, a copy in another process is made without the keyword arguments."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class DefinitionError(JitneyError):
     """An agent, tool, playbook or plan cannot work as it was declared."""

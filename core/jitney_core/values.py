@@ -24,7 +24,8 @@ def _plain(value: object) -> Json:
     for base in (str, int, float):
         if isinstance(value, base):
             return base(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    advice = "; await it first" if hasattr(value, "__await__") else ""
+    raise TypeError(f"{type(value).__name__} has no JSON form{advice}")
 
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode

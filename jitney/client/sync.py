@@ -94,6 +94,8 @@ class SyncReview(_Twin):
     answer = _blocking(Review.answer)
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # `copy` looks for such names on an object that has no twin yet.
+            raise AttributeError(name)
         return getattr(self._twin, name)
 
 

@@ -13,7 +13,7 @@ def test_a_question_reaches_its_playbook(jitney_crew):
 
 
 def test_a_room_that_is_too_small_is_not_booked(jitney_crew):
-    crew = jitney_crew(app, tools={count_seats: lambda room: 2})
+    crew = jitney_crew(app, replace={count_seats: lambda room: 2})
     with pytest.raises(TaskFailed, match="only 2 seats"):
         crew.run(playbook="book_room", parameters=BOOKING)
 

@@ -1,11 +1,9 @@
 """An app's real services on scratch state, with its model scripted and any of its tools replaced."""
 
-import inspect
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +12,9 @@ from jitney.client import Client
 from jitney.client.sync import SyncClient, SyncReview, SyncTask
 from jitney.roles import ROLES, run_roles
 from jitney.testing.crash import Crash
-from jitney.testing.model import Line, Request, ScriptedModel
-from jitney_core.errors import DefinitionError, nearest
+from jitney.testing.model import Script, ScriptedModel
+from jitney.testing.replacement import Replacement
+from jitney_core.errors import DefinitionError, TaskError, nearest
 from jitney_core.models import DEFAULT
 from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
@@ -23,11 +22,11 @@ from jitney_core.settings.operations import TelemetrySettings
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.runs import Proceed
-from jitney_tools.sources.threads import see_through
 from jitney_workers.calls.tools import name_of
 
 _PATIENCE_SECONDS = 60.0
 _POLL_SECONDS = 0.02
+_LOOK_SECONDS = 0.25
 
 
 class Crew:
@@ -38,19 +37,20 @@ class Crew:
         app: App,
         directory: str | os.PathLike[str],
         *,
-        model: Iterable[Line] | Callable[[Request], Line] | None = None,
-        tools: Mapping[Any, Callable[..., Any]] | None = None,
+        model: Script | None = None,
+        replace: Mapping[Any, Callable[..., Any]] | None = None,
         crash_at: str | None = None,
         **settings: Any,
     ) -> None:
-        """`tools` maps a tool, or its name, to what runs in its place. Its checks, approval and ledger still apply."""
+        """`replace` maps a tool, or its name, to what runs instead. Its checks, approval and ledger still apply."""
         self.model = ScriptedModel(() if model is None else model)
         self.calls: list[tuple[str, dict[str, Json]]] = []
         """Each time that a tool or its replacement ran, with its arguments."""
         self.client = SyncClient._opened_by(self._running)
         self._app = app
         self._is_scripted = model is not None
-        self._replacements = {name_of(tool): function for tool, function in (tools or {}).items()}
+        named = {name_of(tool): function for tool, function in (replace or {}).items()}
+        self._replacements = {name: Replacement(name, it, app.tools.get(name)) for name, it in named.items()}
         url = f"sqlite:///{Path(directory).absolute()}"
         self._given = {"backoff_seconds": 0} | settings | {"bus": url, "store": url}
         self._crash = None if crash_at is None else Crash(crash_at, url)
@@ -72,8 +72,22 @@ class Crew:
             raise AssertionError(f"Nothing crashed: no step {step!r} finished. {nearest(step, self._crash.seen)}")
 
     def run(self, text: str = "", **options: Any) -> Any:
-        """Submit a task, with the arguments of `client.submit`, and return its result."""
-        return self.client.submit(text, **options).result(timeout=_PATIENCE_SECONDS)
+        """Submit a task, with the arguments of `client.submit`, and return its result. It waits for no review."""
+        __tracebackhide__ = True
+        task = self.client.submit(text, **options)
+        deadline = time.time() + _PATIENCE_SECONDS
+        while time.time() < deadline:
+            try:
+                return task.result(timeout=_LOOK_SECONDS)
+            except TaskError as error:
+                raise _with_users_lines(error, task).with_traceback(None) from None
+            except TimeoutError:
+                reviews = self.client.reviews.list(task_id=task.id)
+            if review := next((it for it in reviews if it.expires_at > deadline), None):
+                advice = "To answer it, use crew.client.submit(...) and then crew.review(task)."
+                raise AssertionError(f"The task waits for a person: {review.text} {advice}")
+        status = task.status()
+        raise TimeoutError(f"After {_PATIENCE_SECONDS:g} s the task's state is {status.state}. {status.reason}")
 
     def review(self, task: SyncTask) -> SyncReview:
         """Wait until the task has a question for a person, and return the oldest."""
@@ -117,7 +131,11 @@ class Crew:
     async def _intercept(self, call: Call, proceed: Proceed) -> object:
         name = call.contract.name
         self.calls.append((name, call.arguments))
-        if name not in self._replacements:
-            return await proceed()
-        result = await see_through(partial(self._replacements[name], **call.typed), name)
-        return await result if inspect.isawaitable(result) else result
+        return await (self._replacements[name].run(call) if name in self._replacements else proceed())
+
+
+def _with_users_lines(error: TaskError, task: SyncTask) -> TaskError:
+    for event in task.journal():
+        if event.kind == "step_failed" and event.data["step"] == error.step:
+            error.add_note(event.data["failure"].get("traceback", ""))
+    return error

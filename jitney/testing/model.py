@@ -67,19 +67,22 @@ class Request:
 
 Line = Reply | Refusal | str | dict[str, Any] | list[Any]
 """Text is a reply with that text. A dict or a list is one with its JSON."""
+Script = Iterable[Line] | Callable[[Request], Line] | Line
+"""A list is a series of lines. Any other line is a series of one."""
 
 
 class ScriptedModel:
-    def __init__(self, script: Iterable[Line] | Callable[[Request], Line] = ()) -> None:
+    def __init__(self, script: Script = ()) -> None:
         """A function is called in the request's own thread. A list that runs out answers with HTTP 400."""
         self.requests: list[Request] = []
         self._arrival = threading.Lock()
         self._closing = threading.Event()
         self.play(script)
 
-    def play(self, script: Iterable[Line] | Callable[[Request], Line]) -> None:
+    def play(self, script: Script) -> None:
         """Replace the script."""
-        self._script = script if callable(script) else iter(script)
+        lines = [script] if isinstance(script, Reply | Refusal | str | dict) else script
+        self._script = lines if callable(lines) else iter(lines)
 
     @property
     def url(self) -> str:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def jitney_crew(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., "Crew"]]:
-    """Start an app's crew on fresh state: jitney_crew(app, model=, tools=, crash_at=, **settings)."""
+    """Start an app's crew on fresh state: jitney_crew(app, model=, replace=, crash_at=, **settings)."""
     from jitney.testing.crew import Crew
 
     with ExitStack() as crews:

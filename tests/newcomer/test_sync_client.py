@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -97,3 +98,8 @@ print(client.submit(skills="double", parameters={"number": 2}).result(timeout=60
 
 def test_a_client_made_before_a_fork_serves_both_processes_and_need_not_be_closed(client, folder):
     assert subprocess.check_output([sys.executable, "-c", FORKING, f"sqlite:///{folder}"], text=True) == "4\n4\n"
+
+
+def test_an_error_can_be_sent_to_another_process():
+    error = pickle.loads(pickle.dumps(TaskCancelled("Not needed.", code="cancelled", step="pay")))
+    assert (type(error), str(error), error.code, error.step) == (TaskCancelled, "Not needed.", "cancelled", "pay")

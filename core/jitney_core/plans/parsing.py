@@ -35,7 +35,7 @@ def located(*place: Key, prefix: str = "") -> Iterator[None]:
         yield
     except (DefinitionError, InputError) as error:
         inner = error.place if isinstance(error, Malformed) else ()
-        raise Malformed(f"{prefix}{error}", place + inner) from None
+        raise Malformed(f"{prefix}{error}", place + inner).with_traceback(error.__traceback__) from None
 
 
 def parse_plan(data: Json) -> PlanSpec:

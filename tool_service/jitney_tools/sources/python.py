@@ -31,6 +31,7 @@ class PythonTool:
         self.function = function
         self._function = Function(function, label=label, context=ToolContext, context_names=("call", "ctx", "context"))
         signature = self._function
+        self.context_parameter = signature.context_parameter
         bare = Contract(
             name=self.name, description=signature.description, input=signature.input, output=signature.output
         )
@@ -38,7 +39,7 @@ class PythonTool:
 
     def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
         typed = self._function.arguments(arguments, None)
-        return {name: value for name, value in typed.items() if name != self._function.context_parameter}
+        return {name: value for name, value in typed.items() if name != self.context_parameter}
 
     async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
         call = partial(self.function, **self._function.arguments(arguments, context))

@@ -1,0 +1,39 @@
+"""A function that runs in a tool's place."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from jitney_core.errors import DefinitionError
+from jitney_tools.calls import Call
+from jitney_tools.context import ToolContext
+from jitney_tools.sources.python import PythonTool
+from jitney_tools.sources.threads import see_through
+
+
+class Replacement:
+    def __init__(self, name: str, function: Callable[..., Any], tool: PythonTool | None) -> None:
+        """A misfit is refused now: inside a write it would only show as a call in doubt."""
+        if not callable(function):
+            raise DefinitionError(f"Replace {name!r} with a function, such as lambda **_: {function!r}.")
+        self._function = function
+        self._context_parameter = None
+        if tool is None:
+            return
+        signature = inspect.signature(function)
+        if tool.context_parameter in signature.parameters:
+            self._context_parameter = tool.context_parameter
+        names = [*tool.contract.input.get("properties", ()), *filter(None, [self._context_parameter])]
+        try:
+            signature.bind(**dict.fromkeys(names))
+        except TypeError as error:
+            wanted = ", ".join(names) or "no arguments"
+            raise DefinitionError(f"The replacement for {name!r} must take {wanted}: {error}.") from None
+
+    async def run(self, call: Call) -> object:
+        arguments = dict(call.typed)
+        if self._context_parameter:
+            arguments[self._context_parameter] = ToolContext(call.global_id, call.caller.tenant, call.caller.user)
+        result = await see_through(partial(self._function, **arguments), call.contract.name)
+        return await result if inspect.isawaitable(result) else result
