@@ -2,10 +2,13 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from tests.support.crew import Process
 from tests.support.servers.process import ServerProcess
+
+_START_SECONDS = 180
 
 Victim = Process | ServerProcess
 
@@ -36,7 +39,8 @@ async def _kill(victim: Victim, seconds: float) -> None:
     victim.kill()
     await asyncio.sleep(seconds)
     if isinstance(victim, Process):
-        await _bring_back(victim)
+        victim.launch()
+        await come_up(victim)
     else:
         await asyncio.to_thread(victim.restart)
 
@@ -49,10 +53,10 @@ async def _freeze(victim: Victim, seconds: float) -> None:
         victim.thaw()
 
 
-async def _bring_back(process: Process) -> None:
-    """A process that starts while a server is down says so and exits, and an orchestrator would start it again."""
-    for _ in range(30):
+async def come_up(process: Process) -> None:
+    """A process that finds a server down or slow as it starts exits, and an orchestrator would start it again."""
+    deadline = time.monotonic() + _START_SECONDS
+    while not await process.started():
+        assert time.monotonic() < deadline, f"{process.log.stem} would not start."
+        await asyncio.sleep(0.5)
         process.launch()
-        if await process.started():
-            return
-    raise AssertionError(f"{process.log.stem} would not start again.")

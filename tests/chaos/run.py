@@ -6,19 +6,26 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from aiokafka.errors import KafkaError
+
 import jitney
+from benchmarks.crews import make_namespace
 from jitney_core.errors import Unreachable
+from jitney_core.wire import AgentMessage
 from tests.chaos import bank
 from tests.chaos.checker import History, read_topics
-from tests.chaos.faults import Saboteur
+from tests.chaos.faults import Saboteur, come_up
 from tests.support.crew import Crew
 from tests.support.servers import KafkaCluster, RedisServer
+from tests.support.waiting import until
 
 _NAMESPACE = "chaos"
 _CANCELLED_SHARE = 0.05
 _STUCK_SECONDS = 60
+_READING_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Size:
 async def run(size: Size, seed: int, folder: Path, say: Callable[[str], None]) -> History:
     with KafkaCluster(size.brokers) as kafka, RedisServer() as redis:
         settings = {"bus": kafka.url, "store": redis.url, "namespace": _NAMESPACE, "partitions": size.partitions}
+        await make_namespace(settings)
         with Crew(folder, settings | {"lease_seconds": size.lease_seconds}, app=Path(bank.__file__)) as crew:
             counts = {"supervisor": 2, "worker": size.workers, "tools": 2, "memory": 1}
             record = folder / bank.RECORD
@@ -41,7 +49,7 @@ async def run(size: Size, seed: int, folder: Path, say: Callable[[str], None]) -
             async with jitney.connect(**settings) as client:
                 roles = {role: [crew.launch(role) for _ in range(count)] for role, count in counts.items()}
                 for process in crew.processes:
-                    await process.ready()
+                    await come_up(process)
                 groups = [
                     {"broker": kafka.brokers, "redis": [redis]},
                     {role: roles[role] for role in ("supervisor", "memory")},
@@ -61,9 +69,16 @@ async def run(size: Size, seed: int, folder: Path, say: Callable[[str], None]) -
             assert not ended, f"These ended by themselves: {ended}"
             for supervisor in roles["supervisor"]:  # So that each has published its last commit.
                 assert await supervisor.terminate() == 0
-        history.messages = await read_topics(kafka.url, _NAMESPACE, size.partitions)
+        history.messages = await until(partial(_read_topics, kafka.url, size.partitions), _READING_SECONDS)
         history.writes = record.read_text().split()
         return history
+
+
+async def _read_topics(url: str, partitions: int) -> list[AgentMessage] | None:
+    """None while partitions are still changing leaders after the last fault."""
+    with suppress(KafkaError):
+        return await read_topics(url, _NAMESPACE, partitions)
+    return None
 
 
 async def _submit(client, tasks: int, saboteurs: list[Saboteur], history: History, dice: random.Random) -> None:
