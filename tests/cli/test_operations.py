@@ -63,10 +63,11 @@ async def test_retry_goes_on_from_the_failed_step_and_refuses_a_task_that_did_no
     steps = [{"id": "first", "skills": "echo", "input": {"word": "once"}}, {"id": "second", "after": ["first"], **held}]
     await depot.client.submit(plan={"steps": steps}, task_id="broken")
     assert (await depot.outcome("broken")).error_code == "timeout"
+    assert shell.json("retry", "broken", "--wait", code=1)["code"] == "timeout"
     depot.open_gate("mended")
 
     outcome = shell.json("retry", "broken", "--wait")
-    assert outcome["state"] == "succeeded"
+    assert (outcome["id"], outcome["state"]) == ("broken.retry2", "succeeded")
     assert [it.step for it in await depot.journal(outcome["id"], "step_assigned")] == ["second"]
     assert shell.json("retry", "broken") == {"id": outcome["id"], "retry_of": "broken"}
     assert "has not failed" in shell.run("retry", outcome["id"], code=1).stderr

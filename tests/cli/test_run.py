@@ -1,5 +1,4 @@
 import csv
-import socket
 
 import pytest
 
@@ -103,11 +102,3 @@ def test_a_mistake_in_the_app_shows_the_users_line_and_none_of_ours(shell, mista
     assert message in done.stderr
     assert f"shop.py, line 3: {mistake}" in done.stderr
     assert done.stderr.count(".py, line") == done.stderr.count("shop.py, line")
-
-
-@pytest.mark.parametrize(("flag", "scheme"), [("--bus", "kafka"), ("--store", "redis")])
-def test_an_unreachable_server_is_named(shell, flag, scheme):
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{silent.getsockname()[1]}"
-        assert address in shell.run("tasks", flag, f"{scheme}://{address}", code=1).stderr

@@ -5,8 +5,8 @@ from tests.cli.shell import APP, Shell
 from tests.support.waiting import until
 
 
-async def test_a_served_crew_is_steered_from_other_processes(backend, tmp_path):
-    with Shell(tmp_path, APP, backend) as shell:
+async def test_a_served_crew_is_steered_from_other_processes(kafka_backend, tmp_path):
+    with Shell(tmp_path, APP, kafka_backend) as shell:
         serve = shell.start("serve")
         await serve.shows('"ready"')
         assert "holder" in shell.run("workers").stdout

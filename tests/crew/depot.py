@@ -3,9 +3,6 @@
 import asyncio
 import time
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from jitney import App, Context, Fail, Plan
 
@@ -50,7 +47,7 @@ async def writer(ctx: Context, order: dict) -> str:
 
 
 @app.playbook(examples=["Where is order A-1042?", "Has my order B-2001 shipped?", "my parcel has not arrived"])
-def order_status(plan: Plan, order_id: Annotated[str, Field(pattern=r"[A-Z]-\d{4}")]):
+def order_status(plan: Plan, order_id: str):
     order = plan.step("order", skills="orders", input={"order_id": order_id})
     return plan.step("reply", skills="reply", input={"order": order})
 

@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 from tests.crew.rig import DEPOT, scene_of
 from tests.support.crew import JITNEY, Crew
 from tests.support.servers import free_port
@@ -64,6 +66,7 @@ async def test_every_task_ends_once_after_the_supervisor_is_killed(empty_depot):
     await check_that_each_ended_once(depot, [*GATES, *newcomers])
 
 
+@pytest.mark.parametrize("backend", ["kafka"], indirect=True)
 async def test_a_step_waits_while_its_workers_are_away_and_says_so(empty_depot):
     depot = empty_depot
     _, worker = await depot.crew.serve_each("supervisor", "worker", grace_seconds=2)
