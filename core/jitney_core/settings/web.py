@@ -17,7 +17,7 @@ class TokenSettings(Section):
 
     secret: SecretStr
     role: Role
-    tenant: str | None = Field(None, pattern=_NAME)
+    tenant: str | None = Field(default=None, pattern=_NAME)
 
     @field_validator("secret")
     @classmethod
@@ -31,12 +31,12 @@ class TokenSettings(Section):
 class WebSettings(Section):
     """The `[web]` table."""
 
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int = Field(5486, ge=0, le=65_535)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=5486, ge=0, le=65_535)
     hosts: list[str] = Field(default_factory=list)
     """The names by which it is reached, besides `localhost` and IP addresses."""
-    max_body_bytes: int = Field(4 * 1024 * 1024, ge=1_024)
-    requests_per_second: float = Field(200, gt=0)
+    max_body_bytes: int = Field(default=4 * 1024 * 1024, ge=1_024)
+    requests_per_second: float = Field(default=200, gt=0)
     tokens: dict[Annotated[str, Field(pattern=_NAME)], TokenSettings] = Field(default_factory=dict)
 
     @model_validator(mode="after")
