@@ -131,7 +131,8 @@ async def test_an_export_holds_the_start_of_journals_that_no_list_shows(sqlite_b
 
         async def has_both_whole():
             await export.catch_up()
-            assert (verdict := verify_export(folder, KEYS)).faults == []
+            verdict = verify_export(folder, KEYS)
+            assert verdict.faults == []
             return (verdict.tasks, verdict.unfinished) == (2, 0)
 
         await until(has_both_whole)
