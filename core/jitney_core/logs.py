@@ -10,7 +10,12 @@ import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 # They report each retry of a fault that Jitney itself reports once, with the remedy.
-_NOISY = {"aiokafka": logging.CRITICAL, "huggingface_hub": logging.ERROR, "httpx": logging.WARNING}
+_NOISY = {
+    "aiokafka": logging.CRITICAL,
+    "huggingface_hub": logging.ERROR,
+    "httpx": logging.WARNING,
+    "watchfiles": logging.WARNING,
+}
 # Control characters, line separators, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}(-.*)?")

@@ -17,6 +17,7 @@ from jitney.cli.display.reviews import review_card
 from jitney.cli.display.text import count, note, on_terminal, out, safe, show, show_json
 from jitney.cli.following import Follower
 from jitney.cli.invocation import Invocation
+from jitney.cli.leftovers import forget_old_apps
 from jitney.cli.results import CARDS_ON_A_TERMINAL, report
 from jitney.cli.submissions import Submission, gather, submit_all
 from jitney.client import Client, Review, Task
@@ -91,6 +92,7 @@ class _Run:
     async def _start(self, stack: AsyncExitStack) -> Client:
         settings = self._invocation.settings
         app = app_to_run(settings)
+        await forget_old_apps(settings, app.name)
         with ExitStack() as screen:
             if self._drawn:
                 screen.enter_context(transient(safe(f"Starting {app.name}…", "dim")))

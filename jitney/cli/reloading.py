@@ -10,6 +10,7 @@ from pathlib import Path
 import structlog
 from watchfiles import PythonFilter, awatch
 
+from jitney.cli.leftovers import forget_old_apps
 from jitney_core.settings import Settings
 
 log = structlog.get_logger()
@@ -24,11 +25,13 @@ async def serve_reloading(settings: Settings) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         with suppress(NotImplementedError, AttributeError):  # Windows.
             asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop.set)
+    await forget_old_apps(settings)
     child = asyncio.create_task(_serve(settings))
     try:
         async for changes in awatch(*_folders(settings), watch_filter=_SOURCES, stop_event=stop):
             log.info("reloading", changed=sorted({os.path.relpath(path) for _, path in changes}))
             await _end(child)
+            await forget_old_apps(settings)
             child = asyncio.create_task(_serve(settings))
     finally:
         await _end(child)

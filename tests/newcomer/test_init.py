@@ -5,7 +5,9 @@ import sys
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
+from jitney.cli import cli
 from tests.cli.shell import APP, Shell
 
 
@@ -27,18 +29,33 @@ def test_init_writes_an_app_that_runs_and_passes_its_own_tests(shell):
     assert "3 passed" in tests.stdout, tests.stdout + tests.stderr
 
 
+def test_an_app_that_was_replaced_no_longer_draws_tasks(shell):
+    shell.run("init", "crew")
+    shell.folder /= "crew"
+    shell.run("run", "--playbook", "room_size", "--param", "room=attic")
+    source = shell.folder / "app.py"
+    source.write_text(source.read_text().replace('"rooms"', '"hotel"').replace("room_size", "suite_size"))
+    assert "Nearest: suite_size" in shell.run("run", "--playbook", "room_size", "--param", "room=attic", code=1).stderr
+
+
 def test_init_overwrites_nothing(shell):
     assert "already has jitney.toml" in shell.run("init", code=2).stderr
     assert sorted(path.name for path in shell.folder.iterdir()) == ["jitney.toml", "shop.py"]
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("jitney re", {"resume", "reviews"}), ("jitney serve --rel", {"--reload"})]
+    ("typed", "offered"),
+    [
+        ("jitney res", ["resume"]),
+        ("jitney serve --rel", ["--reload"]),
+        ("jitney serve w", ["worker", "web"]),
+        ("jitney reviews a", ["approve", "answer"]),
+    ],
 )
-def test_the_shell_completes_commands_and_flags(shell, typed, offered):
+def test_the_shell_completes_commands_and_flags(typed, offered):
     position = str(len(typed.split()) - 1)
-    shell.environment |= {"_JITNEY_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": position}
-    assert offered <= set(shell.run().stdout.split())
+    environment = {"_JITNEY_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": position}
+    assert CliRunner().invoke(cli, prog_name="jitney", env=environment).stdout.split() == offered
 
 
 async def test_reload_survives_a_mistake_picks_up_its_mending_and_leaves_no_process(shell):

@@ -12,6 +12,8 @@ from jitney_core.errors import InputError
 
 commands = typer.Typer()
 
+_ROLES = ["supervisor", "worker", "tools", "memory", "web"]
+
 
 @commands.command()
 @command
@@ -49,7 +51,7 @@ async def serve(
     invocation: Invocation,
     roles: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ROLE]...", help="supervisor, worker, tools, memory, web. Default: all."),
+        typer.Argument(metavar="[ROLE]...", help=f"{', '.join(_ROLES)}. Default: all.", autocompletion=lambda: _ROLES),
     ] = None,
     only: Annotated[
         list[str] | None, typer.Option("--only", metavar="NAME", help="Host only this agent or tool. Repeatable.")
