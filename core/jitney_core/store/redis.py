@@ -1,8 +1,8 @@
 """The store in Redis. Calls that wait at the same time share one pipeline, and so one sync of the server's disk."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 import structlog
@@ -55,9 +55,10 @@ class RedisStore:
         async with AsyncExitStack() as cleanup:
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS):
-                    client = await connect(settings.store, cleanup)
-                    check_format(await _format_version(client, settings.namespace), name)
-                    await _warn_unless_durable(client, name)
+                    with _losing_no_cancel():
+                        client = await connect(settings.store, cleanup)
+                        check_format(await _format_version(client, settings.namespace), name)
+                        await _warn_unless_durable(client, name)
             except _FAULTS as error:
                 if isinstance(refusal := error.__cause__ or error, AuthenticationError | NoPermissionError):
                     raise SettingsError(
@@ -154,6 +155,17 @@ class RedisStore:
         except _FAULTS as error:
             raise _unreachable(self._name, error) from error
         return replies
+
+
+@contextmanager
+def _losing_no_cancel() -> Iterator[None]:
+    """The Redis client sends under `asyncio.wait_for`, which can swallow a cancel before Python 3.12."""
+    task = asyncio.current_task()
+    assert task
+    cancels = task.cancelling()
+    yield
+    if task.cancelling() > cancels:
+        raise asyncio.CancelledError
 
 
 async def _format_version(client: Client, namespace: str) -> int:

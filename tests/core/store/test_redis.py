@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import shutil
 import subprocess
 from contextlib import suppress
@@ -38,6 +39,18 @@ async def answers(store):
 def server():
     with RedisServer() as server:
         yield server
+
+
+async def test_a_cancel_at_any_moment_of_opening_is_obeyed(server):
+    for turns in itertools.count():
+        opening = asyncio.create_task(open_url(server.url))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        if not opening.cancel():
+            await opening.result().close()
+            break
+        await asyncio.wait([opening])
+        assert opening.cancelled(), turns
 
 
 async def test_a_killed_server_is_unreachable_until_it_returns_with_its_data(server):
