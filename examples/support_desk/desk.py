@@ -46,7 +46,16 @@ def change_address(plan: Plan, order_id: OrderId, address: Address):
     return plan.step("reply", skills="reply", input={"name": order["customer"], "lines": [moved]})
 
 
-@app.playbook(examples=["What is your returns policy?", "Do you ship abroad?", "How long is the warranty?"])
+@app.playbook(
+    examples=[
+        "What is your returns policy?",
+        "Can I send things back?",
+        "Do you ship abroad?",
+        "How long does delivery usually take?",
+        "How long does a refund take?",
+        "Are faults covered by a warranty?",
+    ]
+)
 def policy_question(plan: Plan):
     return plan.step("reply", skills="reply", input={"lines": [plan.step("policy", skills="policy")]})
 

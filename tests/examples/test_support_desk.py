@@ -30,6 +30,7 @@ async def test_the_desk_answers_acts_and_pays_once(backend, tmp_path, monkeypatc
 
         assert "Ana. Your kettle (order A-1042) is on its way. Delivery takes" in await reply("has A-1042 shipped yet?")
         assert "two-year warranty" in await reply("Is there a warranty?")
+        assert "within 30 days" in await reply("Can I return things?")
         assert "will now go to" in await reply("Deliver A-1044 to my new address, 3 Elm Road, Boise")
         assert "cannot redirect" in await reply("Deliver A-1042 to my new address, 3 Elm Road, Boise")
         assert await reply("Refund A-1043") == await reply("I want my money back for A-1043")
