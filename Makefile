@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint install-check generate baseline producers pins servers
+.PHONY: help install demo test lint install-check generate baseline state producers pins servers
 .PHONY: bench faults chaos simulate analyst weak-model replay
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
@@ -42,6 +42,9 @@ generate: $(DEV) ## Generate Python from the schemas in proto/
 baseline: ## At a release: hold later schemas to those in proto/. Needs buf
 	buf breaking proto --against proto/baseline.binpb
 	buf build proto --exclude-source-info --output proto/baseline.binpb
+
+state: $(DEV) ## At a release: store its state and public surface, for later versions to be tested against
+	$(BIN)/python -m scripts.store_state
 
 producers: examples/producers/go/producer examples/producers/java/target/.built ## Build the example producers
 

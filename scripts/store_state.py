@@ -1,5 +1,6 @@
-"""Store this release's state for tests/compatibility: python -m scripts.store_state. Add one for each release."""
+"""Store this release's state and public surface for tests/compatibility: make state."""
 
+import runpy
 import sqlite3
 import tarfile
 import tempfile
@@ -8,11 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jitney.testing import Crew
-from tests.compatibility.shop import app
+from tests.compatibility.surface import surface
 
 CENTURY = 100 * 365 * 86_400
 NOTHING_EXPIRES = {f"{name}_seconds": CENTURY for name in ("deadline", "review", "pause", "retention", "grace")}
-ARCHIVE = Path(__file__).parents[1] / "tests/compatibility/states" / f"{version('jitney')}.tar.xz"
+FOLDER = Path("tests/compatibility")  # Relative, since a failure's traceback is stored with its paths.
+ARCHIVE = FOLDER / "states" / f"{version('jitney')}.tar.xz"
+SURFACE = FOLDER / "states" / f"{version('jitney')}.txt"
 
 
 def fill(crew: Crew) -> None:
@@ -32,6 +35,7 @@ def fill(crew: Crew) -> None:
 def main() -> None:
     if ARCHIVE.exists():
         raise SystemExit(f"{ARCHIVE} exists. A released state is never made again.")
+    app = runpy.run_path(str(FOLDER / "shop.py"))["app"]
     with tempfile.TemporaryDirectory() as folder:
         with Crew(app, folder, **NOTHING_EXPIRES) as crew:
             fill(crew)
@@ -43,6 +47,7 @@ def main() -> None:
                 archive.add(
                     path, path.relative_to(folder), filter=lambda it: it.replace(uname="", gname="", deep=False)
                 )
+    SURFACE.write_text("".join(f"{line}\n" for line in sorted(surface())))
 
 
 if __name__ == "__main__":

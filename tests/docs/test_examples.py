@@ -1,17 +1,21 @@
 """The manual's examples, taken from its pages and run. Of a command's output, a page may show only parts."""
 
+import re
 import shlex
 import sys
+import tomllib
+import uuid
 from types import ModuleType
 
 import pytest
 
-from jitney import App
+from jitney import App, Context
 from jitney.cli.submissions import Submission, read_submissions
 from jitney_core.requests import Request
 from jitney_core.settings import load_settings
 from tests.cli.shell import Shell
-from tests.docs.pages import blocks
+from tests.docs.pages import PAGES, blocks
+from tests.support.waiting import until
 
 
 @pytest.fixture(autouse=True)
@@ -82,9 +86,29 @@ def test_the_playbooks_of_the_page_on_plans_run(language, run_python, jitney_cre
     assert jitney_crew(app).run(playbook="order_status", parameters={"order_id": "A-1"}) == expected[language]
 
 
-def test_the_sample_files_are_read(tmp_path):
-    (tmp_path / "jitney.toml").write_text(*blocks("docs/settings.md", "toml"))
-    assert load_settings().memory.vector_weight == 0.5
+async def test_the_agent_that_asks_is_answered(tmp_path):
+    app = App("desk")
+    refund = app.tool(lambda order_id, amount, reference: f"{amount} for {order_id}", name="refund")
+    names = {"app": app, "refund": refund, "Context": Context, "uuid": uuid}
+    exec(blocks("docs/reviews.md", "python")[0], names)
+    async with app.embedded(tmp_path) as client:
+        task = await client.submit(skills="clerk", parameters={"order_id": "A-1"})
+        [review] = await until(lambda: client.reviews.list(queue="finance"))
+        await review.answer(12.5)
+        assert await task.result(timeout=60) == "12.5 for A-1"
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")], ids=lambda text: text[:20])
+def test_every_sample_of_settings_is_valid(text, tmp_path, monkeypatch):
+    (tmp_path / "jitney.toml").write_text(text)
+    for name in re.findall(r"\[web\.tokens\.(\w+)", text):
+        monkeypatch.setenv(f"JITNEY_WEB__TOKENS__{name.upper()}__SECRET", uuid.uuid4().hex)
+    if "[kafka]" in text:
+        monkeypatch.setenv("JITNEY_KAFKA__PASSWORD", "secret")
+    assert load_settings().model_fields_set >= tomllib.loads(text).keys()
+
+
+def test_the_sample_of_tasks_is_read(tmp_path):
     (tmp_path / "tasks.csv").write_text(*blocks("docs/cli.md", "csv"))
     [task] = read_submissions(tmp_path / "tasks.csv", Submission(Request()))
     assert (task.task_id, task.priority, task.request.parameters) == ("00123", 5, {"order_id": "A-1043"})

@@ -1,13 +1,10 @@
 import re
-from typing import get_args, get_origin
 
 import pytest
-import typer
-from pydantic import BaseModel
 
-from jitney.cli import cli
-from jitney_core.settings import Settings
-from tests.docs.pages import PAGES, prose
+import jitney
+from tests.compatibility.surface import commands, settings
+from tests.docs.pages import PAGES, blocks, prose
 from tests.support.data import ROOT
 
 
@@ -36,32 +33,9 @@ def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - set(links(ROOT / "README.md")) == set()
 
 
-def commands(command, *words):
-    if not hasattr(command, "commands"):
-        yield " ".join(words)
-    for name, inner in getattr(command, "commands", {}).items():
-        yield from commands(inner, *words, name)
-
-
 def test_every_command_is_listed():
     cells = " ".join(re.findall(r"^\|([^|]*)", prose(ROOT / "docs/cli.md"), re.MULTILINE))
-    assert [name for name in commands(typer.main.get_command(cli)) if not re.search(f"`{name}[ `]", cells)] == []
-
-
-def tables_in(annotation, name):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield name, annotation
-    for inner in get_args(annotation):
-        yield from tables_in(inner, f"{name}.NAME" if get_origin(annotation) is dict else name)
-
-
-def keys_of(model, table=""):
-    for key, field in model.model_fields.items():
-        inner = list(tables_in(field.annotation, f"{table}.{key}".lstrip(".")))
-        if not inner:
-            yield table, key
-        for name, section in inner:
-            yield from keys_of(section, name)
+    assert [name for name, _ in commands() if not re.search(f"`{name}[ `]", cells)] == []
 
 
 def test_every_setting_is_listed_and_no_other():
@@ -69,4 +43,26 @@ def test_every_setting_is_listed_and_no_other():
     listed = {("", key) for key in re.findall(r"^\| `(\w+)`", reference, re.MULTILINE)}
     for table, keys in re.findall(r"^\| `\[([\w.]+)\]` \|([^|]*)", reference, re.MULTILINE):
         listed |= {(table, key) for key in re.findall(r"`(\w+)`", keys)}
-    assert listed == set(keys_of(Settings))
+    assert listed == set(settings())
+
+
+def test_the_page_on_the_client_names_everything_public():
+    page = (ROOT / "docs/client.md").read_text()
+    methods = [name for kind in (jitney.App, jitney.Client, jitney.Task, jitney.Review) for name in vars(kind)]
+    assert [it for it in jitney.__all__ + methods if it[0] != "_" and not re.search(rf"[`.]{it}\b", page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_command_and_flag_that_a_page_shows_exists(page):
+    flags = {words: {flag for it in command.params for flag in it.opts} for words, command in commands()}
+    typed = re.findall(r"`jitney ([^`]+)`", prose(page))
+    typed += re.findall(
+        r"(?:^| )jitney ([^#&|\n]+)", "".join(blocks(page, "console") + blocks(page, "sh")), re.MULTILINE
+    )
+    for line in typed:
+        words = line.split()
+        fitting = [name for name in flags if name.split() == words[: len(name.split())]]
+        fitting = fitting or [name for name in flags if name.split()[0] == words[0]]
+        assert fitting or words[0].startswith("--"), line
+        known = {"--help", "--install-completion"}.union(*(flags[name] for name in fitting))
+        assert set(re.findall(r"(?<![\w-])--[a-z-]+", line)) <= known, line
