@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 from jitney_core.calls import Checkpoint
 from jitney_core.degradation import KEPT, MODELS_DOWN, WAITED, shortfall_of
 from jitney_core.journal import events
-from jitney_core.journal.events import TaskEvent, Write, decode_event
+from jitney_core.journal.events import TaskEvent, Write
 from jitney_core.reviews import OpenReview
 from jitney_core.services.memory import RECALL
 from jitney_core.wire import Event
@@ -18,6 +18,7 @@ from jitney_supervisor.tasks.graph import (
     release_dependents,
     revise_plan,
 )
+from jitney_supervisor.tasks.sharing import decode_sharing_plans
 from jitney_supervisor.tasks.state import Calls, Phase, Step, Task, turn_of
 
 Rule = Callable[[Task, Any, float], None]
@@ -40,7 +41,7 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
 
 
 def fold_stored(task: Task, event: Event) -> None:
-    fold(task, decode_event(event.kind, event.payload), event.at)
+    fold(task, decode_sharing_plans(event.kind, event.payload), event.at)
     task.length, task.head = event.number, event.hash
     if event.secrets:
         task.secrets = task.secrets.union(event.secrets)
