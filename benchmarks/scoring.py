@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 from benchmarks.tables import head, row
 from jitney import App, Client, TaskFailed
-from jitney_supervisor.decisions import dispatch
+from jitney_supervisor.scheduling import ranking
 from jitney_supervisor.scheduling.fleet import Candidate
 from tests.simulation.crew import Crew, simulate
 
@@ -43,15 +43,16 @@ FLEETS = {
 """In "shifting", the faults move to other workers halfway through."""
 
 
-def round_robin(candidate: Candidate) -> tuple[float, int]:
-    return 0, -candidate.seat.used_at
+def round_robin(candidate: Candidate) -> float:
+    """Ties go to the agent that has gone longest without work."""
+    return 0
 
 
-def least_loaded(candidate: Candidate) -> tuple[float, int]:
-    return -candidate.seat.ours / candidate.seat.capacity, -candidate.seat.used_at
+def least_loaded(candidate: Candidate) -> float:
+    return -candidate.seat.ours / candidate.seat.capacity
 
 
-POLICIES = {"score": dispatch._merit, "round-robin": round_robin, "least-loaded": least_loaded}
+POLICIES = {"score": ranking.score_of, "round-robin": round_robin, "least-loaded": least_loaded}
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ async def story(case: Case, crew: Crew) -> Outcome:
 
 
 def run(case: Case) -> Outcome:
-    with patch.object(dispatch, "_merit", POLICIES[case.policy]):
+    with patch.object(ranking, "score_of", POLICIES[case.policy]):
         outcome: Outcome = simulate(partial(story, case), case.seed)
     return outcome
 

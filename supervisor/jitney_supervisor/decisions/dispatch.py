@@ -15,12 +15,14 @@ from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import consulting
 from jitney_supervisor.rollout.routes import in_words
 from jitney_supervisor.scheduling.fleet import Candidate
-from jitney_supervisor.scheduling.needs import need_of
+from jitney_supervisor.scheduling.needs import Need, need_of
+from jitney_supervisor.scheduling.ranking import Ranking, score_of
 from jitney_supervisor.scheduling.scoring import load_factor
 from jitney_supervisor.tasks.state import Step
 from jitney_supervisor.tasks.status import needs_of
 
-_RUNNERS_UP = 3
+_JOURNALED = 4
+"""The winner and the runners-up."""
 
 
 def dispatch(world: World) -> None:
@@ -31,13 +33,17 @@ def dispatch(world: World) -> None:
     contenders = [(queue.order_of(line, now), line) for need, line in queue.lines.items() if fleet.free(need)]
     heapq.heapify(contenders)
     room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
+    rankings: dict[Need, Ranking] = {}
     while contenders and room_bytes > 0:
         _, line = heapq.heappop(contenders)
-        if line.levels and (free := fleet.free(line.need)):
+        if line.need.suspect or line.need not in rankings:  # One suspect closes a whole worker to the next.
+            rankings[line.need] = Ranking(fleet.free(line.need))
+        if line.levels and (best := rankings[line.need].best(_JOURNALED)):
             step, gained = queue.pop(line, now)
-            world.guard(step.task, _assign, world, step, free, gained)
+            world.guard(step.task, _assign, world, step, best, gained)
             if step not in fleet.slots:  # It failed instead, and its task's other steps must leave the queue.
                 progress.settle(world)
+                rankings.clear()
             else:
                 room_bytes -= world.shares[step.task.partition].sendings[-1].message.ByteSize()
             if line.levels:
@@ -63,7 +69,7 @@ def _nobody(step: Step) -> str:
     return f"Waiting for a worker with {needs_of(step.spec)}{where}: none is running."
 
 
-def _assign(world: World, step: Step, free: list[Candidate], gained: int) -> None:
+def _assign(world: World, step: Step, best: list[Candidate], gained: int) -> None:
     task = step.task
     try:
         input = consulting.input_of(world, step) if step.consults else steps.input_of(step)
@@ -72,8 +78,9 @@ def _assign(world: World, step: Step, free: list[Candidate], gained: int) -> Non
         steps.fail(world, step, Failure("bad_input", str(error), True))
         return
     if step.assigned and step.history:  # Its checkpoints replay best on the code that made them.
-        free = [it for it in free if it.seat.worker.version == step.assigned.version] or free
-    winner, *others = heapq.nlargest(1 + _RUNNERS_UP, free, key=_merit)
+        alike = [it for it in world.fleet.free(need_of(step)) if it.seat.worker.version == step.assigned.version]
+        best = Ranking(alike).best(_JOURNALED) or best
+    winner, *others = best
     worker = winner.seat.worker
     runners_up = [_score(other) for other in others]
     world.record(
@@ -84,17 +91,10 @@ def _assign(world: World, step: Step, free: list[Candidate], gained: int) -> Non
     world.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.seat.agent, encoded)))
 
 
-def _merit(candidate: Candidate) -> tuple[float, int]:
-    """Of equals, the one that has gone longest without work."""
-    seat, track = candidate.seat, candidate.track
-    load = load_factor(seat.ours + seat.others, seat.capacity)
-    return candidate.fit * load * track.success * track.latency, -seat.used_at
-
-
 def _score(candidate: Candidate) -> Score:
     seat, track = candidate.seat, candidate.track
     factors = candidate.fit, load_factor(seat.ours + seat.others, seat.capacity), track.success, track.latency
-    return Score(seat.worker.address.id, seat.agent, *(round(it, 4) for it in (_merit(candidate)[0], *factors)))
+    return Score(seat.worker.address.id, seat.agent, *[round(it * 1e4) / 1e4 for it in (score_of(candidate), *factors)])
 
 
 def _assignment(step: Step, agent: str, input: bytes) -> Assignment:

@@ -1,0 +1,36 @@
+"""Free agents in the order of their scores, so that placing a step costs little more among many than among few."""
+
+import heapq
+
+from jitney_supervisor.scheduling.fleet import Candidate
+from jitney_supervisor.scheduling.scoring import load_factor
+
+
+def score_of(candidate: Candidate) -> float:
+    seat, track = candidate.seat, candidate.track
+    return candidate.fit * load_factor(seat.ours + seat.others, seat.capacity) * track.success * track.latency
+
+
+class Ranking:
+    """It holds while slots are taken and none is freed. A score can then only fall, and is renewed when it comes up."""
+
+    def __init__(self, free: list[Candidate]) -> None:
+        self._heap = [_entry(place, candidate) for place, candidate in enumerate(free)]
+        heapq.heapify(self._heap)
+
+    def best(self, count: int) -> list[Candidate]:
+        """Of equals, the one that has gone longest without work comes first."""
+        heap, found = self._heap, list[tuple[float, int, int, Candidate]]()
+        while heap and len(found) < count:
+            _, used_at, place, candidate = entry = heapq.heappop(heap)
+            if used_at == candidate.seat.used_at:
+                found.append(entry)
+            elif candidate.seat.ours < candidate.seat.room:
+                heapq.heappush(heap, _entry(place, candidate))
+        for entry in found:
+            heapq.heappush(heap, entry)
+        return [entry[-1] for entry in found]
+
+
+def _entry(place: int, candidate: Candidate) -> tuple[float, int, int, Candidate]:
+    return -score_of(candidate), candidate.seat.used_at, place, candidate
