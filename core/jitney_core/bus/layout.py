@@ -65,11 +65,13 @@ def check_partitions(settings: Settings, found: int) -> None:
         )
 
 
-def report_gap(topic: str, partition: int, wanted: int, resumed: int) -> None:
+def report_gap(lane: Lane, topic: str, wanted: int, resumed: int) -> None:
+    if lane.topic in HEARTBEATS:
+        return  # Nobody misses one that old, and a process that starts may be reading them just as they expire.
     structlog.get_logger().error(
         "The bus no longer holds the records that were to be read next. If they expired, raise retention_seconds.",
         topic=topic,
-        partition=partition,
+        partition=lane.partition,
         wanted_offset=wanted,
         resumed_at_offset=resumed,
     )

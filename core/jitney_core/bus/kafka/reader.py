@@ -12,12 +12,12 @@ from typing import Any
 
 from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.errors import OffsetOutOfRangeError
-from aiokafka.protocol.fetch import FetchRequest
 
 from jitney_core.bus.contract import Lane, Record
 from jitney_core.bus.kafka.batches import Damaged, give_up, unpack
 from jitney_core.bus.kafka.channel import Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
+from jitney_core.bus.kafka.fetching import Fetch
 from jitney_core.bus.kafka.setbacks import Setback, name_of
 from jitney_core.bus.layout import check_lanes, report_gap
 from jitney_core.bus.turns import TurnTakingReader
@@ -118,7 +118,7 @@ class KafkaReader(TurnTakingReader):
         # The lanes that are left out will soon be empty, and must not wait for a long poll of the others.
         wait = _LONG_POLL_MILLISECONDS if len(empty) == len(lanes) else _SHORT_POLL_MILLISECONDS
         entries = ((lane, (lane.partition, self._cursors[lane].fetch_offset, _LANE_BYTES)) for lane in empty)
-        request = FetchRequest(wait, 1, _RESPONSE_BYTES, READ_COMMITTED, self._cluster.by_topic(entries))
+        request = Fetch(wait, 1, _RESPONSE_BYTES, READ_COMMITTED, self._cluster.by_topic(entries))
         failed: dict[Lane, int] = {}
         for lane, (code, _, _, _, aborted, *_, data) in self._cluster.by_lane(await channel.ask(request)):
             if code:
@@ -155,6 +155,6 @@ class KafkaReader(TurnTakingReader):
         start = (await self._cluster.extents([lane]))[lane].start
         if cursor.fetch_offset >= start:
             return False
-        report_gap(self._cluster.names[lane.topic], lane.partition, cursor.fetch_offset, start)
+        report_gap(lane, self._cluster.names[lane.topic], cursor.fetch_offset, start)
         cursor.fetch_offset = start
         return True

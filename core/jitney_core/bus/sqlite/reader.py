@@ -108,6 +108,6 @@ class SqliteReader(TurnTakingReader):
         records = self._tail.log.read(lane, position, limit)
         start = records[0].offset if records else max(position, stop)  # With none left, all before `stop` has expired.
         if start > position:
-            report_gap(lane.topic.value, lane.partition, position, start)
+            report_gap(lane, lane.topic.value, position, start)
         self._positions[lane] = start + len(records)
         return records, len(records) == limit
