@@ -36,9 +36,14 @@ def file(task: Task, sealed: list[Event], tables: TaskTables, change: Change) ->
     for (event, _), stored in zip(task.fresh, sealed, strict=True):
         if isinstance(event, Ended) and not task.request.beside:
             result = _result(task, event, stored.hash)
-    change.put(tables.journal(task.id), str(sealed[0].number), Events(events=sealed).SerializeToString())
+    row = (together := Events(events=sealed)).SerializeToString()
+    change.put(tables.journal(task.id), str(sealed[0].number), row)
     _index(task, tables, change)
-    yield from _announce(task, sealed)
+    as_stored = len(row) <= _ROOM_BYTES // 2 and not any(event.redacted or event.secrets for event in sealed)
+    for piece in [together] if as_stored else _public_pieces(sealed):
+        message_id = f"events:{piece.events[0].hash[:12].hex()}"
+        message = AgentMessage(task_id=task.id, message_id=message_id, events=piece)
+        yield Sending(Lane(Topic.EVENTS, task.partition), task.id, message)
     if result:
         yield Sending(Lane(Topic.RESULTS, task.partition), task.id, result)
 
@@ -77,7 +82,7 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
             change.delete(tables.open, task.id)
 
 
-def _announce(task: Task, sealed: list[Event]) -> Iterator[Sending]:
+def _public_pieces(sealed: list[Event]) -> list[Events]:
     """As few records as will hold the events. A payload that would fill one is left to be read in the store."""
     pieces: list[list[Event]] = [[]]
     size = 0
@@ -91,10 +96,7 @@ def _announce(task: Task, sealed: list[Event]) -> Iterator[Sending]:
             pieces.append([])
             size = payload_bytes + _EVENT_BYTES
         pieces[-1].append(event)
-    for piece in pieces:
-        message_id = f"events:{piece[0].hash[:12].hex()}"
-        message = AgentMessage(task_id=task.id, message_id=message_id, events=Events(events=piece))
-        yield Sending(Lane(Topic.EVENTS, task.partition), task.id, message)
+    return [Events(events=piece) for piece in pieces]
 
 
 def _result(task: Task, ended: Ended, head: bytes) -> AgentMessage:
