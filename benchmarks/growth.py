@@ -2,7 +2,8 @@
 
 open: the diamond, beside five-step tasks that stay open in the queue; then the supervisor's memory, and its takeover.
 steps: plans in layers of 20, where each step waits for two of the layer before.
-workers: the diamond on workers that each have their own connections and inbox, in five processes.
+workers: the diamond on workers that each have their own connections and inbox, in five processes. First with as
+many tasks in flight for each worker, and then with the smallest fleet's load, which leaves each worker nearly idle.
 
 CPU is that of the client, every role and Redis. The broker's is shown apart, since its JVM gets cheaper as it warms up,
 which would flatter whatever is measured last.
@@ -50,8 +51,9 @@ async def counter(above: list[int]) -> int:
 
 
 @app.agent(skills="hold", capacity=1)
-async def holder(given: Parcel) -> None:
+async def holder(given: Parcel) -> Parcel:
     await asyncio.Event().wait()
+    return given
 
 
 @app.playbook
@@ -68,7 +70,7 @@ class Series:
         self._first: float | None = None
         head(size, f"CPU-ms per {unit}", "Against the first", "By process", "Broker")
 
-    async def measure(self, size: int, units: int, work: Callable[[], Awaitable[object]]) -> None:
+    async def measure(self, size: str, units: int, work: Callable[[], Awaitable[object]]) -> None:
         before = cpu_seconds()
         await work()
         ms = {name: 1000 * seconds / units for name, seconds in (cpu_seconds() - before).most_common()}
@@ -76,7 +78,7 @@ class Series:
         total = sum(ms.values())
         self._first = self._first or total
         parts = ", ".join(f"{name} {each:.2f}" for name, each in ms.items())
-        row(f"{size:,}", f"{total:.2f}", f"{total / self._first:.2f}×", parts, f"{broker:.2f}")
+        row(size, f"{total:.2f}", f"{total / self._first:.2f}×", parts, f"{broker:.2f}")
 
 
 @asynccontextmanager
@@ -89,8 +91,8 @@ async def crew_on(settings: dict[str, Any], *roles: str) -> AsyncIterator[Scene]
             yield scene
 
 
-async def diamonds(client: Client, count: int) -> None:
-    await run_tasks(partial(jitney_crew.run_task, client), count, IN_FLIGHT)
+async def diamonds(client: Client, count: int, in_flight: int = IN_FLIGHT) -> None:
+    await run_tasks(partial(jitney_crew.run_task, client), count, in_flight)
 
 
 async def reach_every_partition(scene: Scene) -> None:
@@ -114,15 +116,13 @@ async def open_tasks(servers: dict[str, Any], options: argparse.Namespace) -> No
                 await asyncio.gather(*(client.submit(playbook="held", parameters={"parcel": it}) for it in parcels))
             opened = size
             await reach_every_partition(scene)
-            await series.measure(size, options.tasks, partial(diamonds, client, options.tasks))
+            await series.measure(f"{size:,}", options.tasks, partial(diamonds, client, options.tasks))
         print(
             f"\nWith {opened:,} tasks open, the supervisor holds {resident_mib(supervisor.pid):,.0f} MiB.", flush=True
         )
         await take_over(scene)
-        counts = [
-            await scene.store.scan(partition_tables(it).open, limit=opened + 1) for it in range(scene.bus.partitions)
-        ]
-        assert sum(map(len, counts)) == opened, "Some tasks did not stay open."
+        counts = [await scene.store.count(partition_tables(it).open) for it in range(scene.bus.partitions)]
+        assert sum(counts) == opened, "Some tasks did not stay open."
 
 
 async def take_over(scene: Scene) -> None:
@@ -137,11 +137,12 @@ async def take_over(scene: Scene) -> None:
     supervisor.kill()
     supervisor.launch()
     await until(has_new_owner, 120)
-    given_at = time.perf_counter()
+    given_at, cpu_before = time.perf_counter(), supervisor.cpu_seconds()
     await reach_every_partition(scene)
     print(
         f"After kill -9, Kafka gave a new supervisor the partitions in {given_at - killed_at:.1f} s. It had finished a "
-        f"task on each {time.perf_counter() - given_at:.1f} s later, and held {resident_mib(supervisor.pid):,.0f} MiB."
+        f"task on each {time.perf_counter() - given_at:.1f} s later, for {supervisor.cpu_seconds() - cpu_before:.1f} s "
+        f"of CPU, and held {resident_mib(supervisor.pid):,.0f} MiB."
     )
 
 
@@ -170,7 +171,7 @@ async def steps_in_a_plan(servers: dict[str, Any], options: argparse.Namespace) 
         series = Series("Steps in a plan", "step")
         for size in sorted(options.steps):
             count = max(options.steps) // size
-            await series.measure(size, size * count, partial(run_plans, size, count))
+            await series.measure(f"{size:,}", size * count, partial(run_plans, size, count))
 
 
 async def workers(servers: dict[str, Any], options: argparse.Namespace) -> None:
@@ -186,7 +187,10 @@ async def workers(servers: dict[str, Any], options: argparse.Namespace) -> None:
                 scene.crew.start("host", "env", f"PYTHONPATH={root}", sys.executable, "-m", MODULE, f"--host={share}")
             await until(all_present, 300)
             await diamonds(scene.client, options.tasks // 3)
-            await series.measure(size, options.tasks, partial(diamonds, scene.client, options.tasks))
+            for in_flight in dict.fromkeys([IN_FLIGHT * size // min(options.workers), IN_FLIGHT]):
+                count = max(options.tasks, 2 * in_flight)
+                work = partial(diamonds, scene.client, count, in_flight)
+                await series.measure(f"{size:,}, with {in_flight:,} tasks in flight", count, work)
 
 
 async def host(count: int) -> None:

@@ -1,7 +1,6 @@
 """The diamond on Celery with late acknowledgement: prefork for quick steps, and gevent for those that sleep."""
 
 import asyncio
-import gc
 import json
 import os
 import subprocess
@@ -83,7 +82,6 @@ async def contender() -> AsyncIterator[RunTask]:
             yield run_task
             listening.cancel()
     finally:
-        gc.collect()  # Celery's results unsubscribe as they are collected, which fails once Python is exiting.
         for worker in workers:  # Asked to stop, they would first finish a burst that was given up.
             for process in (parent := psutil.Process(worker.pid), *parent.children()):
                 process.kill()

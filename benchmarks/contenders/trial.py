@@ -112,3 +112,4 @@ if __name__ == "__main__":
     if module != "jitney_crew":
         tune_like_jitney()
     uvloop.run(main(contender, Trial(**json.loads(sys.argv[2]))))
+    os._exit(0)  # Celery's results unsubscribe as they are collected, which fails noisily once Python is exiting.
