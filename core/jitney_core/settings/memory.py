@@ -8,16 +8,16 @@ from jitney_core.settings.section import Section
 class MemorySettings(Section):
     """The `[memory]` table."""
 
-    vector_weight: float = Field(0.7, ge=0)
+    vector_weight: float = Field(default=0.7, ge=0)
     """How much of a hit's score comes from being close to the query in meaning."""
-    keyword_weight: float = Field(0.3, ge=0)
+    keyword_weight: float = Field(default=0.3, ge=0)
     """How much comes from sharing its words."""
 
-    ageing_days: float = Field(90, gt=0)
+    ageing_days: float = Field(default=90, gt=0)
     """The scale on which plans and lessons lose rank."""
-    min_confidence: float = Field(0.2, ge=0, le=1)
+    min_confidence: float = Field(default=0.2, ge=0, le=1)
     """Below this, a memory is kept but not recalled."""
-    keyword_url: str | None = Field(None, pattern=r"^https?://[^/]")
+    keyword_url: str | None = Field(default=None, pattern=r"^https?://[^/]")
     """An OpenSearch or Elasticsearch server, in place of the keyword index in this process."""
     cross_encoder: str | None = None
     """An ONNX model that reranks hits: a name on Hugging Face, or a folder."""

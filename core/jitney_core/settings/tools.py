@@ -29,7 +29,7 @@ class McpServer(Section):
 class ToolSettings(Section):
     """The `[tools]` table."""
 
-    timeout_seconds: float = Field(60, gt=0)
+    timeout_seconds: float = Field(default=60, gt=0)
     """For a tool that sets no timeout of its own."""
     files: list[str] = Field(default_factory=list)
     """YAML files, folders of them, or patterns."""
@@ -37,11 +37,11 @@ class ToolSettings(Section):
     builtin: list[Literal["calculate", "search", "query_db"]] = Field(default_factory=list)
     database: str = ""
     """The URL of the database that `query_db` reads."""
-    max_rows: int = Field(1_000, ge=1)
+    max_rows: int = Field(default=1_000, ge=1)
     """Of any SQL tool's result."""
-    max_waiting: int = Field(10_000, ge=1)
+    max_waiting: int = Field(default=10_000, ge=1)
     """How many calls to one tool may wait for its limits at each instance."""
-    breaker_seconds: float = Field(10, gt=0)
+    breaker_seconds: float = Field(default=10, gt=0)
     """How long an open breaker waits before it lets one call through."""
 
     @model_validator(mode="after")

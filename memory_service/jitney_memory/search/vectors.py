@@ -53,7 +53,7 @@ class _Shelf:
         products = np.empty(len(slots), np.float32)
         # This reads the vectors where they lie. Copying them out would take longer than comparing them.
         pointers = [faiss.swig_ptr(array) for array in (products, query, self.vectors, slots)]
-        faiss.fvec_inner_products_by_idx(*pointers, self.vectors.shape[1], 1, len(slots))
+        faiss.fvec_inner_products_by_idx(*pointers, self.vectors.shape[1], 1, len(slots))  # type: ignore[attr-defined]
         best = np.argpartition(-products, min(limit, len(slots)) - 1)[:limit]
         return [self.rows[slot] for slot in slots[best[np.argsort(-products[best])]].tolist()]
 

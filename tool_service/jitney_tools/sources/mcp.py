@@ -157,7 +157,8 @@ class McpSource:
 
     async def _unless_frozen(self, question: Coroutine[None, None, object]) -> None:
         """A server that does one thing at a time is only busy, for as long as an earlier call waits for it."""
-        earlier, asking = set(self._calls), asyncio.create_task(question)
+        earlier: set[asyncio.Future[Any]] = set(self._calls)
+        asking: asyncio.Future[Any] = asyncio.create_task(question)
         try:
             while earlier and not asking.done():
                 ended, _ = await asyncio.wait([asking, *earlier], return_when=asyncio.FIRST_COMPLETED)
