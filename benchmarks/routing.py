@@ -1,7 +1,7 @@
 """Routing with ten examples for each playbook: accuracy on the other messages, and time per message.
 
-With --calibrate, fit the weights of the confidence instead. That reads the examples, and MetaTool's requests as
-unrelated text. It never reads the other messages.
+With --calibrate, fit the weights of the confidence instead. That reads the examples, and as unrelated text MetaTool's
+requests and the model-written `chinese_strays.txt`. It never reads the other messages.
 """
 
 import argparse
@@ -12,10 +12,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from jitney_core import logs
 from jitney_core.plans.model import PlanSpec, Playbook
 from jitney_core.settings import Settings
 from jitney_core.text.embedding import load_embedder
@@ -53,6 +55,10 @@ def load(name: str) -> tuple[dict[str, list[str]], list[Message]]:
         if row.get("shot10"):
             examples[row["intent"]].append(row["text"])
     return dict(examples), [Message(row["text"], row["intent"]) for row in rows if not row.get("shot10")]
+
+
+def chinese_strays() -> list[str]:
+    return Path(__file__).with_name("chinese_strays.txt").read_text(encoding="utf-8").splitlines()
 
 
 def playbooks(examples: dict[str, list[str]]) -> list[Playbook]:
@@ -147,8 +153,8 @@ def trials(name: str, embedder: Remembering | None) -> Iterator[Trial]:
     examples = load(name)[0]
     # Banking77 has one topic, so its strays also need requests on other topics.
     language = load("CLINC150")[0] | examples if name == "Banking77" else examples
-    requests = read_jsonl(shared_data("tools/metatool_queries.jsonl"))[::13]
-    unrelated = [Message(row["query"], OUT_OF_SCOPE) for row in requests]
+    requests = [row["query"] for row in read_jsonl(shared_data("tools/metatool_queries.jsonl"))[::13]]
+    unrelated = [Message(text, OUT_OF_SCOPE) for text in (chinese_strays() if name == "CrossWOZ" else requests)]
     chance = random.Random(0)
     for size in (1, 2, 3, 5, 15, len(examples) * 9 // 10):
         for shots in [3, 5, 9] * max(30 // size, 1):
@@ -189,6 +195,7 @@ async def main() -> None:
     parser.add_argument("--keywords", action="store_true", help="measure without the embedding model")
     parser.add_argument("--calibrate", action="store_true")
     options = parser.parse_args()
+    logs.configure_default()
     with tempfile.TemporaryDirectory() as folder:
         embedding = {"model": f"{folder}/absent"} if options.keywords else {}
         settings = Settings.model_validate({"store": f"sqlite:///{folder}", "embedding": embedding})

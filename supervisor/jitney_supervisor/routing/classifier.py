@@ -56,13 +56,13 @@ class Classifier(NamedTuple):
         likeness = _likeness(meaning, self.keywords.similarities(text), self.spelling_share)
         scores = np.einsum("e,ep->p", likeness, self.weights)
         ranked = (-scores).argsort(kind="stable")
-        best, second = float(scores[ranked[0]]), float(scores[ranked[1:2]].sum())  # There may be no second.
+        best, second, *_ = *scores[ranked[:2]].clip(min=0).tolist(), 0.0  # There may be no second.
         examples = self.vectors[self.owners == ranked[0]]
         closeness = None
         if self.spelling_share < 0.5:
             centre = examples.mean(axis=0)
             closeness = float(centre @ vector / np.linalg.norm(centre))
-        return ranked, Evidence(best, second, closeness, len(examples), len(scores))
+        return ranked, Evidence(best, second, closeness, len(examples), len(scores), wording.is_unspaced(text))
 
     def pack(self) -> bytes:
         packed = io.BytesIO()
@@ -101,4 +101,4 @@ def _spelling_share(texts: Sequence[str], vectors: Floats, embedder: Embedder) -
     step = -(-len(texts) // _PROBES)
     nonsense = embedder.embed([wording.scramble(text) for text in texts[::step]])
     blindness = np.median((vectors[::step] * nonsense).sum(axis=1))
-    return float(np.interp(blindness, (0.25, 0.5), (0.3, 0.95)))
+    return float(np.interp(blindness, (0.25, 0.5), (0.2, 0.95)))

@@ -17,8 +17,8 @@ class Curves(NamedTuple):
     """The weights of `Evidence.of_lead`."""
 
 
-BY_MEANING = Curves(fit=(-5.87, 17.2, -7.0, 1.38, -0.91, 0.28), lead=(0.0, 15.0, 0.0))
-BY_SPELLING = Curves(fit=(-5.43, 18.67, -4.0, 0.0, -1.06, 0.01), lead=(0.0, 15.0, 0.0))
+BY_MEANING = Curves(fit=(-5.25, 17.24, 4.59, 1.48, 4.0, -2.13, 0.06, 0.0), lead=(0.0, 16.35, -0.17, 0.0))
+BY_SPELLING = Curves(fit=(-6.43, 21.91, 1.92, 2.38, 0.0, -2.24, 0.3, 1.06), lead=(0.55, 16.81, -0.41, 0.46))
 """For evidence without a closeness."""
 
 # The fit saw nothing larger.
@@ -29,27 +29,36 @@ _MOST_PLAYBOOKS = 150
 class Evidence(NamedTuple):
     best: float
     second: float
+    """Neither score is below 0."""
     closeness: float | None
     """The cosine to the mean of the best playbook's examples. None if the model is absent or cannot read them."""
     examples: int
     """Of the best playbook. More of them raise its score for any text at all, so the same score then proves less."""
     playbooks: int
     """The more there are, the fewer texts belong to none."""
+    unspaced: bool
+    """Texts share Chinese characters by chance far less often than letters, so the same score then proves more."""
 
     @property
     def of_fit(self) -> tuple[float, ...]:
         return (
             1.0,
-            math.sqrt(max(self.best, 0)),
-            max(self.second, 0),
+            math.sqrt(self.best),
+            self.second,
+            self.second * self._breadth,  # Among many playbooks, close kin share out a text's score.
             self.closeness or 0.0,
             math.log(min(self.examples, _MOST_EXAMPLES)),
-            math.log(min(self.playbooks, _MOST_PLAYBOOKS)),
+            self._breadth,
+            self.unspaced,
         )
 
     @property
     def of_lead(self) -> tuple[float, ...]:
-        return 1.0, max(self.best, 0) - max(self.second, 0), math.log(min(self.playbooks, _MOST_PLAYBOOKS))
+        return 1.0, math.sqrt(self.best) - math.sqrt(self.second), self._breadth, self.unspaced
+
+    @property
+    def _breadth(self) -> float:
+        return math.log(min(self.playbooks, _MOST_PLAYBOOKS))
 
     @property
     def confidence(self) -> float:

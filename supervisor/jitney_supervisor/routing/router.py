@@ -32,7 +32,7 @@ TRAINED_AT = Table("routing", "trained-at")
 KEPT = 4
 """Classifiers in the store. During a deploy, old and new catalogues are both in use."""
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change to what a classifier learns or how it is packed, so that stored ones are passed over."""
 
 _BATCH = 32  # The first text of a burst should not wait for the last.

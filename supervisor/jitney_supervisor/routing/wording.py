@@ -26,6 +26,12 @@ def words(folded: str) -> list[str]:
     return _WORD.findall(folded)
 
 
+def is_unspaced(folded: str) -> bool:
+    """Whether most of it is in a script without spaces."""
+    found = words(folded)
+    return 2 * sum(len(word) for word in found if _IS_UNSPACED(word)) > sum(map(len, found))
+
+
 def fragments(folded: str) -> set[str]:
     """Pairs of words, and pieces of words, which survive a typo or another ending."""
     found = words(folded)

@@ -9,7 +9,7 @@ from jitney_core.settings import Settings
 from jitney_core.store import Change
 from jitney_supervisor.routing.examples import MOST_LEARNED, Examples
 from jitney_supervisor.routing.route import Route
-from jitney_supervisor.routing.router import CLASSIFIERS, KEPT, Router
+from jitney_supervisor.routing.router import CLASSIFIERS, KEPT, TRAINED_AT, Router
 from tests.supervisor.routing.playbooks import catalogue
 from tests.support.stores import opened_store
 
@@ -45,10 +45,6 @@ def router(store, settings):
     return Router(store, settings)
 
 
-def events(logs):
-    return [entry["event"] for entry in logs if "rout" in entry["event"]]
-
-
 async def test_text_goes_by_meaning_where_it_shares_no_word_with_an_example(router):
     texts = ["package still hasn't shown up", "please reimburse me", "unable to sign on, lost credentials"]
     routes = await asyncio.gather(*(router.route(text, DESK) for text in texts))
@@ -82,12 +78,11 @@ async def test_the_threshold_is_a_setting(store, sqlite_backend):
 async def test_a_restart_does_not_train_again(backend):
     settings = Settings(**backend)
     async with opened_store(settings) as store:
-        with capture_logs() as logs:
-            before = await Router(store, settings).route("money back please", DESK)
-            reordered = catalogue({name: EXAMPLES[name][::-1] for name in reversed(EXAMPLES)})
-            after = await Router(store, settings).route("money back please", reordered)
-    assert after == before
-    assert events(logs) == ["router trained"]
+        before = await Router(store, settings).route("money back please", DESK)
+        [trained_at] = await store.rows([TRAINED_AT])
+        reordered = catalogue({name: EXAMPLES[name][::-1] for name in reversed(EXAMPLES)})
+        assert await Router(store, settings).route("money back please", reordered) == before
+        assert len(trained_at) == 1 and await store.rows([TRAINED_AT]) == [trained_at]
 
 
 async def test_a_damaged_classifier_is_trained_again(router, store, settings):
@@ -138,6 +133,7 @@ async def test_real_messages_are_routed_and_the_confidence_is_their_accuracy(rou
     playbooks, sample = catalogue(examples), random.Random(0).sample(messages, 300)
     routes = await asyncio.gather(*(router.route(message.text, playbooks) for message in sample))
     accuracy = sum(route.candidates[0] == message.intent for route, message in zip(routes, sample, strict=True)) / 300
-    assert accuracy >= floor
+    routed = sum(route.playbook == message.intent for route, message in zip(routes, sample, strict=True)) / 300
+    assert routed >= floor
     confidence = sum(route.confidence for route in routes) / 300
     assert abs(confidence - accuracy) <= 0.06
