@@ -36,6 +36,7 @@ def test_eval_exits_1_on_a_regression_and_not_on_what_failed_before(shell):
 
 async def test_eval_runs_on_a_crew_that_is_served(shell):
     (shell.folder / "cases.csv").write_text(CASES)
+    assert "No supervisor is running" in shell.run("eval", "cases.csv", "--crew", code=1).stderr
     await shell.start("serve").shows('"ready"')
     report = shell.json("eval", "cases.csv", "--crew", code=1)
     assert report["regressions"] == ["wrong: The result is left, not right."]

@@ -23,7 +23,9 @@ from jitney.cli.submissions import Submission
 from jitney.client import Client
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
-from jitney_core.errors import InputError
+from jitney_core.bus import open_bus
+from jitney_core.errors import InputError, Unreachable
+from jitney_core.mail.mailbox import who_is_present
 
 _AT_ONCE = 8
 _DEADLINE_SECONDS = 600.0
@@ -39,7 +41,7 @@ async def run_eval(
     path = baseline_path or file.with_suffix(".baseline.json")
     baseline = read_baseline(path) if path.exists() or (baseline_path and not save) else {}
     with redirect_stdout(sys.stderr):  # What the app prints is no part of the report.
-        async with invocation.client() if on_crew else _fresh_crew(invocation) as client:
+        async with (_running_crew if on_crew else _fresh_crew)(invocation) as client:
             marks = await _run_all(client, cases)
     found = regressions(marks, baseline, tolerance)
     shared = [baseline[name] for name in marks if name in baseline]
@@ -52,6 +54,22 @@ async def run_eval(
         write_baseline(path, marks)
         note(f"Saved the baseline in {path}.")
     return FAILED if found and not save else 0
+
+
+@asynccontextmanager
+async def _running_crew(invocation: Invocation) -> AsyncIterator[Client]:
+    """Cases left on the bus would make their writes whenever a crew next starts."""
+    async with invocation.client() as client:
+        bus = await open_bus(invocation.settings)
+        try:
+            present = await who_is_present(bus)
+        finally:
+            await bus.close()
+        if not any(presence.role == "supervisor" for presence in present):
+            raise Unreachable(
+                f"No supervisor is running. Leave out --crew, or start one: {invocation.suggest('serve')}"
+            )
+        yield client
 
 
 @asynccontextmanager
