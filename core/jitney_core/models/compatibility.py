@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
-from openai import AsyncOpenAI
+import httpx2
+import msgspec
+from openai import AsyncOpenAI, NotGiven, Omit
 from openai.types.chat import ChatCompletion
 
 from jitney_core.values import Json
@@ -13,19 +15,26 @@ _FINISHES = {"length": "length", "max_tokens": "length", "content_filter": "cont
 
 def make_lenient(client: AsyncOpenAI, model: str) -> None:
     completions: Any = client.chat.completions
-    create = completions.with_raw_response.create
 
-    async def create_leniently(*, messages: Any, extra_body: Any = None, **options: Any) -> ChatCompletion | str:
-        # The SDK walks the type hints of every message, a cost that grows with the history. It spares `extra_body`.
-        response = await create(messages=[], extra_body={"messages": messages, **(extra_body or {})}, **options)
+    async def create_leniently(
+        *, extra_headers: Any, timeout: Any, extra_body: Any = None, **fields: Any
+    ) -> ChatCompletion | str:
+        # The SDK's own `create` walks the type hints of every message and tool, a cost that grows with the history.
+        body = {name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)}
+        response = await client.post(
+            "/chat/completions",
+            cast_to=httpx2.Response,
+            content=msgspec.json.encode(body | (extra_body or {})),
+            options={"headers": extra_headers, "timeout": timeout, "security": {"bearer_auth": True}},
+        )
         try:
-            reply = response.http_response.json()
+            reply = response.json()
         except ValueError:
             reply = None
         match reply:
             case {"choices": [{"message": dict()} as choice, *_]}:
                 return ChatCompletion.construct(**_completed(reply, choice, model))
-        return str(response.http_response.text)  # pydantic-ai reports text as an invalid response.
+        return response.text  # pydantic-ai reports text as an invalid response.
 
     completions.create = create_leniently
 
