@@ -6,9 +6,9 @@ from functools import lru_cache
 from jitney_core.journal.tables import MANIFESTS
 from jitney_core.manifest import Manifest, ToolSpec
 from jitney_core.services.operations import Caller
+from jitney_core.services.permissions import may_ever_call
 from jitney_core.store import Store
 from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.rules import may_ever_call
 
 _unpack = lru_cache(maxsize=64)(Manifest.unpack)
 
