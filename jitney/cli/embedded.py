@@ -35,7 +35,7 @@ async def run_here(invocation: Invocation, given: Submission, file: Path | None,
     is_bare = file is None and given == Submission(Request())
     submissions = [] if is_bare else gather(given, file)
     if output:
-        check_writable(output)
+        check_writable(output, read_from=_usual_file() if is_bare else file)
     run = _Run(invocation, many=is_bare or file is not None)
     with ExitStack() as stack:
         if invocation.json:
@@ -109,7 +109,7 @@ class _Run:
                 self._tasks[client.task(summary.id)] = summary.text
         if self._tasks:
             return []
-        if file := next(filter(Path.is_file, _USUAL_FILES), None):
+        if file := _usual_file():
             return gather(Submission(Request()), file)
         if not known:
             raise InputError("There is nothing to run. Give TEXT, --playbook, --skills or --file.")
@@ -159,6 +159,10 @@ class _Run:
         if self._unsubmitted:
             return f"{resume}\nThe last {self._unsubmitted:,} rows of the file may not have been submitted."
         return resume
+
+
+def _usual_file() -> Path | None:
+    return next(filter(Path.is_file, _USUAL_FILES), None)
 
 
 def _list(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> None:

@@ -23,7 +23,7 @@ async def submit_there(
 ) -> int:
     submissions, many, started = gather(given, file), file is not None, time.monotonic()
     if output:
-        check_writable(output)
+        check_writable(output, read_from=file)
     async with invocation.client() as client:
         tasks = [task async for batch in submit_all(client, submissions) for task in batch]
         if not wait:

@@ -14,10 +14,12 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, *, read_from: Path | None = None) -> None:
     """Raise InputError now, rather than after the work whose results the file is to hold."""
     if path.suffix.lower() not in (*_SEPARATORS, ".jsonl", ".ndjson", ".json"):
         raise InputError(f"Cannot tell the format of {path} from its name. End it in .jsonl, .json, .csv or .tsv.")
+    if read_from and read_from.resolve() == path.resolve():
+        raise InputError(f"The results would overwrite {path}, which holds the tasks. Name another file.")
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
