@@ -8,14 +8,14 @@ from jitney_core.settings.section import Section
 class BudgetSettings(Section):
     """The agent calls no model once its task, all steps together, has spent this."""
 
-    tokens: int | None = Field(None, ge=1)
-    money: float | None = Field(None, gt=0)
+    tokens: int | None = Field(default=None, ge=1)
+    money: float | None = Field(default=None, gt=0)
 
 
 class GuardSettings(Section):
     enabled: bool = True
     """Off, it also stops watching for loops and progress. Limits, schemas and the list of tools always hold."""
-    max_input_characters: int = Field(50_000, ge=1)
+    max_input_characters: int = Field(default=50_000, ge=1)
     refuse_input: list[str] = Field(default_factory=list)
     """CEL rules over `text` and `input`."""
     refuse_output: list[str] = Field(default_factory=list)
@@ -37,11 +37,11 @@ class AgentSettings(Section):
     """A JSON Schema. Unset: text."""
     verify: str | None = None
     """A CEL rule over `text`, `input` and `answer`."""
-    max_rounds: int = Field(20, ge=1, le=1_000)
-    max_seconds: float = Field(1_800, gt=0)
+    max_rounds: int = Field(default=20, ge=1, le=1_000)
+    max_seconds: float = Field(default=1_800, gt=0)
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     on_limit: Literal["fail", "ask"] = "fail"
-    recall: int = Field(5, ge=0, le=100)
+    recall: int = Field(default=5, ge=0, le=100)
     """How many memories it is shown."""
     scope: str = ""
     """Of those memories. `*` is every scope of the tenant."""

@@ -26,29 +26,29 @@ class Settings(Section):
     """`module:attribute`, or the path of a `.py` file."""
     bus: str = "sqlite:///.jitney"
     store: str = "sqlite:///.jitney"
-    namespace: str = Field("jitney", pattern=r"^[A-Za-z0-9_-]{1,100}$")
-    partitions: int | None = Field(None, ge=1, le=1024)
+    namespace: str = Field(default="jitney", pattern=r"^[A-Za-z0-9_-]{1,100}$")
+    partitions: int | None = Field(default=None, ge=1, le=1024)
     """Used when the namespace is made, and fixed from then on. Unset: 12 on Kafka, 4 on SQLite."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    lease_seconds: float = Field(5, gt=0)
-    grace_seconds: float = Field(60, ge=0)
+    lease_seconds: float = Field(default=5, gt=0)
+    grace_seconds: float = Field(default=60, ge=0)
     """How long a task waits for a skill, tool or playbook that has never been seen."""
-    drain_seconds: float = Field(25, ge=0)
+    drain_seconds: float = Field(default=25, ge=0)
     """How long a stopping worker lets its steps run before it hands them back."""
-    deadline_seconds: float = Field(DAY, gt=0)
-    step_timeout_seconds: float = Field(3_600, gt=0)
-    retries: int = Field(2, ge=0)
-    backoff_seconds: float = Field(0.5, ge=0)
+    deadline_seconds: float = Field(default=DAY, gt=0)
+    step_timeout_seconds: float = Field(default=3_600, gt=0)
+    retries: int = Field(default=2, ge=0)
+    backoff_seconds: float = Field(default=0.5, ge=0)
     """Before the first retry. It doubles each time, up to a minute."""
-    ageing_seconds: float = Field(30, gt=0)
+    ageing_seconds: float = Field(default=30, gt=0)
     """Work that has been passed over for this long gains one level of priority."""
-    review_seconds: float = Field(3 * DAY, gt=0)
-    pause_seconds: float = Field(7 * DAY, gt=0)
-    retention_seconds: float = Field(7 * DAY, gt=0)
-    max_open_tasks: int = Field(100_000, ge=1)
+    review_seconds: float = Field(default=3 * DAY, gt=0)
+    pause_seconds: float = Field(default=7 * DAY, gt=0)
+    retention_seconds: float = Field(default=7 * DAY, gt=0)
+    max_open_tasks: int = Field(default=100_000, ge=1)
     """At this many, a supervisor stops reading `tasks`."""
-    max_open_tasks_per_tenant: int | None = Field(None, ge=1)
+    max_open_tasks_per_tenant: int | None = Field(default=None, ge=1)
     """At this many, a supervisor refuses the tenant's next task."""
 
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)

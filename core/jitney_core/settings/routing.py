@@ -6,5 +6,5 @@ from jitney_core.settings.section import Section
 class RoutingSettings(Section):
     """The `[routing]` table."""
 
-    min_confidence: float = Field(0.25, ge=0, le=1)
+    min_confidence: float = Field(default=0.25, ge=0, le=1)
     """Below this, free text fits no playbook."""
