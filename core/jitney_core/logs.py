@@ -9,9 +9,10 @@ from contextlib import suppress
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-# They report each retry of a fault that Jitney itself reports once, with the remedy.
+# They report routine work, or each retry of a fault that Jitney itself reports once, with the remedy.
 _NOISY = {
     "aiokafka": logging.CRITICAL,
+    "faiss": logging.WARNING,
     "huggingface_hub": logging.ERROR,
     "httpx": logging.WARNING,
     "watchfiles": logging.WARNING,
