@@ -8,8 +8,11 @@ from tests.support.waiting import until
 
 
 async def test_a_held_report_keeps_its_place_and_outlives_a_cancelled_sender(each_rig):
-    services = SimpleNamespace(blobs=each_rig.blobs)
-    links = SimpleNamespace(worker_id="w", bus=each_rig.bus, services=services, settings=each_rig.settings)
+    async def idle() -> None: ...
+
+    await each_rig.start(idle)
+    sender, services = each_rig.worker.address.id, SimpleNamespace(blobs=each_rig.blobs)
+    links = SimpleNamespace(worker_id=sender, bus=each_rig.bus, services=services, settings=each_rig.settings)
     reports, arrived = Reports(links, "t", "step", 1), each_rig.reports["t", "step", 1]
 
     await reports.send_with_next(note=b"1")
