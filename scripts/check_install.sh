@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A newcomer's first commands, outside the checkout: once from a wheel built here, and once from the git URL of HEAD.
+# A newcomer's first commands, outside the checkout: once from a wheel built here, and once from a git URL.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -50,7 +50,11 @@ says "pip install 'jitney[web]'" env/bin/jitney serve web
 echo "The wheel works, and names its missing extra."
 
 uv pip uninstall --python env jitney
-install "jitney[web] @ git+file://$root"
+# A repository of its own, since the checkout may be shallow, exported or ahead of its last commit.
+git init --quiet repository
+git -C repository --work-tree "$root" add --all
+git -C repository -c user.name=check -c user.email=check@localhost commit --quiet --no-gpg-sign --message Check
+install "jitney[web] @ git+file://$scratch/repository"
 first_run from-git
 console_answers
 echo "The git URL works, and so does the console."

@@ -17,12 +17,10 @@ def shell(tmp_path):
         yield shell
 
 
-def test_init_writes_an_app_that_runs_and_passes_its_own_tests(shell):
+def test_init_writes_an_app_that_passes_its_own_tests(shell):
+    """That a bare `jitney run` runs it is tested from the page on getting started."""
     shell.run("init", "my crew")
     shell.folder /= "my crew"
-    size, booking = shell.json("run")
-    assert size["result"] == "The garden has 12 seats."
-    assert booking["result"].endswith("for 8 people.")
     # Only Jitney's plugin, as in a new environment.
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "jitney"]
     tests = subprocess.run(command, cwd=shell.folder, capture_output=True, text=True)
