@@ -51,10 +51,6 @@ class Models:
     def settings_of(self, model: str = DEFAULT) -> ModelSettings:
         return self._chain(model)[0].settings
 
-    def is_down(self, model: str = DEFAULT) -> bool:
-        """Whether this model and all its fallbacks failed when this process last tried them."""
-        return all(link.failed_at is not None for link in self._chain(model))
-
     async def complete(self, prompt: Prompt, model: str = DEFAULT) -> Completion:
         """Raises `ModelsDown` if a later call may succeed, and `ModelError` if it cannot."""
         now, failures = clock.now(), list[str]()
