@@ -56,7 +56,7 @@ class Classifier(NamedTuple):
         likeness = _likeness(meaning, self.keywords.similarities(text), self.spelling_share)
         scores = np.einsum("e,ep->p", likeness, self.weights)
         ranked = (-scores).argsort(kind="stable")
-        best, second, *_ = *scores[ranked[:2]].clip(min=0).tolist(), 0.0  # There may be no second.
+        best, second = [*scores[ranked[:2]].clip(min=0).tolist(), 0.0][:2]  # There may be no second.
         examples = self.vectors[self.owners == ranked[0]]
         closeness = None
         if self.spelling_share < 0.5:
