@@ -82,6 +82,14 @@ async def test_a_model_without_tool_calls_gets_a_schema_with_the_names_as_an_enu
     )
     assert [message["role"] for message in second.body["messages"]] == ["system", "user", "assistant", "user"]
     assert made == ["Oslo"] and second.body["temperature"] == 0
+    assert "own words" not in first.text
+
+
+async def test_a_model_without_tool_calls_is_asked_for_text_in_its_own_words(app, made, model, tmp_path):
+    helper(app)
+    model.play([{"thought": "", "answer": "It is sunny."}])
+    assert await run(app, tmp_path, model, native_tools=False) == "It is sunny."
+    assert "own words" in model.requests[0].text
 
 
 async def test_malformed_or_cut_off_calls_never_run_and_never_poison_the_history(app, made, model, tmp_path):

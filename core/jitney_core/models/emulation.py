@@ -5,8 +5,11 @@ from jitney_core.models.exchange import Message, Prompt
 from jitney_core.values import Json, Schema
 
 _FORMAT = """Reply with one JSON object and nothing else. To use tools:
-{"thought": "why", "actions": [{"name": "a tool's name", "parameters": {}}], "critical": false}
-When you have the final answer:
+{"thought": "why", "actions": [{"name": "a tool's name", "parameters": {}}], "critical": false}"""
+# Shown no kind of value, a small model copies a tool's JSON into its answer.
+_TEXT_ANSWER = """When you have the final answer, say it in your own words, and do not copy a tool's JSON:
+{"thought": "why", "answer": "The ... is ..."}"""
+_JSON_ANSWER = """When you have the final answer:
 {"thought": "why", "answer": ...}"""
 
 
@@ -21,7 +24,8 @@ def without_native_tools(prompt: Prompt) -> Prompt:
         if messages and messages[-1].role == message.role:  # Many chat templates insist that roles alternate.
             message = Message(message.role, f"{messages.pop().text}\n\n{message.text}")
         messages.append(message)
-    system = f"{prompt.system}\n\nTools:\n{contracts}\n\n{_FORMAT}"
+    answer = _TEXT_ANSWER if prompt.output is None else _JSON_ANSWER
+    system = f"{prompt.system}\n\nTools:\n{contracts}\n\n{_FORMAT}\n{answer}"
     return Prompt(messages, system, output=_round_schema(prompt), temperature=prompt.temperature)
 
 

@@ -1,6 +1,6 @@
 """examples/analyst with a real model behind llama-server.
 
-The 1.7B model must answer a question from the database. The 135M model need only end cleanly, within its budget.
+The 1.7B model must answer a question from the database, in words. The 135M model need only end cleanly, in budget.
 """
 
 import argparse
@@ -104,7 +104,7 @@ async def check(size, port, folder):
                 return
             with closing(sqlite3.connect(database)) as connection:
                 truth = str(connection.execute(sql).fetchone()[0])
-            if isinstance(answer, str) and truth in answer and truth in str(results):
+            if isinstance(answer, str) and truth in answer and "{" not in answer and truth in str(results):
                 return
     raise SystemExit("No question was answered from the database.")
 
