@@ -130,7 +130,7 @@ if __name__ == "__main__":
     parser.add_argument("--measure", action="append", choices=MEASURES, help="default: each")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=3, help="of each round")
-    parser.add_argument("--warm-up", type=float, help="seconds; default: 45 with Kafka, otherwise 3")
+    parser.add_argument("--warm-up", type=float, help="seconds; default: 90 with Kafka, otherwise 3")
     parser.add_argument("--in-flight", type=int, help="tasks at once while CPU is measured; default: each one's own")
     parser.add_argument("--burst", type=int, default=1_000, help="tasks")
     parser.add_argument("--patience", type=float, default=100, help="seconds that a burst may take")

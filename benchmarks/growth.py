@@ -16,12 +16,13 @@ import tempfile
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
+import redis
 
 from benchmarks import crews
 from benchmarks.contenders import BRANCHES, Parcel, jitney_crew, parcel
@@ -116,6 +117,7 @@ async def open_tasks(servers: dict[str, Any], options: argparse.Namespace) -> No
                 await asyncio.gather(*(client.submit(playbook="held", parameters={"parcel": it}) for it in parcels))
             opened = size
             await reach_every_partition(scene)
+            await compact_log(servers["store"])
             await series.measure(f"{size:,}", options.tasks, partial(diamonds, client, options.tasks))
         print(
             f"\nWith {opened:,} tasks open, the supervisor holds {resident_mib(supervisor.pid):,.0f} MiB.", flush=True
@@ -123,6 +125,18 @@ async def open_tasks(servers: dict[str, Any], options: argparse.Namespace) -> No
         await take_over(scene)
         counts = [await scene.store.count(partition_tables(it).open) for it in range(scene.bus.partitions)]
         assert sum(counts) == opened, "Some tasks did not stay open."
+
+
+async def compact_log(url: str) -> None:
+    """Redis rewrites its log each time that has doubled. That is a cost of opening the tasks, so it comes first."""
+
+    def is_done() -> bool:
+        return not store.info("persistence")["aof_rewrite_in_progress"]
+
+    with redis.Redis.from_url(url) as store:
+        with suppress(redis.ResponseError):  # It is at it already.
+            store.bgrewriteaof()
+        await until(is_done, 300)
 
 
 async def take_over(scene: Scene) -> None:
@@ -205,9 +219,9 @@ MEASURES = {"steps": steps_in_a_plan, "workers": workers, "open": open_tasks}
 
 
 async def main(options: argparse.Namespace) -> None:
-    with KafkaCluster(jvm=()) as kafka, RedisServer() as redis:
+    with KafkaCluster(jvm=()) as kafka, RedisServer() as store:
         for name in options.measure or MEASURES:
-            await MEASURES[name]({"bus": kafka.url, "store": redis.url, "log_level": "warning"}, options)
+            await MEASURES[name]({"bus": kafka.url, "store": store.url, "log_level": "warning"}, options)
 
 
 if __name__ == "__main__":
@@ -218,7 +232,7 @@ if __name__ == "__main__":
     parser.add_argument("--open", type=int, nargs="+", default=[1_000, 100_000])
     parser.add_argument("--steps", type=int, nargs="+", default=[100, 10_000])
     parser.add_argument("--workers", type=int, nargs="+", default=[5, 100])
-    parser.add_argument("--tasks", type=int, default=3_000, help="diamonds in each measurement")
+    parser.add_argument("--tasks", type=int, default=6_000, help="diamonds in each measurement")
     parser.add_argument("--host", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     crews.run(host(arguments.host) if arguments.host else main(arguments))

@@ -59,7 +59,7 @@ LINEUP = {
         "LangGraph, SQLite", "on_langgraph:contender", 20, ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.1.2")
     ),
     # The broker's JVM takes this long to compile its hot paths.
-    "kafka": Entry("Jitney, Kafka + Redis", "jitney_crew:on_kafka", 100, warm_up_seconds=45),
+    "kafka": Entry("Jitney, Kafka + Redis", "jitney_crew:on_kafka", 100, warm_up_seconds=90),
     "celery": Entry(
         "Celery, Redis",
         "on_celery:contender",
