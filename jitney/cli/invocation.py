@@ -1,8 +1,10 @@
 """What every command shares: the settings flags, `--json`, the event loop, and how errors end it."""
 
 import asyncio
+import importlib
 import inspect
 import shlex
+import sys
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -52,6 +54,7 @@ def command(function: Command, *, log_level: str = "warning") -> Callable[..., N
     """
 
     def invoke(*, json: bool, **arguments: Any) -> None:
+        _import_structlog_without_rich()
         from jitney_core import logs
         from jitney_core.settings import load_settings
 
@@ -78,6 +81,16 @@ def command(function: Command, *, log_level: str = "warning") -> Callable[..., N
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
     invoke.__name__, invoke.__doc__ = function.__name__, function.__doc__
     return invoke
+
+
+def _import_structlog_without_rich() -> None:
+    """It would load Rich's tracebacks, which no command uses and which take a tenth of a quick one's time."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("structlog")
+        finally:
+            del sys.modules["rich"]
 
 
 def _flag(name: str, annotation: Any, default: object) -> inspect.Parameter:
