@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pydantic
+from pydantic import ConfigDict, TypeAdapter
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError
+from jitney_core.functions import describe
 from jitney_core.values import Json, Schema
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
 
 
 def as_type(hint: object, value: Json) -> Any:
@@ -24,10 +25,6 @@ def as_type(hint: object, value: Json) -> Any:
 
 def as_exactly(hint: object, value: Json) -> Any:
     """Raises `InputError`. A type's own validators may refuse a value that fits its schema."""
-    import pydantic
-
-    from jitney_core.functions import describe
-
     try:
         return value if isinstance(hint, dict) else _adapter(hint).validate_json(b"[%b]" % values.encode(value))[0]
     except pydantic.ValidationError as error:
@@ -41,8 +38,6 @@ def as_returned_by(function: Callable[..., Any], value: Json) -> Any:
 
 def schema_of(hint: object) -> Schema:
     """Of a type. A dict is taken to be a JSON Schema already."""
-    import pydantic
-
     if isinstance(hint, dict):
         return hint
     try:
@@ -67,14 +62,12 @@ def _return_hint(function: Callable[..., Any]) -> object:
     return hint
 
 
-def _build_adapter(hint: Any) -> "TypeAdapter[tuple[Any]]":
-    from pydantic import ConfigDict, TypeAdapter
-
+def _build_adapter(hint: Any) -> TypeAdapter[tuple[Any]]:
     # In a tuple, because a model or a dataclass on its own refuses a config.
     return TypeAdapter(tuple[hint], config=ConfigDict(val_json_bytes="base64"))
 
 
-def _adapter(hint: object) -> "TypeAdapter[tuple[Any]]":
+def _adapter(hint: object) -> TypeAdapter[tuple[Any]]:
     try:
         return _cached_adapter(hint)
     except TypeError:  # Annotated with something that has no hash.

@@ -12,6 +12,7 @@ import msgspec
 from jitney_core import values
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import DefinitionError, shorten
+from jitney_core.functions import in_thread
 from jitney_workers.calls.hints import as_returned_by
 from jitney_workers.calls.recorder import Call, Recorder, enclosing_call
 
@@ -27,8 +28,6 @@ async def once(calls: Recorder, name: str, function: Callable[[], Any], *, may_b
         )
 
     async def perform(call: Call) -> Checkpoint:
-        from jitney_core.functions import in_thread
-
         token = enclosing_call.set(f"ctx.once({name!r})")
         try:
             value = await in_thread(function, f"once {name}") if may_block else function()
