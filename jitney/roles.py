@@ -173,7 +173,7 @@ class _Process:
             settings=self._settings,
             background=self._background,
         )
-        await stack.enter_async_context(worker.running(self._settings.drain_seconds))
+        await stack.enter_async_context(worker.running())
         self._manifests.append(worker.manifest)
 
     async def start_supervisor(self, stack: AsyncExitStack, accept_data_loss: bool) -> None:

@@ -29,7 +29,7 @@ FINAL = ("succeeded", "expanded", "failed", "handed_back")
 
 
 def agent(function, **options):
-    return Agent(function, skills="work", **options)
+    return Agent(function, skills="work", **{"name": function.__name__} | options)
 
 
 def tool(function, **options):
@@ -143,9 +143,10 @@ class Rig:
             handlers = remembering.handlers | StoredChunks(self.store).handlers()
             await enter(ServiceHost("memory", handlers, background=self.background, **shared).running())
         agents = [each if isinstance(each, Agent) else agent(each) for each in agents]
-        self.worker = Worker("app", "1", agents, [], bus=self.bus, settings=self.settings, background=self.background)
+        settings = self.settings.model_copy(update={"drain_seconds": drain_seconds})
+        self.worker = Worker("app", "1", agents, [], bus=self.bus, settings=settings, background=self.background)
         self.first_agent = agents[0].name
-        self.heartbeat = await self.working.enter_async_context(self.worker.running(drain_seconds))
+        self.heartbeat = await self.working.enter_async_context(self.worker.running())
 
     async def send(self, task_id, **content):
         value = await self.blobs.wrap(AgentMessage(task_id=task_id, **content), 60)

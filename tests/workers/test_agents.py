@@ -1,5 +1,6 @@
 import pytest
 
+from jitney import App
 from jitney_core.errors import DefinitionError
 from jitney_workers.agents import Agent
 from jitney_workers.context import Context
@@ -14,11 +15,11 @@ def clerk(ctx: Context, order_id: str) -> int:
     [("a", {"a": 1}), (["a", "b"], {"a": 1, "b": 1}), ({"a": 0.5, "b": 0}, {"a": 0.5, "b": 0})],
 )
 def test_skills_are_a_name_a_list_or_a_map(skills, levels):
-    assert Agent(clerk, skills=skills).spec.skills == levels
+    assert Agent(clerk, name="clerk", skills=skills).spec.skills == levels
 
 
 def test_the_spec_comes_from_the_function():
-    spec = Agent(clerk, skills="a").spec
+    spec = Agent(clerk, name="clerk", skills="a").spec
     assert (spec.name, spec.capacity, spec.description) == ("clerk", 8, "Finds orders.")
     assert list(spec.input["properties"]) == ["order_id"]
     assert spec.output == {"type": "integer"}
@@ -46,4 +47,4 @@ def yields():
 )
 def test_a_bad_agent_is_refused_where_it_is_declared(function, options, words):
     with pytest.raises(DefinitionError, match=words):
-        Agent(function, **{"skills": "a"} | options)
+        App("desk").agent(function, **{"skills": "a"} | options)

@@ -17,21 +17,14 @@ _MOST_SLOTS = 1_000_000
 
 
 class Agent:
-    def __init__(
-        self, function: Callable[..., Any], *, name: str | None = None, skills: Skills, capacity: int = 8
-    ) -> None:
-        if not callable(function):
-            raise DefinitionError(f"An agent is a function, and {function!r} is not one. To name one, write name=.")
-        self.name: str = getattr(function, "__name__", "<unnamed>") if name is None else name
-        label = f"Agent {self.name!r}"
-        if name is None and not self.name.isidentifier():
-            raise DefinitionError(f"{label} has no name of its own. Give it one with name=.")
+    def __init__(self, function: Callable[..., Any], *, name: str, skills: Skills, capacity: int = 8) -> None:
+        label = f"Agent {name!r}"
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise DefinitionError(f"{label} yields, but a step has one result. Return a list.")
         if type(capacity) is not int or not 1 <= capacity <= _MOST_SLOTS:
             raise DefinitionError(f"{label}: capacity is {capacity!r}. Give a whole number from 1 to {_MOST_SLOTS:,}.")
         try:
-            self.name, levels = parsing.parse_name(self.name), _levels(skills)
+            self.name, levels = parsing.parse_name(name), _levels(skills)
         except DefinitionError as error:
             raise DefinitionError(f"{label}: {error}") from None
 

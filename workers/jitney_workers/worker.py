@@ -10,7 +10,7 @@ import structlog
 from jitney_core import clock
 from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.errors import DefinitionError, ServiceError
+from jitney_core.errors import ServiceError
 from jitney_core.mail.heartbeat import Heartbeat
 from jitney_core.mail.mailbox import Mailbox
 from jitney_core.manifest import Manifest
@@ -42,9 +42,6 @@ class Worker:
         stall_guard: bool = True,
     ) -> None:
         """`stall_guard` keeps the lease from a thread while an agent blocks the event loop."""
-        for name, count in Counter(agent.name for agent in agents).items():
-            if count > 1:
-                raise DefinitionError(f"App {app!r} has {count} agents called {name!r}. Give each its own name=.")
         self.manifest = Manifest(app, version, "worker", [agent.spec for agent in agents], list(playbooks))
         self._agents = agents
         self._bus = bus
@@ -57,8 +54,8 @@ class Worker:
         """Orders that must not overtake those, since one may be the assignment that they speak of."""
 
     @asynccontextmanager
-    async def running(self, drain_seconds: float | None = None) -> AsyncIterator[Heartbeat]:
-        """On the way out, running steps get `drain_seconds` to finish, and are then handed back."""
+    async def running(self) -> AsyncIterator[Heartbeat]:
+        """On the way out, running steps get the setting `drain_seconds` to finish, and are then handed back."""
         bus, settings, background = self._bus, self._settings, self._background
         async with AsyncExitStack() as stack:
             mailbox = await Mailbox.open(bus, "worker", also=(Lane(Topic.SERVICES, 0),))
@@ -84,7 +81,7 @@ class Worker:
             self._canary = background.spawn(asyncio.Event().wait())
             stack.push_async_callback(stop_tasks, self._canary, *self._chores)
             stack.push_async_callback(roster.close)
-            stack.push_async_callback(self._drain, settings.drain_seconds if drain_seconds is None else drain_seconds)
+            stack.push_async_callback(self._drain, settings.drain_seconds)
             yield heartbeat
 
     async def _drain(self, seconds: float) -> None:
