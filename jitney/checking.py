@@ -1,6 +1,5 @@
 """What `jitney check` looks for: faults that would otherwise show only when a task met them."""
 
-import asyncio
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -8,7 +7,7 @@ from fnmatch import fnmatchcase
 from jitney.app import App
 from jitney.loading import with_agents_from
 from jitney_core.errors import DefinitionError, InputError, SettingsError, nearest
-from jitney_core.journal.tables import MANIFESTS
+from jitney_core.journal.reading import read_manifests
 from jitney_core.manifest import Catalogue, Manifest, ToolSpec
 from jitney_core.plans import feasibility
 from jitney_core.settings import Settings
@@ -30,13 +29,15 @@ class Findings:
 
 async def check(app: App | None, settings: Settings) -> Findings:
     """Check an app against itself and against the other apps of its namespace, and running instances likewise."""
-    (remembered, instances), tools = await asyncio.gather(_namespace(settings), _tools(app, settings))
-    if isinstance(tools, str):
-        return Findings(tools.splitlines())
-    if app is None and not instances:
-        raise SettingsError('There is nothing to check. Give --app, or put app = "your_app.py" in jitney.toml.')
+    remembered, instances = await _namespace(settings)
     if app is None:
+        if not instances:
+            raise SettingsError('There is nothing to check. Give --app, or put app = "your_app.py" in jitney.toml.')
         return Findings(roll.disagreements(instances), {"running tool service": len(instances)})
+    try:
+        tools = await _tools(app, settings)
+    except (DefinitionError, InputError) as error:
+        return Findings(str(error).splitlines())
 
     app = with_agents_from(settings, app)
     others = [manifest for manifest in remembered if manifest.app != app.name]
@@ -57,16 +58,11 @@ async def check(app: App | None, settings: Settings) -> Findings:
     return Findings(list(dict.fromkeys(faults)), counts | {"running tool service": len(instances)})
 
 
-async def _tools(app: App | None, settings: Settings) -> ToolCatalogue | str:
-    """The tools as a service would gather them, or why it could not."""
-    if app is None:
-        return ToolCatalogue("", "")
+async def _tools(app: App, settings: Settings) -> ToolCatalogue:
+    """As a service would gather them."""
     catalogue = ToolCatalogue(app.name, app.version)
-    try:
-        async with gathered(catalogue, list(app.tools.values()), settings.tools, None):
-            return catalogue
-    except (DefinitionError, InputError) as error:
-        return str(error)
+    async with gathered(catalogue, list(app.tools.values()), settings.tools, None):
+        return catalogue
 
 
 async def _namespace(settings: Settings) -> tuple[list[Manifest], list[roll.Served]]:
@@ -74,8 +70,8 @@ async def _namespace(settings: Settings) -> tuple[list[Manifest], list[roll.Serv
         return [], []  # Nothing has run here, and a check should leave nothing behind.
     store = await open_store(settings)
     try:
-        [rows] = await store.rows([MANIFESTS])
-        return [Manifest.unpack(row) for row in rows.values()], await roll.running(store)
+        manifests = await read_manifests(store)
+        return list(manifests.values()), await roll.running(store)
     finally:
         await store.close()
 

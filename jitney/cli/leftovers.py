@@ -10,9 +10,9 @@ from jitney.cli.backlog import ends_of, unread_of
 from jitney.cli.display.text import note
 from jitney.client import open_client
 from jitney.client.direct import open_back_ends
+from jitney_core.journal.reading import read_manifests
 from jitney_core.journal.tables import MANIFESTS
 from jitney_core.mail.mailbox import who_is_present
-from jitney_core.manifest import Manifest
 from jitney_core.settings import Settings
 from jitney_core.store import Change
 
@@ -22,8 +22,7 @@ async def forget_old_apps(settings: Settings, current: str = "") -> None:
     if not (settings.bus.startswith("sqlite://") and settings.store.startswith("sqlite://")):
         return
     async with open_back_ends(settings) as (bus, store):
-        [rows] = await store.rows([MANIFESTS])
-        manifests = {key: Manifest.unpack(row) for key, row in rows.items()}
+        manifests = await read_manifests(store)
         old = {it.app for it in manifests.values() if any(playbook.examples for playbook in it.playbooks)} - {current}
         if not old or await who_is_present(bus):
             return

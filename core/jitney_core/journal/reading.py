@@ -1,9 +1,10 @@
-"""Journals and summaries, read from the store."""
+"""Journals, summaries and manifests, read from the store."""
 
 from collections.abc import Sequence
 
 from jitney_core.journal.summary import Summary, decode_summary
-from jitney_core.journal.tables import task_tables
+from jitney_core.journal.tables import MANIFESTS, task_tables
+from jitney_core.manifest import Manifest
 from jitney_core.store import Store
 from jitney_core.wire import Event, Events
 
@@ -19,3 +20,9 @@ async def read_journals(store: Store, partitions: int, task_ids: Sequence[str]) 
     return [
         [event for key in sorted(rows, key=int) for event in Events.FromString(rows[key]).events] for rows in tables
     ]
+
+
+async def read_manifests(store: Store) -> dict[str, Manifest]:
+    """In the order of their keys, so that all readers agree on which app wins a name that two declare."""
+    [rows] = await store.rows([MANIFESTS])
+    return {key: Manifest.unpack(rows[key]) for key in sorted(rows)}

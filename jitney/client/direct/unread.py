@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from jitney_core.errors import InputError, ServiceError
+from jitney_core.journal.reading import read_manifests
 from jitney_core.journal.redaction import redact
 from jitney_core.journal.secrets import texts_of
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import TaskState
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.manifest import Catalogue
 from jitney_core.requests import Request, clamp_priority
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
@@ -39,7 +39,7 @@ async def unread_status(message: AgentMessage, store: Store, settings: Settings)
 
 
 async def _secrets_in(request: Request, store: Store, settings: Settings) -> frozenset[str]:
-    [rows] = await store.rows([MANIFESTS])
-    marks = Marks(Catalogue(Manifest.unpack(rows[key]) for key in sorted(rows)), settings.audit.secret_fields)
+    manifests = await read_manifests(store)
+    marks = Marks(Catalogue(manifests.values()), settings.audit.secret_fields)
     unvouched = () if marks.knows(request) else texts_of(request.parameters)
     return frozenset([*marks.in_request(request), *unvouched])

@@ -7,6 +7,7 @@ import structlog
 
 from jitney_core import clock
 from jitney_core.bus import Bus, Record
+from jitney_core.journal.reading import read_manifests
 from jitney_core.journal.tables import MANIFESTS
 from jitney_core.mail.heartbeat import BEATS_PER_LEASE
 from jitney_core.mail.mailbox import addressed, parse
@@ -47,8 +48,8 @@ class RollCall:
 
     async def start(self, present: list[Presence], local: list[Manifest]) -> None:
         """A recent heartbeat may be a dead process's last, so each is asked for a new one."""
-        [rows] = await self._store.rows([MANIFESTS])
-        self._world.registry.restore([Manifest.unpack(rows[key]) for key in sorted(rows)], save=False)
+        stored = await read_manifests(self._store)
+        self._world.registry.restore(list(stored.values()), save=False)
         self._world.registry.restore(local, save=True)
         await self._save()
         addresses = [presence.address for presence in present if presence.manifest_hash]
