@@ -49,6 +49,15 @@ async def read_between(reader: Reader, extents: dict[Lane, range]) -> list[Recor
     return found
 
 
+async def read_once(bus: Bus, extents: dict[Lane, range]) -> list[Record]:
+    """As `read_between`, with a reader of its own."""
+    reader = await bus.reader()
+    try:
+        return await read_between(reader, extents)
+    finally:
+        await reader.close()
+
+
 async def who_is_present(bus: Bus) -> list[Presence]:
     """The latest heartbeat of each process whose lease has not run out."""
     reader = await bus.reader()

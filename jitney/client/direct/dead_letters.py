@@ -8,7 +8,7 @@ from jitney_core import wire
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.errors import InputError, JitneyError, shorten
 from jitney_core.journal.tables import partition_tables, split_time_key, time_key
-from jitney_core.mail.mailbox import read_between
+from jitney_core.mail.mailbox import read_once
 from jitney_core.store import Store
 from jitney_core.wire.formats import message_or_nothing
 
@@ -43,12 +43,7 @@ class StoredLetters:
         letter = await self.find(id)
         lane = Lane(Topic(letter.topic), letter.partition)
         if letter.offset in (await self._bus.extents([lane]))[lane]:
-            reader = await self._bus.reader()
-            try:
-                records = await read_between(reader, {lane: range(letter.offset, letter.offset + 1)})
-            finally:
-                await reader.close()
-            for record in records:
+            for record in await read_once(self._bus, {lane: range(letter.offset, letter.offset + 1)}):
                 if (record.value or b"").startswith(letter.value or b""):  # The topic may have been made anew.
                     return Outgoing(lane, record.key, record.value, record.headers)
         if letter.cut:

@@ -5,23 +5,19 @@ from contextlib import suppress
 
 import msgspec
 
+from jitney.client.direct.backlog import unread_answers, unread_task
 from jitney.client.transport import TaskFilter, Ticket
 from jitney_core import clock
-from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.bus import Bus
 from jitney_core.errors import TaskNotFound, Unreachable
-from jitney_core.journal.ownership import OUTBOX, read_offsets, unsent
 from jitney_core.journal.reading import read_journals, read_summaries
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
-from jitney_core.mail.mailbox import read_between
 from jitney_core.requests import Request, retry_id
 from jitney_core.reviews import OpenReview
 from jitney_core.store import Store
 from jitney_core.wire import AgentMessage, Event
-from jitney_core.wire.formats import message_or_nothing
-from jitney_core.wire.partitioning import partition_of
 
-_RECORDS_AT_ONCE = 2_000
 _LONGEST_PAGE = 1_000
 _BUS_PATIENCE_SECONDS = 2
 
@@ -50,7 +46,7 @@ class Records:
         found = await self.summary(task_id)
         if not found:
             async with self._searches:
-                unread = await self._unread(task_id)
+                unread = await unread_task(self._bus, self._store, task_id)
             # It may have been admitted, and the offsets moved past it, since the first look.
             if not (found := await self.summary(task_id)) and unread:
                 return unread
@@ -101,28 +97,9 @@ class Records:
         reviews = [review for row in rows if row for review in _decode_reviews(row)]
         with suppress(TimeoutError, Unreachable):  # The store's word will do while the bus is away.
             async with asyncio.timeout(_BUS_PATIENCE_SECONDS):
-                answered = await self._answers_unread({review.task_id for review in reviews})
+                answered = await unread_answers(self._bus, self._store, {review.task_id for review in reviews})
                 return [review for review in reviews if review.id not in answered]
         return reviews
-
-    async def _answers_unread(self, task_ids: set[str]) -> set[str]:
-        """The reviews whose answers wait on the bus. The first answer stands, so nobody else should be asked."""
-        lanes = list({Lane(Topic.REVIEWS, partition_of(task_id, self._bus.partitions)) for task_id in task_ids})
-        positions = await asyncio.gather(*(read_offsets(self._store, lane.partition) for lane in lanes))
-        extents = await self._bus.extents(lanes) if lanes else {}
-        unread = {
-            lane: offsets[:_RECORDS_AT_ONCE]
-            for lane, read in zip(lanes, positions, strict=True)
-            if (offsets := range(max(extents[lane].start, read.get(Topic.REVIEWS, 0)), extents[lane].stop))
-        }
-        if not unread:
-            return set()
-        reader = await self._bus.reader()
-        try:
-            records = await read_between(reader, unread)
-            return {message_or_nothing(record.value).review_answer.review_id for record in records}
-        finally:
-            await reader.close()
 
     async def _arrivals(self, before: str | None, size: int) -> list[str]:
         """The next keys of all partitions together, newest first."""
@@ -132,36 +109,3 @@ class Records:
         # Past the end of a full page, its partition may hold keys that have not been seen.
         horizon = max((page[-1][0] for page in pages if len(page) == size), default="")
         return sorted((key for page in pages for key, _ in page if key >= horizon), reverse=True)
-
-    async def _unread(self, task_id: str) -> AgentMessage | None:
-        partitions = range(self._bus.partitions)
-        positions = await asyncio.gather(*(read_offsets(self._store, partition) for partition in partitions))
-        # On its way to its own partition, a task is for a moment in an outbox alone. So: offsets, outboxes, ends.
-        for outbox in await self._store.get([(tables.ownership, OUTBOX) for tables in self._tables]):
-            for moving in unsent(outbox) if outbox else ():
-                if moving.lane.topic is Topic.TASKS and (message := _request_for(task_id, moving.value or b"")):
-                    return message
-        extents = await self._bus.extents([Lane(Topic.TASKS, partition) for partition in partitions])
-        # Its own partition first. A producer with another partitioner may have put it on any.
-        home = partition_of(task_id, self._bus.partitions)
-        reader = await self._bus.reader()
-        try:
-            for lane in sorted(extents, key=lambda lane: lane.partition != home):
-                kept = extents[lane]
-                first = max(kept.start, positions[lane.partition].get(Topic.TASKS, 0))
-                for start in range(first, kept.stop, _RECORDS_AT_ONCE):
-                    offsets = range(start, min(start + _RECORDS_AT_ONCE, kept.stop))
-                    for record in await read_between(reader, {lane: offsets}):
-                        if message := _request_for(task_id, record.value or b""):
-                            return message
-        finally:
-            await reader.close()
-        return None
-
-
-def _request_for(task_id: str, value: bytes) -> AgentMessage | None:
-    if task_id.encode() not in value and b"\\" not in value:  # JSON may spell the id with escapes.
-        return None
-    message = message_or_nothing(value)
-    is_request = message.WhichOneof("content") in ("task_request", "parcel")
-    return message if is_request and message.task_id == task_id else None
