@@ -1,7 +1,8 @@
 """A task as a reader of its journal sees it."""
 
+from collections.abc import Iterable
+
 from jitney_core import values
-from jitney_core.journal.events import Ended
 from jitney_core.journal.redaction import redact
 from jitney_core.journal.status import Status
 from jitney_core.values import Json
@@ -12,8 +13,10 @@ from jitney_supervisor.tasks.status import partial_of, status_of
 
 
 class JournalView:
-    def __init__(self, task_id: str) -> None:
+    def __init__(self, task_id: str, events: Iterable[Event] = ()) -> None:
         self._task = Task(task_id)
+        for event in events:
+            self.add(event)
 
     def add(self, event: Event) -> None:
         """Events come in order, with their payloads."""
@@ -23,10 +26,6 @@ class JournalView:
     @property
     def admitted(self) -> bool:
         return self._task.admitted_at is not None
-
-    @property
-    def ended(self) -> Ended | None:
-        return self._task.ended
 
     def status(self) -> Status:
         return status_of(self._task)

@@ -4,7 +4,7 @@ A supervisor commits before it publishes. So whoever listens first and reads the
 is the record, and the bus only says when to look and often saves the look. Outages of the store are waited out.
 """
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, suppress
 
 import msgspec
@@ -71,16 +71,13 @@ async def follow_events(
             for event in news:
                 seen = event.number
                 if seen > after:
-                    yield Event(event.number, event.at, event.kind, msgspec.json.decode(public_payload(event)))
+                    yield public_event(event)
                 if event.kind == Ended.kind:
                     return
 
 
-def fold(task_id: str, journal: Iterable[wire.Event]) -> JournalView:
-    view = JournalView(task_id)
-    for event in journal:
-        view.add(event)
-    return view
+def public_event(event: wire.Event) -> Event:
+    return Event(event.number, event.at, event.kind, msgspec.json.decode(public_payload(event)))
 
 
 def _next_in_order(messages: list[wire.AgentMessage], seen: int) -> list[wire.Event] | None:
@@ -104,7 +101,9 @@ def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
     if ended.state is TaskState.SUCCEEDED:
         return msgspec.json.decode(last.payload, type=Ended).value  # It is what was asked for, so it is whole.
     error: type[TaskError] = _ERRORS[ended.state]
-    raise error(ended.message, code=ended.code, step=ended.step or None, partial=fold(task_id, journal).partial())
+    raise error(
+        ended.message, code=ended.code, step=ended.step or None, partial=JournalView(task_id, journal).partial()
+    )
 
 
 def _check_same(ticket: Ticket, fingerprint: str) -> None:

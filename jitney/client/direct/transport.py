@@ -13,7 +13,7 @@ import msgspec
 from jitney.client.direct.crew import Crew
 from jitney.client.direct.dead_letters import StoredLetters, message_in
 from jitney.client.direct.feed import Feed
-from jitney.client.direct.following import fold, follow_events, wait_for_result
+from jitney.client.direct.following import follow_events, public_event, wait_for_result
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
 from jitney.client.direct.unread import unread_status
@@ -23,7 +23,6 @@ from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
 from jitney_core.degradation import Degradation, read_degradation, set_by_hand
 from jitney_core.errors import InputError, TaskNotFound, Unreachable
-from jitney_core.journal.chain import public_payload
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import Summary
 from jitney_core.mail.mailbox import fresh_id
@@ -37,6 +36,7 @@ from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, SignalAnswer, TaskRequest
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.routing.route import Route
+from jitney_supervisor.view import JournalView
 
 if TYPE_CHECKING:
     from jitney.client.direct.routing import DryRouter
@@ -118,13 +118,13 @@ class DirectTransport:
                 return await unread_status(found, self._store, self._settings)
             if found.ended_at is None and (live := await self._live_status(task_id)):
                 return live
-            return fold(task_id, await self._records.journal(task_id)).status()
+            return JournalView(task_id, await self._records.journal(task_id)).status()
 
     async def journal(self, task_id: str) -> list[Event]:
         async with self._lifeline.held():
             await self._records.find(task_id)
             journal = await self._records.journal(task_id)
-        return [Event(it.number, it.at, it.kind, msgspec.json.decode(public_payload(it))) for it in journal]
+        return [public_event(event) for event in journal]
 
     async def signal(self, task_id: str, signal: ControlSignal, *, by: str = "") -> SignalOutcome:
         async with self._lifeline.held():
@@ -225,7 +225,9 @@ class DirectTransport:
         query = AgentMessage(task_id=task_id, control=ControlSignal(type=ControlSignal.STATUS_QUERY))
         with suppress(TimeoutError, Unreachable):
             async with asyncio.timeout(_STATUS_SECONDS):
-                for answer in await self._ask(Topic.CONTROL, query) if await self._crew.has_supervisor() else ():
+                if not await self._crew.has_supervisor():
+                    return None
+                for answer in await self._ask(Topic.CONTROL, query):
                     if answer.status:
                         return msgspec.json.decode(answer.status, type=Status)
         return None
