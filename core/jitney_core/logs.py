@@ -9,6 +9,8 @@ from contextlib import suppress
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from jitney_core.printable import printable
+
 # They report routine work, or each retry of a fault that Jitney itself reports once, with the remedy.
 _NOISY = {
     "aiokafka": logging.CRITICAL,
@@ -17,8 +19,6 @@ _NOISY = {
     "httpx": logging.WARNING,
     "watchfiles": logging.WARNING,
 }
-# Control characters, line separators, and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}(-.*)?")
 _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31, "critical": 31}
 
@@ -70,12 +70,8 @@ def _render_for_terminal(_logger: WrappedLogger, _method: str, entry: EventDict)
     traceback = str(entry.pop("exception", "")).splitlines()
     label = f"{level:<7}" if os.environ.get("NO_COLOR") else f"\x1b[{_COLOURS.get(level, 0)}m{level:<7}\x1b[0m"
     fields = (f"{key}={value!r}" for key, value in entry.items())
-    line = f"{time} {label} {_printable(' '.join([str(event), *fields]))}"
-    return "\n    ".join([line, *map(_printable, traceback)])
-
-
-def _printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    line = f"{time} {label} {printable(' '.join([str(event), *fields]))}"
+    return "\n    ".join([line, *map(printable, traceback)])
 
 
 class _Stderr:

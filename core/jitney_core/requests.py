@@ -119,10 +119,6 @@ class Request(Struct, omit_defaults=True):
         typed = _json_field("parameters", wire.typed_parameters) or {}
         if not isinstance(typed, dict):
             raise InputError("The typed parameters must be a JSON object.")
-        try:
-            budget = msgspec.convert(_json_field("budget", wire.budget), Budget | None)
-        except msgspec.ValidationError as error:
-            raise InputError(f'The budget must look like {{"tokens": 10000, "money": 0.5}}. {error}.') from None
         skills = wire.skills.strip()
         request = Request(
             text=wire.task_description,
@@ -135,7 +131,7 @@ class Request(Struct, omit_defaults=True):
             conversation=wire.conversation,
             labels=dict(wire.labels),
             deadline_seconds=wire.deadline_seconds or wire.timeout_sec or None,
-            budget=budget,
+            budget=parse_budget(_json_field("budget", wire.budget)),
             traceparent=wire.traceparent,
             retry_of=wire.retry_of,
             beside=_beside(wire.beside) if wire.beside else None,
@@ -148,6 +144,13 @@ class Request(Struct, omit_defaults=True):
         """What is kept of a request that cannot be read: enough to list it, for its own tenant."""
         tenant = wire.parameters.get(f"{_PREFIX}tenant", wire.tenant)
         return Request(text=wire.task_description[:200], tenant=tenant[: limits.NAME_CHARACTERS])
+
+
+def parse_budget(value: Json) -> Budget | None:
+    try:
+        return None if value is None else msgspec.convert(value, Budget)
+    except msgspec.ValidationError as error:
+        raise InputError(f'The budget must look like {{"tokens": 10000, "money": 0.5}}. {error}.') from None
 
 
 def check_name(what: str, name: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from jitney.cli.display.text import note, safe, show, show_json
 from jitney.cli.folding import folded
 from jitney.cli.invocation import Invocation
-from jitney_core.errors import InputError
+from jitney_core.files import writing_to
 from jitney_core.plans.parsing import parse_name
 from jitney_supervisor.reflection.export import playbook_file
 
@@ -14,11 +14,9 @@ async def export_plan(invocation: Invocation, task_id: str, name: str, output: P
     async with invocation.client() as client:
         text = playbook_file(await folded(client, task_id), parse_name(name))
     if output:
-        try:
+        with writing_to(output):
             with output.open("x", encoding="utf-8") as file:  # It may hold examples that someone has added since.
                 file.write(text)
-        except OSError as error:
-            raise InputError(f"Cannot write {output}: {error.strerror}.") from None
     if invocation.json:
         show_json({"name": name, "yaml": text})
     elif output:

@@ -10,7 +10,7 @@ import msgspec
 from jitney.client import Client, Task
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
-from jitney_core.requests import Budget, Request, check_task_id
+from jitney_core.requests import Request, check_task_id, parse_budget
 from jitney_core.rows import Columns, Row, blaming, read_rows
 from jitney_core.values import Json
 
@@ -140,7 +140,7 @@ def from_row(row: Row, columns: Columns, defaults: Submission) -> Submission:
         "skills": parse_skills(row.cells.get("skills")),
         "plan": row.mapping("plan"),
         "deadline_seconds": row.number("deadline"),
-        "budget": _budget(row),
+        "budget": parse_budget(row.mapping("budget")),
         "labels": base.labels | _labels(row),
         "parameters": base.parameters | row.others(columns) | (row.mapping("parameters") or {}),
     }
@@ -154,10 +154,3 @@ def _labels(row: Row) -> dict[str, str]:
     if isinstance(cell, str) and not cell.startswith("{"):
         return parse_pairs((pair.strip() for pair in cell.split(",")), "label")
     return row.mapping("labels") or {}
-
-
-def _budget(row: Row) -> Budget | None:
-    try:
-        return msgspec.convert(row.mapping("budget"), Budget | None)
-    except msgspec.ValidationError as error:
-        raise InputError(f'The budget must look like {{"tokens": 10000, "money": 0.5}}. {error}.') from None

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jitney_core.errors import InputError
+from jitney_core.files import writing_to
 from jitney_core.values import Json
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -35,10 +36,8 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Json]]) -> None:
         text = json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
     else:
         text = "".join(json.dumps(row) + "\n" for row in rows)
-    try:
+    with writing_to(path):
         path.write_bytes(text.encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _table(rows: Sequence[Mapping[str, Json]], separator: str) -> str:

@@ -15,6 +15,7 @@ from jitney.cli import options
 from jitney.cli.faults import FAILED
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError, shorten
+from jitney_core.files import writing_to
 
 commands = typer.Typer()
 
@@ -60,10 +61,8 @@ async def report(
     async with open_back_ends(invocation.settings) as (bus, store):
         health = await health_of(store, bus.partitions, start, end)
     if html:
-        try:
+        with writing_to(html):
             html.write_text(health_page(health, invocation.settings.namespace), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {html}: {error.strerror}.") from None
     if invocation.json:
         show_json(health)
     elif not html:

@@ -1,7 +1,6 @@
 """Output in which a task's text cannot move the cursor, set a colour or forge a line."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -9,10 +8,9 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from jitney_core.printable import printable
 from jitney_core.values import Json
 
-# Control characters, line separators, and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKS = {
     "succeeded": ("✓", "green"),
     "failed": ("✗", "red"),
@@ -35,7 +33,7 @@ def on_terminal() -> bool:
 
 def safe(text: str, style: str = "") -> Text:
     text = text.replace("\r\n", "\n").expandtabs(4)
-    return Text(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text), style)
+    return Text("\n".join(map(printable, text.split("\n"))), style)
 
 
 def one_line(text: str, style: str = "", limit: int = 300) -> Text:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.errors import InputError
-from jitney_core.files import read_text
+from jitney_core.files import read_text, writing_to
 
 _SLOWER = 2
 _NOISE_SECONDS = 1.0
@@ -57,10 +57,8 @@ def read_baseline(path: Path) -> Marks:
 
 
 def write_baseline(path: Path, marks: Marks) -> None:
-    try:
+    with writing_to(path):
         path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(marks))) + b"\n")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def regressions(marks: Marks, baseline: Marks, tolerance: float) -> list[str]:
