@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
-import msgspec
-
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.plans import templates
@@ -83,12 +81,10 @@ def assemble(steps: list[StepSpec], result: Json) -> PlanSpec:
     """Complete the steps' `after`, and give the plan its default result if it has none."""
     ids = {step.id for step in steps}
     for step in steps:
-        for rule, own in ((step.when, None), (step.requires, None), (step.done_when, "result")):
-            if rule is not None:
-                step.after += templates.steps_by_key(Rule(rule))
-                # A step cannot wait for itself, so its own id in a rule makes no edge.
-                names = templates.bare_names(msgspec.structs.replace(step, when=rule))
-                step.after += (name for name in names if name in ids and name not in (step.id, own))
+        for rule, names in templates.rules_of(step):
+            step.after += templates.steps_by_key(rule)
+            # A step cannot wait for itself, so its own id in a rule makes no edge.
+            step.after += (name for name in names if name in ids and name != step.id)
         step.after = list(dict.fromkeys(step.after))
     if result is not None:
         with located("result", prefix="The plan's result: "):

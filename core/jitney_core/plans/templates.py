@@ -105,10 +105,14 @@ def fill(template: Json, *, step: Callable[[str], Json], parameters: Mapping[str
 
 
 def passes(spec: StepSpec, *, step: Callable[[str], Json], parameters: Mapping[str, Json], item: Json = None) -> bool:
-    """Whether a step's `when` lets it run. A name means the item, else a step, else a parameter."""
-    if spec.when is None:
-        return True
-    rule = Rule(spec.when)
+    """Whether a step's `when` lets it run."""
+    return spec.when is None or holds(Rule(spec.when), spec, step=step, parameters=parameters, item=item)
+
+
+def holds(
+    rule: Rule, spec: StepSpec, *, step: Callable[[str], Json], parameters: Mapping[str, Json], item: Json
+) -> bool:
+    """Evaluate one of a step's rules. A name means the item, else a step, else a parameter."""
     variables: dict[str, Json] = {}
     if named := steps_by_key(rule):
         variables["steps"] = {name: step(name) for name in named}
@@ -127,13 +131,17 @@ def steps_by_key(rule: Rule) -> list[str]:
     return sorted({path[1] for path in rule.paths if path[0] == "steps" and len(path) > 1})
 
 
-def bare_names(spec: StepSpec) -> list[str]:
-    """The names in a step's `when` that must each be a step or a parameter."""
-    if spec.when is None:
-        return []
-    rule = Rule(spec.when)
-    given = {"item": spec.each is not None, "steps": bool(steps_by_key(rule))}
-    return sorted(name for name in rule.names if not given.get(name))
+def rules_of(spec: StepSpec) -> Iterator[tuple[Rule, list[str]]]:
+    """Each of a step's rules, with the names in it that must each be a step or a parameter."""
+    for source, own_value in ((spec.when, ()), (spec.requires, ()), (spec.done_when, ("result", spec.id))):
+        if source is not None:
+            rule = Rule(source)
+            names = set(rule.names).difference(own_value)
+            if spec.each is not None:
+                names.discard("item")
+            if steps_by_key(rule):
+                names.discard("steps")
+            yield rule, sorted(names)
 
 
 def as_index(key: Key) -> int | None:

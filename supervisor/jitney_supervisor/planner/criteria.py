@@ -2,12 +2,11 @@
 
 import re
 
-import msgspec
-
 from jitney_core import values
 from jitney_core.calls import Failure
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans import templates
+from jitney_core.rules import Rule
 from jitney_core.values import Json
 from jitney_supervisor.tasks.state import Phase, Step
 
@@ -55,9 +54,8 @@ def contradiction(step: Step) -> Failure | None:
 
 
 def _why_not(step: Step, rule: str, names: dict[str, Json]) -> str | None:
-    spec = msgspec.structs.replace(step.spec, when=rule)
     try:
-        holds = templates.passes(spec, step=step.scope.value_of, parameters=names, item=step.item)
+        holds = templates.holds(Rule(rule), step.spec, step=step.scope.value_of, parameters=names, item=step.item)
     except InputError as error:
         return f"which could not be checked. {error}"
     return None if holds else "which does not hold."

@@ -96,3 +96,19 @@ def test_an_async_playbook_is_refused():
 @pytest.mark.parametrize("result", [0, False, "", []])
 def test_a_falsy_result_is_a_result(result):
     assert declare(lambda plan: result).plan.result == result
+
+
+@pytest.mark.parametrize("key", ["when", "requires", "done_when"])
+def test_an_unknown_name_in_any_rule_is_refused_where_it_is_declared(key):
+    def brief(plan: Plan, limit: int):
+        plan.step("pay", tool="pay", **{key: "limt > 0"})
+
+    with pytest.raises(DefinitionError, match="'limt' in its rule"):
+        declare(brief)
+
+
+def test_done_when_may_name_the_steps_own_value():
+    def brief(plan: Plan, limit: int):
+        plan.step("pay", tool="pay", done_when="result.amount < limit && pay.settled")
+
+    assert declare(brief).plan.steps[0].after == []

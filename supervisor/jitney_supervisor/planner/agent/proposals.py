@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from jitney_core.errors import DefinitionError, Fail, InputError, shorten
 from jitney_core.manifest import Catalogue
 from jitney_core.models.reading import read_answer
-from jitney_core.plans import feasibility, parsing, templates
+from jitney_core.plans import feasibility, parsing
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.values import Json
 from jitney_supervisor.planner.briefs import PlanBrief
@@ -63,7 +63,7 @@ def plan_of(reply: Reply, brief: PlanBrief, parameters: dict[str, Json]) -> Plan
             raise InputError(str(error)) from None
         new = {step.id for step in steps}
         faults = [fault.message for fault in check(plan, brief, parameters) if fault.step in new or fault.step is None]
-        faults += (fault for step in steps for fault in _criteria_faults(step, parameters))
+        faults += (fault for step in steps for fault in _missing_criteria(step))
     if faults:
         raise InputError("\n".join(faults))
     return plan
@@ -78,10 +78,5 @@ def _work(step: StepSpec) -> tuple[Json, ...]:
     return step.skills, step.tool, step.playbook, step.input, step.each
 
 
-def _criteria_faults(step: StepSpec, parameters: dict[str, Json]) -> list[str]:
-    faults = [f"Step {step.id!r} has no {key!r}." for key in ("expects", "done_when") if not getattr(step, key)]
-    for key, rule, own in (("requires", step.requires, ()), ("done_when", step.done_when, ("result", step.id))):
-        for name in templates.bare_names(msgspec.structs.replace(step, when=rule)):
-            if name not in (*own, *step.after, *parameters):
-                faults.append(f"Step {step.id!r} has {name!r} in {key!r}, which is neither a step nor a parameter.")
-    return faults
+def _missing_criteria(step: StepSpec) -> list[str]:
+    return [f"Step {step.id!r} has no {key!r}." for key in ("expects", "done_when") if not getattr(step, key)]
