@@ -1,7 +1,6 @@
 """Reviews answered by the person at the keyboard."""
 
 import asyncio
-import getpass
 import os
 import select
 import sys
@@ -9,6 +8,7 @@ from contextlib import suppress
 
 from jitney.cli.display.reviews import review_card
 from jitney.cli.display.text import note, on_terminal, out, show
+from jitney.cli.login import login_name
 from jitney.client import Client, Review
 from jitney_core import schemas, values
 from jitney_core.errors import InputError
@@ -25,13 +25,6 @@ def can_ask() -> bool:
         return on_terminal() and sys.stdin.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except (AttributeError, OSError):
         return False
-
-
-def reviewer() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return ""
 
 
 def typed_value(review: Review, typed: str) -> Json:
@@ -71,7 +64,7 @@ async def ask(client: Client, review: Review, task_text: str) -> bool:
 
 
 async def _settle(review: Review, line: str, *, takes_value: bool) -> None:
-    by = reviewer()
+    by = login_name()
     if takes_value:
         await review.answer(typed_value(review, line), by=by)
     elif line.lower() not in (*_YES, *_NO):

@@ -18,13 +18,13 @@ async def until_read(settings: Settings) -> None:
     """Return once all that is on the bus now has been decided, or reading has stalled, as at the limit of tasks."""
     async with open_back_ends(settings) as (bus, store):
         ends = await ends_of(bus)
-        least, progress_at = None, time.monotonic()
+        before, progress_at = None, time.monotonic()
         while ends and time.monotonic() - progress_at < _STALL_SECONDS:
             unread = await unread_of(ends, bus, store)
             if not unread:
                 return
-            if unread != least:
-                least, progress_at = unread, time.monotonic()
+            if unread != before:
+                before, progress_at = unread, time.monotonic()
             await asyncio.sleep(_LOOK_SECONDS)
 
 

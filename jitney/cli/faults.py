@@ -31,10 +31,9 @@ def explained(*, as_json: bool) -> Iterator[None]:
         if not (places or isinstance(error, JitneyError)):
             raise
         _report(error, places, as_json=as_json)
-        is_misuse = isinstance(error, DefinitionError | InputError | SettingsError) or not isinstance(
-            error, JitneyError
-        )
-        raise typer.Exit(MISUSE if is_misuse else FAILED) from None
+        if isinstance(error, DefinitionError | InputError | SettingsError):
+            raise typer.Exit(MISUSE) from None
+        raise typer.Exit(FAILED if isinstance(error, JitneyError) else MISUSE) from None
 
 
 def _report(error: BaseException, places: list[str], *, as_json: bool) -> None:

@@ -8,6 +8,8 @@ from typer import Argument, Option
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the journal.")]
 
+Limit = Annotated[int, Option("--limit", metavar="N", min=1, help="At most this many.")]
+After = Annotated[str | None, Option("--after", metavar="ID", help="Only those older than this one.")]
 TenantFilter = Annotated[str | None, Option("--tenant", metavar="NAME", help="Only this tenant's.")]
 PlaybookFilter = Annotated[str | None, Option("--playbook", metavar="NAME", help="Only tasks of this playbook.")]
 LabelFilter = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="Only tasks with this label.")]

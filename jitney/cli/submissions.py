@@ -30,13 +30,13 @@ class Submission:
     @staticmethod
     def from_flags(
         text: str,
-        task_id: str | None,
         playbook: str,
         skills: str | None,
         parameters: Iterable[str] | None,
-        priority: int,
-        deadline: float | None,
-        labels: Iterable[str] | None,
+        task_id: str | None = None,
+        priority: int = 0,
+        deadline: float | None = None,
+        labels: Iterable[str] | None = None,
         **who: str,
     ) -> "Submission":
         request = Request(

@@ -1,5 +1,6 @@
 """Commands that send signals."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ from jitney_core.errors import InputError
 
 commands = typer.Typer()
 
+_WHOLE_NUMBER = re.compile(r"[-+]?\d{1,100}")
 _NOT_APPLIED = {
     "already_finished": "Task {} has already ended, so nothing changed.",
     "unknown_so_far": "There is no task {} so far. The signal is kept for it, in case it arrives.",
@@ -50,7 +52,7 @@ async def priority(
     from jitney_core.requests import clamp_priority
 
     *ids, number = words
-    if len(ids) > 1 or not number.removeprefix("-").removeprefix("+").isdecimal() or any(it[:2] == "--" for it in ids):
+    if len(ids) > 1 or not _WHOLE_NUMBER.fullmatch(number) or any(it.startswith("--") for it in ids):
         raise InputError(f"Give a task's id and a whole number, not {' '.join(words)!r}.")
     task_id, level = ids[0] if ids else None, clamp_priority(int(number))
     selector = _selector(task_id, tenant, playbook, labels)

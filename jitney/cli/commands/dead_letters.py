@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from jitney.cli import options
 from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command
 
@@ -22,8 +23,8 @@ _BYTES_SHOWN = 512
 @command
 async def list_letters(
     invocation: Invocation,
-    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="At most this many.")] = 50,
-    after: Annotated[str | None, typer.Option("--after", metavar="ID", help="Only those older than this one.")] = None,
+    limit: options.Limit = 50,
+    after: options.After = None,
 ) -> None:
     """List dead letters, newest first."""
     from jitney.cli.display.text import duration, note, one_line, show_json, show_table

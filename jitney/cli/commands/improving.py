@@ -48,7 +48,10 @@ async def feedback(
     """Score a task that has ended, or list its scores."""
     from jitney.cli.feedback import give, show_scores
 
-    await (show_scores(invocation, task_id, comment) if score is None else give(invocation, task_id, score, comment))
+    if score is None:
+        await show_scores(invocation, task_id, comment)
+    else:
+        await give(invocation, task_id, score, comment)
 
 
 @commands.command()

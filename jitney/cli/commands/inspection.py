@@ -48,8 +48,8 @@ async def tasks(
     state: Annotated[str | None, typer.Option("--state", metavar="STATE", help="Only tasks in this state.")] = None,
     tenant: options.TenantFilter = None,
     playbook: options.PlaybookFilter = None,
-    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="At most this many.")] = 50,
-    after: Annotated[str | None, typer.Option("--after", metavar="ID", help="Only those older than this one.")] = None,
+    limit: options.Limit = 50,
+    after: options.After = None,
 ) -> None:
     """List tasks, newest first."""
     from jitney.cli.display.lists import show_tasks, task_fields

@@ -1,9 +1,7 @@
 """Commands about a crew's health."""
 
-import getpass
 import re
 import time
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -14,6 +12,7 @@ import typer
 from jitney.cli import options
 from jitney.cli.faults import FAILED
 from jitney.cli.invocation import Invocation, command
+from jitney.cli.login import login_name
 from jitney_core.errors import InputError, shorten
 from jitney_core.files import writing_to
 
@@ -88,8 +87,12 @@ async def degradation(
         raise InputError(f"There is no level {shorten(str(level), 40)!r}. Give 0, 1, 2, 3 or auto.")
     async with invocation.client() as client:
         if level is not None:
-            await client.set_degradation(None if level == "auto" else int(level), reason=reason, by=_operator())
-        (show_json if invocation.json else show_degradation)(await client.degradation())
+            await client.set_degradation(None if level == "auto" else int(level), reason=reason, by=login_name())
+        found = await client.degradation()
+    if invocation.json:
+        show_json(found)
+    else:
+        show_degradation(found)
 
 
 @commands.command()
@@ -117,7 +120,7 @@ async def drill(
     from jitney.cli.drilling import drill_here
     from jitney.cli.submissions import Submission
 
-    given = Submission.from_flags(text, None, playbook, skills, parameters, 0, None, None)
+    given = Submission.from_flags(text, playbook, skills, parameters)
     return await drill_here(invocation, tool, given, file, faults or [], patience)
 
 
@@ -129,9 +132,3 @@ def _time_of(flag: str, when: str) -> float:
     except (ValueError, OverflowError):
         advice = "Give a time ago, such as 90m, 24h or 7d, or a date, such as 2026-03-01T09:00."
         raise InputError(f"{flag} is {shorten(when, 80)!r}. {advice}") from None
-
-
-def _operator() -> str:
-    with suppress(OSError, KeyError):
-        return getpass.getuser()
-    return ""

@@ -10,6 +10,7 @@ from jitney.cli import options
 from jitney.cli.faults import FAILED
 from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command
+from jitney.cli.login import login_name
 from jitney_core.errors import InputError, JitneyError
 
 if TYPE_CHECKING:
@@ -137,6 +138,5 @@ async def _settle(
 
 
 def _name(by: str | None) -> str:
-    from jitney.cli.asking import reviewer
 
-    return reviewer() if by is None else by
+    return login_name() if by is None else by

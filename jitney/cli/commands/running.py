@@ -41,7 +41,7 @@ async def run(
     from jitney.cli.submissions import Submission
 
     who = {"tenant": tenant, "user": user, "conversation": conversation}
-    given = Submission.from_flags(text, task_id, playbook, skills, parameters, priority, deadline, labels, **who)
+    given = Submission.from_flags(text, playbook, skills, parameters, task_id, priority, deadline, labels, **who)
     return await run_here(invocation, given, file, output)
 
 
@@ -103,5 +103,5 @@ async def submit(
     if output and not wait:
         raise InputError("--output writes results, so it needs --wait.")
     who = {"tenant": tenant, "user": user, "conversation": conversation}
-    given = Submission.from_flags(text, task_id, playbook, skills, parameters, priority, deadline, labels, **who)
+    given = Submission.from_flags(text, playbook, skills, parameters, task_id, priority, deadline, labels, **who)
     return await submit_there(invocation, given, file, output, wait=wait)

@@ -9,6 +9,7 @@ import typer
 from jitney.cli import options
 from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command
+from jitney.cli.login import login_name
 from jitney_core.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -108,11 +109,10 @@ async def switch(
     position: Annotated[Literal["on", "fallback", "off"], typer.Argument(help="`on` also closes its breaker.")],
 ) -> None:
     """Send a tool's calls to its fallback, refuse them, or serve them again."""
-    from jitney.cli.asking import reviewer
     from jitney.cli.display.text import safe, show, show_json
 
     async with _tools(invocation) as tools:
-        await tools.switch(name, position, by=reviewer())
+        await tools.switch(name, position, by=login_name())
     if invocation.json:
         show_json({"name": name, "switch": position})
     else:

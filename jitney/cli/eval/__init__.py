@@ -41,7 +41,8 @@ async def run_eval(
     path = baseline_path or file.with_suffix(".baseline.json")
     baseline = read_baseline(path) if path.exists() or (baseline_path and not save) else {}
     with redirect_stdout(sys.stderr):  # What the app prints is no part of the report.
-        async with (_running_crew if on_crew else _fresh_crew)(invocation) as client:
+        crew = _running_crew(invocation) if on_crew else _fresh_crew(invocation)
+        async with crew as client:
             marks = await _run_all(client, cases)
     found = regressions(marks, baseline, tolerance)
     shared = [baseline[name] for name in marks if name in baseline]
