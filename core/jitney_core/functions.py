@@ -72,6 +72,13 @@ class Function:
         return arguments
 
 
+def registered_name(target: object) -> Any:
+    """A tool or a playbook may be given as its function. Anything else is left for the caller to judge."""
+    if callable(target):
+        return getattr(target, "__jitney_name__", None) or getattr(target, "__name__", target)
+    return target
+
+
 def describe(error: pydantic.ValidationError) -> str:
     """Each fault with its field and its value."""
     faults = []

@@ -3,23 +3,17 @@
 import reprlib
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from jitney_core import clock, values
 from jitney_core.errors import InputError, shorten
+from jitney_core.functions import registered_name
 from jitney_core.requests import check_name, clamp_priority
 from jitney_core.wire import ControlSignal, Selector
 
 T = TypeVar("T")
-
-
-def name_of(target: object) -> Any:
-    """A tool or a playbook may be given as its function."""
-    if callable(target):
-        return getattr(target, "__jitney_name__", None) or getattr(target, "__name__", target)
-    return target
 
 
 def converted(what: str, value: object, kind: type[T]) -> T:
@@ -58,7 +52,7 @@ def signal_of(
 def selector_of(tenant: str | None, playbook: object, labels: Mapping[str, str] | None) -> Selector:
     if tenant is None and not playbook and not labels:
         raise InputError("No tasks were named. Give a tenant, a playbook or labels.")
-    playbook = name_of(playbook or "")
+    playbook = registered_name(playbook or "")
     check_name("tenant", "" if tenant is None else tenant)
     check_name("playbook", playbook)
     return Selector(tenant=tenant, playbook=playbook, labels=converted("labels", labels or {}, dict[str, str]))

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from jitney.client.arguments import converted, name_of, priority_of, seconds_of, selector_of, signal_of, whole_number
+from jitney.client.arguments import converted, priority_of, seconds_of, selector_of, signal_of, whole_number
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
@@ -15,6 +15,7 @@ from jitney.client.transport import TaskFilter, Ticket, Transport, WorkerInfo
 from jitney_core.clock import Duration
 from jitney_core.degradation import Degradation, Level
 from jitney_core.errors import InputError, shorten
+from jitney_core.functions import registered_name
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.builder import Plan
 from jitney_core.plans.model import Skill
@@ -66,7 +67,7 @@ class Client:
         request = Request(
             text=converted("text", text, str),
             parameters=converted("parameters", parameters or {}, dict[str, Any]),
-            playbook=name_of(playbook or ""),
+            playbook=registered_name(playbook or ""),
             skills=to_json(skills or None),
             plan=to_json(plan.build() if isinstance(plan, Plan) else plan),
             tenant=tenant,
@@ -94,7 +95,7 @@ class Client:
         """Admitted tasks, newest first. For the next page, pass the id of the last one as `after`."""
         if state is not None and state not in list(TaskState):
             raise InputError(f"There is no state {state!r}. States: {', '.join(TaskState)}.")
-        wanted = TaskFilter(None if state is None else TaskState(state), tenant, name_of(playbook))
+        wanted = TaskFilter(None if state is None else TaskState(state), tenant, registered_name(playbook))
         return await self._transport.tasks(wanted, whole_number("limit", limit, least=1), after)
 
     async def workers(self) -> list[WorkerInfo]:

@@ -4,9 +4,10 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jitney.client.arguments import converted, name_of, whole_number
+from jitney.client.arguments import converted, whole_number
 from jitney.client.transport import Transport
 from jitney_core.errors import ServiceError, ToolError
+from jitney_core.functions import registered_name
 from jitney_core.manifest import ToolSpec
 from jitney_core.requests import check_name
 from jitney_core.services.operations import Caller
@@ -44,7 +45,7 @@ class Tools:
         ToolError means that nothing was done, as when the call needs approval. A write whose outcome is unknown
         raises ServiceError with the code `in_doubt`. If it succeeds, `find` learns that the tool serves `request`.
         """
-        name, caller = name_of(tool), _caller(tenant, user)
+        name, caller = registered_name(tool), _caller(tenant, user)
         check_name("tool", name)
         call = ToolCall(caller.call_id, name, converted("arguments", arguments or {}, dict[str, Any]))
         call.request = converted("request", request, str)
@@ -67,7 +68,7 @@ class Tools:
 
     async def switch(self, tool: str | Callable[..., Any], position: Position, *, by: str = "") -> None:
         """Send a tool's calls to its `fallback`, turn it `off`, or turn it `on`, which also closes its breaker."""
-        await self._transport.request(SWITCH, Switch(name_of(tool), position), _caller("", by))
+        await self._transport.request(SWITCH, Switch(registered_name(tool), position), _caller("", by))
 
 
 def _caller(tenant: str, user: str) -> Caller:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from jitney_core.errors import DefinitionError
-from jitney_core.functions import Function
+from jitney_core.functions import Function, registered_name
 from jitney_core.plans import parsing, structure, templates
 from jitney_core.plans.model import PlanSpec, Playbook, Skill, StepSpec
 from jitney_core.plans.placeholders import Placeholder, step_id, to_template
@@ -57,8 +57,8 @@ class Plan:
         fields = {
             "id": id,
             "skills": skills,
-            "tool": _registered_name(tool),
-            "playbook": _registered_name(playbook),
+            "tool": registered_name(tool),
+            "playbook": registered_name(playbook),
             "input": input,
             "after": [step_id(parent) for parent in after],
             "when": when,
@@ -126,9 +126,3 @@ def playbook_from_function(function: Callable[..., Any], *, name: str, examples:
     if fault := next(structure.faults(playbook.plan, playbook.parameters), None):
         raise DefinitionError(fault.within(name).message)
     return playbook
-
-
-def _registered_name(target: object) -> object:
-    if callable(target):
-        return getattr(target, "__jitney_name__", None) or getattr(target, "__name__", target)
-    return target

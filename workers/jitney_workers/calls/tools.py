@@ -12,6 +12,7 @@ import msgspec
 from jitney_core import values
 from jitney_core.calls import CallError, Checkpoint
 from jitney_core.errors import DefinitionError, InputError, shorten
+from jitney_core.functions import registered_name
 from jitney_core.reviews import Question
 from jitney_core.services.tools import CALL, InDoubt, NeedsPermit, Permit, Raised, Returned, ToolCall
 from jitney_core.values import Json
@@ -35,7 +36,7 @@ async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: 
 
 
 def name_of(tool: Callable[..., Any] | str) -> str:
-    name = tool if isinstance(tool, str) else getattr(tool, "__jitney_name__", None) or getattr(tool, "__name__", None)
+    name = registered_name(tool)
     if not isinstance(name, str):
         raise DefinitionError(f"Give a tool's function or its name, not {shorten(repr(tool), 80)}.")
     return name
