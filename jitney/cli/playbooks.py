@@ -14,9 +14,9 @@ async def export_plan(invocation: Invocation, task_id: str, name: str, output: P
     async with invocation.client() as client:
         text = playbook_file(await folded(client, task_id), parse_name(name))
     if output:
-        with writing_to(output):
-            with output.open("x", encoding="utf-8") as file:  # It may hold examples that someone has added since.
-                file.write(text)
+        # It is never overwritten, as it may hold examples that someone has added since.
+        with writing_to(output), output.open("x", encoding="utf-8") as file:
+            file.write(text)
     if invocation.json:
         show_json({"name": name, "yaml": text})
     elif output:

@@ -31,6 +31,7 @@ def test_every_command_takes_json_and_the_settings_flags():
         (["cancel", "t", "--tenant", "acme"], "not both"),
         (["cancel", "--tenant", "acme", "--playbook", ""], "cannot be empty"),
         (["priority", "t", "high"], "a whole number"),
+        (["priority", "t", "-+5"], "a whole number"),
         (["priority", "5"], "Name one task"),
         (["submit"], "The task is empty"),
         (["submit", "hello", "--param", "oops"], "name=value"),
