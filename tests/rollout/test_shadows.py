@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jitney import App, Context, Plan
-from jitney.cli.folding import folded
+from jitney.cli.improving.folding import folded
 from jitney.loading import load_app
 from jitney_core.bus import Topic, open_bus
 from jitney_core.settings import load_settings

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from jitney.cli.display.text import note, one_line, safe, show, show_json, show_table
-from jitney.cli.folding import folded
+from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
 from jitney_core import values
 from jitney_core.errors import InputError

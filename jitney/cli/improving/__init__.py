@@ -1,0 +1,1 @@
+"""What the commands that judge tasks and changes need."""
