@@ -241,6 +241,10 @@ class Task:
         return any(given.low for given in self.feedback)
 
     @property
+    def writes(self) -> list[Write]:
+        return [write for step in self.steps.values() if step.history for write in step.history.writes.values()]
+
+    @property
     def experience(self) -> list[str]:
         """The ids of the lessons and plans that it used."""
         used = [*self.agenda.lessons, self.agenda.reused] if self.agenda else []
