@@ -121,3 +121,11 @@ def test_a_pasted_line_that_breaks_the_file_is_explained(line, hint):
 def test_a_key_in_the_wrong_table_is_pointed_to_the_right_one():
     write("[embedding]\nageing_days = 1")
     assert refusal().endswith("Nearest: memory.ageing_days.")
+
+
+@pytest.mark.parametrize(
+    ("table", "key"), [("models.default", "api_kye"), ("embedding", "api_ky"), ("audit", "kye"), ("kafka", "pasword")]
+)
+def test_a_misspelt_secret_is_not_shown(table, key):
+    write(f"[{table}]\n{key} = 'hunter2'")
+    assert f"{table}.{key} is not a setting" in refusal() and "hunter2" not in refusal()

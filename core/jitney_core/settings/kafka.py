@@ -37,14 +37,6 @@ class KafkaSettings(Section):
     def _in_either_case(cls, name: object) -> object:
         return name.lower() if isinstance(name, str) else name
 
-    @model_validator(mode="before")
-    @classmethod
-    def _hide_the_unknown(cls, given: object) -> object:
-        """The error for an unknown key shows its value, and the key may be a misspelt `password`."""
-        if not isinstance(given, dict):
-            return given
-        return {key: value if key in cls.model_fields else SecretStr("hidden") for key, value in given.items()}
-
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if not self.encrypted and (unused := self._given(_FOR_TLS)):
