@@ -1,6 +1,7 @@
 """What a model agent is shown, and what it may take in and give out."""
 
 import json
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -26,7 +27,13 @@ def with_orders(app, **options):
 @pytest.mark.timeout(900)  # Some 2,000 commits, each of which waits its turn on a busy machine.
 async def test_over_200_rounds_the_prompt_stays_within_its_budget(app, model, tmp_path):
     with_orders(app, max_rounds=201, guards=False)
-    model.play([*(calls("order", number=number) for number in range(200)), "Done."])
+
+    def script(request):
+        """Not a list: a stall can cost the worker its lease, and then the request in flight is sent again."""
+        number = 1 + max(map(int, re.findall(r"ORD-(\d+)X", request.text)), default=-1)
+        return calls("order", number=number) if number < 200 else "Done."
+
+    model.play(script)
     async with embedded(app, tmp_path, model, context_tokens=4_000) as client:
         assert await (await client.submit("Check every order.", skills="helper")).result() == "Done."
     for request in model.requests:
@@ -131,3 +138,9 @@ def test_the_analyst_runs_from_its_settings_alone(model, tmp_path):
     command = [JITNEY, "run", "--skills", "analyst", "--json", "What did we sell?"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=150)
     assert "We sold plenty." in json.dumps(ran.stdout) and "4321" in model.requests[1].last, ran.stderr
+
+
+async def test_a_check_that_takes_spare_keywords_is_given_only_the_answer(app, model, tmp_path):
+    app.model_agent("helper", instructions="Guess.", verify=lambda answer, **_: answer == "Right.", recall=0)
+    model.play(["Wrong.", "Right."])
+    assert await run(app, tmp_path, model) == "Right."

@@ -24,7 +24,7 @@ OSLO = Action("sky.weather", {"city": "Oslo", "metric": True})
 
 
 def move_for(text, output=None):
-    return read_move(Completion(text), NAMES, output)
+    return read_move(Completion(text), NAMES, output, made=lambda _: False)
 
 
 @pytest.mark.parametrize(
@@ -130,9 +130,10 @@ def _judge(raw, case):
     names = ToolNames(ToolSpec(tool["name"], "read", input=tool["parameters"]) for tool in case["tools"])
     parts = raw if isinstance(raw, list) else [raw]
     native = [Action(name, given) for part in parts if isinstance(part, dict) for name, given in part.items()]
+    text = "\n".join(part for part in parts if isinstance(part, str))
     accepted = []
     with suppress(Unreadable):
-        move = read_move(Completion("\n".join(part for part in parts if isinstance(part, str)), native), names, None)
+        move = read_move(Completion(text, native), names, None, made=lambda _: False)
         for action in move.actions if isinstance(move, Acting) else ():
             with suppress(InputError):
                 accepted.append((action.name, repair(names.specs[action.name].input, action.arguments)[0]))

@@ -17,7 +17,9 @@ _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u
 
 class Guards:
     def __init__(self, settings: GuardSettings, output: Schema | None) -> None:
-        self.settings = settings = settings if settings.enabled else GuardSettings.model_validate({"enabled": False})
+        if not settings.enabled:
+            settings = GuardSettings(enabled=False)
+        self.settings = settings
         self._input_rules = [rule_over(source, "text", "input") for source in settings.refuse_input]
         self._output_rules = [rule_over(source, "text", "input", "answer") for source in settings.refuse_output]
         self.safe_reply = SAFE_REPLY if settings.safe_reply is None and output is None else settings.safe_reply

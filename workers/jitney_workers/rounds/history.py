@@ -3,16 +3,14 @@
 The goal is never cut. Of the room that it leaves, each section has a share, and recent rounds get all the rest.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from jitney_core import values
 from jitney_core.models import Action, Message
 from jitney_core.models.tokens import message_tokens
 from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.rounds.prompts import as_data
+from jitney_workers.rounds.summaries import Summary, summarise
 from jitney_workers.rounds.toolbox import Outcome
 
 CONVERSATION_SHARE = 0.2
@@ -21,18 +19,6 @@ _LESSONS_SHARE = 0.05
 _NOTICE_SHARE = 0.15
 _SUMMARIES_SHARE = 0.2
 _HEADINGS_TOKENS = 90
-
-_FIGURE = re.compile(r"""(?:(?<!\w)(\w{1,40})"?: ?"?)?(?<![\w-])(-?(?=[\w@./:#-]{0,60}?[\d@])\w[\w@./:#-]{0,60}+)""")
-_CODE = re.compile(r"""(?<!\w)(\w{0,40}(?:id|code|reference|number))": ?"([^\d"@]{1,60})\"""", re.IGNORECASE)
-_OPENING_TOKENS = 40
-_FIGURES_TOKENS = 160
-
-
-class Summary(NamedTuple):
-    line: str
-    tokens: int
-    failed: bool
-    wrote: bool
 
 
 @dataclass(slots=True)
@@ -72,7 +58,7 @@ class History:
         self._summaries = [summary for summary in self._summaries if summary.wrote or not summary.failed]
 
     def achieved(self) -> list[str]:
-        recent = [_summary(outcome) for round in self._recent for outcome in round.outcomes]
+        recent = [summarise(outcome) for round in self._recent for outcome in round.outcomes]
         return list(dict.fromkeys(summary.line for summary in self._summaries + recent if not summary.failed))
 
     def messages(self, room: int, notice: str) -> list[Message]:
@@ -84,7 +70,7 @@ class History:
         self._fit_recent(int(room * (1 - _SUMMARIES_SHARE)) - taken)
         self._fit_summaries(int(room * _SUMMARIES_SHARE))
 
-        lines = [f"({self._forgotten} earlier calls are left out.)"] * bool(self._forgotten)
+        lines = [f"({self._forgotten} earlier calls are left out.)"] if self._forgotten else []
         lines += [summary.line for summary in self._summaries]
         facts = as_data("your earlier calls", "\n".join(lines)) if lines else ""
         self.used_tokens = _HEADINGS_TOKENS + taken + sum(round.tokens for round in self._recent)
@@ -122,16 +108,17 @@ class History:
                 self._summarise_oldest()
 
     def _summarise_oldest(self) -> None:
-        self._summaries += map(_summary, self._recent.pop(0).outcomes)
+        self._summaries += map(summarise, self._recent.pop(0).outcomes)
 
     def _fit_summaries(self, tokens: int) -> None:
         excess = sum(summary.tokens for summary in self._summaries) - tokens
         # Failures go first and writes last, since a write that is forgotten may be made again.
-        for summary in sorted(self._summaries, key=lambda it: (it.wrote, not it.failed)) if excess > 0 else ():
+        for summary in sorted(self._summaries, key=lambda it: (it.wrote, not it.failed)):
+            if excess <= 0:
+                break
             self._summaries.remove(summary)
             self._forgotten += 1
-            if (excess := excess - summary.tokens) <= 0:
-                break
+            excess -= summary.tokens
 
 
 def _round(thought: str, actions: Sequence[Action], outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:
@@ -140,25 +127,6 @@ def _round(thought: str, actions: Sequence[Action], outcomes: list[Outcome], tok
         text = outcome.text if tokens_each is None else cut_to(outcome.text, tokens_each)
         messages.append(Message("tool", as_data(action.name, text), [action]))
     return _Round(messages, sum(map(message_tokens, messages)), outcomes)
-
-
-def _summary(outcome: Outcome) -> Summary:
-    arguments = gist(values.encode(outcome.action.arguments).decode())
-    line = f"- {outcome.action.name}({arguments}) gave {gist(outcome.text)}"
-    return Summary(line, count_tokens(line), outcome.failed, outcome.wrote)
-
-
-def gist(text: str) -> str:
-    """How a text opens, and then the ids and numbers in the rest of it, each with its label."""
-    text = " ".join(text.split())
-    if len(text) <= 3 * _OPENING_TOKENS:
-        return text
-    opening = cut_to(text, _OPENING_TOKENS)
-    found = [match for pattern in (_CODE, _FIGURE) for match in pattern.finditer(text)]
-    later = [(match[1], match[2].rstrip(".:")) for match in found if match.end() >= len(opening.removesuffix(" …"))]
-    later.sort(key=lambda figure: not any(map(str.isalpha, figure[1])))  # Ids before plain numbers.
-    figures = ", ".join(dict.fromkeys(f"{label} {figure}" if label else figure for label, figure in later))
-    return f"{opening} {cut_to(figures, _FIGURES_TOKENS)}".strip()
 
 
 def _middle_cut(text: str, tokens: int) -> str:

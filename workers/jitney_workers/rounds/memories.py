@@ -1,34 +1,24 @@
 """What a model agent is reminded of, and whether its citations are real."""
 
-import asyncio
 import re
 
-import structlog
-
-from jitney_core.errors import ServiceError, shorten
+from jitney_core.errors import shorten
 from jitney_core.services.memory import Hit
+from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.agents import AgentSettings
 from jitney_workers.context import Context
 
-_log = structlog.get_logger()
-
 _CITATION = re.compile(r"\[source: *([^\]\n]+)\]", re.IGNORECASE)
-_PATIENCE_SECONDS = 30
 _QUERY_CHARACTERS = 2_000
 _SEARCHED = 100
 
 
 async def recall(context: Context, goal: str, settings: AgentSettings) -> list[Hit]:
-    """An agent can go on without memories, so it does not wait long for them."""
     if not settings.recall:
         return []
-    try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            scope = None if settings.scope == "*" else settings.scope
-            return await context.memory.recall(goal[:_QUERY_CHARACTERS], scope=scope, k=settings.recall)
-    except (TimeoutError, ServiceError) as error:
-        _log.warning("an agent goes on without its memories", reason=str(error) or "the service did not answer")
-        return []
+    scope = None if settings.scope == "*" else settings.scope
+    asking = context.memory.recall(goal[:_QUERY_CHARACTERS], scope=scope, k=settings.recall)
+    return await if_memory_answers(asking) or []
 
 
 def source_of(hit: Hit) -> str:

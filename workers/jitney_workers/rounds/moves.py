@@ -42,9 +42,7 @@ class GivingUp:
 Move = Acting | Answering | GivingUp
 
 
-def read_move(
-    completion: Completion, names: ToolNames, output: Schema | None, made: Callable[[Action], bool] = lambda _: False
-) -> Move:
+def read_move(completion: Completion, names: ToolNames, output: Schema | None, made: Callable[[Action], bool]) -> Move:
     """Raises `Unreadable`. Then no part of the reply is acted on."""
     if completion.finish == "cut_off":
         raise Unreadable(CUT_OFF)
@@ -61,15 +59,16 @@ def read_move(
         if not written.in_prose:
             return _acting("", written.actions)
         # "I called refund(order_id=7)" is a report. What follows a call that opens the reply is mostly examples.
-        if new := [action for action in written.actions[: 1 if written.leading else None] if not made(action)]:
+        meant = written.actions[:1] if written.leading else written.actions
+        if new := [action for action in meant if not made(action)]:
             move = _acting(text, new)
             if len(move.actions) > 1 or names.specs[new[0].name].effect != "read":
                 raise Unreadable(_MENTIONED)
             return move
-    return final_move(text, output)
+    return _final_move(text, output)
 
 
-def final_move(answer: Json, output: Schema | None) -> Answering | GivingUp:
+def _final_move(answer: Json, output: Schema | None) -> Answering | GivingUp:
     if isinstance(answer, str) and (cannot := _CANNOT.match(answer)):
         return GivingUp(cannot[1])
     if output is not None:
@@ -103,7 +102,7 @@ def _as_round(text: str, names: ToolNames, output: Schema | None) -> Move | None
             return Answering(answer if isinstance(answer, dict) and not schemas.faults(output, answer) else value)
         if value.get("actions"):
             raise Unreadable('Each action needs a tool\'s "name" and its "parameters".')
-        return final_move(answer, output)
+        return _final_move(answer, output)
     return None
 
 

@@ -28,7 +28,7 @@ def system_prompt(instructions: str, output: Schema | None, *, has_tools: bool, 
     answer = "Your final answer is plain text."
     if output is not None:
         answer = f"Your final answer is JSON that fits this schema: {values.encode(output).decode()}"
-    contracts = [_TOOLS * has_tools, _DATA, _CITATIONS * citations, answer]
+    contracts = [_TOOLS if has_tools else "", _DATA, _CITATIONS if citations else "", answer]
     return "\n\n".join([instructions.strip(), "\n".join(filter(None, contracts)), _CANNOT])
 
 

@@ -15,13 +15,7 @@ from jitney_workers.rounds.guards import rule_over
 class Verifier:
     def __init__(self, check: Callable[..., Any] | str) -> None:
         self._check = rule_over(check, "text", "input", "answer") if isinstance(check, str) else check
-        self._takes_context = False
-        if not isinstance(check, str):
-            parameters = inspect.signature(check).parameters.values() if callable(check) else ()
-            needed = sum(parameter.default is parameter.empty for parameter in parameters)
-            if needed not in (1, 2):
-                raise DefinitionError("verify takes a CEL rule, or a function of (answer) or of (ctx, answer).")
-            self._takes_context = needed == 2
+        self._takes_context = not isinstance(check, str) and _takes_context(check)
 
     async def fault_in(self, answer: object, variables: dict[str, Json], context: Context) -> str | None:
         """The verdict is recorded, since a replay must take the same path."""
@@ -37,7 +31,7 @@ class Verifier:
                 return None if self._check.holds(variables) else f"This must be true: {self._check.source}"
             except InputError as error:
                 return str(error)
-        check = partial(self._check, *[context] * self._takes_context, answer)
+        check = partial(self._check, context, answer) if self._takes_context else partial(self._check, answer)
         try:
             verdict = check() if inspect.iscoroutinefunction(check) else await in_thread(check, "verify")
             verdict = await verdict if inspect.isawaitable(verdict) else verdict
@@ -46,3 +40,13 @@ class Verifier:
         if isinstance(verdict, str):
             return shorten(verdict) or None
         return None if verdict is None or verdict else "The answer is wrong."
+
+
+def _takes_context(check: object) -> bool:
+    parameters = inspect.signature(check).parameters.values() if callable(check) else ()
+    needed = [it for it in parameters if it.default is it.empty]
+    named = [it for it in needed if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)]
+    count = len(named or needed)  # A wrapper may have only *args and **kwargs.
+    if count not in (1, 2):
+        raise DefinitionError("verify takes a CEL rule, or a function of (answer) or of (ctx, answer).")
+    return count == 2

@@ -69,7 +69,9 @@ class Watch:
         if not findings:
             return ""
         worst = max(findings, key=lambda finding: finding.is_loop)
-        verdict = "warn" if not worst.is_loop else "replan" if self._may_replan and not self._loop else "stop"
+        verdict = "warn"
+        if worst.is_loop:
+            verdict = "replan" if self._may_replan and not self._loop else "stop"
         await self._calls.note(
             "guard", {"guard": "loop", "verdict": verdict, "pattern": worst.pattern, "reason": worst.text}
         )

@@ -47,15 +47,18 @@ def calls_in(text: str, names: ToolNames) -> Written:
         try:
             actions, position = _read_at(text, start, names, meant)
         except Unreadable as fault:
-            faults += [fault] if meant else []
+            if meant:
+                faults.append(fault)
             actions, position = [], end_of(text, start.end() - 1) or len(text)
         if actions:
             written.leading |= meant and not written.actions
             written.actions += actions
             rest.append(text[kept : start.start()])
             kept = position
-    if faults or (tagged and not written.actions):
-        raise faults[0] if faults else Unreadable("Its tag holds no call. Give a tool's name and its parameters.")
+    if faults:
+        raise faults[0]
+    if tagged and not written.actions:
+        raise Unreadable("Its tag holds no call. Give a tool's name and its parameters.")
     written.in_prose = not tagged and _has_words("".join(rest) + text[kept:])
     return written
 
