@@ -6,7 +6,7 @@ import msgspec
 
 from jitney_core.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.errors import InputError
-from jitney_core.journal.events import Agenda, Consulted, Purpose, Write
+from jitney_core.journal.events import Agenda, Consulted, Purpose
 from jitney_core.manifest import Catalogue, Manifest
 from jitney_core.requests import Mode
 from jitney_core.services.operations import Caller
@@ -32,10 +32,6 @@ def input_of(world: World, step: Step) -> dict[str, Json]:
     return {"brief": msgspec.to_builtins(_brief(world, step))}
 
 
-def writes_of(task: Task) -> list[Write]:
-    return [write for step in task.steps.values() if step.history for write in step.history.writes.values()]
-
-
 def _brief(world: World, step: Step) -> Brief:
     task, asked = step.task, step.consults
     assert asked is not None and task.admitted_at is not None
@@ -52,7 +48,7 @@ def _brief(world: World, step: Step) -> Brief:
         given=task.request.parameters,
     )
     if root := task.root:
-        brief.first, brief.parameters, brief.writes = False, root.parameters, writes_of(task)
+        brief.first, brief.parameters, brief.writes = False, root.parameters, task.writes
         brief.finished = [Finished(it.spec, it.value) for it in root.steps.values() if it.has_value]
         brief.dropped = [it.spec for it in root.steps.values() if it.phase is Phase.CANCELLED]
         brief.troubles = [Trouble(it.step, task.steps[it.step].spec, it.failure) for it in task.troubles]
@@ -64,13 +60,11 @@ def _offer(world: World, task: Task) -> Manifest:
     live = [it for it in world.registry.live if it.app != BUILT_IN_APP]
     manifests = live or [it for it in world.registry.manifests if it.app != BUILT_IN_APP]
     workers = [it for it in manifests if it.role == "worker"]
-    eligible = [it for app in {it.app: None for it in workers} for it in _of_app(world, task, workers, app)]
+    eligible: list[Manifest] = []
+    for app in dict.fromkeys(it.app for it in workers):
+        eligible += world.routes.eligible(task.choice, (it for it in workers if it.app == app))
     catalogue = Catalogue([*eligible, *(it for it in manifests if it.role != "worker")])
     playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in catalogue.playbooks.values()]
     caller = Caller(tenant=task.request.tenant, user=task.request.user, task_id=task.id, agent=TOOL_SKILL)
     tools = [it for it in catalogue.tools.values() if may_ever_call(it.allow, caller)]
     return Manifest("", "", "", catalogue.agents, playbooks, tools)
-
-
-def _of_app(world: World, task: Task, manifests: list[Manifest], app: str) -> list[Manifest]:
-    return world.routes.eligible(task.choice, (it for it in manifests if it.app == app))

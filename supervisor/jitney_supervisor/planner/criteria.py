@@ -2,9 +2,9 @@
 
 import re
 
-from jitney_core import values
+from jitney_core import schemas
 from jitney_core.calls import Failure
-from jitney_core.errors import InputError, shorten
+from jitney_core.errors import InputError
 from jitney_core.plans import templates
 from jitney_core.rules import Rule
 from jitney_core.values import Json
@@ -35,7 +35,7 @@ def unmet(step: Step, value: Json) -> Failure | None:
 
 def contradiction(step: Step) -> Failure | None:
     """Two steps of a plan describe the same thing, by its id, and differ on a field, with no write to explain it."""
-    if not isinstance(step.value, dict) or any(it.history and it.history.writes for it in step.task.steps.values()):
+    if not isinstance(step.value, dict) or step.task.writes:
         return None
     for other in step.group.steps.values():
         if other is step or other.phase is not Phase.SUCCEEDED or not isinstance(other.value, dict):
@@ -66,4 +66,4 @@ def _is_plain(value: Json) -> bool:
 
 
 def _show(value: Json) -> str:
-    return shorten(values.canonical(value).decode(), 500)
+    return schemas.show(value, 500)

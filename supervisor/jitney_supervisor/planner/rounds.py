@@ -11,7 +11,7 @@ from jitney_core.journal.events import Ended, PlanRevised, WritesGuarded
 from jitney_core.journal.summary import TaskState
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Proposal
-from jitney_supervisor.planner.consulting import consult, writes_of
+from jitney_supervisor.planner.consulting import consult
 from jitney_supervisor.tasks.state import Task
 
 _PAST_MENDING = frozenset({"rejected", "expired", "over_budget", "too_many_steps"})
@@ -56,7 +56,7 @@ def _revise(world: World, task: Task, proposal: Proposal) -> None:
     if len(task.steps) + len(proposal.plan.steps) > limits.STEPS_PER_TASK:
         _give_up(world, task, Failure("too_many_steps", f"A task may have {limits.STEPS_PER_TASK:,} steps."))
         return
-    if writes := writes_of(task):
+    if writes := task.writes:
         unsettled = [msgspec.structs.replace(write, result=None) for write in writes]
         world.record(task, WritesGuarded(unsettled, any_arguments=bool(task.troubles)))
     world.record(task, PlanRevised(proposal.reason, proposal.plan, proposal.agenda, proposal.parameters))

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from jitney_core import values
+from jitney_core import schemas, values
 from jitney_core.bus import Topic
 from jitney_core.errors import shorten
 from jitney_core.journal.events import Reflected
@@ -33,14 +33,7 @@ def follow(world: World, task: Task) -> None:
             signal = ControlSignal(type=ControlSignal.CANCEL, reason="The task that it shadows was cancelled.")
             beside.send(world, task, Topic.CONTROL, AgentMessage(task_id=task.routed.shadow, control=signal))
     elif _deserves_reflection(world, task):
-        steps = [step for step in task.steps.values() if not step.consults]
-        steps = sorted(steps, key=lambda step: step.phase is not Phase.FAILED)[:_STEPS_TOLD]
-        text = shorten(task.request.text or task.playbook, 4_000)
-        told = [_in_words(step) for step in steps]
-        brief = ReviewBrief(task.id, text, derive(task), told, task.experience, world.planner.available)
-        if task.ended.state is TaskState.SUCCEEDED and task.agenda and not (task.agenda.reused and task.rounds == 1):
-            brief.course = course_of(task)
-        _start(world, task, brief, "reflection")
+        _start(world, task, _review_brief(world, task), "reflection")
 
 
 def hear(world: World, task: Task, encoded: bytes) -> None:
@@ -73,6 +66,17 @@ def course_of(task: Task) -> Course:
     return Course(task.root.plan, task.root.parameters, task.request.parameters, doubt)
 
 
+def _review_brief(world: World, task: Task) -> ReviewBrief:
+    work = [step for step in task.steps.values() if not step.consults]
+    failed_first = sorted(work, key=lambda step: step.phase is not Phase.FAILED)
+    told = [_in_words(step) for step in failed_first[:_STEPS_TOLD]]
+    text = shorten(task.request.text or task.playbook, 4_000)
+    brief = ReviewBrief(task.id, text, derive(task), told, task.experience, world.planner.available)
+    if task.state is TaskState.SUCCEEDED and task.agenda and not (task.agenda.reused and task.rounds == 1):
+        brief.course = course_of(task)
+    return brief
+
+
 def _left_by_success(task: Task) -> list[str]:
     """A low score for a failure bears out the lesson that was drawn from it."""
     return task.reflected.memories if task.reflected and task.state is TaskState.SUCCEEDED else []
@@ -103,5 +107,5 @@ def _start(world: World, task: Task, brief: Brief, suffix: str) -> None:
 
 def _in_words(step: Step) -> str:
     outcome = step.failure.message if step.failure else values.canonical(step.value).decode()
-    input = shorten(values.canonical(step.spec.input).decode(), 300)
+    input = schemas.show(step.spec.input, 300)
     return f"{step.id} ({needs_of(step.spec)}, input {input}) {step.phase}: {shorten(outcome, 300)}"

@@ -82,7 +82,8 @@ async def credit(memory: AgentMemory, ids: Iterable[str]) -> None:
 async def blame(memory: AgentMemory, ids: Iterable[str], floor: float) -> None:
     """What falls below `floor` is out of reach of any recall, so a marker is left for `keep_lesson` to find."""
     for id in ids:
-        *_, confidence = [await memory.reinforce(id, helped=False) for _ in range(_MARKS)]
+        for _ in range(_MARKS):
+            confidence = await memory.reinforce(id, helped=False)
         if confidence is not None and confidence < floor:
             await memory.remember(f"Memory {id} was disproved.", scope=DISPROVED, metadata={"id": id})
 

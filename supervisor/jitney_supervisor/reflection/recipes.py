@@ -88,9 +88,8 @@ def recipe_of(
         if shared := sorted(pieces & _pieces(literal)) or sorted(strangers):
             raise InputError(f"It holds {shorten(shared[0], 80)!r} itself, and not by way of a parameter.")
 
-    for literal in _literals(
-        [{} if all_vary else constants, plan.result, *((step.input, step.each) for step in plan.steps)]
-    ):
+    written = [{} if all_vary else constants, plan.result, *((step.input, step.each) for step in plan.steps)]
+    for literal in _literals(written):
         check(literal, {"0"})
     for step in plan.steps:
         check(" ".join(filter(None, (step.when, step.requires, step.done_when))), {"0", "1", *step.after, step.id})
@@ -167,6 +166,7 @@ def _literals(template: Json) -> Iterator[str]:
             yield from _literals([*template, *template.values()])
         else:  # A key may be an id, as in "totals.A-1042". A single digit is an index.
             path = templates.reference(marker, template[marker]).path
-            yield from (str(key) for key in path[marker != "$item" :] if len(str(key)) > 1)
+            keys = path if marker == "$item" else path[1:]  # The others open with a step's or a parameter's name.
+            yield from (str(key) for key in keys if len(str(key)) > 1)
     elif template is not None and not isinstance(template, bool):
         yield str(template)

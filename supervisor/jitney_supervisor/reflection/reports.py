@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jitney_core import logs, values
+from jitney_core import logs, schemas
 from jitney_core.calls import Failure
 from jitney_core.errors import shorten
 from jitney_core.journal.summary import TaskState
@@ -63,19 +63,19 @@ def derive(task: Task) -> Reflection:
     achieved = [step.id for step in work if step.phase is Phase.SUCCEEDED]
     failed = [step for step in work if step.phase is Phase.FAILED]
     without = [step for step in failed if step.spec.optional]
+    is_partial = without if succeeded else achieved
     report = Reflection(
-        status="partial" if (without if succeeded else achieved) else "success" if succeeded else "failure",
+        status="partial" if is_partial else "success" if succeeded else "failure",
         goal=shorten(task.request.text or task.playbook or "Run the plan that was submitted.", _CHARACTERS),
         achieved=achieved[:_SUBGOALS],
         failed=[step.id for step in failed[:_SUBGOALS]],
-        actual=shorten(values.canonical(ended.value).decode(), _CHARACTERS),
+        actual=schemas.show(ended.value, _CHARACTERS),
         trace_id=logs.trace_id(task.request.traceparent) or task.id,
     )
     if not succeeded:
         step = task.steps.get(ended.step)
         _explain(report, step, (step and step.failure) or Failure(ended.code, ended.message, True))
-        wrote = any(step.history and step.history.writes for step in work)
-        report.severity = "high" if wrote else "low" if ended.state is TaskState.CANCELLED else "medium"
+        report.severity = "high" if task.writes else "low" if ended.state is TaskState.CANCELLED else "medium"
     elif task.setbacks:
         step = task.steps[task.setbacks[0].step]
         _explain(report, step, task.setbacks[0].failure)

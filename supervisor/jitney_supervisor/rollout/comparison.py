@@ -8,7 +8,6 @@ from msgspec import Struct, field
 
 from jitney_core import values
 from jitney_core.journal.summary import TaskState
-from jitney_supervisor.planner.consulting import writes_of
 from jitney_supervisor.tasks.state import Task
 
 _DIFFERENCES_LISTED = 20
@@ -82,7 +81,7 @@ def _of_pairs(route: str, pairs: Sequence[tuple[Task, Task]]) -> Comparison:
 
 def _traits(task: Task) -> dict[str, str]:
     assert task.ended is not None
-    writes = sorted(f"{write.tool}({values.canonical(write.arguments).decode()})" for write in writes_of(task))
+    writes = sorted(f"{write.tool}({values.canonical(write.arguments).decode()})" for write in task.writes)
     return {
         "outcome": f"{task.ended.state} {task.ended.code}".strip(),
         "writes": ", ".join(writes) or "none",

@@ -5,6 +5,7 @@ its whole belief, it can score every playbook low, so unrelated text is noticed 
 """
 
 import io
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -98,7 +99,7 @@ def _spelling_share(texts: Sequence[str], vectors: Floats, embedder: Embedder) -
 
     A model that can read a text puts it far from nonsense of the same shape. This needs only one example to tell.
     """
-    step = -(-len(texts) // _PROBES)
+    step = math.ceil(len(texts) / _PROBES)
     nonsense = embedder.embed([wording.scramble(text) for text in texts[::step]])
     blindness = np.median((vectors[::step] * nonsense).sum(axis=1))
     return float(np.interp(blindness, (0.25, 0.5), (0.2, 0.95)))

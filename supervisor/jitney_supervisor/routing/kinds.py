@@ -49,12 +49,8 @@ _FORMATS = {
 class Kind:
     def __init__(self, schema: Schema, definitions: Schema) -> None:
         self.branches = list(branches(schema, definitions))
-        # This is how pydantic writes Decimal. Its limits are on the first branch only.
-        self._decimal = [branch.get("type") for branch in self.branches if branch.get("type") != "null"] == [
-            "number",
-            "string",
-        ] and not any(branch.keys() & {"enum", "const", "format"} for branch in self.branches)
-        if self._decimal:
+        self._decimal = _is_decimal(self.branches)
+        if self._decimal:  # Its limits are on the number only.
             self.branches = [branch for branch in self.branches if branch["type"] != "string"]
             schema = {"anyOf": self.branches}
         self._validator = jsonschema_rs.Draft202012Validator(
@@ -116,6 +112,12 @@ def branches(schema: Schema, definitions: Schema, depth: int = 0) -> Iterator[Sc
         yield schema
     for option in options:
         yield from branches(rest | option, definitions, depth + 1)
+
+
+def _is_decimal(options: list[Schema]) -> bool:
+    """Pydantic writes `Decimal` as a number or plain text."""
+    types = [branch.get("type") for branch in options if branch.get("type") != "null"]
+    return types == ["number", "string"] and not any(branch.keys() & {"enum", "const", "format"} for branch in options)
 
 
 def _choices(branch: Schema) -> list[Json]:

@@ -25,7 +25,7 @@ from jitney_supervisor.routing.route import Route
 if TYPE_CHECKING:
     from jitney_supervisor.routing.classifier import Classifier
 
-log = structlog.get_logger()
+_log = structlog.get_logger()
 
 CLASSIFIERS = Table("routing", "classifiers")
 TRAINED_AT = Table("routing", "trained-at")
@@ -125,7 +125,7 @@ class Router:
         try:
             self._embedder = await in_thread(partial(load_embedder, self._settings.embedding), "load-embedder")
         except EmbedderUnavailable as error:
-            log.warning("routing by keywords alone", reason=str(error))
+            _log.warning("routing by keywords alone", reason=str(error))
         self._embedder_tried = True
 
     async def _recall(self, key: str) -> Classifier | None:
@@ -133,12 +133,12 @@ class Router:
             [packed] = await self._store.get([(CLASSIFIERS, key)])
             return await asyncio.to_thread(_unpack, packed) if packed else None
         except (Unreachable, BadZipFile, EOFError, ValueError) as error:
-            log.warning("cannot read the stored router, so training again", reason=str(error))
+            _log.warning("cannot read the stored router, so training again", reason=str(error))
             return None
 
     async def _train(self, key: str, examples: Examples) -> Classifier:
         classifier = await in_thread(partial(_fit, examples, self._embedder), "train-router")
-        log.info("router trained", playbooks=len(examples.names), examples=len(classifier.vectors))
+        _log.info("router trained", playbooks=len(examples.names), examples=len(classifier.vectors))
         change = Change(CLASSIFIERS.shard)
         try:
             [times] = await self._store.rows([TRAINED_AT])
@@ -147,7 +147,7 @@ class Router:
             change.put(CLASSIFIERS, key, await asyncio.to_thread(classifier.pack))
             await self._store.commit(change.put(TRAINED_AT, key, str(clock.now()).encode()))
         except Unreachable as error:
-            log.warning("cannot store the router, so a restart will train again", reason=str(error))
+            _log.warning("cannot store the router, so a restart will train again", reason=str(error))
         return classifier
 
 

@@ -2,18 +2,17 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import msgspec
 
-from jitney_core import values
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.plans.model import Playbook
 from jitney_core.services.memory import Conversation
+from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.planner import PlannerSettings
 from jitney_core.values import Json
-from jitney_supervisor.planner.agent.context import Context, if_memory_answers
-from jitney_supervisor.planner.agent.prompts import TEXT_CHARACTERS
+from jitney_supervisor.planner.agent import prompts
+from jitney_supervisor.planner.agent.context import Context
 from jitney_supervisor.planner.agent.proposals import read_object
 from jitney_supervisor.planner.briefs import FillBrief, Filled
 from jitney_supervisor.routing.kinds import Kind
@@ -68,25 +67,20 @@ def _from_conversation(playbook: Playbook, name: str, conversation: Conversation
 
 
 async def _read_by_model(ctx: Context, brief: FillBrief, history: str, settings: PlannerSettings) -> dict[str, Json]:
-    playbook = brief.playbook
-    parts = (
-        f"Give the arguments of {playbook.name} for this request. {playbook.description}".strip(),
-        f"Their JSON Schema: {values.encode(playbook.parameters).decode()}",
-        "Reply with only a JSON object. Use null for an argument that was not stated, or that is unclear. Never guess.",
-        f"Today is {datetime.fromtimestamp(brief.at, UTC):%A %Y-%m-%d}.",
-        history and f"The conversation so far:\n{history}",
-        f"The request:\n{shorten(ctx.task.text, TEXT_CHARACTERS)}",
-    )
+    prompt = prompts.for_parameters(brief, ctx.task.text, history)
     with suppress(InputError, Fail):  # A person may still know, or the refusal will name the parameter.
-        return read_object(await ctx.model("\n\n".join(filter(None, parts)), output=None, model=settings.model))
+        return read_object(await ctx.model(prompt, output=None, model=settings.model))
     return {}
 
 
 def _checked(playbook: Playbook, name: str, value: Json, sources: str) -> Json:
-    with suppress(InputError):
-        if value is not None and _is_stated(playbook, name, value := _kind(playbook, name).convert(value), sources):
-            return value
-    return None
+    if value is None:
+        return None
+    try:
+        value = _kind(playbook, name).convert(value)
+    except InputError:
+        return None
+    return value if _is_stated(playbook, name, value, sources) else None
 
 
 def _is_stated(playbook: Playbook, name: str, value: Json, sources: str) -> bool:

@@ -9,9 +9,9 @@ from jitney_core.journal.events import Agenda
 from jitney_core.manifest import Manifest
 from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_core.values import Json
-from jitney_supervisor.planner.briefs import PlanBrief
+from jitney_supervisor.planner.briefs import FillBrief, PlanBrief
 
-TEXT_CHARACTERS = 8_000
+_TEXT_CHARACTERS = 8_000
 _VALUE_CHARACTERS = 2_000
 _OFFER_CHARACTERS = 24_000
 
@@ -44,8 +44,21 @@ def for_steps(brief: PlanBrief, agenda: Agenda, background: str) -> str:
     return "\n\n".join((_ROLE, _FORM, background, *_progress(brief), _instruction(brief, agenda)))
 
 
+def for_parameters(brief: FillBrief, text: str, history: str) -> str:
+    playbook = brief.playbook
+    parts = (
+        f"Give the arguments of {playbook.name} for this request. {playbook.description}".strip(),
+        f"Their JSON Schema: {values.encode(playbook.parameters).decode()}",
+        "Reply with only a JSON object. Use null for an argument that was not stated, or that is unclear. Never guess.",
+        _today(brief.at),
+        _conversation(history),
+        _request(text),
+    )
+    return "\n\n".join(filter(None, parts))
+
+
 def with_faults(prompt: str, reply: str, faults: str) -> str:
-    return f"{prompt}\n\nYour last reply was:\n{shorten(reply, TEXT_CHARACTERS)}\n\nCorrect these faults:\n{faults}"
+    return f"{prompt}\n\nYour last reply was:\n{shorten(reply, _TEXT_CHARACTERS)}\n\nCorrect these faults:\n{faults}"
 
 
 def background(brief: PlanBrief, text: str, history: str, lessons: Sequence[str], plans: Sequence[str]) -> str:
@@ -53,12 +66,24 @@ def background(brief: PlanBrief, text: str, history: str, lessons: Sequence[str]
         _offer(brief.offer, text),
         lessons and _listed("Lessons from earlier tasks:", lessons),
         plans and _listed("Plans that worked for other requests. Take no value from them:", plans),
-        history and f"The conversation so far:\n{history}",
-        f"Today is {datetime.fromtimestamp(brief.at, UTC):%A %Y-%m-%d}.",
-        f"The request:\n{shorten(text, TEXT_CHARACTERS)}",
+        _conversation(history),
+        _today(brief.at),
+        _request(text),
         (known := brief.parameters | brief.given) and f"Parameters that are already set: {_json(known)}",
     )
     return "\n\n".join(part for part in parts if isinstance(part, str) and part)
+
+
+def _conversation(history: str) -> str:
+    return history and f"The conversation so far:\n{history}"
+
+
+def _today(at: float) -> str:
+    return f"Today is {datetime.fromtimestamp(at, UTC):%A %Y-%m-%d}."
+
+
+def _request(text: str) -> str:
+    return f"The request:\n{shorten(text, _TEXT_CHARACTERS)}"
 
 
 def _progress(brief: PlanBrief) -> Iterator[str]:
@@ -84,7 +109,7 @@ def _instruction(brief: PlanBrief, agenda: Agenda) -> str:
         ask = f"Plan the steps of this phase only: {now}\n"
         ask += f"Later phases: {_json(later)}" if later else 'It is the last, so give "result".'
     else:
-        ask = "Plan all that is left to do." if not brief.first else "Plan all the work."
+        ask = "Plan all the work." if brief.first else "Plan all that is left to do."
     return f'Say in "diagnosis" why it went wrong, and avoid that. {ask}' if brief.troubles else ask
 
 
@@ -103,7 +128,7 @@ def _offer(offer: Manifest, text: str) -> str:
     ]
     entries = sorted(set(entries))
     if sum(map(len, entries)) > _OFFER_CHARACTERS:
-        wanted = set(terms(text[:TEXT_CHARACTERS])) - FUNCTION_WORDS
+        wanted = set(terms(text[:_TEXT_CHARACTERS])) - FUNCTION_WORDS
         entries.sort(key=lambda entry: -len(wanted.intersection(terms(entry))))
     shown, room = [], _OFFER_CHARACTERS
     for entry in entries:

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.journal.events import Agenda
+from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.planner import PlannerSettings
 from jitney_supervisor.planner.agent import prompts
-from jitney_supervisor.planner.agent.context import Context, if_memory_answers
+from jitney_supervisor.planner.agent.context import Context
 from jitney_supervisor.planner.agent.proposals import check, plan_of, read_reply
 from jitney_supervisor.planner.briefs import PlanBrief, Proposal
 from jitney_supervisor.reflection import experience
@@ -82,7 +83,8 @@ def _proposal(brief: PlanBrief, agenda: Agenda, text: str) -> Proposal:
     plan = plan_of(reply, brief, parameters)
     more = not reply.done if agenda.mode == "incremental" else len(agenda.phases) > 1
     added = len(plan.steps) - len(brief.finished)
-    if not added and not (more and agenda.phases) and (more or reply.result is None):
+    can_add_nothing = bool(agenda.phases) if more else reply.result is not None  # An empty phase, or the end.
+    if not added and not can_add_nothing:
         raise InputError('The reply has no new step. Give one, or say "done": true and give "result".')
     reason = f"The model planned {added} step{'s' * (added != 1)} in {agenda.mode} mode."
     if agenda.phases:
