@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 
 from jitney.client.direct import DirectTransport
 from jitney.operations.doctor.check import Check
@@ -31,30 +32,31 @@ _WITHOUT = {
 
 async def examine(settings: Settings) -> AsyncIterator[Check]:
     """One part that is down does not keep the others from being checked."""
-    bus = store = None
-    try:
+    async with AsyncExitStack() as stack:
+        bus = store = None
         try:
-            store = await open_store(settings)
-            await store.count(MANIFESTS)
+            opened = await open_store(settings)
+            stack.push_async_callback(opened.close)
+            await opened.count(MANIFESTS)
         except JitneyError as error:
             yield Check("store", "fault", str(error), "Start it, or correct JITNEY_STORE.")
         else:
+            store = opened
             yield Check("store", "ok", f"{without_password(settings.store)} answers.")
         try:
             bus = await open_bus(settings)
         except JitneyError as error:
             yield Check("bus", "fault", str(error), "Mend what it names, or correct JITNEY_BUS.")
         else:
+            stack.push_async_callback(bus.close)
             yield Check("bus", "ok", f"{without_password(settings.bus)} answers, with {bus.partitions} partitions.")
+
         async for check in _examine_servers(settings, bus, store):
             yield check
         if bus and store:
             async for check in _examine_crew(settings, bus, store):
                 yield check
-    finally:
-        for back_end in (bus, store):
-            if back_end:
-                await back_end.close()
+
     for check in await asyncio.gather(*(_examine_model(settings, name) for name in settings.models)):
         yield check
     if not settings.audit.key:
