@@ -18,7 +18,8 @@ from jitney_core.plans.files import read_playbooks
 from jitney_core.plans.model import Playbook
 from jitney_core.plans.parsing import parse_name
 from jitney_core.settings import load_settings
-from jitney_tools.sources.python import PythonTool, ToolOptions
+from jitney_tools.options import ToolOptions
+from jitney_tools.sources.python import PythonTool
 from jitney_workers.agents import Agent, Skills
 from jitney_workers.calls.tools import name_of
 from jitney_workers.rounds.declaration import ModelAgentOptions, model_agent

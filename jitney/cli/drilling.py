@@ -10,7 +10,8 @@ from jitney.cli.faults import FAILED
 from jitney.cli.invocation import Invocation
 from jitney.cli.submissions import Submission, gather
 from jitney.loading import load_app
-from jitney.operations.drill import FAULTS, Finding, drill
+from jitney.operations.drill.judging import FAULTS, Finding
+from jitney.operations.drill.running import drill
 from jitney_core.errors import InputError, SettingsError, nearest
 from jitney_core.requests import Request
 

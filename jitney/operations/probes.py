@@ -7,7 +7,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import accumulate
 from typing import Any
 
 from jitney_core.background import Background, stop_tasks
@@ -136,14 +135,14 @@ class Probes:
         return " ".join(f"The {name} does not answer." for name, answer in answers if isinstance(answer, Exception))
 
     async def _exposition(self) -> bytes:
-        from prometheus_client import PROCESS_COLLECTOR, generate_latest
+        from jitney.operations.exposition import as_text
 
         metrics: list[Metric | Histogram] = []
         for source in self._metrics:
             with suppress(Unreachable, TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     metrics += await source()
-        return generate_latest(_Families(metrics)) + generate_latest(PROCESS_COLLECTOR)
+        return as_text(metrics)
 
 
 async def _in_time(check: Awaitable[object]) -> None:
@@ -161,25 +160,3 @@ def tool_metrics(handlers: Handlers) -> Source:
         return [breakers, switches]
 
     return collect
-
-
-class _Families:
-    def __init__(self, metrics: Sequence[Metric | Histogram]) -> None:
-        self._metrics = metrics
-
-    def collect(self) -> Iterator[Any]:
-        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-
-        for metric in self._metrics:
-            if isinstance(metric, Histogram):
-                histogram = HistogramMetricFamily(metric.name, metric.about, labels=metric.labels)
-                bounds = [*map(str, map(float, metric.bounds)), "+Inf"]
-                for labels, (*counts, total) in metric.series.items():
-                    histogram.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
-                yield histogram
-            else:
-                kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
-                family = kind(metric.name, metric.about, labels=metric.labels)
-                for labels, value in metric.series.items():
-                    family.add_metric(labels, value)
-                yield family

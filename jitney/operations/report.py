@@ -123,11 +123,8 @@ class _Tally:
         if judged := outcomes.total() - outcomes[TaskState.CANCELLED]:
             health.success_rate = outcomes[TaskState.SUCCEEDED] / judged
         if rounds := self._rounds:
-            health.model_calls, health.mean_rounds, health.most_rounds = (
-                sum(rounds),
-                sum(rounds) / len(rounds),
-                max(rounds),
-            )
+            health.model_calls, health.most_rounds = sum(rounds), max(rounds)
+            health.mean_rounds = sum(rounds) / len(rounds)
         if seconds:
             health.p50_seconds, health.p95_seconds = (seconds[math.ceil(it * len(seconds)) - 1] for it in (0.5, 0.95))
         health.tokens, health.cost = self._usage.tokens, self._usage.money

@@ -5,9 +5,8 @@ the store is first read, so no change falls between the two.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 from jitney.web.index import Index, Query, Tallies
 from jitney_core import clock
@@ -17,8 +16,7 @@ from jitney_core.journal.reading import read_summaries
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
 from jitney_core.store import Store
-
-T = TypeVar("T")
+from jitney_core.upkeep import insist
 
 _AT_ONCE = 1_000
 _REFRESH_SECONDS = 0.25
@@ -66,12 +64,12 @@ class Listing:
 
     async def run(self) -> None:
         lanes = [Lane(Topic.EVENTS, partition) for partition in range(self._bus.partitions)]
-        extents = await _persistently(partial(self._bus.extents, lanes))
-        reader = await _persistently(self._bus.reader)
+        extents = await insist(partial(self._bus.extents, lanes))
+        reader = await insist(self._bus.reader)
         try:
             reader.follow({lane: offsets.stop for lane, offsets in extents.items()})
             for partition in range(self._bus.partitions):
-                await _persistently(partial(self._load, partition))
+                await insist(partial(self._load, partition))
             self._loaded.set()
             await self._follow(reader)
         finally:
@@ -101,8 +99,8 @@ class Listing:
             if clock.now() - swept_at > _SWEEP_SECONDS:  # No event announces an expiry.
                 swept_at = clock.now()
                 self._changed.update(await self._index.ended_before(swept_at - self._retention_seconds))
-            await _persistently(partial(self._refresh, self._changed))
-            await _persistently(partial(self._refresh, self._served))
+            await insist(partial(self._refresh, self._changed))
+            await insist(partial(self._refresh, self._served))
             if len(records) < _AT_ONCE // 10:
                 await asyncio.sleep(_REFRESH_SECONDS)  # So that a task's many events cost one reading.
 
@@ -128,11 +126,3 @@ class Listing:
         keys = [(task_tables(it.id, partitions).arrivals, time_key(it.admitted_at or 0.0, it.id)) for it in admitted]
         arrivals = await self._store.get(keys) if keys else []
         return [summary for summary, arrival in zip(admitted, arrivals, strict=True) if arrival is not None]
-
-
-async def _persistently(call: Callable[[], Awaitable[T]]) -> T:
-    while True:
-        try:
-            return await call()
-        except Unreachable:
-            await asyncio.sleep(1)

@@ -5,6 +5,7 @@ that the rest of Jitney uses, so this module decodes them, encodes them and desc
 """
 
 import inspect
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -109,7 +110,7 @@ async def _read_body(request: Request, kind: Any, limit: int) -> Any:
     if data and request.headers.get("content-type", "").partition(";")[0].strip().lower() != _JSON:
         raise Refusal(415, "bad_input", f"Send the body as JSON, with Content-Type: {_JSON}.")
     try:
-        return msgspec.convert(values.decode(bytes(data).removeprefix(b"\xef\xbb\xbf") or b"{}"), kind)
+        return msgspec.convert(values.decode(bytes(data).removeprefix(BOM_UTF8) or b"{}"), kind)
     except msgspec.ValidationError as error:
         raise InputError(f"The body cannot be used. {str(error).rstrip('.')}.") from None
 

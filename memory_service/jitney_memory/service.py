@@ -1,16 +1,12 @@
 """The memory service. Until long-term memory is used, it loads no index and no model."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Self
 from weakref import WeakValueDictionary
 
-import structlog
-
 from jitney_core import clock
 from jitney_core.bus import Bus
-from jitney_core.errors import JitneyError
 from jitney_core.journal.tables import task_tables
 from jitney_core.models import Models
 from jitney_core.models.pacing import Pacer
@@ -33,6 +29,7 @@ from jitney_core.services.memory import (
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.upkeep import attempt, repeat
 from jitney_memory.callers import call_key, superseded, tenant_for
 from jitney_memory.conversation.keeper import Conversations
 from jitney_memory.long_term.archive import Archive
@@ -42,8 +39,6 @@ from jitney_memory.long_term.replica import Replica
 from jitney_memory.outcomes import Outcomes
 from jitney_memory.prompts import model_named
 from jitney_memory.working import Working
-
-log = structlog.get_logger()
 
 FOLLOW_SECONDS = 2
 UPKEEP_SECONDS = 60
@@ -85,11 +80,10 @@ class MemoryService:
         }
 
     async def __aenter__(self) -> Self:
-        chores = [self._follow_memories(), _repeat(UPKEEP_SECONDS, self._working.expire, self._archive.expire_receipts)]
+        chores = [self._follow_memories(), repeat(UPKEEP_SECONDS, self._working.expire, self._archive.expire_receipts)]
         if self._outcomes:
-            chores += [
-                _repeat(FOLLOW_SECONDS, chore) for chore in (self._outcomes.follow, self._conversations.summarise)
-            ]
+            chores.append(repeat(FOLLOW_SECONDS, self._outcomes.follow))
+            chores.append(repeat(FOLLOW_SECONDS, self._conversations.summarise))
         self._chores = [asyncio.create_task(chore) for chore in chores]
         return self
 
@@ -146,12 +140,12 @@ class MemoryService:
         tenant = tenant_for(caller, request.tenant)
         if request.after is None:
             await self._learn_outcomes()
-        return await self._archive.browse(
-            tenant if request.scope is None else tenant or "", request.scope, request.after
-        )
+        if tenant is None and request.scope is not None:  # A scope lies within one tenant.
+            tenant = ""
+        return await self._archive.browse(tenant, request.scope, request.after)
 
     async def _audit(self, caller: Caller, request: Audit) -> list[Finding]:
-        from jitney_memory.search.hygiene import audit
+        from jitney_memory.long_term.audit import audit
 
         tenant = tenant_for(caller, request.tenant) or ""
         page = await self._browse(caller, Browse(tenant, request.scope))
@@ -181,22 +175,6 @@ class MemoryService:
                 raise superseded(caller)
 
     async def _follow_memories(self) -> None:
-        await _attempt(self._replica.follow)
+        await attempt(self._replica.follow)
         await self._replica.in_use.wait()
-        await _repeat(FOLLOW_SECONDS, self._replica.follow)
-
-
-async def _repeat(seconds: float, *chores: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        for chore in chores:
-            await _attempt(chore)
-        await asyncio.sleep(seconds)
-
-
-async def _attempt(chore: Callable[[], Awaitable[None]]) -> None:
-    try:
-        await chore()
-    except JitneyError as error:  # An outage, which the requests that meet it report.
-        log.debug("memory upkeep put off", reason=str(error))
-    except Exception:
-        log.exception("memory upkeep failed")
+        await repeat(FOLLOW_SECONDS, self._replica.follow)

@@ -1,9 +1,9 @@
 import uuid
 
 import pytest
-from redis import Redis
 
 from tests.memory.rig import running
+from tests.support.servers.namespaces import delete_keys
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -14,9 +14,7 @@ def place(request, sqlite_backend):
         return
     url, namespace = request.getfixturevalue("redis_url"), f"test-{uuid.uuid4().hex[:12]}"
     yield {**sqlite_backend, "store": url, "namespace": namespace}
-    with Redis.from_url(url) as redis:
-        if keys := list(redis.scan_iter(match=f"*{namespace}*", count=10_000)):
-            redis.unlink(*keys)
+    delete_keys(namespace, url)
 
 
 @pytest.fixture

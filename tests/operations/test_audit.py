@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from jitney.operations.audit.export_check import verify_export
 from jitney.operations.audit.exporting import Export
-from jitney.operations.audit.verifying import verify_export, verify_store
+from jitney.operations.audit.store_check import verify_store
 from jitney_core.bus import Topic
 from jitney_core.journal import chain
 from jitney_core.journal.reading import read_journals

@@ -1,13 +1,8 @@
 import pytest
 
 from jitney import connect
-from tests.api.shop import Shop
+from tests.api.conftest import shop as shop
 from tests.web.rig import TOKENS, secret, web_role
-
-
-@pytest.fixture
-def shop():
-    return Shop()
 
 
 @pytest.fixture

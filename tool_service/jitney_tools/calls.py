@@ -106,12 +106,10 @@ class Call:
         if (allow := self.contract.allow) is None:
             return None
         holds, doubt = self._decide(allow)
+        if holds:
+            return None
         reason = doubt or f"It is allowed only when {allow.source}."
-        return (
-            None
-            if holds
-            else Raised(f"This call to {self.contract.name!r} is forbidden. {reason}", "forbidden", "fatal")
-        )
+        return Raised(f"This call to {self.contract.name!r} is forbidden. {reason}", "forbidden", "fatal")
 
     def _question(self, kind: ReviewKind, text: str) -> Question:
         contract = self.contract

@@ -43,8 +43,8 @@ class ToolCatalogue:
         A call under way keeps its tool.
         """
         offers = self._offers | dict(changes)
-        tools = _by_name(offers)
-        for addition in (entry for offer in offers.values() for entry in offer if isinstance(entry, Addition)):
+        tools, origins = _by_name(offers)
+        for addition in (entry for _, entry in _entries(offers) if isinstance(entry, Addition)):
             if tool := tools.get(addition.tool):
                 tools[addition.tool] = _Amended(tool, addition.apply(tool.contract))
             elif not self.awaited:
@@ -52,8 +52,8 @@ class ToolCatalogue:
                     f"{addition.origin}: there is no tool {addition.tool!r} to add to. {nearest(addition.tool, tools)} "
                     "A new tool needs 'http' or 'sql'."
                 )
-        for source, tool in ((source, tools[name]) for source, name in _names(offers)):
-            self._check_fallback(source, tool.contract, tools)
+        for name, tool in tools.items():
+            self._check_fallback(origins[name], tool.contract, tools)
         served = tools.keys() & self._only or set(tools)
         specs = [tools[name].contract.spec for name in sorted(served)]
         manifest = Manifest(self.manifest.app, self.manifest.version, "tools", tools=specs)
@@ -70,20 +70,19 @@ class ToolCatalogue:
             raise DefinitionError(f"{label}: this app has no such tool. {nearest(name, tools)}")
 
 
-def _names(offers: Mapping[str, Offer]) -> list[tuple[str, str]]:
-    return [
-        (source, entry.contract.name)
-        for source, offer in offers.items()
-        for entry in offer
-        if not isinstance(entry, Addition)
-    ]
+def _entries(offers: Mapping[str, Offer]) -> list[tuple[str, Tool | Addition]]:
+    return [(source, entry) for source, offer in offers.items() for entry in offer]
 
 
-def _by_name(offers: Mapping[str, Offer]) -> dict[str, Tool]:
+def _by_name(offers: Mapping[str, Offer]) -> tuple[dict[str, Tool], dict[str, str]]:
+    """Each tool, and its source."""
+    tools: dict[str, Tool] = {}
     origins: dict[str, str] = {}
-    for source, name in _names(offers):
-        if name in origins:
+    for source, entry in _entries(offers):
+        if isinstance(entry, Addition):
+            continue
+        name = entry.contract.name
+        if name in tools:
             raise DefinitionError(f"Two tools are called {name!r}, in {origins[name]} and {source}. Rename one.")
-        origins[name] = source
-    entries = (entry for offer in offers.values() for entry in offer)
-    return {entry.contract.name: entry for entry in entries if not isinstance(entry, Addition)}
+        tools[name], origins[name] = entry, source
+    return tools, origins

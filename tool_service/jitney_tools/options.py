@@ -126,6 +126,12 @@ def _seconds(given: object) -> float:
     raise DefinitionError("Give a finite number of seconds above 0.")
 
 
+def _oldest_stale(given: object) -> float:
+    if isinstance(given, bool):
+        return DAY if given else 0.0
+    return _seconds(given)
+
+
 def _rate(given: object) -> Rate:
     if isinstance(given, str) and (match := _RATE.fullmatch(given)):
         return Rate(int(match[1]), _PERIODS[match[2]])
@@ -181,6 +187,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "rate": _rate,
     "concurrency": _whole(1),
     "fallback": _tool_name,
-    "stale": lambda given: DAY * given if isinstance(given, bool) else _seconds(given),
+    "stale": _oldest_stale,
 }
 _RENAMED = {"fields": "input", "usual_latency": "usual_seconds", "timeout": "timeout_seconds", "stale": "stale_seconds"}

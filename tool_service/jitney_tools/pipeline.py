@@ -61,9 +61,8 @@ class Pipeline:
             return outcome
         if outcome.concern and not caller.shadow:
             return Returned(outcome.value, contract.effect, call.review(outcome.value, outcome.concern), details)
-        if request.page_characters and (
-            large := await self.pages.shelve(caller, outcome.value, request.page_characters)
-        ):
+        page_size = request.page_characters
+        if page_size and (large := await self.pages.shelve(caller, outcome.value, page_size)):
             return Returned(values.to_json(large), contract.effect, details=details | {"paged": True})
         return Returned(outcome.value, contract.effect, details=details)
 
@@ -79,7 +78,8 @@ class Pipeline:
             return failure
         for fallback in self._fallbacks(call):
             effort = await self.tries.make(call, fallback)
-            if not _may_recover(call, effort) and getattr(effort.outcome, "code", "") != SWITCHED_OFF:
+            is_off = isinstance(effort.outcome, Raised) and effort.outcome.code == SWITCHED_OFF
+            if not (is_off or _may_recover(call, effort)):
                 details["fallback"] = {"tool": fallback.contract.name, "because": failure.code}
                 return effort.outcome
         return await self._old_result(call, failure, details) or failure

@@ -1,7 +1,7 @@
 """The tool service, as its host sees it: handlers to put on the bus, and a manifest to announce."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Self
 
@@ -16,6 +16,7 @@ from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Reque
 from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.upkeep import repeat
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 from jitney_tools.discovery.directory import Directory, visible
@@ -95,11 +96,11 @@ class ToolService:
             await stack.enter_async_context(self._ledger)
             stack.push_async_callback(self._limits.close)
             chores = [
-                (_SAVE_SECONDS, self._save),
-                (_SAVE_SECONDS, self.search.learn),
-                (roll.RENEWAL_SECONDS, self._tidy),
+                repeat(_SAVE_SECONDS, self._save),
+                repeat(_SAVE_SECONDS, self.search.learn),
+                repeat(roll.RENEWAL_SECONDS, self._tidy),
             ]
-            stack.push_async_callback(stop_tasks, *(asyncio.create_task(_every(*chore)) for chore in chores))
+            stack.push_async_callback(stop_tasks, *map(asyncio.create_task, chores))
             self._stack = stack.pop_all()
         return self
 
@@ -177,14 +178,3 @@ class ToolService:
                 await self._latencies.save()
                 await self._stale.save()
                 await roll.strike(self._store, self._ledger.lease.instance)
-
-
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            await chore()
-        except Unreachable:
-            pass
-        except Exception:  # No call depends on a chore.
-            log.exception("A chore of the tool service failed.")
-        await asyncio.sleep(seconds)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from jitney_core.errors import shorten
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding import EmbedderUnavailable
+from jitney_core.text.vectors import unit_rows
 
 _BATCH = 32
 _CHARACTERS = 2_000
@@ -55,8 +56,7 @@ class EndpointEmbedder:
             if identity != self.identity:
                 raise self._unavailable(f"now serves {identity}, not {self.identity}; restart to embed afresh")
             vectors[start : start + _BATCH] = rows
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
-        return vectors
+        return unit_rows(vectors)
 
     def _request(self, texts: Sequence[str]) -> tuple[str, NDArray[np.float32]]:
         if time.monotonic() < self._rest_until:

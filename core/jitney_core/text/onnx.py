@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
+from jitney_core.text.vectors import unit_rows
+
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TOKENIZER = ("tokenizer.json",)
 _HUB_TIMEOUT_SECONDS = 5
@@ -31,8 +33,7 @@ class OnnxEmbedder:
         vectors = np.empty((len(texts), self._dimensions), np.float32)
         for row, text in enumerate(texts):
             vectors[row] = self._pooled(text)
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
-        return vectors
+        return unit_rows(vectors)
 
     def _pooled(self, text: str) -> NDArray[np.float32]:
         tokens = self._tokenizer.encode(_encodable(text), padding=None, truncation=Truncation(max_length=_TOKENS))

@@ -67,7 +67,8 @@ async def verify(
     """Find events that were edited, removed, reordered or cut off."""
     from jitney.cli.display.text import count, note, one_line, safe, show, show_json
     from jitney.client.direct import open_back_ends
-    from jitney.operations.audit.verifying import verify_export, verify_store
+    from jitney.operations.audit.export_check import verify_export
+    from jitney.operations.audit.store_check import verify_store
 
     if path:
         verdict = verify_export(path, invocation.settings.audit.accepted_keys, seal)

@@ -5,12 +5,15 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from jitney.client.transport import SignalOutcome
+from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.journal.summary import TaskState
 from jitney_core.requests import Budget
 from jitney_core.settings.web import Role
 from jitney_core.values import Json
 
 PREFIX = "/api/v1"
+ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
+"""The error that an `Outcome` in each state stands for."""
 
 
 class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -20,10 +20,7 @@ from jitney_core.errors import (
     JitneyError,
     ServiceError,
     SettingsError,
-    TaskCancelled,
-    TaskFailed,
     TaskNotFound,
-    TaskRefused,
     Unreachable,
 )
 from jitney_core.journal.status import Status
@@ -43,7 +40,6 @@ _WAIT_SECONDS = 25
 _SILENCE_SECONDS = 60.0
 _RECONNECT_SECONDS = 0.5
 _LONGEST_PAGE = 1_000
-_ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
 _REFUSALS = {"bad_input": InputError, "too_large": InputError, "unknown_task": TaskNotFound, "unreachable": Unreachable}
 
 
@@ -101,7 +97,7 @@ class HttpTransport:
             if outcome.state is TaskState.SUCCEEDED:
                 return outcome.value
             if outcome.state:
-                error = _ENDINGS[outcome.state]
+                error = bodies.ENDINGS[outcome.state]
                 raise error(outcome.message, code=outcome.code, step=outcome.step, partial=outcome.partial)
 
     async def status(self, task_id: str) -> Status:

@@ -7,6 +7,7 @@ that has been removed whole, or a file that is missing or cut short. A file gets
 import os
 import re
 import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
@@ -20,7 +21,6 @@ from jitney_core.journal import chain
 from jitney_core.wire import Event
 
 _NAME = re.compile(r"journal-(\d+)\.jsonl")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _LONGEST_CLOSING_BYTES = 64 * 1024
 
 
@@ -91,14 +91,14 @@ def lines_of(path: Path) -> Iterator[tuple[int, bytes]]:
     """With their numbers. What an editor or a checkout may add makes no difference."""
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
-            if line := line.removeprefix(_BYTE_ORDER_MARK).strip():
+            if line := line.removeprefix(BOM_UTF8).strip():
                 yield number, line
 
 
 def closing_of(path: Path) -> Closing:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _LONGEST_CLOSING_BYTES, 0))
-        last_line = file.read().strip().rpartition(b"\n")[2].removeprefix(_BYTE_ORDER_MARK)
+        last_line = file.read().strip().rpartition(b"\n")[2].removeprefix(BOM_UTF8)
     try:
         return msgspec.json.decode(last_line, type=Closing)
     except (msgspec.DecodeError, UnicodeError):

@@ -9,13 +9,13 @@ import msgspec
 from fastapi import Header, Query
 from starlette.responses import StreamingResponse
 
-from jitney.client.http.bodies import Outcome
+from jitney.client.http.bodies import ENDINGS, Outcome
 from jitney.client.transport import Event, Ticket
 from jitney.web.routing import Routes
 from jitney.web.visit import Located, Visit
 from jitney_core import clock
 from jitney_core.background import stop_tasks
-from jitney_core.errors import JitneyError, TaskCancelled, TaskError, TaskFailed, TaskRefused
+from jitney_core.errors import JitneyError, TaskError
 from jitney_core.journal.events import Admitted, Ended
 from jitney_core.journal.status import Status
 from jitney_core.journal.summary import TaskState
@@ -26,7 +26,7 @@ Receipt = Annotated[str, Query(pattern=r"^([0-9a-f]{32}(-[0-9]{1,12})?)?$", desc
 
 _KEEP_ALIVE_SECONDS = 15.0
 _EVENTS_BUFFERED = 100
-_STATES = {TaskFailed: TaskState.FAILED, TaskCancelled: TaskState.CANCELLED, TaskRefused: TaskState.REFUSED}
+_STATES = {error: state for state, error in ENDINGS.items()}
 
 
 class EventStream(StreamingResponse):
@@ -126,7 +126,10 @@ async def _frames(source: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, 
                 async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
                     frame = await frames.get()
             except TimeoutError:
-                frame = (pumping.result() or b"") if pumping.done() else b": still here\n\n"
+                if pumping.done():
+                    pumping.result()  # It raises what stopped the pump.
+                    return
+                frame = b": still here\n\n"
             if not frame:
                 return
             yield frame

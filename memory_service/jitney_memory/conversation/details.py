@@ -85,9 +85,12 @@ def _in_leaf(text: str, key: str, is_text: bool) -> Iterator[Found]:
     elif len(words) > _WORDS_OF_A_VALUE:
         yield from _in_text(text, key)
     elif words:
-        is_wording = not text.isupper() and not any(map(str.isdigit, text))
-        is_id = is_text and len(words) == 1
-        yield Found(" ".join(words), key or "number", _NAME_WORTH if is_wording else _ID_WORTH * is_id)
+        worth = 0
+        if not text.isupper() and not any(map(str.isdigit, text)):
+            worth = _NAME_WORTH
+        elif is_text and len(words) == 1:
+            worth = _ID_WORTH
+        yield Found(" ".join(words), key or "number", worth)
 
 
 def _in_text(text: str, key: str) -> Iterator[Found]:
@@ -102,7 +105,7 @@ def _in_text(text: str, key: str) -> Iterator[Found]:
                 value = rest if set(terms(first)) <= FUNCTION_WORDS else value
             yield Found(value, key or "name", _NAME_WORTH)
         elif not (kind == "number" and _LIST_NUMBER.search(before) and text.startswith((". ", ") "), match.end())):
-            yield Found(value, _label(before) or key or kind, _ID_WORTH * (kind in ("id", "address", "phone")))
+            yield Found(value, _label(before) or key or kind, _ID_WORTH if kind in ("id", "address", "phone") else 0)
 
 
 def _label(before: str) -> str:

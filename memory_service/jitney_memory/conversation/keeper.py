@@ -41,10 +41,12 @@ class Conversations:
         if self._summariser:
             self._unsummarised.add(key)
 
-        scope, at = f"user:{user}" if user else conversation_scope(id), datetime.fromtimestamp(exchange.at, UTC)
+        scope = f"user:{user}" if user else conversation_scope(id)
+        at = datetime.fromtimestamp(exchange.at, UTC)
         if len(scope) <= limits.NAME_CHARACTERS:
+            origin = {"conversation": id}
             facts = [
-                Remember(fact.text, None, scope, fact.key, user, at, {"conversation": id}, fact.kind)
+                Remember(fact.text, scope=scope, key=fact.key, source=user, at=at, metadata=origin, kind=fact.kind)
                 for fact in facts_in(exchange.text)
             ]
             await edit.remember([(tenant, fact) for fact in facts[:_FACTS_PER_TURN]])

@@ -3,12 +3,13 @@
 import hashlib
 import secrets
 from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
 from jitney_core import clock
-from jitney_core.services.memory import Kind, Remember, Stored
+from jitney_core.services.memory import Hit, Kind, Remember, Remembered, Stored
 from jitney_core.store import Table
 from jitney_core.values import Json, canonical
 
@@ -92,9 +93,14 @@ class Record(Struct, omit_defaults=True, gc=False):
 
     def stored(self) -> Stored:
         return Stored(
-            self.id, self.text, self.kind, self.scope, self.key, self.source, self.other_sources, self.at,
-            self.metadata, self.confidence, self.tenant, self.row, self.dated, self.superseded_by,
-        )  # fmt: skip
+            **self._shown(), tenant=self.tenant, number=self.row, dated=self.dated, superseded_by=self.superseded_by
+        )
+
+    def hit(self, why: dict[str, float]) -> Hit:
+        return Hit(**self._shown(), score=sum(why.values()), why={name: part for name, part in why.items() if part})
+
+    def _shown(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Remembered.__struct_fields__}
 
     def credit(self, *sources: str) -> None:
         known = dict.fromkeys([*self.other_sources, *sources])

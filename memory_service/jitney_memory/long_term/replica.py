@@ -107,7 +107,7 @@ class Replica:
 
     async def _merge_lessons(self) -> None:
         def find(index: Index) -> list[tuple[Record, Record]]:
-            from jitney_memory.search.hygiene import repeated_lessons
+            from jitney_memory.search.lessons import repeated_lessons
 
             return repeated_lessons(index)
 

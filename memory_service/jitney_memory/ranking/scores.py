@@ -12,9 +12,9 @@ from datetime import datetime
 
 from jitney_core.services.memory import Hit
 from jitney_core.settings.memory import MemorySettings
+from jitney_core.text.bm25 import bm25
 from jitney_core.text.words import UNSPACED, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
-from jitney_memory.ranking.matching import bm25
 from jitney_memory.ranking.periods import Period
 from jitney_memory.ranking.revisions import claim_of, contradicts, varies
 from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
@@ -117,7 +117,7 @@ def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: 
 
     best = sorted(candidates, key=standing, reverse=True)[: k + _CHECKED_FOR_REVISIONS]
     _lift_revisions(best[:_CHECKED_FOR_REVISIONS], whys)
-    return [_hit(one.record, whys[one.record.row]) for one in sorted(best, key=standing, reverse=True)[:k]]
+    return [one.record.hit(whys[one.record.row]) for one in sorted(best, key=standing, reverse=True)[:k]]
 
 
 def _keyword_share(query: str, settings: MemorySettings) -> float:
@@ -159,10 +159,3 @@ def _same_voice(newer: Candidate, older: Candidate) -> bool:
     if one.kind in EXPERIENCE or one.confidence < min(other.confidence, INITIAL_CONFIDENCE):
         return False  # These stand on their record, not on coming last.
     return one.scope == other.scope and (one.source == other.source or not newer.around)
-
-
-def _hit(record: Record, why: Why) -> Hit:
-    return Hit(
-        record.id, record.text, record.kind, record.scope, record.key, record.source, record.other_sources, record.at,
-        record.metadata, record.confidence, sum(why.values()), {name: part for name, part in why.items() if part},
-    )  # fmt: skip

@@ -6,8 +6,8 @@ from datetime import date, datetime
 from functools import cached_property
 
 from jitney_core.services.memory import Recall, Recalled
+from jitney_core.text.bm25 import rarity
 from jitney_core.text.words import FUNCTION_WORDS, query_terms, terms
-from jitney_memory.ranking.matching import rarity
 from jitney_memory.ranking.periods import period_in
 from jitney_memory.ranking.scores import Candidate, Question, matches, rank
 from jitney_memory.search.index import Index

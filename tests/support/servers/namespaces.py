@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 def delete_namespace(namespace: str, kafka_url: str, redis_url: str) -> None:
     with ThreadPoolExecutor(1) as thread:  # `asyncio.run` here would unset the event loop of an async fixture.
         thread.submit(asyncio.run, _delete_topics(namespace, kafka_url)).result()
-    _delete_keys(namespace, redis_url)
+    delete_keys(namespace, redis_url)
 
 
 async def _delete_topics(namespace: str, url: str) -> None:
@@ -22,7 +22,7 @@ async def _delete_topics(namespace: str, url: str) -> None:
         await admin.close()
 
 
-def _delete_keys(namespace: str, url: str) -> None:
+def delete_keys(namespace: str, url: str) -> None:
     from redis import Redis
 
     with Redis.from_url(url) as redis:

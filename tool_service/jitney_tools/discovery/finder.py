@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter, OrderedDict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import structlog
@@ -40,19 +39,19 @@ class Finder:
 
     async def rank(self, tenant: str, query: str, specs: list[ToolSpec]) -> list[ToolSpec]:
         query = query[:_CHARACTERS]
-        ([asked], embedder), version = await asyncio.gather(self._read([query]), self._served.version(tenant))
+        (asked, embedder), version = await asyncio.gather(self._read(query), self._served.version(tenant))
         async with self._building:
             index = await self._index(tenant, version, specs, embedder)
         return [specs[row] for row in index.rank(query, asked.vector)]
 
     async def learn(self, tenant: str, tool: str, request: str) -> None:
-        [profile], embedder = await self._read([request])
+        profile, embedder = await self._read(request)
         await self._served.add(tenant, tool, request, profile, embedder)
 
     async def _index(self, tenant: str, version: bytes | None, specs: list[ToolSpec], embedder: str) -> ToolIndex:
         key = tenant if version else None
         built = self._built.get(key)
-        if built is None or built[:3] != (specs, embedder, version):
+        if built is None or (built.specs, built.embedder, built.version) != (specs, embedder, version):
             contracts = await self._contract_profiles(specs, embedder)
             served = await self._served.profiles(tenant, embedder) if version else {}
             profiles = [
@@ -70,25 +69,25 @@ class Finder:
         keys = [(embedder, text_of(spec)) for spec in specs]
         for key in keys:  # One at a time, so that a caller who gives up leaves the work so far for the next.
             if key not in self._profiles:
-                [profile], used = await self._read([key[1]])
+                profile, used = await self._read(key[1])
                 if used != embedder:
                     return [Profile(Counter(terms(text)), None) for _, text in keys]
                 self._profiles[key] = profile
         self._profiles = {key: self._profiles[key] for key in keys}
         return [self._profiles[key] for key in keys]
 
-    async def _read(self, texts: Sequence[str]) -> tuple[list[Profile], str]:
-        """The texts' profiles, and the identity of their embedder, which is empty if there are only words."""
+    async def _read(self, text: str) -> tuple[Profile, str]:
+        """The text's profile, and the identity of its embedder, which is empty if there are only words."""
 
-        def read() -> tuple[list[Profile], str]:
-            counts = [Counter(terms(text[:_CHARACTERS])) for text in texts]
+        def read() -> tuple[Profile, str]:
+            counts = Counter(terms(text[:_CHARACTERS]))
             try:
                 embedder = load_embedder(self._settings)
-                return list(map(Profile, counts, embedder.embed(texts))), embedder.identity
+                return Profile(counts, embedder.embed([text])[0]), embedder.identity
             except EmbedderUnavailable as error:
                 if not self._warned:
                     self._warned = True
                     log.warning("Tools are being found by keywords alone.", reason=str(error))
-                return [Profile(count, None) for count in counts], ""
+                return Profile(counts, None), ""
 
         return await in_thread(read, "tool finder")

@@ -1,6 +1,5 @@
 """Ranks tools for a request by meaning and by words. Everything here blocks."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitney_core.manifest import ToolSpec
+from jitney_core.text.bm25 import damping, rarity
+from jitney_core.text.vectors import unit_rows
 from jitney_core.text.words import query_terms
 from jitney_core.values import Json
 
@@ -19,8 +20,6 @@ _WORD_WEIGHT = 0.03
 """What a point of BM25 adds to a cosine. Not scaling it to the best match keeps weak matches weak."""
 _CONTRACT_WEIGHT = 2
 """A tool's own description counts as this many served requests."""
-_SATURATION = 1.2
-_LENGTH_EFFECT = 0.75
 _JOINT = re.compile(r"[_.\-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -43,22 +42,21 @@ class ToolIndex:
         self._vectors: Vector | None = None
         vectors = [profile.vector for profile in profiles if profile.vector is not None]
         if vectors and len(vectors) == len(profiles):
-            self._vectors = np.stack(vectors)
-            self._vectors /= np.linalg.norm(self._vectors, axis=1, keepdims=True).clip(min=1e-12)
+            self._vectors = unit_rows(np.stack(vectors))
         self._postings: defaultdict[str, dict[int, float]] = defaultdict(dict)
         mean_length = sum(profile.terms.total() for profile in profiles) / max(len(profiles), 1) or 1
         for row, profile in enumerate(profiles):
-            damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * profile.terms.total() / mean_length)
+            damped = damping(profile.terms.total(), mean_length)
             for term, count in profile.terms.items():
-                self._postings[term][row] = count / (count + damping)
+                self._postings[term][row] = count / (count + damped)
 
     def rank(self, query: str, vector: Vector | None) -> list[int]:
         """The rows, best first. By words alone, only those that share one."""
         scores = np.zeros(self._count)
         for term in query_terms(query):
             if rows := self._postings.get(term):
-                rarity = math.log(1 + (self._count - len(rows) + 0.5) / (len(rows) + 0.5))
-                scores[list(rows)] += _WORD_WEIGHT * rarity * np.fromiter(rows.values(), float)
+                weight = _WORD_WEIGHT * rarity(len(rows), self._count)
+                scores[list(rows)] += weight * np.fromiter(rows.values(), float)
         if vector is None or self._vectors is None:
             return [row for row in np.argsort(-scores, kind="stable").tolist() if scores[row]]
         return list(np.argsort(-(scores + self._vectors @ vector), kind="stable").tolist())

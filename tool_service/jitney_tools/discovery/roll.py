@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
@@ -28,6 +28,12 @@ class Served(Struct):
         return cls(manifest.app, manifest.version, digests, clock.now() + 3 * RENEWAL_SECONDS)
 
 
+class _Claim(NamedTuple):
+    app: str
+    version: str
+    digest: str
+
+
 async def sign(store: Store, instance: str, manifest: Manifest) -> None:
     await store.commit(Change(_ROLL.shard).put(_ROLL, instance, msgspec.json.encode(Served.of(manifest))))
 
@@ -47,18 +53,19 @@ async def running(store: Store) -> list[Served]:
 
 def disagreements(instances: Iterable[Served]) -> list[str]:
     """Two versions of one app may differ, since they run side by side during a deployment."""
-    claims: defaultdict[str, set[tuple[str, str, str]]] = defaultdict(set)
+    claims: defaultdict[str, set[_Claim]] = defaultdict(set)
     for instance in instances:
         for name, digest in instance.digests.items():
-            claims[name].add((instance.app, instance.version, digest))
+            claims[name].add(_Claim(instance.app, instance.version, digest))
+
     faults = []
     for name, claimed in sorted(claims.items()):
-        for (app, version, digest), (other_app, other_version, other_digest) in itertools.combinations(
-            sorted(claimed), 2
-        ):
-            if digest != other_digest and app != other_app:
-                faults.append(f"Apps {app!r} and {other_app!r} disagree on the contract of tool {name!r}. Rename one.")
-            elif digest != other_digest and version == other_version:
+        for (app, version, digest), other in itertools.combinations(sorted(claimed), 2):
+            if digest == other.digest:
+                continue
+            if app != other.app:
+                faults.append(f"Apps {app!r} and {other.app!r} disagree on the contract of tool {name!r}. Rename one.")
+            elif version == other.version:
                 faults.append(
                     f"Two instances of app {app!r}, version {version!r}, disagree on the contract of tool {name!r}. "
                     "Give them the same code and files, or a new version to the one that changed."

@@ -4,27 +4,21 @@ A commit that raised may still have happened, and an entry left running under a 
 waiting for ever. So everything here waits out a store outage, and reads back what it is unsure of.
 """
 
-import asyncio
 import uuid
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Callable
 
 import msgspec
 
 from jitney_core import clock
 from jitney_core.bus import Bus
-from jitney_core.errors import Unreachable
 from jitney_core.journal.tables import task_tables, time_key
 from jitney_core.store import Change, Store
+from jitney_core.upkeep import insist
 from jitney_tools.calls import Call
 from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
 from jitney_tools.ledger.recovery import report_doubt
 from jitney_tools.operands import digest
 from jitney_tools.runs import Done
-
-T = TypeVar("T")
-
-_OUTAGE_PAUSE_SECONDS = 0.2
 
 
 class Claim:
@@ -111,17 +105,9 @@ class Claim:
 
     async def _own_row(self, place: Place) -> bytes | None:
         """The row, if it is still this run's and has no result."""
-        [row] = await _insist(lambda: self._store.get([place]))
+        [row] = await insist(lambda: self._store.get([place]))
         return row if row and (entry := Entry.decode(row)).run == self.entry.run and entry.state != "done" else None
 
     async def _commit(self, change: Change) -> bool:
-        [committed] = await _insist(lambda: self._store.commit(change))
+        [committed] = await insist(lambda: self._store.commit(change))
         return committed
-
-
-async def _insist(operation: Callable[[], Awaitable[T]]) -> T:
-    while True:
-        try:
-            return await operation()
-        except Unreachable:
-            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)

@@ -79,10 +79,9 @@ class Place(NamedTuple):
 
 
 def place_of(call: Call, partitions: int) -> Place:
-    task_id = call.caller.task_id
-    return (
-        Place(task_tables(task_id, partitions).ledger(task_id), call.id) if task_id else Place(DIRECT, call.global_id)
-    )
+    if task_id := call.caller.task_id:
+        return Place(task_tables(task_id, partitions).ledger(task_id), call.id)
+    return Place(DIRECT, call.global_id)
 
 
 def once_place_of(call: Call) -> Place | None:

@@ -15,10 +15,10 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.errors import Unreachable
+from jitney_core.mail.heartbeat import BEATS_PER_LEASE
 from jitney_core.store import Change, Store, Table
 
 LEASES = Table("tools", "leases")
-BEATS_PER_LEASE = 5
 
 
 class _Beat(Struct):

@@ -16,6 +16,8 @@ from jitney_tools.contract import Rate
 _FIRST_FREE = Table("tools", "rates")
 _HORIZON_SECONDS = 0.1
 """How far ahead an instance reserves. Further would waste slots on calls that are then cancelled."""
+_OVERRUN_SECONDS = 1 + 3 * _HORIZON_SECONDS
+"""More than a slow reservation, and the horizon that it reserves, can put the first free slot ahead."""
 _LATENESS = 0.02
 """As a share of the period. It is also the share by which any one period can exceed the limit."""
 
@@ -35,10 +37,10 @@ class Slots:
 
         def reserve(first_free: float) -> float:
             earliest = clock.now() + self._lead_seconds
-            if earliest + _HORIZON_SECONDS < first_free <= earliest + spacing + 1 + 3 * _HORIZON_SECONDS:
-                return first_free
-            if first_free > earliest + _HORIZON_SECONDS:  # A lower limit, since raised, left it so far ahead.
+            if first_free > earliest + spacing + _OVERRUN_SECONDS:  # A lower limit, since raised, left it so far ahead.
                 first_free = earliest + spacing
+            elif first_free > earliest + _HORIZON_SECONDS:
+                return first_free
             return max(first_free, earliest) + count * spacing
 
         asked_at = clock.now()

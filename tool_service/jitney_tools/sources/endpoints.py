@@ -62,15 +62,16 @@ class Endpoint:
         """Raises `InputError` for a value that would lead to another path."""
         url = ""
         for part in self._url:
-            text = part if isinstance(part, str) else _as_text(arguments.get(part[0]))
-            if not isinstance(part, str):
-                # Some servers decode an escaped slash before they resolve dots.
-                if "?" not in url and (not text or {".", ".."} & set(re.split(r"[/\\;]", text))):
-                    raise InputError(
-                        f"{part[0]}: goes in a URL's path, so it cannot be {show(arguments.get(part[0]))}."
-                    )
-                text = quote(text, safe="")
-            url += text
+            if isinstance(part, str):
+                url += part
+                continue
+            [name] = part
+            text = _as_text(arguments.get(name))
+            # Some servers decode an escaped slash before they resolve dots.
+            if "?" not in url and (not text or {".", ".."} & set(re.split(r"[/\\;]", text))):
+                raise InputError(f"{name}: goes in a URL's path, so it cannot be {show(arguments.get(name))}.")
+            url += quote(text, safe="")
+
         query = _fill(self._query, arguments) or {}
         if not self._has_body:
             query |= {name: value for name, value in self._rest(arguments).items() if f"{name}=" not in self._fixed}
@@ -171,7 +172,9 @@ def _filled_items(template: dict[str, Json], arguments: dict[str, Json]) -> Iter
 
 
 def _as_text(value: Json) -> str:
-    return value if isinstance(value, str) else "" if value is None else values.encode(value).decode()
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else values.encode(value).decode()
 
 
 def _mapping(data: Json) -> dict[str, Json]:

@@ -39,7 +39,8 @@ async def gathered(
             sources = [McpSource(name, server) for name, server in settings.mcp.items()]
             for source in sources:
                 await stack.enter_async_context(source)
-            for source, tools in zip(sources, await asyncio.gather(*(s.first_listing() for s in sources)), strict=True):
+            listings = await asyncio.gather(*(source.first_listing() for source in sources))
+            for source, tools in zip(sources, listings, strict=True):
                 if tools is None:
                     catalogue.awaited[source.label] = source.fault
                 offers[source.label] = tools or []

@@ -13,8 +13,6 @@ from jitney_tools.contract import Contract
 from jitney_tools.options import ToolOptions, amend
 from jitney_tools.sources.threads import see_through
 
-__all__ = ["PythonTool", "ToolOptions"]
-
 
 class PythonTool:
     def __init__(self, function: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:

@@ -1,0 +1,40 @@
+"""Work that goes on through an outage of the bus or the store."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+
+from jitney_core.errors import ServiceError, Unreachable
+
+T = TypeVar("T")
+Chore = Callable[[], Awaitable[None]]
+
+_log = structlog.get_logger()
+
+
+async def insist(operation: Callable[[], Awaitable[T]], pause_seconds: float = 0.2) -> T:
+    """Try for as long as the outage lasts."""
+    while True:
+        try:
+            return await operation()
+        except Unreachable:
+            await asyncio.sleep(pause_seconds)
+
+
+async def repeat(seconds: float, *chores: Chore) -> None:
+    while True:
+        for chore in chores:
+            await attempt(chore)
+        await asyncio.sleep(seconds)
+
+
+async def attempt(chore: Chore) -> None:
+    """No request depends on a chore, so its failure is only logged."""
+    try:
+        await chore()
+    except (Unreachable, ServiceError) as error:  # The requests that meet an outage report it.
+        _log.debug("upkeep put off", reason=str(error))
+    except Exception:
+        _log.exception("upkeep failed")

@@ -1,0 +1,147 @@
+"""The tasks run once undisturbed. Then, for each fault, they run with it and again without it."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from jitney.app import App
+from jitney.client import Client, Task
+from jitney.client.direct import open_back_ends
+from jitney.operations.drill import judging
+from jitney.operations.drill.judging import Fault, Finding, Run
+from jitney.roles import ROLES, run_roles
+from jitney_core.errors import InputError, TaskError
+from jitney_core.journal import chain, events
+from jitney_core.journal.reading import read_journals
+from jitney_core.settings import Settings
+from jitney_core.store import Store
+from jitney_tools.calls import Call
+from jitney_tools.results.stand_ins import stand_in
+from jitney_tools.runs import Proceed
+from jitney_tools.sources import Unsure
+
+Submit = Callable[[Client], Awaitable[Task]]
+
+_LATENCY_SECONDS = 0.5
+_MALFORMED = '<html>{"unterminated": [1, '
+_BREAKER_SECONDS = 0.3
+_RECOVERY_TRIES = 3
+
+
+class _Saboteur:
+    def __init__(self, tool: str) -> None:
+        self.tool = tool
+        self.fault: Fault | None = None
+        self.seen: set[str] = set()
+
+    async def __call__(self, call: Call, proceed: Proceed) -> object:
+        self.seen.add(call.contract.name)
+        if call.contract.name == self.tool and self.fault:
+            if self.fault in ("null", "malformed"):
+                return None if self.fault == "null" else _MALFORMED
+            if self.fault == "timeout":  # At once, since a real one may take minutes.
+                raise Unsure("It timed out.", code="timeout")
+            await asyncio.sleep(_LATENCY_SECONDS)
+        if call.contract.effect != "read" or call.approval():
+            return stand_in(call.contract)
+        return await proceed()
+
+
+async def drill(
+    app: App, settings: Settings, tool: str, tasks: Sequence[Submit], faults: Sequence[Fault], seconds: float
+) -> AsyncIterator[Finding]:
+    """A task that has not ended after `seconds` counts as stuck."""
+    saboteur = _Saboteur(tool)
+    with tempfile.TemporaryDirectory(prefix="jitney-drill-") as folder:
+        scratch = _scratch_settings(settings, folder)
+        async with (
+            run_roles(app, ROLES, scratch, embedded=True, interceptors=[saboteur]) as running,
+            open_back_ends(scratch) as (bus, store),
+        ):
+            ground = _Ground(running.client, store, bus.partitions, tool, seconds)
+            usual = await ground.run(tasks)
+            if tool not in saboteur.seen:
+                outcomes = ", ".join(dict.fromkeys(run.outcome for run in usual))
+                called = ", ".join(sorted(saboteur.seen)) or "none"
+                raise InputError(
+                    f"No task called {tool!r}, so there is nothing to drill. The tasks ended as: {outcomes}. "
+                    f"Give tasks that use it. Tools that were called: {called}."
+                )
+            for fault in faults:
+                saboteur.fault = fault
+                disturbed = await ground.run(tasks)
+                saboteur.fault = None
+                pairs = list(zip(disturbed, usual, strict=True))
+                hit = [pair for pair in pairs if judging.is_hit(*pair)]
+                spared = [pair for pair in pairs if not judging.is_hit(*pair)]
+                yield judging.classed(fault, hit)
+                yield judging.degraded(fault, hit)
+                yield judging.same(fault, "unharmed", spared)
+                yield await _recovered(fault, ground, tasks, usual)
+                yield judging.traced(fault, disturbed, scratch)
+
+
+def _scratch_settings(settings: Settings, folder: str) -> Settings:
+    """Nothing of the real crew's is written to: not its bus, its store, its search index or its telemetry."""
+    scratch = {
+        "bus": f"sqlite:///{folder}",
+        "store": f"sqlite:///{folder}",
+        "partitions": 1,
+        "backoff_seconds": 0.01,
+        "tools": settings.tools.model_copy(update={"breaker_seconds": _BREAKER_SECONDS}),
+        "memory": settings.memory.model_copy(update={"keyword_url": None}),
+        "rollout": settings.rollout.model_copy(update={"routes": None, "pool": ""}),
+        "telemetry": settings.telemetry.model_copy(update={"port": None, "otlp_url": None, "sample": 1.0}),
+        "degradation": settings.degradation.model_copy(update={"automatic": False}),
+    }
+    return settings.model_copy(update=scratch)
+
+
+@dataclass
+class _Ground:
+    client: Client
+    store: Store
+    partitions: int
+    tool: str
+    seconds: float
+
+    async def run(self, tasks: Sequence[Submit]) -> list[Run]:
+        return await asyncio.gather(*map(self._run, tasks))
+
+    async def _run(self, submit: Submit) -> Run:
+        task = await submit(self.client)
+        try:
+            async with asyncio.timeout(self.seconds):
+                await self._attend(task)
+        except TimeoutError:
+            await task.cancel(f"It was stuck for {self.seconds:g} s.")
+            with suppress(TaskError):
+                await task.result()
+        [journal] = await read_journals(self.store, self.partitions, [task.id])
+        told = [events.decode_event(it.kind, chain.public_payload(it)) for it in journal]
+        calls = [it.call for it in told if isinstance(it, events.CallRecorded) and it.call.name == self.tool]
+        asked = [it.question for it in told if isinstance(it, events.ReviewOpened) and it.question.tool == self.tool]
+        doubts = sum(question.kind in ("in_doubt", "result") for question in asked)
+        return Run(task.id, journal, calls, doubts, next(it for it in told if isinstance(it, events.Ended)))
+
+    async def _attend(self, task: Task) -> None:
+        """In a person's place: approve calls, which are withheld anyway, and turn down everything else."""
+        async for event in task.events():
+            if event.kind == events.ReviewOpened.kind:
+                for review in await self.client.reviews.list():
+                    if review.id == event.data["review"]:
+                        await (review.approve if review.kind == "approval" else review.reject)(by="drill")
+
+
+async def _recovered(fault: Fault, ground: _Ground, tasks: Sequence[Submit], usual: list[Run]) -> Finding:
+    for _ in range(_RECOVERY_TRIES):
+        runs = await ground.run(tasks)
+        finding = judging.same(fault, "recovered", list(zip(runs, usual, strict=True)))
+        if finding.passed and (lasting := judging.errors_in(runs) - judging.errors_in(usual)):
+            finding = Finding(fault, "recovered", False, f"Calls still end as {', '.join(sorted(lasting))}.")
+        if finding.passed:
+            break
+        await asyncio.sleep(_BREAKER_SECONDS)
+    return finding
