@@ -66,12 +66,14 @@ async def main(options: argparse.Namespace) -> None:
         async with crews.connected(Path(jitney_crew.__file__), settings, folder, metrics=True) as client:
             start, tasks = time.monotonic(), 0
             for sample in range(1, SAMPLES + 1):
-                while time.monotonic() - start < 60 * options.minutes * sample / SAMPLES:
+                readings: list[dict[str, int]] = []  # One a second, since storage rises and falls like a saw.
+                while not readings or time.monotonic() - start < 60 * options.minutes * sample / SAMPLES:
                     await run_tasks(partial(jitney_crew.run_task, client), options.rate, options.rate)
                     tasks += options.rate
+                    readings.append({name: gauge() for name, gauge in gauges.items()})
                     await asyncio.sleep(max(0, start + tasks / options.rate - time.monotonic()))
-                for name, gauge in gauges.items():
-                    samples[name].append(gauge() / 2**20)
+                for name in gauges:
+                    samples[name].append(statistics.mean(reading[name] for reading in readings) / 2**20)
                 minute = (time.monotonic() - start) / 60
                 row(f"{minute:.1f}", f"{tasks:,}", *(f"{each[-1]:.1f}" for each in samples.values()))
     third = SAMPLES // 3
