@@ -15,6 +15,9 @@ from benchmarks import crews
 from benchmarks.sleeper import APP, SLOTS, check_order, workflow_plan
 from tests.support.data import read_jsonl, shared_data
 
+WARM_UP_SECONDS = {"sqlite": 1, "kafka": 30}
+"""The broker's JVM is slow until it has compiled its hot paths."""
+
 
 async def makespan_seconds(client: Any, workflow: dict[str, Any], scale: float) -> float:
     with tempfile.TemporaryDirectory() as folder:
@@ -36,7 +39,9 @@ async def main(options: argparse.Namespace) -> None:
     print("| Back end | Workflow | Steps | Bound by | Makespan, s | Over the bound |\n|---|---|---|---|---|---|")
     for backend in options.backend or crews.BACKENDS:
         async with crews.running(APP, backend) as client:
-            await makespan_seconds(client, workflows[0], scale=0)  # Warms the crew up.
+            warm_at = time.monotonic() + WARM_UP_SECONDS[backend]
+            while time.monotonic() < warm_at:
+                await makespan_seconds(client, workflows[0], scale=0)
             ratios = []
             for workflow in workflows:
                 bounds = {"path": workflow["critical_path_s"], "slots": workflow["total_runtime_s"] / SLOTS}
