@@ -1,8 +1,10 @@
-"""What the SQLite bus and the SQLite store share: where their files are, and how they are opened."""
+"""What the SQLite bus and the SQLite store share: where their files are, how they are opened, and commits."""
 
+import asyncio
 import os
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from jitney_core.errors import SettingsError, Unreachable
@@ -11,6 +13,8 @@ BUSY_SECONDS = 5.0
 """How long a connection waits for a lock that another one holds."""
 
 _SCHEME = "sqlite:///"
+_QUICK_SECONDS = 0.001
+_FADING = 0.8
 
 
 def folder_of(url: str) -> Path:
@@ -56,6 +60,42 @@ def connect(path: Path) -> sqlite3.Connection:
 def is_busy(error: Exception) -> bool:
     """Whether the error only means that another connection holds a lock."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+class Syncer:
+    """Commits, which wait for the disk. They run on a thread, unless the disk has lately answered within a millisecond.
+
+    Then waking the thread, and being woken by it, would take longer than the wait.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        # Not the loop's default pool: slow synchronous agents can fill that.
+        self._thread = ThreadPoolExecutor(1, "jitney-sqlite")
+        self._slowest_seconds = 10 * _QUICK_SECONDS
+
+    def commit(self) -> asyncio.Future[None]:
+        """It has begun when this returns. One that fails is rolled back."""
+        loop = asyncio.get_running_loop()
+        if self._slowest_seconds > _QUICK_SECONDS:
+            return loop.run_in_executor(self._thread, self._commit)
+        self._commit()
+        done: asyncio.Future[None] = loop.create_future()
+        done.set_result(None)
+        return done
+
+    async def close(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
+        self._thread.shutdown(wait=False)
+
+    def _commit(self) -> None:
+        started = time.perf_counter()
+        try:
+            self._connection.commit()
+        except sqlite3.Error:
+            self._connection.rollback()
+            raise
+        self._slowest_seconds = max(time.perf_counter() - started, self._slowest_seconds * _FADING)
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

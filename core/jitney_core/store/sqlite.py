@@ -2,7 +2,7 @@
 
 - Commits that wait at the same time share one transaction, and so one sync of the disk.
 - Statements run on the event loop: on a thread, each row would queue for the interpreter lock again.
-- Nothing waits on the event loop. The write lock is polled for, and the sync runs on a thread.
+- The write lock is polled for, and a slow disk is waited for on a thread.
 - Reads have their own connection, so they see only what is durable and never wait for a writer.
 """
 
@@ -10,14 +10,13 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
 from jitney_core.errors import Unreachable
 from jitney_core.settings import Settings
-from jitney_core.sqlite import BUSY_SECONDS, connect, folder_of, is_busy
+from jitney_core.sqlite import BUSY_SECONDS, Syncer, connect, folder_of, is_busy
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table
 from jitney_core.store.layout import FORMAT_VERSION, check_format, decode, encode
@@ -47,8 +46,7 @@ class SqliteStore:
             self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
             self._reader = connect(path)
             stack.pop_all()
-        # Not the loop's default pool: slow synchronous agents can fill that.
-        self._syncer = ThreadPoolExecutor(1, "jitney-store")
+        self._syncer = Syncer(self._writer)
         self._commits = Batcher(self._write)
 
     @classmethod
@@ -85,9 +83,8 @@ class SqliteStore:
 
     async def close(self) -> None:
         await self._commits.close()
-        self._syncer.shutdown()
         self._reader.close()
-        self._writer.close()
+        await self._syncer.close()
 
     async def _write(self, changes: list[Change]) -> list[bool]:
         with self._as_unreachable():
@@ -97,7 +94,7 @@ class SqliteStore:
             except BaseException:
                 self._writer.rollback()
                 raise
-            await asyncio.get_running_loop().run_in_executor(self._syncer, self._sync)
+            await self._syncer.commit()
         return outcomes
 
     async def _begin(self) -> None:
@@ -124,13 +121,6 @@ class SqliteStore:
             else:
                 writer.execute(_PUT, (_name(table), encode(key), value))
         return True
-
-    def _sync(self) -> None:
-        try:
-            self._writer.commit()
-        except sqlite3.Error:
-            self._writer.rollback()
-            raise
 
     @contextmanager
     def _snapshot(self) -> Iterator[None]:
