@@ -71,3 +71,24 @@ async def test_customers_messages_are_answered_and_nonsense_is_refused(backend, 
             assert route.playbook is None
             assert len(route.candidates) == 5
             assert all(name in str(refusal.value) for name in route.candidates[:3])
+
+
+async def test_an_empty_new_version_retires_an_app(tmp_path):
+    app = jitney.App("post", version="1")
+
+    @app.agent
+    def tracker() -> str:
+        return "On its way."
+
+    @app.playbook(examples=["Where is my parcel?"])
+    def track(plan: jitney.Plan):
+        return plan.step("look", skills="tracker")
+
+    async def route_with(running):
+        async with running.embedded(tmp_path) as client:
+            return (await client.route("Where is my parcel?")).playbook
+
+    assert await route_with(app) == "track"
+    assert await route_with(jitney.App("other")) == "track"
+    assert await route_with(jitney.App("post", version="2")) is None
+    assert await route_with(jitney.App("other")) is None
