@@ -73,6 +73,8 @@ class Syncer:
         # Not the loop's default pool: slow synchronous agents can fill that.
         self._thread = ThreadPoolExecutor(1, "jitney-sqlite")
         self._slowest_seconds = 10 * _QUICK_SECONDS
+        self._changes = connection.total_changes
+        self._closed: asyncio.Future[None] | None = None
 
     def commit(self) -> asyncio.Future[None]:
         """It has begun when this returns. One that fails is rolled back."""
@@ -85,17 +87,23 @@ class Syncer:
         return done
 
     async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
-        self._thread.shutdown(wait=False)
+        """Close the connection after any commit under way, even if cancelled. It may be called again."""
+        if self._closed is None:
+            self._closed = asyncio.get_running_loop().run_in_executor(self._thread, self._connection.close)
+            self._thread.shutdown(wait=False)
+        await asyncio.shield(self._closed)
 
     def _commit(self) -> None:
+        before, self._changes = self._changes, self._connection.total_changes
+        fading = _FADING if self._changes != before else 1  # With nothing to write, it is quick on any disk.
         started = time.perf_counter()
         try:
             self._connection.commit()
         except sqlite3.Error:
             self._connection.rollback()
             raise
-        self._slowest_seconds = max(time.perf_counter() - started, self._slowest_seconds * _FADING)
+        finally:
+            self._slowest_seconds = max(time.perf_counter() - started, self._slowest_seconds * fading)
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

@@ -1,6 +1,7 @@
+import asyncio
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 
 from jitney_core.errors import SettingsError
 from jitney_core.sqlite import Syncer, connect, folder_of
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize(
@@ -53,28 +55,76 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
         connect(tmp_path / "file" / "state" / "a.db")
 
 
-async def test_only_a_disk_that_has_lately_been_quick_is_waited_for_on_the_loop(monkeypatch):
-    disk = SimpleNamespace(now=0.0, seconds=0.0, on_loop=[], close=lambda: None)
-    monkeypatch.setattr("jitney_core.sqlite.time", SimpleNamespace(perf_counter=lambda: disk.now))
+class Disk:
+    """A connection whose commits take as long as it is told, on a clock of its own."""
 
-    def commit():
-        disk.now += disk.seconds
-        disk.on_loop.append(threading.current_thread() is threading.main_thread())
+    def __init__(self):
+        self.now, self.total_changes = 0.0, 0
+        self.syncer = Syncer(self)
 
-    async def on_loop(seconds):
-        disk.seconds, disk.on_loop = seconds, []
+    async def on_loop(self, seconds, *, rows=1, fails=False):
+        """Whether each of 40 such commits ran on the loop."""
+        self.seconds, self.fails, self.threads = seconds, fails, []
         for _ in range(40):
-            await syncer.commit()
-        return disk.on_loop
+            self.total_changes += rows
+            with suppress(sqlite3.OperationalError):
+                await self.syncer.commit()
+        return [thread is threading.current_thread() for thread in self.threads]
 
-    disk.commit = commit
-    syncer = Syncer(disk)
-    assert not any(await on_loop(0.005))
-    assert (await on_loop(0.0002))[-1]
-    assert await on_loop(0.1) == [True] + [False] * 39
-    recovering = await on_loop(0.0002)
+    def commit(self):
+        self.now += self.seconds
+        self.threads.append(threading.current_thread())
+        if self.fails:
+            raise sqlite3.OperationalError("disk I/O error")
+
+    def rollback(self):
+        pass
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+async def disk(monkeypatch):
+    disk = Disk()
+    monkeypatch.setattr("jitney_core.sqlite.time", SimpleNamespace(perf_counter=lambda: disk.now))
+    yield disk
+    await disk.syncer.close()
+
+
+async def test_only_a_disk_that_has_lately_been_quick_is_waited_for_on_the_loop(disk):
+    assert not any(await disk.on_loop(0.005))
+    assert (await disk.on_loop(0.0002))[-1]
+    assert await disk.on_loop(0.1) == [True] + [False] * 39
+    recovering = await disk.on_loop(0.0002)
     assert not any(recovering[:10]) and recovering[-1]
+
+
+async def test_a_disk_that_is_slow_to_fail_holds_up_the_loop_only_once(disk):
+    await disk.on_loop(0.0002)
+    assert await disk.on_loop(30, fails=True) == [True] + [False] * 39
+
+
+async def test_commits_that_write_nothing_do_not_make_a_slow_disk_look_quick(disk):
+    await disk.on_loop(0.05)
+    await disk.on_loop(0.00001, rows=0)
+    assert not any(await disk.on_loop(0.05))
+
+
+async def test_a_close_that_is_cancelled_still_closes_and_may_be_repeated():
+    release, calls = threading.Event(), []
+    syncer = Syncer(SimpleNamespace(total_changes=0, commit=release.wait, close=lambda: calls.append("close")))
+    commit = syncer.commit()
+    first = asyncio.create_task(syncer.close())
+    await asyncio.sleep(0)
+    first.cancel()
+    await asyncio.wait([first])
+    release.set()
+    await commit
+    await until(lambda: calls, 5)
     await syncer.close()
+    await syncer.close()
+    assert calls == ["close"]
 
 
 async def test_a_commit_that_fails_is_rolled_back(tmp_path):
