@@ -32,7 +32,7 @@ PROMPT_DELETION = {"log.roll.ms": 15_000, "log.retention.check.interval.ms": 5_0
 
 def resident_bytes() -> int:
     own = psutil.Process()
-    roles = [child for child in own.children(recursive=True) if name_of(child) in ROLES]
+    roles = [child for child in own.children() if name_of(child) in ROLES]  # Not Redis's forks, which come and go.
     return sum(process.memory_info().rss for process in (own, *roles))
 
 
