@@ -96,6 +96,7 @@ class Ledger:
                     return verdict
             except asyncio.CancelledError:
                 run.interrupt()
+                flight.add_done_callback(_end_unwatched)
                 raise
 
     async def _at_rest(self, places: list[Place]) -> dict[Place, bytes | None]:
@@ -134,6 +135,12 @@ class Ledger:
         self._overdue[overdue] = run
         overdue.add_done_callback(self._overdue.pop)
         return InDoubt(doubt)
+
+
+def _end_unwatched(flight: asyncio.Task[Verdict | None]) -> None:
+    """With its caller gone, an outage has nobody to tell. Any other error is left for the loop to report."""
+    with suppress(Unreachable, asyncio.CancelledError):
+        flight.result()
 
 
 async def _record(claim: Claim, outcome: Outcome) -> None:
