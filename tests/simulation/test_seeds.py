@@ -32,6 +32,10 @@ def test_the_promises_hold_in_any_storm(first):
     assert sum(tally[point] for point in POINTS) >= 10
 
 
+def test_a_supervisor_that_missed_every_manifest_learns_them_with_the_tasks_that_it_takes_over():
+    assert run_seed(9473).tally["step_expanded"]
+
+
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "--seed", "7"]
     environment = os.environ | {"PYTHONHASHSEED": "12345"}

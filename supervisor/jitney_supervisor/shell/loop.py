@@ -68,7 +68,8 @@ class Loop:
             while True:
                 last = self.stopping
                 self._woken.clear()
-                await self._partitions.rebalance()
+                if await self._partitions.rebalance():
+                    await patiently(self._roll_call.recall)
                 ready = await self._turn()
                 if last:
                     break

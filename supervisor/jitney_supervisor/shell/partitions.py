@@ -44,11 +44,11 @@ class Partitions:
         self._unmarked: dict[Lane, int] = {}
         self._marks_due = asyncio.Event()
 
-    async def rebalance(self) -> None:
-        """Between batches, when nothing is uncommitted."""
+    async def rebalance(self) -> bool:
+        """Between batches, when nothing is uncommitted. Says whether it took any partition."""
         shares = self._world.shares
         if self.wanted == shares.keys():
-            return
+            return False
         surplus = [share for number, share in shares.items() if number not in self.wanted]
         missing = sorted(self.wanted - shares.keys()) if clock.now() >= self._retake_at else []
         if surplus:
@@ -63,6 +63,7 @@ class Partitions:
         if surplus or missing:
             await self._follow()
             _log.info("partitions changed", owned=sorted(shares), open_tasks=len(self._world.tasks))
+        return bool(missing)
 
     def fall_behind(self) -> None:
         lanes = (lane for partition in self._world.shares for lane in lanes_of(partition))

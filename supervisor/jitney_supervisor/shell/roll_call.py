@@ -48,14 +48,18 @@ class RollCall:
 
     async def start(self, present: list[Presence], local: list[Manifest]) -> None:
         """A recent heartbeat may be a dead process's last, so each is asked for a new one."""
-        stored = await read_manifests(self._store)
-        self._world.registry.restore(list(stored.values()), save=False)
+        await self.recall()
         self._world.registry.restore(local, save=True)
         await self._save()
         addresses = [presence.address for presence in present if presence.manifest_hash]
         self._awaited = {address.id for address in addresses}
         self._awaited_until = self._world.now + self._world.settings.lease_seconds / BEATS_PER_LEASE
         await self._ask(addresses)
+
+    async def recall(self) -> None:
+        """Another supervisor may have planned tasks around processes that this one never heard from."""
+        stored = await read_manifests(self._store)
+        self._world.registry.restore(list(stored.values()), save=False)
 
     async def hear(self, records: list[Record]) -> None:
         strangers = {}
