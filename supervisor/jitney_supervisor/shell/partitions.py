@@ -45,7 +45,7 @@ class Partitions:
         self._marks_due = asyncio.Event()
 
     async def rebalance(self) -> bool:
-        """Between batches, when nothing is uncommitted. Says whether it took any partition."""
+        """Between batches, when nothing is uncommitted. Says whether it took over any open task."""
         shares = self._world.shares
         if self.wanted == shares.keys():
             return False
@@ -55,6 +55,7 @@ class Partitions:
             await self.empty_outboxes(surplus)
             for number in shares.keys() - self.wanted:
                 self._drop(number)
+        before = len(self._world.tasks)
         for taken in await self._takeover.take(missing) if missing else ():
             self._world.now = clock.now()
             self._committer.tenures[taken.partition] = Tenure(taken.row, 0.0 if taken.had_outbox else None)
@@ -63,7 +64,7 @@ class Partitions:
         if surplus or missing:
             await self._follow()
             _log.info("partitions changed", owned=sorted(shares), open_tasks=len(self._world.tasks))
-        return bool(missing)
+        return len(self._world.tasks) > before
 
     def fall_behind(self) -> None:
         lanes = (lane for partition in self._world.shares for lane in lanes_of(partition))
