@@ -12,10 +12,11 @@ from jitney_core import limits, values
 from jitney_core.errors import InputError, nearest, shorten
 from jitney_core.values import Json
 from jitney_core.wire import TaskRequest
+from jitney_core.zones import check_zone
 
 _PREFIX = "jitney."
 _LABEL_PREFIX = "jitney.label."
-_TEXT_FIELDS = ("tenant", "user", "conversation", "playbook", "skills", "traceparent", "retry_of")
+_TEXT_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "skills", "traceparent", "retry_of")
 _JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters"}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _RETRY = re.compile(r"(.+)\.retry([1-9][0-9]{0,8})")
@@ -61,6 +62,8 @@ class Request(Struct, omit_defaults=True):
     tenant: str = ""
     user: str = ""
     conversation: str = ""
+    zone: str = ""
+    """The sender's time zone. If it is empty, the setting `zone` stands in."""
     labels: dict[str, str] = field(default_factory=dict)
     deadline_seconds: float | None = None
     budget: Budget | None = None
@@ -88,8 +91,10 @@ class Request(Struct, omit_defaults=True):
             raise InputError(f"The deadline is {self.deadline_seconds:g} s. It must be more than 0.")
         if len(self.labels) > _LABELS:
             raise InputError(f"The task has {len(self.labels)} labels, and the limit is {_LABELS}.")
-        for name in ("tenant", "user", "conversation", "playbook", "traceparent", "retry_of"):
+        for name in ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of"):
             check_name(name, getattr(self, name))
+        if self.zone:
+            check_zone(self.zone)
         for key, value in self.labels.items():
             check_name("label", key)
             check_name(f"label {key!r}", value)
@@ -104,6 +109,7 @@ class Request(Struct, omit_defaults=True):
             tenant=self.tenant,
             user=self.user,
             conversation=self.conversation,
+            zone=self.zone,
             labels=self.labels,
             deadline_seconds=self.deadline_seconds,
             budget=values.encode(self.budget) if self.budget else b"",
@@ -129,6 +135,7 @@ class Request(Struct, omit_defaults=True):
             tenant=wire.tenant,
             user=wire.user,
             conversation=wire.conversation,
+            zone=wire.zone,
             labels=dict(wire.labels),
             deadline_seconds=wire.deadline_seconds or wire.timeout_sec or None,
             budget=parse_budget(_json_field("budget", wire.budget)),

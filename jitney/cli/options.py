@@ -31,4 +31,5 @@ Deadline = Annotated[float | None, Option("--deadline", metavar="SECONDS", help=
 Tenant = Annotated[str, Option("--tenant", metavar="NAME", help="Whose task it is.")]
 User = Annotated[str, Option("--user", metavar="NAME", help="Who asked.")]
 Conversation = Annotated[str, Option("--conversation", metavar="ID", help="The conversation that it continues.")]
+Zone = Annotated[str, Option("--zone", metavar="NAME", help="The sender's time zone, such as Europe/Berlin.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label. Repeatable.")]

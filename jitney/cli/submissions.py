@@ -16,7 +16,7 @@ from jitney_core.values import Json
 
 _AT_ONCE = 500
 WAYS = ("playbook", "skills", "plan")
-_TEXTS = ("text", "playbook", "tenant", "user", "conversation")
+_TEXTS = ("text", "playbook", "tenant", "user", "conversation", "zone")
 KNOWN = ("id", *_TEXTS, "skills", "plan", "priority", "deadline", "labels", "budget", "parameters")
 ALIASES = {"task_id": "id", "task_description": "text", "timeout_sec": "deadline", "params": "parameters"}
 
@@ -69,6 +69,7 @@ class Submission:
             tenant=request.tenant,
             user=request.user,
             conversation=request.conversation,
+            zone=request.zone,
             labels=request.labels,
             budget=values.to_json(request.budget),
         )

@@ -56,6 +56,7 @@ class Client:
         tenant: str = "",
         user: str = "",
         conversation: str = "",
+        zone: str = "",
         labels: Mapping[str, str] | None = None,
         budget: Mapping[str, float] | None = None,
     ) -> Task:
@@ -63,6 +64,8 @@ class Client:
 
         The same `task_id` with the same content is the same task, however often it is submitted. With other content,
         `result` raises TaskRefused, and the first task is untouched.
+
+        `zone` is the sender's time zone, such as "Europe/Berlin". It decides what day the text means by "tomorrow".
         """
         request = Request(
             text=converted("text", text, str),
@@ -73,6 +76,7 @@ class Client:
             tenant=tenant,
             user=user,
             conversation=conversation,
+            zone=zone,
             labels=converted("labels", labels, dict[str, str]) if labels else {},
             deadline_seconds=seconds_of("deadline", deadline),
             budget=None if budget is None else converted("budget", budget, Budget),

@@ -2,6 +2,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from jitney_core.errors import InputError
 from jitney_core.settings.agents import AgentSettings
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.kafka import KafkaSettings
@@ -15,6 +16,7 @@ from jitney_core.settings.section import Section
 from jitney_core.settings.sources import SourceName, SourceSettings
 from jitney_core.settings.tools import ToolSettings
 from jitney_core.settings.web import WebSettings
+from jitney_core.zones import check_zone
 
 DAY = 86_400.0
 SETTINGS_APP = "jitney.toml"
@@ -30,6 +32,8 @@ class Settings(Section):
     partitions: int | None = Field(default=None, ge=1, le=1024)
     """Used when the namespace is made, and fixed from then on. Unset: 12 on Kafka, 4 on SQLite."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    zone: str = "UTC"
+    """The time zone of a sender who gives none."""
 
     lease_seconds: float = Field(default=5, gt=0)
     grace_seconds: float = Field(default=60, ge=0)
@@ -79,6 +83,15 @@ class Settings(Section):
                 if other not in models:
                     raise ValueError(f"{name!r} falls back on {other!r}, which is not one of {', '.join(models)}")
         return models
+
+    @field_validator("zone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            check_zone(zone)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return zone
 
     @field_validator("bus")
     @classmethod

@@ -50,4 +50,5 @@ class SourceSettings(Section):
     tenant: Annotated[str, _Mapped] | None = None
     user: Annotated[str, _Mapped] | None = None
     conversation: Annotated[str, _Mapped] | None = None
+    zone: Annotated[str, _Mapped] | None = None
     priority: Annotated[int | str, _Mapped] | None = None

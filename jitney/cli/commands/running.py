@@ -31,6 +31,7 @@ async def run(
     tenant: options.Tenant = "",
     user: options.User = "",
     conversation: options.Conversation = "",
+    zone: options.Zone = "",
     labels: options.Labels = None,
 ) -> int:
     """Run tasks with every role in this process.
@@ -40,7 +41,7 @@ async def run(
     from jitney.cli.embedded import run_here
     from jitney.cli.submissions import Submission
 
-    who = {"tenant": tenant, "user": user, "conversation": conversation}
+    who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
     given = Submission.from_flags(text, playbook, skills, parameters, task_id, priority, deadline, labels, **who)
     return await run_here(invocation, given, file, output)
 
@@ -94,6 +95,7 @@ async def submit(
     tenant: options.Tenant = "",
     user: options.User = "",
     conversation: options.Conversation = "",
+    zone: options.Zone = "",
     labels: options.Labels = None,
 ) -> int:
     """Put tasks on the bus, and print their ids."""
@@ -102,6 +104,6 @@ async def submit(
 
     if output and not wait:
         raise InputError("--output writes results, so it needs --wait.")
-    who = {"tenant": tenant, "user": user, "conversation": conversation}
+    who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
     given = Submission.from_flags(text, playbook, skills, parameters, task_id, priority, deadline, labels, **who)
     return await submit_there(invocation, given, file, output, wait=wait)

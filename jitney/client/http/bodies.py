@@ -34,6 +34,7 @@ class Submission(Body):
     tenant: str = ""
     user: str = ""
     conversation: str = ""
+    zone: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     budget: Budget | None = None
 

@@ -13,7 +13,7 @@ from jitney_core.requests import Mode
 from jitney_supervisor.decisions import signals
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Filled, Proposal
-from jitney_supervisor.planner.consulting import consult
+from jitney_supervisor.planner.consulting import consult, senders_day
 from jitney_supervisor.rollout import choosing
 from jitney_supervisor.routing.parameters import ParameterError, bind
 from jitney_supervisor.routing.route import Route
@@ -105,7 +105,7 @@ def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Fil
         raise _Obstacle("unknown_playbook", message, may_pass=True, patient=known)
     try:
         given = filled.parameters if filled else request.parameters
-        parameters = bind(playbook, given, text=request.text, at=task.admitted_at or world.now)
+        parameters = bind(playbook, given, text=request.text, today=senders_day(world, task))
     except ParameterError as error:
         if filled or error.name in request.parameters or not _may_fill(world, task):
             raise _Obstacle(error.code, str(error)) from None

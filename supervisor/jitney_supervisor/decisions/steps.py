@@ -15,6 +15,7 @@ from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Stop
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import criteria, rounds
+from jitney_supervisor.planner.consulting import senders_day
 from jitney_supervisor.rollout.choosing import playbook_for
 from jitney_supervisor.routing.parameters import bind
 from jitney_supervisor.tasks.state import Step
@@ -97,7 +98,7 @@ def fan_out(world: World, step: Step) -> None:
 def enter_playbook(world: World, step: Step, name: str) -> None:
     playbooks = world.registry.catalogue.playbooks
     if playbook := playbook_for(world, step.task, name):
-        parameters = bind(playbook, input_of(step), text="", at=step.task.admitted_at or world.now)
+        parameters = bind(playbook, input_of(step), text="", today=senders_day(world, step.task))
         event = events.StepExpanded(step.id, playbook.plan, name, parameters)
         _expand(world, step, event, world.registry.faults(playbook))
     else:

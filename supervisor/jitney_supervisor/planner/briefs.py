@@ -1,5 +1,7 @@
 """What the supervisor tells the built-in planner, and what it gets back."""
 
+from datetime import date
+
 from msgspec import Struct, field
 
 from jitney_core.calls import Failure
@@ -18,7 +20,7 @@ class ChooseBrief(Struct, tag=True):
 class FillBrief(Struct, tag=True):
     playbook: Playbook
     given: dict[str, Json]
-    at: float
+    today: date
     use_model: bool
 
 
@@ -40,7 +42,7 @@ class Trouble(Struct):
 
 class PlanBrief(Struct, tag=True, kw_only=True):
     agenda: Agenda
-    at: float
+    today: date
     offer: Manifest
     """The live agents, tools and playbooks."""
     given: dict[str, Json]

@@ -1,6 +1,7 @@
 """Asking the built-in planner. It answers as a step of the task, so it has checkpoints, the gate and the budget."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import msgspec
 
@@ -12,6 +13,7 @@ from jitney_core.requests import Mode
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
 from jitney_core.values import Json
+from jitney_core.zones import day_in
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
 from jitney_supervisor.rollout.choosing import playbook_for
@@ -27,6 +29,11 @@ def consult(
     world.record(task, Consulted(id, purpose, reason, list(playbooks), mode))
 
 
+def senders_day(world: World, task: Task) -> date:
+    """The date where the sender was when the task was admitted."""
+    return day_in(task.request.zone or world.settings.zone, task.admitted_at or world.now)
+
+
 def input_of(world: World, step: Step) -> dict[str, Json]:
     """Made at each assignment and never journaled, so that it names what is live at that moment."""
     return {"brief": msgspec.to_builtins(_brief(world, step))}
@@ -34,16 +41,16 @@ def input_of(world: World, step: Step) -> dict[str, Json]:
 
 def _brief(world: World, step: Step) -> Brief:
     task, asked = step.task, step.consults
-    assert asked is not None and task.admitted_at is not None
+    assert asked is not None
     if asked.purpose == "choose":
         return ChooseBrief(asked.playbooks)
     if asked.purpose == "fill":
         if (playbook := playbook_for(world, task, asked.playbooks[0])) is None:
             raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
-        return FillBrief(playbook, task.request.parameters, task.admitted_at, world.planner.available)
+        return FillBrief(playbook, task.request.parameters, senders_day(world, task), world.planner.available)
     brief = PlanBrief(
         agenda=task.agenda or Agenda(asked.mode or world.settings.planner.mode),
-        at=task.admitted_at,
+        today=senders_day(world, task),
         offer=_offer(world, task),
         given=task.request.parameters,
     )

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -31,8 +32,8 @@ class _Parameter(NamedTuple):
     finder: Finder | None
 
 
-def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, at: float) -> dict[str, Json]:
-    """Each parameter as it was given, else as the text mentions it, else its default. `at` is the task's own time."""
+def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: date) -> dict[str, Json]:
+    """Each parameter as it was given, else as the text mentions it, else its default. `today` is the sender's date."""
     schema = playbook.parameters
     declared = _parameters(values.encode(schema), tuple(playbook.examples) if text else ())
     bound = {name: _convert(playbook, each, given[name]) for name, each in declared.items() if name in given}
@@ -41,7 +42,7 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, at: float)
     for name, parameter in declared.items():
         if name in given:
             continue
-        if (mentioned := _find(playbook, parameter, text, at, bound)) is not None:
+        if (mentioned := _find(playbook, parameter, text, today, bound)) is not None:
             bound[name] = _convert(playbook, parameter, mentioned)
         elif "default" in schema["properties"][name]:
             defaults[name] = values.to_json(schema["properties"][name]["default"])
@@ -78,13 +79,13 @@ def _convert(playbook: Playbook, parameter: _Parameter, value: Json) -> Json:
         ) from None
 
 
-def _find(playbook: Playbook, parameter: _Parameter, text: str, at: float, bound: Mapping[str, Json]) -> Json:
+def _find(playbook: Playbook, parameter: _Parameter, text: str, today: date, bound: Mapping[str, Json]) -> Json:
     """The one value that the text gives the parameter, or None."""
     if not text or parameter.finder is None:
         return None
     try:
         if len(text) <= parameter.finder.most_characters:
-            return _only(parameter.finder.within(text, at), bound)
+            return _only(parameter.finder.within(text, today), bound)
         if parameter.required:
             raise Unclear(f"it is over {parameter.finder.most_characters:,} characters long")
     except Unclear as reason:

@@ -51,6 +51,7 @@ class Translator:
             tenant=_text(source.tenant, variables),
             user=_text(source.user, variables),
             conversation=_text(source.conversation, variables),
+            zone=_text(source.zone, variables),
             labels={"source": self._name},
         )
         request.check()

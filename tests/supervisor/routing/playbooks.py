@@ -1,11 +1,11 @@
-from datetime import UTC, datetime
+from datetime import date
 
 from pydantic import create_model
 
 from jitney_core.plans.model import PlanSpec, Playbook
 from jitney_supervisor.routing.parameters import ParameterError, bind
 
-AT = datetime(2024, 5, 15, 12, tzinfo=UTC).timestamp()  # A Wednesday.
+TODAY = date(2024, 5, 15)  # A Wednesday.
 
 
 def taking(**hints):
@@ -16,7 +16,7 @@ def taking(**hints):
 def read(playbook, text, **given):
     """The bound parameters, or the code of the refusal."""
     try:
-        return bind(playbook, given, text=text, at=AT)
+        return bind(playbook, given, text=text, today=TODAY)
     except ParameterError as error:
         return error.code
 

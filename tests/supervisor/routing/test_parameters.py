@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydantic import Field
 
 from jitney_supervisor.routing.parameters import ParameterError, bind
-from tests.supervisor.routing.playbooks import AT, read, taking
+from tests.supervisor.routing.playbooks import TODAY, read, taking
 
 OrderId = Annotated[str, Field(pattern=r"^[A-Z]-\d{4}$")]
 MISSING, AMBIGUOUS, BAD = "missing_parameter", "ambiguous_parameter", "bad_parameter"
@@ -68,7 +68,7 @@ def test_a_spreadsheets_spelling_is_not_guessed_at(hint, text):
 
 def test_errors_name_the_playbook_the_parameter_and_the_remedy():
     with pytest.raises(ParameterError, match=r"'book' needs 'order_id'.*has 'orderid'.*rename it") as caught:
-        bind(taking(order_id=OrderId), {"orderid": "A-1042"}, text="hello", at=AT)
+        bind(taking(order_id=OrderId), {"orderid": "A-1042"}, text="hello", today=TODAY)
     assert caught.value.name == "order_id"
 
 

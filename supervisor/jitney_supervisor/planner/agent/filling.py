@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import date
 
 import msgspec
 
@@ -30,14 +31,14 @@ async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Fil
     reasons: list[str] = []
     while True:
         try:
-            return Filled(bind(playbook, given, text=text, at=brief.at), " ".join(reasons))
+            return Filled(bind(playbook, given, text=text, today=brief.today), " ".join(reasons))
         except ParameterError as error:
             fault, name = error, error.name
         if name in given:
             raise Fail(str(fault), code=fault.code)
         # Where the text offers several values, the conversation may pick one of them, and no other.
         sources = text if fault.code == "ambiguous_parameter" else f"{text}\n{history}"
-        value, source = _from_conversation(playbook, name, conversation, brief.at), "the conversation"
+        value, source = _from_conversation(playbook, name, conversation, brief.today), "the conversation"
         if value is not None and fault.code == "ambiguous_parameter" and not _is_stated(playbook, name, value, text):
             value = None
         if value is None and brief.use_model and sources.strip():
@@ -51,7 +52,7 @@ async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Fil
         reasons.append(f"Parameter {name!r} comes from {source}.")
 
 
-def _from_conversation(playbook: Playbook, name: str, conversation: Conversation | None, at: float) -> Json:
+def _from_conversation(playbook: Playbook, name: str, conversation: Conversation | None, today: date) -> Json:
     """The latest mention. As an optional parameter it takes no stray number."""
     field = {key: value for key, value in playbook.parameters["properties"][name].items() if key != "default"}
     schema = {"properties": {name: field}, "$defs": playbook.parameters.get("$defs", {})}
@@ -59,7 +60,7 @@ def _from_conversation(playbook: Playbook, name: str, conversation: Conversation
     for turn in reversed(conversation.turns) if conversation else ():
         for said in (turn.text, turn.reply):
             try:
-                if found := bind(alone, {}, text=said, at=at):
+                if found := bind(alone, {}, text=said, today=today):
                     return found[name]
             except ParameterError:
                 return None  # It named several, and an older mention is no better a guess.

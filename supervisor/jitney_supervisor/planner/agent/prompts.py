@@ -1,7 +1,7 @@
 """What the planner's model is shown."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import date
 
 from jitney_core import values
 from jitney_core.errors import shorten
@@ -50,7 +50,7 @@ def for_parameters(brief: FillBrief, text: str, history: str) -> str:
         f"Give the arguments of {playbook.name} for this request. {playbook.description}".strip(),
         f"Their JSON Schema: {values.encode(playbook.parameters).decode()}",
         "Reply with only a JSON object. Use null for an argument that was not stated, or that is unclear. Never guess.",
-        _today(brief.at),
+        _today(brief.today),
         _conversation(history),
         _request(text),
     )
@@ -67,7 +67,7 @@ def background(brief: PlanBrief, text: str, history: str, lessons: Sequence[str]
         lessons and _listed("Lessons from earlier tasks:", lessons),
         plans and _listed("Plans that worked for other requests. Take no value from them:", plans),
         _conversation(history),
-        _today(brief.at),
+        _today(brief.today),
         _request(text),
         (known := brief.parameters | brief.given) and f"Parameters that are already set: {_json(known)}",
     )
@@ -78,8 +78,8 @@ def _conversation(history: str) -> str:
     return history and f"The conversation so far:\n{history}"
 
 
-def _today(at: float) -> str:
-    return f"Today is {datetime.fromtimestamp(at, UTC):%A %Y-%m-%d}."
+def _today(today: date) -> str:
+    return f"Today is {today:%A %Y-%m-%d}."
 
 
 def _request(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 from typing import ClassVar
 
 from jitney_core.values import Json
@@ -28,7 +29,7 @@ class Choices:
         # Longest first, so that "extra large" is not also "large".
         self._pattern = re.compile("|".join(map(_pattern, sorted(forms, key=len, reverse=True))) or "(?!)")
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
+    def within(self, text: str, today: date) -> Iterator[Mention]:
         text = tidy(text)
         for match in matches(self._pattern, text):
             if _DENIAL.search(text, max(match.start() - 60, 0), match.start()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import date
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from jitney_supervisor.routing.mentions.finder import Mention, Unclear, name_words, tidy
@@ -32,8 +32,8 @@ class Days:
     """Another parameter takes the other end."""
     most_characters: ClassVar[int] = 5_000
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
-        for period in _periods(text, at):
+    def within(self, text: str, today: date) -> Iterator[Mention]:
+        for period in _periods(text, today):
             if self.end is None and period.first != period.last:
                 raise Unclear(f"{period.quote!r} does not stand for one day")
             day = period.last if self.end == "last" else period.first
@@ -50,15 +50,15 @@ class Ranges:
     fields: tuple[str, str] | None
     most_characters: ClassVar[int] = 5_000
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
-        for first, last, quote in _periods(text, at):
+    def within(self, text: str, today: date) -> Iterator[Mention]:
+        for first, last, quote in _periods(text, today):
             if not (first and last):
                 raise Unclear(f"{quote!r} is only one end of a period")
             days = [first.isoformat(), last.isoformat()]
             yield Mention(dict(zip(self.fields, days, strict=True)) if self.fields else days)
 
 
-def _periods(text: str, at: float) -> "Iterator[Period]":
+def _periods(text: str, today: date) -> "Iterator[Period]":
     from jitney_supervisor.routing.mentions.periods import periods  # Only playbooks with dates pay for dateutil.
 
-    return periods(tidy(text).lower(), datetime.fromtimestamp(at, UTC).date())
+    return periods(tidy(text).lower(), today)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import date
 from typing import ClassVar, NamedTuple, Protocol
 
 from jitney_core.values import Json
@@ -28,8 +29,8 @@ class Unclear(Exception):
 class Finder(Protocol):
     most_characters: ClassVar[int]
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
-        """`at` is when the text was written, in seconds since the epoch. Raises `Unclear`."""
+    def within(self, text: str, today: date) -> Iterator[Mention]:
+        """`today` is the date for the text's writer. Raises `Unclear`."""
 
 
 def matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:

@@ -7,6 +7,7 @@
 import re
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
+from datetime import date
 from typing import ClassVar, NamedTuple
 
 from jitney_supervisor.routing.mentions import phrases
@@ -41,7 +42,7 @@ class Ids:
     shapes: Set[str]
     most_characters: ClassVar[int] = 5_000
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
+    def within(self, text: str, today: date) -> Iterator[Mention]:
         for token in _tokens(text):
             if token.label in self.labels:
                 yield Mention(token.text, labelled=token.label not in self.others_labels)
@@ -70,7 +71,7 @@ def _labels(name: str) -> set[str]:
 
 def _tokens(text: str) -> Iterator[_Token]:
     text = tidy(text)
-    dates = [date.span() for date in matches(phrases.DATE, text.lower())]
+    dates = [phrase.span() for phrase in matches(phrases.DATE, text.lower())]
     for match in matches(_TOKEN, text):
         start, end = match.span()
         before = _WORDS_BEFORE.search(text[max(start - 40, 0) : start].lower())

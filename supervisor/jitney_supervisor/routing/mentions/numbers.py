@@ -10,6 +10,7 @@ A parameter takes the first of these that the text has:
 import re
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from typing import ClassVar, NamedTuple
 
@@ -68,7 +69,7 @@ class Numbers:
     required: bool
     most_characters: ClassVar[int] = 5_000
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
+    def within(self, text: str, today: date) -> Iterator[Mention]:
         numbers = list(_numbers(tidy(text).lower()))
         labelled = [number for number in numbers if number.has_label(self.labels) and self._suits(number)]
         free = [number for number in numbers if not number.has_label(self.others_labels)]
@@ -89,7 +90,7 @@ class Numbers:
 
 
 def _numbers(text: str) -> Iterator[_Number]:
-    dates = [date.span() for date in matches(phrases.DATE, text)]
+    dates = [phrase.span() for phrase in matches(phrases.DATE, text)]
     for match in matches(_NUMBER, text):
         start = match.start()
         before = _WORD_BEFORE.search(text, max(start - 40, 0), start)

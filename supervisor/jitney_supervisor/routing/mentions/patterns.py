@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import ClassVar
 
 import re2
@@ -30,7 +31,7 @@ class Patterns:
         except re2.error:
             self._search = None
 
-    def within(self, text: str, at: float) -> Iterator[Mention]:
+    def within(self, text: str, today: date) -> Iterator[Mention]:
         if self._search is None:
             raise Unclear("its pattern uses syntax that RE2 lacks, such as a lookahead")
         data = text.encode(errors="replace")
