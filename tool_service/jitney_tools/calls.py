@@ -53,6 +53,11 @@ class Call:
     def contract(self) -> Contract:
         return self.tool.contract
 
+    @property
+    def once_tables(self) -> list[str]:
+        """Where the tool's `once` records go, and then where an earlier release may have left some."""
+        return [self.contract.name]
+
     @cached_property
     def global_id(self) -> str:
         return digest([self.caller.tenant, self.caller.task_id, self.id])

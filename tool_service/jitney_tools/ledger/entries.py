@@ -84,13 +84,15 @@ def place_of(call: Call, partitions: int) -> Place:
     return Place(DIRECT, call.global_id)
 
 
-def once_place_of(call: Call) -> Place | None:
+async def once_place_of(call: Call, store: Store) -> Place | None:
     """A tool with `once` keeps a second entry, which every task of the tenant shares and which never expires."""
     value = call.typed.get(call.contract.once) if call.contract.once else None
     if value is None:
         return None
     key = digest([call.caller.tenant, value])
-    return Place(Table(f"once-{key[0]}", call.contract.name), key)
+    own, *inherited = (Place(Table(f"once-{key[0]}", name), key) for name in call.once_tables)
+    rows = await store.get(inherited) if inherited else []
+    return next((place for place, row in zip(inherited, rows, strict=True) if row), own)
 
 
 def unsettled(tables: TaskTables, instance: str) -> Table:

@@ -68,7 +68,8 @@ class Ledger:
         """
         admitted = False
         call = run.call
-        places = [place for place in (place_of(call, self._bus.partitions), once_place_of(call)) if place]
+        once = await once_place_of(call, self._store)
+        places = [place for place in (place_of(call, self._bus.partitions), once) if place]
         while True:
             found = await self._at_rest(places)
             place, row = list(found.items())[-1]
