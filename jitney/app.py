@@ -15,7 +15,7 @@ from jitney.lifespans import Lifespan
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.builder import playbook_from_function
 from jitney_core.plans.files import read_playbooks
-from jitney_core.plans.model import Playbook
+from jitney_core.plans.model import Confirm, Playbook
 from jitney_core.plans.parsing import parse_name
 from jitney_core.settings import load_settings
 from jitney_tools.options import ToolOptions
@@ -84,15 +84,36 @@ class App:
         self.prompts[name] = options["instructions"], [name_of(tool) for tool in options.get("tools") or ()]
 
     @overload
-    def playbook(self, function: F, /, *, name: str | None = None, examples: Sequence[str] = ()) -> F: ...
+    def playbook(
+        self, function: F, /, *, name: str | None = None, examples: Sequence[str] = (), confirm: Confirm = "auto"
+    ) -> F: ...
     @overload
-    def playbook(self, /, *, name: str | None = None, examples: Sequence[str] = ()) -> Callable[[F], F]: ...
-    def playbook(self, function: Any = None, /, *, name: str | None = None, examples: Sequence[str] = ()) -> Any:
-        """Declare a playbook. The function runs once, now. Free text is routed to it if it is like the `examples`."""
+    def playbook(
+        self, /, *, name: str | None = None, examples: Sequence[str] = (), confirm: Confirm = "auto"
+    ) -> Callable[[F], F]: ...
+    def playbook(
+        self,
+        function: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        examples: Sequence[str] = (),
+        confirm: Confirm = "auto",
+    ) -> Any:
+        """Declare a playbook. The function runs once, now. Free text is routed to it if it is like the `examples`.
+
+        A task that was inferred from text waits for its sender before its first write: always if `confirm` is True,
+        never if it is False, and by default unless the text is a plain request.
+        """
         if function is None:
-            return partial(self.playbook, name=name, examples=examples)
+            return partial(self.playbook, name=name, examples=examples, confirm=confirm)
         name = _name_of("playbook", function, name)
-        self._add("playbook", self.playbooks, name, playbook_from_function(function, name=name, examples=examples))
+        self._add(
+            "playbook",
+            self.playbooks,
+            name,
+            playbook_from_function(function, name=name, examples=examples, confirm=confirm),
+        )
         return _tagged(function, name)
 
     def lifespan(self, function: F | None = None, /) -> F:

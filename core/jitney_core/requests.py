@@ -69,6 +69,7 @@ class Request(Struct, omit_defaults=True):
     budget: Budget | None = None
     traceparent: str = ""
     retry_of: str = ""
+    confirmed: bool = False
     beside: Beside | None = None
 
     @property
@@ -115,6 +116,7 @@ class Request(Struct, omit_defaults=True):
             budget=values.encode(self.budget) if self.budget else b"",
             traceparent=self.traceparent,
             retry_of=self.retry_of,
+            confirmed=self.confirmed,
             beside=values.encode(self.beside) if self.beside else b"",
         )
 
@@ -141,6 +143,7 @@ class Request(Struct, omit_defaults=True):
             budget=parse_budget(_json_field("budget", wire.budget)),
             traceparent=wire.traceparent,
             retry_of=wire.retry_of,
+            confirmed=wire.confirmed,
             beside=_beside(wire.beside) if wire.beside else None,
         )
         request.check()
@@ -219,12 +222,16 @@ def _with_prefixed_fields(original: TaskRequest) -> TaskRequest:
             setattr(wire, _JSON_FIELDS[name], value.encode())
         elif key.startswith(_LABEL_PREFIX):
             wire.labels[key.removeprefix(_LABEL_PREFIX)] = value
+        elif name == "confirmed":
+            if value.lower() not in ("true", "false"):
+                raise InputError(f"The parameter {key!r} is {shorten(value, 80)!r}. Give true or false.")
+            wire.confirmed = value.lower() == "true"
         elif name == "labels":
             try:
                 wire.labels.update(msgspec.convert(_json_field(name, value), dict[str, str]))
             except msgspec.ValidationError as error:
                 raise InputError(f"The task's labels must be a JSON object of strings. {error}.") from None
         else:
-            known = [_PREFIX + known for known in (*_TEXT_FIELDS, *_JSON_FIELDS, "labels")]
+            known = [_PREFIX + known for known in (*_TEXT_FIELDS, *_JSON_FIELDS, "labels", "confirmed")]
             raise InputError(f"The parameter {shorten(key, 80)!r} sets no field. {nearest(key, known)}")
     return wire

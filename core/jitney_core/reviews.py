@@ -8,7 +8,7 @@ from msgspec import Struct
 from jitney_core.errors import InputError
 from jitney_core.values import Json, Schema
 
-ReviewKind = Literal["approval", "in_doubt", "strayed", "result", "question", "feedback"]
+ReviewKind = Literal["confirm", "approval", "in_doubt", "strayed", "result", "question", "feedback"]
 Verdict = Literal["approved", "rejected", "answered", "expired"]
 
 
@@ -25,6 +25,8 @@ class Question(Struct, omit_defaults=True):
     returns: Schema | None = None
     """What an answer's value must fit."""
     expires_seconds: float | None = None
+    reason: str = ""
+    """Why it is asked, where the text does not say."""
 
 
 class Answer(Struct, omit_defaults=True):
@@ -54,6 +56,8 @@ def check_answer(question: Question, answer: Answer) -> None:
     """Raise InputError if this answer cannot settle this question."""
     if answer.verdict == "answered" and question.kind == "approval":
         raise InputError("An approval covers the call's exact arguments, so it takes no value. Approve or reject it.")
+    if answer.verdict == "answered" and question.kind == "confirm":
+        raise InputError("A confirmation takes no value. Approve it, or reject it and send a new request.")
     if question.returns is None or answer.verdict == "rejected":
         return
     from jitney_core.schemas import faults

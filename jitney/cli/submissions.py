@@ -37,7 +37,7 @@ class Submission:
         priority: int = 0,
         deadline: float | None = None,
         labels: Iterable[str] | None = None,
-        **who: str,
+        **who: str | bool,
     ) -> "Submission":
         request = Request(
             text=text,
@@ -72,6 +72,7 @@ class Submission:
             zone=request.zone,
             labels=request.labels,
             budget=values.to_json(request.budget),
+            confirmed=request.confirmed,
         )
 
 

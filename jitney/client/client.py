@@ -59,11 +59,14 @@ class Client:
         zone: str = "",
         labels: Mapping[str, str] | None = None,
         budget: Mapping[str, float] | None = None,
+        confirmed: bool = False,
     ) -> Task:
         """Put a task on the bus, and return once it is safe there. Without a playbook, skills or plan, text is routed.
 
         The same `task_id` with the same content is the same task, however often it is submitted. With other content,
         `result` raises TaskRefused, and the first task is untouched.
+
+        With `confirmed`, a write that rests on what was inferred from the text does not wait for a confirmation.
 
         `zone` is the sender's time zone, such as "Europe/Berlin". It decides what day the text means by "tomorrow".
         """
@@ -80,6 +83,7 @@ class Client:
             labels=converted("labels", labels, dict[str, str]) if labels else {},
             deadline_seconds=seconds_of("deadline", deadline),
             budget=None if budget is None else converted("budget", budget, Budget),
+            confirmed=converted("value of `confirmed`", confirmed, bool),
         )
         return await submit(self._transport, request, task_id, priority)
 

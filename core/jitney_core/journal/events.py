@@ -76,12 +76,22 @@ class Agenda(Struct, omit_defaults=True):
     saw_conversation: bool = False
 
 
+class Guess(Struct):
+    """The playbook, the plan or a parameter was inferred from the task's text."""
+
+    confirm: bool
+    """The sender must confirm it before the first write."""
+    reason: str
+    """Why that is needed, or why it is not."""
+
+
 class Planned(TaskEvent):
     reason: str
     plan: PlanSpec
     playbook: str = ""
     parameters: dict[str, Json] = field(default_factory=dict)
     agenda: Agenda | None = None
+    guess: Guess | None = None
 
 
 class PlanRevised(TaskEvent):
@@ -261,6 +271,12 @@ class ReviewOpened(StepEvent):
     review: str
     question: Question
     expires_at: float
+
+
+class ReviewShared(StepEvent):
+    """The step waits for a review that another step opened."""
+
+    review: str
 
 
 class ReviewAnswered(StepEvent):

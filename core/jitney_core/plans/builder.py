@@ -10,7 +10,7 @@ import msgspec
 from jitney_core.errors import DefinitionError
 from jitney_core.functions import Function, registered_name
 from jitney_core.plans import parsing, structure, templates
-from jitney_core.plans.model import PlanSpec, Playbook, Skill, StepSpec
+from jitney_core.plans.model import Confirm, PlanSpec, Playbook, Skill, StepSpec
 from jitney_core.plans.placeholders import Placeholder, step_id, to_template
 from jitney_core.plans.templates import Reference
 from jitney_core.values import Json
@@ -97,7 +97,9 @@ class Plan:
         return parsing.assemble(steps, self._result)
 
 
-def playbook_from_function(function: Callable[..., Any], *, name: str, examples: Sequence[str]) -> Playbook:
+def playbook_from_function(
+    function: Callable[..., Any], *, name: str, examples: Sequence[str], confirm: Confirm = "auto"
+) -> Playbook:
     """Run a playbook function once, on placeholders, and keep the plan that it builds."""
     label = f"Playbook {name!r}"
     signature = Function(function, label=label, context=Plan, context_names=("plan",))
@@ -122,6 +124,7 @@ def playbook_from_function(function: Callable[..., Any], *, name: str, examples:
             signature.input,
             signature.description,
             parsing.parse_examples(examples),
+            parsing.parse_confirm(confirm),
         )
     if fault := next(structure.faults(playbook.plan, playbook.parameters), None):
         raise DefinitionError(fault.within(name).message)

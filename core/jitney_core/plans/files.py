@@ -9,10 +9,19 @@ from jitney_core.plans import shapes, structure
 from jitney_core.plans.documents import Unreadable, read_documents
 from jitney_core.plans.fitting import Scope
 from jitney_core.plans.model import Playbook
-from jitney_core.plans.parsing import Malformed, check_keys, located, parse_examples, parse_name, parse_plan, show
+from jitney_core.plans.parsing import (
+    Malformed,
+    check_keys,
+    located,
+    parse_confirm,
+    parse_examples,
+    parse_name,
+    parse_plan,
+    show,
+)
 from jitney_core.values import Json, Schema
 
-_KEYS = ("name", "description", "examples", "parameters", "steps", "result")
+_KEYS = ("name", "description", "examples", "confirm", "parameters", "steps", "result")
 _SHORT_TYPES: dict[str, Schema] = {
     **{name: {"type": name} for name in ("string", "integer", "number", "boolean", "array", "object")},
     "date": {"type": "string", "format": "date"},
@@ -72,6 +81,8 @@ def _playbook(data: Json) -> Playbook:
             raise Malformed(f"The description must be text, not {show(description)}.", ("description",))
         with located("examples"):
             examples = parse_examples(given.get("examples", []))
+        with located("confirm"):
+            confirm = parse_confirm(given.get("confirm", "auto"))
         with located("parameters"):
             parameters = parse_parameters(given.get("parameters", {}))
         plan = parse_plan({"steps": given.get("steps"), "result": given.get("result")})
@@ -79,7 +90,7 @@ def _playbook(data: Json) -> Playbook:
         positions = {step.id: position for position, step in enumerate(plan.steps)}
         place = ("result",) if fault.step is None else ("steps", positions[fault.step])
         raise Malformed(fault.within(name).message, place)
-    return Playbook(name, plan, parameters, description.strip(), examples)
+    return Playbook(name, plan, parameters, description.strip(), examples, confirm)
 
 
 def parse_parameters(data: Json) -> Schema:

@@ -1,8 +1,13 @@
 """A plan is plain data: the same whether Python, YAML, JSON or a model wrote it."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from jitney_core.values import Json, Schema
+
+Confirm = bool | Literal["auto"]
+"""Whether a task that was inferred from text is confirmed before it writes. With "auto", a plain request is not."""
 
 
 class Skill(Struct, frozen=True, omit_defaults=True):
@@ -50,3 +55,4 @@ class Playbook(Struct, omit_defaults=True):
     parameters: Schema = field(default_factory=dict)
     description: str = ""
     examples: list[str] = field(default_factory=list)
+    confirm: Confirm = "auto"

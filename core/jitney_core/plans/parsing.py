@@ -9,7 +9,7 @@ from typing import Any
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.plans import templates
-from jitney_core.plans.model import PlanSpec, Skill, StepSpec
+from jitney_core.plans.model import Confirm, PlanSpec, Skill, StepSpec
 from jitney_core.plans.templates import Key, Reference
 from jitney_core.rules import Rule
 from jitney_core.values import Json
@@ -134,6 +134,14 @@ def parse_examples(value: object) -> list[str]:
         if not isinstance(example, str) or not example.strip():
             raise Malformed(f"An example must be text that is not blank, not {show(example)}.", (position,))
     return examples
+
+
+def parse_confirm(value: object) -> Confirm:
+    if isinstance(value, bool):
+        return value
+    if value != "auto":
+        raise Malformed(f"'confirm' must be \"auto\", true or false, not {show(value)}.")
+    return "auto"
 
 
 def check_keys(data: Json, known: Collection[str], label: str) -> None:

@@ -33,6 +33,7 @@ async def run(
     conversation: options.Conversation = "",
     zone: options.Zone = "",
     labels: options.Labels = None,
+    yes: options.Yes = False,
 ) -> int:
     """Run tasks with every role in this process.
 
@@ -42,7 +43,9 @@ async def run(
     from jitney.cli.submissions import Submission
 
     who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
-    given = Submission.from_flags(text, playbook, skills, parameters, task_id, priority, deadline, labels, **who)
+    given = Submission.from_flags(
+        text, playbook, skills, parameters, task_id, priority, deadline, labels, confirmed=yes, **who
+    )
     return await run_here(invocation, given, file, output)
 
 
@@ -97,6 +100,7 @@ async def submit(
     conversation: options.Conversation = "",
     zone: options.Zone = "",
     labels: options.Labels = None,
+    yes: options.Yes = False,
 ) -> int:
     """Put tasks on the bus, and print their ids."""
     from jitney.cli.remote import submit_there
@@ -105,5 +109,7 @@ async def submit(
     if output and not wait:
         raise InputError("--output writes results, so it needs --wait.")
     who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
-    given = Submission.from_flags(text, playbook, skills, parameters, task_id, priority, deadline, labels, **who)
+    given = Submission.from_flags(
+        text, playbook, skills, parameters, task_id, priority, deadline, labels, confirmed=yes, **who
+    )
     return await submit_there(invocation, given, file, output, wait=wait)

@@ -37,6 +37,7 @@ class Submission(Body):
     zone: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     budget: Budget | None = None
+    confirmed: bool = False
 
 
 class Resend(Body):

@@ -14,7 +14,7 @@ from jitney_core.plans import templates
 from jitney_core.rules import Rule
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Reorder
-from jitney_supervisor.decisions import leases, planning, reviews, steps
+from jitney_supervisor.decisions import confirmation, leases, planning, reviews, steps
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import criteria, rounds
 from jitney_supervisor.reflection import aftermath
@@ -37,6 +37,7 @@ def _advance(world: World, task: Task) -> None:
         world.end(task, stored[1])
     if task.open and task.reviews and world.informed:
         reviews.expire(world, task)
+    confirmation.end_if_refused(world, task)
     _plan(world, task)
     while task.touched:
         touched, task.touched = task.touched, []

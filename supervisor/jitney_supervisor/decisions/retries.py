@@ -3,6 +3,7 @@
 from jitney_core.journal import events
 from jitney_core.journal.summary import TaskState
 from jitney_core.requests import Request, retry_id
+from jitney_supervisor.decisions import confirmation
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.tasks.fold import replayable
 from jitney_supervisor.tasks.state import Phase, Step, Task
@@ -27,7 +28,8 @@ def inherit(world: World, task: Task, earlier: Task) -> None:
         if earlier.choice.route:
             world.record(task, events.Routed(f"It keeps the route of task {earlier.id!r}.", earlier.choice))
         reason = f"It retries task {earlier.id!r}, and keeps its plan."
-        world.record(task, events.Planned(reason, root.plan, root.playbook, root.parameters, earlier.agenda))
+        guess = confirmation.inherited(earlier)
+        world.record(task, events.Planned(reason, root.plan, root.playbook, root.parameters, earlier.agenda, guess))
         for guard in earlier.guards:
             world.record(task, guard)
         assert task.root is not None

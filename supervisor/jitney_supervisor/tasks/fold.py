@@ -277,6 +277,11 @@ def _review_opened(task: Task, event: events.ReviewOpened, at: float) -> None:
 
 
 @_rule
+def _review_shared(task: Task, event: events.ReviewShared, at: float) -> None:
+    task.steps[event.step].shared_review = event.review
+
+
+@_rule
 def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
     question = task.reviews.pop(event.review).question
     task.answers[event.review], task.reviews_changed = event.answer, True
@@ -284,10 +289,11 @@ def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> Non
         return  # Feedback is reviewed for the whole task.
     if event.answer.verdict != "approved" and (turn := turn_of(question)):
         step.calls.declined[turn] = event.answer
-    step.answered = True
-    if step.phase is Phase.REVIEW:
-        step.reason = ""
-        move(step, Phase.PENDING, at)
+    for waiting in [step, *(other for other in task.steps.values() if other.shared_review == event.review)]:
+        waiting.answered = True
+        if waiting.phase is Phase.REVIEW:
+            waiting.reason = ""
+            move(waiting, Phase.PENDING, at)
 
 
 @_rule
@@ -304,7 +310,8 @@ def _attempt_lost(task: Task, event: events.AttemptLost, at: float) -> None:
 
 
 def _set_aside(step: Step, reason: str, at: float) -> None:
-    asked = not step.answered and any(review.step == step.id for review in step.task.reviews.values())
+    reviews = step.task.reviews
+    asked = not step.answered and (step.shared_review in reviews or any(it.step == step.id for it in reviews.values()))
     step.reason = reason
     move(step, Phase.REVIEW if asked else Phase.PENDING, at)
 

@@ -111,6 +111,8 @@ class Step:
     queued: bool = False
     answered: bool = False
     """A review was answered during this attempt, so the step need not wait if it is handed back."""
+    shared_review: str = ""
+    """A review that another step opened, and that this one waits for too."""
     failures: int = 0
     crashes: int = 0
     retry_at: float = 0.0

@@ -1,0 +1,90 @@
+"""A write does not rest on a guess.
+
+A task is guessed if its playbook, its plan or a parameter was inferred from its text. Planning records a `Guess` with
+the plan, and the gate holds every write of the task until its sender has answered one review. A task with no `Guess`
+is never held.
+"""
+
+from jitney_core import schemas
+from jitney_core.calls import GateRequest
+from jitney_core.errors import shorten
+from jitney_core.journal.events import Ended, Guess, ReviewShared
+from jitney_core.journal.summary import TaskState
+from jitney_core.reviews import Answer, Question, review_id
+from jitney_supervisor.decisions import reviews
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.rollout.choosing import playbook_for
+from jitney_supervisor.tasks.state import Step, Task
+
+_QUESTION = Question("confirm", "confirm", "", queue="sender")
+"""Its id is the same for every call, so a task has at most one such review."""
+
+
+def holds(world: World, step: Step, request: GateRequest) -> bool:
+    """Whether the call must wait for the sender. The first call that must opens the review."""
+    task = step.task
+    if not request.write or (reason := _reason_to_ask(world, step)) is None:
+        return False
+    if answer := _answer(task):
+        return answer.verdict != "approved"  # `end_if_refused` is about to end the task.
+    if (review := task.reviews.get(review_id(task.id, _QUESTION))) is None:
+        reviews.ask(world, step, _question(task, request, reason))
+    elif review.step != step.id and step.shared_review != review.id:
+        world.record(task, ReviewShared(step.id, review.id))
+    return True
+
+
+def end_if_refused(world: World, task: Task) -> None:
+    """The refusal never reaches the agent, which could catch it and report success, or try another write."""
+    if not (task.answers and task.open) or (answer := _answer(task)) is None or answer.verdict == "approved":
+        return
+    if answer.verdict == "expired":
+        message = "Nobody confirmed the request in time."
+    else:
+        comment = f": {answer.comment}" if answer.comment else "."
+        message = f"{answer.by or 'The sender'} did not confirm the request{comment}"
+    world.end(task, Ended(TaskState.FAILED, code="not_confirmed", message=message))
+
+
+def inherited(earlier: Task) -> Guess | None:
+    """A retry keeps the plan, and so the guess, unless the sender has confirmed it."""
+    answer = _answer(earlier)
+    if earlier.planned is None or (answer and answer.verdict == "approved"):
+        return None
+    return earlier.planned.guess
+
+
+def _answer(task: Task) -> Answer | None:
+    return task.answers.get(review_id(task.id, _QUESTION))
+
+
+def _reason_to_ask(world: World, step: Step) -> str | None:
+    task = step.task
+    if task.planned is None or (guess := task.planned.guess) is None or task.request.confirmed:
+        return None
+    if guess.confirm:
+        return guess.reason
+    plan = step.scope
+    while plan.owner:  # A playbook that insists on a confirmation also does so as a step of another.
+        if plan.playbook and (playbook := playbook_for(world, task, plan.playbook)) and playbook.confirm is True:
+            return f"Playbook {plan.playbook!r} has confirm=True."
+        plan = plan.owner.scope
+    return None
+
+
+def _question(task: Task, request: GateRequest, reason: str) -> Question:
+    assert task.root is not None
+    call = f"{request.name}({schemas.show(request.arguments, 500)})"
+    plan = task.root.playbook or "a model's plan"
+    given = ", ".join(f"{name}={schemas.show(value, 100)}" for name, value in task.root.parameters.items())
+    text = f"Go ahead with {plan}{f' ({shorten(given, 500)})' if given else ''}, which calls {call}?"
+    return Question(
+        _QUESTION.id,
+        _QUESTION.kind,
+        text,
+        _QUESTION.queue,
+        call_id=request.call_id,
+        tool=request.name,
+        arguments=request.arguments,
+        reason=reason,
+    )
