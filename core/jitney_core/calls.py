@@ -21,6 +21,8 @@ class Usage(Struct, omit_defaults=True):
     input_tokens: int = 0
     output_tokens: int = 0
     money: float = 0.0
+    unpriced: bool = False
+    """A model with no price was called, so `money` is less than what was spent."""
 
     @property
     def tokens(self) -> int:
@@ -28,7 +30,10 @@ class Usage(Struct, omit_defaults=True):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
-            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, self.money + other.money
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.money + other.money,
+            self.unpriced or other.unpriced,
         )
 
 
@@ -71,8 +76,9 @@ class GateRequest(Struct, omit_defaults=True):
     """The agent's own ceiling on what the task has spent."""
 
 
-class Go(Struct, tag=True):
-    pass
+class Go(Struct, tag=True, omit_defaults=True):
+    needs_price: bool = False
+    """A money budget counts this model call, so only a model that has a price may answer it."""
 
 
 class Park(Struct, tag=True):

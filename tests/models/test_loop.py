@@ -224,7 +224,7 @@ async def test_a_child_has_all_its_own_rounds_and_children_share_the_tasks_budge
         return plan.step("child", skills="helper", each=names, input={"name": plan.item})
 
     days = itertools.count()
-    async with embedded(app, tmp_path, model, input_price=1_000) as client:
+    async with embedded(app, tmp_path, model, input_price=1_000, output_price=0) as client:
         model.play([*(calls("weather", city="Oslo", day=day) for day in range(29)), "Done."])
         assert await outcome(client, skills=None, playbook="children", parameters={"names": ["a"]}) == ["Done."]
 

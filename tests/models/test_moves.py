@@ -34,7 +34,7 @@ def move_for(text, output=None):
         'Sure:\n```json\n{"name": "sky.weather", "arguments": "{\\"city\\": \\"Oslo\\", \\"metric\\": true}"}\n```',
         "<tool_call>{'name': 'functions.sky_weather', 'arguments': {'city': 'Oslo', 'metric': True}}</tool_call>",
         '{name: "sky.weather", args: {city: "Oslo", metric: true,},}',
-        "<think>Perhaps pay(amount=1)?</think>[sky.weather('Oslo', metric=true)]",
+        "[sky.weather('Oslo', metric=true)]",
         'Action: sky.weather\nAction Input: {"city": "Oslo", "metric": true}',
         '<function=sky_weather>{"city": "Oslo", "metric": true}</function>',
     ],

@@ -48,7 +48,7 @@ async def test_calls_results_usage_and_cost_cross_the_wire(model, provider):
 async def test_a_known_model_has_its_list_price_and_another_is_marked_unpriced(model, provider, name):
     model.play(lambda request: Reply("Hi", tokens=(10_000, 0)))
     assert 0.001 < (await complete(model.settings(provider=provider, name=name))).usage.money < 0.1
-    assert (await complete(model.settings(provider=provider))).details["unpriced"]
+    assert (await complete(model.settings(provider=provider))).usage.unpriced
 
 
 async def test_tokens_are_estimated_when_a_server_does_not_count_them(model):

@@ -11,7 +11,7 @@ import structlog
 from jitney_core import clock
 from jitney_core.errors import nearest
 from jitney_core.functions import in_thread
-from jitney_core.models.exchange import CONTEXT_LENGTH, Completion, ModelError, ModelsDown, Prompt, Setback
+from jitney_core.models.exchange import CONTEXT_LENGTH, UNPRICED, Completion, ModelError, ModelsDown, Prompt, Setback
 from jitney_core.models.pacing import Turn
 from jitney_core.settings.models import ModelSettings
 
@@ -51,8 +51,13 @@ class Models:
     def settings_of(self, model: str = DEFAULT) -> ModelSettings:
         return self._chain(model)[0].settings
 
-    async def complete(self, prompt: Prompt, model: str = DEFAULT) -> Completion:
-        """Raises `ModelsDown` if a later call may succeed, and `ModelError` if it cannot."""
+    async def complete(self, prompt: Prompt, model: str = DEFAULT, *, needs_price: bool = False) -> Completion:
+        """Raises `ModelsDown` if a later call may succeed, and `ModelError` if it cannot.
+
+        With `needs_price`, the model must have a price, and a fallback that has none is not tried.
+        """
+        if needs_price:
+            await _require_price(self._chain(model)[0])
         now, failures = clock.now(), list[str]()
         refusals: list[ModelError] = []
         chain = sorted(
@@ -60,11 +65,13 @@ class Models:
         )
         for link in chain:
             try:
+                if needs_price:
+                    await _require_price(link)
                 completion = await self._persist(link, prompt, failures)
             except ModelError as error:
                 if error.code == "bad_key":  # A fallback would hide it until the bill came.
                     raise
-                if error.code != CONTEXT_LENGTH:
+                if error.code not in (CONTEXT_LENGTH, UNPRICED):
                     link.failed_at = clock.now()
                 refusals.append(error)
                 failures.append(str(error))
@@ -124,6 +131,13 @@ class Models:
                 await asyncio.sleep(seconds)
             if link.held_until == held_until:  # Otherwise another call was told to wait meanwhile.
                 return
+
+
+async def _require_price(link: _Link) -> None:
+    if missing := (await _connected(link)).prices.missing:
+        settings = " and ".join(f"models.{link.name}.{name}" for name in missing)
+        message = f"A money budget cannot count model {link.name!r}. Set {settings}, to 0 if it is free."
+        raise ModelError(message, code=UNPRICED)
 
 
 async def _connected(link: _Link) -> "Server":

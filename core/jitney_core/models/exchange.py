@@ -9,6 +9,7 @@ from jitney_core.errors import Fail, ServiceError
 from jitney_core.values import Json, Schema
 
 CONTEXT_LENGTH = "context_length"
+UNPRICED = "unpriced"
 
 
 class Offer(Struct):
@@ -45,17 +46,18 @@ class Prompt(Struct, omit_defaults=True):
 
 class Completion(Struct, omit_defaults=True):
     text: str = ""
+    """It never holds the model's reasoning."""
     actions: list[Action] = field(default_factory=list)
     finish: Literal["done", "cut_off", "refused"] = "done"
     usage: Usage = field(default_factory=Usage)
     model: str = ""
     """The name, in the settings, of the one that answered."""
     details: dict[str, Json] = field(default_factory=dict)
-    """For the journal: `failures` before it, settings `left_out`, and whether it is `estimated` or `unpriced`."""
+    """For the journal: `failures` before it, settings `left_out`, and whether its usage is `estimated`."""
 
 
 class ModelError(Fail):
-    """The same request would fail again. Codes: `no_model`, `bad_key`, `context_length` and `model_error`."""
+    """The same request would fail again. Codes: `no_model`, `bad_key`, `unpriced`, `context_length`, `model_error`."""
 
 
 class ModelsDown(ServiceError):

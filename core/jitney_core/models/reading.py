@@ -16,7 +16,6 @@ _LONGEST_MENDED = 50_000
 _OPENING = re.compile(r"[\[{]")
 _SIGN = re.compile(r""""(?:\\.|[^"\\])*+"|(?<!\w)'(?:\\.|[^'\\]|'(?=\w))*+'|[\[\]{}()]""", re.DOTALL)
 _FENCED = re.compile(r"```(?:[A-Za-z_]*\n)?(.*?)```", re.DOTALL)
-_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _CUT_SHORT = re.compile(r"[:,]\s*(\.\.\.|…)\s*[,}\]]|:\s*[,}]")
 
@@ -27,7 +26,7 @@ class Unreadable(InputError):
 
 def read_answer(text: str, schema: Schema) -> Json:
     """The value in a reply that fits a schema, through fences and prose."""
-    text = without_thinking(text)
+    text = text.strip()
     faults = None
     for value in _candidates(text):
         if not (found := schemas.faults(schema, value)):
@@ -44,10 +43,6 @@ def why_not_json(text: str) -> str:
     except InputError as error:
         return str(error)
     return "The value is not JSON."
-
-
-def without_thinking(text: str) -> str:
-    return _THINKING.sub("", text).strip()
 
 
 def read_value(text: str, *, mend: bool = True) -> Json:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import structs
@@ -14,11 +13,12 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from jitney_core import values
-from jitney_core.calls import Usage
 from jitney_core.errors import shorten
 from jitney_core.models.emulation import without_native_tools
 from jitney_core.models.exchange import CONTEXT_LENGTH, Action, Completion, ModelError, Prompt, Setback
 from jitney_core.models.keys import OWN_URLS, is_providers_own, key_for
+from jitney_core.models.prices import Prices
+from jitney_core.models.reasoning import split_reasoning
 from jitney_core.models.tokens import prompt_tokens
 from jitney_core.settings.models import ModelSettings
 from jitney_core.text.tokens import count_tokens
@@ -44,8 +44,8 @@ class Server:
         self._settings = settings
         self._key = key_for(name, settings)
         self._left_out = {"temperature"} if settings.provider == "anthropic" else set()  # Its API no longer takes one.
-        self._listed = True
         self._client, self._model = _connect(settings, self._key.value or "none")
+        self.prices = Prices(settings, self._model)
 
     async def close(self) -> None:
         await self._client.close()
@@ -127,28 +127,18 @@ class Server:
     def _completion(self, prompt: Prompt, response: messages.ModelResponse) -> Completion:
         text = "".join(part.content for part in response.parts if isinstance(part, messages.TextPart))
         actions = [Action(_sendable(call.tool_name), _sendable(call.args or {})) for call in response.tool_calls]
-        completion = Completion(_sendable(text), actions, _FINISHES.get(response.finish_reason, "done"))
-        usage = Usage(response.usage.input_tokens, response.usage.output_tokens)
-        if not usage.tokens:  # A budget must run out even on a server that does not count.
-            usage = Usage(prompt_tokens(prompt), count_tokens(f"{text} {actions or ''}"))
+        said = split_reasoning(text)
+        completion = Completion(_sendable(said.text), actions, _FINISHES.get(response.finish_reason, "done"))
+        if said.unfinished and completion.finish == "done":
+            completion.finish, completion.actions = "cut_off", []
+        read, written = response.usage.input_tokens, response.usage.output_tokens
+        if not (read and written):  # A budget must run out even on a server that does not count.
+            read = read or prompt_tokens(prompt)
+            written = written or count_tokens(f"{response.thinking or ''}{text}{actions or ''}")
             completion.details["estimated"] = True
-        if (money := self._price(usage, response)) is None:
-            completion.details["unpriced"] = True
         if self._left_out:
             completion.details["left_out"] = sorted(self._left_out)
-        return structs.replace(completion, usage=structs.replace(usage, money=money or 0.0), model=self._name)
-
-    def _price(self, usage: Usage, response: messages.ModelResponse) -> float | None:
-        reading, writing = self._settings.input_price, self._settings.output_price
-        if reading is not None or writing is not None:
-            return (usage.input_tokens * (reading or 0) + usage.output_tokens * (writing or 0)) / 1e6
-        if self._listed:
-            with suppress(ValueError):  # This reply had no usage.
-                try:
-                    return float(response.cost().total_price)
-                except LookupError:
-                    self._listed = False
-        return None
+        return structs.replace(completion, usage=self.prices.usage_of(response, read, written), model=self._name)
 
 
 def _connect(settings: ModelSettings, key: str) -> tuple[Any, Model]:
@@ -172,7 +162,9 @@ def _connect(settings: ModelSettings, key: str) -> tuple[Any, Model]:
     openai = AsyncOpenAI(api_key=key, base_url=url, max_retries=0)
     make_lenient(openai, settings.name)
     # Schemas go as they are: the model should see the contract that its calls are checked against.
-    profile = ModelProfile(supports_json_schema_output=True, json_schema_transformer=None)
+    profile = ModelProfile(
+        supports_json_schema_output=True, json_schema_transformer=None, thinking_tags=("<earlier>", "</earlier>")
+    )
     return openai, OpenAIChatModel(settings.name, provider=OpenAIProvider(openai_client=openai), profile=profile)
 
 

@@ -23,7 +23,7 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
     if task.paused_until is not None:
         return Park("The task is paused.")
     if request.call_id in step.calls.allowed:
-        return Go()
+        return _go(task, request)
     if request.kind == "model" and (
         over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)
     ):
@@ -35,7 +35,7 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
     world.record(
         task, CallAllowed(step.id, request.call_id, request.kind, request.name, request.write, request.arguments)
     )
-    return Go()
+    return _go(task, request)
 
 
 def _doubts(step: Step, request: GateRequest) -> list[Question]:
@@ -53,10 +53,18 @@ def _doubts(step: Step, request: GateRequest) -> list[Question]:
     return [Question(id, "in_doubt", text, call_id=request.call_id, tool=request.name, arguments=request.arguments)]
 
 
+def _go(task: Task, request: GateRequest) -> Go:
+    counts_money = any(budget and budget.money is not None for budget in (task.request.budget, request.budget))
+    return Go(needs_price=request.kind == "model" and counts_money)
+
+
 def _over_budget(task: Task, budget: Budget | None) -> OverBudget | None:
     spent = task.usage
     if budget and budget.tokens is not None and spent.tokens >= budget.tokens:
         return OverBudget("tokens", f"The task has spent {spent.tokens:,} tokens, and its budget is {budget.tokens:,}.")
     if budget and budget.money is not None and spent.money >= budget.money:
         return OverBudget("money", f"The task has spent {spent.money:g} in money, and its budget is {budget.money:g}.")
+    if budget and budget.money is not None and spent.unpriced:
+        advice = "Set input_price and output_price for every model that it uses, to 0 if one is free."
+        return OverBudget("money", f"The task has used a model with no price, so a budget cannot count it. {advice}")
     return None

@@ -10,6 +10,7 @@ from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.models import Completion, Message, ModelError, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH
 from jitney_core.models.reading import Unreadable, read_answer
+from jitney_core.models.reasoning import split_reasoning
 from jitney_core.requests import Budget
 from jitney_core.values import Json
 from jitney_workers.calls.hints import as_exactly, schema_of
@@ -66,7 +67,7 @@ async def call_model(
         await call.gate(budget=budget)
         try:
             async with asyncio.timeout(seconds):
-                completion = await calls.attempt.models.complete(prompt, model)
+                completion = await calls.attempt.models.complete(prompt, model, needs_price=call.needs_price)
         except TimeoutError:
             return await call.record(error=CallError("fail", "The step's time ran out.", OUT_OF_TIME))
         except ModelError as error:
@@ -83,4 +84,6 @@ async def call_model(
 
 
 def completion_in(checkpoint: Checkpoint) -> Completion:
-    return msgspec.convert(checkpoint.value, Completion)
+    completion = msgspec.convert(checkpoint.value, Completion)
+    completion.text = split_reasoning(completion.text).text  # Release 0.1.0 recorded some reasoning with the text.
+    return completion

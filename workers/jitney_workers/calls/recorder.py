@@ -67,6 +67,8 @@ class Call:
     name: str
     arguments: Json
     started_at: float
+    needs_price: bool = False
+    """As the gate's go-ahead said."""
 
     async def request(self, operation: Operation[Request, Reply], request: Request, *, tool: str = "") -> Reply:
         attempt = self.recorder.attempt
@@ -82,6 +84,7 @@ class Call:
         request = GateRequest(gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget)
         match ruling := await gate.ruling(request):
             case Go():
+                self.needs_price = ruling.needs_price
                 return None
             case Answered():
                 return ruling.answer

@@ -8,7 +8,7 @@ from itertools import islice
 
 from jitney_core import schemas, values
 from jitney_core.models import Action, Completion
-from jitney_core.models.reading import Unreadable, bracketed, read_answer, read_value, without_thinking
+from jitney_core.models.reading import Unreadable, bracketed, read_answer, read_value
 from jitney_core.values import Json, Schema
 from jitney_workers.calls.models import CUT_OFF
 from jitney_workers.rounds.names import ToolNames
@@ -46,7 +46,7 @@ def read_move(completion: Completion, names: ToolNames, output: Schema | None, m
     """Raises `Unreadable`. Then no part of the reply is acted on."""
     if completion.finish == "cut_off":
         raise Unreadable(CUT_OFF)
-    text = without_thinking(completion.text)
+    text = completion.text.strip()
     if completion.actions:
         return _acting(text, [action_of(names.require(call.name), call.arguments) for call in completion.actions])
     if move := _as_round(text, names, output):
