@@ -18,7 +18,7 @@ x-role: &role
   build: .
   init: true
   restart: unless-stopped
-  stop_grace_period: 30s # A stopping worker gives its steps 25 s to finish.
+  stop_grace_period: 90s # Steps get 25 s to finish, and a write that has begun gets its timeout, by default 60 s.
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }

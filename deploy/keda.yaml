@@ -11,7 +11,7 @@ spec:
     metadata:
       labels: { app: orders-worker }
     spec:
-      terminationGracePeriodSeconds: 35 # More than drain_seconds.
+      terminationGracePeriodSeconds: 90 # More than drain_seconds plus the longest timeout of a write.
       containers:
         - name: worker
           image: your-app

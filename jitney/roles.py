@@ -158,6 +158,7 @@ class _Process:
             settings=self._settings,
             background=self._background,
             manifest=lambda: service.manifest,
+            finish=service.writes.finish,
         )
         await stack.enter_async_context(host.running())
         self._manifests.append(service.manifest)

@@ -55,6 +55,8 @@ class ToolSpec(Struct, omit_defaults=True):
     """A CEL rule that says who may call it. Empty: anyone."""
     digest: str = ""
     """Of the whole contract, so that instances can be compared."""
+    stale_seconds: float = 0
+    """How old a result may be to stand in for a new one."""
 
 
 class Manifest(Struct, omit_defaults=True):

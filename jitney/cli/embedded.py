@@ -1,10 +1,9 @@
 """`jitney run`: every role in this process, for as long as its tasks can make progress."""
 
 import asyncio
-import signal
 import sys
 import time
-from contextlib import AsyncExitStack, ExitStack, redirect_stdout, suppress
+from contextlib import AsyncExitStack, ExitStack, redirect_stdout
 from pathlib import Path
 
 from rich.text import Text
@@ -16,7 +15,7 @@ from jitney.cli.display.outcomes import Outcome, card
 from jitney.cli.display.reviews import review_card
 from jitney.cli.display.text import count, note, on_terminal, out, safe, show, show_json
 from jitney.cli.following import Follower
-from jitney.cli.invocation import Invocation
+from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.leftovers import forget_old_apps
 from jitney.cli.results import CARDS_ON_A_TERMINAL, report
 from jitney.cli.submissions import Submission, gather, submit_all
@@ -70,7 +69,7 @@ class _Run:
 
     async def work(self, submissions: list[Submission]) -> Follower | None:
         """With no submissions, it takes up the tasks that are open. None if there turns out to be nothing to do."""
-        _treat_sigterm_as_ctrl_c()
+        treat_sigterm_as_ctrl_c()
         self._unsubmitted, began_at = len(submissions), time.time()
         try:
             async with AsyncExitStack() as stack:
@@ -172,10 +171,3 @@ def _list(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> 
     first = reviews[0]
     answer = ("answer", first.id, "VALUE") if first.kind == "question" else ("approve", first.id)
     show(Text("To go on: ") + safe(f"{invocation.suggest('reviews', *answer)} && {invocation.suggest('run')}", "bold"))
-
-
-def _treat_sigterm_as_ctrl_c() -> None:
-    task = asyncio.current_task()
-    assert task
-    with suppress(NotImplementedError):  # Windows.
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)

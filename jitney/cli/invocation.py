@@ -4,9 +4,10 @@ import asyncio
 import importlib
 import inspect
 import shlex
+import signal
 import sys
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate
 
@@ -45,6 +46,14 @@ class Invocation:
         """A command for the user to type next, with the flags that lead to the same crew."""
         flags = (word for name, value in self.flags.items() for word in (f"--{name}", without_password(value)))
         return shlex.join(["jitney", *words, *flags])
+
+
+def treat_sigterm_as_ctrl_c() -> None:
+    """For a command that runs roles: they then stop in order, and a write that has begun can finish."""
+    task = asyncio.current_task()
+    assert task
+    with suppress(NotImplementedError):  # Windows.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
 
 
 def command(function: Command, *, log_level: str = "warning") -> Callable[..., None]:

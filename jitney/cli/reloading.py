@@ -11,6 +11,7 @@ import structlog
 from watchfiles import PythonFilter, awatch
 
 from jitney.cli.leftovers import forget_old_apps
+from jitney_core.background import stop_tasks
 from jitney_core.settings import Settings
 
 log = structlog.get_logger()
@@ -21,18 +22,22 @@ _EXIT_SECONDS = 10.0
 
 
 async def serve_reloading(settings: Settings) -> None:
-    stop = asyncio.Event()
+    stop, stop_now = asyncio.Event(), asyncio.Event()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         with suppress(NotImplementedError, AttributeError):  # Windows.
-            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop.set)
+            asyncio.get_running_loop().add_signal_handler(
+                getattr(signal, name), lambda: (stop_now if stop.is_set() else stop).set()
+            )
     await forget_old_apps(settings)
-    child = asyncio.create_task(_serve(settings))
+    child = asyncio.create_task(_serve(settings, stop_now))
     try:
         async for changes in awatch(*_folders(settings), watch_filter=_SOURCES, stop_event=stop):
             log.info("reloading", changed=sorted({os.path.relpath(path) for _, path in changes}))
             await _end(child)
+            if stop.is_set():
+                return
             await forget_old_apps(settings)
-            child = asyncio.create_task(_serve(settings))
+            child = asyncio.create_task(_serve(settings, stop_now))
     finally:
         await _end(child)
 
@@ -43,7 +48,7 @@ def _folders(settings: Settings) -> set[Path]:
     return {Path.cwd(), app.parent} if app.is_file() and not app.is_relative_to(Path.cwd()) else {Path.cwd()}
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, stop_now: asyncio.Event) -> None:
     """Cancelling this stops the process, and waits for it."""
     # Cached bytecode is judged by whole seconds, so it could hide the second of two quick edits.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -59,12 +64,20 @@ async def _serve(settings: Settings) -> None:
     except asyncio.CancelledError:
         with suppress(ProcessLookupError):
             process.terminate()
-            try:
-                async with asyncio.timeout(drain_seconds + _EXIT_SECONDS):
-                    await process.wait()
-            except TimeoutError:
-                process.kill()
+            await _kill_if_told(process, stop_now, drain_seconds + _EXIT_SECONDS)
         await process.wait()
+
+
+async def _kill_if_told(process: asyncio.subprocess.Process, stop_now: asyncio.Event, usual_seconds: float) -> None:
+    """Wait for the process to end. Only a person can have it killed, since it may be finishing a long write."""
+    waits = [asyncio.create_task(process.wait()), asyncio.create_task(stop_now.wait())]
+    ended, _ = await asyncio.wait(waits, timeout=usual_seconds, return_when=asyncio.FIRST_COMPLETED)
+    if not ended:
+        log.warning("still stopping, perhaps to finish a write; Ctrl-C twice kills it", pid=process.pid)
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    await stop_tasks(*waits)
+    if process.returncode is None:
+        process.kill()
 
 
 async def _end(child: asyncio.Task[None]) -> None:

@@ -42,8 +42,9 @@ class Tools:
     ) -> Any:
         """Run a tool, with all its checks, and return its value as JSON.
 
-        ToolError means that nothing was done, as when the call needs approval. A write whose outcome is unknown
-        raises ServiceError with the code `in_doubt`. If it succeeds, `find` learns that the tool serves `request`.
+        ToolError means that nothing was done, as when the call needs approval or review. A write raises ServiceError
+        with the code `in_doubt` if its outcome is unknown, and `needs_review` if it took effect and its result is
+        withheld. If the call succeeds, `find` learns that the tool serves `request`.
         """
         name, caller = registered_name(tool), _caller(tenant, user)
         check_name("tool", name)

@@ -123,14 +123,18 @@ async def test_level_1_is_entered_while_the_process_uses_cpu_and_left_when_it_st
         await reaches(client, 0)
 
 
-async def test_level_2_answers_from_the_cache_says_so_and_is_left_when_the_tool_is_back(backend):
+async def test_level_2_is_entered_while_old_results_stand_in_and_left_when_the_tool_is_back(backend):
     rules = {"outage_seconds": 0.3, "calm_seconds": 0.5}
     async with running(backend, **QUICK, degradation=rules, tools={"breaker_seconds": 0.2}) as client:
         assert await call(client, "rate", currency="EUR") == (1.25, [])
         vault.outage.add("rates")
-        assert await call(client, "rate", currency="EUR") == ("down", [])
         notice = ["Tool 'rate' could not answer, so an earlier result was used."]
-        assert await comes_to(1.25, client, "rate", currency="EUR") == notice
+
+        async def is_noticed():
+            assert await call(client, "rate", currency="EUR") == (1.25, notice)
+            return (await client.degradation()).level == 2
+
+        await until(is_noticed)
         assert (await client.degradation()).causes[0].reason == "Tool 'rate' keeps failing."
         assert any(list(it.task_result.degraded) == notice for it in await messages_on(client.bus, Topic.RESULTS))
         assert (await call(client, "rate", currency="never seen"))[0] in ("down", "circuit_open")
@@ -177,14 +181,16 @@ async def test_a_level_set_by_hand_outlives_a_restart_until_it_is_let_go(sqlite_
     assert "Level 0: normal service. It is automatic." in (await jitney(sqlite_backend, "degradation")).stdout
 
 
-async def test_with_no_model_the_same_person_gets_their_stored_answer_unless_it_took_a_write(sqlite_backend):
+async def test_with_no_model_the_same_person_gets_their_stored_answer_if_its_tools_allow_old_results(sqlite_backend):
     reading = plan_of(tool="rate", input={"currency": "EUR"})
     writing = plan_of(tool="pay", input={"token": "coin", "amount": 1})
-    with ScriptedModel([reading, writing]) as model:
+    reading_afresh = plan_of(tool="suggest", input={"topic": "tea"})
+    with ScriptedModel([reading, reading_afresh, writing]) as model:
         settings = {"models": {"default": model.settings()}, "planner": {"reflect_on": "nothing"}}
         async with running(sqlite_backend, **QUICK, **settings) as client:
             first = await client.submit("What is the euro worth?", user="ana")
             assert await first.result() == 1.25
+            assert await (await client.submit("Any ideas for a drink?", user="ana")).result() == "more on tea"
             payment = await client.submit("Settle my bill", user="ana")
             await (await until(client.reviews.list))[0].approve()
             await payment.result()
@@ -194,6 +200,7 @@ async def test_with_no_model_the_same_person_gets_their_stored_answer_unless_it_
             others = [
                 await client.submit("What is the euro worth?", user="ben"),
                 await client.submit("What is the euro worth?", user="ana", tenant="elsewhere"),
+                await client.submit("Any ideas for a drink?", user="ana"),
                 await client.submit("Settle my bill", user="ana"),
             ]
             await asyncio.gather(*map(keeps, others))

@@ -34,7 +34,7 @@ def trace_of(call: ToolContext) -> str:
     return call.traceparent
 
 
-@app.tool(effect="read", retries=0, breaker=3)
+@app.tool(effect="read", retries=0, breaker=3, stale=True)
 def rate(currency: str) -> float:
     if "rates" in outage:
         raise ToolError("The rates are down.", code="down", kind="transient")

@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from jitney_core.services.tools import InDoubt
+from jitney_tools.sources.secrets import Secrets
 from tests.support.waiting import until
 from tests.tools.rig import use
 
@@ -21,6 +22,12 @@ FILE = """
 - name: pay
   parameters: {id: string, amount: number}
   http: {method: POST, url: "${SHOP}/orders/{id}/pay"}
+- name: send
+  effect: write
+  http: {url: "${SHOP}/send"}
+- name: settle
+  effect: idempotent
+  http: {method: POST, url: "${SHOP}/settle"}
 - name: tell
   input: {type: object, properties: {text: {type: string}, size: {type: integer}}}
   http:
@@ -117,11 +124,35 @@ async def test_a_retry_waits_as_told_and_carries_the_same_key_and_trace(shop):
     assert second["at"] - first["at"] >= 1
 
 
-@pytest.mark.parametrize("answer", ["500 Oops", "502 Bad", "503 Busy", "504 Late", "303 See\r\nLocation: /x", "drop"])
-async def test_a_write_that_may_have_arrived_is_left_in_doubt(shop, answer):
-    shop.script = [answer]
+@pytest.mark.parametrize(
+    "answer",
+    ["500 Oops", "502 Bad\r\nRetry-After: 0", "503 Busy", "303 See\r\nLocation: /x", "409 Clash", "499 Left", "drop"],
+)
+async def test_a_write_that_may_have_arrived_is_left_in_doubt_whatever_its_method(shop, answer):
+    shop.script = [answer] * 2
     assert isinstance(await use(shop.service, "pay", id="A", amount=1), InDoubt)
-    assert len(shop.requests) == 1
+    assert isinstance(await use(shop.service, "send"), InDoubt)
+    assert len(shop.requests) == 2
+
+
+@pytest.mark.parametrize("status", [400, 401, 402, 403, 404, 422])
+async def test_a_write_that_was_plainly_refused_fails_with_no_doubt(shop, status):
+    shop.script = [f"{status} No"]
+    reply = await use(shop.service, "pay", id="A", amount=1)
+    assert (reply.code, reply.kind) == (f"http_{status}", "fatal")
+
+
+async def test_an_idempotent_call_that_meets_a_conflict_is_sent_again_under_its_key(shop):
+    shop.script = ["drop", "409 Under way\r\nRetry-After: 0"]
+    assert (await use(shop.service, "settle")).details["tries"] == 3
+    assert len({request["headers"]["idempotency-key"] for request in shop.requests}) == 1
+
+
+def test_a_short_credential_is_masked_in_an_error_where_it_stands_alone(monkeypatch):
+    monkeypatch.setenv("PIN", "4711")
+    secrets = Secrets()
+    secrets.expand("${PIN}", "Authorization")
+    assert secrets.mask_error("No order 147110 for pin=4711.") == "No order 147110 for pin=***."
 
 
 @pytest.mark.parametrize(

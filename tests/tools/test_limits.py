@@ -2,8 +2,11 @@ import asyncio
 import bisect
 import time
 
+import pytest
+
+from jitney_core.errors import ToolError
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import CALL, Returned, ToolCall
+from jitney_core.services.tools import CALL, SWITCH, Returned, Switch, ToolCall
 from jitney_core.store import Change, Table
 from jitney_tools.ledger.leases import LEASES
 from jitney_tools.sources.python import PythonTool
@@ -92,3 +95,28 @@ async def test_a_dead_instances_seats_are_freed_with_its_lease(rig):
 async def test_raising_a_limit_does_not_wait_out_the_old_one(rig):
     await use(await rig.serve(lambda: 1, name="ping", effect="read", rate="1/day"), "ping")
     assert (await use(await rig.serve(lambda: 2, name="ping", effect="read", rate=50), "ping")).value == 2
+
+
+@pytest.mark.parametrize("limit", [{"concurrency": 1}, {"rate": "1/hour"}])
+async def test_a_switch_at_any_instance_turns_away_the_calls_that_wait(rig, limit):
+    door = Door(**limit)
+    service, other = [await rig.serve_tools(door.tool) for _ in "12"]
+    first = knock(service, "first")
+    await until(lambda: door.entered)
+    waiting = [knock(service, who) for who in "abc"]
+    await other.handlers[SWITCH](Caller(), Switch("door", "off"))
+    assert [reply.code for reply in await asyncio.gather(*waiting)] == ["switched_off"] * 3
+    door.open.set()
+    assert (await first, door.entered) == (Returned(None, "read"), ["first"])
+
+
+async def test_a_switch_stops_a_call_between_its_tries(rig):
+    tries = []
+
+    async def send():
+        tries.append(1)
+        await service.handlers[SWITCH](Caller(), Switch("send", "off"))
+        raise ToolError("Busy.", kind="transient")
+
+    service = await rig.serve(send)
+    assert ((await use(service, "send")).code, tries) == ("switched_off", [1])

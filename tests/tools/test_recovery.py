@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from jitney_core.degradation import Level
 from jitney_core.errors import DefinitionError, InputError, ToolError
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import HEALTH, SWITCH, InDoubt, Returned, Switch
@@ -87,19 +88,28 @@ async def test_fallbacks_that_name_each_other_end(rig):
 
 @pytest.mark.parametrize(
     ("stale", "error", "stands_in"),
-    [(None, GONE, True), (None, DOWN, False), (True, DOWN, True), (True, WRONG, False), (False, GONE, False)],
+    [(None, GONE, False), (None, DOWN, False), (True, GONE, True), (True, DOWN, True), (True, WRONG, False)],
 )
 async def test_an_old_result_stands_in_only_when_asked_for_and_is_marked(rig, stale, error, stands_in):
     main = Downstream("main")
     service = await rig.serve_tools(main.tool(effect="read", stale=stale))
     assert await use(service, "main") == Returned("main", "read")
     main.error = error
-    assert ("stale" in (await use(service, "main")).details) == stands_in
+    for degraded in ((), (Level.COMPONENT_DOWN,)):
+        assert ("stale" in (await use(service, "main", {"degraded": degraded})).details) == stands_in
+
+
+async def test_an_old_result_is_reviewed_as_a_new_one_would_be(rig):
+    main = Downstream("main")
+    service = await rig.serve_tools(main.tool(effect="read", stale=True, review="caller.agent == 'trainee'"))
+    await use(service, "main")
+    main.error = GONE
+    assert (await use(service, "main", {"agent": "trainee"})).review
 
 
 async def test_an_old_result_is_shared_by_instances_and_not_by_tenants_users_or_arguments(each_rig):
-    await use(await each_rig.serve_tools(Downstream("main").tool(effect="read")), "main")
-    other = await each_rig.serve_tools(Downstream("main", GONE).tool(effect="read"))
+    await use(await each_rig.serve_tools(Downstream("main").tool(effect="read", stale=True)), "main")
+    other = await each_rig.serve_tools(Downstream("main", GONE).tool(effect="read", stale=True))
 
     async def stands_in():
         return isinstance(await use(other, "main"), Returned)

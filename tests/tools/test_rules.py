@@ -3,12 +3,12 @@ from datetime import datetime
 import pytest
 
 from jitney import Fail
-from jitney_core.errors import DefinitionError, ToolError
+from jitney_core.errors import DefinitionError, ServiceError, ToolError
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import DESCRIBE, Describe, InDoubt, Raised, Returned
 from jitney_tools.sources.python import PythonTool
 from jitney_tools.sources.secrets import Secrets, mask_environment
-from tests.tools.rig import use
+from tests.tools.rig import call, use
 
 
 def book(start: datetime, end: datetime | None = None):
@@ -113,3 +113,25 @@ async def test_a_result_that_breaks_the_output_schema_fails_a_read_and_sends_a_w
     written = await use(await rig.serve(count, queue="ops"), "count")
     assert (written.review.queue, written.review.result) == ("ops", "many")
     assert "must be an integer" in written.review.text
+
+
+@pytest.mark.parametrize(("effect", "review"), [("write", True), ("write", "amount > 10"), ("read", "result > 10")])
+async def test_a_direct_call_that_needs_review_is_refused_having_done_nothing(rig, effect, review):
+    runs = []
+
+    def quote(amount: int) -> int:
+        runs.append(amount)
+        return amount * 1_111
+
+    reply = await call(await rig.serve(quote, effect=effect, review=review), {"amount": 50}, task="")
+    assert (reply.code, "55550" in reply.message, bool(runs)) == ("needs_review", False, effect == "read")
+
+
+async def test_a_direct_write_whose_result_needs_review_says_that_it_took_effect(rig):
+    def lend(amount: int) -> int:
+        return amount
+
+    service = await rig.serve(lend, review="result > 10")
+    assert (await call(service, {"amount": 5}, task="")).value == 5
+    with pytest.raises(ServiceError, match="took effect, and its result is withheld"):
+        await call(service, {"amount": 50}, id="c2", task="")

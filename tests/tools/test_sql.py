@@ -42,7 +42,23 @@ async def service(rig, tmp_path, monkeypatch):
     monkeypatch.setenv("NOTES", f"sqlite:///{tmp_path}/my notes#1.db")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "t.yaml").write_text(FILE)
-    return await rig.serve_tools(files=["t.yaml"], builtin=["query_db"], database="${NOTES}", max_rows=3)
+    return await rig.serve_tools(
+        files=["t.yaml"], builtin=["query_db"], database="${NOTES}", database_tenants=["acme"], max_rows=3
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "served"),
+    [({}, [""]), ({"database_tenants": ["acme"]}, ["acme"]), ({"database_tenants": ["*"]}, ["", "acme", "rival"])],
+)
+async def test_query_db_serves_only_the_tenants_that_may_see_every_row(service, rig, setting, served):
+    service = await rig.serve_tools(builtin=["query_db"], database="${NOTES}", **setting)
+    for tenant in ("", "acme", "rival"):
+        reply = await use(service, "query_db", {"tenant": tenant}, sql="SELECT text FROM notes")
+        if tenant in served:
+            assert reply.value["rows"] == [{"text": "hi"}]
+        else:
+            assert (reply.code, "tools.database_tenants" in reply.message) == ("forbidden", True)
 
 
 async def test_values_are_bound_and_the_tenant_is_the_callers(service):

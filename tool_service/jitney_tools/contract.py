@@ -53,8 +53,8 @@ class Contract:
     rate: Rate | None = None
     concurrency: int | None = None
     fallback: str | None = None
-    stale_seconds: float | None = None
-    """0: no result is kept. Unset: a read's is kept for a day, but used only when the tool asks for it."""
+    stale_seconds: float = 0
+    """0: no result is kept, and none stands in."""
 
     def __post_init__(self) -> None:
         name = self.name
@@ -97,6 +97,7 @@ class Contract:
             owner=self.owner,
             essential=self.essential,
             allow=self.allow.source if self.allow else "",
+            stale_seconds=self.stale_seconds,
             digest=hashlib.blake2b(encoded, digest_size=8).hexdigest(),
         )
 

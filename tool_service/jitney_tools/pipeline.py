@@ -7,23 +7,24 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from jitney_core import clock, values
-from jitney_core.degradation import Level
-from jitney_core.errors import InputError, Unreachable
+from jitney_core.errors import InputError, ServiceError, Unreachable
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, ToolCall, ToolReply
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.protection.breakers import SWITCHED_OFF, SWITCHED_TO_FALLBACK
+from jitney_tools.protection.breakers import SWITCHED_OFF
 from jitney_tools.results.escalations import Escalations
 from jitney_tools.results.pages import Pages
 from jitney_tools.results.stale import StaleResults
 from jitney_tools.results.stand_ins import stand_in
-from jitney_tools.runs import BAD_RESULT, Done
+from jitney_tools.runs import Done
 from jitney_tools.sources import Tool
 from jitney_tools.tries import Effort, Tries
 
 _MOST_REPAIRS_NOTED = 20
+_NEEDS_REVIEW = "needs_review"
+_SUBMIT_AS_A_STEP = "Only a task can wait for a person, so submit the call as a step."
 
 
 @dataclass
@@ -60,6 +61,8 @@ class Pipeline:
         if not isinstance(outcome, Done):
             return outcome
         if outcome.concern and not caller.shadow:
+            if not caller.task_id:
+                return _withheld(call, outcome.concern)
             return Returned(outcome.value, contract.effect, call.review(outcome.value, outcome.concern), details)
         page_size = request.page_characters
         if page_size and (large := await self.pages.shelve(caller, outcome.value, page_size)):
@@ -99,14 +102,10 @@ class Pipeline:
                     yield fallback
 
     async def _old_result(self, call: Call, failure: Raised, details: dict[str, Json]) -> Done | None:
-        # Code cannot tell an old result from a new one, so either the contract or the tool must have asked for it.
-        tool_asked = failure.kind == "recoverable" and failure.code not in (BAD_RESULT, SWITCHED_TO_FALLBACK)
-        is_outage = failure.kind == "transient" and Level.COMPONENT_DOWN in call.caller.degraded
-        if call.contract.stale_seconds or tool_asked or is_outage:
-            with suppress(Unreachable):
-                if kept := await self.stale.find(call):
-                    details["stale"] = {"age_seconds": round(clock.now() - kept.at), "because": failure.code}
-                    return Done(kept.value)
+        with suppress(Unreachable):
+            if kept := await self.stale.find(call):
+                details["stale"] = {"age_seconds": round(clock.now() - kept.at), "because": failure.code}
+                return Done(kept.value, call.concern(kept.value))
         return None
 
 
@@ -122,12 +121,23 @@ def _may_recover(call: Call, effort: Effort) -> bool:
     return call.contract.effect == "read" or not effort.may_have_acted
 
 
+def _withheld(call: Call, concern: str) -> Raised:
+    """For a client's own call, whose result a person should see first."""
+    if call.contract.effect == "read":
+        return Raised(f"The result of {call} is withheld. {concern} {_SUBMIT_AS_A_STEP}", _NEEDS_REVIEW, "fatal")
+    # `Raised` would say that nothing was done.
+    raise ServiceError(f"{call} took effect, and its result is withheld. {concern}", code=_NEEDS_REVIEW)
+
+
 def _held_back(call: Call, *, has_permit: bool) -> NeedsPermit | Raised | None:
     approval = call.approval()
     if not call.caller.task_id:
-        if approval is None:
-            return None
-        advice = "Only a task can wait for a person, so submit the call as a step."
-        return Raised(f"{approval.text} {advice}", "needs_approval", "fatal")
+        if approval:
+            return Raised(f"{approval.text} {_SUBMIT_AS_A_STEP}", "needs_approval", "fatal")
+        review = call.contract.review
+        is_decided = isinstance(review, bool) or "result" not in review.names
+        if is_decided and (concern := call.concern(None)):
+            return Raised(f"{call} was not run. {concern} {_SUBMIT_AS_A_STEP}", _NEEDS_REVIEW, "fatal")
+        return None
     allowed = call.permit.approved if approval else has_permit or call.contract.effect == "read"
     return None if allowed else NeedsPermit(call.contract.effect, approval)

@@ -44,10 +44,14 @@ class Unknown(Struct):
 
     reason: str
     code: str
+    kind: ErrorKind = "transient"
+    retry_after_seconds: float = 0
 
     def as_failure(self, call: Call) -> Raised:
         """For a tool that is safe to run again."""
-        return Raised(f"Tool {call.contract.name!r} did not finish. {self.reason}", self.code, "transient")
+        details = {"retry_after_seconds": self.retry_after_seconds} if self.retry_after_seconds else {}
+        ending = "did not finish" if self.kind == "transient" else "failed"
+        return Raised(f"Tool {call.contract.name!r} {ending}. {self.reason}", self.code, self.kind, details)
 
 
 Outcome = Done | Raised | Unknown
@@ -63,7 +67,7 @@ class Run:
         self.seen: Outcome | None = None
         """What `outcome` returned. None if the tool was not run."""
         self.seconds = 0.0
-        self._timeout_seconds = performer.contract.timeout_seconds or default_timeout_seconds
+        self.timeout_seconds = performer.contract.timeout_seconds or default_timeout_seconds
         self._interceptors = interceptors
         caller = call.caller
         self._context = ToolContext(call.global_id, caller.tenant, caller.user, traceparent=caller.traceparent)
@@ -74,13 +78,14 @@ class Run:
         """Run the tool until it ends or its time is up. After a timeout it may still be running."""
         started = time.monotonic()
         self._task = asyncio.create_task(self._execute(), name=f"tool {self.performer.contract.name}")
-        await asyncio.wait([self._task], timeout=self._timeout_seconds)
+        await asyncio.wait([self._task], timeout=self.timeout_seconds)
         self.seconds = time.monotonic() - started
         if self._task.done():
             self.seen = self._task.result()
         else:
-            self.interrupt()
-            self.seen = Unknown(f"It timed out after {self._timeout_seconds:g} s.", "timeout")
+            if not self._context.cancelled:
+                self._cancel()
+            self.seen = Unknown(f"It timed out after {self.timeout_seconds:g} s.", "timeout")
         return self.seen
 
     async def ending(self) -> Outcome:
@@ -96,8 +101,12 @@ class Run:
             callback()
 
     def interrupt(self) -> None:
-        """Ask the tool to stop. If it has not started, it never will."""
-        if not self._context.cancelled:
+        """Ask the tool to stop. If it has not started, it never will.
+
+        A client's own write that has started goes on, since no task would ask a person about what it left half done.
+        """
+        goes_on = self._inside_tool and self.call.contract.effect == "write" and not self.call.caller.task_id
+        if not (goes_on or self._context.cancelled):
             self._cancel()
 
     def abandon(self) -> None:
@@ -125,7 +134,7 @@ class Run:
             kind = error.kind if error.kind in _KINDS else "fatal"
             return Raised(shorten(mask_environment(str(error))), str(error.code), kind, details)
         except Unsure as error:
-            return Unknown(shorten(mask_environment(str(error))), error.code)
+            return Unknown(shorten(mask_environment(str(error))), error.code, error.kind, error.seconds)
         except asyncio.CancelledError:
             return Unknown("It was interrupted.", "interrupted")
         except (Exception, SystemExit) as error:

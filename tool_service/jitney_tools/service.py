@@ -33,6 +33,7 @@ from jitney_tools.runs import Interceptor
 from jitney_tools.sources import Tool
 from jitney_tools.sources.gathering import gathered
 from jitney_tools.tries import Tries
+from jitney_tools.writes import Writes
 
 log = structlog.get_logger()
 
@@ -67,11 +68,14 @@ class ToolService:
         self.search = Search(self._directory, store, settings)
         self._ledger = Ledger(bus, store, settings)
         self._breakers = Breakers(store, settings.tools.breaker_seconds)
-        self._limits = Limits(store, self._ledger.lease, settings.tools.max_waiting)
+        self._limits = Limits(store, self._ledger.lease, self._breakers, settings.tools.max_waiting)
         self._latencies = Latencies(store)
         self._stale = StaleResults(store)
         pages = Pages(store, settings.retention_seconds)
-        tries = Tries(self._ledger, self._breakers, self._limits, self._latencies, settings, self.interceptors)
+        self.writes = Writes(settings.lease_seconds)
+        tries = Tries(
+            self._ledger, self._breakers, self._limits, self._latencies, self.writes, settings, self.interceptors
+        )
         self._pipeline = Pipeline(catalogue, tries, self._stale, pages, Escalations(store, bus.partitions))
         self._signed: Manifest | None = None
         self._stack = AsyncExitStack()

@@ -14,6 +14,7 @@ from jitney_tools.protection.breakers import Breakers
 from jitney_tools.protection.latency import Latencies
 from jitney_tools.protection.limits import Leave, Limits
 from jitney_tools.runs import Done, Interceptor, Run, Unknown
+from jitney_tools.writes import Writes
 
 _LONGEST_WAIT_SECONDS = 60
 
@@ -37,6 +38,7 @@ class Tries:
     breakers: Breakers
     limits: Limits
     latencies: Latencies
+    writes: Writes
     settings: Settings
     interceptors: list[Interceptor]
 
@@ -62,12 +64,12 @@ class Tries:
         if runs:
             # Any other error is an answer, which shows that the tool is up.
             last = runs[-1].seen
-            await self.breakers.record(contract, failed=isinstance(last, Unknown) or _is_transient(last))
+            await self.breakers.record(contract, failed=_is_transient(last))
         return Effort(outcome, runs)
 
     async def _try(self, run: Run, *, is_first: bool) -> Done | Raised | InDoubt:
         turns: list[Leave] = []
-        admit = partial(self._admit, run.performer, turns, is_first)
+        admit = partial(self._admit, run, turns, is_first)
         try:
             if run.call.contract.effect != "read":
                 return await self.ledger.perform(run, admit)  # Each try, so that none starts after a cancel.
@@ -80,7 +82,8 @@ class Tries:
             for leave in turns:
                 run.after_ending(leave)
 
-    async def _admit(self, call: Call, turns: list[Leave], is_first: bool) -> Raised | None:
+    async def _admit(self, run: Run, turns: list[Leave], is_first: bool) -> Raised | None:
+        call = run.performer
         if Level.LOAD in call.caller.degraded and not call.contract.essential:
             return Raised(f"Tool {call.contract.name!r} is not essential, and is off under load.", SHED, "recoverable")
         if is_first and (refusal := await self.breakers.refusal(call.contract)):
@@ -89,8 +92,13 @@ class Tries:
         if isinstance(turn, Raised):
             return turn
         turns.append(turn)
+        # The switch is read last and for every try, since it may have been turned while the call waited.
+        if refusal := await self.breakers.switched(call.contract.name):
+            return refusal
+        if run.call.contract.effect != "read":
+            turns.append(self.writes.begin(run.timeout_seconds))
         return None
 
 
 def _is_transient(outcome: object) -> bool:
-    return isinstance(outcome, Raised) and outcome.kind == "transient"
+    return isinstance(outcome, Raised | Unknown) and outcome.kind == "transient"

@@ -1,8 +1,9 @@
 """Puts a service's handlers on the bus."""
 
 import asyncio
+import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import msgspec
@@ -37,7 +38,10 @@ class ServiceHost:
         settings: Settings,
         background: Background,
         manifest: Callable[[], Manifest] | None = None,
+        finish: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
+        """`finish` waits for work that a stop must not cut off, even if it outlasts `drain_seconds`."""
+        self._finish = finish
         self._role = role
         self._handlers = {operation.name: (operation, handler) for operation, handler in handlers.items()}
         self._handlers[OFFERS.name] = (OFFERS, self._offers)
@@ -72,9 +76,14 @@ class ServiceHost:
     async def _drain(self) -> None:
         self._draining = True
         self._heartbeat.drain()
-        if self._answering:
-            await asyncio.wait(self._answering.values(), timeout=self._settings.drain_seconds)
-        await stop_tasks(*self._answering.values())
+        deadline = time.monotonic() + self._settings.drain_seconds
+        try:
+            if self._finish:
+                await self._finish()
+            if self._answering:
+                await asyncio.wait(self._answering.values(), timeout=max(deadline - time.monotonic(), 0))
+        finally:
+            await stop_tasks(*self._answering.values())
 
     def _fill(self, presence: Presence) -> None:
         presence.load = len(self._answering)

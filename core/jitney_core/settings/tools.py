@@ -37,6 +37,8 @@ class ToolSettings(Section):
     builtin: list[Literal["calculate", "search", "query_db"]] = Field(default_factory=list)
     database: str = ""
     """The URL of the database that `query_db` reads."""
+    database_tenants: list[str] = Field(default_factory=lambda: [""])
+    """The tenants that `query_db` serves, each of which sees every row. "" stands for no tenant, and "*" for all."""
     max_rows: int = Field(default=1_000, ge=1)
     """Of any SQL tool's result."""
     max_waiting: int = Field(default=10_000, ge=1)

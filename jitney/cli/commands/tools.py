@@ -8,7 +8,7 @@ import typer
 
 from jitney.cli import options
 from jitney.cli.groups import ListsByDefault
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Invocation, command, treat_sigterm_as_ctrl_c
 from jitney.cli.login import login_name
 from jitney_core.errors import InputError, nearest
 
@@ -127,6 +127,7 @@ async def _tools(invocation: Invocation) -> AsyncIterator["Tools"]:
 
     settings = invocation.settings
     if settings.bus.startswith("sqlite://") and not await _is_served(invocation) and (app := app_of(settings)):
+        treat_sigterm_as_ctrl_c()
         async with run_roles(app, ("memory", "tools"), settings) as running:
             yield running.client.tools
     else:

@@ -1,7 +1,7 @@
 """Stored answers: with no model, a question gets the answer that the same person had to it before.
 
-Only a task that a model planned, and that did nothing but read, can stand in for another. What is stored is its id,
-so the answer itself expires with its journal.
+Only a task that a model planned, and that did nothing but read, can stand in for another, and only for as long as
+each tool that it read lets an old result stand in. What is stored is its id, so the answer expires with its journal.
 """
 
 from hashlib import blake2b
@@ -57,6 +57,9 @@ class StoredAnswers:
         allowed = (events.decode_event(it.kind, it.payload) for it in journal if it.kind == events.CallAllowed.kind)
         if any(getattr(it, "call_kind", "") == "tool" for it in allowed):  # A read needs no gate.
             return None
+        recorded = (it for it in journal if it.kind == events.CallRecorded.kind)
+        if any(self._is_too_old(events.decode_event(it.kind, it.payload), it.at) for it in recorded):
+            return None
         ends = {it.kind: it for it in journal if it.kind in (events.Admitted.kind, events.Ended.kind)}
         if row is None or len(ends) < 2 or not task.open or self._world.tasks.get(task.id) is not task:
             return None
@@ -67,6 +70,12 @@ class StoredAnswers:
         if not is_same or ended.state is not TaskState.SUCCEEDED:
             return None
         return events.AnswerReused(row.decode(), ends[ended.kind].at), ended
+
+    def _is_too_old(self, event: object, at: float) -> bool:
+        if not (isinstance(event, events.CallRecorded) and event.call.kind == "tool"):
+            return False
+        tool = self._world.registry.catalogue.tools.get(event.call.name)
+        return not (tool and tool.stale_seconds and clock.now() - at <= tool.stale_seconds)
 
     async def _save(self) -> None:
         saving, now, change = dict(self._unsaved), clock.now(), Change(_ANSWERS.shard)

@@ -59,17 +59,23 @@ class Breakers:
         self._reading: asyncio.Task[None] | None = None
         self._read_at = 0.0
 
+    async def switched(self, name: str) -> Raised | None:
+        """The refusal, if an operator has taken the tool out of service."""
+        await self._refresh()
+        match self._circuits.get(name, _SOUND).switch:
+            case "off":
+                return Raised(f"An operator has switched tool {name!r} off.", SWITCHED_OFF, "recoverable")
+            case "fallback":
+                message = f"An operator has switched tool {name!r} to its fallback."
+                return Raised(message, SWITCHED_TO_FALLBACK, "recoverable")
+        return None
+
     async def refusal(self, contract: Contract) -> Raised | None:
         """Why the tool may not be called now, if it may not."""
-        await self._refresh()
         name = contract.name
+        if refusal := await self.switched(name):
+            return refusal
         circuit = self._circuits.get(name, _SOUND)
-        if circuit.switch == "off":
-            return Raised(f"An operator has switched tool {name!r} off.", SWITCHED_OFF, "recoverable")
-        if circuit.switch == "fallback":
-            return Raised(
-                f"An operator has switched tool {name!r} to its fallback.", SWITCHED_TO_FALLBACK, "recoverable"
-            )
         if not contract.breaker or circuit.breaker == "closed":
             return None
         if circuit.breaker == "half_open" and await self._take_probe(name):

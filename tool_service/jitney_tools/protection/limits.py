@@ -2,6 +2,7 @@
 
 import asyncio
 import bisect
+import copy
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from jitney_core.services.tools import Raised
 from jitney_core.store import Store
 from jitney_tools.contract import Contract
 from jitney_tools.ledger.leases import Lease
+from jitney_tools.protection.breakers import Breakers
 from jitney_tools.protection.rates import Slots
 from jitney_tools.protection.seats import Rank, Seats
 
@@ -22,8 +24,9 @@ Leave = Callable[[], None]
 
 
 class Limits:
-    def __init__(self, store: Store, lease: Lease, max_waiting: int) -> None:
+    def __init__(self, store: Store, lease: Lease, breakers: Breakers, max_waiting: int) -> None:
         self._store = store
+        self._breakers = breakers
         self._lease = lease
         self._max_waiting = max_waiting
         self._lines: dict[str, _Line] = {}
@@ -33,39 +36,37 @@ class Limits:
         if not (contract.rate or contract.concurrency):
             return lambda: None
         if (line := self._lines.get(contract.name)) is None:
-            line = self._lines[contract.name] = _Line(contract, self._store, self._lease)
+            line = self._lines[contract.name] = _Line(contract, self._store, self._lease, self._breakers)
         line.contract = contract
-        if await line.wait(priority, self._max_waiting):
-            return line.leave
-        return Raised(
-            f"Tool {contract.name!r} was not called: {self._max_waiting:,} calls of this priority or higher are "
-            "already waiting for its limits.",
-            "overloaded",
-            "transient",
-        )
+        return await line.wait(priority, self._max_waiting) or line.leave
 
     async def close(self) -> None:
         await stop_tasks(*(line.usher for line in self._lines.values() if line.usher))
 
 
 class _Line:
-    def __init__(self, contract: Contract, store: Store, lease: Lease) -> None:
+    def __init__(self, contract: Contract, store: Store, lease: Lease, breakers: Breakers) -> None:
         self.contract = contract
         self.usher: asyncio.Task[None] | None = None
         self._lease = lease
+        self._breakers = breakers
         self._slots = Slots(store, contract.name)
         self._seats = Seats(store, contract.name, lease.instance)
-        self._waiting: list[tuple[Rank, asyncio.Future[bool]]] = []
+        self._waiting: list[tuple[Rank, asyncio.Future[Raised | None]]] = []
         self._running = 0
         self._changed = asyncio.Event()
 
-    async def wait(self, priority: int, max_waiting: int) -> bool:
-        """False if the line is full, and this call is the least in it."""
-        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+    async def wait(self, priority: int, max_waiting: int) -> Raised | None:
+        """None when the call's turn has come. It is refused if it is the least in a full line, or by the switch."""
+        turn: asyncio.Future[Raised | None] = asyncio.get_running_loop().create_future()
         entry = ((-priority, clock.now()), turn)
         bisect.insort(self._waiting, entry, key=lambda entry: entry[0])
         if len(self._waiting) > max_waiting and not (least := self._waiting.pop()[1]).done():
-            least.set_result(False)
+            message = (
+                f"Tool {self.contract.name!r} was not called: {max_waiting:,} calls of this priority or higher are "
+                "already waiting for its limits."
+            )
+            least.set_result(Raised(message, "overloaded", "transient"))
         self._changed.set()
         if self.usher is None or self.usher.done():
             self.usher = asyncio.create_task(self._usher())
@@ -76,7 +77,7 @@ class _Line:
                 with suppress(ValueError):
                     self._waiting.remove(entry)
                 self._changed.set()
-            elif turn.result():
+            elif turn.result() is None:
                 self.leave()
             raise
 
@@ -87,6 +88,8 @@ class _Line:
     async def _usher(self) -> None:
         while self._waiting or self._running or self._changed.is_set():
             self._changed.clear()
+            if self._waiting and (refusal := await self._breakers.switched(self.contract.name)):
+                self._turn_away(refusal)
             try:
                 async with self._lease.held():
                     await self._let_in()
@@ -111,10 +114,16 @@ class _Line:
             for _ in range(room):
                 self._start_next()
 
+    def _turn_away(self, refusal: Raised) -> None:
+        waiting, self._waiting = self._waiting, []
+        for _, turn in waiting:
+            if not turn.done():
+                turn.set_result(copy.deepcopy(refusal))  # Each call adds its own details.
+
     def _start_next(self) -> None:
         while self._waiting:
             _, turn = self._waiting.pop(0)
             if not turn.done():
                 self._running += 1
-                turn.set_result(True)
+                turn.set_result(None)
                 return

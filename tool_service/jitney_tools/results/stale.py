@@ -1,4 +1,7 @@
-"""The last good result of each read, kept for when the tool cannot answer. One tenant and user never see another's."""
+"""The last good results of reads that set `stale`, kept for when the tool cannot answer.
+
+Code cannot tell an old result from a new one, so no other tool's is kept. One tenant and user never see another's.
+"""
 
 import math
 
@@ -11,7 +14,6 @@ from jitney_core.store import Change, Store, Table
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.operands import digest
-from jitney_tools.options import DAY
 
 _RESULTS = Table("stale", "results")
 _EXPIRY = Table("stale", "expiry", ordered=True)
@@ -34,13 +36,14 @@ class StaleResults:
         self._unsaved: dict[str, tuple[bytes, float]] = {}
 
     def keep(self, call: Call, value: Json) -> None:
-        if (seconds := _lifetime(call)) and len(self._unsaved) < _MOST_UNSAVED:
+        seconds = call.contract.stale_seconds
+        if seconds and not call.caller.shadow and len(self._unsaved) < _MOST_UNSAVED:
             now = clock.now()
             if len(row := values.canonical(Kept(value, now, now + seconds))) <= _LARGEST_BYTES:
                 self._unsaved[_key(call)] = (row, now + seconds)
 
     async def find(self, call: Call) -> Kept | None:
-        if not (seconds := _lifetime(call)):
+        if not (seconds := call.contract.stale_seconds):
             return None
         key = _key(call)
         row = self._unsaved[key][0] if key in self._unsaved else (await self._store.get([(_RESULTS, key)]))[0]
@@ -68,12 +71,6 @@ class StaleResults:
                 if row and msgspec.json.decode(row, type=Kept).expires_at <= now:
                     change.delete(*place)
             await self._store.commit(change)
-
-
-def _lifetime(call: Call) -> float:
-    if call.contract.effect != "read":
-        return 0
-    return DAY if call.contract.stale_seconds is None else call.contract.stale_seconds
 
 
 def _key(call: Call) -> str:

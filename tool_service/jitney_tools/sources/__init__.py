@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from jitney_core.errors import ToolError
+from jitney_core.errors import ErrorKind, ToolError
 from jitney_core.values import Json
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract
@@ -35,11 +35,18 @@ class Addition(NamedTuple):
 
 
 class Unsure(Exception):
-    """A try failed in a way that was foreseen, and may have taken effect all the same."""
+    """A try failed in a way that was foreseen, and may have taken effect all the same.
 
-    def __init__(self, message: str, *, code: str) -> None:
+    A source raises this for every failure that does not prove otherwise, and never looks at the tool's effect, which
+    a file may change. The service does: a write is left in doubt, and anything else fails as `kind` says, with a wait
+    of `seconds` before any further try.
+    """
+
+    def __init__(self, message: str, *, code: str, kind: ErrorKind = "transient", seconds: float = 0) -> None:
         super().__init__(message)
         self.code = code
+        self.kind = kind
+        self.seconds = seconds
 
 
 class RetryLater(ToolError):

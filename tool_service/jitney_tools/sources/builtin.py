@@ -32,7 +32,7 @@ def _calculate() -> Tool:
         """Work out a sum exactly, such as (19.99 + 5) * 3, round(200 / 7, 2) or sqrt(2) ** 3."""
         return arithmetic.evaluate(expression)
 
-    return PythonTool(calculate, effect="read", stale=False, not_for="Algebra, dates or units.")
+    return PythonTool(calculate, effect="read", not_for="Algebra, dates or units.")
 
 
 def _search(services: Requester | None) -> Tool:
@@ -53,8 +53,7 @@ def _search(services: Requester | None) -> Tool:
             raise ToolError(str(error), code=error.code, kind=kind) from None
         return [{"id": hit.id, "text": hit.text, "source": hit.source, "at": hit.at} for hit in found.hits]
 
-    # A kept result would outlive the erasure of its memories.
-    return PythonTool(search, effect="read", stale=False, not_for="The web, or live records.")
+    return PythonTool(search, effect="read", not_for="The web, or live records.")
 
 
 def _query_db(settings: ToolSettings, stack: AsyncExitStack) -> Tool:
@@ -66,7 +65,15 @@ def _query_db(settings: ToolSettings, stack: AsyncExitStack) -> Tool:
         raise DefinitionError(f"tools.database: {error}") from None
     dialect = database.engine.dialect.name
 
-    async def query_db(sql: Annotated[str, Field(max_length=20_000)]) -> dict[str, Any]:
+    async def query_db(call: ToolContext, sql: Annotated[str, Field(max_length=20_000)]) -> dict[str, Any]:
+        # The caller writes the query, so it can read any row. This is no `allow` rule, which a file could replace.
+        if not {call.tenant, "*"} & set(settings.database_tenants):
+            who = f"tenant {call.tenant!r}" if call.tenant else "a call with no tenant"
+            raise ToolError(
+                f"query_db does not serve {who}, since it would show every row of the database. "
+                "List the tenants that may see them all in the setting tools.database_tenants.",
+                code="forbidden",
+            )
         # A second statement could end the read-only transaction. Quoting differs too much to tell if a ; is in text.
         if dialect != "sqlite" and ";" in sql.strip().removesuffix(";"):
             raise ToolError("Send one statement, with no semicolon in it.", code="read_only")
@@ -83,5 +90,4 @@ def _query_db(settings: ToolSettings, stack: AsyncExitStack) -> Tool:
         timeout=_QUERY_SECONDS,
         retries=0,
         breaker=0,  # One caller's heavy queries say nothing of the database's health.
-        stale=False,
     )

@@ -24,6 +24,8 @@ _SQLITE_VALUE_BYTES = 32 * 1024 * 1024
 _SERVERS = ("postgresql", "mysql", "mariadb")
 _PASSING_STATES = ("08", "40", "53", "57")
 """SQLSTATE classes: the connection, a deadlock, resources, a shutdown."""
+_ROLLED_BACK = ("23", "40001", "40002", "40P01", "SQLITE_CONSTRAINT", "SQLITE_BUSY", "SQLITE_LOCKED")
+"""A deferred constraint, or a conflict with another transaction."""
 
 
 class Databases:
@@ -75,9 +77,10 @@ class Database:
                 try:
                     connection.commit()
                 except DBAPIError as error:
-                    if error.connection_invalidated:
-                        raise Unsure(self._explain(error), code="connection_lost") from None
-                    raise self._refusal(error, stop) from None
+                    if _was_rolled_back(error):
+                        raise self._refusal(error, stop) from None
+                    code = "connection_lost" if error.connection_invalidated else "sql_error"
+                    raise Unsure(self._explain(error), code=code) from None
         return result
 
     def _prepare(self, connection: "Connection", read_only: bool, stop: "_Stop") -> None:
@@ -118,8 +121,7 @@ class Database:
     def _refusal(self, error: Any, stop: "_Stop") -> ToolError:
         if stop.is_set():
             return ToolError("The query was stopped, and changed nothing.", code="interrupted", kind="transient")
-        state = str(getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", ""))
-        name = getattr(error.orig, "sqlite_errorname", "")
+        state, name = _codes(error)
         if name in ("SQLITE_AUTH", "SQLITE_READONLY") or state == "25006":
             return ToolError(
                 "The statement does more than read, and this tool or its database only reads.", code="read_only"
@@ -141,6 +143,17 @@ class _Stop(threading.Event):
         self.set()
         if interrupt := self.interrupt:
             threading.Thread(target=_quietly, args=(interrupt,), daemon=True).start()  # It goes over the network.
+
+
+def _codes(error: Any) -> tuple[str, str]:
+    """A server's SQLSTATE and SQLite's name for the error. At least one is empty."""
+    state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None) or ""
+    return str(state), getattr(error.orig, "sqlite_errorname", "")
+
+
+def _was_rolled_back(error: Any) -> bool:
+    """Whether an error from a commit proves that nothing was committed."""
+    return any(code.startswith(_ROLLED_BACK) for code in _codes(error))
 
 
 def _quietly(interrupt: Callable[[], object]) -> None:

@@ -1,10 +1,7 @@
-"""An HTTP call as a tool, and what each way of failing says about whether it took effect."""
+"""An HTTP call as a tool."""
 
 import logging
-import re
-import time
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
@@ -14,8 +11,9 @@ from jitney_core.errors import InputError, ToolError, shorten
 from jitney_core.values import Json
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract
-from jitney_tools.sources import RetryLater, SchemaTool, Unsure
+from jitney_tools.sources import SchemaTool, Unsure
 from jitney_tools.sources.endpoints import Endpoint
+from jitney_tools.sources.statuses import failure_of
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _CONNECT_SECONDS = 5
@@ -64,26 +62,11 @@ class HttpTool(SchemaTool):
             raise Unsure(reason, code="connection_lost") from None
         text = body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
         if not response.is_success:
-            raise self._failure(response, shorten(endpoint.secrets.mask_error(text).strip(), 500))
+            raise failure_of(response, shorten(endpoint.secrets.mask_error(text).strip(), 500))
         return endpoint.secrets.mask_result(_value(response, text))
 
     def _with_defaults(self, arguments: dict[str, Json]) -> dict[str, Json]:
         return {name: value for name, value in super().interpret(arguments).items() if value is not None} | arguments
-
-    def _failure(self, response: httpx2.Response, text: str) -> Exception:
-        status = response.status_code
-        message = f"The server answered {status} {httpx2.codes.get_reason_phrase(status)}. {text}".strip()
-        code = f"http_{status}"
-        wait_seconds = _retry_after(response)
-        # A proxy also answers 503 when it loses a request halfway. Only with Retry-After is it a plain refusal.
-        if status in (408, 425, 429) or (status == 503 and wait_seconds is not None):
-            return RetryLater(message, code=code, seconds=wait_seconds or 0)
-        is_safe = self._endpoint.effect == "read"
-        if status >= 500 and is_safe and wait_seconds is not None:
-            return RetryLater(message, code=code, seconds=wait_seconds)
-        if status >= 500 or (status < 400 and not is_safe):  # A form's server redirects after it has acted.
-            return Unsure(message, code=code)
-        return ToolError(message, code=code)
 
 
 async def _read(response: httpx2.Response) -> bytes:
@@ -100,12 +83,3 @@ def _value(response: httpx2.Response, text: str) -> Json:
         with suppress(InputError):
             return values.decode(text)
     return text or None
-
-
-def _retry_after(response: httpx2.Response) -> float | None:
-    text = response.headers.get("retry-after", "").strip()
-    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text):
-        return float(text)
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(text).timestamp() - time.time(), 0)
-    return None

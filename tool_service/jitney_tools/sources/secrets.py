@@ -43,7 +43,12 @@ class Secrets:
         return _VARIABLE.sub(read, text)
 
     def mask_error(self, text: str) -> str:
-        return _mask(text, self._all)
+        """A short credential is masked only where it stands alone, and not as a part of a longer word."""
+        text = _mask(text, self._all)
+        for secret in self._credentials:
+            if len(secret) < _SHORTEST:
+                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", _MASK, text)
+        return text
 
     def mask_result(self, value: Json) -> Json:
         """Only credentials, since a result may rightly hold a base URL or a version that came from a variable."""
