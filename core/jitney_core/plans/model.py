@@ -47,6 +47,8 @@ class PlanSpec(Struct, omit_defaults=True):
     steps: list[StepSpec]
     result: Json = None
     """A template of the plan's value."""
+    app: str = ""
+    """The app that declared or returned it, whose own tools, playbooks and agents its bare names mean."""
 
 
 class Playbook(Struct, omit_defaults=True):
