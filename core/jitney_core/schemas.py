@@ -1,4 +1,7 @@
-"""Checking values against JSON Schema 2020-12. A `$ref` to anything outside the schema is never fetched."""
+"""Checking values against a JSON Schema, in the draft that its `$schema` names, or else in 2020-12.
+
+A `$ref` to anything outside the schema is never fetched.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 
 import msgspec
-from jsonschema_rs import Draft202012Validator, ValidationError
+from jsonschema_rs import Draft202012Validator, ValidationError, Validator, validator_for
 from jsonschema_rs import ValidationErrorKind as Kind
 
 from jitney_core import values
@@ -15,6 +18,7 @@ from jitney_core.errors import DefinitionError, shorten
 from jitney_core.values import Json, Schema
 
 _MOST_FAULTS = 10
+_OLDER_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09)/schema#?")
 _FORMAT_EXAMPLES = {"date": "2024-01-31", "date-time": "2024-01-31T09:30:00Z", "time": "09:30:00", "duration": "PT90S"}
 
 
@@ -64,9 +68,12 @@ _FORMATS: dict[str, Callable[[str], bool]] = {
 
 
 @lru_cache(maxsize=4_096)
-def _validator(schema: bytes) -> Draft202012Validator:
+def _validator(schema: bytes) -> Validator:
+    rules = msgspec.json.decode(schema)
+    is_older = isinstance(rules, dict) and _OLDER_DRAFT.fullmatch(str(rules.get("$schema")))
+    compile_rules = validator_for if is_older else Draft202012Validator
     try:
-        return Draft202012Validator(msgspec.json.decode(schema), formats=_FORMATS, validate_formats=True, offline=True)
+        return compile_rules(rules, formats=_FORMATS, validate_formats=True, offline=True)
     except ValueError as error:
         raise DefinitionError(f"The schema cannot be used: {str(error).splitlines()[0]}.") from None
 

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import ToolAnnotations
 
 folder = Path(sys.argv[1])
@@ -33,6 +33,18 @@ async def slow(name: str) -> None:
 @server.tool()
 def crash() -> None:
     os._exit(1)
+
+
+@server.tool()
+def pay_and_fail() -> None:
+    (folder / "paid").touch()
+    raise RuntimeError("The receipt could not be printed.")
+
+
+@server.tool()
+async def grow(name: str, ctx: Context) -> None:
+    server.add_tool(lambda: "grown", name=name)
+    await ctx.notify_tools_changed()
 
 
 if len(sys.argv) > 2:

@@ -105,7 +105,7 @@ async def test_a_frozen_server_is_replaced_and_a_busy_one_is_not(rig, tmp_path, 
         mcp={"test": {"command": [*SERVER, str(tmp_path)]}}, files=[str(tmp_path / "t.yaml")]
     )
     server = server_on(tmp_path)
-    monkeypatch.setattr("jitney_tools.sources.mcp._FROZEN_SECONDS", 0.1)
+    monkeypatch.setattr("jitney_tools.sources.mcp.connection._FROZEN_SECONDS", 0.1)
     earlier = asyncio.create_task(use(service, "slow", name="a"))
     await until((tmp_path / "a.started").exists)
 
@@ -142,3 +142,17 @@ async def test_a_server_over_http_may_start_late_be_cancelled_and_restart(rig, t
         assert (await use(service, "crash")).code == "unreachable"
         server.launch()
         await succeeding(service, "look")
+
+
+async def test_a_tool_that_the_server_announces_can_be_called_without_waiting_for_the_next_listing(rig, tmp_path):
+    service = await rig.serve_tools(mcp={"test": {"command": [*SERVER, str(tmp_path)]}})
+    for name in ("first", "second"):
+        await use(service, "grow", name=name)
+        await until(lambda name=name: name in effects(service), 30)
+        assert (await use(service, name)).value == "grown"
+
+
+async def test_a_write_that_raises_in_the_server_is_in_doubt(rig, tmp_path):
+    service = await rig.serve_tools(mcp={"test": {"command": [*SERVER, str(tmp_path)]}})
+    assert isinstance(await use(service, "pay_and_fail"), InDoubt)
+    assert (tmp_path / "paid").exists()

@@ -69,5 +69,7 @@ def _members(value: Json, rules: Schema) -> Iterator[tuple[Json, Json]]:
         fields = rules.get("properties", {})
         yield from ((member, fields.get(key, rules.get("additionalProperties"))) for key, member in value.items())
     elif isinstance(value, list):
-        first = rules.get("prefixItems", ())
-        yield from ((it, first[index] if index < len(first) else rules.get("items")) for index, it in enumerate(value))
+        first, rest = rules.get("prefixItems", ()), rules.get("items")
+        if isinstance(rest, list):  # A tuple, as drafts before 2020-12 write it.
+            first, rest = rest, rules.get("additionalItems")
+        yield from ((it, first[index] if index < len(first) else rest) for index, it in enumerate(value))

@@ -15,7 +15,7 @@ from jitney_tools.sources import SchemaTool, Unsure
 from jitney_tools.sources.endpoints import Endpoint
 from jitney_tools.sources.statuses import failure_of
 
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _CONNECT_SECONDS = 5
 
 
@@ -54,7 +54,7 @@ class HttpTool(SchemaTool):
                 body = await _read(response)
             finally:
                 await response.aclose()
-        except _NEVER_SENT as error:
+        except NEVER_SENT as error:
             reason = endpoint.secrets.mask_error(f"Tool {self.contract.name!r} could not connect: {error!r}.")
             raise ToolError(reason, code="unreachable", kind="transient") from None
         except httpx2.HTTPError as error:
