@@ -43,6 +43,9 @@ def main() -> None:
         with tarfile.open(ARCHIVE, "w:xz") as archive:
             for path in sorted(Path(folder).rglob("*.db")):
                 with closing(sqlite3.connect(path)) as database:
+                    if path.name.endswith(".store.db"):  # Or the tests would find a restored backup, not an upgrade.
+                        database.execute("DELETE FROM entries WHERE name = ?", [b"{crew}witness"])
+                        database.commit()
                     database.execute("VACUUM")
                 archive.add(
                     path, path.relative_to(folder), filter=lambda it: it.replace(uname="", gname="", deep=False)

@@ -27,6 +27,18 @@ class Question(Struct, omit_defaults=True):
     expires_seconds: float | None = None
     reason: str = ""
     """Why it is asked, where the text does not say."""
+    run: str = ""
+    """Of a write in doubt: the ledger's id for the run whose outcome is unknown."""
+    once: bool = False
+    """That write has `once`, so a result that a person gives must outlast the task."""
+
+
+class Gap(Struct):
+    """A part of the past that the ledger has no record of. A write may have been made in it."""
+
+    id: str
+    """A write is put in doubt once for each gap. It is empty for a gap that the first release recorded."""
+    reason: str
 
 
 class Answer(Struct, omit_defaults=True):

@@ -60,6 +60,9 @@ class MemoryStore:
         await self._travel()
         return len(self._database.tables.get(table, {}))
 
+    async def copies(self):
+        return 0
+
     async def commit(self, *changes):
         link, applied = self.link, []
         matters = any(table.name.startswith(("journal:", "ledger:")) for it in changes for table, _, _ in it.rows)

@@ -39,7 +39,7 @@ async def test_a_restarted_service_reports_the_write_that_was_killed_though_nobo
     service = await each_rig.serve(lambda: "paid", name="refund", lease_seconds=0.2)
     [question] = await until(each_rig.doubts)
     assert await call(service, attempt=2) == InDoubt(question)
-    assert (await call(service, attempt=2, permit=Permit(reruns=1))).value == "paid"
+    assert (await call(service, attempt=2, permit=Permit(again=(question.id,)))).value == "paid"
 
 
 @EVERY_POINT

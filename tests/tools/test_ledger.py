@@ -26,6 +26,10 @@ def till(*failures):
     return refund, runs
 
 
+def approving(*doubts):
+    return Permit(again=tuple(doubt.question.id for doubt in doubts))
+
+
 async def test_repeats_on_any_instance_share_one_run(each_rig):
     refund, runs = till()
     services = [await each_rig.serve(refund) for _ in range(3)]
@@ -68,15 +72,16 @@ async def test_a_write_in_doubt_runs_again_only_once_for_each_time_a_person_says
     assert (first.question.kind, "reset" in first.question.text) == ("in_doubt", True)
     assert await call(service, attempt=2) == first
 
-    assert (await call(service, permit=Permit(reruns=1))).code == "tool_error"
+    failed = await call(service, permit=approving(first))
+    assert (failed.code, failed.may_have_acted) == ("tool_error", True)
     assert await call(service) == first  # The failed rerun did not settle the first run.
-    second = await call(service, permit=Permit(reruns=1))
+    second = await call(service, permit=approving(first))
     assert second.question.id != first.question.id
-    assert await call(service, permit=Permit(reruns=1)) == second
+    assert await call(service, permit=approving(first)) == second
     assert len(runs) == 3
 
-    assert (await call(service, permit=Permit(reruns=2))).value == "receipt 4"
-    assert (await call(service, permit=Permit(reruns=3))).value == "receipt 4"
+    for _ in range(2):
+        assert (await call(service, permit=approving(first, second))).value == "receipt 4"
     assert await rig.doubts() == [first.question, second.question]
 
 
@@ -150,11 +155,11 @@ async def test_once_allows_one_write_per_tenant_and_value_across_tasks(each_rig)
 
 async def test_once_holds_other_tasks_back_while_the_first_write_is_in_doubt(rig):
     service = await rig.serve(till(OSError())[0], once="order_id")
-    assert isinstance(await call(service), InDoubt)
-    assert "may have run already, in task 't1'" in (await call(service, task="t2")).question.text
+    doubts = {task: await call(service, task=task) for task in ("t1", "t2")}
+    assert "may have run already, in task 't1'" in doubts["t2"].question.text
     assert (await call(service, task="")).code == "once_in_doubt"
     for task in ("t2", "t1"):  # Even if a person approves both.
-        assert (await call(service, task=task, permit=Permit(reruns=1))).value == "receipt 2"
+        assert (await call(service, task=task, permit=approving(doubts[task]))).value == "receipt 2"
 
 
 async def test_once_does_not_tie_together_calls_that_have_no_value(rig):

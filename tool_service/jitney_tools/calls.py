@@ -58,9 +58,15 @@ class Call:
         """Where the tool's `once` records go, and then where an earlier release may have left some."""
         return [self.contract.name]
 
+    @property
+    def chain(self) -> list[str]:
+        """The tasks that share this call: those that its own task retries, oldest first, and then that task."""
+        return [*self.caller.earlier_tasks, self.caller.task_id]
+
     @cached_property
     def global_id(self) -> str:
-        return digest([self.caller.tenant, self.caller.task_id, self.id])
+        """The idempotency key that the tool is given."""
+        return digest([self.caller.tenant, self.chain[0], self.id])
 
     def refusal(self) -> Raised | None:
         """Why the contract forbids the call, if it does. A rule that cannot be decided forbids it."""
@@ -90,22 +96,26 @@ class Call:
         question = self._question("result", f"Is the result of {self} right? {concern}")
         return msgspec.structs.replace(question, result=result, returns=self.contract.output or None)
 
-    def doubt(self) -> Question:
-        """What to ask if this round of the call ends with no known outcome."""
+    def doubt(self, run: str) -> Question:
+        """What to ask about a run that has no known outcome."""
         question = self._question("in_doubt", f"{self} started, and may or may not have taken effect.")
-        question.id += f":{self.permit.reruns}"
+        question.id += f":0:{run}"  # Stored reviews have ids of this form, and must still be found by them.
+        question.run, question.once = run, bool(self.contract.once)
         question.returns = self.contract.output or None
         if len(values.canonical(self.arguments)) > _QUOTED_BYTES:  # It must fit in one record.
             question.arguments = schemas.show(self.arguments, 2_000)
         return question
 
-    def escalation(self, failure: Raised) -> Question:
+    def escalation(self, failure: Raised, number: int) -> Question:
         """It is put as a question about a result, which here is an error."""
         advice = "Approve to try again, answer with the result to use, or reject."
         question = self._question("result", f"{self} failed ({failure.code}): {failure.message} {advice}")
-        question.id = f"{self.id}:failed:{self.permit.reruns}"
+        question.id = self.escalation_id(number)
         question.returns = self.contract.output or None
         return question
+
+    def escalation_id(self, number: int) -> str:
+        return f"{self.id}:failed:{number}"
 
     def _forbidden(self) -> Raised | None:
         if (allow := self.contract.allow) is None:

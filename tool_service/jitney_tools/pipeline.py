@@ -46,7 +46,9 @@ class Pipeline:
         details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
         if caller.shadow and (contract.effect != "read" or call.approval()):
             return Returned(stand_in(contract), contract.effect, details=details | {"withheld": True})
-        if held := _held_back(call, has_permit=request.permit is not None):
+        held = _held_back(call, has_permit=request.permit is not None)
+        # Nobody is asked to allow a call that an earlier task of its chain of retries has made.
+        if held and not (caller.earlier_tasks and await self.tries.ledger.has_result(call)):
             return held
 
         escalates = contract.escalate and caller.task_id and not caller.shadow

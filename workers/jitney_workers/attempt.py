@@ -31,6 +31,8 @@ from jitney_workers.reports import Links, Reports
 
 _log = structlog.get_logger()
 
+Final = dict[str, bytes | str | list[str]]
+
 
 class Attempt:
     def __init__(self, message: AgentMessage, links: Links, on_interrupt: Callable[["Attempt"], None]) -> None:
@@ -46,8 +48,8 @@ class Attempt:
         self.settings = links.settings
         self.reports = Reports(links, self.task_id, self.step, self.number)
         self.calls = Recorder(self)
-        self.final: dict[str, bytes | str] | None = None
-        """The field of its final report. An attempt that was stopped has none."""
+        self.final: Final | None = None
+        """The fields of its final report. An attempt that was stopped has none."""
         self.interrupted = False
         self._links = links
         self._on_interrupt = on_interrupt
@@ -73,7 +75,12 @@ class Attempt:
             discreet=task.discreet,
             call_id=call_id,
             shadow=task.shadow,
+            earlier_tasks=tuple(task.earlier_tasks),
         )
+
+    def missed_writes(self) -> list[str]:
+        """The writes of earlier attempts that this one has not come to so far."""
+        return [write for write in self.assignment.writes if write not in self.calls.reached]
 
     def stop(self) -> None:
         self._interrupt(None)
@@ -94,7 +101,7 @@ class Attempt:
         self._code = asyncio.current_task()
         self.models.reply_share = SHARE_UNDER_LOAD if Level.LOAD in self.assignment.task.degraded else 1.0
         try:
-            final = _report_of(await self._run_code(agent), agent)
+            final = _report_of(await self._run_code(agent), agent, self.missed_writes())
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # SystemExit too: one agent must not end the steps of the others.
@@ -130,7 +137,7 @@ class Attempt:
         # A plain decorator hides that the function under it is async.
         return await result if inspect.isawaitable(result) else result
 
-    def _interrupt(self, final: dict[str, bytes | str] | None) -> None:
+    def _interrupt(self, final: Final | None) -> None:
         if self.calls.closed:
             return
         self.interrupted, self.final = True, final
@@ -140,10 +147,10 @@ class Attempt:
         self._on_interrupt(self)
 
 
-def _report_of(result: object, agent: Agent) -> dict[str, bytes | str]:
+def _report_of(result: object, agent: Agent, missed_writes: list[str]) -> Final:
     try:
         if isinstance(result, Plan):
-            return {"expanded": values.encode(result.build())}
+            return {"expanded": values.encode(result.build()), "missed_writes": missed_writes}
         return {"succeeded": values.encode(result)}
     except InputError as error:
         raise Fail(f"The result of agent {agent.name!r} cannot be used. {error}", code="invalid_result") from None

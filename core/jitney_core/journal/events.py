@@ -43,6 +43,8 @@ class Admitted(TaskEvent):
     origin: tuple[int, int]
     """The partition and offset at which it was published."""
     sender: str = ""
+    earlier_tasks: tuple[str, ...] = ()
+    """Those of its chain of retries whose ledgers it shares, oldest first."""
 
 
 class PlanningWaits(TaskEvent):
@@ -132,6 +134,8 @@ class Resumed(TaskEvent):
 class HistoryLost(TaskEvent):
     """The store lost data, so this task may already have made any write that it now asks to make."""
 
+    lost_at: float = 0.0
+
 
 class Write(Struct, omit_defaults=True):
     """A write that the gate allowed."""
@@ -143,6 +147,7 @@ class Write(Struct, omit_defaults=True):
     made: bool = False
     """False while its outcome is unknown."""
     result: Json = None
+    idempotent: bool = False
 
 
 class WritesGuarded(TaskEvent):
@@ -151,6 +156,8 @@ class WritesGuarded(TaskEvent):
     writes: list[Write]
     any_arguments: bool = False
     """Any call of the same tool counts as a repeat."""
+    under: str = ""
+    """The step that made the writes, and in a later run returned a plan instead. Any write in it may be a repeat."""
 
 
 class Partial(Struct):
@@ -248,6 +255,7 @@ class CallAllowed(StepEvent):
     name: str
     write: bool = False
     arguments: Json = None
+    idempotent: bool = False
 
 
 class CallRecorded(StepEvent):
@@ -314,6 +322,8 @@ class StepInherited(StepEvent):
 
     checkpoints: list[Checkpoint]
     writes: list[Write]
+    unrecorded: list[str] | None = None
+    """The calls that began in a task whose ledger this one does not share. None stands for all that have no outcome."""
 
 
 class StepSucceeded(StepEvent):

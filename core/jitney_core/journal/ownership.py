@@ -35,6 +35,12 @@ class Ownership(Struct, omit_defaults=True):
     """For each topic, the time on the last record read. A topic that was made anew has another at that offset."""
     lost_before: int = 0
     """Tasks before this offset may have run in a history that the store has lost."""
+    lost_at: float = 0.0
+    """When the latest loss was found. It tells that loss from any other."""
+    loss_pending: bool = False
+    """The open tasks have yet to be told of that loss."""
+    copies: int = 0
+    """What `Store.copies` gave the last owner."""
     standing: list[StandingSignal] = field(default_factory=list)
 
 

@@ -25,6 +25,8 @@ class TaskTables:
         self.fences = Table(shard, "fences")
         self.reviews = Table(shard, "reviews")
         """The open reviews of each task that has any, by task id."""
+        self.answers = Table(shard, "answers")
+        """The results that people gave for `once` writes in doubt, by run. They never expire."""
         self.dead_letters = Table(shard, "dead-letters", ordered=True)
 
     def journal(self, task_id: str) -> Table:

@@ -37,6 +37,8 @@ class Caller(Struct, omit_defaults=True):
     """There may be secrets, so the text of an exception is not logged."""
     shadow: bool = False
     """The run is a rehearsal: only tools that read are run, and the others give a stand-in result."""
+    earlier_tasks: tuple[str, ...] = ()
+    """Those that the task retries, oldest first. It shares their writes."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from jitney_core.errors import ErrorKind
 from jitney_core.manifest import Effect, ToolSpec
-from jitney_core.reviews import Question
+from jitney_core.reviews import Gap, Question
 from jitney_core.services.operations import Operation
 from jitney_core.values import Json
 
@@ -15,8 +15,9 @@ class Permit(Struct, omit_defaults=True):
     """The supervisor's go-ahead for one call."""
 
     approved: bool = False
-    reruns: int = 0
-    """How many times a person has said that the call, left in doubt, should run again."""
+    again: tuple[str, ...] = ()
+    """The ids of the doubts and escalations about which a person has said that the call should run again."""
+    gap: Gap | None = None
 
 
 class ToolCall(Struct, omit_defaults=True):
@@ -41,12 +42,14 @@ class Returned(Struct, tag=True, omit_defaults=True):
 
 
 class Raised(Struct, tag=True, omit_defaults=True):
-    """The call failed, and did nothing."""
+    """The call failed."""
 
     message: str
     code: str
     kind: ErrorKind
     details: dict[str, Json] = field(default_factory=dict)
+    may_have_acted: bool = False
+    """The ledger holds a run of the call whose outcome is unknown. Otherwise the call has done nothing."""
 
 
 class NeedsPermit(Struct, tag=True, omit_defaults=True):

@@ -67,6 +67,9 @@ class Store(Protocol):
 
     async def count(self, table: Table) -> int: ...
 
+    async def copies(self) -> int:
+        """A count that rises whenever the store finds that its data is a copy, which may lack later commits."""
+
     async def commit(self, *changes: Change) -> list[bool]:
         """Apply each change on its own, in order, and say which went ahead. They are durable on return."""
 

@@ -92,6 +92,9 @@ class RedisStore:
         ((count,),) = await self._evaluate([self._scripts.count(table)])
         return int(count)
 
+    async def copies(self) -> int:
+        return 0  # A restored Redis is found out by the bus, which does not go back with it.
+
     async def commit(self, *changes: Change) -> list[bool]:
         calls = [self._scripts.commit(change) for change in changes if not touches_nothing(change)]
         replies = iter(await self._evaluate(calls))

@@ -17,6 +17,7 @@ from typing import Self
 from jitney_core.errors import Unreachable
 from jitney_core.settings import Settings
 from jitney_core.sqlite import BUSY_SECONDS, Syncer, connect, folder_of, is_busy
+from jitney_core.store import witness
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table
 from jitney_core.store.layout import FORMAT_VERSION, check_format, decode, encode
@@ -51,7 +52,13 @@ class SqliteStore:
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
-        return await asyncio.to_thread(cls, folder_of(settings.store) / f"{settings.namespace}.store.db")
+        store = await asyncio.to_thread(cls, folder_of(settings.store).absolute() / f"{settings.namespace}.store.db")
+        try:
+            await witness.start_witnessing(store, store._path)
+        except BaseException:
+            await store.close()
+            raise
+        return store
 
     async def get(self, keys: Sequence[tuple[Table, str]]) -> list[bytes | None]:
         with self._snapshot():
@@ -77,6 +84,9 @@ class SqliteStore:
         with self._as_unreachable():
             (count,) = self._reader.execute("SELECT count(*) FROM entries WHERE name = ?", (_name(table),)).fetchone()
         return int(count)
+
+    async def copies(self) -> int:
+        return await witness.count_copies(self, self._path)
 
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)

@@ -36,7 +36,7 @@ def admit(world: World, task: Task, letter: Letter) -> None:
         request = _continuation(request, earlier.request)
     refusal = refusal or (_too_many_beside(world) if request.beside else _over_limit(world, request.tenant))
 
-    _open(world, task, letter, request, fingerprint)
+    _open(world, task, letter, request, fingerprint, earlier)
     if earlier:  # Even if it is over a limit, since the next retry can only go on from this one.
         retries.inherit(world, task, earlier)
     if refusal:
@@ -45,15 +45,22 @@ def admit(world: World, task: Task, letter: Letter) -> None:
     signals.apply_standing(world, task)
 
 
-def _open(world: World, task: Task, letter: Letter, request: Request, fingerprint: str) -> None:
+def _open(world: World, task: Task, letter: Letter, request: Request, fingerprint: str, earlier: Task | None) -> None:
     message, origin = letter.message, letter.origin
     deadline_seconds = request.deadline_seconds or world.settings.deadline_seconds
     priority, place = clamp_priority(message.priority), (origin.partition, origin.offset)
-    world.record(task, Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200]))
+    chain = (*earlier.earlier_tasks, earlier.id) if earlier else ()
+    world.record(
+        task, Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200], chain)
+    )
     world.count(task, +1)
     task.serial = next(world.serials)
-    if letter.record.offset < world.shares[task.partition].ownership.lost_before:
-        world.record(task, HistoryLost())
+    ownership = world.shares[task.partition].ownership
+    # A task that had ended before a loss may have been retried in the history that was lost.
+    if letter.record.offset < ownership.lost_before or (earlier and (earlier.ended_at or 0) < ownership.lost_at):
+        world.record(task, HistoryLost(ownership.lost_at))
+    elif earlier and earlier.lost_at is not None:
+        world.record(task, HistoryLost(earlier.lost_at))
 
 
 def _continuation(retry: Request, first: Request) -> Request:

@@ -31,14 +31,15 @@ class Decider:
         self._put_back: dict[str, bool] = {}
         """Retries that wait for a commit, and whether there has been one."""
 
-    def take(self, partition: int, ownership: Ownership, tasks: list[Task], *, history_lost: bool) -> None:
+    def take(self, partition: int, ownership: Ownership, tasks: list[Task]) -> None:
         world = self.world
         world.shares[partition] = Share(partition, ownership)
         for task in sorted(tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
             task.partition = partition
             self._adopt(task)
-            if history_lost:
-                world.record(task, HistoryLost())
+            if ownership.loss_pending:
+                world.record(task, HistoryLost(ownership.lost_at))
+        ownership.loss_pending = False  # It is committed with those events, so a crash cannot leave a task untold.
 
     def drop(self, partition: int) -> None:
         world = self.world

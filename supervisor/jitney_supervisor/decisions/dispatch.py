@@ -113,9 +113,10 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
             labels=request.labels,
             traceparent=request.traceparent,
             shadow=request.shadow,
+            earlier_tasks=step.task.earlier_tasks,
         ),
     )
     if calls := step.history:
         assignment.checkpoints = msgspec.json.encode(list(calls.checkpoints.values()))
-        assignment.writes.extend(calls.writes)
+        assignment.writes.extend(id for id, write in calls.writes.items() if not write.idempotent)
     return assignment

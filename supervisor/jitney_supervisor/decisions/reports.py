@@ -11,6 +11,7 @@ from jitney_core.reviews import Question
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
 from jitney_supervisor.decisions import gate, reviews, steps
 from jitney_supervisor.decisions.world import World
+from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling import yielding
 from jitney_supervisor.tasks.state import Phase, Step, Task
 
@@ -64,7 +65,7 @@ def _hear_current(world: World, step: Step, report: Report) -> None:
         case "failed":
             steps.fail_attempt(world, step, msgspec.json.decode(report.failed, type=Failure))
         case "expanded":
-            _expand(world, step, report.expanded)
+            _expand(world, step, report)
         case "handed_back":
             world.record(task, events.StepHandedBack(step.id, shorten(report.handed_back)))
         case "note":
@@ -73,13 +74,15 @@ def _hear_current(world: World, step: Step, report: Report) -> None:
                 world.record(task, events.Noted(step.id, note))
 
 
-def _expand(world: World, step: Step, encoded: bytes) -> None:
+def _expand(world: World, step: Step, report: Report) -> None:
     world.fleet.observe(step, True, world.now)
     try:
-        plan = parse_plan(values.decode(encoded))
+        plan = parse_plan(values.decode(report.expanded))
     except (DefinitionError, InputError) as error:
         steps.fail(world, step, Failure("bad_plan", str(error), True))
     else:
+        if guard := repeats.guard_for_plan(step, report.missed_writes):
+            world.record(step.task, guard)
         steps.enter_plan(world, step, plan)
 
 

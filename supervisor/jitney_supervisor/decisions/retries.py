@@ -22,8 +22,6 @@ def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, 
 
 
 def inherit(world: World, task: Task, earlier: Task) -> None:
-    if earlier.history_lost and not task.history_lost:
-        world.record(task, events.HistoryLost())
     if (root := earlier.root) and root.plan:
         if earlier.choice.route:
             world.record(task, events.Routed(f"It keeps the route of task {earlier.id!r}.", earlier.choice))
@@ -40,8 +38,10 @@ def inherit(world: World, task: Task, earlier: Task) -> None:
 def _copy(world: World, old: Step, new: Step) -> None:
     task = new.task
     if old.history and old.history.writes:
-        writes = list(old.history.writes.values())
-        world.record(task, events.StepInherited(new.id, replayable(old.history), writes))
+        calls = old.history
+        # A write that ended in an error may still be in doubt. The ledger knows, so the retry goes back to it.
+        checkpoints = [call for call in replayable(calls) if not (call.wrote and call.error)]
+        world.record(task, events.StepInherited(new.id, checkpoints, [*calls.writes.values()], sorted(calls.doubtful)))
     if children := old.children:
         if children.plan is None:
             world.record(task, events.StepFannedOut(new.id, [child.item for child in children.steps.values()]))

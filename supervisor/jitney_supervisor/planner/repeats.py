@@ -1,18 +1,30 @@
 """The ledger knows a write by its step. A later plan has new steps, so only a person can tell a repeat."""
 
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
 from jitney_core import schemas
 from jitney_core.calls import GateRequest
-from jitney_core.journal.events import Write
+from jitney_core.journal.events import Write, WritesGuarded
 from jitney_core.reviews import Question
 from jitney_core.values import Json
-from jitney_supervisor.tasks.state import Step, Task
+from jitney_supervisor.tasks.state import Step
+
+
+def guard_for_plan(step: Step, missed_writes: Iterable[str]) -> WritesGuarded | None:
+    """For a step that returns a plan without having come to these writes of its earlier runs."""
+    writes = [replace(write, result=None) for id in missed_writes if (write := step.calls.writes.get(id))]
+    return WritesGuarded(writes, under=step.id) if writes else None
 
 
 def questions(step: Step, request: GateRequest) -> list[Question]:
-    if not request.write or (write := _earlier_write(step.task, request)) is None:
+    if not request.write or (found := _earlier_write(step, request)) is None:
         return []
+    guard, write = found
+    when = "In an earlier run" if guard.under else "Before the plan changed"
     text = (
-        f"Before the plan changed, step {write.step!r} {'called' if write.made else 'began to call'} "
+        f"{when}, step {write.step!r} {'called' if write.made else 'began to call'} "
         f"{_show(write.tool, write.arguments)}. Step {step.id!r} would call "
         f"{_show(request.name, request.arguments)}. Approve it only if both should happen."
     )
@@ -20,14 +32,21 @@ def questions(step: Step, request: GateRequest) -> list[Question]:
     return [Question(f"{call}:repeat", "strayed", text, call_id=call, tool=request.name, arguments=request.arguments)]
 
 
-def _earlier_write(task: Task, request: GateRequest) -> Write | None:
-    for guard in reversed(task.guards):
-        for write in guard.writes:
-            if write.tool != request.name:
-                continue
-            if guard.any_arguments or _plain(write.arguments) == _plain(request.arguments):
-                return write
+def _earlier_write(step: Step, request: GateRequest) -> tuple[WritesGuarded, Write] | None:
+    for guard in reversed(step.task.guards):
+        alike = [write for write in guard.writes if write.tool == request.name]
+        if guard.under:
+            suspects = (alike or guard.writes) if _is_under(step, guard.under) else []
+        else:
+            suspects = [it for it in alike if guard.any_arguments or _plain(it.arguments) == _plain(request.arguments)]
+        if suspects:
+            return guard, suspects[0]
     return None
+
+
+def _is_under(step: Step, id: str) -> bool:
+    owner = step.group.owner
+    return owner is not None and (owner.id == id or _is_under(owner, id))
 
 
 def _plain(value: Json) -> Json:

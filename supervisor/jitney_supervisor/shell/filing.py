@@ -60,6 +60,8 @@ def _index(task: Task, tables: TaskTables, change: Change) -> None:
         change.put(tables.reviews, task.id, _encode(redact(list(task.reviews.values()), task.secrets)))
     elif task.reviews_changed:
         change.delete(tables.reviews, task.id)
+    for run, result in task.lasting_results.items() if task.reviews_changed else ():
+        change.put(tables.answers, run, _encode(result))
     task.fence_moved = task.reviews_changed = False
 
 

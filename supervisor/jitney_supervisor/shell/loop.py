@@ -135,7 +135,8 @@ class Loop:
         retention_seconds, changes = world.settings.retention_seconds, {}
         self._expire_at = world.now + min(_EXPIRY_SECONDS, retention_seconds / 4)
         for number in world.shares:
-            change, more = await patiently(partial(expiry.expired, self._store, number, world.now, retention_seconds))
+            sweep = partial(expiry.expired, self._store, world.partitions, number, world.now, retention_seconds)
+            change, more = await patiently(sweep)
             if change.rows:
                 changes[number] = change
             if more:

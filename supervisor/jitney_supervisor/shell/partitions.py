@@ -59,7 +59,7 @@ class Partitions:
         for taken in await self._takeover.take(missing) if missing else ():
             self._world.now = clock.now()
             self._committer.tenures[taken.partition] = Tenure(taken.row, 0.0 if taken.had_outbox else None)
-            self._decider.take(taken.partition, taken.ownership, taken.tasks, history_lost=taken.history_lost)
+            self._decider.take(taken.partition, taken.ownership, taken.tasks)
             self._world.shares[taken.partition].dirty = True  # The commit renews the marks.
         if surplus or missing:
             await self._follow()

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 import structlog
 
+from jitney_core import clock
 from jitney_core.bus import SUPERVISED, Bus, Lane, Membership, Topic
 from jitney_core.journal.ownership import OUTBOX, OWNER, Ownership, decode_ownership, unsent
 from jitney_core.journal.tables import partition_tables
@@ -20,13 +21,17 @@ from jitney_supervisor.tasks.state import Task
 
 _log = structlog.get_logger()
 
+_COPIED = (
+    "The state folder is a copy, and knows nothing of what was done after it was made. "
+    "A person will be asked about each write of the tasks in it."
+)
+
 
 @dataclass(slots=True)
 class Taken:
     partition: int
     ownership: Ownership
     row: bytes
-    history_lost: bool = False
     had_outbox: bool = False
     tasks: list[Task] = field(default_factory=list)
 
@@ -42,6 +47,7 @@ class Takeover:
         self._membership = membership
         self._owner = owner
         self._accept_data_loss = accept_data_loss
+        self._copies: int | None = None
 
     async def take(self, partitions: list[int]) -> list[Taken]:
         """A loss is accepted in every partition at once, so all are then taken, to be shared out after a commit."""
@@ -94,9 +100,17 @@ class Takeover:
         losses = [fault for it in found for fault in _losses(it, marks, extents)]
         last_read = await self._times_of_last_read(found, extents)
         recreated = [fault for it in found for fault in _rewind_recreated(it, last_read, extents)]
-        if losses:  # Marks trail the commits, so a partition that shows no loss may have had one too.
-            for it in found:
-                it.history_lost, it.ownership.lost_before = True, extents[Lane(Topic.TASKS, it.partition)].stop
+        if self._copies is None:
+            self._copies = await patiently(self._store.copies)
+        # A copy may be no more than a folder that was moved, so it halts nobody. Its writes are in doubt all the same.
+        if copied := [it for it in found if it.ownership.copies < self._copies]:
+            _log.warning(_COPIED, partitions=[it.partition for it in copied])
+        # Marks trail the commits, so a partition that shows no loss may have had one too.
+        for it in found if losses else copied:
+            ownership = it.ownership
+            ownership.lost_before = extents[Lane(Topic.TASKS, it.partition)].stop
+            ownership.lost_at, ownership.loss_pending = clock.now(), True
+            ownership.copies = max(ownership.copies, self._copies)
         return found, losses + recreated
 
     async def _times_of_last_read(self, found: list[Taken], extents: dict[Lane, range]) -> dict[Lane, float]:

@@ -74,6 +74,7 @@ def _rule(function: Rule) -> Rule:
 @_rule
 def _admitted(task: Task, event: events.Admitted, at: float) -> None:
     task.request, task.fingerprint, task.origin = event.request, event.fingerprint, event.origin
+    task.earlier_tasks = event.earlier_tasks
     task.admitted_at, task.deadline_at = at, at + event.deadline_seconds
     if (beside := event.request.beside) and beside.choice:
         task.choice = beside.choice
@@ -168,7 +169,7 @@ def _signalled(task: Task, signal: str) -> None:
 
 @_rule
 def _history_lost(task: Task, event: events.HistoryLost, at: float) -> None:
-    task.history_lost = True
+    task.lost_at = event.lost_at
 
 
 @_rule
@@ -285,6 +286,9 @@ def _review_shared(task: Task, event: events.ReviewShared, at: float) -> None:
 def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
     question = task.reviews.pop(event.review).question
     task.answers[event.review], task.reviews_changed = event.answer, True
+    # A question of the first release names no run, and does not say whether its write has `once`.
+    if question.kind == "in_doubt" and event.answer.verdict == "answered" and (question.once or not question.run):
+        task.lasting_results[question.run or event.review] = event.answer.value
     if (step := task.steps.get(event.step)) is None:
         return  # Feedback is reviewed for the whole task.
     if event.answer.verdict != "approved" and (turn := turn_of(question)):
@@ -346,7 +350,8 @@ def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
     calls = task.steps[event.step].calls
     calls.checkpoints = {call.id: call for call in event.checkpoints}
     calls.writes = {write.call_id: write for write in event.writes}
-    calls.doubtful = {write.call_id for write in event.writes if not write.made}
+    unsettled = {write.call_id for write in event.writes if not write.made}
+    calls.doubtful = unsettled if event.unrecorded is None else unsettled.intersection(event.unrecorded)
 
 
 @_rule

@@ -55,7 +55,7 @@ class Calls:
     writes: dict[str, Write] = field(default_factory=dict)
     """Those that were allowed, less those that provably did nothing."""
     doubtful: set[str] = field(default_factory=set)
-    """Writes inherited with no outcome. This task's ledger has never heard of them."""
+    """Writes with no outcome that began in a task whose ledger this one does not share."""
     allowed: set[str] = field(default_factory=set)
     """In the current attempt."""
     counted: set[tuple[int, str]] = field(default_factory=set)
@@ -169,6 +169,7 @@ class Task:
     request: Request = field(default_factory=lambda: _NO_REQUEST)
     fingerprint: str = ""
     origin: tuple[int, int] = (0, 0)
+    earlier_tasks: tuple[str, ...] = ()
     priority: int = 0
     first_at: float | None = None
     admitted_at: float | None = None
@@ -187,9 +188,12 @@ class Task:
     reprioritised: bool = False
     paused_until: float | None = None
     cancel: CancelRequested | None = None
-    history_lost: bool = False
+    lost_at: float | None = None
+    """Set if it may have run in a history that the store has lost: when that was found."""
     reviews: dict[str, OpenReview] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
+    lasting_results: dict[str, Json] = field(default_factory=dict)
+    """What people said of `once` writes in doubt, as the table `answers` keeps it."""
     revoked: dict[str, int] = field(default_factory=dict)
     """For each step, the latest attempt that may no longer act."""
     degraded: tuple[str, ...] = ()
@@ -232,6 +236,10 @@ class Task:
     @property
     def open(self) -> bool:
         return self.admitted_at is not None and self.ended is None
+
+    @property
+    def history_lost(self) -> bool:
+        return self.lost_at is not None
 
     @property
     def awaits_planner(self) -> bool:

@@ -1,22 +1,38 @@
-"""What people have said about writes in doubt. An answer goes to the task's journal, and not to the ledger."""
+"""The results that people have given for writes in doubt.
+
+A supervisor commits an answer to the journal of the task that asked. If the write has `once`, it also commits the
+answer to a table that never expires. The ledger takes it from there the next time that it looks the write up.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
 
 from jitney_core.journal.events import ReviewAnswered, decode_event
 from jitney_core.journal.reading import read_journals
-from jitney_core.reviews import review_id
+from jitney_core.journal.tables import partition_tables, task_tables
+from jitney_core.reviews import Question, review_id
 from jitney_core.store import Store
-from jitney_tools.ledger.entries import Entry, Place
+from jitney_tools.ledger.entries import Entry
 from jitney_tools.runs import Done
 
 
-async def adopt_answer(store: Store, partitions: int, place: Place, row: bytes) -> bool:
-    """If a person has given the result of this entry's write, record it, and say that the row has changed."""
-    entry = Entry.decode(row)
-    if not (entry.doubt and entry.task_id):
-        return False
-    wanted = review_id(entry.task_id, entry.doubt)
-    [journal] = await read_journals(store, partitions, [entry.task_id])
-    for event in (decode_event(it.kind, it.payload) for it in journal if wanted.encode() in it.payload):
-        if isinstance(event, ReviewAnswered) and event.review == wanted and event.answer.verdict == "answered":
-            await store.commit(place.swap(row, entry.finished(Done(event.answer.value)).encode()))
-            return True
-    return False
+async def given_result(store: Store, partitions: int, entry: Entry, chain: Sequence[str]) -> Done | None:
+    """`chain` is the tasks of the call that has found the entry. Any of them may have asked about it."""
+    keys = [(partition_tables(partition).answers, entry.run) for partition in range(partitions)]
+    if entry.doubt:
+        keys.append((task_tables(entry.task_id, partitions).answers, review_id(entry.task_id, entry.doubt)))
+    for row in await store.get(keys):
+        if row:
+            return Done(msgspec.json.decode(row))
+    askers = [id for id in dict.fromkeys([entry.task_id, *chain]) if id]
+    return await _from_journals(store, partitions, entry.doubt, askers) if entry.doubt and askers else None
+
+
+async def _from_journals(store: Store, partitions: int, doubt: Question, task_ids: list[str]) -> Done | None:
+    for task_id, journal in zip(task_ids, await read_journals(store, partitions, task_ids), strict=True):
+        wanted = review_id(task_id, doubt)
+        for event in (decode_event(it.kind, it.payload) for it in journal if wanted.encode() in it.payload):
+            if isinstance(event, ReviewAnswered) and event.review == wanted and event.answer.verdict == "answered":
+                return Done(event.answer.value)
+    return None

@@ -12,35 +12,36 @@ import msgspec
 from jitney_core import clock
 from jitney_core.bus import Bus
 from jitney_core.journal.tables import task_tables, time_key
+from jitney_core.reviews import Gap
 from jitney_core.store import Change, Store
 from jitney_core.upkeep import insist
 from jitney_tools.calls import Call
 from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
+from jitney_tools.ledger.records import Records
 from jitney_tools.ledger.recovery import report_doubt
 from jitney_tools.operands import digest
 from jitney_tools.runs import Done
 
 
 class Claim:
-    def __init__(self, call: Call, found: dict[Place, bytes | None], instance: str, bus: Bus, store: Store) -> None:
-        """`found` holds what was in each of the call's places, its own first."""
-        caller = call.caller
+    def __init__(self, call: Call, records: Records, instance: str, bus: Bus, store: Store) -> None:
+        caller, run = call.caller, uuid.uuid4().hex
         self._call = call
-        self._found = found
-        self._shard = next(iter(found)).table.shard
+        self._found = records.rows
+        self._shard = next(iter(records.rows)).table.shard
         self._bus = bus
         self._store = store
         self.entry = Entry(
             "running",
             instance,
-            run=uuid.uuid4().hex,
+            run=run,
             call=call.global_id,
             arguments=digest(call.typed),
             task_id=caller.task_id,
             step=caller.step,
             attempt=caller.attempt,
-            round=call.permit.reruns,
-            doubt=call.doubt() if call.contract.effect == "write" else None,
+            gap=records.gap.id if records.gap else "",
+            doubt=call.doubt(run) if call.contract.effect == "write" else None,
         )
         self._running = self.entry.encode()
         self._note = None
@@ -60,6 +61,20 @@ class Claim:
                 await self.undo()
                 return False
         return True
+
+    async def suspect(self, gap: Gap, fence: Change) -> None:
+        """Instead of a start, record a run of unknown outcome. It stands for any that the gap may hide."""
+        call = self._call
+        question = call.doubt(self.entry.run)
+        advice = "Approve to run it now, answer with its result if it took effect, or reject."
+        question.text = f"{gap.reason} {call} may have run already. {advice}"
+        if not gap.id:  # The release that recorded this gap may have a review open about it, under this id.
+            question.id = f"inherited:{call.id}"
+        suspected = msgspec.structs.replace(self.entry, state="unknown", doubt=question).encode()
+        for position, (place, row) in enumerate(self._found.items()):
+            is_anothers = position and row and Entry.decode(row).call != call.global_id
+            if is_anothers or not await self._commit(place.swap(row, suspected, None if position else fence)):
+                return
 
     async def finish(self, done: Done) -> None:
         await self._settle(dict.fromkeys(self._found, self.entry.finished(done).encode()))

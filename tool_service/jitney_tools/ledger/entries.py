@@ -3,12 +3,15 @@
 An entry changes only by compare-and-set, along these lines:
 
     (none, unknown) → running    a run starts
+    (none, unknown) → unknown    the write may have been made in a gap in the records
     running → done               the tool returned
     running → unknown            it timed out, crashed or was interrupted, or its instance died
     unknown → done               the same run returned after all, or a person gave its result
     running, unknown → as before the run started, if the tool says that it did nothing
 """
 
+import re
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -27,6 +30,9 @@ DIRECT = Table("tools", "direct-ledger")
 DIRECT_STARTS = Table("tools", "direct-starts", ordered=True)
 """The same by `time_key`, since they have no task to expire with."""
 
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+_MOST_DIGITS = 100
+
 
 class Entry(Struct, omit_defaults=True):
     state: Literal["running", "done", "unknown"]
@@ -34,14 +40,14 @@ class Entry(Struct, omit_defaults=True):
     run: str
     """Never used twice, so a run can tell its own entry from any other."""
     call: str
-    """The call's global id."""
+    """The call's global id, which is the same in every task of a chain of retries."""
     arguments: str
     """Their digest."""
     task_id: str = ""
     step: str = ""
     attempt: int = 0
-    round: int = 0
-    """The `reruns` of the permit under which it ran."""
+    gap: str = ""
+    """The id of the last gap in the records that has been put to a person."""
     doubt: Question | None = None
     """What to ask if the outcome is unknown. An idempotent call has no need to ask."""
     done: Done | None = None
@@ -78,21 +84,38 @@ class Place(NamedTuple):
         return swapped
 
 
-def place_of(call: Call, partitions: int) -> Place:
-    if task_id := call.caller.task_id:
-        return Place(task_tables(task_id, partitions).ledger(task_id), call.id)
-    return Place(DIRECT, call.global_id)
+def places_of(call: Call, partitions: int) -> list[Place]:
+    """One in each task of the call's chain of retries. Its own task's comes last."""
+    if not call.caller.task_id:
+        return [Place(DIRECT, call.global_id)]
+    return [Place(task_tables(task_id, partitions).ledger(task_id), call.id) for task_id in call.chain]
 
 
 async def once_place_of(call: Call, store: Store) -> Place | None:
-    """A tool with `once` keeps a second entry, which every task of the tenant shares and which never expires."""
+    """A tool with `once` keeps a second entry, which every task of the tenant shares and which never expires.
+
+    A new one goes to the first of these places. An earlier release may have left one in any of the others.
+    """
     value = call.typed.get(call.contract.once) if call.contract.once else None
     if value is None:
         return None
-    key = digest([call.caller.tenant, value])
-    own, *inherited = (Place(Table(f"once-{key[0]}", name), key) for name in call.once_tables)
-    rows = await store.get(inherited) if inherited else []
-    return next((place for place, row in zip(inherited, rows, strict=True) if row), own)
+    keys = [digest([call.caller.tenant, spelling]) for spelling in spellings(value)]
+    places = [Place(Table(f"once-{key[0]}", name), key) for name in call.once_tables for key in keys]
+    rows = await store.get(places[1:]) if places[1:] else []
+    return next((place for place, row in zip(places[1:], rows, strict=True) if row), places[0])
+
+
+def spellings(value: object) -> list[object]:
+    """The forms of a `once` value that mean the same: 1042 and "1042", but not "01042". The number comes first."""
+    if isinstance(value, str):
+        return [Decimal(value), value] if len(value) <= _MOST_DIGITS and _NUMBER.fullmatch(value) else [value]
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return [value]
+    number = value if isinstance(value, Decimal) else Decimal(str(value.real))  # `real` sheds an enum.
+    if not number.is_finite() or abs(number.adjusted()) > _MOST_DIGITS:
+        return [value]
+    text = f"{number:f}"
+    return [value, text.rstrip("0").removesuffix(".") if "." in text else text]
 
 
 def unsettled(tables: TaskTables, instance: str) -> Table:

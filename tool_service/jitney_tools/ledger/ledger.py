@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from jitney_core.bus import Bus
 from jitney_core.errors import Unreachable
 from jitney_core.journal.tables import task_tables
@@ -17,16 +19,13 @@ from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
 from jitney_tools.calls import Call
-from jitney_tools.ledger.answers import adopt_answer
 from jitney_tools.ledger.claims import Claim
-from jitney_tools.ledger.entries import DIRECT, Entry, Place, once_place_of, place_of
-from jitney_tools.ledger.leases import LEASES, Lease
+from jitney_tools.ledger.entries import DIRECT
+from jitney_tools.ledger.leases import Lease
+from jitney_tools.ledger.records import Finder, Records
 from jitney_tools.ledger.recovery import Recovery
 from jitney_tools.ledger.verdicts import Verdict, judge
 from jitney_tools.runs import Done, Outcome, Run, Unknown
-
-_FIRST_POLL_SECONDS = 0.005
-_LAST_POLL_SECONDS = 0.25
 
 
 class Ledger:
@@ -35,6 +34,7 @@ class Ledger:
         self._store = store
         self._grace_seconds = settings.lease_seconds
         self.lease = Lease(store, settings.lease_seconds)
+        self._finder = Finder(store, bus.partitions)
         self._recovery = Recovery(self.lease.instance, bus, store, settings)
         self._upkeep: list[asyncio.Task[None]] = []
         self._flights: dict[asyncio.Task[Verdict | None], Run] = {}
@@ -68,18 +68,15 @@ class Ledger:
         """
         admitted = False
         call = run.call
-        once = await once_place_of(call, self._store)
-        places = [place for place in (place_of(call, self._bus.partitions), once) if place]
         while True:
-            found = await self._at_rest(places)
-            place, row = list(found.items())[-1]
-            if len(found) > 1 and row and await adopt_answer(self._store, self._bus.partitions, place, row):
-                continue
-            if verdict := judge(call, *(Entry.decode(row) if row else None for row in found.values())):
-                return verdict
-            if not admitted:
+            records = await self._finder.records_of(call)
+            verdict = judge(call, records.own, records.shared)
+            gap = None if isinstance(verdict, Done | Raised) else records.unaccounted_gap
+            if verdict and not gap:
+                return _in_the_light_of(records, verdict)
+            if not (admitted or gap):
                 if refusal := await admit():
-                    return refusal
+                    return _in_the_light_of(records, refusal)
                 admitted = True
             if (fence := await self._fence(call)) is None:
                 return Raised(
@@ -88,32 +85,25 @@ class Ledger:
                     "revoked",
                     "fatal",
                 )
-            claim = Claim(call, found, self.lease.instance, self._bus, self._store)
+            claim = Claim(call, records, self.lease.instance, self._bus, self._store)
+            if gap:
+                await claim.suspect(gap, fence)
+                continue
             flight = asyncio.create_task(self._fly(run, claim, fence))
             self._flights[flight] = run
             flight.add_done_callback(self._flights.pop)
             try:
                 if verdict := await asyncio.shield(flight):
-                    return verdict
+                    return _in_the_light_of(records, verdict)
             except asyncio.CancelledError:
                 run.interrupt()
                 flight.add_done_callback(_end_unwatched)
                 raise
 
-    async def _at_rest(self, places: list[Place]) -> dict[Place, bytes | None]:
-        """The rows in these places, once no live instance is running any of them."""
-        pause_seconds = _FIRST_POLL_SECONDS
-        while True:
-            found = dict(zip(places, await self._store.get(places), strict=True))
-            running = [(place, row) for place, row in found.items() if row and Entry.decode(row).state == "running"]
-            if not running:
-                return found
-            place, row = running[0]
-            if await self._store.get([(LEASES, Entry.decode(row).instance)]) == [None]:
-                await place.lose(self._store, row)
-            else:
-                await asyncio.sleep(pause_seconds)
-                pause_seconds = min(pause_seconds * 2, _LAST_POLL_SECONDS)
+    async def has_result(self, call: Call) -> bool:
+        """Whether the call's chain of tasks has made it already. If so, `perform` will never run it."""
+        own = (await self._finder.records_of(call)).own
+        return own is not None and own.done is not None
 
     async def _fence(self, call: Call) -> Change | None:
         if not call.caller.task_id:
@@ -131,11 +121,16 @@ class Ledger:
                 return outcome
             doubt = (await claim.lose(outcome.reason)).doubt
         if doubt is None:
-            return outcome.as_failure(run.call)
+            return replace(outcome.as_failure(run.call), may_have_acted=True)
         overdue = asyncio.create_task(_record_late(claim, run))
         self._overdue[overdue] = run
         overdue.add_done_callback(self._overdue.pop)
         return InDoubt(doubt)
+
+
+def _in_the_light_of(records: Records, verdict: Verdict) -> Verdict:
+    """An error speaks for one run. An earlier one whose outcome is unknown may still have taken effect."""
+    return replace(verdict, may_have_acted=True) if isinstance(verdict, Raised) and records.own else verdict
 
 
 def _end_unwatched(flight: asyncio.Task[Verdict | None]) -> None:

@@ -1,9 +1,16 @@
-"""What the entries that a call finds mean for it. None lets it run. A running entry is waited for, and never judged."""
+"""What the entries that a call finds mean for it. None lets it run. A running entry is waited for, and never judged.
+
+A doubt is about one run, and its question's id names that run. A permit lists the questions that a person approved.
+So an approval covers only the run that was asked about, and is spent as soon as another run replaces the entry.
+"""
+
+from msgspec.structs import replace
 
 from jitney_core import schemas
+from jitney_core.reviews import Question
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_tools.calls import Call
-from jitney_tools.ledger.entries import Entry
+from jitney_tools.ledger.entries import Entry, spellings
 from jitney_tools.operands import digest, operand
 from jitney_tools.runs import Done
 
@@ -12,36 +19,38 @@ Verdict = Done | Raised | InDoubt
 
 def judge(call: Call, own: Entry | None, shared: Entry | None = None) -> Verdict | None:
     """`shared` is the entry of a tool with `once`, which any task of the tenant may have written."""
+    if shared and shared.call == call.global_id:
+        # The call's own entry may be behind after a crash, or have expired with an earlier task of the same id.
+        own, shared = shared if shared.done else own or shared, None
     if own and own.done:
         return own.done
-    if shared and shared.done and shared.call == call.global_id:
-        return shared.done
-    if own and own.doubt and call.permit.reruns <= own.round:
-        return InDoubt(own.doubt)
+    if own and own.doubt and (doubt := _unless_approved(call, own.doubt, own)):
+        return doubt
     if shared is None:
         return None
-    if shared.call == call.global_id:
-        # Its own entry may have expired with an earlier task of the same id.
-        return InDoubt(shared.doubt) if shared.doubt and call.permit.reruns <= shared.round else None
     if not shared.done:
-        return _anothers_doubt(call, own, shared)
-    if shared.arguments != digest(call.typed):
+        return _anothers_doubt(call, shared)
+    name = call.contract.once or ""
+    if shared.arguments not in [digest(call.typed | {name: value}) for value in spellings(call.typed[name])]:
         text = _history(call, shared, "has run already with other arguments")
         return Raised(f"{text} Nothing was done now.", "once_conflict", "fatal")
     return shared.done
 
 
-def _anothers_doubt(call: Call, own: Entry | None, shared: Entry) -> Verdict | None:
+def _anothers_doubt(call: Call, shared: Entry) -> Verdict | None:
     """Only a person can let the call run. If they do, it takes the shared entry over, and the first gets its result."""
     text = _history(call, shared, "may have run already")
     if not call.caller.task_id:
         return Raised(f"{text} Submit the call as a step, so that a person can decide.", "once_in_doubt", "fatal")
-    if call.permit.reruns > (own.round + 1 if own else 0):
-        return None
-    question = call.doubt()
-    question.id += f":{shared.run}"
+    question = call.doubt(shared.run)
     question.text = f"{text} Approve to run {call} now, answer with its result if it took effect, or reject."
-    return InDoubt(question)
+    return _unless_approved(call, question, shared)
+
+
+def _unless_approved(call: Call, question: Question, about: Entry) -> InDoubt | None:
+    if question.id in call.permit.again:
+        return None
+    return InDoubt(replace(question, run=about.run, once=bool(call.contract.once)))
 
 
 def _history(call: Call, first: Entry, what: str) -> str:

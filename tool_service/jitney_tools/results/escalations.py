@@ -1,4 +1,9 @@
-"""Fatal errors that go to a person. Each is kept, so that a replay meets the answer and does not run the tool again."""
+"""Fatal errors that go to a person. Each is kept, so that a replay meets the answer and does not run the tool again.
+
+Approving one only lets the call go on to the ledger, which may have a doubt of its own to ask about.
+"""
+
+import itertools
 
 import msgspec
 
@@ -8,6 +13,8 @@ from jitney_core.services.tools import Raised
 from jitney_core.store import Change, Store, Table
 from jitney_tools.calls import Call
 
+_READ_AT_ONCE = 16
+
 
 class Escalations:
     def __init__(self, store: Store, partitions: int) -> None:
@@ -15,16 +22,29 @@ class Escalations:
         self._partitions = partitions
 
     async def asked(self, call: Call) -> Question | None:
-        """The question that this round of the call has already led to."""
-        [row] = await self._store.get([self._place(call)])
-        return msgspec.json.decode(row, type=Question) if row else None
+        """The call's latest escalation, unless a person has approved trying again."""
+        _, question = await self._latest(call)
+        return None if question is None or question.id in call.permit.again else question
 
     async def ask(self, call: Call, failure: Raised) -> Question:
-        question = call.escalation(failure)
-        table, key = self._place(call)
-        await self._store.commit(Change(table.shard).put(table, key, msgspec.json.encode(question)))
+        number, latest = await self._latest(call)
+        if latest and latest.id not in call.permit.again:  # The request came twice, and the other failed first.
+            return latest
+        question = call.escalation(failure, number + 1)
+        table = self._table(call)
+        await self._store.commit(Change(table.shard).put(table, question.id, msgspec.json.encode(question)))
         return question
 
-    def _place(self, call: Call) -> tuple[Table, str]:
-        task_id = call.caller.task_id
-        return task_tables(task_id, self._partitions).ledger(task_id), f"{call.id}:failed:{call.permit.reruns}"
+    async def _latest(self, call: Call) -> tuple[int, Question | None]:
+        """With its number, or -1. Stored numbers may skip, since earlier releases counted doubts along with them."""
+        table, latest = self._table(call), (-1, b"")
+        for start in itertools.count(0, _READ_AT_ONCE):
+            numbers = range(start, start + _READ_AT_ONCE)
+            rows = await self._store.get([(table, call.escalation_id(number)) for number in numbers])
+            if not (found := [(number, row) for number, row in zip(numbers, rows, strict=True) if row]):
+                break
+            latest = found[-1]
+        return latest[0], msgspec.json.decode(latest[1], type=Question) if latest[1] else None
+
+    def _table(self, call: Call) -> Table:
+        return task_tables(call.caller.task_id, self._partitions).ledger(call.caller.task_id)

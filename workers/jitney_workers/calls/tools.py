@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from jitney_core import values
 from jitney_core.calls import CallError, Checkpoint
@@ -93,10 +94,10 @@ class _Exchange:
         if isinstance(reply, InDoubt):
             if reply.question.kind == "in_doubt":  # Otherwise it is an error that the tool escalates.
                 self._is_write = self._may_have_written = True
-            self._permit = Permit(permit.approved, permit.reruns + 1)
+            self._permit = replace(permit, again=(*permit.again, reply.question.id))
             return [reply.question]
         self._is_write = reply.effect == "write"
-        self._permit = Permit(reply.approval is not None, permit.reruns)
+        self._permit = replace(permit, approved=reply.approval is not None)
         return [question for question in (self._strayed(), reply.approval) if question]
 
     async def _send(self) -> Checkpoint | NeedsPermit | InDoubt | Raised:
@@ -107,7 +108,7 @@ class _Exchange:
         if isinstance(reply, Returned):
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.
-                details["review"] = msgspec.to_builtins(msgspec.structs.replace(reply.review, result=None))
+                details["review"] = msgspec.to_builtins(replace(reply.review, result=None))
             for_a_model = reply.effect == "read" and self._page_characters > 0
             return await call.record(reply.value, details=details, wrote=reply.effect == "write", with_next=for_a_model)
         if isinstance(reply, Raised) and not (self._permit and reply.code == "revoked"):
@@ -116,14 +117,14 @@ class _Exchange:
 
     async def _record_error(self, reply: Raised) -> Checkpoint:
         # Given a permit, the ledger has looked the call up, so it speaks for earlier attempts too.
-        wrote = self._permit.reruns > 0 if self._permit else self._may_have_written
+        wrote = self._is_write and reply.may_have_acted if self._permit else self._may_have_written
         error = CallError("tool", reply.message, reply.code, reply.kind)
         return await self._call.record(error=error, details=reply.details, wrote=wrote)
 
     def _strayed(self) -> Question | None:
         """A new write, in a run that has not come to one that an earlier run made, may be that write reworded."""
         call, recorder = self._call, self._call.recorder
-        missed = [write for write in self._earlier_writes if write not in recorder.reached]
+        missed = recorder.attempt.missed_writes()
         if not self._is_write or call.id in self._earlier_writes or not missed:
             return None
         known = [recorder.checkpoints[write] for write in missed if write in recorder.checkpoints]

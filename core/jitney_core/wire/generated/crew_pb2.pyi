@@ -100,7 +100,7 @@ class ManifestWanted(_message.Message):
     def __init__(self) -> None: ...
 
 class TaskInfo(_message.Message):
-    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "traced", "discreet", "degraded", "shadow")
+    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "traced", "discreet", "degraded", "shadow", "earlier_tasks")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +118,7 @@ class TaskInfo(_message.Message):
     DISCREET_FIELD_NUMBER: _ClassVar[int]
     DEGRADED_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_TASKS_FIELD_NUMBER: _ClassVar[int]
     text: str
     tenant: str
     user: str
@@ -128,7 +129,8 @@ class TaskInfo(_message.Message):
     discreet: bool
     degraded: _containers.RepeatedScalarFieldContainer[int]
     shadow: bool
-    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ...) -> None: ...
+    earlier_tasks: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ..., earlier_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect")
@@ -173,7 +175,7 @@ class Reorder(_message.Message):
     def __init__(self) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection")
+    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection", "missed_writes")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
@@ -187,6 +189,7 @@ class Report(_message.Message):
     DOUBT_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
     REFLECTION_FIELD_NUMBER: _ClassVar[int]
+    MISSED_WRITES_FIELD_NUMBER: _ClassVar[int]
     step: str
     attempt: int
     queued: bool
@@ -200,7 +203,8 @@ class Report(_message.Message):
     doubt: bytes
     note: bytes
     reflection: bytes
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ...) -> None: ...
+    missed_writes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ..., missed_writes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GateAnswer(_message.Message):
     __slots__ = ("step", "attempt", "request_id", "ruling")

@@ -1,0 +1,61 @@
+"""Noticing that a SQLite folder is a copy, such as a restored backup.
+
+The bus and the store in one folder go back in time together, so nothing in them shows a restore. The store therefore
+records the name and the change time of an empty file beside it. No program can set a file's change time, so a copy
+has another. Each count replaces the file, which also exposes a restore that puts back only the files that differ.
+"""
+
+import uuid
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from jitney_core.errors import SettingsError
+from jitney_core.store.contract import Change, Store, Table
+
+_PLACE = Table("crew", "witness"), "witness"
+
+
+class _Witness(Struct):
+    name: str
+    changed_at_ns: int
+    copies: int
+
+
+async def start_witnessing(store: Store, database: Path) -> None:
+    if await store.get([_PLACE]) == [None]:
+        await _replace(store, database, None, copies=0)
+
+
+async def count_copies(store: Store, database: Path) -> int:
+    """How many times the folder has been found to be a copy, this time included."""
+    while True:
+        [row] = await store.get([_PLACE])
+        old = msgspec.json.decode(row, type=_Witness) if row else None
+        copies = old.copies + (_changed_at_ns(database.with_name(old.name)) != old.changed_at_ns) if old else 0
+        if await _replace(store, database, row, copies):
+            if old:
+                database.with_name(old.name).unlink(missing_ok=True)
+            return copies
+
+
+async def _replace(store: Store, database: Path, row: bytes | None, copies: int) -> bool:
+    """False if another process did so first."""
+    file = database.with_suffix(f".witness-{uuid.uuid4().hex[:12]}")
+    try:
+        file.touch(exist_ok=False)
+    except OSError as error:
+        raise SettingsError(f"Cannot write to {file.parent}: {error.strerror}. Let this user write there.") from None
+    witness = msgspec.json.encode(_Witness(file.name, file.stat().st_ctime_ns, copies))
+    [replaced] = await store.commit(Change(_PLACE[0].shard).expect(*_PLACE, row).put(*_PLACE, witness))
+    if not replaced:
+        file.unlink()
+    return replaced
+
+
+def _changed_at_ns(file: Path) -> int | None:
+    try:
+        return file.stat().st_ctime_ns
+    except FileNotFoundError:
+        return None

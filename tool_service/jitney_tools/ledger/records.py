@@ -1,0 +1,94 @@
+"""Finding all that the ledger knows of one write.
+
+A task and its retries share their writes. A run is recorded in the ledger of the task that starts it, since only there
+can one commit also check the task's fence. The earlier tasks of the chain have ended and start no more runs, so the
+write's state is a result in any of their ledgers, or else the newest entry.
+"""
+
+import asyncio
+from dataclasses import dataclass
+
+from jitney_core.journal.reading import read_summaries
+from jitney_core.reviews import Gap
+from jitney_core.store import Store
+from jitney_tools.calls import Call
+from jitney_tools.ledger.answers import given_result
+from jitney_tools.ledger.entries import Entry, Place, once_place_of, places_of
+from jitney_tools.ledger.leases import LEASES
+
+_FIRST_POLL_SECONDS = 0.005
+_LAST_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Records:
+    own: Entry | None
+    """The entry that speaks for the call's chain of tasks."""
+    shared: Entry | None
+    """The entry of a tool with `once`, which any task of the tenant may have written."""
+    rows: dict[Place, bytes | None]
+    """What is now in the places that a new run would take, its task's own first."""
+    gap: Gap | None
+
+    @property
+    def unaccounted_gap(self) -> Gap | None:
+        """A gap in which the write may have been made, and about which it has not been put in doubt yet."""
+        return None if self.gap and self.own and self.own.gap == self.gap.id else self.gap
+
+
+class Finder:
+    def __init__(self, store: Store, partitions: int) -> None:
+        self._store = store
+        self._partitions = partitions
+
+    async def records_of(self, call: Call) -> Records:
+        """It waits for any run that is under way, and first records any result that a person has given."""
+        chain, once = places_of(call, self._partitions), await once_place_of(call, self._store)
+        while True:
+            rows = await self._at_rest([*chain, once] if once else chain)
+            entries = {place: Entry.decode(row) for place, row in rows.items() if row}
+            if not await self._adopt_result(call, rows, entries):
+                break
+        newest_first = [entries[place] for place in reversed(chain) if place in entries]
+        return Records(
+            own=min(newest_first, key=lambda entry: entry.done is None, default=None),
+            shared=entries.get(once) if once else None,
+            rows={place: rows[place] for place in (chain[-1], once) if place},
+            gap=await self._gap(call),
+        )
+
+    async def _at_rest(self, places: list[Place]) -> dict[Place, bytes | None]:
+        """The rows in these places, once no live instance is running any of them."""
+        pause_seconds = _FIRST_POLL_SECONDS
+        while True:
+            found = dict(zip(places, await self._store.get(places), strict=True))
+            running = [(place, row) for place, row in found.items() if row and Entry.decode(row).state == "running"]
+            if not running:
+                return found
+            place, row = running[0]
+            if await self._store.get([(LEASES, Entry.decode(row).instance)]) == [None]:
+                await place.lose(self._store, row)
+            else:
+                await asyncio.sleep(pause_seconds)
+                pause_seconds = min(pause_seconds * 2, _LAST_POLL_SECONDS)
+
+    async def _adopt_result(self, call: Call, rows: dict[Place, bytes | None], entries: dict[Place, Entry]) -> bool:
+        """Settle one entry in doubt whose write is known to have taken effect, and say whether there was one."""
+        known = {entry.call: entry.done for entry in entries.values() if entry.done}
+        for place, entry in entries.items():
+            if entry.done:
+                continue
+            if done := known.get(entry.call) or await given_result(self._store, self._partitions, entry, call.chain):
+                await self._store.commit(place.swap(rows[place], entry.finished(done).encode()))
+                return True
+        return False
+
+    async def _gap(self, call: Call) -> Gap | None:
+        if call.contract.effect != "write":
+            return None
+        if call.permit.gap or not call.caller.earlier_tasks:
+            return call.permit.gap
+        # A chain expires from its first task on, and a retry can be admitted just as that begins.
+        first = call.chain[0]
+        [summary] = await read_summaries(self._store, self._partitions, [first])
+        return None if summary else Gap("expired", f"Task {first!r} has expired, and its record of writes with it.")
