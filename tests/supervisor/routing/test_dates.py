@@ -1,11 +1,12 @@
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from tests.supervisor.routing.playbooks import read, taking
+from tests.supervisor.routing.playbooks import TODAY, read, taking
+from tests.supervisor.routing.spelling import in_chinese, in_english
 
 DAY = taking(day=date)
 PERIOD = taking(start=date, end=date)
@@ -86,7 +87,7 @@ def test_a_period_fills_both_ends(text, start, end):
         *("1-5 March", "March 1-5", "March 1st to the 5th", "January to March 2024"),
         *("Q1'23", "Q1 FY23", "4 March 23", "23年3月", "二〇二三年三月"),
         *("the first week of May 2024", "early March 2024", "2 weeks before 2024-05-01"),
-        *("最近二十一天", "三月五日", "3月5", "3月底"),
+        *("最近十几天", "since March twenty-first", "the fifth of March", "上上个月", "三月五日", "3月5", "3月底"),
     ],
 )
 def test_a_period_is_never_half_read(text):
@@ -117,3 +118,30 @@ def test_one_parameter_can_hold_a_whole_period():
 )
 def test_a_written_date_reads_back(day, form):
     assert read(DAY, f"Order A-1042, $20, of {form.format(day)}.") == {"day": day.isoformat()}
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.integers(1, 3_000), st.integers(0, 4))
+def test_a_count_of_days_is_read_whole_however_it_is_written(days, form):
+    english = in_english(days)
+    forms = [f"{count} days ago" for count in (english, english.replace("-", " "), days, f"{days:,}")]
+    text = [*forms, f"{in_chinese(days)}天前"][form]
+    assert read(DAY, f"Order 1042 came {text}") == {"day": (TODAY - timedelta(days)).isoformat()}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("two or three days ago", "a few days ago", "half a year ago", "1.5 weeks ago", "two point five weeks ago"),
+        *("a year and two days ago", "1 year 2 months ago", "in a week and a half", "in two weeks and three days"),
+        *("tomorrow week", "a week tomorrow", "the night before tomorrow", "the last Friday of the month"),
+        *("Monday, March 5th, 2024", "not tomorrow", "下下周五", "两三天前", "半年前", "一年零三天前", "三到五天后"),
+    ],
+)
+def test_a_day_is_never_half_read_even_where_it_has_a_default(text):
+    assert read(taking(day=(date | None, None)), text) == "ambiguous_parameter"
+
+
+@pytest.mark.parametrize("text", ["a table for two tomorrow", "2 nights, tomorrow", "马上明天", "order 12 in a day"])
+def test_other_numbers_beside_a_day_leave_it_whole(text):
+    assert read(DAY, text) == {"day": "2024-05-16"}

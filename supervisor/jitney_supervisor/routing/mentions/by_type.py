@@ -6,7 +6,7 @@ from jitney_core.values import Schema
 from jitney_supervisor.routing.kinds import Kind, branches, spellings, synonyms
 from jitney_supervisor.routing.mentions.choices import Choices
 from jitney_supervisor.routing.mentions.dates import Days, Ranges, end_named
-from jitney_supervisor.routing.mentions.finder import Finder, name_words, tidy
+from jitney_supervisor.routing.mentions.finder import Finder, name_words, names_currency, tidy
 from jitney_supervisor.routing.mentions.ids import ids_for
 from jitney_supervisor.routing.mentions.patterns import Patterns
 
@@ -22,10 +22,14 @@ def finder_for(
     others = {other: kind for other, kind in kinds.items() if other != name}
     if not options:
         return None
+    if names_currency(name):
+        from jitney_supervisor.routing.mentions.money import Currency  # Its patterns are slow to compile.
+
+        return Currency(kinds[name])
     if patterns := [branch["pattern"] for branch in options if "pattern" in branch]:
         return Patterns(patterns)
     if all(branch.get("type") in ("integer", "number") for branch in options):
-        return _numbers(name, kinds[name], others, required)
+        return _numbers(name, kinds, examples, required)
     if words := [pair for branch in options for pair in spellings(branch) if isinstance(pair[1], str)]:
         return Choices(words)
     if _is_date(options):
@@ -37,13 +41,14 @@ def finder_for(
     return _ranges(options[0], definitions) if len(options) == 1 else None
 
 
-def _numbers(name: str, kind: Kind, others: Mapping[str, Kind], required: bool) -> Finder:
+def _numbers(name: str, kinds: Mapping[str, Kind], examples: Sequence[str], required: bool) -> Finder:
+    from jitney_supervisor.routing.mentions.money import Money
     from jitney_supervisor.routing.mentions.numbers import Numbers  # Its patterns are slow to compile.
 
-    own = _labels(name, kind)
-    theirs = {label for other, other_kind in others.items() for label in _labels(other, other_kind)}
-    whole = all(branch.get("type") != "number" for branch in kind.branches)
-    return Numbers(own - theirs, theirs - own, whole=whole, is_id="id" in name_words(name), required=required)
+    own, money = _labels(name, kinds[name]), Money.of(name, kinds, examples)
+    theirs = {label for other, kind in kinds.items() if other != name for label in _labels(other, kind)}
+    whole = all(branch.get("type") != "number" for branch in kinds[name].branches)
+    return Numbers(own - theirs, theirs - own, money, whole=whole, is_id="id" in name_words(name), required=required)
 
 
 def _labels(name: str, kind: Kind) -> set[str]:

@@ -13,7 +13,12 @@ LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]"
 """A character that continues a word. Thai, kana, Han and Hangul put the next word straight after the last."""
 
 # NFKC would do more, but can make a text 18 times as long.
-_PLAIN_FORMS = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("’−￥￡", "'-¥£")
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_PLAIN_FORMS = str.maketrans("’−‐‑￥￡￠￦", "'---¥£¢₩", _INVISIBLE) | {
+    code + 0xFEE0: code for code in range(0x21, 0x7F)
+}
+# In 订单1042，20元 the comma ends a clause. As a plain one it would make the two numbers one.
+_CHINESE_COMMA = re.compile(r"(?<=\d{4})，(?=\d)|(?<=\d)，(?=\d)(?!\d{3}(?!\d))")
 
 
 class Mention(NamedTuple):
@@ -42,9 +47,13 @@ def matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
 
 def tidy(text: str) -> str:
     """With full-width forms as plain ones, and one space for each gap."""
-    return " ".join(text.translate(_PLAIN_FORMS).split())
+    return " ".join(_CHINESE_COMMA.sub(", ", text).translate(_PLAIN_FORMS).split())
 
 
 def name_words(name: str) -> list[str]:
     """The words of `start_date` or `startDate`."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def names_currency(name: str) -> bool:
+    return name_words(name) in (["currency"], ["currency", "code"])

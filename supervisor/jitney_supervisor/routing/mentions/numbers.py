@@ -3,8 +3,10 @@
 A parameter takes the first of these that the text has:
 
 1. A number beside one of its labels: "3 nights", "order no. 1042".
-2. An amount of money, unless the parameter is an integer.
-3. If it is required, a number that is not a date, a time, a percentage or another parameter's.
+2. An amount of money, unless the parameter is an integer that is not for money.
+3. If it is required, a number in digits that is not a date, a time, a percentage or another parameter's.
+
+Only the number arrives, so whatever else gives it its meaning must be what the parameter expects: see `Money`.
 """
 
 import re
@@ -15,88 +17,125 @@ from decimal import Decimal
 from typing import ClassVar, NamedTuple
 
 from jitney_supervisor.routing.mentions import phrases
-from jitney_supervisor.routing.mentions.finder import LETTER, Mention, Unclear, matches, tidy
+from jitney_supervisor.routing.mentions.figures import Figure, figures
+from jitney_supervisor.routing.mentions.finder import LETTER, Mention, Unclear, tidy
+from jitney_supervisor.routing.mentions.money import Money
 
-_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "百": 2, "千": 3, "万": 4, "亿": 8}
-_CODES = "usd|eur|gbp|cny|rmb|jpy|chf|cad|aud|inr"
-_NUMBER = re.compile(
-    rf"(?<!{LETTER})(?<!{LETTER}[-/])(?<!\d[.,:])(?P<minus>-)?(?P<sign>[$€£¥₹] ?|(?:{_CODES}) ?)?"
-    rf"(?P<digits>(?:\.?[0-9]++(?:[.,][0-9]++| [0-9]{{3}}(?![0-9]))*+))(?: ?(?P<scale>{'|'.join(_SCALES)})(?![a-z]))?+"
-    rf"(?P<currency> ?[$€£¥₹](?! ?\d)| ?[元块円]| ?(?:{_CODES}|dollars?|euros?|pounds?|yuan|yen|bucks)\b)?+"
-    rf"(?P<open> ?(?:[-–~到至]|to) ?[$€£¥₹]?\d|(?<=[百千万亿块])\d|(?= ?(?:cents?|pence|m|bn|hundred|dozen)\b))?+"
-    rf"(?(open)|(?!{LETTER}|[-/:]{LETTER}))"
-)
-_PLAIN = re.compile(r"(?:\d{1,30}|[1-9]\d{0,2}(?:,\d{3}){1,9})?(?:\.\d{1,30})?")
-_DECIMAL_COMMA = re.compile(r"(?:\d{1,30}|\d{1,3}(?:[. ]\d{3}){1,9}),\d\d")
 _WORD_BEFORE = re.compile(r"([^\W\d_]+)(?: (?:id|number|no\.?|is|of))* ?[:=]? ?#?$")
-_WORD_AFTER = re.compile(r"[ -]?([^\W\d_]+|%)")
-_UNIT = re.compile(r"%|(?:percent|second|minute|hour|day|week|month|year|time|am|pm|o)s?$|[天周年点次]|个月|小时|分钟")
-_JOINING_WORD = re.compile("(?:and|as|at|back|because|but|by|for|from|has|in|is|now|off|on|or|please|to|was|with)$")
+_WORD_AFTER = re.compile(r"[ -]?([^\W\d_]+)")
+_UNIT = re.compile(r"(?:second|minute|hour|day|week|month|year|time|am|pm|o)s?$|[天周年点次]|个月|小时|分钟")
+_JOINING_WORD = re.compile(
+    "(?:and|as|at|back|because|but|by|for|from|has|in|is|now|off|on|or|please|to|was|with)$|[给到的吧了]|谢谢"
+)
+_PERCENT_LABELS = {"percent", "percentage", "pct", "%"}
+_SHARE = re.compile(
+    r"\bhalf\b(?![- ](?:an? |of an? )?(?:hour|day|week|month|year|past))|\b(?:third|quarter|fifth|tenth)s? of\b"
+    r"|(?<![\d/])\d/\d(?![\d/])|[¼-¾⅐-⅞]|一半|[减对]半|半[价额]|分之|[\d一二三四五六七八九两双][折倍]"
+)
 
 
 class _Number(NamedTuple):
-    match: re.Match[str]
+    figure: Figure
     before: str
     after: str
-    in_date: bool
 
     @property
-    def is_money(self) -> bool:
-        return bool(self.match["sign"] or self.match["currency"])
+    def has_noun(self) -> bool:
+        """As in "2 mugs" or "1500 zlotych"."""
+        return bool(self.after) and not self.figure.is_money and not _JOINING_WORD.match(self.after)
 
     @property
     def counts_things(self) -> bool:
-        """As in "2 mugs"."""
-        digits = self.match["digits"]
-        is_small = digits.isdigit() and len(digits) < 4
-        return is_small and bool(self.after) and not self.is_money and not _JOINING_WORD.match(self.after)
+        quote = self.figure.quote
+        return self.has_noun and (self.figure.is_spelled or (quote.isdigit() and len(quote) < 4))
 
     def has_label(self, labels: Set[str]) -> bool:
+        figure = self.figure
         if any(_names(label, self.after, str.startswith) for label in labels):
             return True
-        if "year" in labels and self.in_date and re.fullmatch(phrases.YEAR, self.match["digits"]):
+        if figure.is_percentage and not labels.isdisjoint(_PERCENT_LABELS):
             return True
-        counts_others = self.counts_things and self.after.endswith("s") and self.before not in ("top", "first")
-        return not counts_others and any(_names(label, self.before, str.endswith) for label in labels)
+        if "year" in labels and figure.in_date and re.fullmatch(phrases.YEAR, figure.quote):
+            return True
+        counts_others = self.counts_things and (self.after.endswith("s") or figure.is_spelled)
+        if counts_others and self.before not in ("top", "first", "前"):
+            return False
+        return any(_names(label, self.before, str.endswith) for label in labels)
 
 
 @dataclass(frozen=True)
 class Numbers:
     labels: Set[str]
     others_labels: Set[str]
+    money: Money
     whole: bool
     is_id: bool
     required: bool
     most_characters: ClassVar[int] = 5_000
 
     def within(self, text: str, today: date) -> Iterator[Mention]:
-        numbers = list(_numbers(tidy(text).lower()))
-        labelled = [number for number in numbers if number.has_label(self.labels) and self._suits(number)]
+        found = figures(tidy(text))
+        numbers = [_in_place(figure) for figure in found if figure.has_number]
+        labelled = [number for number in numbers if number.has_label(self.labels) and self._suits(number.figure)]
         free = [number for number in numbers if not number.has_label(self.others_labels)]
-        money = [number for number in numbers if number.is_money and not self.whole]
+        money = [number for number in numbers if number.figure.is_money and (self.money.expected or not self.whole)]
         loose = [number for number in free if self.required and self._may_be_meant(number)]
         for number in labelled or [number for number in money if number in free] or money or loose:
-            yield Mention(_digits(number.match), labelled=bool(labelled))
+            if number.figure.is_money or self.money.expected:
+                self._refuse_shares(number, free)
+            yield Mention(f"{self._value(number, found):f}", labelled=bool(labelled))
 
-    def _suits(self, number: _Number) -> bool:
-        return not (self.is_id and number.is_money)
+    def readings(self, text: str) -> Iterator[Decimal]:
+        """Every number of the text that this parameter could take whole, whatever stands beside it."""
+        found = [figure for line in text.splitlines() for figure in figures(tidy(line))]
+        for figure in found:
+            try:
+                if figure.has_number:
+                    yield self._value(_in_place(figure), found)
+            except Unclear:
+                continue
+
+    def _value(self, number: _Number, found: list[Figure]) -> Decimal:
+        figure = number.figure
+        value = figure.value(money=self.money.expected)
+        if figure.is_percentage and self.labels.isdisjoint(_PERCENT_LABELS):
+            raise Unclear(f"{figure.quote!r} is a percentage, and the parameter's name does not say that it takes one")
+        if (
+            self.money.expected
+            and number.has_noun
+            and not any(_names(it, number.after, str.startswith) for it in self.labels)
+        ):
+            raise Unclear(f"{number.after[:20]!r} after {figure.quote!r} may be a currency or a scale")
+        is_amount = figure.is_money or self.money.expected
+        if is_amount or not (self.whole or number.has_label(self.labels)):
+            self.money.check_currency(figure, found)
+        return self.money.amount(value, figure) if is_amount else value
+
+    def _refuse_shares(self, number: _Number, free: list[_Number]) -> None:
+        """In "I paid $80, and want half back", the amount is not what is asked for."""
+        text = phrases.DATE.sub(" ", number.figure.text.lower())
+        shares = [it.figure.quote for it in free if it.figure.is_percentage and it is not number]
+        if share := next(iter(shares + _SHARE.findall(text)), None):
+            raise Unclear(f"with {share!r} in it, {number.figure.quote!r} may not be the whole amount")
+
+    def _suits(self, figure: Figure) -> bool:
+        return not (self.is_id and (figure.is_money or figure.is_spelled))
 
     def _may_be_meant(self, number: _Number) -> bool:
-        if number.in_date or number.is_money or number.match["scale"] == "k" or _UNIT.match(number.after):
+        figure = number.figure
+        if figure.in_date or figure.is_money or figure.is_percentage or figure.is_spelled or _UNIT.match(number.after):
             return False
-        if not self.whole and number.match.string.endswith("#", 0, number.match.start()):
+        if re.search(r"\dk$|\d[:/]\d", figure.quote, re.IGNORECASE):  # A 401k, a time, or a day without its year.
             return False
-        return not number.counts_things or (self.whole and not self.is_id)
+        if self.money.expected or not self.whole:
+            return not figure.text.endswith("#", 0, figure.start) and not number.counts_things
+        return not (number.counts_things and self.is_id)
 
 
-def _numbers(text: str) -> Iterator[_Number]:
-    dates = [phrase.span() for phrase in matches(phrases.DATE, text)]
-    for match in matches(_NUMBER, text):
-        start = match.start()
-        before = _WORD_BEFORE.search(text, max(start - 40, 0), start)
-        after = _WORD_AFTER.match(text, match.end(), match.end() + 40)
-        in_date = any(first <= start < end for first, end in dates)
-        yield _Number(match, before[1] if before else "", after[1] if after else "", in_date)
+def _in_place(figure: Figure) -> _Number:
+    before = _WORD_BEFORE.search(figure.text[max(figure.start - 40, 0) : figure.start].lower())
+    after = _WORD_AFTER.match(figure.text[figure.end : figure.end + 40].lower())
+    return _Number(figure, before[1] if before else "", after[1] if after else "")
 
 
 def _names(label: str, word: str, touches: Callable[[str, str], bool]) -> bool:
@@ -104,17 +143,3 @@ def _names(label: str, word: str, touches: Callable[[str, str], bool]) -> bool:
     if re.match(LETTER, label):
         return bool(word) and label.removesuffix("s") == word.removesuffix("s")
     return touches(word, label)
-
-
-def _digits(match: re.Match[str]) -> str:
-    """The value as plain digits, since a float would lose some."""
-    digits = match["digits"]
-    is_money = match["sign"] or match["currency"]
-    if match["open"] is not None:
-        raise Unclear(f"{match.string[match.start() : match.end() + 8][:40]!r} is not one plain number")
-    if is_money and _DECIMAL_COMMA.fullmatch(digits):
-        digits = re.sub("[. ]", "", digits).replace(",", ".")
-    elif not _PLAIN.fullmatch(digits) or (is_money and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits)):
-        raise Unclear(f"{match[0][:40]!r} can be read in more than one way")
-    value = Decimal(f"{match['minus'] or ''}{digits.replace(',', '')}e{_SCALES.get(match['scale'], 0)}")
-    return f"{value:f}"

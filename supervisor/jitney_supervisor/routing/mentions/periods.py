@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dateutil import parser
 from dateutil.relativedelta import relativedelta, weekday
 
-from jitney_supervisor.routing.mentions import phrases
+from jitney_supervisor.routing.mentions import numerals, phrases
 from jitney_supervisor.routing.mentions.finder import Unclear, matches
 
 _DAY = timedelta(days=1)
@@ -21,7 +21,7 @@ _LENGTHS = {
     "year": relativedelta(years=1),
 }
 _UNITS = {word: unit for unit, words in phrases.UNITS.items() for word in words}
-_NUMBERS = phrases.COUNTS | phrases.ORDINALS | {"上": 1, "下": 2}
+_NUMBERS = phrases.ORDINALS | {"上": 1, "下": 2}
 _NAMES = parser.parserinfo()
 
 _THROUGH = re.compile(r" ?(?:(?:to|through|until|till)(?: the)?|[-–~到至]) ?")
@@ -32,14 +32,29 @@ _TRAIL = re.compile("以来|至今|[以之]?[前后]|起")
 
 # Words of the calendar beside a phrase change its meaning: "the first week of May", "Q1 '23", "March 1 to 5".
 _LINK = r" ?(?:to|and|or|through|[-–~到至和]) ?(?:the )?"
+_SPAN = "(?:day|week|fortnight|month|quarter|year)"
+_ORDINAL = (
+    r"(?:\d\d?(?:st|nd|rd|th)|first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|\w+teen|\w+tie)th)"
+)
 _MORE_BEFORE = re.compile(
     rf"(?:(?:\b\d\d?(?:st|nd|rd|th)?|\b{phrases.YEAR}|\b{phrases.MONTH}){_LINK}|年|\b(?:early|mid|late)[- ]"
-    r"|\b(?:day|week|month|half|start|beginning|middle|end|rest)s? (?:of|before|after) (?:the )?)$"
+    rf"|\b(?:{_SPAN}|night|eve|half|start|beginning|middle|end|rest)s? (?:of|before|after|prior to) (?:the )?"
+    rf"|\ba (?:week|fortnight) (?:on )?|\b{_ORDINAL} of |\bnot |不是)$"
+)
+# The same for a phrase that starts with a count: "two or three days ago", "a year and two days ago", "half a year ago".
+_MORE_OF_COUNT = re.compile(
+    rf"(?:\b(?:{numerals.WORD}|half|\d\d?|{_SPAN}s?),?(?:{_LINK}| | point )"
+    rf"|(?:{numerals.HAN}|\d)[点到至或天周月年零又]+)$"
 )
 _MORE_AFTER = re.compile(
     rf"{_LINK}(?:\d\d?(?![\d:.])|{phrases.MONTH}(?![a-z]))|,? ?(?:'|fy ?)\d|[初底末]|[上中下]旬"
+    rf"|(?:(?<=day)|(?<=week)|(?<=month)|(?<=year)|(?<=s))"
+    rf",? (?:and )?(?:a half|(?:\d+|an?|{numerals.SPELLED}) {_SPAN}s?\b)"
+    r"|(?<=[年月周])半| (?:week|fortnight)\b"
+    rf"| (?:of|in) (?:the|this|that|next|last) {_SPAN}\b| (?:before last|after next)\b"
     r"|(?<=月)(?:\d|[一二三四五六七八九十]{1,3}[日号])"
 )
+_SPELLED_DAY = re.compile(rf" (?:the )?(?:{_ORDINAL}|{numerals.WORD})\b")
 _SHORT_YEAR = re.compile(r" \d\d(?![\d:]| ?[ap]m)")
 
 
@@ -79,7 +94,18 @@ def _is_part(opening: re.Match[str], closing: re.Match[str]) -> bool:
     text, start, end = opening.string, opening.start(), closing.end()
     if _MORE_BEFORE.search(text, max(start - 30, 0), start) or _MORE_AFTER.match(text, end):
         return True
+    if start and text[start - 1] == text[start] and text[start] in "上下大":  # 下下周 is the week after next.
+        return True
+    if _starts_with_count(opening) and _MORE_OF_COUNT.search(text, max(start - 30, 0), start):
+        return True
+    if re.search(rf"{phrases.MONTH}$", closing[0]) and _SPELLED_DAY.match(text, end):
+        return True
     return bool(_SHORT_YEAR.match(text, end)) and not re.search(phrases.YEAR, closing[0])
+
+
+def _starts_with_count(found: re.Match[str]) -> bool:
+    assert found.lastindex
+    return phrases.FORMS[found.lastindex - 1][0] in ("ago", "ahead") and not found[0].startswith("in ")
 
 
 def _range(opening: re.Match[str], closing: re.Match[str], today: date) -> tuple[date, date]:
@@ -145,6 +171,8 @@ def _in_calendar(kind: str, parts: dict[str, str], today: date, year: int | None
         month = 1 + (_number(parts.get("part", "1")) - 1) * _LENGTHS[kind].months
         unit = kind
     first, last = _whole(unit, date(year or today.year, month, int(parts.get("day", "1").rstrip("stndrh"))))
+    if "weekday" in parts and _NAMES.weekday(parts["weekday"]) != first.weekday():
+        raise Unclear(f"{first} is not a {parts['weekday'].title()}")
     if year is None and max(first - today, today - last).days > 183:
         raise Unclear(f"it names no year, and {first} is over six months away")
     return first, last
@@ -183,4 +211,10 @@ def _weekday(name: str, shift: str | None, today: date) -> date:
 
 
 def _number(word: str) -> int:
-    return _NUMBERS.get(word) or int(word)
+    try:
+        count = _NUMBERS.get(word) or numerals.value_of(word)
+    except ValueError:
+        count = 0
+    if count < 1 or count % 1:
+        raise Unclear(f"{word!r} is not a whole number from 1 up")
+    return int(count)

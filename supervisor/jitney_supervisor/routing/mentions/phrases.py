@@ -7,11 +7,10 @@ the phrase, and only then does `periods` have dateutil read it.
 import re
 
 from jitney_supervisor.routing.mentions.finder import LETTER
+from jitney_supervisor.routing.mentions.numerals import SPELLED
 
 YEAR = r"(?:19|20)\d\d"
-_ENGLISH = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
 _CHINESE = [*"一二三四五六七八九十", "十一", "十二"]
-COUNTS = {word: count for words in (_ENGLISH, _CHINESE) for count, word in enumerate(words, 1)} | {"a": 1, "两": 2}
 UNITS = {
     "day": ("day", "天", "日"),
     "week": ("week", "周", "星期"),
@@ -45,7 +44,7 @@ _FULL_MONTH = "january|february|march|april|may|june|july|august|september|octob
 MONTH = rf"(?:{_FULL_MONTH}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?)"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _WEEKDAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
-_COUNT = rf"(?P<count>[1-9]\d{{0,3}}|{'|'.join(COUNTS)})"
+_COUNT = rf"(?P<count>\d{{1,9}}(?:[.,']\d{{1,9}}){{0,3}}|{SPELLED}|an?|半)"
 _UNIT = rf"(?P<unit>{'|'.join(word for words in UNITS.values() for word in words)})s?"
 _ANY_YEAR = rf"(?P<year>{YEAR}|(?:last|this|next) year|[去今明](?=年))"
 _OF_YEAR = rf"(?:,? (?:of )?{_ANY_YEAR})?"
@@ -57,8 +56,8 @@ FORMS = [
     (kind, re.compile(pattern))
     for kind, pattern in [
         ("numeric", rf"{YEAR}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{YEAR}"),
-        ("calendar", rf"(?:{_WEEKDAY},? )?(?P<month>{MONTH}) (?P<day>{_DAY})(?!\d){_OF_YEAR}"),
-        ("calendar", rf"(?:{_WEEKDAY},? )?(?P<day>{_DAY}) (?:of )?(?P<month>{MONTH})(?![a-z]){_OF_YEAR}"),
+        ("calendar", rf"(?:(?P<weekday>{_WEEKDAY}),? )?(?P<month>{MONTH}) (?P<day>{_DAY})(?!\d){_OF_YEAR}"),
+        ("calendar", rf"(?:(?P<weekday>{_WEEKDAY}),? )?(?P<day>{_DAY}) (?:of )?(?P<month>{MONTH})(?![a-z]){_OF_YEAR}"),
         ("calendar", rf"(?P<month>{MONTH}),? (?:of )?{_ANY_YEAR}"),
         ("calendar", rf"{_INTRODUCED}(?P<month>{_FULL_MONTH})"),  # Alone, "may" and "march" are verbs.
         ("calendar", rf"(?P<year>{YEAR})-(?P<month>0[1-9]|1[0-2])"),
