@@ -16,7 +16,7 @@ from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import ServiceError, Unreachable
-from jitney_core.journal.events import Admitted, CallRecorded, Ended, decode_event
+from jitney_core.journal.events import Admitted, CallRecorded, Ended, StepFailed, decode_event
 from jitney_core.journal.reading import read_journals
 from jitney_core.journal.redaction import redact
 from jitney_core.journal.summary import TaskState
@@ -26,6 +26,7 @@ from jitney_core.services.memory import RECALL
 from jitney_core.services.operations import UNAVAILABLE
 from jitney_core.store import Store, Table
 from jitney_core.wire import AgentMessage, Event
+from jitney_memory.callers import BUILT_IN
 from jitney_memory.conversation.history import Exchange
 from jitney_memory.conversation.keeper import Conversations
 from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
@@ -44,21 +45,20 @@ _NEWEST_ENDINGS = 20
 class _Outcome:
     receipt: str
     request: Request
-    state: TaskState
     exchange: Exchange
+    succeeded: bool
+    gave_up: bool
+    """An agent failed it for good though every call worked, so the advice that it followed may be at fault."""
     ranks: dict[str, int] = field(default_factory=dict)
     """The best place at which it recalled each memory."""
 
 
 class Outcomes:
-    def __init__(
-        self, bus: Bus, store: Store, archive: Archive, conversations: Conversations, min_confidence: float
-    ) -> None:
+    def __init__(self, bus: Bus, store: Store, archive: Archive, conversations: Conversations) -> None:
         self._bus = bus
         self._store = store
         self._archive = archive
         self._conversations = conversations
-        self._min_confidence = min_confidence
         self._lanes = [Lane(Topic.RESULTS, partition) for partition in range(bus.partitions)]
         self._reader: Reader | None = None
         self._newest_endings: set[str] = set()
@@ -135,9 +135,8 @@ class Outcomes:
         edit.put_receipt(outcome.receipt, True)
         if request.conversation:
             await self._conversations.record(edit, request.tenant, request.conversation, request.user, outcome.exchange)
-        if outcome.state in (TaskState.SUCCEEDED, TaskState.FAILED):
-            succeeded = outcome.state is TaskState.SUCCEEDED
-            await learn_from_task(edit, request.tenant, outcome.ranks, succeeded, self._min_confidence)
+        if outcome.succeeded or outcome.gave_up:
+            await learn_from_task(edit, request.tenant, outcome.ranks, outcome.succeeded)
 
 
 @contextmanager
@@ -176,17 +175,28 @@ def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
         return None
     result = ended.value if ended.state is TaskState.SUCCEEDED else f"({ended.state}) {ended.message}".strip()
     exchange = Exchange(task_id, end.at, request.text, request.parameters, result)
-    outcome = _Outcome(digest("outcome", task_id, end.at), request, ended.state, exchange)
+    receipt, succeeded = digest("outcome", task_id, end.at), ended.state is TaskState.SUCCEEDED
+    outcome = _Outcome(receipt, request, exchange, succeeded, gave_up=_gave_up(ended, journal))
     for event in calls:
         recorded = decode_event(event.kind, event.payload)
         assert isinstance(recorded, CallRecorded)
-        if not recorded.step.startswith("jitney."):  # Reflection judges what the planner recalled.
+        if not recorded.step.startswith(BUILT_IN):  # Reflection judges what the planner recalled.
             _note_call(outcome, recorded.call)
     outcome.exchange = redact(exchange, secrets)
     return outcome
 
 
+def _gave_up(ended: Ended, journal: Sequence[Event]) -> bool:
+    """A crash, a timeout or an exception would have been worth another attempt, and a `Fail` is not."""
+    failures = (decode_event(event.kind, event.payload) for event in journal if event.kind == StepFailed.kind)
+    return ended.state is TaskState.FAILED and any(
+        isinstance(it, StepFailed) and it.failure.final and it.failure.code == ended.code for it in failures
+    )
+
+
 def _note_call(outcome: _Outcome, call: Checkpoint) -> None:
+    if call.error:
+        outcome.gave_up = False
     if call.kind == "tool":
         outcome.exchange.arguments.append(call.arguments)
         if call.wrote:

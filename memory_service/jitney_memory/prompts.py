@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 
+from jitney_core.degradation import Level, read_degradation
 from jitney_core.errors import JitneyError, SettingsError, shorten
 from jitney_core.models import Message, ModelError, Models, Prompt
+from jitney_core.store import Store
 
 Complete = Callable[[str], Awaitable[str]]
-"""From a prompt to a model's answer."""
+"""From a prompt to a model's answer, which is empty if the model refused or may not be called."""
 
 log = structlog.get_logger()
 
@@ -20,7 +22,7 @@ _PASSAGE_CHARACTERS = 600
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 
-def model_named(models: Models, name: str | None, setting: str) -> Complete | None:
+def model_named(models: Models, store: Store, name: str | None, setting: str) -> Complete | None:
     if name is None:
         return None
     try:
@@ -29,10 +31,16 @@ def model_named(models: Models, name: str | None, setting: str) -> Complete | No
         raise SettingsError(f"memory.{setting} cannot be used. {error}") from None
 
     async def complete(prompt: str) -> str:
+        if not await models_may_be_called(store):
+            return ""
         completion = await models.complete(Prompt([Message("user", prompt)], temperature=0), name)
         return "" if completion.finish == "refused" else completion.text
 
     return complete
+
+
+async def models_may_be_called(store: Store) -> bool:
+    return all(cause.level != Level.NO_MODEL for cause in (await read_degradation(store)).causes)
 
 
 async def summarise(model: Complete, transcript: str) -> str | None:

@@ -30,10 +30,21 @@ from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.upkeep import attempt, repeat
-from jitney_memory.callers import call_key, superseded, tenant_for
+from jitney_memory.callers import (
+    BUILT_IN,
+    call_key,
+    is_operator,
+    owners_for,
+    placed,
+    scopes_for,
+    superseded,
+    tenant_for,
+    written_scope,
+)
 from jitney_memory.conversation.keeper import Conversations
 from jitney_memory.long_term.archive import Archive
 from jitney_memory.long_term.embeddings import Embeddings
+from jitney_memory.long_term.records import CONVERSATION_SCOPE, Reach
 from jitney_memory.long_term.refining import Refiner
 from jitney_memory.long_term.replica import Replica
 from jitney_memory.outcomes import Outcomes
@@ -57,13 +68,13 @@ class MemoryService:
         self._models = models = Models(settings.models, Pacer(store).take)
         self._refiner = Refiner(
             self._replica,
-            rewriter=model_named(models, chosen.rewrite_model, "rewrite_model"),
-            reranker=model_named(models, chosen.rerank_model, "rerank_model"),
+            rewriter=model_named(models, store, chosen.rewrite_model, "rewrite_model"),
+            reranker=model_named(models, store, chosen.rerank_model, "rerank_model"),
             cross_encoder=chosen.cross_encoder,
         )
-        summariser = model_named(models, chosen.summary_model, "summary_model")
-        self._conversations = Conversations(store, self._archive, summariser)
-        self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations, chosen.min_confidence)
+        summariser = model_named(models, store, chosen.summary_model, "summary_model")
+        self._conversations = Conversations(store, partitions, self._archive, summariser)
+        self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations)
         self._chores: list[asyncio.Task[None]] = []
         self._writers: WeakValueDictionary[frozenset[tuple[str, str]], asyncio.Lock] = WeakValueDictionary()
         self.handlers: Handlers = {
@@ -102,9 +113,10 @@ class MemoryService:
         return id
 
     async def _remember_all(self, caller: Caller, request: RememberAll) -> list[str]:
-        memories = [(tenant_for(caller, memory.tenant) or "", memory) for memory in request.memories]
+        memories = [(tenant_for(caller, memory.tenant) or "", placed(caller, memory)) for memory in request.memories]
         scopes = frozenset((tenant, memory.scope) for tenant, memory in memories)
-        embedding = asyncio.create_task(self._embeddings.embed([memory.text for memory in request.memories]))
+        texts = [memory.text for memory in request.memories]
+        embedding = asyncio.create_task(self._embeddings.embed(texts, with_passages=True))
         try:
             # A short text is embedded sooner, but a key's value and a dialogue's turns go by the order of arrival.
             async with self._writers.setdefault(scopes, asyncio.Lock()):
@@ -117,24 +129,40 @@ class MemoryService:
         return ids
 
     async def _recall(self, caller: Caller, request: Recall) -> Recalled:
-        return await self._refiner.recall(tenant_for(caller, request.tenant) or "", request)
+        tenant = tenant_for(caller, request.tenant) or ""
+        reach = Reach(tenant, scopes_for(caller, request.scope), owners_for(caller, request.scope))
+        return await self._refiner.recall(reach, request)
 
     async def _forget(self, caller: Caller, request: Forget) -> int:
         tenant = tenant_for(caller, request.tenant)
+        scope = None if request.scope is None else written_scope(caller, request.scope)
+        owners = owners_for(caller, scope)
         await self._check_current(caller)
         if request.id is not None:
-            count = await self._archive.forget_one(request.id, tenant, request.scope, call_key(caller))
+            count = await self._archive.forget_one(request.id, tenant, scope, owners, call_key(caller))
         else:
             await self._learn_outcomes()  # Or a task that has just ended would bring its conversation back.
-            count = await self._archive.forget_all(tenant or "", request.scope, call_key(caller))
+            conversations = await self._conversations_to_forget(caller, tenant or "", scope)
+            count = await self._archive.forget_all(tenant or "", scope, owners, conversations, call_key(caller))
         if count:
             await self._replica.purge()
         return count
 
+    async def _conversations_to_forget(self, caller: Caller, tenant: str, scope: str | None) -> list[str] | None:
+        """None is all of them, whoever their users are."""
+        if is_operator(caller):
+            return None
+        if scope and scope.startswith(CONVERSATION_SCOPE):
+            return await self._conversations.keys_of(tenant, scope.removeprefix(CONVERSATION_SCOPE), caller.user)
+        return []
+
     async def _reinforce(self, caller: Caller, request: Reinforce) -> float | None:
         tenant = tenant_for(caller, request.tenant)
         await self._check_current(caller)
-        return await self._archive.reinforce(request.id, tenant, request.helped, call_key(caller))
+        # The reflector passes on a low score for a whole task. That may demote a fact, but is no reason to hide it.
+        floor = self._settings.min_confidence if caller.agent.startswith(BUILT_IN) else 0
+        owners = owners_for(caller, None)
+        return await self._archive.reinforce(request.id, tenant, owners, request.helped, floor, call_key(caller))
 
     async def _browse(self, caller: Caller, request: Browse) -> Page:
         tenant = tenant_for(caller, request.tenant)
@@ -161,7 +189,8 @@ class MemoryService:
         if not (id := caller.conversation if request.id is None else request.id):
             return Conversation("", 0, [])
         await self._learn_outcomes()
-        return await self._conversations.read(tenant, id, request.tokens)
+        user = request.user if is_operator(caller) else caller.user
+        return await self._conversations.read(tenant, id, user, request.tokens)
 
     async def _learn_outcomes(self) -> None:
         if self._outcomes:

@@ -7,15 +7,19 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import jitney
-from jitney import App, Context, Fail, TaskFailed
+from jitney import App, Context, Fail, TaskFailed, ToolError
 from jitney.roles import run_roles
 from jitney.testing.model import ScriptedModel
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
 from jitney_core.settings import Settings
+from jitney_core.store import Change
 from jitney_core.wire import AgentMessage
+from jitney_memory.conversation.history import Exchange, History
+from jitney_memory.long_term.records import CONVERSATIONS, SHARD, conversation_key
 from tests.memory.rig import running, texts
 from tests.support.crew import Crew, messages_on
 from tests.support.waiting import until
@@ -41,6 +45,17 @@ async def adviser(ctx: Context, works: bool) -> None:
     await ctx.memory.recall(ctx.task.text, k=1)
     if not works:
         raise Fail("The advice was wrong.")
+
+
+@app.tool(effect="read")
+def print_ticket() -> None:
+    raise ToolError("The printer is out of paper.")
+
+
+@app.agent(skills={"serve": 1})
+async def waiter(ctx: Context) -> None:
+    await ctx.memory.recall("allergies")
+    await ctx.call(print_ticket)
 
 
 async def say(client, text, **options):
@@ -113,7 +128,7 @@ async def test_a_task_is_in_its_conversation_before_its_result_is_on_the_bus(sql
     assert turn.task_id == task.id and "works" in turn.reply
 
 
-async def test_failures_hide_the_lesson_that_they_recalled_but_never_a_document(sqlite_backend, tmp_path):
+async def test_failures_hide_the_lesson_that_they_recalled_and_leave_a_document_as_it_was(sqlite_backend, tmp_path):
     async with app.embedded(tmp_path, **sqlite_backend) as client:
         await client.memory.remember("Delete the lock file", kind="lesson", confidence=0.22)
         await client.memory.remember("Refunds take five days", kind="document", confidence=0.22)
@@ -122,7 +137,47 @@ async def test_failures_hide_the_lesson_that_they_recalled_but_never_a_document(
             await advise(client, text, works=False)
         await client.memory.conversation("catches up")
         hits = await client.memory.recall("anything")
-        assert {hit.text: hit.confidence for hit in hits} == {"Refunds take five days": 0.2, "Bananas are yellow": 0.7}
+        assert {hit.text: hit.confidence for hit in hits} == {"Refunds take five days": 0.22, "Bananas are yellow": 0.7}
+
+
+async def test_a_tool_that_is_down_counts_against_no_memory(sqlite_backend, tmp_path):
+    async with app.embedded(tmp_path, **sqlite_backend) as client:
+        for kind in ("fact", "preference", "lesson"):
+            await client.memory.remember(f"A {kind} about allergies", kind=kind)
+        with pytest.raises(TaskFailed, match="out of paper"):
+            await (await client.submit(skills="serve")).result(timeout=60)
+        await client.memory.conversation("catches up")
+        assert [hit.confidence for hit in await client.memory.recall("allergies")] == [0.7] * 3
+
+
+async def test_users_who_choose_one_conversation_id_have_a_conversation_each(backend, tmp_path):
+    async with app.embedded(tmp_path, **backend) as client:
+        senders = ["ana", "bo", "", "ana", "bo", "", "ana"]
+        replies = [await say(client, f"I am {user}", conversation="1", user=user) for user in senders]
+        assert replies == [f"after {number}" for number in (0, 0, 0, 1, 1, 1, 2)]
+        for user, said in {None: ["I am ana"] * 3, "bo": ["I am bo"] * 2, "cy": []}.items():
+            assert [turn.text for turn in (await client.memory.conversation("1", user=user)).turns] == said
+        assert await client.memory.forget(scope="conversation:1") == 3
+
+
+async def test_a_conversation_stored_without_its_user_goes_to_those_who_sent_its_turns(sqlite_backend, tmp_path):
+    async with app.embedded(tmp_path, **sqlite_backend) as client, running(sqlite_backend) as rig:
+        for id, senders in {"own": ["ana", "ana"], "mixed": ["ana", "bo", "ana"]}.items():
+            history = History()
+            for at, user in enumerate(senders):
+                task = await client.submit(f"I am {user}", skills="chat", conversation=id, user=user)
+                await task.result(timeout=60)
+                history.add(Exchange(task.id, at, f"I am {user}"))
+            await client.memory.forget(scope=f"conversation:{id}")
+            row = msgspec.json.encode(history)
+            await rig.store.commit(Change(SHARD).put(CONVERSATIONS, conversation_key("", id), row))
+
+        assert len((await client.memory.conversation("mixed")).turns) == 3
+        for id, user, earlier in [("own", "bo", 0), ("own", "ana", 2), ("mixed", "bo", 1), ("mixed", "ana", 2)]:
+            assert [await say(client, "hi", conversation=id, user=user) for _ in range(2)] == [
+                f"after {earlier}",
+                f"after {earlier + 1}",
+            ]
 
 
 def test_the_manuals_opening_program_prints_what_the_page_says(tmp_path):

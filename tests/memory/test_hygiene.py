@@ -29,6 +29,22 @@ async def test_a_memory_that_keeps_failing_sinks_and_then_is_kept_but_not_recall
     assert len(await rig.memory.recall("restart the server")) == 2
 
 
+async def test_low_scores_for_whole_tasks_demote_a_fact_and_never_hide_it(rig):
+    id = await rig.memory.remember("This guest is allergic to peanuts.")
+    for _ in range(15):
+        await rig.agent(agent="jitney.reflector").reinforce(id, helped=False)
+    assert [hit.confidence for hit in await rig.memory.recall("allergies")] == [0.2]
+
+
+async def test_a_text_repeated_with_other_metadata_is_found_by_both(memory):
+    ids = [await memory.remember("Closed on Sundays", metadata={"shop": shop}) for shop in ("a", "b", "a", "b")]
+    assert ids[:2] == ids[2:]
+    for shop, id in zip("ab", ids, strict=False):
+        assert [hit.id for hit in await memory.recall("Sundays", where={"shop": shop})] == [id]
+    assert await memory.forget(ids[1]) == 1
+    assert [hit.metadata for hit in await memory.recall("Sundays")] == [{"shop": "a"}]
+
+
 async def test_repeated_lessons_merge_with_their_sources_and_different_ones_stay(sqlite_backend):
     lesson = "When the export times out, retry it with a smaller batch."
     distinct = [

@@ -62,7 +62,24 @@ async def prefers_the_newest_of_many_equal_matches(rig):
     assert texts(await rig.memory.recall("late parcel", k=2)) == ["parcel 199 is late", "parcel 198 is late"]
 
 
+async def finds_a_long_text_by_any_part(rig):
+    filler = "Invoices are filed by quarter and audited by the finance office. " * 700
+    await rig.remember_all(f"The boiler in room {number} is warm" for number in range(60))
+    await rig.remember_all(f"The thermostat in room {number} is new" for number in range(60))
+    await rig.memory.remember(f"{filler}The boiler has a thermostat and a valve. {filler}")
+    [hit] = await rig.memory.recall("boiler thermostat valve", k=1)
+    assert "and a valve" in hit.passage
+
+
+async def keeps_users_apart(rig):
+    for user in ("ana", "bo"):
+        await rig.agent(user=user).remember(f"The locker of {user}")
+    assert texts(await rig.agent(user="bo").recall("locker")) == ["The locker of bo"]
+
+
 CONTRACT = [
+    finds_a_long_text_by_any_part,
+    keeps_users_apart,
     finds_codes_and_unspaced_languages,
     treats_a_query_as_text,
     filters_before_the_cut,
@@ -105,6 +122,10 @@ async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch,
     async with running(sqlite_backend, **settings) as rig:
         assert len(await rig.memory.recall("red")) == 2
         assert writes() - before <= 1, "A restart sends no memory again."
+    monkeypatch.setattr(opensearch, "_LAYOUT", opensearch._LAYOUT + 1)
+    async with running(sqlite_backend, **settings) as rig:
+        assert len(await rig.memory.recall("red")) == 2
+        assert 3 <= writes() < before, "An older index is rebuilt."
         httpx2.delete(index)
         await rig.memory.recall("red")
         assert len(await rig.memory.recall("red")) == 2, "A lost index is rebuilt."

@@ -6,6 +6,7 @@ import huggingface_hub
 import pytest
 
 from jitney.testing.model import Refusal, ScriptedModel
+from jitney_core.degradation import set_by_hand
 from jitney_core.errors import SettingsError
 from jitney_core.settings.embedding import EmbeddingSettings
 from tests.memory.rig import running, texts
@@ -38,6 +39,18 @@ async def test_a_models_rewrites_are_searched_too(sqlite_backend):
         async with running(sqlite_backend, embedding={"model": "./absent"}, **using(model, "rewrite_model")) as rig:
             await rig.remember_all([*NOTES, "Here they are"])
             assert texts(await rig.memory.recall("PTO")) == [NOTES[1]]
+
+
+async def test_at_level_3_no_model_is_called_and_the_hits_are_marked_degraded(sqlite_backend):
+    with ScriptedModel(lambda request: "2, 1") as model:
+        settings = using(model, "rewrite_model") | {"memory": {"rewrite_model": "small", "rerank_model": "small"}}
+        async with running(sqlite_backend, **settings) as rig:
+            await rig.remember_all(NOTES)
+            await set_by_hand(rig.store, 3, "A drill.", "ana")
+            hits = await rig.memory.recall("leave policy")
+            assert texts(hits) == NOTES and hits.degraded and not model.requests
+            await set_by_hand(rig.store, None, "", "ana")
+            assert not (await rig.memory.recall("leave policy")).degraded and len(model.requests) == 2
 
 
 async def test_a_model_that_the_settings_lack_stops_the_service_at_its_start(sqlite_backend):

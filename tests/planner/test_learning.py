@@ -65,6 +65,22 @@ async def test_a_reworded_task_avoids_the_first_ones_mistake_after_a_restart_too
     }
 
 
+async def test_what_is_learned_from_a_users_request_is_shown_only_when_planning_for_that_user(crew, model):
+    def script(request):
+        if is_review(request):
+            return {"cause": "tool_choice", "confidence": 0.9, "lesson": LESSON}
+        return plan(step("order", "find_order" if LESSON in request.text else "find_in_archive"))
+
+    model.play(script)
+    async with crew(reflect_on="planned", max_replans=0) as client:
+        await run(client, "What became of order A-1042, the gift for Marguerite?", user="ana")
+        second = await run(client, "Track down order A-1042 for Marguerite", user="ana")
+        assert (await second.status()).state == "succeeded"
+        for user in ("bo", ""):
+            await run(client, "What became of order A-1042?", user=user)
+            assert "Marguerite" not in planning_calls(model)[-1].text
+
+
 async def test_a_wrong_lesson_stops_being_recalled_however_often_it_is_drawn_again(crew, model):
     wrong = "Always look in the archive."
     verdict = {"cause": "tool_choice", "confidence": 0.9, "lesson": wrong}
@@ -125,7 +141,7 @@ async def test_low_feedback_does_not_count_a_failure_twice(crew, model, shop):
     verdict = {"cause": "tool_choice", "confidence": 0.9, "lesson": "Always look in the archive."}
     model.play(lambda request: verdict if is_review(request) else plan(step("order", "find_in_archive")))
     async with crew(reflect_on="failures", max_replans=0) as client:
-        await client.memory.remember("Returns take a year.")
+        await client.memory.remember("Returns take a year.", kind="lesson")
         tasks = [await run(client, "What became of order A-1042?") for _ in range(2)]
         tasks.append(await run(client, "", skills="reader"))
         await until(has_fallen, 60)

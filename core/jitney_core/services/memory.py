@@ -14,6 +14,8 @@ from jitney_core.values import Json
 
 TEXT_CHARACTERS = 100_000
 SOURCE_CHARACTERS = 2_000
+SCOPE_CHARACTERS = len("conversation:") + limits.NAME_CHARACTERS
+"""Every user and every conversation can have a scope, however long its name."""
 METADATA_BYTES = 64 * 1024
 HITS = 1_000
 BATCH = 200
@@ -30,6 +32,7 @@ class Remember(Struct, omit_defaults=True):
     tenant: str | None = None
     """In every request, None stands for the caller's own."""
     scope: str = ""
+    """In a task that has a user, "" stands for that user's scope."""
     key: str | None = None
     source: str = ""
     at: datetime | None = None
@@ -42,13 +45,14 @@ class Remember(Struct, omit_defaults=True):
     """This and the rest are set only by an import."""
     dated: bool = True
     superseded_by: str | None = None
+    user: str = ""
 
     def __post_init__(self) -> None:
         _check_words("text", self.text)
-        _check_text("scope", self.scope)
+        _check_text("scope", self.scope, SCOPE_CHARACTERS)
         for source in (self.source, *self.other_sources):
             _check_text("source", source, SOURCE_CHARACTERS)
-        _check_names(tenant=self.tenant, key=self.key, superseded_by=self.superseded_by)
+        _check_names(tenant=self.tenant, key=self.key, superseded_by=self.superseded_by, user=self.user)
         _check_mapping("metadata", self.metadata)
         _check_kind(self.kind)
         if self.confidence is not None and not (is_number(self.confidence) and 0 <= self.confidence <= 1):
@@ -69,7 +73,7 @@ class Recall(Struct, omit_defaults=True):
     query: str
     tenant: str | None = None
     scope: str | None = None
-    """None searches every scope of the tenant."""
+    """None searches every scope of the tenant, for what the caller may see."""
     where: dict[str, Json] = field(default_factory=dict)
     k: int = 10
     kind: Kind | None = None
@@ -114,6 +118,12 @@ class Hit(Remembered, frozen=True):
     score: float
     why: dict[str, float]
     """What each signal added to the score, or took from it."""
+    passage: str = ""
+    """Of a long text, the part that matches best."""
+
+    def leading_with_passage(self) -> str:
+        """The text for a reader that may cut it short, and must still see why it was recalled."""
+        return self.text if self.text.startswith(self.passage) else f"… {self.passage} …\n\n{self.text}"
 
 
 class Stored(Remembered, frozen=True):
@@ -125,6 +135,8 @@ class Stored(Remembered, frozen=True):
     dated: bool
     """Its writer gave `at`."""
     superseded_by: str | None
+    user: str = ""
+    """Whose it is, in a scope where each user has memories of their own."""
 
 
 class Recalled(Struct, omit_defaults=True):
@@ -194,9 +206,11 @@ class ReadConversation(Struct, omit_defaults=True):
     """None stands for that of the caller's task."""
     tenant: str | None = None
     tokens: int = CONTEXT_TOKENS
+    user: str | None = None
+    """None stands for the caller's user. For a client that has none, it is the first who used the id."""
 
     def __post_init__(self) -> None:
-        _check_names(id=self.id, tenant=self.tenant)
+        _check_names(id=self.id, tenant=self.tenant, user=self.user)
         if type(self.tokens) is not int or self.tokens < FEWEST_TOKENS:
             raise InputError(f"`tokens` is {reprlib.repr(self.tokens)}. Give a whole number, {FEWEST_TOKENS} or more.")
 
@@ -289,7 +303,7 @@ def _check_kind(kind: object) -> None:
 def _check_names(**optional: str | None) -> None:
     for name, value in optional.items():
         if value is not None:
-            _check_text(name, value)
+            _check_text(name, value, SCOPE_CHARACTERS if name == "scope" else limits.NAME_CHARACTERS)
 
 
 def _check_mapping(name: str, value: object) -> None:

@@ -104,9 +104,14 @@ class Memory:
         """Raise or lower a memory's confidence and return it, or None if there is no such memory."""
         return await self._ask(REINFORCE, Reinforce(id, helped, tenant))
 
-    async def conversation(self, id: str, *, tenant: str | None = None, tokens: int = CONTEXT_TOKENS) -> Conversation:
-        """What the ended tasks of a conversation said and were told, within `tokens`."""
-        return await self._ask(READ_CONVERSATION, ReadConversation(id, tenant, tokens))
+    async def conversation(
+        self, id: str, *, tenant: str | None = None, user: str | None = None, tokens: int = CONTEXT_TOKENS
+    ) -> Conversation:
+        """What the ended tasks of a conversation said and were told, within `tokens`.
+
+        Users who chose the same id have a conversation each. Without `user`, this reads the one that began first.
+        """
+        return await self._ask(READ_CONVERSATION, ReadConversation(id, tenant, tokens, user))
 
 
 class Curator:
@@ -135,7 +140,7 @@ class Curator:
 
 
 class AgentMemory:
-    """The long-term memory of the task's tenant, and the task's `working` memory and `conversation`."""
+    """The long-term memory of the task's tenant and user, and the task's `working` memory and `conversation`."""
 
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
@@ -154,7 +159,10 @@ class AgentMemory:
         kind: Kind | None = None,
         confidence: float | None = None,
     ) -> str:
-        """Store a text durably and return its id. It supersedes what the scope held under the same `key`."""
+        """Store a text durably and return its id. It supersedes what the scope held under the same `key`.
+
+        With no `scope`, it belongs to the task's user, if there is one. Name a scope to share it with the tenant.
+        """
         return await self._memory.remember(
             text, scope=scope, key=key, source=source, at=at, metadata=metadata, kind=kind, confidence=confidence
         )
@@ -169,7 +177,7 @@ class AgentMemory:
         kind: Kind | None = None,
         rewrites: list[str] | None = None,
     ) -> Hits:
-        """The `k` best matches among those whose metadata fits `where`. The task's outcome moves their confidence."""
+        """The `k` best matches among those whose metadata fits `where`. No other user's memory is among them."""
         return await self._memory.recall(query, scope=scope, where=where, k=k, kind=kind, rewrites=rewrites)
 
     async def forget(self, id: str | None = None, *, scope: str | None = None) -> int:

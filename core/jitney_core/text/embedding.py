@@ -25,6 +25,7 @@ class EmbedderUnavailable(JitneyError):
 class Embedder(Protocol):
     identity: str
     """Vectors can be compared only if their embedders have the same identity."""
+    dimensions: int
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row of length 1 for each text. Any thread may call it. Raises `EmbedderUnavailable`."""

@@ -23,13 +23,21 @@ _REST_SECONDS = 5
 
 
 class _Row(Struct):
-    index: int
     embedding: list[float]
+    index: int | None = None
+    """Some servers never send it, and some leave it out when it is 0."""
 
 
 class _Reply(Struct):
     data: list[_Row]
     model: str = ""
+
+
+def _in_order(rows: list[_Row]) -> list[_Row]:
+    """Rows without an index take the places that no other row names, in the order in which they came."""
+    named = {row.index for row in rows}
+    free = (place for place in range(len(rows)) if place not in named)
+    return sorted(rows, key=lambda row: next(free) if row.index is None else row.index)
 
 
 class EndpointEmbedder:
@@ -47,10 +55,10 @@ class EndpointEmbedder:
         except EmbedderUnavailable:
             self._client.close()
             raise
-        self._dimensions = probe.shape[1]
+        self.dimensions = probe.shape[1]
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        vectors = np.empty((len(texts), self._dimensions), np.float32)
+        vectors = np.empty((len(texts), self.dimensions), np.float32)
         for start in range(0, len(texts), _BATCH):
             identity, rows = self._request(texts[start : start + _BATCH])
             if identity != self.identity:
@@ -71,7 +79,7 @@ class EndpointEmbedder:
             raise self._unavailable(f"answered {response.status_code}: {shorten(response.text, 200)}")
         try:
             reply = msgspec.json.decode(response.content, type=_Reply)
-            rows = np.array([row.embedding for row in sorted(reply.data, key=lambda row: row.index)], np.float32)
+            rows = np.array([row.embedding for row in _in_order(reply.data)], np.float32)
         except (msgspec.DecodeError, ValueError) as error:
             raise self._unavailable(f"did not answer with embeddings: {error}") from None
         if len(rows) != len(texts) or not rows.size or not np.isfinite(rows).all():

@@ -26,11 +26,11 @@ class OnnxEmbedder:
         self.identity = f"onnx:{_digest(weights)}:{_digest(tokenizer)}"
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._session = _open_session(weights)
-        self._dimensions = len(self._pooled(""))
+        self.dimensions = len(self._pooled(""))
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         # One at a time: a quantised model scales by the whole batch, so a text's vector would depend on its neighbours.
-        vectors = np.empty((len(texts), self._dimensions), np.float32)
+        vectors = np.empty((len(texts), self.dimensions), np.float32)
         for row, text in enumerate(texts):
             vectors[row] = self._pooled(text)
         return unit_rows(vectors)

@@ -80,6 +80,8 @@ class History(Struct, omit_defaults=True):
     episodes: list[Episode] = field(default_factory=list)
     details: dict[str, Detail] = field(default_factory=dict)
     """By value."""
+    user: str | None = None
+    """Who began it. "" is a sender with no name. None is in rows that were stored before users were recorded."""
 
     def add(self, exchange: Exchange, *, keep_transcript: bool = False) -> None:
         self.turns += 1

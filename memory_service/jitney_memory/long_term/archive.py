@@ -16,6 +16,7 @@ from jitney_memory.long_term import confidence
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import (
     CONVERSATIONS,
+    EXPERIENCE,
     FEED,
     HEAD,
     MEMBERS,
@@ -24,6 +25,7 @@ from jitney_memory.long_term.records import (
     RECORDS,
     SHARD,
     Head,
+    Owners,
     Record,
     Vector,
     decode_head,
@@ -68,12 +70,17 @@ class Archive:
 
         return await self._write_once(plan, call)
 
-    async def reinforce(self, id: str, tenant: str | None, helped: bool, call: str | None) -> float | None:
+    async def reinforce(
+        self, id: str, tenant: str | None, owners: Owners, helped: bool, floor: float, call: str | None
+    ) -> float | None:
+        """Only a plan or a lesson can fall below `floor`."""
+
         async def plan(edit: Edit) -> float | None:
             [record] = await edit.records([id])
-            if not record or tenant not in (None, record.tenant):
+            if not record or not record.is_within(tenant, owners):
                 return None
-            record.confidence = confidence.moved(record.confidence, helped)
+            lowest = 0 if record.kind in EXPERIENCE else min(floor, record.confidence)
+            record.confidence = max(confidence.moved(record.confidence, helped), lowest)
             edit.put(record)
             return record.confidence
 
@@ -95,37 +102,51 @@ class Archive:
 
         await self.write(plan)
 
-    async def forget_one(self, id: str, tenant: str | None, scope: str | None, call: str | None) -> int:
+    async def forget_one(self, id: str, tenant: str | None, scope: str | None, owners: Owners, call: str | None) -> int:
         """A tenant or a scope that is given must be the memory's own."""
 
         async def plan(edit: Edit) -> int:
             [record] = await edit.records([id])
-            if not record or tenant not in (None, record.tenant) or scope not in (None, record.scope):
+            if not record or not record.is_within(tenant, owners) or scope not in (None, record.scope):
                 return 0
             edit.erase(record)
             return 1
 
         return await self._write_once(plan, call)
 
-    async def forget_all(self, tenant: str, scope: str | None, call: str | None) -> int:
-        prefix, forgotten, done = member_prefix(tenant, scope), 0, False
+    async def forget_all(
+        self, tenant: str, scope: str | None, owners: Owners, conversations: Sequence[str] | None, call: str | None
+    ) -> int:
+        """It takes the conversations with the given keys, or with None, all in the tenant or the scope."""
+        prefix, forgotten, after = member_prefix(tenant, scope), 0, ""
 
-        async def plan(edit: Edit) -> tuple[int, bool]:
+        async def plan(edit: Edit) -> tuple[int, str | None]:
+            """The count so far, and the key to go on after, or None at the end."""
             if (receipt := await _receipt(edit, call)) is not None:
-                return values.decode(receipt), True
-            members, conversations = [await self._under(table, prefix, PAGE) for table in (MEMBERS, CONVERSATIONS)]
-            for record in filter(None, await edit.records([id.decode() for _, id in members])):
+                return values.decode(receipt), None
+            members = await self._under(MEMBERS, prefix, PAGE, after)
+            records = await edit.records([id.decode() for _, id in members])
+            erased = [record for record in records if record and record.is_within(tenant, owners)]
+            for record in erased:
                 edit.erase(record)
-            for key, _ in conversations:
+            if len(members) == PAGE:
+                return forgotten + len(erased), members[-1][0]
+            keys = conversations
+            if keys is None:
+                keys = [key for key, _ in await self._under(CONVERSATIONS, prefix, PAGE)]
+            for key in keys:
                 await edit.replace(CONVERSATIONS, key, None)
-            count = len(members) + len(conversations)
-            if count < PAGE:
-                edit.put_receipt(call, forgotten + count)
-            return forgotten + count, count < PAGE
+            count = forgotten + len(erased) + len(keys)
+            if len(keys) == PAGE:
+                return count, after
+            edit.put_receipt(call, count)
+            return count, None
 
-        while not done:
-            forgotten, done = await self.write(plan)
-        return forgotten
+        while True:
+            forgotten, reached = await self.write(plan)
+            if reached is None:
+                return forgotten
+            after = reached
 
     async def browse(self, tenant: str | None, scope: str | None, after: str | None) -> Page:
         prefix = "" if tenant is None else member_prefix(tenant, scope)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from jitney_memory.long_term.edit import Edit
+from jitney_memory.long_term.records import EXPERIENCE
 
 _GAIN = 0.1
 _LOSS = 0.15
@@ -14,13 +15,14 @@ def moved(confidence: float, helped: bool, share: float = 1) -> float:
     return round(confidence + share * step, 3)
 
 
-async def learn_from_task(edit: Edit, tenant: str, ranks: Mapping[str, int], succeeded: bool, floor: float) -> None:
-    """`ranks` holds the best place, from 1, at which the task recalled each memory. Lower hits mattered less."""
+async def learn_from_task(edit: Edit, tenant: str, ranks: Mapping[str, int], succeeded: bool) -> None:
+    """`ranks` holds the best place, from 1, at which the task recalled each memory. Lower hits mattered less.
+
+    A failure counts only against advice, that is, plans and lessons. It does not show that a fact is untrue.
+    """
     for record in await edit.records(list(ranks)):
-        if record and record.tenant == tenant:
+        if record and record.tenant == tenant and (succeeded or record.kind in EXPERIENCE):
             confidence = moved(record.confidence, succeeded, share=1 / ranks[record.id])
-            if record.kind == "document":  # An outage that fails every task must not take the handbook with it.
-                confidence = max(confidence, min(record.confidence, floor))
             if confidence != record.confidence:
                 record.confidence = confidence
                 edit.put(record)

@@ -23,6 +23,7 @@ from jitney_memory.long_term.records import (
     Vector,
     decode_head,
     decode_record,
+    digest,
     feed_key,
     vector_table,
 )
@@ -51,12 +52,17 @@ class Edit:
             self._change.expect(table, key, *await self.get([(table, key)]))
         self._write(table, key, value)
 
-    async def remember(self, memories: Sequence[tuple[str, Remember]]) -> list[Record]:
+    async def remember(self, memories: Sequence[tuple[str, Remember]], *, merge_metadata: bool = False) -> list[Record]:
+        """With `merge_metadata`, a repeated text is the same memory even if its metadata differs."""
         records = [Record.new(tenant, request) for tenant, request in memories]
         lookups = [[(MEMBERS, record.member_key), (CURRENT, record.current_key)] for record in records]
         await self.get([key for pair in lookups for key in pair])  # One round trip for the whole batch.
         for record, (_, request), pair in zip(records, memories, lookups, strict=True):
-            same, current = [(await self.records([id.decode()]))[0] if id else None for id in await self.get(pair)]
+            same, current = await self._named_by(pair)
+            if same and record.key is None and not merge_metadata and _metadata_differs(record, same):
+                # Merging them would hide the text from a filter on the earlier value. Under a key, it is an update.
+                record.variant = digest(record.metadata)
+                [same] = await self._named_by([(MEMBERS, record.member_key)])
             if same and request.superseded_by:
                 record.id, record.row = same.id, same.row  # Imported history says nothing new.
                 continue
@@ -106,6 +112,9 @@ class Edit:
             self._change.put(*HEAD, msgspec.json.encode(self._head))
         return self._change
 
+    async def _named_by(self, keys: Sequence[tuple[Table, str]]) -> list[Record | None]:
+        return [(await self.records([id.decode()]))[0] if id else None for id in await self.get(keys)]
+
     def _write(self, table: Table, key: str, value: bytes | None) -> None:
         self._rows[table, key] = value
         self._change.rows.append((table, key, value))
@@ -115,6 +124,10 @@ class Edit:
             self._change.delete(FEED, feed_key(record.position))
         self._head.position += 1
         return self._head.position
+
+
+def _metadata_differs(record: Record, earlier: Record) -> bool:
+    return any(earlier.metadata.get(name, value) != value for name, value in record.metadata.items())
 
 
 def _inherit(record: Record, request: Remember, earlier: Record) -> None:

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import structlog
 
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
+from jitney_core.text.passages import passages_of
 from jitney_memory.long_term.records import Vector
 
 log = structlog.get_logger()
@@ -14,6 +16,7 @@ log = structlog.get_logger()
 PATIENCE_SECONDS = 30
 """How long requests wait for the first load, which may be a download, before they go on without it."""
 _RETRY_SECONDS = 2
+_NUMBER_BYTES = 2
 
 
 class Embeddings:
@@ -34,18 +37,22 @@ class Embeddings:
         await self._waited.wait()
         return self._embedder.identity if self._embedder else None
 
-    async def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """A vector for each text, or none at all while the embedder is down."""
+    def vectors_in(self, data: bytes) -> int:
+        assert self._embedder, "Stored vectors are read only for an embedder that has loaded."
+        return len(data) // (_NUMBER_BYTES * self._embedder.dimensions)
+
+    async def embed(self, texts: Sequence[str], *, with_passages: bool = False) -> list[Vector]:
+        """A `Vector` for each text, or none at all while the embedder is down."""
         await self.identity()
         if not (embedder := self._embedder):
             return []
         try:
-            rows = await asyncio.to_thread(embedder.embed, texts)
+            vectors = await asyncio.to_thread(_embed, embedder, texts, with_passages)
         except EmbedderUnavailable as error:
             self._warn(error)
             return []
         self._warned = False
-        return [Vector(embedder.identity, row.astype("<f2").tobytes()) for row in rows]
+        return vectors
 
     async def close(self) -> None:
         if self._loading:
@@ -71,3 +78,10 @@ class Embeddings:
         if not self._warned:
             log.warning("memory is recalled by keywords alone", reason=str(error))
         self._warned = True
+
+
+def _embed(embedder: Embedder, texts: Sequence[str], with_passages: bool) -> list[Vector]:
+    groups = [[text, *(passages_of(text) if with_passages else [])] for text in texts]
+    rows = embedder.embed([part for group in groups for part in group]).astype("<f2")
+    spans = pairwise(accumulate(map(len, groups), initial=0))
+    return [Vector(embedder.identity, rows[start:end].tobytes()) for start, end in spans]

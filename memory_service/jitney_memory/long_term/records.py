@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Set
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,6 +19,10 @@ SHARD = "memory"
 INITIAL_CONFIDENCE = 0.7
 _SOURCES_KEPT = 100
 EXPERIENCE: tuple[Kind, ...] = ("plan", "lesson")
+
+USER_SCOPE, CONVERSATION_SCOPE = "user:", "conversation:"
+Owners = Set[str] | None
+"""Values of `Record.owner`. None stands for all."""
 
 HEAD = (Table(SHARD, "head"), "head")
 """The one `Head` row. Every write expects it unchanged, which puts the writes of all replicas in one order."""
@@ -39,7 +44,7 @@ RECEIPT_TIMES = Table(SHARD, "receipt-times", ordered=True)
 
 
 def vector_table(embedder: str) -> Table:
-    """Little-endian float16 vectors by the `feed_key` of their row. Each embedder has a table, so two never meet."""
+    """Each `Vector.data`, as little-endian float16, by the `feed_key` of its row. Two embedders never share a table."""
     return Table(SHARD, f"vectors:{embedder}", ordered=True)
 
 
@@ -72,6 +77,10 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Of its latest change in the feed."""
     row: int = 0
     """Its first position, which no other memory ever has. The indexes know it by this."""
+    user: str = ""
+    """Whose it is, in a scope where each user has memories of their own."""
+    variant: str = ""
+    """Tells it from an earlier memory that has the same text and other metadata."""
 
     @classmethod
     def new(cls, tenant: str, request: Remember) -> "Record":
@@ -89,11 +98,17 @@ class Record(Struct, omit_defaults=True, gc=False):
             other_sources=request.other_sources,
             dated=request.dated and request.at is not None,
             superseded_by=request.superseded_by,
+            user=request.user,
         )
 
     def stored(self) -> Stored:
         return Stored(
-            **self._shown(), tenant=self.tenant, number=self.row, dated=self.dated, superseded_by=self.superseded_by
+            **self._shown(),
+            tenant=self.tenant,
+            number=self.row,
+            dated=self.dated,
+            superseded_by=self.superseded_by,
+            user=self.user,
         )
 
     def hit(self, why: dict[str, float]) -> Hit:
@@ -107,17 +122,37 @@ class Record(Struct, omit_defaults=True, gc=False):
         self.other_sources = [source for source in known if source not in ("", self.source)][-_SOURCES_KEPT:]
 
     @property
+    def owner(self) -> str:
+        """The scope of the user or the conversation that it belongs to, or "" if the tenant shares it."""
+        return user_scope(self.user) if self.user else owner_of(self.scope)
+
+    def is_within(self, tenant: str | None, owners: Owners) -> bool:
+        return tenant in (None, self.tenant) and (owners is None or self.owner in owners)
+
+    @property
     def member_key(self) -> str:
-        return member_prefix(self.tenant, self.scope) + digest(self.key, " ".join(self.text.split()))
+        # Most memories have neither. Their keys are in the store, and must stay as they are.
+        apart = [self.user, self.variant] if self.user or self.variant else []
+        return member_prefix(self.tenant, self.scope) + digest(self.key, " ".join(self.text.split()), *apart)
 
     @property
     def current_key(self) -> str:
-        return digest(self.tenant, self.scope, self.key)
+        return digest(self.tenant, self.scope, self.key, *([self.user] if self.user else []))
+
+
+class Reach(Struct, frozen=True):
+    """The memories that a recall may find."""
+
+    tenant: str
+    scopes: list[str] | None
+    """None stands for all."""
+    owners: Owners
 
 
 class Vector(Struct):
     embedder: str
     data: bytes
+    """A vector for the text, and if it is long, one more for each of its passages."""
 
 
 decode_record = msgspec.json.Decoder(Record).decode
@@ -136,13 +171,24 @@ def member_prefix(tenant: str, scope: str | None) -> str:
     return digest(tenant) if scope is None else digest(tenant) + digest(scope)
 
 
+def user_scope(user: str) -> str:
+    return USER_SCOPE + user
+
+
 def conversation_scope(id: str) -> str:
-    return f"conversation:{id}"
+    return CONVERSATION_SCOPE + id
 
 
-def conversation_key(tenant: str, id: str) -> str:
-    """Forgetting the tenant, or the conversation's scope, finds it as it finds their memories."""
-    return member_prefix(tenant, conversation_scope(id)) + "."
+def owner_of(scope: str) -> str:
+    return scope if scope.startswith((USER_SCOPE, CONVERSATION_SCOPE)) else ""
+
+
+def conversation_key(tenant: str, id: str, user: str | None = None) -> str:
+    """The first conversation with this id, or with `user`, the one of a user who chose the same id later.
+
+    Forgetting the tenant, or the conversation's scope, finds it as it finds their memories.
+    """
+    return member_prefix(tenant, conversation_scope(id)) + "." + ("" if user is None else digest(user))
 
 
 def feed_key(position: int) -> str:

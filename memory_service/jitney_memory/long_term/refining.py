@@ -14,6 +14,7 @@ from jitney_core.errors import shorten
 from jitney_core.services.memory import Hit, Recall, Recalled
 from jitney_core.text.embedding import RETRY_SECONDS
 from jitney_memory import prompts
+from jitney_memory.long_term.records import Reach
 from jitney_memory.long_term.replica import Replica
 from jitney_memory.prompts import Complete
 
@@ -39,14 +40,14 @@ class Refiner:
         self._retry_at = -math.inf
         self._encoding = asyncio.Lock()
 
-    async def recall(self, tenant: str, request: Recall) -> Recalled:
+    async def recall(self, reach: Reach, request: Recall) -> Recalled:
         reranking = bool(self._reranker or self._cross_encoder_name)
         rewrites: list[str] | None = request.rewrites
         if self._rewriter and not rewrites:
             rewrites = await prompts.rewrite(self._rewriter, request.query)
         k = max(request.k, _RERANKED) if reranking else request.k
         found = [
-            await self._replica.recall(tenant, replace(request, query=query, k=k))
+            await self._replica.recall(reach, replace(request, query=query, k=k))
             for query in dict.fromkeys([request.query, *(rewrites or [])])
         ]
         best: dict[str, Hit] = {}
@@ -55,7 +56,7 @@ class Refiner:
         hits = list(best.values())
         degraded = rewrites is None or any(recalled.degraded for recalled in found)
         if reranking and len(hits) > 1:
-            relevance = await self._relevance(request.query, [hit.text for hit in hits[:_RERANKED]])
+            relevance = await self._relevance(request.query, [hit.leading_with_passage() for hit in hits[:_RERANKED]])
             degraded |= relevance is None
             for place, share in enumerate(relevance or []):
                 hit, gain = hits[place], _RERANK_WEIGHT * share

@@ -18,9 +18,10 @@ import structlog
 from jitney_core import clock
 from jitney_core.services.memory import Recall, Recalled
 from jitney_core.settings import Settings
+from jitney_core.text.passages import is_long
 from jitney_memory.long_term.archive import PAGE, Archive, Changes
 from jitney_memory.long_term.embeddings import Embeddings
-from jitney_memory.long_term.records import Head, Record
+from jitney_memory.long_term.records import Head, Reach, Record
 
 if TYPE_CHECKING:
     from jitney_memory.search.index import Index
@@ -31,6 +32,8 @@ Outcome = TypeVar("Outcome")
 log = structlog.get_logger()
 
 _EMBEDDING_BATCH = 32
+_CHARACTERS_WAITED_FOR = 100_000
+"""How much text a recall embeds before it searches."""
 _PROGRESS_SECONDS = 10
 
 
@@ -47,10 +50,10 @@ class Replica:
         self._unfetched: set[int] = set()
         """Rows whose vectors have not been looked for in the store."""
         self._unembedded: set[int] = set()
-        """Those for which the store had none: they were written under another embedder, or while it was down."""
+        """Those that lack some: they were written under another embedder, while it was down, or without passages."""
         self.in_use = asyncio.Event()
 
-    async def recall(self, tenant: str, request: Recall) -> Recalled:
+    async def recall(self, reach: Reach, request: Recall) -> Recalled:
         if not await self._catch_up():
             return Recalled([])
         now = datetime.fromtimestamp(clock.now(), UTC)
@@ -58,11 +61,11 @@ class Replica:
         def search(index: Index) -> Search:  # One for each job, since the index may change in between.
             from jitney_memory.search.recall import Search
 
-            return Search(index, tenant, request, now)
+            return Search(index, reach, request, now)
 
         vectors = await self._embeddings.embed(await self._run(lambda index: search(index).wordings()))
         await self._fetch_vectors()
-        if 0 < len(self._unembedded) <= _EMBEDDING_BATCH:  # A longer backlog is left to `follow`.
+        if await self._is_backlog_short():  # A longer one is left to `follow`.
             await self._embed_batch()
         return await self._run(lambda index: search(index).run([vector.data for vector in vectors]))
 
@@ -121,7 +124,7 @@ class Replica:
             unfetched = sorted(self._unfetched)
             for start in range(0, len(unfetched), PAGE):
                 rows = unfetched[start : start + PAGE]
-                found = await self._archive.vectors(embedder, rows)
+                found = await self._stored_vectors(embedder, rows)
                 await self._add_vectors(found)
                 self._unembedded.update(row for row in rows if row not in found)
                 self._unfetched.difference_update(rows)
@@ -132,9 +135,10 @@ class Replica:
         async with self._embedding:
             if not (rows := list(islice(self._unembedded, _EMBEDDING_BATCH))):
                 return True
-            found = await self._archive.vectors(embedder, rows)  # Another replica may have made them by now.
+            found = await self._stored_vectors(embedder, rows)  # Another replica may have made them by now.
             if records := await self._run(lambda index: index.held(row for row in rows if row not in found)):
-                if not (vectors := await self._embeddings.embed([record.text for record in records])):
+                texts = [record.text for record in records]
+                if not (vectors := await self._embeddings.embed(texts, with_passages=True)):
                     return False
                 made = list(zip(records, vectors, strict=True))
                 await self._archive.save_vectors({record.id: vector for record, vector in made})
@@ -143,12 +147,27 @@ class Replica:
             self._unembedded.difference_update(rows)
             return True
 
+    async def _is_backlog_short(self) -> bool:
+        if not 0 < len(self._unembedded) <= _EMBEDDING_BATCH:
+            return False
+        rows = list(self._unembedded)
+        records = await self._run(lambda index: index.held(rows))
+        return sum(len(record.text) for record in records) <= _CHARACTERS_WAITED_FOR
+
+    async def _stored_vectors(self, embedder: str, rows: list[int]) -> dict[int, bytes]:
+        """A long text that was stored with one vector, for its start, counts as having none."""
+        found = await self._archive.vectors(embedder, rows)
+        single = [row for row, data in found.items() if self._embeddings.vectors_in(data) == 1]
+        partial = await self._run(lambda index: {it.row for it in index.held(single) if is_long(it.text)})
+        return {row: data for row, data in found.items() if row not in partial}
+
     async def _apply(self, origin: str, changes: Changes) -> None:
         self._unfetched.update(await self._run(lambda index: index.apply(origin, changes)))
         self._head = Head(origin, changes.position)
 
     async def _add_vectors(self, vectors: dict[int, bytes]) -> None:
-        await self._run(lambda index: index.add_vectors(vectors))
+        parts = {row: _split(data, self._embeddings.vectors_in(data)) for row, data in vectors.items()}
+        await self._run(lambda index: index.add_vectors(parts))
 
     async def _run(self, job: Callable[[Index], Outcome]) -> Outcome:
         def in_thread() -> Outcome:
@@ -159,3 +178,8 @@ class Replica:
             return job(self._index)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, in_thread)
+
+
+def _split(data: bytes, count: int) -> list[bytes]:
+    size = len(data) // count
+    return [data[start : start + size] for start in range(0, len(data), size)]

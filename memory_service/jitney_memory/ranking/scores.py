@@ -10,9 +10,12 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from jitney_core.services.memory import Hit
 from jitney_core.settings.memory import MemorySettings
 from jitney_core.text.bm25 import bm25
+from jitney_core.text.passages import passages_of
 from jitney_core.text.words import UNSPACED, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
 from jitney_memory.ranking.periods import Period
@@ -33,6 +36,7 @@ _WHEN = 0.35
 _MOST_LOST_TO_AGE = 0.5
 _MOST_LOST_TO_DOUBT = 0.5
 
+_WINDOW_TERMS = 128
 _NEARLY_TIED = 0.08
 _CHECKED_FOR_REVISIONS = 20
 _CODE_TERM = re.compile(r"(?=.*\d)[a-z\d]{4,}")
@@ -74,9 +78,9 @@ class Candidate:
 
 def matches(question: Question, candidates: Sequence[Candidate], settings: MemorySettings) -> dict[int, Why]:
     """How well each candidate's own text matches, by row."""
-    mean_length = sum(len(candidate.words) for candidate in candidates) / len(candidates) or 1
+    mean_length = sum(min(len(candidate.words), _WINDOW_TERMS) for candidate in candidates) / len(candidates) or 1
     topic = question.topic
-    scores = [bm25(one.words, topic if one.around else question.rarities, mean_length) for one in candidates]
+    scores = [_best_bm25(one.words, topic if one.around else question.rarities, mean_length) for one in candidates]
     best = max(scores) or 1
     share = _keyword_share(question.text, settings) if any(one.cosine is not None for one in candidates) else 1
     codes = {term for term in question.rarities if _CODE_TERM.fullmatch(term) and not _YEAR.fullmatch(term)}
@@ -118,6 +122,27 @@ def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: 
     best = sorted(candidates, key=standing, reverse=True)[: k + _CHECKED_FOR_REVISIONS]
     _lift_revisions(best[:_CHECKED_FOR_REVISIONS], whys)
     return [one.record.hit(whys[one.record.row]) for one in sorted(best, key=standing, reverse=True)[:k]]
+
+
+def best_passage(question: Question, record: Record, cosines: Sequence[float], settings: MemorySettings) -> str:
+    """The passage of a long text that would rank first among its passages. `cosines` has one for each, or none."""
+    if not (passages := passages_of(record.text)):
+        return ""
+    nearness: Sequence[float | None] = cosines if len(cosines) == len(passages) else [None] * len(passages)
+    candidates = [
+        Candidate(replace(record, text=passage, row=place), (), nearness[place])
+        for place, passage in enumerate(passages)
+    ]
+    whys = matches(question, candidates, settings)
+    return passages[max(whys, key=lambda place: sum(whys[place].values()))]
+
+
+def _best_bm25(words: list[str], rarities: Mapping[str, float], mean_length: float) -> float:
+    """A long text scores as its best stretch does. As a whole, its length would outweigh any match."""
+    step = _WINDOW_TERMS // 2
+    last = max(0, len(words) - _WINDOW_TERMS)
+    starts = [*range(0, last, step), last]
+    return max(bm25(words[start : start + _WINDOW_TERMS], rarities, mean_length) for start in starts)
 
 
 def _keyword_share(query: str, settings: MemorySettings) -> float:

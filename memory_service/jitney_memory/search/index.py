@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING
 
 import structlog
@@ -57,15 +57,17 @@ class Index:
         self.head = Head(origin, changes.position)
         return [record.row for record in changes.records.values() if record and record.row in self.without_vector]
 
-    def add_vectors(self, vectors: Mapping[int, bytes]) -> None:
+    def add_vectors(self, vectors: Mapping[int, Sequence[bytes]]) -> None:
+        """For each row, the vector of its text, and then those of its passages."""
         if not self.vectors:
             return
-        by_tenant: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
+        by_tenant: defaultdict[str, dict[int, Sequence[bytes]]] = defaultdict(dict)
         for record in self.held(vectors):
             if record.row in self.without_vector:
                 by_tenant[record.tenant][record.row] = vectors[record.row]
         for tenant, rows in by_tenant.items():
-            self.vectors.add(tenant, rows)
+            self.vectors.add(tenant, {row: parts[0] for row, parts in rows.items()})
+            self.vectors.add_passages(tenant, {row: parts[1:] for row, parts in rows.items() if len(parts) > 1})
             self.without_vector.difference_update(rows)
 
     def held(self, rows: Iterable[int]) -> list[Record]:

@@ -1,6 +1,7 @@
 """Filters as exact labels, so that every index applies the same filter before it cuts to the best few."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from functools import lru_cache
@@ -8,12 +9,14 @@ from functools import lru_cache
 from jitney_core.services.memory import Recall
 from jitney_core.text.words import UNSPACED
 from jitney_core.values import Json
-from jitney_memory.long_term.records import Record, digest
+from jitney_memory.long_term.records import Reach, Record, digest
 
 Conditions = list[list[str]]
 """A memory must carry at least one label from each list."""
 
 NAME_WORDS = 4
+_SIZES = (600, 3_000, 15_000)
+"""In characters. Each is where a class of long texts begins."""
 _WORD = re.compile(r"\w+")
 _common_label = lru_cache(4_096)(digest)
 
@@ -22,10 +25,13 @@ def labels_of(record: Record) -> set[str]:
     tenant = record.tenant
     labels = {
         _common_label(tenant),
-        _common_label(tenant, "scope", record.scope),
+        scope_label(tenant, record.scope),
+        owner_label(tenant, record.owner),
         kind_label(tenant, record.kind),
         *_source_labels(tenant, record.source),
     }
+    if size := bisect_left(_SIZES, len(record.text)):
+        labels.add(size_labels(tenant)[size - 1])
     if record.dated:
         labels.add(month_label(tenant, record.at.year, record.at.month))
     if record.source and "source" not in record.metadata:  # So that `where` can ask for a source.
@@ -35,15 +41,26 @@ def labels_of(record: Record) -> set[str]:
     return labels
 
 
-def conditions_of(tenant: str, request: Recall) -> Conditions:
-    conditions = [place_of(tenant, request.scope)]
+def conditions_of(reach: Reach, request: Recall) -> Conditions:
+    tenant = reach.tenant
+    conditions = [[_common_label(tenant)] if reach.scopes is None else [scope_label(tenant, it) for it in reach.scopes]]
+    if reach.owners is not None:
+        conditions.append([owner_label(tenant, owner) for owner in reach.owners])
     if request.kind:
         conditions.append([kind_label(tenant, request.kind)])
     return conditions + [_metadata_labels(tenant, name, wanted) for name, wanted in request.where.items()]
 
 
-def place_of(tenant: str, scope: str | None) -> list[str]:
-    return [_common_label(tenant) if scope is None else _common_label(tenant, "scope", scope)]
+def scope_label(tenant: str, scope: str) -> str:
+    return _common_label(tenant, "scope", scope)
+
+
+def owner_label(tenant: str, owner: str) -> str:
+    return _common_label(tenant, "owner", owner)
+
+
+def size_labels(tenant: str) -> list[str]:
+    return [_common_label(tenant, "size", size) for size in _SIZES]
 
 
 def kind_label(tenant: str, kind: str) -> str:
@@ -98,9 +115,14 @@ class LabelIndex:
 
     def select(self, conditions: Conditions) -> Set[int]:
         """The rows that meet the conditions. The result is valid until the next change."""
-        smallest, *others = sorted((self._with_any(labels) for labels in conditions), key=len)
-        return smallest.intersection(*others) if others else smallest
+        choices = [[self._rows[label] for label in set(labels) if label in self._rows] for labels in conditions]
+        # The work is bounded by the narrowest condition, since a broad one may cover the whole tenant.
+        narrowest, *others = sorted(choices, key=lambda sets: sum(map(len, sets)))
+        rows = _union(narrowest)
+        for sets in others:
+            rows = _union([rows & it for it in sets])
+        return rows
 
-    def _with_any(self, labels: list[str]) -> set[int]:
-        found = [self._rows[label] for label in labels if label in self._rows]
-        return found[0] if len(found) == 1 else set().union(*found)
+
+def _union(sets: list[set[int]]) -> set[int]:
+    return sets[0] if len(sets) == 1 else set().union(*sets)

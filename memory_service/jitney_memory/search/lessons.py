@@ -2,10 +2,11 @@
 
 from itertools import islice
 
+from jitney_core.text.passages import is_long
 from jitney_core.text.words import terms
 from jitney_memory.long_term.records import Record
 from jitney_memory.search.index import Index
-from jitney_memory.search.labels import kind_label, place_of
+from jitney_memory.search.labels import kind_label, owner_label, scope_label
 from jitney_memory.wording import NEGATION
 
 _REPEAT_COSINE = 0.92
@@ -23,9 +24,8 @@ def repeated_lessons(index: Index) -> list[tuple[Record, Record]]:
         if not (lesson := index.records.get(row)):
             continue
         tenant, vector = lesson.tenant, vectors.vector(lesson.tenant, row)
-        peers = index.with_vectors(
-            index.labels.select([place_of(tenant, lesson.scope), [kind_label(tenant, "lesson")]])
-        )
+        labels = [scope_label(tenant, lesson.scope), owner_label(tenant, lesson.owner), kind_label(tenant, "lesson")]
+        peers = index.with_vectors(index.labels.select([[label] for label in labels]))
         cosines = vectors.cosines(tenant, vector, vectors.search(tenant, vector, peers, _COMPARED_WITH))
         for other, cosine in cosines.items():
             if other != row and cosine >= _REPEAT_COSINE and _agree(lesson, index.records[other]):
@@ -37,6 +37,8 @@ def _agree(one: Record, other: Record) -> bool:
     """Embeddings hardly notice a changed number, name or "not", and any of them makes another lesson."""
     if one.key is not None or other.key is not None or (one.kind, one.metadata) != (other.kind, other.metadata):
         return False
+    if is_long(one.text) or is_long(other.text):  # They are near if a single passage is.
+        return terms(one.text) == terms(other.text)
     return _particulars(one.text) == _particulars(other.text)
 
 

@@ -20,6 +20,8 @@ from jitney_memory.search.keywords import KeywordsUnavailable
 from jitney_memory.search.labels import Conditions, labels_of
 
 _MARK = "mark"
+_LAYOUT = 2
+"""Raised whenever documents gain labels or terms, so that an index without them is built again."""
 _BULK = 1_000
 _REST_SECONDS = 5
 """How long a server that did not answer is left alone, so that every recall does not wait for it."""
@@ -64,7 +66,8 @@ class OpenSearchKeywords:
         while ids := list(islice(self._unsent, _BULK)):
             self._bulk([line for id in ids for line in self._lines(id)])
             self._unsent.difference_update(ids)
-        self._bulk([_action("index", _MARK, head.position), {"origin": head.origin, "position": head.position}])
+        mark = {"origin": head.origin, "layout": _LAYOUT, "position": head.position}
+        self._bulk([_action("index", _MARK, head.position), mark])
         self._call("POST", "/_refresh")
         self._checked = True
 
@@ -93,7 +96,7 @@ class OpenSearchKeywords:
     def _marked_position(self, origin: str) -> int:
         self._checked = False
         mark = self._call("GET", f"/_doc/{_MARK}", tolerate=404).get("_source")
-        if mark and mark["origin"] == origin:
+        if mark and (mark["origin"], mark.get("layout")) == (origin, _LAYOUT):
             return int(mark["position"])
         if mark:
             self._call("DELETE", "", tolerate=404)

@@ -5,19 +5,33 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date, datetime
 from functools import cached_property
 
-from jitney_core.services.memory import Recall, Recalled
+from msgspec.structs import replace
+
+from jitney_core.services.memory import Hit, Recall, Recalled
 from jitney_core.text.bm25 import rarity
 from jitney_core.text.words import FUNCTION_WORDS, query_terms, terms
+from jitney_memory.long_term.records import Reach, Record
 from jitney_memory.ranking.periods import period_in
-from jitney_memory.ranking.scores import Candidate, Question, matches, rank
+from jitney_memory.ranking.scores import Candidate, Question, best_passage, matches, rank
 from jitney_memory.search.index import Index
 from jitney_memory.search.keywords import KeywordsUnavailable
-from jitney_memory.search.labels import NAME_WORDS, Conditions, conditions_of, month_label, name_label, name_words
+from jitney_memory.search.labels import (
+    NAME_WORDS,
+    Conditions,
+    conditions_of,
+    month_label,
+    name_label,
+    name_words,
+    size_labels,
+)
 
 _SPARE_CANDIDATES = 30
 """Each route nominates this many more than `k`, since a hit may be second best on all of them."""
+_SPARE_LONG_TEXTS = 5
 _SPARE_SEEDS = 10
 """This many more than `k` of the best turns bring in their neighbours."""
+_HITS_WITH_PASSAGES = 20
+"""Finding the best passage means splitting the text again, which is too slow for a thousand hits."""
 _QUERY_TERMS = 128
 _NARROW_ROWS = 20_000
 """A source or a period with more memories than this says too little to be worth a search of its own."""
@@ -25,11 +39,11 @@ _WORD = re.compile(r"(\w+)(?:['’]s\b)?")
 
 
 class Search:
-    def __init__(self, index: Index, tenant: str, request: Recall, now: datetime) -> None:
+    def __init__(self, index: Index, reach: Reach, request: Recall, now: datetime) -> None:
         self._index = index
-        self._tenant = tenant
+        self._tenant = reach.tenant
         self._k = request.k
-        self._conditions = conditions_of(tenant, request)
+        self._conditions = conditions_of(reach, request)
         self._question = Question(request.query, now, period_in(request.query))
         self._keywords_up = True
 
@@ -55,13 +69,26 @@ class Search:
             if 0 < sum(len(self._index.labels.rows(label)) for label in labels) <= _NARROW_ROWS:
                 narrowed = [*self._conditions, labels]
                 rows |= self._nominate(narrowed, self._index.labels.select(narrowed), question.topic, topic)
+        # A keyword index ranks a long text below every short one that shares a word with the query.
+        for label in size_labels(self._tenant):
+            if not self._selected.isdisjoint(self._index.labels.rows(label)):
+                rows |= self._by_keywords([*self._conditions, [label]], question.rarities, self._k + _SPARE_LONG_TEXTS)
         candidates = self._candidates(rows, query, topic)
         if any(candidate.around for candidate in candidates):
             whys = matches(question, candidates, settings)
             seeds = sorted(candidates, key=lambda one: -sum(whys[one.record.row].values()))[: self._k + _SPARE_SEEDS]
             candidates += self._candidates({turn.row for seed in seeds for turn in seed.around} - rows, query, topic)
         hits = rank(question, candidates, self._k, settings) if candidates else []
+        records = {candidate.record.id: candidate.record for candidate in candidates}
+        hits[:_HITS_WITH_PASSAGES] = [
+            self._with_passage(it, records[it.id], query) for it in hits[:_HITS_WITH_PASSAGES]
+        ]
         return Recalled(hits, degraded=not (self._keywords_up and vectors_up))
+
+    def _with_passage(self, hit: Hit, record: Record, query: bytes | None) -> Hit:
+        index = self._index
+        cosines = index.vectors.passage_cosines(self._tenant, query, record.row) if query and index.vectors else []
+        return replace(hit, passage=best_passage(self._question, record, cosines, index.settings))
 
     @cached_property
     def _selected(self) -> Set[int]:
@@ -103,15 +130,19 @@ class Search:
     def _nominate(
         self, conditions: Conditions, among: Set[int], rarities: Mapping[str, float], vector: bytes | None
     ) -> set[int]:
-        index, limit, rows = self._index, self._k + _SPARE_CANDIDATES, set()
-        try:
-            if rarities and self._keywords_up:
-                rows.update(index.keywords.search(rarities, self._filter(conditions, among), limit))
-        except KeywordsUnavailable as error:
-            self._keywords_failed(error)
+        index, limit = self._index, self._k + _SPARE_CANDIDATES
+        rows = self._by_keywords(self._filter(conditions, among), rarities, limit)
         if vector and index.vectors:
             rows.update(index.vectors.search(self._tenant, vector, index.with_vectors(among), limit))
         return rows
+
+    def _by_keywords(self, conditions: Conditions, rarities: Mapping[str, float], limit: int) -> set[int]:
+        try:
+            if rarities and self._keywords_up:
+                return set(self._index.keywords.search(rarities, conditions, limit))
+        except KeywordsUnavailable as error:
+            self._keywords_failed(error)
+        return set()
 
     def _filter(self, conditions: Conditions, among: Set[int]) -> Conditions:
         """A filter that passes everything would only slow the keyword index."""

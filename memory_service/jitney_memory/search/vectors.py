@@ -2,6 +2,8 @@
 
 Among many vectors, the search is approximate: it compares one sign bit per dimension, and then measures the closest
 few thousand exactly. That needs no training, so it never goes stale, and every replica makes the same shortlist.
+
+A long text also has a vector for each passage, on a second shelf. It is as near to a query as its nearest vector.
 """
 
 from collections.abc import Collection, Mapping, Sequence, Set
@@ -15,6 +17,8 @@ _SHORTLIST = 2_000
 _BROAD_SHARE = 0.25
 """A filter that passes this much of a shelf is tried on a longer shortlist first: listing its rows would cost more."""
 _WORD_BITS = 64
+_MOST_PASSAGES = 1 << 20
+"""A passage is shelved under its row times this, plus its place in the text."""
 
 
 class _Shelf:
@@ -57,6 +61,9 @@ class _Shelf:
         best = np.argpartition(-products, min(limit, len(slots)) - 1)[:limit]
         return [self.rows[slot] for slot in slots[best[np.argsort(-products[best])]].tolist()]
 
+    def cosines(self, query: NDArray[np.float32], rows: Collection[int]) -> list[float]:
+        return list((self.vectors[self.slots_of(rows)] * query).sum(axis=1, dtype=np.float64).tolist())
+
     def slots_of(self, rows: Collection[int]) -> NDArray[np.int64]:
         return np.fromiter(map(self.slots.__getitem__, rows), np.int64, len(rows))
 
@@ -73,32 +80,82 @@ class _Shelf:
         return slots[_closest(query, self._signs.take(slots, axis=0), size)]
 
 
+class _Passages:
+    """The passages of one tenant's long texts."""
+
+    def __init__(self, dimensions: int) -> None:
+        self._shelf = _Shelf(dimensions)
+        self.keys: dict[int, range] = {}
+
+    def add(self, row: int, vectors: Sequence[bytes]) -> None:
+        self.keys[row] = range(row * _MOST_PASSAGES, row * _MOST_PASSAGES + len(vectors))
+        self._shelf.add(self.keys[row], _matrix(vectors))
+
+    def remove(self, row: int) -> None:
+        for key in self.keys.pop(row, ()):
+            self._shelf.remove(key)
+
+    def nearest(self, query: NDArray[np.float32], among: Set[int], limit: int) -> list[int]:
+        rows = self.keys.keys() & among if len(among) < len(self.keys) else {it for it in self.keys if it in among}
+        if len(rows) <= limit:
+            return list(rows)
+        keys = self._shelf.slots.keys() if len(rows) == len(self.keys) else {k for row in rows for k in self.keys[row]}
+        asked, found = limit, list[int]()
+        while len(found) < limit and asked < len(keys):  # One text may hold most of the nearest passages.
+            asked *= 4
+            found = list(dict.fromkeys(key // _MOST_PASSAGES for key in self._shelf.nearest(query, keys, asked)))
+        return found[:limit]
+
+    def cosines(self, query: NDArray[np.float32], row: int) -> list[float]:
+        return self._shelf.cosines(query, self.keys[row])
+
+
 class VectorIndex:
     def __init__(self) -> None:
         faiss.omp_set_num_threads(1)  # For this thread alone. OpenMP's idle threads spin.
         self._shelves: dict[str, _Shelf] = {}
+        self._passages: dict[str, _Passages] = {}
 
     def add(self, tenant: str, vectors: Mapping[int, bytes]) -> None:
         matrix = _matrix(list(vectors.values()))
         if tenant not in self._shelves:
             self._shelves[tenant] = _Shelf(matrix.shape[1])
+            self._passages[tenant] = _Passages(matrix.shape[1])
         self._shelves[tenant].add(vectors, matrix)
+
+    def add_passages(self, tenant: str, passages: Mapping[int, Sequence[bytes]]) -> None:
+        """Their rows must have been added."""
+        for row, vectors in passages.items():
+            self._passages[tenant].add(row, vectors)
 
     def remove(self, tenant: str, row: int) -> None:
         self._shelves[tenant].remove(row)
+        self._passages[tenant].remove(row)
         if not self._shelves[tenant].rows:
-            del self._shelves[tenant]
+            del self._shelves[tenant], self._passages[tenant]
 
     def search(self, tenant: str, query: bytes, among: Set[int], limit: int) -> list[int]:
-        """The nearest of some rows, all of which must be on the tenant's shelf."""
-        return list(among) if len(among) <= limit else self._shelves[tenant].nearest(_matrix([query]), among, limit)
+        """The nearest of some rows, and then those with the nearest passages. All must be on the tenant's shelf."""
+        if len(among) <= limit:
+            return list(among)
+        vector = _matrix([query])
+        found = [row for it in (self._shelves, self._passages) for row in it[tenant].nearest(vector, among, limit)]
+        return list(dict.fromkeys(found))
 
     def cosines(self, tenant: str, query: bytes, rows: Sequence[int]) -> dict[int, float]:
         if not rows:
             return {}
-        shelf = self._shelves[tenant]
-        products = shelf.vectors[shelf.slots_of(rows)] * _matrix([query])
-        return dict(zip(rows, products.sum(axis=1, dtype=np.float64).tolist(), strict=True))
+        vector, passages = _matrix([query]), self._passages[tenant]
+        cosines = dict(zip(rows, self._shelves[tenant].cosines(vector, rows), strict=True))
+        for row in rows:
+            if row in passages.keys:
+                cosines[row] = max(cosines[row], *passages.cosines(vector, row))
+        return cosines
+
+    def passage_cosines(self, tenant: str, query: bytes, row: int) -> list[float]:
+        """In the order of the text. It is empty for a row that has no passages here."""
+        passages = self._passages.get(tenant)
+        return passages.cosines(_matrix([query]), row) if passages and row in passages.keys else []
 
     def vector(self, tenant: str, row: int) -> bytes:
         shelf = self._shelves[tenant]

@@ -96,6 +96,7 @@ def _start(world: World, task: Task, brief: Brief, suffix: str) -> None:
         skills=REFLECTOR_SKILL,
         parameters={"brief": msgspec.to_builtins(brief)},
         tenant=task.request.tenant,
+        user=task.request.user,  # Its lessons and plans quote the request, so memory keeps them for that user alone.
         budget=task.request.budget,
         traceparent=task.request.traceparent,
         beside=Beside("reflection", task.id),

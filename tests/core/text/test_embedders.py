@@ -53,3 +53,20 @@ def test_a_wrong_answer_from_the_server_is_never_used(answer, complaint):
         server.answer = answer
         with pytest.raises(EmbedderUnavailable, match=complaint):
             embedder.embed(["text"])
+
+
+@pytest.mark.parametrize(
+    "indexes", [[None, 1, 2], [2, 1, None], [None, None, None], [2, None, 0]], ids=lambda indexes: str(indexes)
+)
+def test_rows_without_an_index_take_the_places_that_are_left(indexes):
+    with EmbeddingServer(dimensions=3) as server:
+        embedder = load_embedder(EmbeddingSettings(**server.settings))
+        free = iter(sorted({0, 1, 2} - set(indexes)))
+        rows = [
+            {"embedding": np.eye(3)[next(free)].tolist()}
+            if index is None
+            else {"embedding": np.eye(3)[index].tolist(), "index": index}
+            for index in indexes
+        ]
+        server.answer = (200, {"data": rows})
+        assert (embedder.embed(["a", "b", "c"]) == np.eye(3)).all()

@@ -43,9 +43,9 @@ def _search(services: Requester | None) -> Tool:
         assert services, "Whoever hosts the service gives it a way to reach memory."
         try:
             request = Recall(query, call.tenant, scope, k=k)
-            found = await services.request(
-                RECALL, request, Caller(call.tenant, call.user, traceparent=call.traceparent)
-            )
+            # With no agent named, a call that has no user would pass for an operator's, and see every user's memories.
+            caller = Caller(call.tenant, call.user, agent="search", traceparent=call.traceparent)
+            found = await services.request(RECALL, request, caller)
         except InputError as error:
             raise ToolError(str(error), code="invalid_arguments") from None
         except ServiceError as error:

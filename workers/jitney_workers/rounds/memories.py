@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from jitney_core.errors import shorten
 from jitney_core.services.memory import Hit
 from jitney_core.services.optional_memory import if_memory_answers
@@ -18,7 +20,7 @@ async def recall(context: Context, goal: str, settings: AgentSettings) -> list[H
         return []
     scope = None if settings.scope == "*" else settings.scope
     asking = context.memory.recall(goal[:_QUERY_CHARACTERS], scope=scope, k=settings.recall)
-    return await if_memory_answers(asking) or []
+    return [replace(hit, text=hit.leading_with_passage()) for hit in await if_memory_answers(asking) or []]
 
 
 def source_of(hit: Hit) -> str:
