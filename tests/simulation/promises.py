@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections import Counter, defaultdict
 
 import msgspec
@@ -56,6 +57,9 @@ class Promises:
         self._ageing_seconds = settings.ageing_seconds
         self._messages = {}
         self._approved_again = Counter()
+        self._keys = {}
+        self._given_at = {}
+        """When a person gave the result of each run that was in doubt."""
         self._questions = {}
         self._recorded = defaultdict(set)
         self._replayed = {}
@@ -66,14 +70,14 @@ class Promises:
 
     def committed(self, change, process):
         assigned = []
-        for table, _, value in change.rows:
+        for table, key, value in change.rows:
             kind, _, task_id = table.name.partition(":")
             if kind == "journal":
                 assigned += self._journaled(task_id, Events.FromString(value).events)
                 world = process.role.world
                 _check_replay(self.tasks[task_id], world.tasks[task_id])
                 _check_places(world.tasks[task_id], world)
-            elif kind == "ledger" and value:
+            elif kind == "ledger" and value and ":failed:" not in key:  # Those rows are escalations.
                 self._claimed(Entry.decode(value))
         for step, at in assigned:
             self._check_priority(step, at)
@@ -113,8 +117,13 @@ class Promises:
         caller = call.caller
         attempt = (caller.task_id, caller.step, caller.attempt)
         require(call.id not in self._replayed[attempt], f"2: {attempt} made a recorded call again: {call.arguments}")
+        if call.contract.effect == "read":
+            return
+        write = self._write(caller.task_id, caller.step, call.arguments)
+        key = call.global_id
+        require(self._keys.setdefault((write, call.contract.name), key) == key, f"3: the write {write} had two keys")
+        require(self._keys.setdefault(key, write) == write, f"3: the write {write} had the key of another")
         if call.contract.effect == "write":
-            write = self._write(caller.task_id, caller.step, call.arguments)
             self.writes[write] += 1
             require(self.writes[write] <= 1 + self._approved_again[write], f"3: the write {write} was made twice")
 
@@ -136,7 +145,7 @@ class Promises:
                 require(task.paused_until is None, f"5: {task_id} was paused, and yet: {event}")
             fold_stored(task, sealed)
             self.history[task_id].append(event)
-            self._follow_calls(task_id, event)
+            self._follow_calls(task_id, event, sealed.at)
             if isinstance(event, events.StepAssigned):
                 assigned.append((task.steps[event.step], sealed.at))
             elif isinstance(event, events.Ended):
@@ -146,7 +155,7 @@ class Promises:
         task.touched.clear()
         return assigned
 
-    def _follow_calls(self, task_id, event):
+    def _follow_calls(self, task_id, event, at):
         match event:
             case events.CallRecorded():
                 self._recorded[task_id, event.step].add(event.call.id)
@@ -158,6 +167,11 @@ class Promises:
                 self._replayed[attempt] = set(self._recorded[task_id, event.step])
             case events.ReviewOpened():
                 self._questions[event.review] = event.question
+                given_at = self._given_at.get(event.question.run, math.inf)
+                require(self.tasks[task_id].admitted_at <= given_at, f"3: {task_id} asked about a settled write")
+            case events.ReviewAnswered() if event.answer.verdict == "answered":
+                if run := self._questions[event.review].run:
+                    self._given_at.setdefault(run, at)
             case events.ReviewAnswered() if event.answer.verdict == "approved":
                 if (question := self._questions[event.review]).kind == "in_doubt":
                     self._approved_again[self._write(task_id, event.step, question.arguments)] += 1

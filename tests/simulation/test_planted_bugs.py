@@ -5,6 +5,7 @@ import re
 from jitney_core.journal.ownership import OWNER
 from jitney_core.store import Change
 from jitney_supervisor.shell import takeover
+from jitney_tools.calls import Call
 from jitney_tools.ledger import ledger
 from jitney_tools.ledger.entries import Entry
 from tests.simulation.promises import Broken
@@ -41,3 +42,8 @@ def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypat
 
     monkeypatch.setattr(ledger, "judge", hopeful)
     assert_caught("3: the write .* was made twice")
+
+
+def test_a_retry_that_does_not_share_the_writes_of_its_chain_is_caught(monkeypatch):
+    monkeypatch.setattr(Call, "chain", property(lambda call: [call.caller.task_id]))
+    assert_caught("3: the write .* had two keys")

@@ -83,6 +83,9 @@ class Users:
                 if chance.random() < 0.7:
                     verdict = chance.choice(["approved", "approved", "rejected"])
                     answer = ReviewAnswer(review_id=review.id, verdict=verdict)
+                    if review.question.kind == "in_doubt" and chance.random() < 0.4:
+                        answer.verdict = verdict = "answered"
+                        answer.value = b"%d" % review.question.arguments["turn"]
                     self._crew.note(f"{verdict}: {review.task_id} {review.step} {review.question.kind}")
                     await self._publish(Topic.REVIEWS, AgentMessage(task_id=review.task_id, review_answer=answer))
 

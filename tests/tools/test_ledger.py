@@ -2,7 +2,11 @@ import asyncio
 import threading
 from decimal import Decimal
 
+import pytest
+from msgspec.structs import replace
+
 from jitney_core.errors import ToolError
+from jitney_core.reviews import Gap
 from jitney_core.services.tools import InDoubt, Permit, Returned
 from jitney_tools.context import ToolContext
 from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS
@@ -160,6 +164,42 @@ async def test_once_holds_other_tasks_back_while_the_first_write_is_in_doubt(rig
     assert (await call(service, task="")).code == "once_in_doubt"
     for task in ("t2", "t1"):  # Even if a person approves both.
         assert (await call(service, task=task, permit=approving(doubts[task]))).value == "receipt 2"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "payments"),
+    [
+        (1042, "1042", 1),
+        ("1042", 1042.0, 1),
+        ("-2.5", -2.5, 1),
+        (1000, "1000", 1),
+        ("01042", 1042, 2),
+        ("1.10", "1.1", 2),
+    ],
+)
+async def test_once_takes_a_number_and_its_plain_text_for_one_value(rig, first, second, payments):
+    runs = []
+
+    async def refund(order: int | float | str):
+        runs.append(order)
+        return len(runs)
+
+    service = await rig.serve(refund, once="order")
+    await call(service, {"order": first})
+    assert (await call(service, {"order": second}, task="t2")).value == len(runs) == payments
+
+
+async def test_a_gap_puts_a_write_in_doubt_afresh_so_that_no_earlier_approval_covers_it(rig):
+    refund, runs = till(OSError())
+    service = await rig.serve(refund, once="order_id")
+    doubts = [await call(service)]
+    for loss in ("first", "second"):
+        permit = replace(approving(*doubts), gap=Gap(loss, "The store lost data."))
+        doubts.append(await call(service, permit=permit))
+        assert await call(service, permit=permit) == doubts[-1]
+    assert (len({doubt.question.id for doubt in doubts}), len(runs)) == (3, 1)
+    assert (await call(service, permit=replace(approving(*doubts), gap=permit.gap))).value == "receipt 2"
+    assert (await call(service, permit=Permit(gap=Gap("third", "")))).value == "receipt 2"
 
 
 async def test_once_does_not_tie_together_calls_that_have_no_value(rig):
