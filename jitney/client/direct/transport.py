@@ -1,7 +1,6 @@
 """Requests and signals go out on the bus. Answers come from the bus where that is quicker, or else from the store."""
 
 import asyncio
-import random
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -133,6 +132,9 @@ class DirectTransport:
     async def signal_all(self, signal: ControlSignal, *, by: str = "") -> int:
         async with self._lifeline.held():
             message = AgentMessage(sender_id=by, control=signal)
+            # It may be long before a supervisor reads the signal, and what is submitted meanwhile is not covered.
+            extents = await self._bus.extents([Lane(Topic.TASKS, number) for number in range(self._bus.partitions)])
+            message.control.selector.before.update({lane.partition: kept.stop for lane, kept in extents.items()})
             answers = await self._ask(Topic.CONTROL, message, wanted=self._bus.partitions)
         _outcome(answers)
         return sum(answer.matched for answer in answers)
@@ -203,11 +205,12 @@ class DirectTransport:
         return DryRouter(self._store, self._settings)
 
     async def _publish(self, topic: Topic, message: AgentMessage) -> None:
+        """To its task's partition. A message for no one task goes to every partition."""
         message.sender_id = message.sender_id or self._id
         task_id, partitions = message.task_id, self._bus.partitions
-        lane = Lane(topic, partition_of(task_id, partitions) if task_id else random.randrange(partitions))
+        numbers = [partition_of(task_id, partitions)] if task_id else range(partitions)
         value = await self._blobs.wrap(message, self._settings.retention_seconds)
-        await self._bus.publish([Outgoing(lane, task_id.encode() or None, value)])
+        await self._bus.publish([Outgoing(Lane(topic, number), task_id.encode() or None, value) for number in numbers])
 
     async def _ask(self, topic: Topic, message: AgentMessage, wanted: int = 1) -> list[SignalAnswer]:
         """Publish, and gather the answers that come in time: one from each partition that is `wanted`."""

@@ -24,8 +24,6 @@ from jitney_supervisor.tasks.status import status_of
 class Decider:
     def __init__(self, world: World) -> None:
         self.world = world
-        self.task_ends: dict[int, int] = {}
-        """The ends of `tasks`, read after any bulk signal in this batch."""
         self._leases = Leases(world)
         self._visitors: dict[Task, None] = {}
         self._put_back: dict[str, bool] = {}
@@ -100,10 +98,10 @@ class Decider:
     def hear(self, letter: Letter) -> None:
         world, message, lane = self.world, letter.message, letter.record.lane
         if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
-            if message.control.selector.before:
-                signals.hear_bulk(world, letter)
+            if letter.task_ends:
+                signals.spread(world, letter, letter.task_ends)
             else:
-                signals.spread(world, letter, self.task_ends)
+                signals.hear_bulk(world, letter)
         elif (home := partition_of(message.task_id, world.partitions)) != lane.partition or self._must_wait(letter):
             message.forwarded_from.CopyFrom(letter.origin)
             message.sender_id = message.sender_id or "unknown"

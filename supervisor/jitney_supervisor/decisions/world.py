@@ -40,6 +40,8 @@ class Letter(NamedTuple):
 
     record: Record
     message: AgentMessage
+    task_ends: dict[int, int] | None = None
+    """For a bulk signal that does not say itself: where each partition of `tasks` ended when it was published."""
 
     @property
     def origin(self) -> Origin:

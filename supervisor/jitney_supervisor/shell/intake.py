@@ -1,5 +1,6 @@
 """A batch of records goes to the core, with whatever the core will need from the store."""
 
+import asyncio
 from functools import partial
 
 from google.protobuf.message import DecodeError
@@ -7,6 +8,7 @@ from google.protobuf.message import DecodeError
 from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.errors import ServiceError
 from jitney_core.journal.tables import task_tables
+from jitney_core.mail.mailbox import read_once
 from jitney_core.services.blobs import Blobs
 from jitney_core.store import Store
 from jitney_core.wire import AgentMessage, SignalAnswer
@@ -16,6 +18,8 @@ from jitney_supervisor.shell import envelopes
 from jitney_supervisor.shell.envelopes import Unreadable
 from jitney_supervisor.shell.loading import load_tasks
 from jitney_supervisor.shell.patience import patiently
+
+_PAGE = 200
 
 
 class Intake:
@@ -42,13 +46,28 @@ class Intake:
                 if fault.code == "bad_signal":
                     world.answer(Letter(record, message), SignalAnswer(outcome="refused", reason=str(fault)))
             else:
-                letters.append(Letter(record, message))
+                letters.append(Letter(record, message, await self._task_ends(record, message)))
         await self._fetch_tasks(letters)
-        if any(it.record.lane.topic is Topic.CONTROL and not it.message.task_id for it in letters):
-            lanes = [Lane(Topic.TASKS, partition) for partition in range(world.partitions)]
-            extents = await patiently(partial(self._bus.extents, lanes))
-            self._decider.task_ends = {lane.partition: offsets.stop for lane, offsets in extents.items()}
         return letters
+
+    async def _task_ends(self, record: Record, message: AgentMessage) -> dict[int, int] | None:
+        if not message.control.HasField("selector") or message.control.selector.before:
+            return None
+        lanes = [Lane(Topic.TASKS, partition) for partition in range(self._bus.partitions)]
+        extents = await patiently(partial(self._bus.extents, lanes))
+        ends = await asyncio.gather(*(self._end_at(lane, extents[lane], record.at) for lane in lanes))
+        return dict(enumerate(ends))
+
+    async def _end_at(self, lane: Lane, kept: range, at: float) -> int:
+        """The first offset that was written after a time, by the bus's clock. The search goes back from the end."""
+        end = kept.stop
+        for stop in range(kept.stop, kept.start, -_PAGE):
+            page = await patiently(partial(read_once, self._bus, {lane: range(max(stop - _PAGE, kept.start), stop)}))
+            for record in reversed(page):
+                if record.at <= at:
+                    return end
+                end = record.offset
+        return end
 
     async def _unwrap(self, message: AgentMessage) -> AgentMessage:
         try:
@@ -59,7 +78,7 @@ class Intake:
     async def _fetch_tasks(self, letters: list[Letter]) -> None:
         """Most ids that are not in memory are new, so ask first which have a summary."""
         world, wanted = self._decider.world, set()
-        for record, message in letters:
+        for record, message, _ in letters:
             wanted.add(message.task_id)
             if record.lane.topic is Topic.TASKS:
                 request = message.task_request

@@ -83,6 +83,24 @@ async def test_a_bulk_cancel_takes_what_matches_and_nothing_that_comes_later(cre
     assert [await task.result() for task in spared] == ["b", "c", "later"]
 
 
+@pytest.mark.parametrize("sender", ["client", "producer"])
+@simulated
+async def test_a_bulk_cancel_that_is_read_late_spares_what_was_submitted_after_it(crew, sender):
+    desk = await open_desk(crew)
+    crew.staying("supervisor")[0].kill()
+    earlier = [await desk.work(f"earlier{number}", tenant="acme") for number in range(6)]
+    if sender == "client":
+        await desk.client.cancel_all(tenant="acme")
+    else:
+        await crew.publish(Topic.CONTROL, AgentMessage(control=ControlSignal(selector={"tenant": "acme"})), partition=0)
+        await asyncio.sleep(1)
+    later = [await desk.work(f"later{number}", tenant="acme") for number in range(6)]
+    crew.supervisor()
+    for task in earlier:
+        await is_cancelled(task)
+    assert [await task.result() for task in later] == [task.id for task in later]
+
+
 @simulated
 async def test_a_bulk_cancel_covers_unread_tasks_across_a_restart(crew):
     desk = await open_desk(crew, max_open_tasks=1)
