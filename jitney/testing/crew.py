@@ -18,7 +18,7 @@ from jitney_core.errors import DefinitionError, TaskError, nearest
 from jitney_core.models import DEFAULT
 from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
-from jitney_core.settings.operations import TelemetrySettings
+from jitney_core.settings.trials import trial_settings
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.runs import Proceed
@@ -51,7 +51,8 @@ class Crew:
         self._is_scripted = model is not None
         named = {name_of(tool): function for tool, function in (replace or {}).items()}
         self._replacements = {name: Replacement(name, it, app.tools.get(name)) for name, it in named.items()}
-        url = f"sqlite:///{Path(directory).absolute()}"
+        self._directory = Path(directory).absolute()
+        url = f"sqlite:///{self._directory}"
         self._given = {"backoff_seconds": 0} | settings | {"bus": url, "store": url}
         self._crash = None if crash_at is None else Crash(crash_at, url)
 
@@ -107,20 +108,13 @@ class Crew:
             yield running.client
 
     def _settings(self) -> Settings:
-        """The app's own, less whatever would reach production or make a test depend on the machine's load."""
-        settings = load_settings(**self._given)
+        # The test's own settings are loaded with the rest, so that a fault in one is explained.
+        settings = trial_settings(load_settings(**self._given), self._directory, **self._given)
         scripted = self.model.settings(provider="openai", api_key=None, requests_per_minute=None)
         models = {name: model.model_copy(update=scripted) for name, model in settings.models.items()}
         if self._is_scripted:
             models.setdefault(DEFAULT, ModelSettings(**scripted))
-        safe = {
-            "telemetry": TelemetrySettings.model_validate({}),
-            "rollout": settings.rollout.model_copy(update={"routes": None, "pool": ""}),
-            "degradation": settings.degradation.model_copy(update={"automatic": False}),
-            "memory": settings.memory.model_copy(update={"keyword_url": None}),
-        }
-        update = {name: value for name, value in safe.items() if name not in self._given}
-        return settings.model_copy(update=update | {"models": models})
+        return settings.model_copy(update={"models": models})
 
     def _check_replacements(self) -> None:
         if unknown := self._replacements.keys() - self._app.tools.keys():

@@ -16,6 +16,7 @@ from jitney_core.errors import InputError, TaskError
 from jitney_core.journal import chain, events
 from jitney_core.journal.reading import read_journals
 from jitney_core.settings import Settings
+from jitney_core.settings.trials import trial_settings
 from jitney_core.store import Store
 from jitney_tools.calls import Call
 from jitney_tools.results.stand_ins import stand_in
@@ -55,7 +56,9 @@ async def drill(
     """A task that has not ended after `seconds` counts as stuck."""
     saboteur = _Saboteur(tool)
     with tempfile.TemporaryDirectory(prefix="jitney-drill-") as folder:
-        scratch = _scratch_settings(settings, folder)
+        scratch = trial_settings(
+            settings, folder, partitions=1, backoff_seconds=0.01, tools={"breaker_seconds": _BREAKER_SECONDS}
+        )
         async with (
             run_roles(app, ROLES, scratch, embedded=True, interceptors=[saboteur]) as running,
             open_back_ends(scratch) as (bus, store),
@@ -81,22 +84,6 @@ async def drill(
                 yield judging.same(fault, "unharmed", spared)
                 yield await _recovered(fault, ground, tasks, usual)
                 yield judging.traced(fault, disturbed, scratch)
-
-
-def _scratch_settings(settings: Settings, folder: str) -> Settings:
-    """Nothing of the real crew's is written to: not its bus, its store, its search index or its telemetry."""
-    scratch = {
-        "bus": f"sqlite:///{folder}",
-        "store": f"sqlite:///{folder}",
-        "partitions": 1,
-        "backoff_seconds": 0.01,
-        "tools": settings.tools.model_copy(update={"breaker_seconds": _BREAKER_SECONDS}),
-        "memory": settings.memory.model_copy(update={"keyword_url": None}),
-        "rollout": settings.rollout.model_copy(update={"routes": None, "pool": ""}),
-        "telemetry": settings.telemetry.model_copy(update={"port": None, "otlp_url": None, "sample": 1.0}),
-        "degradation": settings.degradation.model_copy(update={"automatic": False}),
-    }
-    return settings.model_copy(update=scratch)
 
 
 @dataclass
