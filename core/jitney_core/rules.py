@@ -39,8 +39,11 @@ _TOKEN = re.compile(
 _KEYWORDS = frozenset({"true", "false", "null", "in"})
 _TYPES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
-_OPERATOR_BEFORE = re.compile(r"""(?P<quote>["'])?\s*(?P<operator>[<>]=?|[=!]=)\s*$""")
-_OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?P<quote>["'])?""")
+_LONG_INTEGER = re.compile(r"[-+]?\d{16,18}")
+_OPERATOR_BEFORE = re.compile(
+    r"""(?:(?P<quote>["'])|(?P<digit>(?<![\w.])\d[\d.]*))?\s*(?P<operator>[<>]=?|[=!]=)\s*$"""
+)
+_OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?:(?P<quote>["'])|(?P<digit>-?\d))?""")
 
 KeyPath = tuple[str, ...]
 Use = Literal["number", "text", "other"]
@@ -84,7 +87,8 @@ class Rule:
                 source, target = value, target[key]
                 continue
             if isinstance(value, str) and numeric and _NUMBER.fullmatch(value):
-                value = float(value)  # A Decimal travels as text, in which "9" > "100".
+                # A Decimal travels as text, in which "9" > "100" and "0" != 0. A float would round a long id.
+                value = int(value) if _LONG_INTEGER.fullmatch(value) else float(value)
             elif isinstance(value, int) and numeric and abs(value) >= 2**63:
                 value = float(str(value))  # Past CEL's integers. By way of text, so that no size overflows.
             elif isinstance(value, str | list | dict) and b"\\u0000" in values.encode(value).replace(b"\\\\", b""):
@@ -160,12 +164,12 @@ def _reads(source: str) -> Iterator[tuple[KeyPath, Use]]:
 
 
 def _use(source: str, start: int, end: int) -> Use:
-    """A quoted operand or a method marks text. Any other operand of <, <=, > or >= is taken for a number."""
+    """A quoted operand or a method marks text. Numbers are other operands of <, <=, > or >=, and what equals one."""
     sides = (_OPERATOR_BEFORE.search(source, max(0, start - 40), start), _OPERATOR_AFTER.match(source, end))
     neighbours = [side for side in sides if side]
     if any(side["quote"] or side["operator"] == "." for side in neighbours):
         return "text"
-    return "number" if any(side["operator"][0] in "<>" for side in neighbours) else "other"
+    return "number" if any(side["operator"][0] in "<>" or side["digit"] for side in neighbours) else "other"
 
 
 def _show(value: object) -> str:

@@ -120,3 +120,18 @@ def test_any_source_and_value_give_an_answer_or_a_clean_error(source, value):
         assert Rule(source).holds({"a": value}) in (True, False)
     except (DefinitionError, InputError) as error:
         assert str(error).startswith("The rule")
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"),
+    [
+        ("total == 0", True),
+        ("0 != total", False),
+        ("total == '0'", False),
+        ("id == 9007199254740993", True),
+        ("id == 9007199254740994", False),
+        ("code1 == code2", False),
+    ],
+)
+def test_a_decimal_equals_the_number_that_it_spells(rule, holds):
+    assert Rule(rule).holds({"total": "0.00", "id": "9007199254740993", "code1": "007", "code2": "7"}) is holds

@@ -88,7 +88,7 @@ async def test_a_bulk_cancel_takes_what_matches_and_nothing_that_comes_later(cre
 async def test_a_bulk_cancel_that_is_read_late_spares_what_was_submitted_after_it(crew, sender):
     desk = await open_desk(crew)
     crew.staying("supervisor")[0].kill()
-    earlier = [await desk.work(f"earlier{number}", tenant="acme") for number in range(6)]
+    earlier = [await desk.work(f"earlier{number}", seconds=60, tenant="acme") for number in range(6)]
     if sender == "client":
         await desk.client.cancel_all(tenant="acme")
     else:
