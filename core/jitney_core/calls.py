@@ -69,11 +69,13 @@ class GateRequest(Struct, omit_defaults=True):
     name: str
     write: bool = False
     arguments: Json = None
-    """Of a write."""
+    """Of a write, or an idempotent call."""
     questions: list[Question] = field(default_factory=list)
     """What a person must approve first, in order."""
     budget: Budget | None = None
     """The agent's own ceiling on what the task has spent."""
+    idempotent: bool = False
+    """It changes something, but may be repeated, so the ledger does not guard it as it does a `write`."""
 
 
 class Go(Struct, tag=True, omit_defaults=True):

@@ -64,6 +64,14 @@ def review_id(task_id: str, question: Question) -> str:
     return hashlib.blake2b(f"{task_id}\0{question.id}".encode(), digest_size=8).hexdigest()
 
 
+CONFIRMATION = Question("confirm", "confirm", "", queue="sender")
+"""What all confirmations share. The id does not depend on the call, so a task has at most one."""
+
+
+def confirmation_id(task_id: str) -> str:
+    return review_id(task_id, CONFIRMATION)
+
+
 def check_answer(question: Question, answer: Answer) -> None:
     """Raise InputError if this answer cannot settle this question."""
     if answer.verdict == "answered" and question.kind == "approval":

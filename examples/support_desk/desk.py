@@ -1,7 +1,6 @@
 """A shop's help desk. Customers write in plain words, and a crew looks things up, acts and replies."""
 
 import os
-import re
 import sqlite3
 from contextlib import closing
 from typing import Annotated
@@ -34,8 +33,7 @@ def order_status(plan: Plan, order_id: OrderId):
 def refund_order(plan: Plan, order_id: OrderId):
     order = plan.step("order", skills="orders", input={"order_id": order_id})
     policy = plan.step("policy", skills="policy", input={"topic": "refunds"})
-    asked = plan.step("consent", skills="consent")
-    paid = plan.step("refund", tool="refund", input={"order_id": order_id, "amount": order["total"]}, after=asked)
+    paid = plan.step("refund", tool="refund", input={"order_id": order_id, "amount": order["total"]})
     return plan.step("reply", skills="reply", input={"name": order["customer"], "lines": [paid, policy]})
 
 
@@ -69,16 +67,6 @@ async def clerk(ctx: Context, order_id: str) -> dict:
     if order := await ctx.call(find_order, order_id=order_id):
         return order
     raise Fail(f"There is no order {order_id}.", code="unknown_order")
-
-
-@app.agent(skills={"consent": 0.9})
-async def sceptic(ctx: Context) -> None:
-    """Routing goes by topic, so "I do not want a refund" comes here too. In doubt, a person reads the message."""
-    clauses = re.findall(r"[^.,;!]*(?:refund|money back|return)[^.,;!]*", ctx.task.text.lower())
-    doubt = r"\b(no|not|never|dont|without|instead|rather|cancel|stop|if|whether|how|what|when|where|why)\b|n['’]t"
-    plain = clauses and not any(re.search(doubt, clause) for clause in clauses)
-    if ctx.task.text and not plain and not await ctx.ask(f"Is this asking for a refund? {ctx.task.text}", returns=bool):
-        raise Fail("The customer did not ask for a refund.", code="not_asked")
 
 
 @app.agent(skills={"shipping": 0.9})

@@ -6,8 +6,8 @@ import select
 import sys
 from contextlib import suppress
 
-from jitney.cli.display.reviews import review_card
-from jitney.cli.display.text import note, on_terminal, out, show
+from jitney.cli.display.reviews import review_card, shows_arguments
+from jitney.cli.display.text import note, on_terminal, one_line, out, safe, show
 from jitney.cli.login import login_name
 from jitney.client import Client, Review
 from jitney_core import schemas, values
@@ -42,12 +42,18 @@ async def ask(client: Client, review: Review, task_text: str) -> bool:
     """False if the person leaves it for later."""
     import termios
 
-    show(review_card(review, task_text))
     takes_value = review.kind == "question" and (review.returns or {}).get("type") != "boolean"
     wording = "Yes or no? [y/n]" if review.kind == "question" else "Approve? [y/n]"
+    prompt = f"  {'Your answer' if takes_value else wording} (Enter leaves it for later): "
+    if review.kind == "confirm" and shows_arguments(review):
+        prompt = f"{review.text} [y/n] "
+        if task_text:
+            show(one_line(task_text, "italic cyan"))
+    else:
+        show(review_card(review, task_text))
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # A key pressed before the question was shown is no answer to it.
     while True:
-        out.print(f"  {'Your answer' if takes_value else wording} (Enter leaves it for later): ", style="bold", end="")
+        out.print(safe(prompt, "bold"), end="", soft_wrap=True)
         line = await _read_line(client, review)
         out.line()
         if line is None:

@@ -21,6 +21,8 @@ class Review:
         self.expires_at = review.expires_at
         self.kind = review.question.kind
         self.text = review.question.text
+        self.reason = review.question.reason
+        """Why a confirmation is needed."""
         self.queue = review.question.queue
         self.tool = review.question.tool
         self.arguments = review.question.arguments
@@ -35,7 +37,7 @@ class Review:
         return await self._settle("approved", None, by, comment)
 
     async def reject(self, *, by: str = "", comment: str = "") -> SignalOutcome:
-        """The agent that waits gets `Rejected`."""
+        """The agent that waits gets `Rejected`. A confirmation that is rejected ends its task."""
         return await self._settle("rejected", None, by, comment)
 
     async def answer(self, value: object, *, by: str = "", comment: str = "") -> SignalOutcome:

@@ -31,8 +31,8 @@ async def test_the_desk_answers_acts_and_pays_once(backend, tmp_path, monkeypatc
         assert "Ana. Your kettle (order A-1042) is on its way. Delivery takes" in await reply("has A-1042 shipped yet?")
         assert "two-year warranty" in await reply("Is there a warranty?")
         assert "within 30 days" in await reply("Can I return things?")
-        assert "will now go to" in await reply("Deliver A-1044 to my new address, 3 Elm Road, Boise")
-        assert "cannot redirect" in await reply("Deliver A-1042 to my new address, 3 Elm Road, Boise")
+        assert "will now go to" in await reply("Send A-1044 to my new address, 3 Elm Road, Boise")
+        assert "cannot redirect" in await reply("Send A-1042 to my new address, 3 Elm Road, Boise")
         assert await reply("Refund A-1043") == await reply("I want my money back for A-1043")
         with pytest.raises(TaskFailed, match="no order A-9999"):
             await reply("Where is order A-9999?")
@@ -40,8 +40,8 @@ async def test_the_desk_answers_acts_and_pays_once(backend, tmp_path, monkeypatc
         for text in ("I do not want a refund for A-1042", "Please don’t refund A-1042", "No refund for A-1042, thanks"):
             unwanted = await client.submit(text)
             [review] = await until(client.reviews.list)
-            await review.answer(False)
-            with pytest.raises(TaskFailed, match="did not ask for a refund"):
+            await review.reject()
+            with pytest.raises(TaskFailed, match="did not confirm"):
                 await unwanted.result(timeout=60)
 
         large = await client.submit("Refund order A-1045, please")

@@ -18,7 +18,7 @@ REFUND = plan(pay(amount={"$param": "amount"}), parameters={"order_id": "A-1042"
 
 async def run(client, text, **more):
     """The task, once it has been reflected on."""
-    task = await client.submit(text, **more)
+    task = await client.submit(text, confirmed=True, **more)
     with suppress(TaskFailed):
         await task.result(60)
     await reflected(task)
@@ -155,7 +155,7 @@ async def test_low_feedback_does_not_count_a_failure_twice(crew, model, shop):
 async def test_an_exported_plan_runs_as_a_playbook_with_no_model(crew, model, shop, tmp_path):
     model.play([REFUND])
     async with crew() as client:
-        task = await client.submit("Pay back $25 on order A-1042")
+        task = await client.submit("Pay back $25 on order A-1042", confirmed=True)
         await task.result(30)
         (tmp_path / "pay_back.yaml").write_text(playbook_file(await folded(client, task.id), "pay_back"))
     app = App("shop")

@@ -52,7 +52,11 @@ async def test_one_model_call_may_read_the_arguments_but_not_invent_them(crew, m
     text, refund = "Refund 5 for A-1042, not 9 for A-1043", {"playbook": "refund_order"}
     model.play([{"order_id": "A-1042", "amount": 5}, {"order_id": "A-9999"}, {"order_id": "A-1042", "amount": 1042}])
     async with crew() as client:
-        assert await (await client.submit(text, **refund)).result(30) == "paid"
+        task = await client.submit(text, **refund)
+        review = await open_review(client, task)
+        assert (review.kind, shop.refunds) == ("confirm", [])
+        await review.approve()
+        assert await task.result(30) == "paid"
         assert len(model.requests) == 1
         assert await refusal_of(client, text, **refund) == "ambiguous_parameter"
         assert await refusal_of(client, "Refund A-1042", **refund) == "missing_parameter"

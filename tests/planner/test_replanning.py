@@ -11,7 +11,7 @@ async def test_a_replan_keeps_finished_steps_and_drops_those_not_started(crew, m
     second = {"diagnosis": "A rude word.", "steps": [step("boom", input={"words": {"$step": "order.status"}})]}
     model.play([first, second | {"result": {"$step": "boom"}}])
     async with crew() as client:
-        task = await client.submit("Refund A-1042")
+        task = await client.submit("Refund A-1042", confirmed=True)
         assert await task.result(30) == "sent"
         states = {it.id: it.state for it in (await task.status()).steps}
         [revision] = await recorded(task, "plan_revised")
@@ -24,7 +24,7 @@ async def test_a_replan_keeps_finished_steps_and_drops_those_not_started(crew, m
 async def test_a_write_is_not_repeated_under_a_new_step_without_a_person_even_after_a_restart(crew, model, shop):
     model.play([plan(pay(done_when="result == 'settled'")), {"steps": [pay("again", amount=25.5)]}])
     async with crew() as client:
-        task = await client.submit("Refund A-1042", task_id="t")
+        task = await client.submit("Refund A-1042", task_id="t", confirmed=True)
         assert "step 'pay' called refund" in (await open_review(client, task)).text
     async with crew() as client:
         task = client.task("t")
@@ -45,7 +45,7 @@ async def test_a_write_is_not_repeated_under_a_new_step_without_a_person_even_af
 async def test_a_later_round_may_make_another_write_but_not_the_same_one(crew, model, shop):
     model.play([plan(pay()), {"steps": [pay("other", amount=7)]}, {"steps": [pay("same", amount=25.0)], "done": True}])
     async with crew(mode="incremental") as client:
-        assert (await open_review(client, await client.submit("Refund A-1042"))).step == "same"
+        assert (await open_review(client, await client.submit("Refund A-1042", confirmed=True))).step == "same"
     assert shop.refunds == [("A-1042", 25), ("A-1042", 7)]
 
 

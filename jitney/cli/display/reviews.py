@@ -11,8 +11,8 @@ from jitney.client import Review
 from jitney_core.values import Json, canonical
 
 _FIELDS = (
-    "id", "task_id", "step", "tenant", "queue", "kind", "text", "tool", "arguments", "result", "returns",
-    "opened_at", "expires_at",
+    "id", "task_id", "step", "tenant", "queue", "kind", "text", "reason", "tool", "arguments", "result",
+    "returns", "opened_at", "expires_at",
 )  # fmt: skip
 
 
@@ -26,11 +26,17 @@ def review_card(review: Review, task_text: str = "") -> RenderableType:
     )
     # The text may abbreviate them, and an approval covers the arguments in full.
     details = {"arguments": review.arguments, "result": review.result, "answer must fit": review.returns}
-    if f"({canonical(review.arguments).decode()})" in review.text:
+    if shows_arguments(review):
         del details["arguments"]
     lines = (safe(f"{name}: {compact(value)}", "dim") for name, value in details.items() if value is not None)
     context = [one_line(task_text, "italic cyan")] if task_text else []
-    return indented(heading, *context, safe(review.text), *lines)
+    reason = [safe(review.reason, "dim")] if review.reason else []
+    return indented(heading, *context, safe(review.text), *reason, *lines)
+
+
+def shows_arguments(review: Review) -> bool:
+    """Whether the review's text has the call's arguments in full."""
+    return f"({canonical(review.arguments).decode()})" in review.text
 
 
 def review_fields(review: Review) -> dict[str, Json]:

@@ -8,7 +8,7 @@ from jitney.web.routing import Routes
 from jitney.web.visit import Visit
 from jitney_core.errors import shorten
 from jitney_core.requests import check_name, check_score
-from jitney_core.reviews import Answer, OpenReview
+from jitney_core.reviews import Answer, OpenReview, confirmation_id
 from jitney_core.wire import ControlSignal
 
 routes = Routes()
@@ -67,12 +67,15 @@ async def list_reviews(visit: Visit, task_id: str | None = None) -> list[OpenRev
     return [replace(review, task_id=visit.shown(review.task_id)) for review in reviews if visit.sees(review.tenant)]
 
 
-@routes.add("POST", "/tasks/{task_id}/reviews/{review_id}", "operate")
+@routes.add("POST", "/tasks/{task_id}/reviews/{review_id}", "submit")
 async def answer_review(visit: Visit, task_id: str, review_id: str, body: Verdict) -> Signalled:
-    """The first answer settles a review. A repeat of it changes nothing."""
+    """The first answer settles a review. A repeat of it changes nothing. All but a confirmation need `operate`."""
     check_name("review", review_id)
     check_name("reviewer", body.by)
     task = await visit.locate(task_id, unread_too=False)
+    # Whoever may submit could have confirmed in advance, so answering a confirmation gives no new power.
+    if review_id != confirmation_id(task.id):
+        visit.identity.require("operate", crew_wide=False)
     answer = Answer(body.verdict, body.value, visit.identity.name or body.by, shorten(body.comment))
     outcome = await visit.crew.transport.answer(task.id, review_id, answer)
     visit.crew.listing.touch(task.id)

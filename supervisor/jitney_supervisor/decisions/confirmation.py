@@ -5,29 +5,28 @@ the plan, and the gate holds every write of the task until its sender has answer
 is never held.
 """
 
+from msgspec.structs import replace
+
 from jitney_core import schemas
 from jitney_core.calls import GateRequest
 from jitney_core.errors import shorten
 from jitney_core.journal.events import Ended, Guess, ReviewShared
 from jitney_core.journal.summary import TaskState
-from jitney_core.reviews import Answer, Question, review_id
+from jitney_core.reviews import CONFIRMATION, Answer, Question, confirmation_id
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.rollout.choosing import playbook_for
 from jitney_supervisor.tasks.state import Step, Task
 
-_QUESTION = Question("confirm", "confirm", "", queue="sender")
-"""Its id is the same for every call, so a task has at most one such review."""
-
 
 def holds(world: World, step: Step, request: GateRequest) -> bool:
     """Whether the call must wait for the sender. The first call that must opens the review."""
     task = step.task
-    if not request.write or (reason := _reason_to_ask(world, step)) is None:
+    if not (request.write or request.idempotent) or (reason := _reason_to_ask(world, step)) is None:
         return False
     if answer := _answer(task):
         return answer.verdict != "approved"  # `end_if_refused` is about to end the task.
-    if (review := task.reviews.get(review_id(task.id, _QUESTION))) is None:
+    if (review := task.reviews.get(confirmation_id(task.id))) is None:
         reviews.ask(world, step, _question(task, request, reason))
     elif review.step != step.id and step.shared_review != review.id:
         world.record(task, ReviewShared(step.id, review.id))
@@ -55,7 +54,7 @@ def inherited(earlier: Task) -> Guess | None:
 
 
 def _answer(task: Task) -> Answer | None:
-    return task.answers.get(review_id(task.id, _QUESTION))
+    return task.answers.get(confirmation_id(task.id))
 
 
 def _reason_to_ask(world: World, step: Step) -> str | None:
@@ -78,13 +77,6 @@ def _question(task: Task, request: GateRequest, reason: str) -> Question:
     plan = task.root.playbook or "a model's plan"
     given = ", ".join(f"{name}={schemas.show(value, 100)}" for name, value in task.root.parameters.items())
     text = f"Go ahead with {plan}{f' ({shorten(given, 500)})' if given else ''}, which calls {call}?"
-    return Question(
-        _QUESTION.id,
-        _QUESTION.kind,
-        text,
-        _QUESTION.queue,
-        call_id=request.call_id,
-        tool=request.name,
-        arguments=request.arguments,
-        reason=reason,
+    return replace(
+        CONFIRMATION, text=text, call_id=request.call_id, tool=request.name, arguments=request.arguments, reason=reason
     )

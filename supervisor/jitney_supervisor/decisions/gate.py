@@ -5,7 +5,7 @@ from jitney_core.degradation import KEPT, Level
 from jitney_core.journal.events import CallAllowed
 from jitney_core.requests import Budget
 from jitney_core.reviews import Question
-from jitney_supervisor.decisions import reviews
+from jitney_supervisor.decisions import confirmation, reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling.yielding import must_yield
@@ -14,6 +14,8 @@ from jitney_supervisor.tasks.state import Step, Task, turn_of
 
 def rule(world: World, step: Step, request: GateRequest) -> Ruling:
     task = step.task
+    if confirmation.holds(world, step, request):
+        return Park("It waits for the sender to confirm the request.")
     for question in [*_doubts(step, request), *repeats.questions(step, request), *request.questions]:
         answer = step.calls.declined.get(turn_of(question)) or reviews.ask(world, step, question)
         if answer is None:

@@ -10,7 +10,7 @@ from jitney_core.plans import feasibility, parsing
 from jitney_core.plans.model import PlanSpec
 from jitney_core.plans.structure import Fault
 from jitney_core.requests import Mode
-from jitney_supervisor.decisions import signals
+from jitney_supervisor.decisions import guesses, signals
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Filled, Proposal
 from jitney_supervisor.planner.consulting import consult, senders_day
@@ -112,7 +112,8 @@ def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Fil
         consult(world, task, "fill", reason, playbooks=[name])
         raise _NotYet from None
     _stop_at(registry.faults(playbook))
-    return Planned(reason, playbook.plan, name, parameters)
+    guess = guesses.about_playbook(world, task, playbook, parameters, filled.answered if filled else ())
+    return Planned(reason, playbook.plan, name, parameters, guess=guess)
 
 
 def _may_fill(world: World, task: Task) -> bool:
@@ -179,7 +180,9 @@ def _from_consultation(world: World, task: Task) -> Planned:
             return _from_playbook(world, task, asked.playbooks[0], f"{asked.reason} {filled.reason}", filled)
         case "plan":
             proposal = msgspec.convert(step.value, Proposal)
-            return Planned(f"{asked.reason} {proposal.reason}", proposal.plan, "", proposal.parameters, proposal.agenda)
+            reason, agenda = f"{asked.reason} {proposal.reason}", proposal.agenda
+            guess = guesses.about_model_plan(task, reused=bool(agenda.reused))
+            return Planned(reason, proposal.plan, "", proposal.parameters, agenda, guess)
 
 
 def _refusal(step: Step, failure: Failure) -> _Obstacle:

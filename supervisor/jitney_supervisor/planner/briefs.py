@@ -27,6 +27,8 @@ class FillBrief(Struct, tag=True):
 class Filled(Struct):
     parameters: dict[str, Json]
     reason: str
+    answered: list[str] = field(default_factory=list)
+    """The parameters that a person gave."""
 
 
 class Finished(Struct):

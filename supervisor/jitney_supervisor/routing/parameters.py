@@ -25,7 +25,7 @@ class ParameterError(InputError):
         self.name = name
 
 
-class _Parameter(NamedTuple):
+class Parameter(NamedTuple):
     name: str
     kind: Kind
     required: bool
@@ -35,7 +35,7 @@ class _Parameter(NamedTuple):
 def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: date) -> dict[str, Json]:
     """Each parameter as it was given, else as the text mentions it, else its default. `today` is the sender's date."""
     schema = playbook.parameters
-    declared = _parameters(values.encode(schema), tuple(playbook.examples) if text else ())
+    declared = declared_parameters(values.encode(schema), tuple(playbook.examples) if text else ())
     bound = {name: _convert(playbook, each, given[name]) for name, each in declared.items() if name in given}
     extras = {name: value for name, value in given.items() if name not in declared}
     defaults = {}
@@ -58,17 +58,17 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: dat
 
 
 @lru_cache(maxsize=4_096)
-def _parameters(encoded_schema: bytes, examples: tuple[str, ...]) -> dict[str, _Parameter]:
+def declared_parameters(encoded_schema: bytes, examples: tuple[str, ...]) -> dict[str, Parameter]:
     schema = values.decode(encoded_schema)
     definitions = schema.get("$defs", {})
     fields = schema.get("properties", {})
     kinds = {name: Kind(field, definitions) for name, field in fields.items()}
     required = {name for name in schema.get("required", ()) if "default" not in fields.get(name, ())}
     finders = {name: finder_for(name, kinds, definitions, examples, required=name in required) for name in kinds}
-    return {name: _Parameter(name, kind, name in required, finders[name]) for name, kind in kinds.items()}
+    return {name: Parameter(name, kind, name in required, finders[name]) for name, kind in kinds.items()}
 
 
-def _convert(playbook: Playbook, parameter: _Parameter, value: Json) -> Json:
+def _convert(playbook: Playbook, parameter: Parameter, value: Json) -> Json:
     try:
         return parameter.kind.convert(value)
     except InputError as fault:
@@ -79,7 +79,7 @@ def _convert(playbook: Playbook, parameter: _Parameter, value: Json) -> Json:
         ) from None
 
 
-def _find(playbook: Playbook, parameter: _Parameter, text: str, today: date, bound: Mapping[str, Json]) -> Json:
+def _find(playbook: Playbook, parameter: Parameter, text: str, today: date, bound: Mapping[str, Json]) -> Json:
     """The one value that the text gives the parameter, or None."""
     if not text or parameter.finder is None:
         return None

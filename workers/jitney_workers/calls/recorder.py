@@ -67,6 +67,8 @@ class Call:
     name: str
     arguments: Json
     started_at: float
+    idempotent: bool = False
+    """As the tool service said."""
     needs_price: bool = False
     """As the gate's go-ahead said."""
 
@@ -80,8 +82,10 @@ class Call:
         It raises `BudgetSpent`, and does not return if the step is parked.
         """
         gate = self.recorder.gate
-        arguments = self.arguments if write else None
-        request = GateRequest(gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget)
+        arguments = self.arguments if write or self.idempotent else None
+        request = GateRequest(
+            gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget, self.idempotent
+        )
         match ruling := await gate.ruling(request):
             case Go():
                 self.needs_price = ruling.needs_price

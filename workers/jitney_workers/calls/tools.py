@@ -97,6 +97,7 @@ class _Exchange:
             self._permit = replace(permit, again=(*permit.again, reply.question.id))
             return [reply.question]
         self._is_write = reply.effect == "write"
+        self._call.idempotent = reply.effect == "idempotent"
         self._permit = replace(permit, approved=reply.approval is not None)
         return [question for question in (self._strayed(), reply.approval) if question]
 

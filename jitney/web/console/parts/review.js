@@ -6,6 +6,7 @@ import { act, ask, badge, chip, code, field, taskLink, when } from "./widgets.js
 
 // The title of each kind, and what giving a value is called, if it takes one.
 const KINDS = {
+  confirm: ["Confirmation"],
   approval: ["Approval"],
   in_doubt: ["Write in doubt", "Give its result"],
   strayed: ["Strayed run", "Give its result"],
@@ -67,9 +68,10 @@ export function reviewCard({ id, task_id, step, tenant, question, opened_at, exp
       h("small", when(opened_at), ` · expires in ${duration(expires_at - now())}`),
     ),
     h("p", question.text),
+    question.reason && h("small", question.reason),
     part(question.tool ? ["Arguments of ", h("code", question.tool)] : "Arguments", question.arguments),
     part("Result", question.result),
-    may("operate") &&
+    may(question.kind === "confirm" ? "submit" : "operate") &&
       h(
         "div.actions",
         !needsValue && h("button.primary", { onclick: approve }, "Approve"),

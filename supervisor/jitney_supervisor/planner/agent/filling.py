@@ -29,9 +29,10 @@ async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Fil
     history = conversation.text if conversation else ""
     read: dict[str, Json] | None = None
     reasons: list[str] = []
+    answered: list[str] = []
     while True:
         try:
-            return Filled(bind(playbook, given, text=text, today=brief.today), " ".join(reasons))
+            return Filled(bind(playbook, given, text=text, today=brief.today), " ".join(reasons), answered)
         except ParameterError as error:
             fault, name = error, error.name
         if name in given:
@@ -46,6 +47,7 @@ async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Fil
             value, source = _checked(playbook, name, read.get(name), sources), "the model's reading"
         if value is None and settings.missing_parameter == "ask":
             value, source = await _from_person(ctx, playbook, name, fault), "a person"
+            answered.append(name)
         if value is None:
             raise Fail(str(fault), code=fault.code)
         given[name] = value

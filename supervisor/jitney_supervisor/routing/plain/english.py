@@ -1,0 +1,113 @@
+"""Whether the examples of a playbook account for a request in English.
+
+They must name its action and the thing acted on. If the playbook takes values from text, they must have each of its
+other words too, since a word that was not read could change a value. Otherwise a new name may stand wherever the
+examples themselves vary, as in "put milk on my list" and "add bread to my list".
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Set
+
+from jitney_supervisor.routing.plain import grammar, lexicon
+from jitney_supervisor.routing.plain.cues import VALUE, NotPlain
+from jitney_supervisor.routing.plain.grammar import OBJECT, WANT, Phrase, Request, quoted
+
+_ONLY_VALUES = re.compile(rf"(?:(?:for|on) )?{VALUE}(?: (?:(?:for|on) )?{VALUE})*(?: please)?")
+_VARIED = 2
+"""With this many different words in a place, the examples show that any name may stand there."""
+_MOST_NEW_WORDS = 4
+
+
+class English:
+    def __init__(self, examples: Iterable[str], labels: Set[str]) -> None:
+        self._remarks: set[str] = set()
+        """Clauses that ask for nothing, such as "it came broken"."""
+        requests = []
+        for clause in (clause for example in examples for clause in grammar.clauses(example)):
+            try:
+                requests.append(grammar.parse_example(clause))
+            except NotPlain:
+                self._remarks.add(clause)
+        objects = [it.object for it in requests if it.object]
+        others = [phrase for it in requests for phrase in it.phrases if phrase.link != OBJECT]
+        self._actions = {_action(request) for request in requests}
+        self._verbs = {it.verb for it in requests if it.verb != WANT and not it.particles}
+        self._made = {it.object.head for it in requests if it.object and it.object.indefinite}
+        """What the examples ask to have made, such as "a refund"."""
+        self._objects = {phrase.head for phrase in objects}
+        self._heads = Counter(phrase.head for phrase in objects + others)
+        self._labels = {VALUE, *labels}
+        self._words = self._labels.union(*(phrase.words for phrase in objects + others))
+        self._links = lexicon.NEUTRAL_LINKS | {OBJECT} | {phrase.link for phrase in others}
+        self._any_object = len({it.object.head for it in requests if it.object and it.phrases[1:]}) >= _VARIED
+        self._any_detail = len({phrase.head for phrase in others}) >= _VARIED
+        self._any_modifier = len({word for it in objects + others for word in it.words[:-1]}) >= _VARIED
+
+    def check(self, text: str, *, named: bool, takes_values: bool) -> None:
+        """Raise NotPlain unless the text is one request. If the playbook was `named`, values alone will do."""
+        clauses = [it for it in grammar.clauses(text) if it not in self._remarks and not _ONLY_VALUES.fullmatch(it)]
+        if "?" in text and not any(map(grammar.is_polite_question, clauses)):
+            raise NotPlain("it is a question")
+        if not clauses:
+            if not named:
+                raise NotPlain("it asks for nothing")
+            return
+        request = grammar.parse(clauses[0])
+        if clauses[1:]:
+            raise NotPlain(f"it also says {quoted(clauses[1])}")
+        self._check_action(request)
+        for phrase in request.phrases:
+            if not (self._has(request, phrase) if takes_values else self._allows(request, phrase)):
+                raise NotPlain(f"the examples have nothing like {quoted(' '.join([phrase.link, *phrase.words]))}")
+
+    def _check_action(self, request: Request) -> None:
+        if _action(request) not in self._actions and not self._is_reworded(request):
+            raise NotPlain("it does not ask for an action that the examples name")
+        # In "remind me to call Ana", the verb says all that the examples could.
+        has_topic = request.phrases and request.phrases[0].link != "to"
+        if has_topic and not any(self._is_known(request, phrase) for phrase in request.phrases):
+            raise NotPlain("it is not about anything that the examples name")
+
+    def _is_reworded(self, request: Request) -> bool:
+        """ "Refund order 7", "I want a refund" and "arrange a refund" are one action, whichever the examples have."""
+        if not (thing := request.object) or request.particles - {"up"}:
+            return False
+        if request.verb in lexicon.MAKING_VERBS:
+            return thing.indefinite and (thing.head in self._made or lexicon.verb_class(thing.head) in self._verbs)
+        return not request.particles and thing.head == VALUE and request.verb in map(lexicon.verb_class, self._made)
+
+    def _is_known(self, request: Request, phrase: Phrase) -> bool:
+        if phrase.link == OBJECT:
+            return phrase.head in self._objects or self._is_reworded(request)
+        return phrase.head in self._labels or (phrase.head in self._heads and lexicon.is_name(phrase.head))
+
+    def _has(self, request: Request, phrase: Phrase) -> bool:
+        """Whether the examples have every word of the phrase. A number or a day that is left over was not read."""
+        words = self._words - {lexicon.NUMBER, lexicon.DAY}
+        known = self._is_known(request, phrase) and phrase.link in self._links
+        return known and all(word in words or word == phrase.head for word in phrase.words) and _is_read(phrase)
+
+    def _allows(self, request: Request, phrase: Phrase) -> bool:
+        new = [word for word in phrase.words if word not in self._words]
+        if self._words & lexicon.TIMES:
+            new = [word for word in new if word not in lexicon.TIMES and word != lexicon.NUMBER]
+        if len(new) > _MOST_NEW_WORDS or not all(map(lexicon.is_name, new)):
+            return False
+        if phrase.link not in self._links and not (self._any_detail and phrase.link in lexicon.DETAIL_LINKS):
+            return False
+        if self._is_known(request, phrase):
+            return not new or self._any_modifier
+        return self._any_object if phrase.link == OBJECT else self._any_detail
+
+
+def _action(request: Request) -> tuple[object, ...]:
+    """What tells "refund $5" from "refund of $5", and "I want a card" from "I want my card"."""
+    first = request.phrases[0] if request.phrases else None
+    if first and request.verb == WANT:
+        return WANT, request.particles, first.link, first.indefinite, first.head
+    return request.verb, request.particles, first and first.link
+
+
+def _is_read(phrase: Phrase) -> bool:
+    return phrase.head not in (lexicon.NUMBER, lexicon.DAY)

@@ -1,0 +1,151 @@
+"""The form of a request in English: an opening, a verb, and noun phrases. It knows nothing of any playbook."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from jitney_core.errors import shorten
+from jitney_supervisor.routing.plain import lexicon
+from jitney_supervisor.routing.plain.cues import VALUE, NotPlain
+
+WANT = "want"
+"""The verb of every request whose object says what is to be done: "I need a refund", "make a payment"."""
+OBJECT = ""
+"""The link of the phrase that follows the verb directly."""
+
+_CLAUSE = re.compile(r"(?:[^.,;!?]|(?<=\d)[.,](?=\d))+")
+_COURTESY = re.compile(
+    r"(?:hi|hello|hey)(?: there| team)?|good (?:morning|afternoon|evening)|please|ok|okay"
+    r"|(?:many )?thanks(?: a lot| in advance)?|thank you(?: very much| so much)?"
+)
+_HELP_ME = r"(?:help|assist) me(?: to| with| in| by)?"
+_SOFTENERS = rf"(?:(?:hi|hello|hey|please|pls|kindly|just|now|immediately|go ahead and|{_HELP_ME}) )*"
+_I_WANT = r"(?:i|we)(?: really| just)?(?: want| need| wish|(?: would|'?d)(?: really)? (?:like|love))"
+_REQUEST = re.compile(
+    rf"{_SOFTENERS}(?:(?P<asks>(?:can|could|would|will) you )"
+    rf"|{_I_WANT}(?:(?: for)? you| your help| help)? to |{_I_WANT} help (?=[a-z]+ing )"
+    r"|i (?:wanna|gotta|have to|must) |(?:need|want) to |let's "
+    rf"|(?P<wants>{_I_WANT} |(?P<begs>(?:can|could|may) (?:i|we) (?:please )?(?:get|have) ))"
+    rf")?{_SOFTENERS}(?P<body>.+?)(?: (?:please|thanks|thank you|now|right now|right away|immediately|asap))*"
+)
+_HOW_TO = re.compile(r"\b(?:how (?:do|would) i|(?:can|could|may) i(?! get| have)|(?:how|way|possible|able) to) ")
+_RESPELLINGS = [
+    (re.compile(r" for (?:me|us)\b"), ""),
+    (re.compile(r"\b\d\d?(?:(?::\d\d)? ?[ap]m|:\d\d)\b"), "noon"),  # It matters only that it is a time.
+    (re.compile(r"\bmay(?= \d)"), "march"),
+    (re.compile(r"(\bbetween(?: \S+){1,4}?|\d(?:st|nd|rd|th)?(?= and \d)) and\b"), r"\1 to"),
+    (re.compile(r"(?: that)? i (?:made|have|had|booked)(?= for | at |$)"), ""),
+    (re.compile(r" to be(?= [a-z]+ed\b)"), ""),
+    (re.compile(r"\bput in(?= an? | the )"), "submit"),
+    (re.compile(r"\b(?:take|cross)\b(.*) off(?: of)?(?= my | the )"), r"remove\1 from"),
+    (re.compile(r"\bto[- ]do(?= list)"), "todo"),
+    (re.compile(r"\b(off|out) of\b"), r"\1"),
+    (re.compile(r"\bget rid of\b"), "remove"),
+]
+_INFLECTED = re.compile(r".*[aeiouy].*(?:ing|(?<!e)ed)")
+_WORD = re.compile(rf"{VALUE}|\$?[a-z0-9]+(?:[-:.,/][a-z0-9]+)*(?:'s)?")
+
+
+class Phrase(NamedTuple):
+    link: str
+    indefinite: bool
+    words: list[str]
+
+    @property
+    def head(self) -> str:
+        return next((word for word in reversed(self.words) if word != VALUE), VALUE)
+
+
+class Request(NamedTuple):
+    verb: str
+    particles: frozenset[str]
+    """What tells "turn on" from "turn off"."""
+    phrases: list[Phrase]
+
+    @property
+    def object(self) -> Phrase | None:
+        return self.phrases[0] if self.phrases and self.phrases[0].link == OBJECT else None
+
+
+def clauses(text: str) -> Iterator[str]:
+    """Each clause that is more than a courtesy."""
+    for match in _CLAUSE.finditer(text.lower()):
+        if (clause := " ".join(match[0].split())) and not _COURTESY.fullmatch(clause):
+            yield clause
+
+
+def is_polite_question(clause: str) -> bool:
+    """Whether it is a request that may end in a question mark."""
+    match = _REQUEST.fullmatch(clause)
+    return bool(match and (match["asks"] or match["begs"]))
+
+
+def parse(clause: str) -> Request:
+    """Raises NotPlain unless all of the clause is a request."""
+    verb, words = _opened(clause)
+    if stray := next((word for word in words if not _is_plain(word)), None):
+        raise NotPlain(f"it has {quoted(stray)}, which a plain request does not")
+    return _request(verb, words)
+
+
+def parse_example(clause: str) -> Request:
+    """An example also names its action if it asks how that is done, or goes on to give a reason."""
+    if how_to := _HOW_TO.search(clause):
+        clause = clause[how_to.end() :]
+    verb, words = _opened(clause)
+    if words and not _is_plain(words[0]):
+        raise NotPlain("it is not in the form of a request")
+    return _request(verb, list(takewhile(_is_plain, words)))
+
+
+def quoted(words: str) -> str:
+    return repr(shorten(words.replace(VALUE, "…").strip(), 60))
+
+
+def _opened(clause: str) -> tuple[str, list[str]]:
+    """The verb, and the words after it."""
+    for pattern, plainer in _RESPELLINGS:
+        clause = pattern.sub(plainer, clause)
+    if match := _REQUEST.fullmatch(clause):
+        verb, *words = [WANT, *match["body"].split()] if match["wants"] else match["body"].split()
+        # "Refunded $20" and "paying my bill" ask for nothing, but "I need help paying my bill" does.
+        helps = verb.endswith("ing") and re.search("help|assist", clause[: match.start("body")])
+        if re.fullmatch("[a-z]+", verb) and lexicon.is_name(verb) and (helps or not _INFLECTED.fullmatch(verb)):
+            return lexicon.verb_class(verb), words[1:] if words[:1] in (["me"], ["us"]) else words
+    raise NotPlain("it is not in the form of a request")
+
+
+def _is_plain(word: str) -> bool:
+    return bool(_WORD.fullmatch(word)) and word.removesuffix("'s") not in lexicon.GRAMMAR
+
+
+def _request(verb: str, words: list[str]) -> Request:
+    phrases = _phrases(words)
+    # A particle stands straight after the verb or its object. A later one is part of a name, as in "a day off".
+    particles = {it.link for it in phrases[1:2] if it.link in lexicon.PARTICLES or not it.words}
+    if particles and not phrases[0].words:
+        phrases[1] = phrases[1]._replace(link=OBJECT)
+    if phrases[2:] and not phrases[-1].words and phrases[-1].link not in lexicon.PARTICLES:
+        raise NotPlain("it breaks off")
+    phrases = [phrase for phrase in phrases if phrase.words]
+    if verb == WANT and phrases and phrases[0].words[1:] and phrases[0].words[-1].endswith("ed"):
+        verb = lexicon.verb_class(phrases[0].words.pop())  # "I want $20 refunded"
+    if verb == WANT and not phrases:
+        raise NotPlain("it does not say what is wanted")
+    return Request(verb, frozenset(particles), phrases)
+
+
+def _phrases(words: list[str]) -> list[Phrase]:
+    phrases = [Phrase(OBJECT, False, [])]
+    for word in words:
+        last = phrases[-1]
+        if word in lexicon.LINKS:
+            phrases.append(Phrase(word, False, []))
+        elif word not in lexicon.DETERMINERS:
+            last.words.append(lexicon.classed(word))
+        elif last.words:
+            phrases.append(Phrase(last.link or "the", word in lexicon.INDEFINITE, []))
+        else:
+            phrases[-1] = last._replace(indefinite=word in lexicon.INDEFINITE)
+    return phrases

@@ -1,0 +1,72 @@
+"""The verdict on one text."""
+
+from collections.abc import Mapping, Set
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple
+
+from jitney_core import values
+from jitney_core.plans.model import Playbook
+from jitney_core.values import Json
+from jitney_supervisor.routing.mentions.finder import name_words, tidy
+from jitney_supervisor.routing.parameters import declared_parameters
+from jitney_supervisor.routing.plain.chinese import HAN, Chinese
+from jitney_supervisor.routing.plain.cues import VALUE, Cues, NotPlain
+from jitney_supervisor.routing.plain.english import English
+
+# This runs in the supervisor's loop, so it reads a limited amount of text.
+_MOST_CHARACTERS = 300
+_MOST_EXAMPLES = 200
+
+
+class _Vocabulary(NamedTuple):
+    cues: dict[str, Cues]
+    english: English
+    chinese: Chinese
+
+
+def objection(
+    playbook: Playbook, text: str, parameters: Mapping[str, Json], given: Set[str], today: date, *, named: bool = False
+) -> str | None:
+    """Why the text is no plain request to run the playbook with these parameters, or None if it is one.
+
+    The parameters in `given` need not be in the text. If the playbook was `named`, the text need not name the action.
+    """
+    if len(text) > _MOST_CHARACTERS or VALUE in text:
+        return "it is not a short line of plain text"
+    examples = [*playbook.examples[:_MOST_EXAMPLES], *([" ".join(name_words(playbook.name))] if named else [])]
+    known = _vocabulary(values.encode(playbook.parameters), tuple(examples))
+    text = _one_line(text)
+    try:
+        for name, cues in known.cues.items():
+            if (value := parameters.get(name)) is None:
+                continue
+            if masked := cues.mask(text, value, today):
+                text = masked
+            elif name not in given and value != playbook.parameters["properties"][name].get("default"):
+                raise NotPlain(f"it does not state {name!r} beside a word or sign that says what it is")
+        if HAN.search(text):
+            known.chinese.check(text, named=named)
+        else:
+            known.english.check(text, named=named, takes_values=not known.cues.keys() <= given)
+    except NotPlain as reason:
+        return str(reason)
+    return None
+
+
+@lru_cache(maxsize=1_024)
+def _vocabulary(schema: bytes, examples: tuple[str, ...]) -> _Vocabulary:
+    parameters = declared_parameters(schema, examples)
+    cues = {name: Cues(parameter, parameters.values()) for name, parameter in parameters.items()}
+    masked = [_one_line(example) for example in examples if len(example) <= _MOST_CHARACTERS]
+    for each in cues.values():
+        masked = [each.learn(example) for example in masked]
+    labels = {label for each in cues.values() for label in each.labels}
+    in_chinese = [example for example in masked if HAN.search(example)]
+    in_english = [example for example in masked if not HAN.search(example)]
+    return _Vocabulary(cues, English(in_english, labels), Chinese(in_chinese))
+
+
+def _one_line(text: str) -> str:
+    """A line break ends a clause, or the words of a signature could pass for part of the request."""
+    return tidy(" ; ".join(line for line in text.splitlines() if line.strip()))
