@@ -1,21 +1,22 @@
-"""Store this release's state and public surface for tests/compatibility: make state."""
+"""At a release, store the names that its manual shows, and a state if its format is new: make state."""
 
 import runpy
 import sqlite3
 import tarfile
 import tempfile
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 
 from jitney.testing import Crew
-from tests.compatibility.surface import surface
+from jitney_core.store.layout import FORMAT_VERSION
+from tests.compatibility.surface import RELEASED, shown, surface
+from tests.docs.pages import PAGES
 
 CENTURY = 100 * 365 * 86_400
 NOTHING_EXPIRES = {f"{name}_seconds": CENTURY for name in ("deadline", "review", "pause", "retention", "grace")}
 FOLDER = Path("tests/compatibility")  # Relative, since a failure's traceback is stored with its paths.
-ARCHIVE = FOLDER / "states" / f"{version('jitney')}.tar.xz"
-SURFACE = FOLDER / "states" / f"{version('jitney')}.txt"
+ARCHIVE = FOLDER / "states" / f"format-{FORMAT_VERSION}.tar.xz"
+NOT_FOR_USERS = ("architecture.md", "contributing.md")
 
 
 def fill(crew: Crew) -> None:
@@ -32,9 +33,7 @@ def fill(crew: Crew) -> None:
     client.memory.remember("Ben likes coffee.", tenant="other")
 
 
-def main() -> None:
-    if ARCHIVE.exists():
-        raise SystemExit(f"{ARCHIVE} exists. A released state is never made again.")
+def store_state() -> None:
     app = runpy.run_path(str(FOLDER / "shop.py"))["app"]
     with tempfile.TemporaryDirectory() as folder:
         with Crew(app, folder, **NOTHING_EXPIRES) as crew:
@@ -50,7 +49,13 @@ def main() -> None:
                 archive.add(
                     path, path.relative_to(folder), filter=lambda it: it.replace(uname="", gname="", deep=False)
                 )
-    SURFACE.write_text("".join(f"{line}\n" for line in sorted(surface())))
+
+
+def main() -> None:
+    manual = [page.read_text() for page in PAGES if page.name not in NOT_FOR_USERS]
+    RELEASED.write_text("".join(f"{line}\n" for line in sorted(shown(surface(), manual))))
+    if not ARCHIVE.exists():  # A released state is never made again.
+        store_state()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The public surface as lines of text: each name, argument, command, flag and setting."""
 
 import inspect
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import get_args, get_origin
 
 import typer
@@ -15,6 +17,9 @@ from jitney.client.reviews import Reviews
 from jitney.client.tools import Tools
 from jitney_core.services.memory_facade import AgentMemory, Memory, WorkingMemory
 from jitney_core.settings import Settings
+
+RELEASED = Path(__file__).with_name("released.txt")
+"""The lines that the manual of the latest release showed."""
 
 _REACHED = {
     "client.dead_letters": DeadLetters,
@@ -34,6 +39,27 @@ def surface() -> set[str]:
         flags = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
         lines |= {f"jitney {words}", *(f"jitney {words} {flag}" for flag in flags)}
     return lines | {f"[{table}] {key}" for table, key in settings()}
+
+
+def shown(lines: Iterable[str], pages: Iterable[str]) -> set[str]:
+    """The lines whose names are all in the code of one page: in its examples, or between backticks."""
+    words = [_words(" ".join(re.findall(r"```.*?```|`[^`]+`", page, re.DOTALL))) for page in pages]
+    return {line for line in lines if any(_names_in(line) <= page for page in words)}
+
+
+def announced(lines: Iterable[str], changelog: str) -> set[str]:
+    """The lines that an unreleased entry names, and says are removed or renamed."""
+    unreleased = changelog.partition("## Unreleased")[2].partition("\n## ")[0]
+    return shown(lines, [entry for entry in unreleased.split("\n- ") if re.search("remove|rename", entry, re.I)])
+
+
+def _names_in(line: str) -> set[str]:
+    # The manual writes `task.cancel` for Task.cancel, and a setting's table may have any name.
+    return _words(re.sub(r"^[A-Z]\w+\.|^(?:client|ctx)\.|^jitney |\.NAME", "", line))
+
+
+def _words(code: str) -> set[str]:
+    return set(re.findall(r"-{0,2}\w+(?:-\w+)*", code))
 
 
 def commands(command=None, *words):
