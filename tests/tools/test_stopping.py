@@ -8,8 +8,24 @@ import pytest
 from jitney import App, ServiceError
 from jitney.roles import run_roles
 from jitney_core.settings import load_settings
+from tests.support.crew import JITNEY, Crew
 from tests.support.waiting import until
 from tests.tools.rig import call, start
+
+BANK = """
+import asyncio
+from pathlib import Path
+from jitney import App
+
+app = App("bank")
+
+@app.tool
+async def transfer() -> None:
+    Path("debited").touch()
+    while not Path("go on").exists():
+        await asyncio.sleep(0.01)
+    Path("credited").touch()
+"""
 
 
 class Transfer:
@@ -74,3 +90,15 @@ async def test_a_write_that_never_ends_is_waited_for_only_until_its_timeout(rig)
     await until(lambda: bank.steps)
     await service.writes.finish()
     assert "timed out" in (await calling).question.text
+
+
+async def test_a_command_that_hosts_a_write_lets_it_finish(sqlite_backend, tmp_path):
+    (tmp_path / "bank.py").write_text(BANK)
+    with Crew(tmp_path, sqlite_backend | {"app": "bank.py", "log_level": "info", "drain_seconds": 0}) as crew:
+        command = crew.start("command", JITNEY, "tools", "call", "transfer")
+        await until((tmp_path / "debited").exists)
+        command.ask_to_stop()
+        await until(lambda: "waiting for writes" in command.output())
+        (tmp_path / "go on").touch()
+        await command.ended()
+    assert (tmp_path / "credited").exists()
