@@ -61,3 +61,12 @@ async def test_one_model_call_may_read_the_arguments_but_not_invent_them(crew, m
         assert await refusal_of(client, text, **refund) == "ambiguous_parameter"
         assert await refusal_of(client, "Refund A-1042", **refund) == "missing_parameter"
     assert shop.refunds == [("A-1042", 5)]
+
+
+@pytest.mark.parametrize("words", ["¥90", "$90 million", "half of $90"])
+async def test_a_model_cannot_take_part_of_an_amount_or_drop_its_currency(crew, model, shop, words):
+    model.play([{"order_id": "A-1042", "amount": 90}])
+    async with crew() as client:
+        text = f"Refund {words} for A-1042, not $5"
+        assert await refusal_of(client, text, playbook="refund_order") == "ambiguous_parameter"
+    assert len(model.requests) == 1

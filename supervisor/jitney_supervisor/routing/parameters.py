@@ -13,7 +13,7 @@ from jitney_core.plans.model import Playbook
 from jitney_core.values import Json
 from jitney_supervisor.routing.kinds import Kind
 from jitney_supervisor.routing.mentions.by_type import finder_for
-from jitney_supervisor.routing.mentions.finder import Finder, Mention, Unclear
+from jitney_supervisor.routing.mentions.finder import Finder, Mention, Unclear, names_currency
 
 Code = Literal["missing_parameter", "ambiguous_parameter", "bad_parameter"]
 
@@ -35,7 +35,9 @@ class Parameter(NamedTuple):
 def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: date) -> dict[str, Json]:
     """Each parameter as it was given, else as the text mentions it, else its default. `today` is the sender's date."""
     schema = playbook.parameters
-    declared = declared_parameters(values.encode(schema), tuple(playbook.examples) if text else ())
+    currency = next((it for name, it in given.items() if text and isinstance(it, str) and names_currency(name)), "")
+    examples = tuple(playbook.examples) if text else ()
+    declared = declared_parameters(values.encode(schema), examples, currency[: limits.NAME_CHARACTERS])
     bound = {name: _convert(playbook, each, given[name]) for name, each in declared.items() if name in given}
     extras = {name: value for name, value in given.items() if name not in declared}
     defaults = {}
@@ -58,13 +60,16 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: dat
 
 
 @lru_cache(maxsize=4_096)
-def declared_parameters(encoded_schema: bytes, examples: tuple[str, ...]) -> dict[str, Parameter]:
+def declared_parameters(encoded_schema: bytes, examples: tuple[str, ...], currency: str = "") -> dict[str, Parameter]:
+    """`currency` is what the request gives by that name. An amount in its text must then be in that currency."""
     schema = values.decode(encoded_schema)
     definitions = schema.get("$defs", {})
     fields = schema.get("properties", {})
     kinds = {name: Kind(field, definitions) for name, field in fields.items()}
     required = {name for name in schema.get("required", ()) if "default" not in fields.get(name, ())}
-    finders = {name: finder_for(name, kinds, definitions, examples, required=name in required) for name in kinds}
+    finders = {
+        name: finder_for(name, kinds, definitions, examples, currency, required=name in required) for name in kinds
+    }
     return {name: Parameter(name, kind, name in required, finders[name]) for name, kind in kinds.items()}
 
 

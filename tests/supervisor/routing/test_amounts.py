@@ -132,6 +132,8 @@ def test_a_currency_parameter_receives_the_currency():
     assert read(free, "refund $20") == read(free, "refund 20") == {"amount": 20, "currency": "CAD"}
     assert read(chosen, "refund 20 euros") == {"amount": 20, "currency": "eur"}
     assert read(free, "refund ¥20") == read(chosen, "refund £20") == "ambiguous_parameter"
+    assert read(free, "refund €20", currency="USD") == "ambiguous_parameter"
+    assert read(free, "refund €20", currency="EUR") == {"amount": 20, "currency": "EUR"}
     assert read(free, "I paid €20", currency="USD", amount=22) == {"amount": 22, "currency": "USD"}
 
 

@@ -3,9 +3,11 @@
 import re
 from contextlib import suppress
 from datetime import date
+from decimal import Decimal
 
 import msgspec
 
+from jitney_core import values
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.plans.model import Playbook
 from jitney_core.services.memory import Conversation
@@ -17,7 +19,7 @@ from jitney_supervisor.planner.agent.context import Context
 from jitney_supervisor.planner.agent.proposals import read_object
 from jitney_supervisor.planner.briefs import FillBrief, Filled
 from jitney_supervisor.routing.kinds import Kind
-from jitney_supervisor.routing.parameters import ParameterError, bind
+from jitney_supervisor.routing.parameters import ParameterError, bind, declared_parameters
 
 _QUESTIONS = 3
 """For one parameter."""
@@ -88,7 +90,12 @@ def _checked(playbook: Playbook, name: str, value: Json, sources: str) -> Json:
 
 def _is_stated(playbook: Playbook, name: str, value: Json, sources: str) -> bool:
     """A choice, a flag or a date is a reading of the words. Any other value must be there to see."""
-    branches = _kind(playbook, name).branches
+    from jitney_supervisor.routing.mentions.numbers import Numbers  # Its patterns are slow to compile.
+
+    parameter = declared_parameters(values.encode(playbook.parameters), tuple(playbook.examples))[name]
+    if isinstance(parameter.finder, Numbers):  # It must be there whole, and in the parameter's currency.
+        return Decimal(str(value)) in parameter.finder.readings(sources)
+    branches = parameter.kind.branches
     if any("enum" in it or "const" in it or it.get("format", "").startswith(("date", "time")) for it in branches):
         return True
     return _appears(value, sources.casefold())

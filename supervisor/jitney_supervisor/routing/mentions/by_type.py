@@ -15,7 +15,7 @@ _SIZES = {"limit", "top", "count", "n", "k"}
 
 
 def finder_for(
-    name: str, kinds: Mapping[str, Kind], definitions: Schema, examples: Sequence[str], *, required: bool
+    name: str, kinds: Mapping[str, Kind], definitions: Schema, examples: Sequence[str], currency: str, *, required: bool
 ) -> Finder | None:
     """`kinds` holds all the playbook's parameters, as they compete for what the text mentions."""
     options = [branch for branch in kinds[name].branches if branch.get("type") != "null"]
@@ -29,7 +29,7 @@ def finder_for(
     if patterns := [branch["pattern"] for branch in options if "pattern" in branch]:
         return Patterns(patterns)
     if all(branch.get("type") in ("integer", "number") for branch in options):
-        return _numbers(name, kinds, examples, required)
+        return _numbers(name, kinds, examples, currency, required)
     if words := [pair for branch in options for pair in spellings(branch) if isinstance(pair[1], str)]:
         return Choices(words)
     if _is_date(options):
@@ -41,11 +41,11 @@ def finder_for(
     return _ranges(options[0], definitions) if len(options) == 1 else None
 
 
-def _numbers(name: str, kinds: Mapping[str, Kind], examples: Sequence[str], required: bool) -> Finder:
+def _numbers(name: str, kinds: Mapping[str, Kind], examples: Sequence[str], currency: str, required: bool) -> Finder:
     from jitney_supervisor.routing.mentions.money import Money
     from jitney_supervisor.routing.mentions.numbers import Numbers  # Its patterns are slow to compile.
 
-    own, money = _labels(name, kinds[name]), Money.of(name, kinds, examples)
+    own, money = _labels(name, kinds[name]), Money.of(name, kinds, examples, currency)
     theirs = {label for other, kind in kinds.items() if other != name for label in _labels(other, kind)}
     whole = all(branch.get("type") != "number" for branch in kinds[name].branches)
     return Numbers(own - theirs, theirs - own, money, whole=whole, is_id="id" in name_words(name), required=required)

@@ -30,21 +30,23 @@ class Money:
     expected: bool
     """It is known to be for money, so even a number with no currency beside it is an amount."""
     currencies: Sequence[Codes] | None
-    """None if another parameter takes the currency."""
+    """None if another parameter takes the currency from the text."""
     in_cents: bool
     signed: bool
 
     @staticmethod
-    def of(name: str, kinds: Mapping[str, Kind], examples: Sequence[str]) -> "Money":
+    def of(name: str, kinds: Mapping[str, Kind], examples: Sequence[str], given: str) -> "Money":
+        """`given` is the value that the request gives a parameter `currency`, if it does."""
         words, branches = name_words(name), kinds[name].branches
         declared = [codes_of(it["currency"]) for it in branches if isinstance(it.get("currency"), str)]
         declared = declared or [usual(codes_of(word), "") for word in words if is_currency(word)]
         amounts = [it for example in examples for it in figures(tidy(example[:200])) if it.is_money]
         shown = list(dict.fromkeys(usual(it.currencies, it.text) for it in amounts if it.currencies))
+        carried = [usual(codes_of(given), "")] if given else None
         lowest = [it.get("minimum") or it.get("exclusiveMinimum") or 0 for it in branches]
         return Money(
             expected=bool(declared) or not (_MONEY_NAMES | _CENT_NAMES).isdisjoint(words[-1:]),
-            currencies=declared or (None if any(map(names_currency, kinds)) else shown or [_DOLLAR]),
+            currencies=declared or (carried if any(map(names_currency, kinds)) else shown or [_DOLLAR]),
             in_cents=not _CENT_NAMES.isdisjoint(words),
             signed=min(lowest) < 0 or any(it.is_negative for it in amounts),
         )
@@ -92,10 +94,6 @@ class Currency:
         if not found:
             raise Unclear("its amounts are in several currencies, or in one that the playbook does not take")
         yield from map(Mention, found)
-
-    def contradicts(self, text: str, given: Json) -> bool:
-        codes = _currencies_in(text)
-        return codes is not None and not self._fits(given, codes)
 
     def _fits(self, value: Json, codes: Codes) -> bool:
         meanings = [own for own, choice in self._choices if choice == value] or [codes_of(str(value))]

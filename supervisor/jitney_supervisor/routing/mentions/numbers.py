@@ -11,6 +11,7 @@ Only the number arrives, so whatever else gives it its meaning must be what the 
 
 import re
 from collections.abc import Callable, Iterator, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -86,14 +87,13 @@ class Numbers:
             yield Mention(f"{self._value(number, found):f}", labelled=bool(labelled))
 
     def readings(self, text: str) -> Iterator[Decimal]:
-        """Every number of the text that this parameter could take whole, whatever stands beside it."""
-        found = [figure for line in text.splitlines() for figure in figures(tidy(line))]
-        for figure in found:
-            try:
-                if figure.has_number:
-                    yield self._value(_in_place(figure), found)
-            except Unclear:
-                continue
+        """Every number of the text that this parameter could take whole, whichever label stands beside it."""
+        for line in text.splitlines():
+            with suppress(Unclear):
+                found = figures(tidy(line))
+                for figure in (it for it in found if it.has_number):
+                    with suppress(Unclear):
+                        yield self._value(_in_place(figure), found)
 
     def _value(self, number: _Number, found: list[Figure]) -> Decimal:
         figure = number.figure
