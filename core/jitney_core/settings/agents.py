@@ -44,7 +44,7 @@ class AgentSettings(Section):
     recall: int = Field(default=5, ge=0, le=100)
     """How many memories it is shown."""
     scope: str = ""
-    """Of those memories. `*` is every scope of the tenant."""
+    """Of those memories. `*` is every shared scope. Both it and "" include the task's user's own."""
     guards: GuardSettings = Field(default_factory=GuardSettings)
 
     @field_validator("guards", mode="before")

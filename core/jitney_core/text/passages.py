@@ -8,8 +8,9 @@ from semantic_text_splitter import TextSplitter
 from jitney_core.text.tokens import count_tokens, fits
 
 _LONGEST_WHOLE_TOKENS = 128
-_PASSAGE_TOKENS = 64
-_OVERLAP_TOKENS = 12
+_PASSAGE_TOKENS = 40
+"""Two or three sentences. Longer passages drown a single sentence, and shorter ones lose what it refers to."""
+_OVERLAP_TOKENS = 8
 
 
 def is_long(text: str) -> bool:
