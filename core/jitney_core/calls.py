@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from jitney_core.errors import ErrorKind
 from jitney_core.requests import Budget
-from jitney_core.reviews import Answer, Question
+from jitney_core.reviews import Answer, Gap, Question
 from jitney_core.values import Json
 
 CallKind = Literal["tool", "model", "memory", "ask", "once"]
@@ -60,6 +60,8 @@ class Checkpoint(Struct, omit_defaults=True):
     details: dict[str, Json] = field(default_factory=dict)
     wrote: bool = False
     """A write was made, or may have been. It can be so even beside an error, as when a person rejects the result."""
+    idempotent: bool = False
+    """The same for an idempotent tool: it took effect, or may have."""
 
 
 class GateRequest(Struct, omit_defaults=True):
@@ -83,6 +85,15 @@ class Go(Struct, tag=True, omit_defaults=True):
     """A money budget counts this model call, so only a model that has a price may answer it."""
 
 
+class GoUnlessMade(Go, tag=True):
+    """For a write that an earlier task, or a history that was lost, may have made. The ledger will decide.
+
+    It has a tag of its own so that a worker of an older release, which would not tell the ledger, cannot read it.
+    """
+
+    gap: Gap | None = None
+
+
 class Park(Struct, tag=True):
     """Unwind the step and give up its slot. It will be replayed."""
 
@@ -100,7 +111,7 @@ class OverBudget(Struct, tag=True):
     message: str
 
 
-Ruling = Go | Park | Answered | OverBudget
+Ruling = Go | GoUnlessMade | Park | Answered | OverBudget
 
 
 class Failure(Struct, omit_defaults=True):

@@ -13,7 +13,7 @@ from jitney.client.direct import DirectTransport
 from jitney_core.background import Background
 from jitney_core.bus import Lane, Outgoing
 from jitney_core.calls import BUILT_IN_APP
-from jitney_core.errors import Unreachable
+from jitney_core.errors import ToolError, Unreachable
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.settings import Settings
@@ -161,7 +161,11 @@ class Crew:
 
     async def _before_tool(self, call, proceed):
         self._watching(self.promises.tool_runs)(call)
-        return await proceed()
+        try:
+            return await proceed()
+        except ToolError:
+            self.promises.tool_did_nothing(call)
+            raise
 
     def _watching(self, check):
         def watch(*arguments):

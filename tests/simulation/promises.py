@@ -127,6 +127,10 @@ class Promises:
             self.writes[write] += 1
             require(self.writes[write] <= 1 + self._approved_again[write], f"3: the write {write} was made twice")
 
+    def tool_did_nothing(self, call):
+        if call.contract.effect == "write":
+            self.writes[self._write(call.caller.task_id, call.caller.step, call.arguments)] -= 1
+
     def _write(self, task_id, step, arguments):
         """A task and its retries are one piece of work."""
         while earlier := self.tasks[task_id].request.retry_of:

@@ -50,7 +50,7 @@ async def test_the_tool_runner_returns_the_tools_value(rig):
     await rig.start(tool_runner(), tools=[tool(add, effect="idempotent")])
     run = await rig.assign(input={"tool": "add", "arguments": {"tool": 1, "self": 2}})
     assert await run.value() == 3
-    assert [(request.write, request.arguments) for request in run.gates] == [(False, None)]
+    assert [(request.write, request.arguments) for request in run.gates] == [(False, {"tool": 1, "self": 2})]
     failure = await (await rig.assign(input={"tool": "ad", "arguments": {}})).failure()
     assert (failure.code, failure.final) == ("unknown_tool", True)
 

@@ -1,10 +1,10 @@
 """The one place where a model call, a write or a question is allowed. Only a step's current attempt gets here."""
 
-from jitney_core.calls import Answered, GateRequest, Go, OverBudget, Park, Ruling
+from jitney_core.calls import Answered, GateRequest, Go, GoUnlessMade, OverBudget, Park, Ruling
 from jitney_core.degradation import KEPT, Level
 from jitney_core.journal.events import CallAllowed
 from jitney_core.requests import Budget
-from jitney_core.reviews import Question
+from jitney_core.reviews import Gap
 from jitney_supervisor.decisions import confirmation, reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import repeats
@@ -16,7 +16,7 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
     task = step.task
     if confirmation.holds(world, step, request):
         return Park("It waits for the sender to confirm the request.")
-    for question in [*_doubts(step, request), *repeats.questions(step, request), *request.questions]:
+    for question in [*repeats.questions(step, request), *request.questions]:
         answer = step.calls.declined.get(turn_of(question)) or reviews.ask(world, step, question)
         if answer is None:
             return Park("It waits for a review.")
@@ -24,8 +24,9 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
             return Answered(answer)
     if task.paused_until is not None:
         return Park("The task is paused.")
+    go = _go(step, request)
     if request.call_id in step.calls.allowed:
-        return _go(task, request)
+        return go
     if request.kind == "model" and (
         over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)
     ):
@@ -34,30 +35,28 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
         return Park(KEPT)
     if must_yield(world.fleet.slots[step], world.fleet, world.queue):
         return Park("It gave its slot to more urgent work.")
-    world.record(
-        task, CallAllowed(step.id, request.call_id, request.kind, request.name, request.write, request.arguments)
-    )
-    return _go(task, request)
+    call = request.call_id, request.kind, request.name
+    world.record(task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent))
+    return go
 
 
-def _doubts(step: Step, request: GateRequest) -> list[Question]:
-    """The ledger guards a write within one task and one history. Beyond those, only a person can."""
-    if not request.write:
-        return []
-    if step.task.history_lost:
-        why = "The store lost data, and this task may have made the call before."
-    elif request.call_id in step.calls.doubtful:
-        why = f"Task {step.task.request.retry_of!r} started this call, and never learned its outcome."
-    else:
-        return []
-    text = f"{why} Approve to call {request.name!r} now, answer with its result if it took effect, or reject."
-    id = f"inherited:{request.call_id}"
-    return [Question(id, "in_doubt", text, call_id=request.call_id, tool=request.name, arguments=request.arguments)]
-
-
-def _go(task: Task, request: GateRequest) -> Go:
+def _go(step: Step, request: GateRequest) -> Go:
+    task = step.task
+    if request.write:
+        gap = _gap(step, request.call_id)
+        if gap or (task.earlier_tasks and request.call_id in step.calls.writes):
+            return GoUnlessMade(gap=gap)
     counts_money = any(budget and budget.money is not None for budget in (task.request.budget, request.budget))
     return Go(needs_price=request.kind == "model" and counts_money)
+
+
+def _gap(step: Step, call_id: str) -> Gap | None:
+    """What the ledger cannot know by itself: that its records of this write may be incomplete."""
+    if (lost_at := step.task.lost_at) is not None:
+        return Gap(f"lost:{lost_at}" if lost_at else "", "The store lost data.")
+    if call_id in step.calls.doubtful:
+        return Gap("", "An earlier task started this call, and never learned its outcome.")
+    return None
 
 
 def _over_budget(task: Task, budget: Budget | None) -> OverBudget | None:

@@ -40,7 +40,7 @@ def _copy(world: World, old: Step, new: Step) -> None:
     if old.history and old.history.writes:
         calls = old.history
         # A write that ended in an error may still be in doubt. The ledger knows, so the retry goes back to it.
-        checkpoints = [call for call in replayable(calls) if not (call.wrote and call.error)]
+        checkpoints = [call for call in replayable(calls) if not (call.error and (call.wrote or call.idempotent))]
         world.record(task, events.StepInherited(new.id, checkpoints, [*calls.writes.values()], sorted(calls.doubtful)))
     if children := old.children:
         if children.plan is None:

@@ -1,6 +1,7 @@
 """What each event does to a task. Nothing here decides: a stored journal must always fold to the same state."""
 
 from collections.abc import Callable, Iterable
+from itertools import dropwhile
 from typing import Any, get_type_hints
 
 from jitney_core.calls import Checkpoint
@@ -58,11 +59,17 @@ def replay(task_id: str, journal: Iterable[Event]) -> Task:
 
 
 def replayable(calls: Calls) -> list[Checkpoint]:
-    """What a retry after a failure replays: everything up to the last write, which may be one still under way."""
+    """What a retry after a failure replays: everything up to the last write, which may be one still under way.
+
+    An idempotent call counts, since with other arguments it would have another key. One that failed is made again.
+    """
     checkpoints = list(calls.checkpoints.values())
-    unsettled = any(call_id not in calls.checkpoints for call_id in calls.writes)
-    while checkpoints and not (checkpoints[-1].wrote or (unsettled and checkpoints[-1].error is None)):
-        checkpoints.pop()
+    after_last_write: list[Checkpoint] = []
+    while checkpoints and not (checkpoints[-1].wrote or (checkpoints[-1].idempotent and not checkpoints[-1].error)):
+        if not (call := checkpoints.pop()).idempotent:
+            after_last_write.append(call)
+    if calls.writes.keys() - {call.id for call in checkpoints}:
+        checkpoints += reversed([*dropwhile(lambda call: call.error, after_last_write)])
     return checkpoints
 
 
@@ -218,8 +225,9 @@ def _step_started(task: Task, event: events.StepStarted, at: float) -> None:
 def _call_allowed(task: Task, event: events.CallAllowed, at: float) -> None:
     calls = task.steps[event.step].calls
     calls.allowed.add(event.call_id)
-    if event.write:
-        calls.writes.setdefault(event.call_id, Write(event.step, event.call_id, event.name, event.arguments))
+    if event.write or event.idempotent:
+        write = Write(event.step, event.call_id, event.name, event.arguments, idempotent=not event.write)
+        calls.writes.setdefault(event.call_id, write)
 
 
 @_rule
@@ -230,9 +238,9 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
     _fall_short(task, shortfall_of(call))
     if call.usage:
         task.usage += call.usage
-    if call.wrote:
+    if call.wrote or call.idempotent:
         made = call.error is None
-        calls.writes[call.id] = Write(event.step, call.id, call.name, call.arguments, made, call.value)
+        calls.writes[call.id] = Write(event.step, call.id, call.name, call.arguments, made, call.value, call.idempotent)
     elif call.id not in calls.doubtful:
         calls.writes.pop(call.id, None)
     if call.name == RECALL.name and call.kind == "memory" and call.value and not task.steps[event.step].consults:

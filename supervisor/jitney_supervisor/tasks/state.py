@@ -238,10 +238,6 @@ class Task:
         return self.admitted_at is not None and self.ended is None
 
     @property
-    def history_lost(self) -> bool:
-        return self.lost_at is not None
-
-    @property
     def awaits_planner(self) -> bool:
         """Its steps may all finish, and it will not be done."""
         return self.agenda is not None and (self.agenda.more or bool(self.troubles))

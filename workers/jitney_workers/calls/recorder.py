@@ -28,6 +28,7 @@ from jitney_core.calls import (
     Failure,
     GateRequest,
     Go,
+    GoUnlessMade,
     Note,
     OverBudget,
     Park,
@@ -35,7 +36,7 @@ from jitney_core.calls import (
 )
 from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
 from jitney_core.requests import Budget
-from jitney_core.reviews import Answer, Question
+from jitney_core.reviews import Answer, Gap, Question
 from jitney_core.services.operations import Operation, Reply, Request, decoder_of
 from jitney_core.values import Json
 from jitney_workers.calls.gate import Gate
@@ -69,8 +70,9 @@ class Call:
     started_at: float
     idempotent: bool = False
     """As the tool service said."""
+    gap: Gap | None = None
     needs_price: bool = False
-    """As the gate's go-ahead said."""
+    """Both as the gate's go-ahead said."""
 
     async def request(self, operation: Operation[Request, Reply], request: Request, *, tool: str = "") -> Reply:
         attempt = self.recorder.attempt
@@ -87,6 +89,9 @@ class Call:
             gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget, self.idempotent
         )
         match ruling := await gate.ruling(request):
+            case GoUnlessMade():
+                self.gap = ruling.gap
+                return None
             case Go():
                 self.needs_price = ruling.needs_price
                 return None
@@ -107,11 +112,22 @@ class Call:
         usage: Usage | None = None,
         details: dict[str, Json] | None = None,
         wrote: bool = False,
+        idempotent: bool = False,
         with_next: bool = False,
     ) -> Checkpoint:
         seconds = round(asyncio.get_running_loop().time() - self.started_at, 6)
         checkpoint = Checkpoint(
-            self.id, self.kind, self.name, self.arguments, value, error, usage, seconds, details or {}, wrote
+            self.id,
+            self.kind,
+            self.name,
+            self.arguments,
+            value,
+            error,
+            usage,
+            seconds,
+            details or {},
+            wrote,
+            idempotent,
         )
         reports = self.recorder.attempt.reports
         await (reports.send_with_next if with_next else reports.send)(checkpoint=msgspec.json.encode(checkpoint))

@@ -104,14 +104,18 @@ class _Exchange:
     async def _send(self) -> Checkpoint | NeedsPermit | InDoubt | Raised:
         """A reply that settles the call is recorded here, where a write is shielded."""
         call = self._call
-        asked = ToolCall(call.id, call.name, call.arguments, self._permit, self._request, self._page_characters)
+        permit = self._permit and replace(self._permit, gap=call.gap)
+        asked = ToolCall(call.id, call.name, call.arguments, permit, self._request, self._page_characters)
         reply = await call.request(CALL, asked, tool=call.name)
         if isinstance(reply, Returned):
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.
                 details["review"] = msgspec.to_builtins(replace(reply.review, result=None))
             for_a_model = reply.effect == "read" and self._page_characters > 0
-            return await call.record(reply.value, details=details, wrote=reply.effect == "write", with_next=for_a_model)
+            wrote, idempotent = reply.effect == "write", reply.effect == "idempotent"
+            return await call.record(
+                reply.value, details=details, wrote=wrote, idempotent=idempotent, with_next=for_a_model
+            )
         if isinstance(reply, Raised) and not (self._permit and reply.code == "revoked"):
             return await self._record_error(reply)
         return reply
@@ -119,8 +123,9 @@ class _Exchange:
     async def _record_error(self, reply: Raised) -> Checkpoint:
         # Given a permit, the ledger has looked the call up, so it speaks for earlier attempts too.
         wrote = self._is_write and reply.may_have_acted if self._permit else self._may_have_written
+        idempotent = reply.may_have_acted and not wrote
         error = CallError("tool", reply.message, reply.code, reply.kind)
-        return await self._call.record(error=error, details=reply.details, wrote=wrote)
+        return await self._call.record(error=error, details=reply.details, wrote=wrote, idempotent=idempotent)
 
     def _strayed(self) -> Question | None:
         """A new write, in a run that has not come to one that an earlier run made, may be that write reworded."""
