@@ -42,6 +42,18 @@ async def test_a_write_is_not_repeated_under_a_new_step_without_a_person_even_af
     assert shop.refunds == [("A-1042", 25), ("A-1042", 25.5)]
 
 
+async def test_after_a_replan_a_write_by_another_tool_waits_too(crew, model, shop):
+    @shop.app.tool
+    def give_credit(order_id: str) -> str:
+        shop.refunds.append((order_id, "credit"))
+        return "credited"
+
+    model.play([plan(pay(done_when="result == 'settled'")), {"steps": [step("again", "give_credit")]}])
+    async with crew() as client:
+        review = await open_review(client, await client.submit("Refund A-1042", confirmed=True))
+    assert (review.kind, review.tool, shop.refunds) == ("strayed", "give_credit", [("A-1042", 25)])
+
+
 async def test_a_later_round_may_make_another_write_but_not_the_same_one(crew, model, shop):
     model.play([plan(pay()), {"steps": [pay("other", amount=7)]}, {"steps": [pay("same", amount=25.0)], "done": True}])
     async with crew(mode="incremental") as client:

@@ -155,7 +155,7 @@ class WritesGuarded(TaskEvent):
 
     writes: list[Write]
     any_arguments: bool = False
-    """Any call of the same tool counts as a repeat."""
+    """Any write counts as a repeat, whatever its tool and arguments."""
     under: str = ""
     """The step that made the writes, and in a later run returned a plan instead. Any write in it may be a repeat."""
 

@@ -7,7 +7,6 @@ from jitney_core.plans.model import Playbook
 from jitney_core.values import Json
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.consulting import senders_day
-from jitney_supervisor.routing.plain.judging import objection
 from jitney_supervisor.tasks.state import Task
 
 _IN_ADVANCE = Guess(False, "The sender confirmed it in advance.")
@@ -26,6 +25,8 @@ def about_playbook(
         return _IN_ADVANCE
     if playbook.confirm != "auto":
         return Guess(bool(playbook.confirm), f"Playbook {playbook.name!r} has confirm={playbook.confirm}.")
+    from jitney_supervisor.routing.plain.judging import objection  # Its patterns are slow to compile.
+
     if fault := objection(playbook, request.text, parameters, given, senders_day(world, task), named=named):
         return Guess(True, f"The text is not a plain request: {fault}.")
     return Guess(False, "The text is a plain request for this playbook.")

@@ -37,8 +37,10 @@ def _earlier_write(step: Step, request: GateRequest) -> tuple[WritesGuarded, Wri
         alike = [write for write in guard.writes if write.tool == request.name]
         if guard.under:
             suspects = (alike or guard.writes) if _is_under(step, guard.under) else []
+        elif guard.any_arguments:  # After a setback, a model may seek the same effect by way of another tool.
+            suspects = alike or guard.writes
         else:
-            suspects = [it for it in alike if guard.any_arguments or _plain(it.arguments) == _plain(request.arguments)]
+            suspects = [it for it in alike if _plain(it.arguments) == _plain(request.arguments)]
         if suspects:
             return guard, suspects[0]
     return None

@@ -42,6 +42,11 @@ def add_item(plan: Plan):
     return plan.step("do", tool="act")
 
 
+@app.playbook(examples=["Send $20 to account 12"])
+def send(plan: Plan, account: int, amount: float, currency: str):
+    return plan.step("do", tool="act")
+
+
 def is_plain(name, text, *, named=False, **given):
     playbook = app.playbooks[name]
     try:
@@ -65,6 +70,7 @@ PLAIN = cases(
         I want a $15 refund for my order 7
         Can I get a refund of $15 for order 7?
         Please issue a refund of $15 for order 7
+        Please refund twenty-five dollars for order 7
         I need $15 refunded for order 7
         It came broken. I want my money back for order 7, $15
         请给订单1042退款30元
@@ -87,6 +93,7 @@ PLAIN = cases(
         请帮我取消订阅
         取消我的订阅
     """,
+    send="Please send €30 to account 9",
     add_item="Can you add brown sugar to my shopping list?",
 )
 
@@ -173,6 +180,7 @@ DOUBTFUL = cases(
         我不想取消订阅
         怎么取消订阅
     """,
+    send="Please send €30 from account 9",
     add_item="""
         Is milk on my shopping list?
         Remove milk from my shopping list

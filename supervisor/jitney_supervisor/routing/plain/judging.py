@@ -11,11 +11,12 @@ from jitney_core.values import Json
 from jitney_supervisor.routing.mentions.finder import name_words, tidy
 from jitney_supervisor.routing.parameters import declared_parameters
 from jitney_supervisor.routing.plain.chinese import HAN, Chinese
-from jitney_supervisor.routing.plain.cues import VALUE, Cues, NotPlain
+from jitney_supervisor.routing.plain.cues import ATOM, VALUE, Cues, NotPlain, masked
 from jitney_supervisor.routing.plain.english import English
 
 # This runs in the supervisor's loop, so it reads a limited amount of text.
 _MOST_CHARACTERS = 300
+_MOST_ATOMS = 60
 _MOST_EXAMPLES = 200
 
 
@@ -32,23 +33,22 @@ def objection(
 
     The parameters in `given` need not be in the text. If the playbook was `named`, the text need not name the action.
     """
-    if len(text) > _MOST_CHARACTERS or VALUE in text:
+    if len(text) > _MOST_CHARACTERS or len(ATOM.findall(text)) > _MOST_ATOMS or VALUE in text:
         return "it is not a short line of plain text"
     examples = [*playbook.examples[:_MOST_EXAMPLES], *([" ".join(name_words(playbook.name))] if named else [])]
     known = _vocabulary(values.encode(playbook.parameters), tuple(examples))
     text = _one_line(text)
+    bound = {name: parameters[name] for name in known.cues if name in parameters}
+    spans = {name: known.cues[name].locate(text, value, today) for name, value in bound.items()}
+    for name, value in bound.items():
+        if not (spans[name] or name in given or value == playbook.parameters["properties"][name].get("default")):
+            return f"it does not state {name!r} beside a word or sign that says what it is"
+    text = masked(text, spans.values())
     try:
-        for name, cues in known.cues.items():
-            if (value := parameters.get(name)) is None:
-                continue
-            if masked := cues.mask(text, value, today):
-                text = masked
-            elif name not in given and value != playbook.parameters["properties"][name].get("default"):
-                raise NotPlain(f"it does not state {name!r} beside a word or sign that says what it is")
         if HAN.search(text):
             known.chinese.check(text, named=named)
         else:
-            known.english.check(text, named=named, takes_values=not known.cues.keys() <= given)
+            known.english.check(text, named=named, takes_values=bool(known.cues))
     except NotPlain as reason:
         return str(reason)
     return None
@@ -58,12 +58,11 @@ def objection(
 def _vocabulary(schema: bytes, examples: tuple[str, ...]) -> _Vocabulary:
     parameters = declared_parameters(schema, examples)
     cues = {name: Cues(parameter, parameters.values()) for name, parameter in parameters.items()}
-    masked = [_one_line(example) for example in examples if len(example) <= _MOST_CHARACTERS]
-    for each in cues.values():
-        masked = [each.learn(example) for example in masked]
+    lines = [_one_line(example) for example in examples if len(example) <= _MOST_CHARACTERS]
+    lines = [masked(line, [each.learn(line) for each in cues.values()]) for line in lines]
     labels = {label for each in cues.values() for label in each.labels}
-    in_chinese = [example for example in masked if HAN.search(example)]
-    in_english = [example for example in masked if not HAN.search(example)]
+    in_chinese = [example for example in lines if HAN.search(example)]
+    in_english = [example for example in lines if not HAN.search(example)]
     return _Vocabulary(cues, English(in_english, labels), Chinese(in_chinese))
 
 
