@@ -52,6 +52,7 @@ def amount(playbook, text):
         ("USD", "a hundred and five bucks", "105"),
         ("USD", "$1\u200b000", "1000"),
         ("USD", "order 1042 $20", "20"),
+        ("USD", "order 1042 - $20", "20"),
         ("USD", "$20 2 days ago", "20"),
         ("USD", "$20 and 2 mugs", "20"),
         ("USD", "$20, as I was charged twice and waited half an hour", "20"),
@@ -76,6 +77,7 @@ def test_an_amount_is_read_whole(currency, words, expected):
         *("-$20", "$-20", "–$20", "minus 20 dollars", "$5m", "$5 mil", "$5 bn", "$2B", "5 Millionen dollars", "$5k5"),
         *("$20 50", "20 dollars 50", "$1, 200", "$1,2345", "$1.234", "$1e3", "$20ish", "20-odd dollars"),
         *("two and a half dollars", "two point five dollars", "a few hundred dollars", "twenty fifty dollars"),
+        *("$20…30", "$20 up to 30", "double the $20", "the rest of the $80", "all but $20", "20 dollars and 50"),
         *("half a million dollars", "$2 million and a half", "amount 20%", "amount: 1500 zlotych", "1500 dukatów"),
     ],
 )

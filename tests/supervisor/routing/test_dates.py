@@ -134,6 +134,7 @@ def test_a_count_of_days_is_read_whole_however_it_is_written(days, form):
     [
         *("two or three days ago", "a few days ago", "half a year ago", "1.5 weeks ago", "two point five weeks ago"),
         *("a year and two days ago", "1 year 2 months ago", "in a week and a half", "in two weeks and three days"),
+        *("in two or three days", "in 2-3 days", "next next Friday"),
         *("tomorrow week", "a week tomorrow", "the night before tomorrow", "the last Friday of the month"),
         *("Monday, March 5th, 2024", "not tomorrow", "下下周五", "两三天前", "半年前", "一年零三天前", "三到五天后"),
     ],

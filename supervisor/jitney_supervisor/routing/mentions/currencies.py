@@ -20,7 +20,7 @@ _NAMES = {
     "USD CAD AUD NZD SGD HKD TWD MXN": "$ dollar buck",
     "USD": "us$ us_$ us_dollar u.s._dollar american_dollar 美元 美金",
     "CAD": "c$ ca$ can$ cdn canadian canadian_dollar 加元 加币",
-    "AUD": "a$ au$ australian australian_dollar 澳元 澳币",
+    "AUD": "a$ au$ au australian australian_dollar 澳元 澳币",
     "NZD": "nz$ nz new_zealand_dollar",
     "SGD": "s$ singapore_dollar 新元 新币",
     "HKD": "hk$ hk hong_kong_dollar 港元 港币",
@@ -41,7 +41,7 @@ _NAMES = {
     "PHP": "₱",
     "PLN": "zł zl zloty złoty",
     "CZK": "kč koruna",
-    "HUF": "forint",
+    "HUF": "ft forint",
     "RUB": "₽ ruble rouble руб рублей 卢布",
     "UAH": "₴ hryvnia",
     "TRY": "₺ tl lira",
@@ -70,9 +70,7 @@ MARK = (
 )
 """A currency beside a number. It is for a pattern that ignores case."""
 
-_HAS_OTHER_USES = re.compile(
-    r"[元圆块円원]|(?:\w\w\.?|buck|pound|real|won|rand|dong|sterling|canadian|australian|cad|php|amd|cdn|crc)s?"
-)
+_HAS_OTHER_USES = re.compile(r"[元圆块円원]|(?:\w\w\.?|buck|pound|real|won|rand|dong|sterling|cad|php|amd|cdn|crc)s?")
 
 SUBUNITS: dict[str, tuple[Codes, int]] = {
     name: (frozenset(codes.split()), power)

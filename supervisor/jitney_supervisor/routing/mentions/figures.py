@@ -40,7 +40,8 @@ _TOKEN = re.compile(
             "M": r"[-–]|负|" + _word("minus|negative"),
             "A": _word("and"),
             # What links two numbers into a range, a sum, a time or a decimal.
-            "R": "[~—/:×*+到至或点乘加减]|" + _word("to|or|through|x|times|plus|less|point|of"),
+            "R": r"[~—…/:×*+到至或点乘加减]|\.\.\.?|"
+            + _word("(?:up )?to|give or take|or|through|x|times|plus|less|point|of"),
             # What leaves the number before it inexact.
             "V": "[多余]|来(?=[块元])|" + _word("odd|ish|something|each|apiece"),
         }.items()
@@ -55,6 +56,7 @@ _GLUED_BEFORE = re.compile(rf"(?<={LETTER})|(?<={LETTER}[-/])")
 _GLUED_AFTER = re.compile(rf"{LETTER}|[-/:]{LETTER}")
 _CENTS_FOLLOW = re.compile(rf" (?:\d\d?|{numerals.SPELLED}) ?(?:{any_of(SUBUNITS)})(?![a-z])", re.IGNORECASE)
 _HYPHEN = re.compile(r"(?<=[a-z\d])-[a-z]|(?<=[a-z])-", re.IGNORECASE)
+_LAST_WORD = re.compile(r"$|[.,;!?]| (?:for|on|to|back|please)\b", re.IGNORECASE)
 _ADDITION = re.compile(r" ?(?:\+|(?:plus|minus|less)\b)", re.IGNORECASE)
 
 
@@ -238,7 +240,11 @@ def _links(text: str, run: list[_Token], link: _Token, other: _Token) -> bool:
         case "and":
             is_range = text[: run[0].start].lower().endswith("between ")
             is_spelled = _is_scale(last) and other.kind in "DW"
-            return is_range or is_spelled or other.kind == "F" or bool(_CENTS_FOLLOW.match(text, link.end))
+            # In "20 dollars and 50", the 50 counts nothing else.
+            is_bare = other.kind in "DW" and Figure(text, run).is_money and _LAST_WORD.match(text, other.end)
+            return bool(is_range or is_spelled or is_bare or other.kind == "F" or _CENTS_FOLLOW.match(text, link.end))
+        case "-" | "–" | "—" if other.kind == "C" and other.start > link.end and _stands_apart(run):
+            return False  # "Order 1042 - $20"
         case "of":
             return last.kind in "FP" or _is_scale(last)
         case ":":

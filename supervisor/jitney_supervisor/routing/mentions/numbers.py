@@ -31,6 +31,8 @@ _JOINING_WORD = re.compile(
 _PERCENT_LABELS = {"percent", "percentage", "pct", "%"}
 _SHARE = re.compile(
     r"\bhalf\b(?![- ](?:an? |of an? )?(?:hour|day|week|month|year|past))|\b(?:third|quarter|fifth|tenth)s? of\b"
+    r"|\b(?:rest|most|part|some|remainder|share|portion) of (?:the |my |that )?(?=\W?\d)"
+    r"|\b(?:double|triple|twice) the\b|\ball but\b|\bfor each\b|\bper (?:item|piece)\b"
     r"|(?<![\d/])\d/\d(?![\d/])|[¼-¾⅐-⅞]|一半|[减对]半|半[价额]|分之|[\d一二三四五六七八九两双][折倍]"
 )
 

@@ -39,7 +39,7 @@ _ORDINAL = (
 _MORE_BEFORE = re.compile(
     rf"(?:(?:\b\d\d?(?:st|nd|rd|th)?|\b{phrases.YEAR}|\b{phrases.MONTH}){_LINK}|年|\b(?:early|mid|late)[- ]"
     rf"|\b(?:{_SPAN}|night|eve|half|start|beginning|middle|end|rest)s? (?:of|before|after|prior to) (?:the )?"
-    rf"|\ba (?:week|fortnight) (?:on )?|\b{_ORDINAL} of |\bnot |不是)$"
+    rf"|\ba (?:week|fortnight) (?:on )?|\b{_ORDINAL} of |\b(?:not|next|last) |不是)$"
 )
 # The same for a phrase that starts with a count: "two or three days ago", "a year and two days ago", "half a year ago".
 _MORE_OF_COUNT = re.compile(

@@ -76,6 +76,7 @@ FORMS = [
         ("coming", rf"(?:next|coming|未来) ?{_COUNT} ?个?{_UNIT}"),
         ("ago", rf"{_COUNT} ?个?{_UNIT}(?: ago|[以之]?前)"),
         ("ahead", rf"in {_COUNT} {_UNIT}"),
+        ("ahead", rf"in (?P<count>(?:\d{{1,4}}|{SPELLED})(?: or | to | ?- ?)(?:\d{{1,4}}|{SPELLED})) {_UNIT}"),
         ("ahead", rf"{_COUNT} ?个?{_UNIT}(?: from (?:now|today)|[以之]?后)"),
         ("weekday", rf"(?:(?P<shift>last|this|next) )?(?P<weekday>{_WEEKDAY})"),
         ("weekday", "(?P<shift>[上本这下])?个?(?:周|星期)(?P<weekday>[一二三四五六日天])"),
