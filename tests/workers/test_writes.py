@@ -105,6 +105,32 @@ async def test_a_write_that_the_agent_gave_up_on_is_recorded_before_the_step_end
     assert run.kinds == ["gate_request", "checkpoint", "succeeded"]
 
 
+@pytest.mark.parametrize("fault", [None, ConnectionResetError()], ids=["paid", "in doubt"])
+async def test_calling_again_after_a_timeout_takes_over_the_write_under_way(rig, bank, fault):
+    async def impatient(ctx):
+        for _ in range(3):
+            payment = asyncio.create_task(ctx.call("pay", amount=5))
+            await until(lambda: bank.paid)
+            payment.cancel()
+            with suppress(asyncio.CancelledError):
+                await payment
+        bank.open.set()
+        await ctx.call("pay", amount=5)
+        once = list(bank.paid)
+        await ctx.call("pay", amount=5)
+        return once
+
+    bank.open.clear()
+    bank.faults = [fault] if fault else []
+    await rig.start(impatient, tools=[tool(bank.pay)])
+    run = await rig.assign()
+    if fault:
+        await run.end("handed_back")
+        assert [question.kind for question in run.questions] == ["in_doubt"] and bank.paid == [5]
+    else:
+        assert await run.value() == [5] and bank.paid == [5, 5]
+
+
 @pytest.mark.parametrize(
     ("verdict", "outcome", "payments"), [("approved", "paid", 2), ("answered", "by hand", 1), ("rejected", None, 1)]
 )

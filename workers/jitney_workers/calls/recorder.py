@@ -5,6 +5,7 @@
   until the next gate request or the final report, and its checkpoint travels ahead of those.
 - After a Park, calls in flight finish and no new one starts, except to put a question. Then the step is unwound.
 - A write that has been sent outlives the code that asked for it, so that its outcome is not left in doubt.
+- A write whose caller stopped waiting, as at a timeout, is taken over by the next identical call, and not made twice.
 """
 
 from __future__ import annotations
@@ -73,6 +74,10 @@ class Call:
     gap: Gap | None = None
     needs_price: bool = False
     """Both as the gate's go-ahead said."""
+    is_write: bool = False
+    """It has asked the gate for leave to write."""
+    sent: asyncio.Task[Any] | None = None
+    """Its latest sending as a write."""
 
     async def request(self, operation: Operation[Request, Reply], request: Request, *, tool: str = "") -> Reply:
         attempt = self.recorder.attempt
@@ -84,6 +89,7 @@ class Call:
         It raises `BudgetSpent`, and does not return if the step is parked.
         """
         gate = self.recorder.gate
+        self.is_write |= write
         arguments = self.arguments if write or self.idempotent else None
         request = GateRequest(
             gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget, self.idempotent
@@ -150,6 +156,7 @@ class Recorder:
         self._parked: set[asyncio.Task[Any]] = set()
         self._park_reason: str | None = None
         self._writes: set[asyncio.Task[Any]] = set()
+        self._abandoned: list[Call] = []
 
     def load(self, checkpoints: bytes) -> None:
         if checkpoints:
@@ -181,16 +188,22 @@ class Recorder:
     ) -> Checkpoint:
         """As `make`, but a recorded error is returned in its checkpoint."""
         await self._admit()
-        call_id = self._next_id(kind, name, arguments)
+        abandoned = self._take_abandoned(kind, name, arguments)
+        call_id = abandoned.id if abandoned else self._next_id(kind, name, arguments)
         self.reached.add(call_id)
         if (checkpoint := self.checkpoints.get(call_id)) is None:
             caller = _current_task()
             self._callers.add(caller)
+            call = abandoned or Call(self, call_id, kind, name, arguments, asyncio.get_running_loop().time())
             try:
                 if self._park_reason is not None and kind != "ask":
                     await self.park(self._park_reason)
-                now = asyncio.get_running_loop().time()
-                checkpoint = await perform(Call(self, call_id, kind, name, arguments, now))
+                reply = await asyncio.shield(call.sent) if call.sent else None
+                checkpoint = reply if isinstance(reply, Checkpoint) else await perform(call)
+            except asyncio.CancelledError:
+                if call.is_write:
+                    self._abandoned.append(call)
+                raise
             finally:
                 self._callers.discard(caller)
                 self._consider_unwinding()
@@ -202,8 +215,8 @@ class Recorder:
         note = Note(self._next_id("note", kind, data), kind, data)
         await self.attempt.reports.send(note=values.encode(note))
 
-    async def shield(self, write: Coroutine[Any, Any, T]) -> T:
-        task = asyncio.create_task(write)
+    async def shield(self, call: Call, write: Coroutine[Any, Any, T]) -> T:
+        task = call.sent = asyncio.create_task(write)
         self._writes.add(task)
         task.add_done_callback(self._write_ended)
         return await asyncio.shield(task)
@@ -245,6 +258,14 @@ class Recorder:
         if self.closed:
             await asyncio.sleep(_REFUSAL_SECONDS)  # Code that retries on any exception must not take over the loop.
             raise asyncio.CancelledError
+
+    def _take_abandoned(self, kind: str, name: str, arguments: Json) -> Call | None:
+        for place, call in enumerate(self._abandoned):
+            if (call.kind, call.name) == (kind, name) and values.canonical(call.arguments) == values.canonical(
+                arguments
+            ):
+                return self._abandoned.pop(place)
+        return None
 
     def _next_id(self, kind: str, name: str, arguments: Json) -> str:
         # The task's id is left out, so that a task which retries another finds its checkpoints.

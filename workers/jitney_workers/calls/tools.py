@@ -80,7 +80,7 @@ class _Exchange:
             questions = self._prepare(reply)
             if answer := await call.gate(*questions, write=self._is_write):
                 return await record_answer(call, answer, f"the call to {call.name}", wrote=self._may_have_written)
-            reply = await (call.recorder.shield(self._send()) if self._is_write else self._send())
+            reply = await (call.recorder.shield(call, self._send()) if self._is_write else self._send())
         if isinstance(reply, Raised):
             # The ledger's refusal of this attempt must not be replayed to the next. But a tool may use the same code,
             # and only the supervisor, which stops a stale attempt at the gate, can tell which it was.
