@@ -221,6 +221,8 @@ class Turn(Struct, frozen=True):
     task_id: str
     text: str
     reply: str
+    at: float = 0.0
+    """In seconds since 1970. It is 0 in a turn that a step of an earlier release recorded."""
 
 
 class Conversation(Struct, frozen=True):

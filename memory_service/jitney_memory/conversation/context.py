@@ -100,13 +100,13 @@ class _Draft:
 
 
 def _whole(turn: Spoken) -> Turn:
-    return Turn(turn.task_id, turn.text, turn.reply)
+    return Turn(turn.task_id, turn.text, turn.reply, turn.at)
 
 
 def _cut(turn: Turn, tokens: int) -> Turn:
     tokens -= _cost(Turn(turn.task_id, "", "")) + 2
     text = cut_to(turn.text, max(tokens // 2, tokens - count_tokens(cut_to(turn.reply, tokens))))
-    return Turn(turn.task_id, text, cut_to(turn.reply, tokens - count_tokens(text)))
+    return Turn(turn.task_id, text, cut_to(turn.reply, tokens - count_tokens(text)), turn.at)
 
 
 def _written(turn: Turn) -> str:

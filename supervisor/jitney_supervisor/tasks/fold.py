@@ -294,6 +294,8 @@ def _review_shared(task: Task, event: events.ReviewShared, at: float) -> None:
 def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
     question = task.reviews.pop(event.review).question
     task.answers[event.review], task.reviews_changed = event.answer, True
+    if question.returns:
+        task.answer_schemas[event.review] = question.returns
     # A question of the first release names no run, and does not say whether its write has `once`.
     if question.kind == "in_doubt" and event.answer.verdict == "answered" and (question.once or not question.run):
         task.lasting_results[question.run or event.review] = event.answer.value

@@ -11,7 +11,7 @@ from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.requests import Choice, Request
 from jitney_core.reviews import Answer, OpenReview, Question
-from jitney_core.values import Json
+from jitney_core.values import Json, Schema
 
 
 class Phase(StrEnum):
@@ -192,6 +192,8 @@ class Task:
     """Set if it may have run in a history that the store has lost: when that was found."""
     reviews: dict[str, OpenReview] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
+    answer_schemas: dict[str, Schema] = field(default_factory=dict)
+    """What each answer had to fit, which says whether it is secret."""
     lasting_results: dict[str, Json] = field(default_factory=dict)
     """What people said of `once` writes in doubt, as the table `answers` keeps it."""
     revoked: dict[str, int] = field(default_factory=dict)
