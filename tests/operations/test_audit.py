@@ -144,7 +144,8 @@ async def test_an_id_that_only_a_signal_had_can_be_used_again_once_that_has_expi
         export = Export(tmp_path / "export", client.bus, client.store, client.settings)
         await client.task("t").cancel()
         await export.catch_up()
-        change, _ = await expired(client.store, partition_of("t", client.bus.partitions), math.inf, 0)
+        partitions = client.bus.partitions
+    change, _ = await expired(client.store, partitions, partition_of("t", partitions), math.inf, 0)
         await client.store.commit(change)
         await finish(client, "t")
         await export.catch_up()
