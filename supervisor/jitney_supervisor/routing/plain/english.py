@@ -20,7 +20,8 @@ _MOST_NEW_WORDS = 4
 
 
 class English:
-    def __init__(self, examples: Iterable[str], labels: Set[str]) -> None:
+    def __init__(self, examples: Iterable[str], labels: Set[str], topic: str) -> None:
+        """`labels` are the cues of the parameters, and `topic` is the noun in a playbook's name such as `pay_bill`."""
         self._remarks: set[str] = set()
         """Clauses that ask for nothing, such as "it came broken"."""
         requests = []
@@ -35,10 +36,10 @@ class English:
         self._verbs = {it.verb for it in requests if it.verb != WANT and not it.particles}
         self._made = {it.object.head for it in requests if it.object and it.object.indefinite}
         """What the examples ask to have made, such as "a refund"."""
-        self._objects = {phrase.head for phrase in objects}
+        self._objects = {topic, *(phrase.head for phrase in objects)}
         self._heads = Counter(phrase.head for phrase in objects + others)
         self._labels = {VALUE, *labels}
-        self._words = self._labels.union(*(phrase.words for phrase in objects + others))
+        self._words = self._labels.union([topic], *(phrase.words for phrase in objects + others))
         self._links = lexicon.NEUTRAL_LINKS | {OBJECT} | {phrase.link for phrase in others}
         self._any_object = len({it.object.head for it in requests if it.object and it.phrases[1:]}) >= _VARIED
         self._any_detail = len({phrase.head for phrase in others}) >= _VARIED
@@ -74,7 +75,8 @@ class English:
         if not (thing := request.object) or request.particles - {"up"}:
             return False
         if request.verb in lexicon.MAKING_VERBS:
-            return thing.indefinite and (thing.head in self._made or lexicon.verb_class(thing.head) in self._verbs)
+            is_new = thing.indefinite or thing.words[0] == "new"
+            return is_new and (thing.head in self._made or lexicon.verb_class(thing.head) in self._verbs)
         return not request.particles and thing.head == VALUE and request.verb in map(lexicon.verb_class, self._made)
 
     def _is_known(self, request: Request, phrase: Phrase) -> bool:

@@ -21,11 +21,14 @@ _COURTESY = re.compile(
 )
 _HELP_ME = r"(?:help|assist) me(?: to| with| in| by)?"
 _SOFTENERS = rf"(?:(?:hi|hello|hey|please|pls|kindly|just|now|immediately|go ahead and|{_HELP_ME}) )*"
-_I_WANT = r"(?:i|we)(?: really| just)?(?: want| need| wish|(?: would|'?d)(?: really)? (?:like|love))"
+_I_WANT = (
+    r"(?:i|we)(?: really| just)?(?: want| need| wish|(?: would|'?d)(?: really)? (?:like|love)"
+    r"|(?: am|'m) (?:needing|hoping|ready|looking(?: for)?))"
+)
 _REQUEST = re.compile(
     rf"{_SOFTENERS}(?:(?P<asks>(?:can|could|would|will) you )"
     rf"|{_I_WANT}(?:(?: for)? you| your help| help)? to |{_I_WANT} help (?=[a-z]+ing )"
-    r"|i (?:wanna|gotta|have to|must) |(?:need|want) to |let's "
+    r"|i (?:wanna|gotta|got to|have to|must) |(?:need|want) to |let's "
     rf"|(?P<wants>{_I_WANT} |(?P<begs>(?:can|could|may) (?:i|we) (?:please )?(?:get|have) ))"
     rf")?{_SOFTENERS}(?P<body>.+?)(?: (?:please|thanks|thank you|now|right now|right away|immediately|asap))*"
 )
@@ -41,10 +44,12 @@ _RESPELLINGS = [
     (re.compile(r"\b(?:take|cross)\b(.*) off(?: of)?(?= my | the )"), r"remove\1 from"),
     (re.compile(r"\bto[- ]do(?= list)"), "todo"),
     (re.compile(r"\b(off|out) of\b"), r"\1"),
+    (re.compile(r"\b(send|move|transfer) over\b"), r"\1"),
+    (re.compile(r"\bto (?:another|the other)$"), "to elsewhere"),
     (re.compile(r"\bget rid of\b"), "remove"),
 ]
 _INFLECTED = re.compile(r".*[aeiouy].*(?:ing|(?<!e)ed)")
-_WORD = re.compile(rf"{VALUE}|\$?[a-z0-9]+(?:[-:.,/][a-z0-9]+)*(?:'s)?")
+_WORD = re.compile(rf"{VALUE}|\$?[a-z0-9]+(?:[-:.,/&][a-z0-9]+)*(?:'s)?")
 
 
 class Phrase(NamedTuple):

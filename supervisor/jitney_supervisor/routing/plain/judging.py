@@ -35,8 +35,10 @@ def objection(
     """
     if len(text) > _MOST_CHARACTERS or len(ATOM.findall(text)) > _MOST_ATOMS or VALUE in text:
         return "it is not a short line of plain text"
-    examples = [*playbook.examples[:_MOST_EXAMPLES], *([" ".join(name_words(playbook.name))] if named else [])]
-    known = _vocabulary(values.encode(playbook.parameters), tuple(examples))
+    title = name_words(playbook.name)
+    examples = [*playbook.examples[:_MOST_EXAMPLES], *([" ".join(title)] if named else [])]
+    topic = title[1] if len(title) == 2 else ""
+    known = _vocabulary(values.encode(playbook.parameters), tuple(examples), topic)
     text = _one_line(text)
     bound = {name: parameters[name] for name in known.cues if name in parameters}
     spans = {name: known.cues[name].locate(text, value, today) for name, value in bound.items()}
@@ -55,7 +57,7 @@ def objection(
 
 
 @lru_cache(maxsize=1_024)
-def _vocabulary(schema: bytes, examples: tuple[str, ...]) -> _Vocabulary:
+def _vocabulary(schema: bytes, examples: tuple[str, ...], topic: str) -> _Vocabulary:
     parameters = declared_parameters(schema, examples)
     cues = {name: Cues(parameter, parameters.values()) for name, parameter in parameters.items()}
     lines = [_one_line(example) for example in examples if len(example) <= _MOST_CHARACTERS]
@@ -63,7 +65,7 @@ def _vocabulary(schema: bytes, examples: tuple[str, ...]) -> _Vocabulary:
     labels = {label for each in cues.values() for label in each.labels}
     in_chinese = [example for example in lines if HAN.search(example)]
     in_english = [example for example in lines if not HAN.search(example)]
-    return _Vocabulary(cues, English(in_english, labels), Chinese(in_chinese))
+    return _Vocabulary(cues, English(in_english, labels, topic), Chinese(in_chinese))
 
 
 def _one_line(text: str) -> str:

@@ -29,7 +29,7 @@ _SAME_VERBS = [
     "remove delete erase clear",
     "book reserve schedule",
     "order buy purchase",
-    "change update modify edit adjust",
+    "change update modify edit adjust switch",
     "freeze block lock",
     "transfer move",
     "increase raise",
@@ -94,5 +94,5 @@ def verb_class(verb: str) -> str:
 def is_name(word: str) -> bool:
     """Whether the word could be part of what a thing is called."""
     closed = (DETERMINERS, LINKS, GRAMMAR, QUALIFIERS)
-    parts = word.removesuffix("'s").split("-")
+    parts = word.removesuffix("'s").replace("&", "-").split("-")
     return all(part.isalpha() and not any(part in words for words in closed) for part in parts)
