@@ -34,7 +34,7 @@ def model_named(models: Models, store: Store, name: str | None, setting: str) ->
         if not await models_may_be_called(store):
             return ""
         completion = await models.complete(Prompt([Message("user", prompt)], temperature=0), name)
-        return "" if completion.finish == "refused" else completion.text
+        return completion.text if completion.finish == "done" else ""
 
     return complete
 

@@ -5,7 +5,7 @@ import struct
 import huggingface_hub
 import pytest
 
-from jitney.testing.model import Refusal, ScriptedModel
+from jitney.testing.model import Refusal, Reply, ScriptedModel
 from jitney_core.degradation import set_by_hand
 from jitney_core.errors import SettingsError
 from jitney_core.settings.embedding import EmbeddingSettings
@@ -28,8 +28,8 @@ async def test_a_model_reranks_and_a_useless_answer_leaves_the_order_marked_degr
             await rig.remember_all(NOTES)
             [hit] = hits = await rig.memory.recall("leave policy", k=1)
             assert hit.text == NOTES[1] and hit.why["rerank"] > 0 and not hits.degraded
-            model.play(["I cannot say.", Refusal(500)])
-            for _ in range(2):
+            model.play(["I cannot say.", Reply("Is it 2, or", finish="cut_off"), Refusal(500)])
+            for _ in range(3):
                 hits = await rig.memory.recall("leave policy")
                 assert texts(hits) == NOTES and hits.degraded
 

@@ -1,4 +1,4 @@
-"""Both wire formats, and their errors, against a local server."""
+"""The wire formats, and their errors, against a local server."""
 
 import sys
 from contextlib import asynccontextmanager
@@ -8,7 +8,7 @@ import pytest
 from jitney import SettingsError
 from jitney.testing.model import Refusal, Reply, ScriptedModel
 from jitney_core.models import Action, Message, ModelError, Models, ModelsDown, Offer, Prompt
-from jitney_core.models.keys import key_for
+from jitney_core.models.client.connection import connect
 from jitney_core.settings import load_settings
 
 HELLO = Prompt([Message("user", "Hello")], "Be brief.", temperature=0.3)
@@ -38,7 +38,8 @@ async def test_calls_results_usage_and_cost_cross_the_wire(model, provider):
     completion = await complete(settings, Prompt(history, "Be brief.", [WEATHER]))
 
     [request], [action] = model.requests, completion.actions
-    assert (request.provider, request.tools, request.body["max_tokens"]) == (provider, ["weather"], 77)
+    limit = request.body["max_output_tokens" if provider == "openai-responses" else "max_tokens"]
+    assert (request.provider, request.tools, limit) == (provider, ["weather"], 77)
     assert request.text.split("\n")[:2] == ["Be brief.", "Hello"] and request.last == "sunny"
     assert action.name == "weather" and action.arguments in ({"city": "Oslo"}, '{"city": "Oslo"}')
     assert (completion.text, completion.usage.tokens, completion.usage.money) == ("Next.", 1_100, 0.003)
@@ -57,7 +58,7 @@ async def test_tokens_are_estimated_when_a_server_does_not_count_them(model):
     assert completion.details["estimated"] and completion.usage.input_tokens and completion.usage.output_tokens
 
 
-@pytest.mark.parametrize("finish", ["cut_off", "refused"])
+@pytest.mark.parametrize("finish", ["cut_off", "broken_off", "refused"])
 async def test_an_unfinished_reply_says_so(model, provider, finish):
     model.play([Reply("Well", finish=finish)])
     assert (await complete(model.settings(provider=provider))).finish == finish
@@ -76,13 +77,13 @@ async def test_a_bad_key_fails_at_once_names_its_setting_and_is_never_shown(mode
 
 
 async def test_a_providers_usual_key_goes_to_no_other_server(model, provider, monkeypatch):
-    variable = f"{provider.upper()}_API_KEY"
+    variable = f"{provider.partition('-')[0].upper()}_API_KEY"
     own = load_settings(models={"default": {"provider": provider, "name": "any"}}).models["default"]
     monkeypatch.delenv(variable, raising=False)
     with pytest.raises(ModelError, match=f"Set the variable {variable}"):
-        key_for("default", own)
+        connect("default", own)
     monkeypatch.setenv(variable, KEY)
-    assert key_for("default", own).value == KEY
+    assert connect("default", own).key.value == KEY
     model.play(["Hi"])
     await complete(model.settings(provider=provider))
     assert KEY not in str(model.requests[0].headers)
@@ -166,7 +167,7 @@ async def test_a_bound_too_long_for_a_grammar_is_not_sent(model):
 
 
 async def test_a_missing_extra_is_named_with_its_install_command(model, monkeypatch):
-    monkeypatch.setitem(sys.modules, "jitney_core.models.server", None)
+    monkeypatch.setitem(sys.modules, "jitney_core.models.client.server", None)
     with pytest.raises(ModelError, match=r"pip install 'jitney\[models\]'"):
         await complete(model.settings())
 

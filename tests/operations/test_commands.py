@@ -139,7 +139,7 @@ async def doctor(settings):
 
 
 async def test_the_doctor_finds_nothing_in_a_sound_crew_and_then_a_broken_tool_and_model(sqlite_backend):
-    with ScriptedModel(["OK", Refusal(401, "Wrong key.")]) as model:
+    with ScriptedModel(["OK", "OK", Refusal(401, "Wrong key.")]) as model:
         settings = sqlite_backend | {"audit": {"key": KEY}}
         async with running(settings) as client:
             settings["models"] = {"default": model.settings()}
@@ -150,6 +150,13 @@ async def test_the_doctor_finds_nothing_in_a_sound_crew_and_then_a_broken_tool_a
                 with pytest.raises(ToolError):
                     await client.tools.call("rate", {"currency": "EUR"})
             assert (await doctor(settings)).keys() - {"partitions"} == {"tool rate", "model default"}
+
+
+async def test_the_doctor_finds_a_chat_template_that_drops_tools(sqlite_backend):
+    with ScriptedModel(lambda request: Reply("OK", tokens=(12, 1))) as model:
+        async with running(sqlite_backend):
+            troubles = await doctor(sqlite_backend | {"models": {"default": model.settings()}})
+    assert "native_tools" in troubles["model default"]["remedy"]
 
 
 async def test_the_doctor_finds_a_forgetful_redis_and_a_compacted_topic(kafka_backend):

@@ -9,14 +9,25 @@ from typing import TYPE_CHECKING
 import structlog
 
 from jitney_core import clock
+from jitney_core.calls import Usage
 from jitney_core.errors import nearest
 from jitney_core.functions import in_thread
-from jitney_core.models.exchange import CONTEXT_LENGTH, UNPRICED, Completion, ModelError, ModelsDown, Prompt, Setback
+from jitney_core.models.exchange import (
+    CONTEXT_LENGTH,
+    UNPRICED,
+    Completion,
+    Concessions,
+    ModelError,
+    ModelsDown,
+    Prompt,
+    PromptRefused,
+    Setback,
+)
 from jitney_core.models.pacing import Turn
 from jitney_core.settings.models import ModelSettings
 
 if TYPE_CHECKING:
-    from jitney_core.models.server import Server
+    from jitney_core.models.client.server import Server
 
 _log = structlog.get_logger()
 
@@ -58,7 +69,7 @@ class Models:
         """
         if needs_price:
             await _require_price(self._chain(model)[0])
-        now, failures = clock.now(), list[str]()
+        now, failures, wasted = clock.now(), list[str](), Usage()
         refusals: list[ModelError] = []
         chain = sorted(
             self._chain(model), key=lambda link: bool(link.failed_at and now - link.failed_at < _PASSED_OVER_SECONDS)
@@ -71,20 +82,24 @@ class Models:
             except ModelError as error:
                 if error.code == "bad_key":  # A fallback would hide it until the bill came.
                     raise
-                if error.code not in (CONTEXT_LENGTH, UNPRICED):
+                if isinstance(error, PromptRefused):
+                    wasted += error.usage
+                elif error.code != UNPRICED:
                     link.failed_at = clock.now()
                 refusals.append(error)
                 failures.append(str(error))
                 continue
             if completion:
-                link.failed_at = None
+                # The caller asks again after a reply that broke off, and a fallback should then answer.
+                link.failed_at = clock.now() if completion.finish == "broken_off" else None
+                completion.usage += wasted
                 completion.details |= {"failures": failures} if failures else {}
                 completion.details |= {"shortened": True} if self.reply_share < 1 else {}
                 return completion
             link.failed_at = clock.now()
             _log.warning("a model is not answering", model=link.name, reason=failures[-1])
         if too_long := [error for error in refusals if error.code == CONTEXT_LENGTH]:
-            raise too_long[0]
+            raise PromptRefused(str(too_long[0]), code=CONTEXT_LENGTH, usage=wasted)
         if len(refusals) == len(chain):
             raise refusals[0]
         raise ModelsDown(f"No model answered. {' '.join(dict.fromkeys(failures))}")
@@ -104,14 +119,14 @@ class Models:
         return [self._links[name] for name in names]
 
     async def _persist(self, link: _Link, prompt: Prompt, failures: list[str]) -> Completion | None:
-        server, tries = await _connected(link), 0
+        server, tries, concessions = await _connected(link), 0, Concessions()
         while tries <= link.settings.retries:
             if (held_seconds := link.held_until - clock.now()) > LONGEST_WAIT_SECONDS:
                 failures.append(f"Model {link.name!r} asked to be left alone for {held_seconds:.0f} s.")
                 break
             await self._wait_for_turn(link)
             try:
-                return await server.complete(prompt, max(int(link.settings.reply_tokens * self.reply_share), 1))
+                return await server.complete(prompt, int(link.settings.reply_tokens * self.reply_share), concessions)
             except Setback as setback:
                 failures.append(f"Model {link.name!r}: {setback}.")
                 tries += not setback.mended
@@ -143,11 +158,13 @@ async def _require_price(link: _Link) -> None:
 async def _connected(link: _Link) -> "Server":
     def connect() -> "Server":
         try:
-            from jitney_core.models.server import Server
+            from jitney_core.models.client.server import Server
 
             return Server(link.name, link.settings)
         except ImportError as error:
-            message = f"Calling a model needs the models extra ({error}). Install it: pip install 'jitney[models]'"
+            extra = link.settings.extra
+            advice = f"Install it: pip install 'jitney[{extra}]'" if extra else "Install its SDK, and 'jitney[models]'."
+            message = f"Model {link.name!r} needs a package that is missing ({error}). {advice}"
             raise ModelError(message, code="no_model") from None
 
     async with link.connecting:

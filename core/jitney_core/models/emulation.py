@@ -1,5 +1,7 @@
 """Tool calls for a model that has none of its own: the contracts go in the prompt, and each round is a JSON object."""
 
+from msgspec import structs
+
 from jitney_core import values
 from jitney_core.models.exchange import Message, Prompt
 from jitney_core.values import Json, Schema
@@ -27,6 +29,19 @@ def without_native_tools(prompt: Prompt) -> Prompt:
     answer = _TEXT_ANSWER if prompt.output is None else _JSON_ANSWER
     system = f"{prompt.system}\n\nTools:\n{contracts}\n\n{_FORMAT}\n{answer}"
     return Prompt(messages, system, output=_round_schema(prompt), temperature=prompt.temperature)
+
+
+def as_transcript(prompt: Prompt) -> Prompt:
+    """Earlier rounds as the user's text, for a provider that takes a turn only with its own reasoning state.
+
+    There is none for a round that another model answered, and it no longer holds once older rounds are summarised.
+    """
+    lines = []
+    for message in prompt.messages:
+        lines.append(message.text)
+        if message.role == "assistant":
+            lines += [f"You have called {action.name}({_json(action.arguments)})." for action in message.actions]
+    return structs.replace(prompt, messages=[Message("user", "\n\n".join(filter(None, lines)))])
 
 
 def _as_text(message: Message) -> Message:

@@ -11,6 +11,9 @@ from jitney_core.values import Json, Schema
 CONTEXT_LENGTH = "context_length"
 UNPRICED = "unpriced"
 
+Finish = Literal["done", "cut_off", "broken_off", "malformed", "refused"]
+"""Only a reply that is `done` may be used. It is `cut_off` by its length limit, and `broken_off` by anything else."""
+
 
 class Offer(Struct):
     """A tool that the model may call."""
@@ -28,11 +31,19 @@ class Action(Struct, omit_defaults=True):
     id: str = ""
 
 
+class Reasoning(Struct):
+    """What a provider wants back with a turn, such as a signature. Nothing but the model client reads it."""
+
+    author: str
+    parts: list[Json]
+
+
 class Message(Struct, omit_defaults=True):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
     actions: list[Action] = field(default_factory=list)
     """What an assistant calls, or the one action that a tool answers."""
+    reasoning: Reasoning | None = None
 
 
 class Prompt(Struct, omit_defaults=True):
@@ -48,7 +59,10 @@ class Completion(Struct, omit_defaults=True):
     text: str = ""
     """It never holds the model's reasoning."""
     actions: list[Action] = field(default_factory=list)
-    finish: Literal["done", "cut_off", "refused"] = "done"
+    finish: Finish = "done"
+    fault: str = ""
+    """Why it is not done, for the model when it is asked again, and for a person if that does not help."""
+    reasoning: Reasoning | None = None
     usage: Usage = field(default_factory=Usage)
     model: str = ""
     """The name, in the settings, of the one that answered."""
@@ -60,11 +74,29 @@ class ModelError(Fail):
     """The same request would fail again. Codes: `no_model`, `bad_key`, `unpriced`, `context_length`, `model_error`."""
 
 
+class PromptRefused(ModelError):
+    """The trouble is with this prompt, so the model stays first in line for others."""
+
+    def __init__(self, message: str, *, code: str, usage: Usage | None = None) -> None:
+        super().__init__(message, code=code)
+        self.usage = usage or Usage()
+        """What finding that out has cost."""
+
+
 class ModelsDown(ServiceError):
     """Every model in the chain failed, and at least one may come back."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, code="model_unavailable")
+
+
+class Concessions(Struct):
+    """What one call has given up after refusals, for its later requests. It never leaves this package."""
+
+    halvings: int = 0
+    """Of the room for reasoning."""
+    transcript: bool = False
+    """Earlier rounds go as text."""
 
 
 class Setback(Exception):
@@ -74,4 +106,4 @@ class Setback(Exception):
         super().__init__(reason)
         self.retry_after_seconds = retry_after_seconds
         self.mended = mended
-        """The server refused an option, which is left out from now on."""
+        """The server refused something that the next request leaves out."""

@@ -2,13 +2,17 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from jitney_core.models.exchange import ModelError
 from jitney_core.settings.models import ModelSettings
 
-OWN_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+OWN_URLS = {
+    **dict.fromkeys(("openai", "openai-chat", "openai-responses"), "https://api.openai.com/v1"),
+    "anthropic": "https://api.anthropic.com",
+}
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SHORTEST_MASKED = 4
@@ -21,21 +25,26 @@ class Key:
     """What a person must change if it is wrong."""
 
     def mask(self, text: str) -> str:
-        return text.replace(self.value, "***") if len(self.value) >= _SHORTEST_MASKED else text
+        """Some servers quote only the ends of a key, with stars or dots between them."""
+        if len(self.value) < _SHORTEST_MASKED:
+            return text
+        start, end = re.escape(self.value[:3]), re.escape(self.value[-3:])
+        abridged = rf"{start}[\w-]{{0,40}}(?:[*…]|\.\.\.)[\w*.…-]*|[*…][\w-]{{0,40}}{end}"
+        return re.sub(abridged, "***", text.replace(self.value, "***"))
 
 
 def is_providers_own(settings: ModelSettings) -> bool:
-    own = urlsplit(OWN_URLS[settings.provider])
+    own = urlsplit(OWN_URLS.get(settings.provider, ""))
     return settings.url is None or urlsplit(settings.url)[:2] == own[:2]
 
 
-def key_for(name: str, settings: ModelSettings) -> Key:
-    """The provider's usual variable is sent only to the provider's own API."""
+def key_for(name: str, settings: ModelSettings, variables: Sequence[str]) -> Key:
+    """The provider's usual `variables` are sent only to its own API. One that has none finds its own credentials."""
     setting = f"models.{name}.api_key"
     if settings.api_key is not None:
         written = settings.api_key.get_secret_value().strip()
-    elif is_providers_own(settings):
-        written = f"${{{settings.provider.upper()}_API_KEY}}"
+    elif variables and is_providers_own(settings):
+        written = f"${{{next(filter(os.environ.get, variables), variables[0])}}}"
     else:
         return Key("", f"{setting}, which is not set")
     key = Key(written, setting)

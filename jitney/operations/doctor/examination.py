@@ -13,7 +13,7 @@ from jitney_core.errors import JitneyError
 from jitney_core.journal.tables import MANIFESTS
 from jitney_core.mail.mailbox import who_is_present
 from jitney_core.manifest import Manifest
-from jitney_core.models import Message, Models, Prompt
+from jitney_core.models import Message, Models, Offer, Prompt
 from jitney_core.models.pacing import Turn
 from jitney_core.passwords import without_password
 from jitney_core.services.operations import Caller
@@ -21,6 +21,7 @@ from jitney_core.services.tools import HEALTH
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
 
+_TRIAL_TOOL = Offer("tell_time", "Tells the time.", {"type": "object", "properties": {}})
 _PATIENCE_SECONDS = 20.0
 _WITHOUT = {
     "supervisor": "no task is read",
@@ -135,10 +136,15 @@ async def _examine_model(settings: Settings, name: str) -> Check:
     models = Models({name: settings.models[name].model_copy(update=brief)}, at_once)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            await models.complete(Prompt([Message("user", "Reply with OK.")]), name)
+            asking = [Message("user", "Reply with OK.")]
+            bare = await models.complete(Prompt(asking), name)
+            equipped = await models.complete(Prompt(asking, tools=[_TRIAL_TOOL]), name)
     except (JitneyError, TimeoutError) as error:
         finding = str(error) or f"It did not answer within {_PATIENCE_SECONDS:g} s."
         return Check(f"model {name}", "fault", finding, f"Check url, name and api_key under [models.{name}].")
     finally:
         await models.close()
+    if equipped.usage.input_tokens == bare.usage.input_tokens:
+        finding = "Its server read no more of a prompt with a tool than of one without, so it drops tools."
+        return Check(f"model {name}", "warning", finding, f"Set native_tools = false under [models.{name}].")
     return Check(f"model {name}", "ok", "It answers.")

@@ -7,8 +7,8 @@ import msgspec
 from jitney_core import values
 from jitney_core.calls import CallError, Checkpoint
 from jitney_core.errors import Fail, InputError, shorten
-from jitney_core.models import Completion, Message, ModelError, Prompt
-from jitney_core.models.exchange import CONTEXT_LENGTH
+from jitney_core.models import Completion, Message, Prompt
+from jitney_core.models.exchange import CONTEXT_LENGTH, PromptRefused
 from jitney_core.models.reading import Unreadable, read_answer
 from jitney_core.models.reasoning import split_reasoning
 from jitney_core.requests import Budget
@@ -19,7 +19,8 @@ from jitney_workers.calls.recorder import Call, Recorder
 TRIES = 3
 """For one readable reply."""
 OUT_OF_TIME = "out_of_time"
-CUT_OFF = "It was cut off at the length limit. Be briefer."
+_CUT_OFF = "It was cut off at the length limit. Be briefer."
+"""For replies that were recorded without a fault. It is part of the next call's identity, so it must not change."""
 
 
 async def ask_model(calls: Recorder, text: str, output: object, model: str) -> Json:
@@ -36,14 +37,18 @@ async def ask_model(calls: Recorder, text: str, output: object, model: str) -> J
         if completion.finish == "refused":
             raise Fail(f"Model {model!r} declined to answer.", code="model_refused")
         try:
-            if completion.finish == "cut_off":
-                raise Unreadable(CUT_OFF)
+            require_whole(completion)
             return completion.text if schema is None else as_exactly(output, read_answer(completion.text, schema))
         except InputError as error:
             fault = str(error)
         correction = [complaint(completion.text, fault)]
         asked = asked | {"correction": fault}
     raise Fail(f"Model {model!r} gave no usable reply in {TRIES} tries. {fault}", code="unreadable")
+
+
+def require_whole(completion: Completion) -> None:
+    if completion.finish != "done":
+        raise Unreadable(completion.fault or _CUT_OFF)
 
 
 def complaint(reply: str, fault: str) -> Message:
@@ -70,12 +75,12 @@ async def call_model(
                 completion = await calls.attempt.models.complete(prompt, model, needs_price=call.needs_price)
         except TimeoutError:
             return await call.record(error=CallError("fail", "The step's time ran out.", OUT_OF_TIME))
-        except ModelError as error:
+        except PromptRefused as error:
             if error.code != CONTEXT_LENGTH:
                 raise  # It may be put right in the settings, so a later run should make the call again.
-            return await call.record(error=CallError("fail", str(error), error.code))
-        reply = values.to_json(Completion(completion.text, completion.actions, completion.finish))
-        del reply["usage"]  # The checkpoint has its own place for it.
+            return await call.record(error=CallError("fail", str(error), error.code), usage=error.usage)
+        reply = values.to_json(msgspec.structs.replace(completion, model="", details={}))
+        del reply["usage"]  # The checkpoint has its own place for this, the model and the details.
         return await call.record(
             reply, usage=completion.usage, details={"model": completion.model} | completion.details
         )

@@ -3,10 +3,11 @@
 The goal is never cut. Of the room that it leaves, each section has a share, and recent rounds get all the rest.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from jitney_core.models import Action, Message
+from jitney_core.models.exchange import Reasoning
 from jitney_core.models.tokens import message_tokens
 from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.rounds.prompts import as_data
@@ -42,20 +43,29 @@ class History:
         self._forgotten = 0
         self._calls = 0
 
-    def add(self, thought: str, outcomes: list[Outcome], aliases: Mapping[str, str]) -> None:
+    def add(
+        self, thought: str, outcomes: list[Outcome], aliases: Mapping[str, str], reasoning: Reasoning | None = None
+    ) -> None:
         # Ids of our own, since models reuse theirs. Some servers insist on nine letters and digits.
         actions = [
             Action(aliases[outcome.action.name], outcome.action.arguments, f"call{self._calls + number:05}")
             for number, outcome in enumerate(outcomes, 1)
         ]
         self._calls += len(actions)
-        self._recent.append(_round(thought, actions, outcomes))
+        self._recent.append(_round(Message("assistant", thought, actions, reasoning), outcomes))
 
     def reset(self) -> None:
         """Keep only the goal and the facts found."""
         while self._recent:
             self._summarise_oldest()
         self._summaries = [summary for summary in self._summaries if summary.wrote or not summary.failed]
+
+    def shed_reasoning(self) -> bool:
+        """Reasoning takes room that cannot be estimated, so it is the first to go from a prompt that was too long."""
+        turns = [round.messages[0] for round in self._recent if round.messages[0].reasoning]
+        for turn in turns[:-1] or turns:
+            turn.reasoning = None
+        return bool(turns)
 
     def achieved(self) -> list[str]:
         recent = [summarise(outcome) for round in self._recent for outcome in round.outcomes]
@@ -103,7 +113,8 @@ class History:
         if self._recent and (latest := self._recent[0]).tokens > tokens:
             asked = latest.messages[0]
             each = tokens // (len(latest.outcomes) + 1) - 40
-            self._recent = [_round(cut_to(asked.text, max(each // 2, 0)), asked.actions, latest.outcomes, max(each, 0))]
+            asked.text = cut_to(asked.text, max(each // 2, 0))
+            self._recent = [_round(asked, latest.outcomes, max(each, 0))]
             if self._recent[0].tokens > tokens:
                 self._summarise_oldest()
 
@@ -121,9 +132,9 @@ class History:
             excess -= summary.tokens
 
 
-def _round(thought: str, actions: Sequence[Action], outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:
-    messages = [Message("assistant", thought, list(actions))]
-    for action, outcome in zip(actions, outcomes, strict=True):
+def _round(asked: Message, outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:
+    messages = [asked]
+    for action, outcome in zip(asked.actions, outcomes, strict=True):
         text = outcome.text if tokens_each is None else cut_to(outcome.text, tokens_each)
         messages.append(Message("tool", as_data(action.name, text), [action]))
     return _Round(messages, sum(map(message_tokens, messages)), outcomes)

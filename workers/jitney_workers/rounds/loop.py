@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from jitney_core import schemas
 from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
-from jitney_core.models.exchange import CONTEXT_LENGTH
+from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
 from jitney_core.requests import Budget
 from jitney_core.services.memory import FEWEST_TOKENS, Hit
 from jitney_core.settings.agents import AgentSettings
@@ -102,7 +102,7 @@ class Loop:
             notice, faults = "", []
             match move:
                 case Acting():
-                    notice = await self._act(move, window)
+                    notice = await self._act(move, completion.reasoning, window)
                 case GivingUp():
                     raise Fail(f"It cannot go on: {shorten(move.reason, 500)}", code="gave_up")
                 case Answering() if await self._passes(move.answer):
@@ -124,7 +124,9 @@ class Loop:
             except Fail as error:
                 if error.code == OUT_OF_TIME:
                     break
-                if error.code != CONTEXT_LENGTH or not window.shrink(self._history.used_tokens):
+                if error.code != CONTEXT_LENGTH:
+                    raise
+                if not (self._history.shed_reasoning() or window.shrink(self._history.used_tokens)):
                     raise
             else:
                 self._seconds += checkpoint.seconds
@@ -144,12 +146,12 @@ class Loop:
         calls = [f"{action.name}({as_text(action.arguments)})" for action in completion.actions]
         return complaint(" ".join([completion.text, *calls]).strip(), faults[-1]).text
 
-    async def _act(self, move: Acting, window: Window) -> str:
+    async def _act(self, move: Acting, reasoning: Reasoning | None, window: Window) -> str:
         self._watch.permit(move.actions)
         room = window.room(self._toolbox.offers())  # That many characters are about a third of the room.
         outcomes = await self._toolbox.run(move.actions, min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop))
         self._seconds += max(outcome.seconds for outcome in outcomes)
-        self._history.add(move.thought, outcomes, self._toolbox.names.aliases)
+        self._history.add(move.thought, outcomes, self._toolbox.names.aliases, reasoning)
         return await self._watch.review(outcomes, critical=move.critical)
 
     async def _passes(self, answer: Json) -> bool:

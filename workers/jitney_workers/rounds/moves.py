@@ -10,7 +10,7 @@ from jitney_core import schemas, values
 from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, bracketed, read_answer, read_value
 from jitney_core.values import Json, Schema
-from jitney_workers.calls.models import CUT_OFF
+from jitney_workers.calls.models import require_whole
 from jitney_workers.rounds.names import ToolNames
 from jitney_workers.rounds.written_calls import action_of, actions_in, calls_in
 
@@ -44,8 +44,7 @@ Move = Acting | Answering | GivingUp
 
 def read_move(completion: Completion, names: ToolNames, output: Schema | None, made: Callable[[Action], bool]) -> Move:
     """Raises `Unreadable`. Then no part of the reply is acted on."""
-    if completion.finish == "cut_off":
-        raise Unreadable(CUT_OFF)
+    require_whole(completion)
     text = completion.text.strip()
     if completion.actions:
         return _acting(text, [action_of(names.require(call.name), call.arguments) for call in completion.actions])

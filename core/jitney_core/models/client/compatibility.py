@@ -10,8 +10,6 @@ from openai.types.chat import ChatCompletion
 
 from jitney_core.values import Json
 
-_FINISHES = {"length": "length", "max_tokens": "length", "content_filter": "content_filter", "tool_calls": "tool_calls"}
-
 
 def make_lenient(client: AsyncOpenAI, model: str) -> None:
     completions: Any = client.chat.completions
@@ -43,7 +41,7 @@ def _completed(reply: dict[str, Json], choice: dict[str, Json], model: str) -> d
     message = choice["message"] | {"role": "assistant"}
     if isinstance(calls := message.get("tool_calls"), list):
         message["tool_calls"] = list(map(_call, calls))
-    finish = _FINISHES.get(str(choice.get("finish_reason")), "stop")
+    finish = str(choice.get("finish_reason") or "stop")
     return {
         "id": str(reply.get("id") or ""),
         "object": "chat.completion",
@@ -55,18 +53,25 @@ def _completed(reply: dict[str, Json], choice: dict[str, Json], model: str) -> d
 
 
 def _call(call: Json) -> Json:
-    """Its id does not matter, since a history has ids of our own."""
     match call:
         case {"function": {"name": str(name)} as function}:
             arguments = function.get("arguments") or ""
             written = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            return {"id": "call", "type": "function", "function": {"name": name, "arguments": written}}
+            return call | {
+                "id": str(call.get("id") or ""),
+                "type": "function",
+                "function": {"name": name, "arguments": written},
+            }
     return call
 
 
 def _usage(usage: Json) -> Json:
-    """Without both counts it is left out, and then estimated."""
-    match usage:
-        case {"prompt_tokens": int(read), "completion_tokens": int(written)}:
-            return usage | {"total_tokens": read + written}
-    return None
+    """A count that is missing is 0, and is then estimated."""
+    given = usage if isinstance(usage, dict) else {}
+    read, written, total = (
+        count if isinstance(count := given.get(f"{name}_tokens"), int) else 0
+        for name in ("prompt", "completion", "total")
+    )
+    if read and (thought := total - read - written) > 0:  # Gemini and xAI count their reasoning only in the total.
+        given, written = given | {"completion_tokens_details": {"reasoning_tokens": thought}}, written + thought
+    return given | {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}

@@ -1,0 +1,212 @@
+"""One model's server: what a request asks of it, and what is learned from its replies and refusals."""
+
+import asyncio
+from typing import Any
+
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.tools import ToolDefinition
+
+from jitney_core.models.client import dialect
+from jitney_core.models.client.connection import connect
+from jitney_core.models.client.history import history_of, reasoning_of
+from jitney_core.models.client.prices import Prices
+from jitney_core.models.client.refusals import Refusal
+from jitney_core.models.client.replies import Reading
+from jitney_core.models.emulation import as_transcript, without_native_tools
+from jitney_core.models.exchange import (
+    CONTEXT_LENGTH,
+    Completion,
+    Concessions,
+    ModelError,
+    Offer,
+    Prompt,
+    PromptRefused,
+    Setback,
+)
+from jitney_core.models.tokens import prompt_tokens
+from jitney_core.settings.models import ModelSettings
+
+REASONING_TOKENS = 25_000
+_LEAST_REASONING_TOKENS = 1_000
+_ENCRYPTED = "openai_supports_encrypted_reasoning_content"
+_LEAST_LIMIT = 16
+"""The Responses API takes no lower one."""
+
+
+class Server:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self._name = name
+        self._settings = settings
+        self._connection = connect(name, settings)
+        self._model = self._connection.model
+        self._profile: dict[str, Any] = dict(self._model.profile)
+        self.prices = Prices(settings, self._model)
+        self._reasons = any(map(self._profile.get, ("thinking_enabled_by_default", "thinking_always_enabled")))
+        # Anthropic's API no longer takes a temperature, and nor do most models while they reason.
+        self._left_out = {"temperature"} if self._reasons or self._model.system == "anthropic" else set()
+        self._most_reasoning = REASONING_TOKENS if settings.reasoning_tokens is None else settings.reasoning_tokens
+        self._reasons |= settings.reasoning_tokens is not None
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def complete(self, prompt: Prompt, reply_tokens: int, concessions: Concessions) -> Completion:
+        """Raises `Setback` if trying again with the same `concessions` may help, and `ModelError` if it cannot."""
+        if "tools" in self._left_out or not self._settings.native_tools:
+            prompt = without_native_tools(prompt)
+        elif concessions.transcript:
+            prompt = as_transcript(prompt)
+        if self._connection.uses_responses and (self._reasons or any(it.reasoning for it in prompt.messages)):
+            self._use_encrypted_reasoning()
+        room = self._reasoning_room(prompt, reply_tokens, concessions)
+        options, parameters = self._options(prompt, reply_tokens + room), self._parameters(prompt)
+        history, left_out = list(history_of(prompt, self._model)), set(self._left_out)
+        try:
+            async with asyncio.timeout(self._settings.timeout_seconds):
+                response = await model_request(
+                    self._model,
+                    history,
+                    model_settings=options,
+                    model_request_parameters=parameters,
+                    instrument=False,
+                )
+        except TimeoutError:
+            raise Setback(f"no reply in {self._settings.timeout_seconds:g} s") from None
+        except Exception as error:  # pydantic-ai lets some of an SDK's own through, such as missing credentials.
+            refusal = Refusal.of(error, self._connection.key)
+        else:
+            return self._completion(prompt, response, room)
+        if refusal.is_filtered:
+            return Completion(finish="refused", model=self._name, details={"filtered": refusal.said})
+        if refusal.is_malformed_reply:
+            return self._unread_reply(prompt, refusal)
+        if self._concede(refusal, prompt, room, left_out, concessions):
+            raise Setback(refusal.said, mended=True)
+        raise self._explain(refusal)
+
+    def _use_encrypted_reasoning(self) -> None:
+        """A profile goes by the model's name, which says nothing when it is a deployment's or an alias."""
+        if not self._profile.get(_ENCRYPTED):
+            self._profile[_ENCRYPTED] = True
+            model_class: Any = type(self._model)
+            self._model = model_class(self._settings.name, provider=self._connection.provider, profile=self._profile)
+
+    def _reasoning_room(self, prompt: Prompt, reply_tokens: int, concessions: Concessions) -> int:
+        """A server has one limit for the reasoning and the reply, so a model that reasons gets this much more."""
+        if not self._reasons:
+            return 0
+        window = self._settings.context_tokens
+        if self._settings.url is None:  # Anybody else may serve the model with a smaller window than it can have.
+            window = max(window, self._profile.get("context_window") or 0)
+        room = min(self._most_reasoning, window - prompt_tokens(prompt) - reply_tokens) >> concessions.halvings
+        return room if room >= (_LEAST_REASONING_TOKENS if concessions.halvings else 0) else 0
+
+    def _options(self, prompt: Prompt, max_tokens: int) -> Any:
+        options: dict[str, Any] = {
+            "max_tokens": max(max_tokens, _LEAST_LIMIT),
+            "anthropic_cache_instructions": "cache" not in self._left_out,
+        }
+        if self._model.system != "bedrock":  # boto3 has no timeout for one request.
+            options["timeout"] = self._settings.timeout_seconds
+        if self._connection.uses_responses:
+            options["openai_store"] = False  # Otherwise OpenAI keeps every prompt and reply.
+        elif prompt.tools and self._profile.get("openai_chat_function_tools_require_reasoning_off"):
+            options["thinking"] = False
+        if self._connection.is_generic and "max_tokens" not in self._left_out:
+            # OpenAI renamed it, and servers that know only the old name would write without a limit.
+            options["extra_body"] = {"max_tokens": options.pop("max_tokens")}
+        if prompt.temperature is not None and "temperature" not in self._left_out:
+            options["temperature"] = prompt.temperature
+        return options
+
+    def _parameters(self, prompt: Prompt) -> ModelRequestParameters:
+        if prompt.tools:
+            return ModelRequestParameters(function_tools=list(map(_definition, prompt.tools)))
+        schema = prompt.output or {}
+        # Anthropic and Bedrock hold a reply only to a strict schema, which would allow less than the real one.
+        can_hold = self._profile.get("supports_json_schema_output") and self._model.system not in (
+            "anthropic",
+            "bedrock",
+        )
+        if can_hold and "output" not in self._left_out and (schema.get("type") == "object" or "anyOf" in schema):
+            output = OutputObjectDefinition(json_schema=dialect.for_output(schema), name="reply", strict=False)
+            return ModelRequestParameters(output_mode="native", output_object=output)
+        return ModelRequestParameters()
+
+    def _completion(self, prompt: Prompt, response: ModelResponse, room: int) -> Completion:
+        reading, name = Reading(prompt, response), self._name
+        completion = reading.completion()
+        completion.model, completion.usage = name, self.prices.usage_of(response, *reading.tokens())
+        if reading.prompt_was_cut:
+            raise PromptRefused(
+                f"Model {name!r} read {completion.usage.input_tokens:,} of about {prompt_tokens(prompt):,} tokens: "
+                f"its server cut the prompt. Enlarge the server's window, and set models.{name}.context_tokens to it.",
+                code=CONTEXT_LENGTH,
+                usage=completion.usage,
+            )
+        self._reasons |= reading.shows_reasoning
+        if completion.finish == "cut_off":
+            limits = "max_output_tokens, reasoning_tokens and context_tokens" if self._reasons else "max_output_tokens"
+            will_have_room = reading.shows_reasoning and not room
+            advice = "" if will_have_room else " Be briefer."
+            completion.fault = f"It was cut off at the length limit ({limits} in [models.{name}]).{advice}"
+        if prompt.tools:  # Without tools, no later round has this reply as a turn.
+            completion.reasoning = reasoning_of(response, self._model)
+        if self._left_out:
+            completion.details["left_out"] = sorted(self._left_out)
+        return completion
+
+    def _unread_reply(self, prompt: Prompt, refusal: Refusal) -> Completion:
+        """The model did run, so the call counts against a budget."""
+        response = ModelResponse([], model_name=self._settings.name, provider_name=self._model.system)
+        usage = self.prices.usage_of(response, prompt_tokens(prompt), 0)
+        fault = f"The server could not read it. {refusal.said}."
+        return Completion(finish="malformed", fault=fault, usage=usage, model=self._name, details={"estimated": True})
+
+    def _concede(
+        self, refusal: Refusal, prompt: Prompt, room: int, left_out: set[str], concessions: Concessions
+    ) -> bool:
+        """Give up something that the server refused, if the request had it. `left_out` is as it was then."""
+        if refusal.is_too_long:
+            concessions.halvings += 1
+            return room > 0
+        refused = [
+            name for name in refusal.options_refused() if name not in left_out and getattr(prompt, name, 1) is not None
+        ]
+        if refused:
+            self._left_out.add(refused[0])
+            return True
+        if room and refusal.is_about_reply_limit:
+            self._most_reasoning = min(self._most_reasoning, room // 2 if room >= 2 * _LEAST_REASONING_TOKENS else 0)
+            return True
+        if (
+            refusal.is_about_reasoning_state
+            and not concessions.transcript
+            and any(it.actions for it in prompt.messages)
+        ):
+            concessions.transcript = True
+            return True
+        return False
+
+    def _explain(self, refusal: Refusal) -> Exception:
+        name, said = self._name, refusal.said
+        if refusal.is_bad_key:
+            message = f"Model {name!r} refused the key: HTTP {refusal.status}. Check {self._connection.key.origin}."
+            return ModelError(message, code="bad_key")
+        if refusal.is_too_long:
+            return PromptRefused(f"The prompt is too long for model {name!r}. {said}.", code=CONTEXT_LENGTH)
+        if refusal.is_passing:
+            return Setback(said, retry_after_seconds=getattr(refusal.error, "retry_after", None))
+        advice = f" Check the name, url and provider in [models.{name}]." if refusal.status == 404 else ""
+        kind = PromptRefused if refusal.is_about_request else ModelError
+        return kind(f"Model {name!r} refused the request. {said}.{advice}", code="model_error")
+
+
+def _definition(tool: Offer) -> ToolDefinition:
+    schema, rules = dialect.for_tool(tool.parameters)
+    return ToolDefinition(
+        name=tool.name, description=tool.description + rules, parameters_json_schema=schema, strict=False
+    )
