@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, overload
@@ -12,6 +12,7 @@ import structlog
 
 from jitney.client import Client
 from jitney.lifespans import Lifespan
+from jitney_core.declarations import Declarations, name_of
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.builder import playbook_from_function
 from jitney_core.plans.files import read_playbooks
@@ -21,7 +22,6 @@ from jitney_core.settings import load_settings
 from jitney_tools.options import ToolOptions
 from jitney_tools.sources.python import PythonTool
 from jitney_workers.agents import Agent, Skills
-from jitney_workers.calls.tools import name_of
 from jitney_workers.rounds.declaration import ModelAgentOptions, model_agent
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,6 +36,7 @@ class App:
     def __init__(self, name: str, *, version: str | int = "1") -> None:
         self.name = parse_name(name)
         self.version = parse_name(str(version))
+        self.declared = Declarations(self.name)
         self.tools: dict[str, PythonTool] = {}
         self.agents: dict[str, Agent] = {}
         self.prompts: dict[str, tuple[str, list[str]]] = {}
@@ -54,9 +55,11 @@ class App:
         """Declare a tool. Its schema comes from the type hints, and its description from the docstring."""
         if function is None:
             return partial(self.tool, **options)
-        tool = PythonTool(function, **options)
+        with self.declared.speaking():
+            tool = PythonTool(function, **options)
         self._add("tool", self.tools, tool.name, tool)
-        return _tagged(function, tool.name)
+        self.declared.add_tool(tool.name, tool.signature)
+        return function
 
     @overload
     def agent(
@@ -75,13 +78,13 @@ class App:
         name = _name_of("agent", function, name)
         agent = Agent(function, name=name, skills={name: 1.0} if skills is None else skills, capacity=capacity)
         self._add("agent", self.agents, name, agent)
-        # A function that is a tool too is called by the tool's name.
-        return function if hasattr(function, "__jitney_name__") else _tagged(function, name)
+        return function
 
     def model_agent(self, name: str, **options: Unpack[ModelAgentOptions]) -> None:
         """Declare an agent that is a language model in a loop, with `instructions`, `tools` and limits."""
-        self._add("agent", self.agents, parse_name(name), model_agent(name, options))
-        self.prompts[name] = options["instructions"], [name_of(tool) for tool in options.get("tools") or ()]
+        with self.declared.speaking():
+            self._add("agent", self.agents, parse_name(name), model_agent(name, options))
+            self.prompts[name] = options["instructions"], [name_of("tool", it) for it in options.get("tools") or ()]
 
     @overload
     def playbook(
@@ -108,13 +111,11 @@ class App:
         if function is None:
             return partial(self.playbook, name=name, examples=examples, confirm=confirm)
         name = _name_of("playbook", function, name)
-        self._add(
-            "playbook",
-            self.playbooks,
-            name,
-            playbook_from_function(function, name=name, examples=examples, confirm=confirm),
-        )
-        return _tagged(function, name)
+        with self.declared.speaking():
+            playbook = playbook_from_function(function, name=name, examples=examples, confirm=confirm)
+        self._add("playbook", self.playbooks, name, playbook)
+        self.declared.functions["playbook"][name] = function
+        return function
 
     def lifespan(self, function: F | None = None, /) -> F:
         """Declare a generator that opens what agents and tools need, yields once, and closes it.
@@ -132,6 +133,7 @@ class App:
             for path in _playbook_files(Path(source)):
                 for playbook in read_playbooks(path):
                     self._add("playbook", self.playbooks, playbook.name, playbook, origin=f"{path}: ")
+                    self.declared.functions["playbook"][playbook.name] = None
             return
         if not isinstance(source, App):
             raise DefinitionError(f"{source!r} cannot be included. Give an App, or the path of playbook files.")
@@ -141,6 +143,7 @@ class App:
             self._add("agent", self.agents, name, agent)
         for name, playbook in source.playbooks.items():
             self._add("playbook", self.playbooks, name, playbook)
+        self.declared.include(source.declared)
         self.prompts |= source.prompts
         self.lifespans += [lifespan for lifespan in source.lifespans if lifespan not in self.lifespans]
 
@@ -174,12 +177,6 @@ def _name_of(kind: str, function: object, name: str | None) -> str:
         if not name.isidentifier():
             raise DefinitionError(f"The {kind} {name!r} has no name of its own. Give it one with name=.")
     return parse_name(name)
-
-
-def _tagged(function: Any, name: str) -> Any:
-    with suppress(AttributeError):  # A bound method takes no attributes.
-        function.__jitney_name__ = name
-    return function
 
 
 def _playbook_files(path: Path) -> list[Path]:

@@ -166,7 +166,7 @@ class _Process:
 
     async def start_worker(self, stack: AsyncExitStack, app: App, only: Collection[str]) -> None:
         worker = Worker(
-            app.name,
+            app.declared,
             app.version,
             _chosen(app.agents, only),
             list(app.playbooks.values()),

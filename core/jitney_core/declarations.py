@@ -10,8 +10,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from jitney_core.errors import DefinitionError, shorten
+from jitney_core.functions import Function
 from jitney_core.names import FullName
+from jitney_core.plans.model import PlanSpec
 
 Kind = Literal["tool", "playbook"]
 
@@ -26,33 +30,51 @@ class Declarations:
 
     def __init__(self, app: str) -> None:
         self.app = app
+        self.tools: dict[str, Function] = {}
         self.functions: dict[Kind, dict[str, Callable[..., Any] | None]] = {"tool": {}, "playbook": {}}
         """A playbook from a file has none."""
         self._included: set[str] = set()
         _apps[self] = None
 
+    def add_tool(self, name: str, signature: Function) -> None:
+        self.tools[name], self.functions["tool"][name] = signature, signature.function
+
     def include(self, other: "Declarations") -> None:
         self._included |= {other.app, *other._included}
+        self.tools |= other.tools
         for kind, functions in other.functions.items():
             self.functions[kind] |= functions
 
     def local(self, kind: Kind, name: str) -> str:
-        """What an included app calls `billing.notify` is this app's own `notify`."""
+        """Once this app has included `billing`, the name `billing.notify` means its own `notify`."""
         for app in sorted(self._included):
             if name.startswith(f"{app}.") and (rest := name.removeprefix(f"{app}.")) in self.functions[kind]:
                 return rest
         return name
 
+    def adopt(self, plan: PlanSpec) -> PlanSpec:
+        """The plan as this app's, with `local` names."""
+        steps = [
+            replace(
+                step,
+                tool=step.tool and self.local("tool", step.tool),
+                playbook=step.playbook and self.local("playbook", step.playbook),
+            )
+            for step in plan.steps
+        ]
+        return replace(plan, steps=steps, app=self.app)
+
     @contextmanager
     def speaking(self) -> Iterator[None]:
-        """While this app's code runs, a function that several apps have declared stands for this app's."""
-        token = _speaking.set(self)
+        """Around this app's code. A function that several apps have declared then stands for this app's."""
+        before = _speaking.get()
+        _speaking.set(self)
         try:
             yield
         finally:
-            _speaking.reset(token)
+            _speaking.set(before)
 
-    def _name_of(self, kind: Kind, function: object) -> FullName | None:
+    def _name_of(self, kind: Kind, function: object) -> str | None:
         # Each look at a bound method makes a new object, which equals the others of the same instance.
         names = [name for name, declared in self.functions[kind].items() if declared == function]
         if len(names) > 1:
@@ -60,41 +82,51 @@ class Declarations:
                 f"App {self.app!r} has declared {_show(function)} as each of the {kind}s {', '.join(names)}. "
                 "Give the name of the one that you mean."
             )
-        return FullName(self.app, names[0]) if names else None
+        return names[0] if names else None
 
 
 def name_of(kind: Kind, target: object) -> Any:
-    """The name that means a function from here. Anything else is left for the caller to judge."""
+    """The name that means a function: bare in its own app, and otherwise full. Anything else is left as it is."""
     if not callable(target):
         return target
-    home = _speaking.get()
-    if home and (own := home._name_of(kind, target)):
-        return own.name
-    found = _declared(kind, target)
-    # Which of several apps is deployed is not known here, so their common name is left to the namespace.
-    return found[-1].name if len(set(found)) > 1 else str(found[-1])
+    found = _declarations(kind, target)
+    app, name = found[-1]
+    # Which of several apps is deployed is not known here, so their common name is left for the namespace to decide.
+    return name if app is _speaking.get() or len({it.app for it, _ in found}) > 1 else str(FullName(app.app, name))
+
+
+def short_name_of(kind: Kind, target: object) -> Any:
+    """As `name_of`, but bare unless another app of this process has given that name to something else."""
+    if not callable(target):
+        return target
+    app, name = _declarations(kind, target)[-1]
+    rivals = (it for it in list(_apps) if it.app != app.app and it.functions[kind].get(name, target) != target)
+    return name_of(kind, target) if any(rivals) else name
 
 
 def bare_name_of(kind: Kind, target: object) -> Any:
-    """As `name_of`, for a place that is about one app only."""
-    return _declared(kind, target)[-1].name if callable(target) else target
+    return _declarations(kind, target)[-1][1] if callable(target) else target
 
 
-def is_contested(kind: Kind, function: object) -> bool:
-    """Whether an app of this process has given the function's name to something else."""
-    name = bare_name_of(kind, function)
-    return any(app.functions[kind].get(name, function) != function for app in list(_apps))
+def signature_of(tool: object) -> Function | None:
+    """Of a tool's function, or of a name of the app whose code is running."""
+    if callable(tool):
+        app, name = _declarations("tool", tool)[-1]
+        return app.tools[name]
+    return home.tools.get(str(tool)) if (home := _speaking.get()) else None
 
 
-def _declared(kind: Kind, function: object) -> list[FullName]:
-    having = {app: full for app in list(_apps) if (full := app._name_of(kind, function))}
-    if not having:
+def _declarations(kind: Kind, function: object) -> list[tuple[Declarations, str]]:
+    if (home := _speaking.get()) and (name := home._name_of(kind, function)):
+        return [(home, name)]
+    found = [(app, name) for app in list(_apps) if (name := app._name_of(kind, function))]
+    if not found:
         raise DefinitionError(
             f"{_show(function)} has not been declared as a {kind}. Give the very function that @app.{kind} was given, "
             f"once it has been declared, or the {kind}'s name."
         )
-    included = {name for app in having for name in app._included - {app.app}}
-    return [full for full in having.values() if full.app not in included] or list(having.values())
+    included = {other for app, _ in found for other in app._included - {app.app}}
+    return [it for it in found if it[0].app not in included] or found
 
 
 def _show(function: object) -> str:

@@ -40,6 +40,8 @@ class ServiceError(JitneyError):
 class Fail(JitneyError):
     """Raise this in an agent to fail its step for good. Any other exception is retried."""
 
+    code = "failed"  # For a subclass with an `__init__` of its own.
+
     def __init__(self, message: str, *, code: str = "failed") -> None:
         super().__init__(message)
         self.code = code
@@ -51,6 +53,9 @@ ErrorKind = Literal["transient", "recoverable", "fatal"]
 class ToolError(JitneyError):
     """A tool call failed. Raised by a tool, it promises that nothing was done, so even a write may be tried again."""
 
+    code = "tool_error"
+    kind: ErrorKind = "fatal"
+
     def __init__(self, message: str, *, code: str = "tool_error", kind: ErrorKind = "fatal") -> None:
         super().__init__(message)
         self.code = code
@@ -59,6 +64,8 @@ class ToolError(JitneyError):
 
 class Rejected(JitneyError):
     """A person said no to a review, or nobody answered it in time."""
+
+    code = "rejected"
 
     def __init__(self, message: str, *, code: str = "rejected") -> None:
         super().__init__(message)

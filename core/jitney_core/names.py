@@ -10,7 +10,7 @@ An app that is away counts like one that is running, so a name does not change i
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Final, Generic, NamedTuple, TypeVar
 
 from jitney_core.errors import InputError
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class AmbiguousName(InputError):
-    code = "ambiguous_name"
+    code: Final = "ambiguous_name"
 
 
 class FullName(NamedTuple):

@@ -8,18 +8,19 @@ from typing import TypeVar
 import msgspec
 
 from jitney_core import clock, values
+from jitney_core.declarations import name_of
 from jitney_core.errors import InputError, shorten
-from jitney_core.functions import registered_name
 from jitney_core.requests import check_name, clamp_priority
+from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, Selector
 
 T = TypeVar("T")
 
 
-def converted(what: str, value: object, kind: type[T]) -> T:
+def converted(what: str, value: object, kind: type[T], secrets: list[Json] | None = None) -> T:
     """The value as its receiver will see it, provided that it has the right shape."""
     try:
-        return msgspec.json.decode(values.encode(dict(value) if isinstance(value, Mapping) else value), type=kind)
+        return msgspec.convert(values.to_json(value, secrets), kind)
     except msgspec.ValidationError as error:
         raise InputError(f"The {what} cannot be {reprlib.repr(value)}. {error}.") from None
 
@@ -52,7 +53,7 @@ def signal_of(
 def selector_of(tenant: str | None, playbook: object, labels: Mapping[str, str] | None) -> Selector:
     if tenant is None and not playbook and not labels:
         raise InputError("No tasks were named. Give a tenant, a playbook or labels.")
-    playbook = registered_name(playbook or "")
+    playbook = name_of("playbook", playbook or "")
     check_name("tenant", "" if tenant is None else tenant)
     check_name("playbook", playbook)
     return Selector(tenant=tenant, playbook=playbook, labels=converted("labels", labels or {}, dict[str, str]))

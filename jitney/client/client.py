@@ -13,9 +13,9 @@ from jitney.client.task import Task, submit
 from jitney.client.tools import Tools
 from jitney.client.transport import TaskFilter, Ticket, Transport, WorkerInfo
 from jitney_core.clock import Duration
+from jitney_core.declarations import bare_name_of, name_of
 from jitney_core.degradation import Degradation, Level
 from jitney_core.errors import InputError, shorten
-from jitney_core.functions import registered_name
 from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.builder import Plan
 from jitney_core.plans.model import Skill
@@ -73,7 +73,7 @@ class Client:
         request = Request(
             text=converted("text", text, str),
             parameters=converted("parameters", parameters or {}, dict[str, Any]),
-            playbook=registered_name(playbook or ""),
+            playbook=name_of("playbook", playbook or ""),
             skills=to_json(skills or None),
             plan=to_json(plan.build() if isinstance(plan, Plan) else plan),
             tenant=tenant,
@@ -103,8 +103,12 @@ class Client:
         """Admitted tasks, newest first. For the next page, pass the id of the last one as `after`."""
         if state is not None and state not in list(TaskState):
             raise InputError(f"There is no state {state!r}. States: {', '.join(TaskState)}.")
-        wanted = TaskFilter(None if state is None else TaskState(state), tenant, registered_name(playbook))
-        return await self._transport.tasks(wanted, whole_number("limit", limit, least=1), after)
+        state, limit = None if state is None else TaskState(state), whole_number("limit", limit, least=1)
+        found: list[Summary] = []
+        # A task has its playbook's full name only if another app had the bare one when it was planned.
+        for name in {name_of("playbook", playbook), bare_name_of("playbook", playbook)}:
+            found += await self._transport.tasks(TaskFilter(state, tenant, name), limit, after)
+        return sorted(found, key=lambda summary: summary.admitted_at or 0, reverse=True)[:limit]
 
     async def workers(self) -> list[WorkerInfo]:
         """The workers whose lease has not run out, with their agents and load."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from jitney.client.arguments import converted, whole_number
 from jitney.client.transport import Transport
+from jitney_core.declarations import name_of, signature_of
 from jitney_core.errors import ServiceError, ToolError
-from jitney_core.functions import registered_name
 from jitney_core.manifest import ToolSpec
 from jitney_core.requests import check_name
 from jitney_core.services.operations import Caller
@@ -46,9 +46,12 @@ class Tools:
         with the code `in_doubt` if its outcome is unknown, and `needs_review` if it took effect and its result is
         withheld. If the call succeeds, `find` learns that the tool serves `request`.
         """
-        name, caller = registered_name(tool), _caller(tenant, user)
+        name, caller = name_of("tool", tool), _caller(tenant, user)
         check_name("tool", name)
-        call = ToolCall(caller.call_id, name, converted("arguments", arguments or {}, dict[str, Any]))
+        plain = converted("arguments", arguments or {}, dict[str, Any], secrets=[])  # No journal will hold them.
+        if arguments and (signature := signature_of(tool)):
+            signature.check_arguments(arguments, plain)
+        call = ToolCall(caller.call_id, name, plain)
         call.request = converted("request", request, str)
         reply = await self._transport.request(CALL, call, caller)
         if isinstance(reply, Raised):
@@ -69,7 +72,7 @@ class Tools:
 
     async def switch(self, tool: str | Callable[..., Any], position: Position, *, by: str = "") -> None:
         """Send a tool's calls to its `fallback`, turn it `off`, or turn it `on`, which also closes its breaker."""
-        await self._transport.request(SWITCH, Switch(registered_name(tool), position), _caller("", by))
+        await self._transport.request(SWITCH, Switch(name_of("tool", tool), position), _caller("", by))
 
 
 def _caller(tenant: str, user: str) -> Caller:

@@ -14,6 +14,7 @@ from jitney.roles import ROLES, run_roles
 from jitney.testing.crash import Crash
 from jitney.testing.model import Script, ScriptedModel
 from jitney.testing.replacement import Replacement
+from jitney_core.declarations import name_of
 from jitney_core.errors import DefinitionError, TaskError, nearest
 from jitney_core.models import DEFAULT
 from jitney_core.settings import Settings, load_settings
@@ -22,7 +23,6 @@ from jitney_core.settings.trials import trial_settings
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.runs import Proceed
-from jitney_workers.calls.tools import name_of
 
 _PATIENCE_SECONDS = 60.0
 _POLL_SECONDS = 0.02
@@ -49,7 +49,8 @@ class Crew:
         self.client = SyncClient._opened_by(self._running)
         self._app = app
         self._is_scripted = model is not None
-        named = {name_of(tool): function for tool, function in (replace or {}).items()}
+        with app.declared.speaking():
+            named = {name_of("tool", tool): function for tool, function in (replace or {}).items()}
         self._replacements = {name: Replacement(name, it, app.tools.get(name)) for name, it in named.items()}
         self._directory = Path(directory).absolute()
         url = f"sqlite:///{self._directory}"

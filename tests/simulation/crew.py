@@ -13,6 +13,7 @@ from jitney.client.direct import DirectTransport
 from jitney_core.background import Background
 from jitney_core.bus import Lane, Outgoing
 from jitney_core.calls import BUILT_IN_APP
+from jitney_core.declarations import Declarations
 from jitney_core.errors import ToolError, Unreachable
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
@@ -86,14 +87,14 @@ class Crew:
     def worker(self, app):
         async def start(node, stack, shared):
             agents, playbooks = list(app.agents.values()), list(app.playbooks.values())
-            node.role = Worker(app.name, app.version, agents, playbooks, stall_guard=False, **shared)
+            node.role = Worker(app.declared, app.version, agents, playbooks, stall_guard=False, **shared)
             await stack.enter_async_context(node.role.running())
 
         return self._start("worker", start)
 
     def tool_runner(self):
         async def start(node, stack, shared):
-            node.role = Worker(BUILT_IN_APP, "1", [tool_runner()], [], stall_guard=False, **shared)
+            node.role = Worker(Declarations(BUILT_IN_APP), "1", [tool_runner()], [], stall_guard=False, **shared)
             await stack.enter_async_context(node.role.running())
 
         return self._start("runner", start)

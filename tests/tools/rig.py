@@ -18,6 +18,7 @@ from jitney_core.settings.tools import ToolSettings
 from jitney_core.store import Change, open_store
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
+from jitney_tools.keys import Keys
 from jitney_tools.service import ToolService
 from jitney_tools.sources.python import PythonTool
 
@@ -35,6 +36,7 @@ class Rig(AsyncExitStack):
         self.push_async_callback(self.bus.close)
         self.store = await open_store(self.settings)
         self.push_async_callback(self.store.close)
+        await Keys.load(self.store)  # So that a service's first commit is that of its first call.
         return self
 
     def service(self, function, *, store=None, lease_seconds=5, retention_seconds=3_600, **options):

@@ -24,8 +24,9 @@ async def test_a_read_needs_neither_a_permit_nor_the_store(rig):
         return items
 
     store = FaultyStore(rig.store)
+    service = await rig.serve(count, effect="read", store=store)
     store.down = True
-    reply = await call(await rig.serve(count, effect="read", store=store), {"items": "3"}, permit=None)
+    reply = await call(service, {"items": "3"}, permit=None)
     assert reply == Returned(3, "read", details={"repairs": ['items: "3" read as 3']})
 
 

@@ -85,7 +85,7 @@ async def test_a_cancelled_call_gives_its_seat_back(rig):
 async def test_a_dead_instances_seats_are_freed_with_its_lease(rig):
     held = b'{"parties": {"dead": {"seats": 1, "waiting": []}}}'
     lease = b'{"count": 0, "lease_seconds": 0.4}'
-    await rig.store.commit(Change("tools").put(Table("tools", "seats"), "door", held).put(LEASES, "dead", lease))
+    await rig.store.commit(Change("tools").put(Table("tools", "seats"), "desk door", held).put(LEASES, "dead", lease))
     door = Door(concurrency=1)
     door.open.set()
     assert isinstance(await knock(await rig.serve_tools(door.tool)), Returned)

@@ -10,6 +10,7 @@ from jitney_core import values
 from jitney_core.background import Background
 from jitney_core.bus import Lane, Topic, open_bus
 from jitney_core.calls import Answered, Checkpoint, Failure, GateRequest, Go, Park, attempt_digest
+from jitney_core.declarations import Declarations
 from jitney_core.mail.mailbox import addressed, parse
 from jitney_core.reviews import Answer
 from jitney_core.services.blobs import Blobs, StoredChunks
@@ -144,7 +145,10 @@ class Rig:
             await enter(ServiceHost("memory", handlers, background=self.background, **shared).running())
         agents = [each if isinstance(each, Agent) else agent(each) for each in agents]
         settings = self.settings.model_copy(update={"drain_seconds": drain_seconds})
-        self.worker = Worker("app", "1", agents, [], bus=self.bus, settings=settings, background=self.background)
+        declared = Declarations("app")
+        for each in tools:
+            declared.add_tool(each.name, each.signature)
+        self.worker = Worker(declared, "1", agents, [], bus=self.bus, settings=settings, background=self.background)
         self.first_agent = agents[0].name
         self.heartbeat = await self.working.enter_async_context(self.worker.running())
 

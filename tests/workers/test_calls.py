@@ -36,7 +36,6 @@ async def test_a_result_has_the_tools_return_type(rig):
     async def clerk(ctx):
         return [await ctx.call(find) == [order], await ctx.call(scan) == b"\xff\x00", await ctx.call("lookup")]
 
-    find.__jitney_name__ = "lookup"
     await rig.start(clerk, tools=[tool(find, name="lookup", effect="read"), tool(scan, effect="read")])
     run = await rig.assign()
     assert await run.value() == [True, True, [{"placed": "2024-03-01", "total": "9.90", "label": "x"}]]

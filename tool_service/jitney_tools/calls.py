@@ -54,9 +54,9 @@ class Call:
         return self.tool.contract
 
     @property
-    def once_tables(self) -> list[str]:
+    def once_tables(self) -> tuple[str, ...]:
         """Where the tool's `once` records go, and then where an earlier release may have left some."""
-        return [self.contract.name]
+        return self.contract.keys
 
     @property
     def chain(self) -> list[str]:

@@ -1,14 +1,16 @@
 """The tools that this instance serves, gathered from their sources."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.manifest import Manifest
+from jitney_core.names import FullName
 from jitney_core.values import Json
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract
+from jitney_tools.keys import Keys
 from jitney_tools.sources import Addition, Tool
 
 Offer = Sequence[Tool | Addition]
@@ -21,6 +23,9 @@ class _Amended:
 
     def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
         return self.tool.interpret(arguments)
+
+    def to_json(self, result: object) -> Json:
+        return self.tool.to_json(result)
 
     async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
         return await self.tool.run(arguments, context)
@@ -35,6 +40,8 @@ class ToolCatalogue:
         """A new object after each change, which is how the host knows to announce it."""
         self.awaited: dict[str, str] = {}
         """Sources that have yet to list their tools, and why. Until they have, no name is known to be wrong."""
+        self.keys = Keys({})
+        """A service loads the store's before it gathers its tools."""
         self._offers: dict[str, Offer] = {}
 
     def offer(self, changes: Mapping[str, Offer]) -> None:
@@ -54,6 +61,7 @@ class ToolCatalogue:
                 )
         for name, tool in tools.items():
             self._check_fallback(origins[name], tool.contract, tools)
+            tools[name] = _Amended(tool, replace(tool.contract, keys=self.keys.of(FullName(self.manifest.app, name))))
         served = tools.keys() & self._only or set(tools)
         specs = [tools[name].contract.spec for name in sorted(served)]
         manifest = Manifest(self.manifest.app, self.manifest.version, "tools", tools=specs)

@@ -56,6 +56,9 @@ class Contract:
     stale_seconds: float = 0
     """0: no result is kept, and none stands in."""
 
+    keys: tuple[str, ...] = field(default=(), compare=False)
+    """From `Keys.of`, once a service has the tool. They are no part of what it promises."""
+
     def __post_init__(self) -> None:
         name = self.name
         if (
@@ -77,10 +80,15 @@ class Contract:
         if self.fallback == name:
             raise self._fault("fallback", "it cannot be its own fallback.")
 
+    @property
+    def key(self) -> str:
+        """What the store knows the tool by. Another app's tool may have the same name, but never the same key."""
+        return self.keys[0] if self.keys else self.name
+
     @cached_property
     def spec(self) -> ToolSpec:
         """The part that other roles need."""
-        whole = [getattr(self, part.name) for part in dataclasses.fields(self)]
+        whole = [getattr(self, part.name) for part in dataclasses.fields(self) if part.compare]
         encoded = msgspec.json.encode(whole, enc_hook=lambda rule: rule.source, order="sorted")
         return ToolSpec(
             self.name,

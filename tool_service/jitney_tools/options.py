@@ -10,6 +10,7 @@ from typing import Any, TypedDict, get_args
 import msgspec
 
 from jitney_core import clock, values
+from jitney_core.declarations import short_name_of
 from jitney_core.errors import DefinitionError, InputError, nearest
 from jitney_core.manifest import Effect, ToolExample
 from jitney_core.plans.parsing import Malformed, show
@@ -150,10 +151,6 @@ def _rules(given: Any) -> list[tuple[Rule, str]]:
     return [(Rule(rule), "") for rule in (given if isinstance(given, list | tuple) else [given])]
 
 
-def _tool_name(given: object) -> Any:
-    return _text(getattr(given, "__jitney_name__", None) or getattr(given, "__name__", given))
-
-
 def _with_meanings(schema: Schema, meanings: dict[str, str]) -> Schema:
     fields = dict(schema.get("properties", {}))
     for name, meaning in meanings.items():
@@ -186,7 +183,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "breaker": _whole(0),
     "rate": _rate,
     "concurrency": _whole(1),
-    "fallback": _tool_name,
+    "fallback": lambda given: _text(short_name_of("tool", given)),
     "stale": _oldest_stale,
 }
 _RENAMED = {"fields": "input", "usual_latency": "usual_seconds", "timeout": "timeout_seconds", "stale": "stale_seconds"}

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from jitney_core import clock, values
 from jitney_core.errors import InputError, ServiceError, Unreachable
+from jitney_core.journal.redaction import redact
+from jitney_core.journal.secrets import passwords_in
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, ToolCall, ToolReply
 from jitney_core.values import Json
@@ -62,6 +64,9 @@ class Pipeline:
                 return InDoubt(await self.escalations.ask(call, outcome))
         if not isinstance(outcome, Done):
             return outcome
+        if request.page_characters:  # The result is for a language model.
+            passwords = frozenset(passwords_in(outcome.value, contract.output))
+            outcome = replace(outcome, value=redact(outcome.value, passwords))
         if outcome.concern and not caller.shadow:
             if not caller.task_id:
                 return _withheld(call, outcome.concern)

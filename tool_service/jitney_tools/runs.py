@@ -10,10 +10,11 @@ from typing import get_args
 import structlog
 from msgspec import Struct
 
-from jitney_core import schemas, values
-from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, ToolError, shorten
+from jitney_core import schemas
+from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, Rejected, ToolError, shorten
 from jitney_core.journal.redaction import frames_only
 from jitney_core.journal.secrets import has_marks
+from jitney_core.raising import causes_of, contained, text_of
 from jitney_core.services.tools import Raised
 from jitney_core.tracebacks import users_traceback
 from jitney_core.values import Json
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 BAD_RESULT = "bad_result"
 
 _KINDS = get_args(ErrorKind)
+_SEVERITY = {"transient": 0, "recoverable": 1, "fatal": 2}
 
 Proceed = Callable[[], Awaitable[object]]
 Interceptor = Callable[[Call, Proceed], Awaitable[object]]
@@ -128,28 +130,46 @@ class Run:
             proceed = partial(interceptor, performer, proceed)
         self._inside_tool = True
         try:
-            return self._done(await proceed())
-        except ToolError as error:
-            details = {"retry_after_seconds": error.seconds} if isinstance(error, RetryLater) else {}
-            kind = error.kind if error.kind in _KINDS else "fatal"
-            return Raised(shorten(mask_environment(str(error))), str(error.code), kind, details)
-        except Unsure as error:
-            return Unknown(shorten(mask_environment(str(error))), error.code, error.kind, error.seconds)
-        except asyncio.CancelledError:
-            return Unknown("It was interrupted.", "interrupted")
-        except (Exception, SystemExit) as error:
-            if isinstance(error, Fail) and self.call.contract.effect != "write":  # It does not say what was done.
-                return Raised(shorten(mask_environment(str(error))), str(error.code), "fatal")
-            shown = users_traceback(error, __file__, mask_environment) or mask_environment(traceback.format_exc())
-            discreet = performer.caller.discreet or has_marks(performer.contract.input)
-            log.warning("A tool raised an exception.", tool=name, exception=frames_only(shown) if discreet else shown)
-            return Unknown(shorten(mask_environment(f"It raised {error!r}.")), "tool_exception")
+            async with contained():
+                return self._done(await proceed())
+        except (Exception, asyncio.CancelledError) as error:
+            return self._failed(error)
+
+    def _failed(self, error: BaseException) -> Raised | Unknown:
+        """Of a group's errors, one that says nothing of a write's effect outweighs those that say it had none."""
+        causes = causes_of(error)
+        outcomes = [outcome for cause in causes if (outcome := self._meaning_of(cause))]
+        is_write = self.call.contract.effect == "write"
+        if len(outcomes) == len(causes) or (not is_write and any(it.kind == "fatal" for it in outcomes)):
+            return max(outcomes, key=lambda it: (is_write and isinstance(it, Unknown), _SEVERITY[it.kind]))
+        performer = self.performer
+        shown = users_traceback(error, __file__, mask_environment) or mask_environment(traceback.format_exc())
+        if performer.caller.discreet or has_marks(performer.contract.input):
+            shown = frames_only(shown)
+        log.warning("A tool raised an exception.", tool=performer.contract.name, exception=shown)
+        raised = ", ".join(f"{type(cause).__name__}({text_of(cause)!r})" for cause in causes[:5])
+        return Unknown(shorten(mask_environment(f"It raised {raised}.")), "tool_exception")
+
+    def _meaning_of(self, error: BaseException) -> Raised | Unknown | None:
+        """None for an exception that was not raised on purpose."""
+        text = shorten(mask_environment(text_of(error)))
+        match error:
+            case ToolError():
+                details = {"retry_after_seconds": error.seconds} if isinstance(error, RetryLater) else {}
+                return Raised(text, str(error.code), error.kind if error.kind in _KINDS else "fatal", details)
+            case Unsure():
+                return Unknown(text, error.code, error.kind, error.seconds)
+            case asyncio.CancelledError():
+                return Unknown("It was interrupted.", "interrupted")
+            case Fail() | Rejected() if self.call.contract.effect != "write":  # Neither says what was done.
+                return Raised(text, str(error.code), "fatal")
+        return None
 
     def _done(self, result: object) -> Done | Raised:
         value = None
         parties = [self.call] if self.performer is self.call else [self.call, self.performer]
         try:
-            value = values.to_json(result)
+            value = self.performer.tool.to_json(result)
             for call in parties:
                 if call.contract.output and (faults := schemas.faults(call.contract.output, value)):
                     raise InputError(f"It does not fit the output schema. {' '.join(faults)}")

@@ -11,16 +11,18 @@ from jitney_core.background import stop_tasks
 from jitney_core.bus import Bus
 from jitney_core.errors import InputError, ServiceError, Unreachable, nearest, shorten
 from jitney_core.manifest import Manifest
+from jitney_core.names import AmbiguousName
 from jitney_core.services import tools as operations
 from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Requester
 from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.upkeep import repeat
+from jitney_core.upkeep import insist, repeat
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
-from jitney_tools.discovery.directory import Directory, visible
+from jitney_tools.discovery.directory import Directory, named, visible
 from jitney_tools.discovery.search import Search
+from jitney_tools.keys import Keys
 from jitney_tools.ledger import Ledger
 from jitney_tools.pipeline import Pipeline
 from jitney_tools.protection.breakers import Breakers, Circuit
@@ -65,7 +67,7 @@ class ToolService:
         self._catalogue = catalogue = ToolCatalogue(app, version, only)
         self._sources = gathered(catalogue, tools, settings.tools, services)
         self._directory = Directory(catalogue, store)
-        self.search = Search(self._directory, store, settings)
+        self.search = Search(catalogue, self._directory, store, settings)
         self._ledger = Ledger(bus, store, settings)
         self._breakers = Breakers(store, settings.tools.breaker_seconds)
         self._limits = Limits(store, self._ledger.lease, self._breakers, settings.tools.max_waiting)
@@ -94,6 +96,8 @@ class ToolService:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
+            self._catalogue.keys = await insist(lambda: Keys.load(self._store))
+            await insist(self._directory.read)  # To go by, should the store be down at the first call.
             await stack.enter_async_context(self._sources)
             stack.push_async_callback(self._sign_off)
             stack.push_async_callback(self._breakers.close)
@@ -112,45 +116,50 @@ class ToolService:
         await self._stack.aclose()
 
     async def _call(self, caller: Caller, request: ToolCall) -> ToolReply:
-        if (tool := self._catalogue.tools.get(request.tool)) is None:
+        try:
+            full = await self._directory.resolve(request.tool, caller.app)
+        except AmbiguousName as error:
+            return Raised(str(error), error.code, "fatal")
+        if full and full.app != self.manifest.app:
+            raise ServiceError(
+                f"Tool {full.name!r} belongs to app {full.app!r}, whose tool service is not running.", code=UNAVAILABLE
+            )
+        if full is None or (tool := self._catalogue.tools.get(full.name)) is None:
             return await self._unknown(caller, request.tool)
-        if request.tool not in self._catalogue.served:
+        if full.name not in self._catalogue.served:
             raise ServiceError(f"No tool service that hosts {request.tool!r} is running.", code=UNAVAILABLE)
         reply = await self._pipeline.answer(caller, request, tool)
         if isinstance(reply, Returned) and not (reply.review or caller.shadow):
-            self.search.note_served(caller.tenant, request.tool, request.request)
+            self.search.note_served(caller.tenant, tool.contract.key, request.request)
         return reply
 
     async def _unknown(self, caller: Caller, name: str) -> Raised:
-        owners = {tool.name: manifest.app for manifest in await self._directory.other_apps() for tool in manifest.tools}
-        if name in owners:
-            raise ServiceError(
-                f"Tool {name!r} belongs to app {owners[name]!r}, whose tool service is not running.", code=UNAVAILABLE
-            )
-        known = [spec.name for spec in visible((await self._directory.specs()).values(), caller, None)]
+        known = [spec.name for spec in visible(named(await self._directory.read(), caller.app).values(), caller)]
         message = f"There is no tool {shorten(name, 200)!r}. {nearest(name, known)}"
         if awaited := " ".join(self._catalogue.awaited.values()):
             return Raised(f"{message} {awaited}", "unknown_tool", "transient")
         return Raised(message, "unknown_tool", "fatal")
 
     async def _switch(self, caller: Caller, request: Switch) -> None:
-        specs = await self._directory.specs()
-        if request.tool not in specs:
-            raise InputError(f"There is no tool {shorten(request.tool, 200)!r}. {nearest(request.tool, specs)}")
-        if request.position == "fallback" and not specs[request.tool].fallback:
+        tools = await self._directory.read()
+        if (full := tools.resolve(request.tool)) is None or (spec := tools.things[full]) is None:
+            known = [spec.name for spec in named(tools, "").values()]
+            raise InputError(f"There is no tool {shorten(request.tool, 200)!r}. {nearest(request.tool, known)}")
+        if request.position == "fallback" and not spec.fallback:
             raise InputError(f"Tool {request.tool!r} has no fallback. Give it one, or switch it off.")
-        await self._breakers.switch(request.tool, request.position)
+        await self._breakers.switch(self._catalogue.keys.of(full)[0], request.position)
         log.info("A tool was switched.", tool=request.tool, position=request.position, by=caller.user)
 
     async def _health(self, caller: Caller, request: None) -> list[ToolHealth]:
         circuits, histograms = await self._breakers.read(), await self._latencies.read()
         report = []
-        for name, spec in sorted((await self._directory.specs()).items()):
-            circuit, times = circuits.get(name, Circuit()), histograms.get(name, Histogram())
+        for full, spec in sorted(named(await self._directory.read(), "").items(), key=lambda it: it[1].name):
+            key = self._catalogue.keys.of(full)[0]
+            circuit, times = circuits.get(key, Circuit()), histograms.get(key, Histogram())
             p99 = times.quantile(0.99)
             report.append(
                 ToolHealth(
-                    name,
+                    spec.name,
                     spec,
                     circuit.breaker,
                     circuit.switch,

@@ -52,7 +52,7 @@ class Tries:
             if run.seen is None:
                 break
             runs.append(run)
-            self.latencies.record(contract.name, run.seconds, failed=not isinstance(run.seen, Done))
+            self.latencies.record(contract.key, run.seconds, failed=not isinstance(run.seen, Done))
             if not _is_transient(outcome) or len(runs) > contract.retries:
                 break
             assert isinstance(outcome, Raised)
@@ -93,7 +93,7 @@ class Tries:
             return turn
         turns.append(turn)
         # The switch is read last and for every try, since it may have been turned while the call waited.
-        if refusal := await self.breakers.switched(call.contract.name):
+        if refusal := await self.breakers.switched(call.contract):
             return refusal
         if run.call.contract.effect != "read":
             turns.append(self.writes.begin(run.timeout_seconds))

@@ -35,8 +35,9 @@ class Agent:
 def tool_runner() -> Agent:
     """The built-in agent that does a plan's `tool` steps."""
 
-    async def run_tool(ctx: Context, tool: str, arguments: dict[str, Any] | None = None) -> Any:
+    async def run_tool(ctx: Context, tool: str, arguments: dict[str, Any] | None = None, app: str = "") -> Any:
         """Calls one tool, and returns its value."""
+        ctx._attempt.app = app
         return await ctx.call(tool, **arguments or {})
 
     return Agent(run_tool, name=TOOL_SKILL, skills=TOOL_SKILL, capacity=256)

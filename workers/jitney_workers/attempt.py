@@ -20,6 +20,7 @@ from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.functions import in_thread
 from jitney_core.journal.redaction import frames_only
 from jitney_core.plans.builder import Plan
+from jitney_core.raising import contained
 from jitney_core.services.operations import Caller
 from jitney_core.telemetry.context import call_traceparent
 from jitney_core.wire import AgentMessage
@@ -43,6 +44,9 @@ class Attempt:
         self.number = assignment.attempt
         self.priority = message.priority
         self.arrived_at = clock.now()
+        self.declared = links.declared
+        self.app = links.declared.app
+        """The app whose tools its bare names mean."""
         self.services = links.services
         self.models = links.models
         self.settings = links.settings
@@ -75,6 +79,7 @@ class Attempt:
             discreet=task.discreet,
             call_id=call_id,
             shadow=task.shadow,
+            app=self.app,
             earlier_tasks=tuple(task.earlier_tasks),
         )
 
@@ -101,10 +106,10 @@ class Attempt:
         self._code = asyncio.current_task()
         self.models.reply_share = SHARE_UNDER_LOAD if Level.LOAD in self.assignment.task.degraded else 1.0
         try:
-            final = _report_of(await self._run_code(agent), agent, self.missed_writes())
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
-        except BaseException as error:  # SystemExit too: one agent must not end the steps of the others.
+            async with contained():
+                with self.declared.speaking():
+                    final = self._report_of(await self._run_code(agent), agent)
+        except (Exception, asyncio.CancelledError) as error:
             if self.interrupted:
                 return
             if self._links.is_cut():
@@ -146,11 +151,11 @@ class Attempt:
         self.calls.close()
         self._on_interrupt(self)
 
-
-def _report_of(result: object, agent: Agent, missed_writes: list[str]) -> Final:
-    try:
-        if isinstance(result, Plan):
-            return {"expanded": values.encode(result.build()), "missed_writes": missed_writes}
-        return {"succeeded": values.encode(result)}
-    except InputError as error:
-        raise Fail(f"The result of agent {agent.name!r} cannot be used. {error}", code="invalid_result") from None
+    def _report_of(self, result: object, agent: Agent) -> Final:
+        try:
+            if isinstance(result, Plan):
+                plan = self.declared.adopt(result.build())
+                return {"expanded": values.encode(plan), "missed_writes": self.missed_writes()}
+            return {"succeeded": values.encode(agent.code.result(result))}
+        except InputError as error:
+            raise Fail(f"The result of agent {agent.name!r} cannot be used. {error}", code="invalid_result") from None

@@ -3,6 +3,7 @@
 from jitney_core import limits
 from jitney_core.calls import Failure
 from jitney_core.errors import DefinitionError, Fail, InputError, Rejected, ServiceError, ToolError, shorten
+from jitney_core.raising import causes_of, describe_error, text_of
 from jitney_core.tracebacks import users_traceback
 from jitney_core.values import Json
 from jitney_workers.calls.recorder import BudgetSpent
@@ -17,35 +18,28 @@ class Stopped(Fail):
 
 
 def failure_of(error: BaseException) -> Failure:
-    failure = _classify(error)
+    # Of a TaskGroup's errors, one final failure is enough to make a retry useless, and one with a code says most.
+    failure = max(map(_classify, causes_of(error)), key=lambda it: (it.final, it.code != "agent_error"))
     failure.code = shorten(str(failure.code), limits.NAME_CHARACTERS)
     failure.traceback = users_traceback(error, __file__)
     return failure
 
 
 def _classify(error: BaseException) -> Failure:
+    text = shorten(text_of(error))
     match error:
-        case BaseExceptionGroup():  # From a TaskGroup. One final failure is enough to make a retry useless.
-            return max(map(_classify, error.exceptions), key=lambda failure: failure.final)
         case BudgetSpent():
-            return Failure(error.code, _text(error), final=True, details={"limit": error.limit})
+            return Failure(error.code, text, final=True, details={"limit": error.limit})
         case Stopped():
-            return Failure(error.code, _text(error), final=True, details=error.details)
+            return Failure(error.code, text, final=True, details=error.details)
         case Fail() | Rejected():
-            return Failure(error.code, _text(error), final=True)
+            return Failure(error.code, text, final=True)
         case ToolError():
-            return Failure(error.code, _text(error), final=error.kind == "fatal")
+            return Failure(error.code, text, final=error.kind == "fatal")
         case ServiceError():
-            return Failure(error.code, _text(error))
+            return Failure(error.code, text)
         case InputError():
-            return Failure("invalid_input", _text(error), final=True)
+            return Failure("invalid_input", text, final=True)
         case DefinitionError():
-            return Failure("invalid_definition", _text(error), final=True)
-    return Failure("agent_error", f"{type(error).__name__}: {_text(error)}".removesuffix(": "))
-
-
-def _text(error: BaseException) -> str:
-    try:
-        return shorten(str(error))
-    except Exception:
-        return "(its message cannot be shown)"
+            return Failure("invalid_definition", text, final=True)
+    return Failure("agent_error", describe_error(error))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.declarations import Declarations
 from jitney_core.errors import Unreachable
 from jitney_core.models import Models
 from jitney_core.services.client import ServiceClient
@@ -22,6 +23,7 @@ class Links:
     """A worker's ways out."""
 
     worker_id: str
+    declared: Declarations
     bus: Bus
     services: ServiceClient
     models: Models

@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
+from msgspec.structs import replace
 
 from jitney_core import clock
 from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.declarations import Declarations
 from jitney_core.errors import ServiceError
 from jitney_core.mail.heartbeat import Heartbeat
 from jitney_core.mail.mailbox import Mailbox
@@ -31,7 +33,7 @@ _log = structlog.get_logger()
 class Worker:
     def __init__(
         self,
-        app: str,
+        declared: Declarations,
         version: str,
         agents: Sequence[Agent],
         playbooks: Sequence[Playbook],
@@ -42,7 +44,9 @@ class Worker:
         stall_guard: bool = True,
     ) -> None:
         """`stall_guard` keeps the lease from a thread while an agent blocks the event loop."""
-        self.manifest = Manifest(app, version, "worker", [agent.spec for agent in agents], list(playbooks))
+        specs, own = [agent.spec for agent in agents], [replace(it, plan=declared.adopt(it.plan)) for it in playbooks]
+        self.manifest = Manifest(declared.app, version, "worker", specs, own, declared_tools=sorted(declared.tools))
+        self._declared = declared
         self._agents = agents
         self._bus = bus
         self._settings = settings
@@ -65,7 +69,7 @@ class Worker:
             services.catch_up(mailbox.present)
             self.models = Models(settings.models, lambda turn: services.request(TAKE_TURN, turn, Caller()))
             stack.push_async_callback(self.models.close)
-            links = Links(address.id, bus, services, self.models, settings, self._is_cut)
+            links = Links(address.id, self._declared, bus, services, self.models, settings, self._is_cut)
             self._roster = roster = Roster(self._agents, links, background)
             lane = Lane(Topic.PRESENCE, 0)
             self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", roster.describe)

@@ -1,7 +1,8 @@
 """Which values are secret: those that a schema marks, and those under a name that the settings list."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
+from jitney_core.errors import InputError
 from jitney_core.values import Json, Schema
 
 _BRANCHES = ("anyOf", "oneOf", "allOf")
@@ -13,8 +14,17 @@ def has_marks(schema: Json) -> bool:
     return isinstance(schema, list) and any(map(has_marks, schema))
 
 
+def passwords_in(value: Json, schema: Schema) -> Iterator[str]:
+    """The `SecretStr` fields of the models in a result, which are kept from language models too."""
+    return iter(()) if isinstance(value, str) else _marked(value, schema, lambda it: it.get("format") == "password")
+
+
 def marked_in(value: Json, schema: Schema) -> Iterator[str]:
     """A mark on an object or a list covers all that is in it. So does a mark on any branch of a union."""
+    return _marked(value, schema, _is_marked)
+
+
+def _marked(value: Json, schema: Schema, is_marked: Callable[[Schema], bool]) -> Iterator[str]:
     pending: list[tuple[Json, Json]] = [(value, schema)]
     seen: set[tuple[int, int]] = set()  # A reference may lead back to itself.
     while pending:
@@ -22,11 +32,20 @@ def marked_in(value: Json, schema: Schema) -> Iterator[str]:
         if not isinstance(rules, dict) or (id(part), id(rules)) in seen:
             continue
         seen.add((id(part), id(rules)))
-        if _is_marked(rules):
+        if is_marked(rules):
             yield from texts_of(part)
         else:
             pending += ((part, branch) for branch in _branches(rules, schema))
             pending += _members(part, rules)
+
+
+def check_marked(secrets: list[Json], value: Json, schema: Schema) -> None:
+    """Raise `InputError` unless the schema marks these secrets of the value. Only then does the journal mask them."""
+    if secrets and not set(texts_of(secrets)) <= set(marked_in(value, schema)):
+        raise InputError(
+            "The value holds a model with a secret field, and no type hint says so, so it would not be masked. "
+            "Name the model in the hint, with the field as a SecretStr or marked as secret."
+        )
 
 
 def named_in(value: Json, names: Collection[str]) -> Iterator[str]:

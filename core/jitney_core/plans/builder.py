@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
+from jitney_core.declarations import name_of
 from jitney_core.errors import DefinitionError
-from jitney_core.functions import Function, registered_name
+from jitney_core.functions import Function
 from jitney_core.plans import parsing, structure, templates
 from jitney_core.plans.model import Confirm, PlanSpec, Playbook, Skill, StepSpec
 from jitney_core.plans.placeholders import Placeholder, step_id, to_template
@@ -57,8 +58,8 @@ class Plan:
         fields = {
             "id": id,
             "skills": skills,
-            "tool": registered_name(tool),
-            "playbook": registered_name(playbook),
+            "tool": name_of("tool", tool),
+            "playbook": name_of("playbook", playbook),
             "input": input,
             "after": [step_id(parent) for parent in after],
             "when": when,

@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jitney_core import limits
 from jitney_core.errors import shorten
 from jitney_core.manifest import AgentSpec, Catalogue
+from jitney_core.names import AmbiguousName
 from jitney_core.plans import graphs, shapes, structure, templates
 from jitney_core.plans.fitting import Scope
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
@@ -41,17 +44,25 @@ def _faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None) -> 
     yield from _own_faults(plan, catalogue, parameters)
     used: dict[str, PlanSpec] = {}
     # A fault in a playbook is put down to the step of this plan that leads there.
-    pending = [(step.id, step.playbook) for step in reversed(plan.steps) if step.playbook]
+    top = _with_shortest_names(plan, catalogue)
+    pending = [(step.id, step.playbook) for step in reversed(top.steps) if step.playbook]
     while pending:
         origin, name = pending.pop()
         if name not in used and (playbook := catalogue.playbooks.get(name)):
-            used[name] = playbook.plan
-            pending += ((origin, step.playbook) for step in playbook.plan.steps if step.playbook)
+            used[name] = _with_shortest_names(playbook.plan, catalogue)
+            pending += ((origin, step.playbook) for step in used[name].steps if step.playbook)
             if playbook.plan is not plan:
                 for fault in _own_faults(playbook.plan, catalogue, playbook.parameters):
                     yield Fault(fault.code, origin, fault.within(name).message)
     if len(plan.steps) <= limits.STEPS_PER_TASK:
-        yield from _expansion_faults(plan, used)
+        yield from _expansion_faults(top, used)
+
+
+def _with_shortest_names(plan: PlanSpec, catalogue: Catalogue) -> PlanSpec:
+    """So that each playbook has one name, whichever app's plan leads to it."""
+    shortened = catalogue.playbook_names.shorten
+    steps = [replace(it, playbook=shortened(it.playbook, plan.app)) if it.playbook else it for it in plan.steps]
+    return replace(plan, steps=steps)
 
 
 def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None) -> Iterator[Fault]:
@@ -63,9 +74,14 @@ def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None)
     for step in plan.steps:
         need = (step.tool, step.playbook, *((name, skill.min) for name, skill in step.skills.items()))
         if need not in by_need:
-            by_need[need] = _doers(step, catalogue)
-            if not by_need[need]:
-                yield _nobody(step, catalogue)
+            try:
+                by_need[need] = _doers(step, catalogue, plan.app)
+            except AmbiguousName as error:
+                by_need[need] = []
+                yield Fault(error.code, step.id, f"Step {step.id!r}: {error}")
+            else:
+                if not by_need[need]:
+                    yield _nobody(step, catalogue, plan.app)
         doers.append(by_need[need])
         outputs[step.id] = ANY if step.id in outputs else _output(step, by_need[need])
 
@@ -78,17 +94,18 @@ def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None)
         yield Fault("input_mismatch", None, f"The result {reason}")
 
 
-def _doers(step: StepSpec, catalogue: Catalogue) -> list[_Doer]:
+def _doers(step: StepSpec, catalogue: Catalogue, home: str) -> list[_Doer]:
     if step.tool:
-        tool = catalogue.tools.get(step.tool)
+        tool = catalogue.tool_names.get(step.tool, home)
         return [_Doer(f"tool {tool.name!r}", shapes.shape_of(tool.input), shapes.shape_of(tool.output))] if tool else []
     if step.playbook:
-        playbook = catalogue.playbooks.get(step.playbook)
+        playbook = catalogue.playbook_names.get(step.playbook, home)
         return [_Doer(f"playbook {playbook.name!r}", shapes.shape_of(playbook.parameters), ANY)] if playbook else []
+    wanted, skills = catalogue.place(step.skills, home)
     return [
         _Doer(f"agent {agent.name!r}", shapes.shape_of(agent.input), shapes.shape_of(agent.output))
-        for agent in catalogue.agents
-        if _qualifies(agent, step.skills)
+        for app, agent in catalogue.agents
+        if wanted in (None, app) and _qualifies(agent, skills)
     ]
 
 
@@ -96,7 +113,7 @@ def _qualifies(agent: AgentSpec, skills: Mapping[str, Skill]) -> bool:
     return all(name in agent.skills and agent.skills[name] >= skill.min for name, skill in skills.items())
 
 
-def _nobody(step: StepSpec, catalogue: Catalogue) -> Fault:
+def _nobody(step: StepSpec, catalogue: Catalogue, home: str) -> Fault:
     start = f"Step {step.id!r} needs"
     if step.tool:
         known = offer(step.tool, catalogue.tools, "Tools")
@@ -104,13 +121,15 @@ def _nobody(step: StepSpec, catalogue: Catalogue) -> Fault:
     if step.playbook:
         known = offer(step.playbook, catalogue.playbooks, "Playbooks")
         return Fault("unknown_playbook", step.id, f"{start} playbook {step.playbook!r}, which no app has. {known}")
-    for name in step.skills:
+    needed, skills = catalogue.place(step.skills, home)
+    for name in skills:
         if name not in catalogue.skills:
             known = offer(name, sorted(catalogue.skills), "Skills")
             return Fault("unknown_skill", step.id, f"{start} skill {name!r}, which no agent has. {known}")
     wanted = " and ".join(f"{name!r} at {s.min:g} or more" if s.min else repr(name) for name, s in step.skills.items())
-    closest = max(catalogue.agents, key=lambda agent: sum(agent.skills.get(name, -1) for name in step.skills))
-    has = ", ".join(f"{name} {closest.skills[name]:g}" for name in step.skills if name in closest.skills)
+    agents = [agent for app, agent in catalogue.agents if needed in (None, app)]
+    closest = max(agents, key=lambda agent: sum(agent.skills.get(name, -1) for name in skills))
+    has = ", ".join(f"{name} {closest.skills[name]:g}" for name in skills if name in closest.skills)
     message = f"{start} one agent with {wanted}, and there is none. Nearest: {closest.name!r}, with {has}."
     return Fault("unknown_skill", step.id, shorten(message))
 

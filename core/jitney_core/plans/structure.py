@@ -26,6 +26,7 @@ Code = Literal[
     "unknown_skill",
     "unknown_tool",
     "unknown_playbook",
+    "ambiguous_name",
 ]
 
 _NAMES_SHOWN = 12

@@ -15,6 +15,7 @@ from jitney_core.bus import Bus
 from jitney_core.errors import ServiceError
 from jitney_core.mail.heartbeat import BEATS_PER_LEASE
 from jitney_core.mail.mailbox import addressed
+from jitney_core.names import FullName, Names
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
 from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
 from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, ServiceReply, ServiceRequest
@@ -97,7 +98,7 @@ class ServiceClient:
         while True:
             self._arrival.clear()
             reason = f"No {operation.role} service is running. Start one with: jitney serve {operation.role}"
-            if instance := await self._choose(operation.role, tool):
+            if instance := await self._choose(operation.role, tool, caller.app):
                 try:
                     return await self._ask(instance, operation, message)
                 except ServiceError as error:
@@ -128,15 +129,25 @@ class ServiceClient:
             ),
         )
 
-    async def _choose(self, role: str, tool: str) -> _Instance | None:
+    async def _choose(self, role: str, tool: str, home: str) -> _Instance | None:
         ready = [
             instance
             for instance in self._instances.values()
             if instance.presence.role == role and instance.presence.condition == Presence.READY and instance.alive
         ]
         if tool and len({instance.presence.manifest_hash for instance in ready}) > 1:
-            ready = [instance for instance in ready if tool in await self._tools_of(instance)] or ready
+            ready = await self._having(tool, home, ready) or ready
         return min(ready, key=lambda it: (it.quiet, it.presence.load + it.waiting, random.random()), default=None)
+
+    async def _having(self, tool: str, home: str, instances: list[_Instance]) -> list[_Instance]:
+        """Only a first choice. The instance also knows the apps that are away, and refuses a call meant for one."""
+        served = [
+            (instance, FullName(instance.presence.app, name))
+            for instance in instances
+            for name in await self._tools_of(instance) & {tool, tool.removeprefix(f"{instance.presence.app}.")}
+        ]
+        meanings = Names("tool", {full: None for _, full in served}).meanings(tool, home)
+        return [instance for instance, full in served if full in meanings]
 
     async def _tools_of(self, instance: _Instance) -> frozenset[str]:
         offers = self._offers.setdefault(instance.presence.manifest_hash, _Offers())

@@ -39,6 +39,8 @@ class Caller(Struct, omit_defaults=True):
     """The run is a rehearsal: only tools that read are run, and the others give a stand-in result."""
     earlier_tasks: tuple[str, ...] = ()
     """Those that the task retries, oldest first. It shares their writes."""
+    app: str = ""
+    """The app whose code or plan makes the request. A bare name means that app's tool, if it has one."""
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ def _reason_to_ask(world: World, step: Step) -> str | None:
         return guess.reason
     plan = step.scope
     while plan.owner:  # A playbook that insists on a confirmation also does so as a step of another.
-        if plan.playbook and (playbook := playbook_for(world, task, plan.playbook)) and playbook.confirm is True:
+        playbook = playbook_for(world, task, plan.playbook, plan.plan.app) if plan.playbook and plan.plan else None
+        if playbook and playbook.confirm is True:
             return f"Playbook {plan.playbook!r} has confirm=True."
         plan = plan.owner.scope
     return None

@@ -8,14 +8,18 @@ from jitney_core import limits, values
 from jitney_core.calls import Failure
 from jitney_core.errors import InputError
 from jitney_core.journal.events import Score, StepAssigned, StepWaiting
+from jitney_core.manifest import Catalogue
+from jitney_core.names import AmbiguousName, FullName
 from jitney_core.requests import Choice
+from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, TaskInfo
 from jitney_supervisor.decisions import progress, steps
+from jitney_supervisor.decisions.passwords import without_passwords
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import consulting
 from jitney_supervisor.rollout.routes import in_words
 from jitney_supervisor.scheduling.fleet import Candidate
-from jitney_supervisor.scheduling.needs import Need, need_of
+from jitney_supervisor.scheduling.needs import Need, home_of, need_of
 from jitney_supervisor.scheduling.ranking import Ranking, score_of
 from jitney_supervisor.scheduling.scoring import load_factor
 from jitney_supervisor.tasks.state import Step
@@ -27,6 +31,7 @@ _JOURNALED = 4
 
 def dispatch(world: World) -> None:
     queue, fleet, now = world.queue, world.fleet, world.now
+    fleet.learn(world.registry.catalogue)
     if called := world.planner.call_next(world.tasks):
         world.unsettled.update(dict.fromkeys(called))
         progress.settle(world)
@@ -70,18 +75,23 @@ def _nobody(step: Step) -> str:
 
 
 def _assign(world: World, step: Step, best: list[Candidate], gained: int) -> None:
-    task = step.task
-    try:
-        input = consulting.input_of(world, step) if step.consults else steps.input_of(step)
-        encoded = values.encode({"tool": step.spec.tool, "arguments": input} if step.spec.tool else input)
-    except InputError as error:
-        steps.fail(world, step, Failure("bad_input", str(error), True))
-        return
+    task, catalogue = step.task, world.registry.catalogue
     if step.assigned and step.history:  # Its checkpoints replay best on the code that made them.
         alike = [it for it in world.fleet.free(need_of(step)) if it.seat.worker.version == step.assigned.version]
         best = Ranking(alike).best(_JOURNALED) or best
     winner, *others = best
     worker = winner.seat.worker
+    try:
+        input = consulting.input_of(world, step) if step.consults else steps.input_of(step)
+        if step.consults or FullName(worker.app, winner.seat.agent) in catalogue.prompted:
+            input = without_passwords(input, task, catalogue)
+        encoded = values.encode(_addressed(catalogue, step, input))
+    except AmbiguousName as error:  # Another app has taken the name since the plan was checked.
+        steps.fail(world, step, Failure(error.code, str(error), True))
+        return
+    except InputError as error:
+        steps.fail(world, step, Failure("bad_input", str(error), True))
+        return
     runners_up = [_score(other) for other in others]
     world.record(
         task,
@@ -89,6 +99,18 @@ def _assign(world: World, step: Step, best: list[Candidate], gained: int) -> Non
     )
     world.fleet.hold(step, world.now).gained = gained
     world.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.seat.agent, encoded)))
+
+
+def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:
+    """What the step's agent is given. For a tool step, that is the call and the app to make it for."""
+    home = home_of(step)
+    if not step.spec.tool:
+        catalogue.place(step.spec.skills, home)  # It raises if a name has come to mean several agents.
+        return input
+    if not home and len(owners := catalogue.playbook_names.meanings(step.scope.playbook)) == 1:
+        home = owners[0].app  # A plan that an earlier release stored does not name its app.
+    full = catalogue.tool_names.resolve(step.spec.tool, home)
+    return {"tool": step.spec.tool, "arguments": input, "app": full.app if full else home}
 
 
 def _score(candidate: Candidate) -> Score:

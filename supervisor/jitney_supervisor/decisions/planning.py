@@ -6,6 +6,7 @@ from jitney_core.calls import BUILT_IN_APP, Failure
 from jitney_core.errors import DefinitionError, InputError, nearest
 from jitney_core.journal.events import Ended, Planned, PlanningWaits
 from jitney_core.journal.summary import TaskState
+from jitney_core.names import AmbiguousName
 from jitney_core.plans import feasibility, parsing
 from jitney_core.plans.model import PlanSpec
 from jitney_core.plans.structure import Fault
@@ -97,8 +98,12 @@ def _from_plan(world: World, task: Task, plan: PlanSpec, reason: str) -> Planned
 
 def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Filled | None = None) -> Planned:
     registry, request = world.registry, task.request
-    if (playbook := choosing.playbook_for(world, task, name)) is None:
-        known = name in registry.catalogue.playbooks
+    try:
+        playbook = choosing.playbook_for(world, task, name)
+    except AmbiguousName as error:
+        raise _Obstacle(error.code, str(error)) from None
+    if playbook is None:
+        known = bool(registry.catalogue.playbook_names.meanings(name))
         message = f"There is no playbook {name!r}. {nearest(name, registry.catalogue.playbooks)}"
         if known:
             message = f"No version that may serve this task has playbook {name!r}."
@@ -113,7 +118,7 @@ def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Fil
         raise _NotYet from None
     _stop_at(registry.faults(playbook))
     guess = guesses.about_playbook(world, task, playbook, parameters, filled.answered if filled else ())
-    return Planned(reason, playbook.plan, name, parameters, guess=guess)
+    return Planned(reason, playbook.plan, playbook.name, parameters, guess=guess)
 
 
 def _may_fill(world: World, task: Task) -> bool:

@@ -1,6 +1,5 @@
 """The agents, playbooks and tools that exist: those of live processes, and the last seen of those that are away."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -37,7 +36,7 @@ class Registry:
         self.unsaved: dict[str, Manifest] = {}
         self._remembered: dict[str, Manifest] = {}
         self._live: dict[str, _Live] = {}
-        self._faults: dict[int, list[Fault]] = {}
+        self._faults: dict[tuple[str, int], list[Fault]] = {}
 
     def restore(self, manifests: list[Manifest], *, save: bool) -> None:
         """Take these in place of whatever was known of their apps."""
@@ -71,24 +70,11 @@ class Registry:
                 self._rebuild()
 
     def faults(self, playbook: Playbook) -> list[Fault]:
-        if id(playbook) not in self._faults:  # Two versions of an app may each have one of this name.
+        key = (playbook.name, id(playbook.plan))  # Two versions of an app may each have one of this name.
+        if key not in self._faults:
             found = feasibility.check(playbook.plan, self.catalogue, parameters=playbook.parameters)
-            self._faults[id(playbook)] = [fault.within(playbook.name) for fault in found]
-        return self._faults[id(playbook)]
-
-    def conflicts(self) -> Iterator[str]:
-        """Names to which two apps give different contracts."""
-        seen: dict[tuple[str, str], tuple[str, object]] = {}
-        for manifest in self._remembered.values():
-            contracts: list[tuple[str, str, object]] = [
-                *(("playbook", it.name, (it.plan, it.parameters)) for it in manifest.playbooks),
-                *(("tool", it.name, (it.effect, it.input, it.output)) for it in manifest.tools),
-                *(("agent", it.name, (it.input, it.output)) for it in manifest.agents),
-            ]
-            for kind, name, contract in contracts:
-                app, first = seen.setdefault((kind, name), (manifest.app, contract))
-                if app != manifest.app and first != contract:
-                    yield f"Apps {app!r} and {manifest.app!r} both have a {kind} {name!r}, and they differ."
+            self._faults[key] = [fault.within(playbook.name) for fault in found]
+        return self._faults[key]
 
     def _rebuild(self) -> None:
         live = [it.manifest for it in sorted(self._live.values(), key=lambda it: it.started_at)]

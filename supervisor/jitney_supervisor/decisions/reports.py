@@ -77,7 +77,9 @@ def _hear_current(world: World, step: Step, report: Report) -> None:
 def _expand(world: World, step: Step, report: Report) -> None:
     world.fleet.observe(step, True, world.now)
     try:
-        plan = parse_plan(values.decode(report.expanded))
+        written = values.decode(report.expanded)
+        app = written.pop("app", "") if isinstance(written, dict) else ""  # The worker adds it, and no user writes it.
+        plan = msgspec.structs.replace(parse_plan(written), app=app)
     except (DefinitionError, InputError) as error:
         steps.fail(world, step, Failure("bad_plan", str(error), True))
     else:

@@ -109,9 +109,17 @@ def _matches(task: Task, selector: Selector) -> bool:
         task.open
         and offset < selector.before.get(partition, 0)
         and (not selector.HasField("tenant") or selector.tenant == task.request.tenant)
-        and selector.playbook in ("", task.playbook)
+        and (not selector.playbook or _runs(task, selector.playbook))
         and all(task.request.labels.get(key) == value for key, value in selector.labels.items())
     )
+
+
+def _runs(task: Task, playbook: str) -> bool:
+    """The task has its playbook's full name only if another app had the bare one when it was planned."""
+    app = task.planned.plan.app if task.planned else ""
+    if app:
+        return playbook in (task.playbook, f"{app}.{task.playbook}")
+    return playbook == task.playbook or bool(task.planned and task.playbook and playbook.endswith(f".{task.playbook}"))
 
 
 def _apply(world: World, task: Task, id: str, message: AgentMessage) -> None:

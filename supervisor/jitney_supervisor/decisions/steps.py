@@ -18,6 +18,7 @@ from jitney_supervisor.planner import criteria, rounds
 from jitney_supervisor.planner.consulting import senders_day
 from jitney_supervisor.rollout.choosing import playbook_for
 from jitney_supervisor.routing.parameters import bind
+from jitney_supervisor.scheduling.needs import home_of
 from jitney_supervisor.tasks.state import Step
 
 _LONGEST_BACKOFF_SECONDS = 60.0
@@ -97,9 +98,9 @@ def fan_out(world: World, step: Step) -> None:
 
 def enter_playbook(world: World, step: Step, name: str) -> None:
     playbooks = world.registry.catalogue.playbooks
-    if playbook := playbook_for(world, step.task, name):
+    if playbook := playbook_for(world, step.task, name, home_of(step)):
         parameters = bind(playbook, input_of(step), text="", today=senders_day(world, step.task))
-        event = events.StepExpanded(step.id, playbook.plan, name, parameters)
+        event = events.StepExpanded(step.id, playbook.plan, playbook.name, parameters)
         _expand(world, step, event, world.registry.faults(playbook))
     else:
         fail(

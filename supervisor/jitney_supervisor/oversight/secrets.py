@@ -7,8 +7,9 @@ from contextlib import suppress
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import JitneyError
 from jitney_core.journal import events
-from jitney_core.journal.secrets import has_marks, marked_in, named_in
+from jitney_core.journal.secrets import has_marks, marked_in, named_in, texts_of
 from jitney_core.manifest import Catalogue
+from jitney_core.names import FullName
 from jitney_core.plans import templates
 from jitney_core.plans.model import StepSpec
 from jitney_core.plans.parsing import parse_plan
@@ -28,23 +29,26 @@ class Marks:
         self._inputs: _Schemas = defaultdict(list)
         self._outputs: _Schemas = defaultdict(list)
         contracts = [
-            *((("tool", it.name), it.input, it.output) for it in catalogue.tools.values()),
-            *((("playbook", it.name), it.parameters, {}) for it in catalogue.playbooks.values()),
-            *((("skill", skill), it.input, it.output) for it in catalogue.agents for skill in it.skills),
+            *(("tool", full, it.input, it.output) for full, it in catalogue.tool_names.things.items() if it),
+            *(("playbook", full, it.parameters, {}) for full, it in catalogue.playbook_names.things.items()),
+            *(("skill", FullName(app, of), it.input, it.output) for app, it in catalogue.agents for of in it.skills),
         ]
-        for owner, input, output in contracts:
+        for kind, full, input, output in contracts:
             for schemas, schema in ((self._inputs, input), (self._outputs, output)):
                 if has_marks(schema):
-                    schemas[owner].append(schema)
+                    # A bare name has the marks of every app that has it. A model writes each dot as an underscore.
+                    for name in {spelling for it in (full.name, str(full)) for spelling in (it, it.replace(".", "_"))}:
+                        schemas[kind, name].append(schema)
         self.any = bool(self._names or self._inputs or self._outputs)
 
     def knows(self, request: Request) -> bool:
         """Whether the contracts that would mark the request's parameters are here."""
+        catalogue = self.catalogue
         if request.plan is not None:
             return False
         if request.skills is not None:
-            return _skills_of(request) <= set(self.catalogue.skills)
-        return request.playbook in self.catalogue.playbooks if request.playbook else bool(self.catalogue.playbooks)
+            return _skills_of(request) <= catalogue.skills
+        return bool(catalogue.playbook_names.meanings(request.playbook) if request.playbook else catalogue.playbooks)
 
     def in_request(self, request: Request) -> Iterator[str]:
         """It may be refused before it has a plan, with a message that quotes it."""
@@ -93,9 +97,10 @@ class Marks:
                 yield from marked_in(value, schema)
 
     def _in_playbook(self, name: str, parameters: dict[str, Json], within: tuple[str, ...] = ()) -> Iterator[str]:
-        if name not in within and (playbook := self.catalogue.playbooks.get(name)):
+        playbooks = self.catalogue.playbook_names
+        for full in [] if name in within else playbooks.meanings(name):
             yield from self._in(parameters, [("playbook", name)], self._inputs)
-            yield from self._in_plan(playbook.plan.steps, parameters, (*within, name))
+            yield from self._in_plan(playbooks.things[full].plan.steps, parameters, (*within, name))
 
     def _in_plan(
         self, steps: list[StepSpec], parameters: dict[str, Json], within: tuple[str, ...] = ()
@@ -113,6 +118,7 @@ class Marks:
             yield from self._in(input, _owners(step.spec), self._inputs)
 
     def _in_call(self, call: Checkpoint) -> Iterator[str]:
+        yield from texts_of(call.details.get("secrets"))  # Those in the value of a `ctx.once`, which has no schema.
         if call.kind != "model":
             yield from self._in(call.arguments, [("tool", call.name)], self._inputs)
             yield from self._in(call.value, [("tool", call.name)], self._outputs)

@@ -8,7 +8,7 @@ import msgspec
 from jitney_core.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.errors import InputError
 from jitney_core.journal.events import Agenda, Consulted, Purpose
-from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.manifest import Manifest
 from jitney_core.requests import Mode
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
@@ -70,8 +70,8 @@ def _offer(world: World, task: Task) -> Manifest:
     eligible: list[Manifest] = []
     for app in dict.fromkeys(it.app for it in workers):
         eligible += world.routes.eligible(task.choice, (it for it in workers if it.app == app))
-    catalogue = Catalogue([*eligible, *(it for it in manifests if it.role != "worker")])
-    playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in catalogue.playbooks.values()]
+    offer = world.registry.catalogue.offer([*eligible, *(it for it in manifests if it.role != "worker")])
+    offer.playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in offer.playbooks]
     caller = Caller(tenant=task.request.tenant, user=task.request.user, task_id=task.id, agent=TOOL_SKILL)
-    tools = [it for it in catalogue.tools.values() if may_ever_call(it.allow, caller)]
-    return Manifest("", "", "", catalogue.agents, playbooks, tools)
+    offer.tools = [it for it in offer.tools if may_ever_call(it.allow, caller)]
+    return offer

@@ -13,7 +13,7 @@ from jitney_supervisor.tasks.state import Task
 
 def choose(world: World, task: Task, playbook: str) -> None:
     """`playbook` is the one that the task would get with no routes, if any."""
-    request = task.request
+    request, playbook = task.request, world.registry.catalogue.playbook_names.shorten(playbook)
     taken: dict[bool, RouteRule] = {}
     reasons, passed = [], []
     for rule in world.routes.rules:
@@ -34,14 +34,21 @@ def choose(world: World, task: Task, playbook: str) -> None:
     world.record(task, Routed(" ".join(reasons), live.choice if live else Choice(), passed, shadow_id))
 
 
-def playbook_for(world: World, task: Task, name: str) -> Playbook | None:
-    """As the version of its app that may serve this task declares it."""
-    registry = world.registry
+def playbook_for(world: World, task: Task, name: str, home: str = "") -> Playbook | None:
+    """As the version of its app that may serve this task declares it. Raises `AmbiguousName`.
+
+    It comes under its shortest name, which is the one for the journal.
+    """
+    registry, names = world.registry, world.registry.catalogue.playbook_names
+    if (full := names.resolve(name, home)) is None:
+        return None
     if not (world.routes.name_versions or task.choice.version):
-        return registry.catalogue.playbooks.get(name)
-    having = [it for it in registry.manifests if any(playbook.name == name for playbook in it.playbooks)]
-    eligible = world.routes.eligible(task.choice, having)
-    return next(it for it in eligible[-1].playbooks if it.name == name) if eligible else None
+        return registry.catalogue.playbooks[names.shortest(full)]
+    having = [it for it in registry.manifests if it.app == full.app and full.name in (one.name for one in it.playbooks)]
+    if not (eligible := world.routes.eligible(task.choice, having)):
+        return None
+    playbook = next(it for it in eligible[-1].playbooks if it.name == full.name)
+    return msgspec.structs.replace(playbook, name=names.shortest(full))
 
 
 def _reason(rule: RouteRule, position: float) -> str:

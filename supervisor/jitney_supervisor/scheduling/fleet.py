@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from jitney_core.calls import attempt_digest
 from jitney_core.journal.events import StepAssigned
+from jitney_core.manifest import Catalogue
+from jitney_core.names import AmbiguousName
 from jitney_core.requests import Choice
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.rollout.routes import Routes, in_pool
@@ -95,6 +98,7 @@ class Fleet:
         self._candidates: dict[Need, list[Candidate]] = {}
         self._uses = 0
         self.routes = Routes()
+        self._catalogue = Catalogue([])
 
     def hear(self, presence: Presence, owned: Collection[int], now: float) -> Worker:
         worker = self._worker(presence.address.id, presence.address.partition, now)
@@ -122,6 +126,11 @@ class Fleet:
         self.routes = routes
         self._candidates.clear()
 
+    def learn(self, catalogue: Catalogue) -> None:
+        if catalogue is not self._catalogue:
+            self._catalogue = catalogue
+            self._candidates.clear()
+
     def forget(self, worker: Worker) -> None:
         del self.workers[worker.address.id]
         self._candidates.clear()
@@ -131,12 +140,15 @@ class Fleet:
         if need not in self._candidates:
             if len(self._candidates) > 10_000:  # Plans may ask for any levels, so needs are not a closed set.
                 self._candidates.clear()
+            app, skills = None, dict(need.skills)
+            with suppress(AmbiguousName):  # The step fails with the reason when its turn comes.
+                app, skills = self._catalogue.place(skills, need.home)
             qualified = [
                 Candidate(seat, fit, self.track(seat, need))
                 for worker in self.workers.values()
-                if worker.ready
+                if worker.ready and app in (None, worker.app)
                 for seat in worker.seats.values()
-                if (fit := skill_fit(need.skills, seat.skills)) is not None
+                if (fit := skill_fit(tuple(skills.items()), seat.skills)) is not None
             ]
             choice = need.choice or Choice()
             pooled = {it.seat.worker for it in qualified if in_pool(choice, it.seat.worker.app, it.seat.worker.pool)}

@@ -15,9 +15,17 @@ class Need(NamedTuple):
     suspect: bool
     choice: Choice | None = None
     """Of a route that names a version or a pool."""
+    home: str = ""
+    """The app whose plan has the step, and whose agent a bare name therefore means."""
 
 
 def need_of(step: Step) -> Need:
     choice = step.task.choice
     placed = choice if choice.version or choice.pool else None
-    return Need(tuple(step.spec.skills.items()) or _TOOL_SKILLS, step.suspect, placed)
+    if not step.spec.skills:
+        return Need(_TOOL_SKILLS, step.suspect, placed)
+    return Need(tuple(step.spec.skills.items()), step.suspect, placed, home_of(step))
+
+
+def home_of(step: Step) -> str:
+    return step.scope.plan.app if step.scope.plan else ""

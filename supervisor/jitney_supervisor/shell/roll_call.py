@@ -3,8 +3,6 @@
 import math
 from functools import partial
 
-import structlog
-
 from jitney_core import clock
 from jitney_core.bus import Bus, Record
 from jitney_core.journal.reading import read_manifests
@@ -17,8 +15,6 @@ from jitney_core.wire import Address, AgentMessage, ManifestWanted, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.shell.patience import patiently
 
-_log = structlog.get_logger()
-
 _MANIFEST_WANTED = AgentMessage(manifest_wanted=ManifestWanted()).SerializeToString()
 
 
@@ -30,7 +26,6 @@ class RollCall:
         self._store = store
         self._awaited: set[str] = set()
         self._awaited_until = 0.0
-        self._conflicts: set[str] = set()
         self._echoed_at = math.inf
         self._cut_off_until = 0.0
 
@@ -88,6 +83,3 @@ class RollCall:
             change.put(MANIFESTS, key, manifest.pack())
         registry.unsaved.clear()
         await patiently(partial(self._store.commit, change))
-        for conflict in set(registry.conflicts()) - self._conflicts:
-            self._conflicts.add(conflict)
-            _log.warning("two apps disagree", reason=conflict)

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from jitney import App
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.builder import Plan, playbook_from_function
 from jitney_core.plans.model import Skill
@@ -16,6 +17,9 @@ def declare(function):
 
 
 def test_python_and_json_give_the_same_plan():
+    app = App("desk")
+
+    @app.tool
     def find_order(): ...
 
     def brief(plan: Plan, order_id: str, limit: int = 3):
@@ -31,7 +35,8 @@ def test_python_and_json_give_the_same_plan():
         {"id": "note", "playbook": "note", "after": "lines", "when": "order.total > limit", "optional": True},
     ]
     steps[1]["concurrency"] = 2
-    playbook = declare(brief)
+    app.playbook(brief)
+    playbook = app.playbooks["brief"]
     assert playbook.plan == parse_plan(
         {"steps": steps, "result": {"text": {"$format": ["First: {}", {"$step": ["lines", 0]}]}}}
     )

@@ -1,34 +1,87 @@
-"""The contracts of the whole namespace: this instance's own, and other apps' as supervisors remember them."""
+"""The tools of the whole namespace: this instance's own, and other apps' as the store knows them."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from msgspec.structs import replace
+
+from jitney_core.errors import Unreachable
 from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Manifest, ToolSpec
+from jitney_core.manifest import Manifest, ToolSpec, tools_in
+from jitney_core.names import FullName, Names
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
 from jitney_core.store import Store
 from jitney_tools.catalogue import ToolCatalogue
+from jitney_tools.discovery import roll
+
+_PATIENCE_SECONDS = 0.5
 
 _unpack = lru_cache(maxsize=64)(Manifest.unpack)
+
+Tools = Names[ToolSpec | None]
+"""A tool has no contract here until a supervisor has heard from its service."""
 
 
 class Directory:
     def __init__(self, catalogue: ToolCatalogue, store: Store) -> None:
         self._catalogue = catalogue
         self._store = store
+        self._rows: dict[str, bytes] = {}
+        self._running: set[FullName] = set()
+        self._built: tuple[object, Tools] | None = None
 
-    async def other_apps(self) -> list[Manifest]:
-        own = self._catalogue.manifest.app
-        [rows] = await self._store.rows([MANIFESTS])
-        return [manifest for _, row in sorted(rows.items()) if (manifest := _unpack(row)).app != own]
+    async def read(self) -> Tools:
+        [self._rows], instances = await asyncio.gather(self._store.rows([MANIFESTS]), roll.running(self._store))
+        self._running = {FullName(it.app, name) for it in instances for name in it.digests}
+        return self._last_read()
 
-    async def specs(self) -> dict[str, ToolSpec]:
-        others = {spec.name: spec for manifest in await self.other_apps() for spec in manifest.tools}
-        return others | {name: tool.contract.spec for name, tool in self._catalogue.tools.items()}
+    async def resolve(self, name: str, home: str) -> FullName | None:
+        """Raises `AmbiguousName`. A call to one of this app's tools goes on working while the store is down."""
+        app, own = self._catalogue.manifest.app, self._catalogue.tools
+        if home == app and name in own:
+            return FullName(app, name)
+        try:
+            is_own = name in own or name.removeprefix(f"{app}.") in own
+            async with asyncio.timeout(_PATIENCE_SECONDS if is_own else None):
+                await self.read()
+        except (Unreachable, TimeoutError):
+            if not is_own:
+                raise
+        return self._last_read().resolve(name, home)
+
+    def _last_read(self) -> Tools:
+        own = self._catalogue.manifest
+        sources = (own, self._rows, self._running)
+        if self._built is None or self._built[0] != sources:
+            known = dict.fromkeys(self._running) | tools_in(_unpack(row) for _, row in sorted(self._rows.items()))
+            tools = {full: spec for full, spec in known.items() if full.app != own.app}
+            tools |= {FullName(own.app, name): tool.contract.spec for name, tool in self._catalogue.tools.items()}
+            self._built = sources, Names("tool", tools)
+        return self._built[1]
 
 
-def visible(specs: Iterable[ToolSpec], caller: Caller, names: list[str] | None) -> Iterator[ToolSpec]:
+def named(tools: Tools, home: str, wanted: list[str] | None = None) -> dict[FullName, ToolSpec]:
+    """Contracts, each under a name that means it to the app `home`. Raises `AmbiguousName`.
+
+    `wanted` holds names and patterns. A tool that is asked for by its full name, or as `billing.*`, keeps that name.
+    """
+    names: dict[FullName, str] = {}
+    for pattern in ["*"] if wanted is None else wanted:
+        if "*" not in pattern:
+            if full := tools.resolve(pattern, home):
+                names.setdefault(full, pattern)
+            continue
+        for full in tools.things:
+            if fnmatchcase(shortest := tools.shortest(full, home), pattern):
+                names.setdefault(full, shortest)
+            elif pattern.startswith(f"{full.app}.") and fnmatchcase(str(full), pattern):
+                names.setdefault(full, str(full))
+    return {full: replace(spec, name=name) for full, name in names.items() if (spec := tools.things[full])}
+
+
+def visible(specs: Iterable[ToolSpec], caller: Caller) -> Iterator[ToolSpec]:
     """Lazily, since a search needs only the first few, and each may have a rule to decide."""
-    wanted = None if names is None else set(names)
-    return (spec for spec in specs if (wanted is None or spec.name in wanted) and may_ever_call(spec.allow, caller))
+    return (spec for spec in specs if may_ever_call(spec.allow, caller))

@@ -22,7 +22,7 @@ _CHARACTERS = 8_000
 
 
 class _Built(NamedTuple):
-    specs: list[ToolSpec]
+    specs: list[tuple[str, ToolSpec]]
     embedder: str
     version: bytes | None
     tools: ToolIndex
@@ -37,26 +37,30 @@ class Finder:
         self._building = asyncio.Lock()
         self._warned = False
 
-    async def rank(self, tenant: str, query: str, specs: list[ToolSpec]) -> list[ToolSpec]:
+    async def rank(self, tenant: str, query: str, by_key: dict[str, ToolSpec]) -> list[str]:
+        """The tools' keys, best first."""
+        specs = list(by_key.items())
         query = query[:_CHARACTERS]
         (asked, embedder), version = await asyncio.gather(self._read(query), self._served.version(tenant))
         async with self._building:
             index = await self._index(tenant, version, specs, embedder)
-        return [specs[row] for row in index.rank(query, asked.vector)]
+        return [specs[row][0] for row in index.rank(query, asked.vector)]
 
-    async def learn(self, tenant: str, tool: str, request: str) -> None:
+    async def learn(self, tenant: str, key: str, request: str) -> None:
         profile, embedder = await self._read(request)
-        await self._served.add(tenant, tool, request, profile, embedder)
+        await self._served.add(tenant, key, request, profile, embedder)
 
-    async def _index(self, tenant: str, version: bytes | None, specs: list[ToolSpec], embedder: str) -> ToolIndex:
+    async def _index(
+        self, tenant: str, version: bytes | None, specs: list[tuple[str, ToolSpec]], embedder: str
+    ) -> ToolIndex:
         key = tenant if version else None
         built = self._built.get(key)
         if built is None or (built.specs, built.embedder, built.version) != (specs, embedder, version):
-            contracts = await self._contract_profiles(specs, embedder)
+            contracts = await self._contract_profiles([spec for _, spec in specs], embedder)
             served = await self._served.profiles(tenant, embedder) if version else {}
             profiles = [
-                profile.with_served(served[spec.name]) if spec.name in served else profile
-                for spec, profile in zip(specs, contracts, strict=True)
+                profile.with_served(served[tool]) if tool in served else profile
+                for (tool, _), profile in zip(specs, contracts, strict=True)
             ]
             index = await in_thread(lambda: ToolIndex(profiles), "tool index")
             self._built[key] = built = _Built(specs, embedder, version, index)

@@ -1,9 +1,8 @@
 """The contracts that each running instance serves, written down so that `jitney check` can compare them."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -28,12 +27,6 @@ class Served(Struct):
         return cls(manifest.app, manifest.version, digests, clock.now() + 3 * RENEWAL_SECONDS)
 
 
-class _Claim(NamedTuple):
-    app: str
-    version: str
-    digest: str
-
-
 async def sign(store: Store, instance: str, manifest: Manifest) -> None:
     await store.commit(Change(_ROLL.shard).put(_ROLL, instance, msgspec.json.encode(Served.of(manifest))))
 
@@ -53,21 +46,13 @@ async def running(store: Store) -> list[Served]:
 
 def disagreements(instances: Iterable[Served]) -> list[str]:
     """Two versions of one app may differ, since they run side by side during a deployment."""
-    claims: defaultdict[str, set[_Claim]] = defaultdict(set)
+    digests: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
     for instance in instances:
         for name, digest in instance.digests.items():
-            claims[name].add(_Claim(instance.app, instance.version, digest))
-
-    faults = []
-    for name, claimed in sorted(claims.items()):
-        for (app, version, digest), other in itertools.combinations(sorted(claimed), 2):
-            if digest == other.digest:
-                continue
-            if app != other.app:
-                faults.append(f"Apps {app!r} and {other.app!r} disagree on the contract of tool {name!r}. Rename one.")
-            elif version == other.version:
-                faults.append(
-                    f"Two instances of app {app!r}, version {version!r}, disagree on the contract of tool {name!r}. "
-                    "Give them the same code and files, or a new version to the one that changed."
-                )
-    return list(dict.fromkeys(faults))
+            digests[name, instance.app, instance.version].add(digest)
+    return [
+        f"Two instances of app {app!r}, version {version!r}, disagree on the contract of tool {name!r}. "
+        "Give them the same code and files, or a new version to the one that changed."
+        for (name, app, version), found in sorted(digests.items())
+        if len(found) > 1
+    ]

@@ -11,7 +11,8 @@ from jitney_core.services.operations import Caller
 from jitney_core.services.tools import Describe, Find
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_tools.discovery.directory import Directory, visible
+from jitney_tools.catalogue import ToolCatalogue
+from jitney_tools.discovery.directory import Directory, named, visible
 
 if TYPE_CHECKING:
     from jitney_tools.discovery.finder import Finder
@@ -20,7 +21,8 @@ _MOST_UNLEARNED = 200
 
 
 class Search:
-    def __init__(self, directory: Directory, store: Store, settings: Settings) -> None:
+    def __init__(self, catalogue: ToolCatalogue, directory: Directory, store: Store, settings: Settings) -> None:
+        self._catalogue = catalogue
         self._directory = directory
         self._store = store
         self._settings = settings
@@ -28,24 +30,29 @@ class Search:
         self._learning = asyncio.Lock()
 
     async def describe(self, caller: Caller, request: Describe) -> list[ToolSpec]:
-        specs = await self._directory.specs()
-        return sorted(visible(specs.values(), caller, request.names), key=lambda spec: spec.name)
+        specs = named(await self._directory.read(), caller.app, request.names)
+        return sorted(visible(specs.values(), caller), key=lambda spec: spec.name)
 
     async def find(self, caller: Caller, request: Find) -> list[ToolSpec]:
         if not request.query.strip():
             raise InputError("The query is blank. Say in a few words what the tool should do.")
         if request.k < 1:
             raise InputError(f"k is {request.k}. Give a whole number, 1 or more.")
-        specs = list((await self._directory.specs()).values())
-        if next(visible(specs, caller, request.among), None) is None:
+        tools = await self._directory.read()
+        wanted = named(tools, caller.app, request.among)
+        if next(visible(wanted.values(), caller), None) is None:
             return []
-        ranked = await self._finder.rank(caller.tenant, request.query, specs)
-        return list(islice(visible(ranked, caller, request.among), min(request.k, len(specs))))
+        # One index, of every app's tools under their bare names, serves all callers.
+        specs = {full: spec for full, spec in tools.things.items() if spec}
+        keys = {self._catalogue.keys.of(full)[0]: full for full in specs}
+        ranked = await self._finder.rank(caller.tenant, request.query, {key: specs[full] for key, full in keys.items()})
+        best = (wanted[keys[key]] for key in ranked if keys[key] in wanted)
+        return list(islice(visible(best, caller), min(request.k, len(wanted))))
 
-    def note_served(self, tenant: str, tool: str, request: str) -> None:
+    def note_served(self, tenant: str, key: str, request: str) -> None:
         """Nobody waits for the learning. Under load, it makes do with a sample."""
         if request.strip() and len(self._unlearned) < _MOST_UNLEARNED:
-            self._unlearned[tenant, tool, request] = None
+            self._unlearned[tenant, key, request] = None
 
     async def learn(self) -> None:
         """On return, `find` knows of every request that was noted."""

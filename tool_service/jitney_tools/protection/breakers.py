@@ -31,7 +31,7 @@ log = structlog.get_logger()
 SWITCHED_OFF = "switched_off"
 SWITCHED_TO_FALLBACK = "switched_to_fallback"
 
-_CIRCUITS = Table("tools", "circuits")
+CIRCUITS = Table("tools", "circuits")
 _FRESH_SECONDS = 0.25
 _PATIENCE_SECONDS = 0.5
 
@@ -59,10 +59,11 @@ class Breakers:
         self._reading: asyncio.Task[None] | None = None
         self._read_at = 0.0
 
-    async def switched(self, name: str) -> Raised | None:
+    async def switched(self, contract: Contract) -> Raised | None:
         """The refusal, if an operator has taken the tool out of service."""
         await self._refresh()
-        match self._circuits.get(name, _SOUND).switch:
+        name = contract.name
+        match self._circuits.get(contract.key, _SOUND).switch:
             case "off":
                 return Raised(f"An operator has switched tool {name!r} off.", SWITCHED_OFF, "recoverable")
             case "fallback":
@@ -73,12 +74,12 @@ class Breakers:
     async def refusal(self, contract: Contract) -> Raised | None:
         """Why the tool may not be called now, if it may not."""
         name = contract.name
-        if refusal := await self.switched(name):
+        if refusal := await self.switched(contract):
             return refusal
-        circuit = self._circuits.get(name, _SOUND)
+        circuit = self._circuits.get(contract.key, _SOUND)
         if not contract.breaker or circuit.breaker == "closed":
             return None
-        if circuit.breaker == "half_open" and await self._take_probe(name):
+        if circuit.breaker == "half_open" and await self._take_probe(contract.key):
             return None
         return Raised(
             f"Tool {name!r} was not called: its last {circuit.failures} calls failed, so its breaker is open.",
@@ -93,39 +94,39 @@ class Breakers:
             opens = circuit.failures + 1 >= contract.breaker
             return Circuit(circuit.switch, circuit.failures + 1, clock.now() + self._open_seconds if opens else 0)
 
-        if contract.breaker and (failed or self._circuits.get(contract.name, _SOUND).failures):
+        if contract.breaker and (failed or self._circuits.get(contract.key, _SOUND).failures):
             with suppress(Unreachable):
-                before, after = await self._update(contract.name, count)
+                before, after = await self._update(contract.key, count)
                 if after.open_until and not before.open_until:
                     log.warning("A tool's breaker has opened.", tool=contract.name, failures=after.failures)
 
-    async def switch(self, name: str, position: Position) -> None:
-        await self._update(name, lambda _: Circuit(position))
+    async def switch(self, key: str, position: Position) -> None:
+        await self._update(key, lambda _: Circuit(position))
 
     async def read(self) -> dict[str, Circuit]:
-        """Every circuit that is not sound."""
-        [found] = await self._store.rows([_CIRCUITS])
-        self._circuits = {name: msgspec.json.decode(row, type=Circuit) for name, row in found.items()}
+        """Every circuit that is not sound, by its tool's key."""
+        [found] = await self._store.rows([CIRCUITS])
+        self._circuits = {key: msgspec.json.decode(row, type=Circuit) for key, row in found.items()}
         return self._circuits
 
     async def close(self) -> None:
         if self._reading:
             await stop_tasks(self._reading)
 
-    async def _take_probe(self, name: str) -> bool:
+    async def _take_probe(self, key: str) -> bool:
         def take(circuit: Circuit) -> Circuit:
             is_due = circuit.breaker == "half_open"
             return replace(circuit, open_until=clock.now() + self._open_seconds) if is_due else circuit
 
         try:
-            before, after = await self._update(name, take)
+            before, after = await self._update(key, take)
         except Unreachable:
             return True
         return after != before or after.breaker == "closed"
 
-    async def _update(self, name: str, change: Callable[[Circuit], Circuit]) -> tuple[Circuit, Circuit]:
-        before, self._circuits[name] = await rows.update(self._store, _CIRCUITS, name, _SOUND, change)
-        return before, self._circuits[name]
+    async def _update(self, key: str, change: Callable[[Circuit], Circuit]) -> tuple[Circuit, Circuit]:
+        before, self._circuits[key] = await rows.update(self._store, CIRCUITS, key, _SOUND, change)
+        return before, self._circuits[key]
 
     async def _refresh(self) -> None:
         now = time.monotonic()

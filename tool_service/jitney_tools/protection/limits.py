@@ -50,8 +50,8 @@ class _Line:
         self.usher: asyncio.Task[None] | None = None
         self._lease = lease
         self._breakers = breakers
-        self._slots = Slots(store, contract.name)
-        self._seats = Seats(store, contract.name, lease.instance)
+        self._slots = Slots(store, contract.key)
+        self._seats = Seats(store, contract.key, lease.instance)
         self._waiting: list[tuple[Rank, asyncio.Future[Raised | None]]] = []
         self._running = 0
         self._changed = asyncio.Event()
@@ -88,7 +88,7 @@ class _Line:
     async def _usher(self) -> None:
         while self._waiting or self._running or self._changed.is_set():
             self._changed.clear()
-            if self._waiting and (refusal := await self._breakers.switched(self.contract.name)):
+            if self._waiting and (refusal := await self._breakers.switched(self.contract)):
                 self._turn_away(refusal)
             try:
                 async with self._lease.held():

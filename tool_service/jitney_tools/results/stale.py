@@ -74,4 +74,4 @@ class StaleResults:
 
 
 def _key(call: Call) -> str:
-    return digest([call.caller.tenant, call.caller.user, call.contract.name, call.contract.output, call.arguments])
+    return digest([call.caller.tenant, call.caller.user, call.contract.key, call.contract.output, call.arguments])

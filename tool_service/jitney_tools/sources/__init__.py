@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from jitney_core import values
 from jitney_core.errors import ErrorKind, ToolError
 from jitney_core.values import Json
 from jitney_tools.context import ToolContext
@@ -18,6 +19,9 @@ class Tool(Protocol):
 
         Rules and `once` look at these. It raises `InputError` for a fault that the schema cannot express.
         """
+
+    def to_json(self, result: object) -> Json:
+        """What `run` returned, as its caller will get it. It raises `InputError` if that would be another value."""
 
     async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
         """Make one try. `ToolError` promises that nothing was done; any other exception promises nothing.
@@ -61,6 +65,9 @@ class SchemaTool:
     """The base of tools whose arguments are plain JSON, with no types but their schema's."""
 
     contract: Contract
+
+    def to_json(self, result: object) -> Json:
+        return values.to_json(result)
 
     def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
         fields = self.contract.input.get("properties", {})

@@ -1,9 +1,11 @@
 """Running one SQL statement with bound values, through SQLAlchemy. A read cannot write, and either can be stopped."""
 
+import math
 import sqlite3
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableSequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +116,8 @@ class Database:
                 count = len(rows) + sum(1 for _ in result)
             else:
                 count = max(result.rowcount, 0)
-        value: dict[str, Json] = {"rows": [dict(zip(columns, row, strict=True)) for row in rows[: self._max_rows]]}
+        shown = [dict(zip(columns, map(_cell, row), strict=True)) for row in rows[: self._max_rows]]
+        value: dict[str, Json] = {"rows": shown}
         value["truncated"] = len(rows) > self._max_rows
         return value if read_only else value | {"changed": count}
 
@@ -165,6 +168,17 @@ def _only_reads(action: int, name: str | None, *_: str | None) -> int:
     is_reading_pragma = action == sqlite3.SQLITE_PRAGMA and str(name).lower() in _SQLITE_READ_PRAGMAS
     allowed = action in _SQLITE_READS or action in _SQLITE_PREPARED or is_reading_pragma
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _cell(value: Any) -> object:
+    """The values of PostgreSQL that have no JSON form as its drivers give them: ranges, and numbers such as NaN."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(Decimal(value))
+    if hasattr(value, "lower_inc"):
+        bounds = ("[" if value.lower_inc else "(") + ("]" if value.upper_inc else ")")
+        return "empty" if value.isempty else {"lower": value.lower, "upper": value.upper, "bounds": bounds}
+    is_array = isinstance(value, MutableSequence) and not isinstance(value, bytearray)  # Or a multirange.
+    return [_cell(member) for member in value] if is_array else value
 
 
 def _distinct(columns: list[str]) -> list[str]:

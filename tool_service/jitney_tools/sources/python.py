@@ -27,8 +27,8 @@ class PythonTool:
             raise DefinitionError(f"{label} yields, but a tool has one result. Return a list.")
 
         self.function = function
-        self._function = Function(function, label=label, context=ToolContext, context_names=("call", "ctx", "context"))
-        signature = self._function
+        self.signature = Function(function, label=label, context=ToolContext, context_names=("call", "ctx", "context"))
+        signature = self.signature
         self.context_parameter = signature.context_parameter
         bare = Contract(
             name=self.name, description=signature.description, input=signature.input, output=signature.output
@@ -36,12 +36,15 @@ class PythonTool:
         self.contract = amend(bare, options)
 
     def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
-        typed = self._function.arguments(arguments, None)
+        typed = self.signature.arguments(arguments, None)
         return {name: value for name, value in typed.items() if name != self.context_parameter}
 
+    def to_json(self, result: object) -> Json:
+        return self.signature.result(result)
+
     async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
-        call = partial(self.function, **self._function.arguments(arguments, context))
-        if self._function.is_async:
+        call = partial(self.function, **self.signature.arguments(arguments, context))
+        if self.signature.is_async:
             return await call()
         result = await see_through(call, f"tool {self.name}")
         # A plain decorator hides that the function under it is async.

@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Any
 
 import pydantic
-from pydantic import ConfigDict, TypeAdapter
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError
 from jitney_core.functions import describe
+from jitney_core.round_trip import hint_of
 from jitney_core.values import Json, Schema
 
 
@@ -26,7 +26,7 @@ def as_type(hint: object, value: Json) -> Any:
 def as_exactly(hint: object, value: Json) -> Any:
     """Raises `InputError`. A type's own validators may refuse a value that fits its schema."""
     try:
-        return value if isinstance(hint, dict) else _adapter(hint).validate_json(b"[%b]" % values.encode(value))[0]
+        return value if isinstance(hint, dict) else hint_of(hint).read(values.encode(value))
     except pydantic.ValidationError as error:
         raise InputError(re.sub(r"(^|(?<=\. ))0[.:] ?", "", describe(error))) from None  # Its place in our tuple.
 
@@ -36,12 +36,18 @@ def as_returned_by(function: Callable[..., Any], value: Json) -> Any:
     return value if hint is Any else as_type(hint, value)
 
 
+def check_returned_by(function: Callable[..., Any], value: object, data: Json) -> None:
+    """Raise `InputError` if `as_returned_by` would make another value of `data` than the one that was returned."""
+    if (hint := _return_hint(function)) is not Any:
+        hint_of(hint).check(value, values.encode(data), "the result")
+
+
 def schema_of(hint: object) -> Schema:
     """Of a type. A dict is taken to be a JSON Schema already."""
     if isinstance(hint, dict):
         return hint
     try:
-        whole = _adapter(hint).json_schema()
+        whole = hint_of(hint).adapter.json_schema()
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation):
         raise DefinitionError(f"{hint!r} is not a type with a JSON form.") from None
     schema: Schema = whole["prefixItems"][0]
@@ -62,17 +68,4 @@ def _return_hint(function: Callable[..., Any]) -> object:
     return hint
 
 
-def _build_adapter(hint: Any) -> TypeAdapter[tuple[Any]]:
-    # In a tuple, because a model or a dataclass on its own refuses a config.
-    return TypeAdapter(tuple[hint], config=ConfigDict(val_json_bytes="base64"))
-
-
-def _adapter(hint: object) -> TypeAdapter[tuple[Any]]:
-    try:
-        return _cached_adapter(hint)
-    except TypeError:  # Annotated with something that has no hash.
-        return _build_adapter(hint)
-
-
 _cached_return_hint = lru_cache(maxsize=1_024)(_return_hint)
-_cached_adapter = lru_cache(maxsize=1_024)(_build_adapter)

@@ -13,7 +13,8 @@ from jitney_core import values
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import DefinitionError, shorten
 from jitney_core.functions import in_thread
-from jitney_workers.calls.hints import as_returned_by
+from jitney_core.values import Json
+from jitney_workers.calls.hints import as_returned_by, check_returned_by
 from jitney_workers.calls.recorder import Call, Recorder, enclosing_call
 
 # Clocks and id makers have no return hints, so the checkpoint says which of these its text stands for.
@@ -35,8 +36,11 @@ async def once(calls: Recorder, name: str, function: Callable[[], Any], *, may_b
                 value = await value
         finally:
             enclosing_call.reset(token)
-        details = next(({"type": tag} for tag, kind in _TYPES.items() if isinstance(value, kind)), None)
-        return await call.record(values.to_json(value), details=details)
+        details: dict[str, Json] = next(({"type": tag} for tag, kind in _TYPES.items() if isinstance(value, kind)), {})
+        secrets: list[Json] = []
+        data = values.to_json(value, secrets)
+        check_returned_by(function, value, data)
+        return await call.record(data, details=details | ({"secrets": secrets} if secrets else {}))
 
     checkpoint = await calls.make("once", name, None, perform)
     if tag := checkpoint.details.get("type"):

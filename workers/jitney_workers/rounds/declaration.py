@@ -7,12 +7,12 @@ from typing import Any, Literal, Required, TypedDict
 import pydantic
 
 from jitney_core import clock, schemas
+from jitney_core.declarations import name_of
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.functions import describe
 from jitney_core.settings.agents import AgentSettings
 from jitney_workers.agents import Agent, Skills
 from jitney_workers.calls.hints import schema_of
-from jitney_workers.calls.tools import name_of
 from jitney_workers.context import Context
 from jitney_workers.rounds.guards import Guards
 from jitney_workers.rounds.loop import Brief, Loop
@@ -49,6 +49,7 @@ def model_agent(name: str, options: Mapping[str, Any] | AgentSettings) -> Agent:
 
     settings = brief.settings
     agent = Agent(run, name=name, skills=settings.skills or {name: 1.0}, capacity=settings.capacity)
+    agent.spec.prompted = True
     agent.spec.description = settings.instructions.strip().partition("\n\n")[0][:500]
     agent.spec.output = {"type": "string"} if settings.output is None else settings.output
     return agent
@@ -63,7 +64,7 @@ def _brief(options: Mapping[str, Any]) -> Brief:
         given["output"] = schema_of(output)
         schemas.faults(given["output"], None)  # It raises if the schema itself is wrong.
     if isinstance(given.get("tools"), list | tuple):
-        given["tools"] = [name_of(tool) for tool in given["tools"]]
+        given["tools"] = [name_of("tool", tool) for tool in given["tools"]]
     if isinstance(given.get("max_seconds"), timedelta):
         given["max_seconds"] = clock.seconds(given["max_seconds"])
     settings = AgentSettings.model_validate(given)

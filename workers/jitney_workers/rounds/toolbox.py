@@ -67,6 +67,7 @@ class Toolbox:
     async def open(self, patterns: list[str], goal: str) -> None:
         if not patterns:
             return
+        patterns = [self._calls.attempt.declared.local("tool", pattern) for pattern in patterns]
         tools = msgspec.convert(await self._calls.observe("tools", lambda: self._describe(patterns)), list[ToolSpec])
         self._allowed = [tool.name for tool in tools]
         if len(tools) <= MOST_OFFERED:
@@ -151,7 +152,7 @@ class Toolbox:
         return f"Page {page.page} of {page.pages}: {page.text}", False
 
     async def _describe(self, patterns: list[str]) -> list[ToolSpec]:
-        known = await self._request(DESCRIBE, Describe(None if "*" in "".join(patterns) else patterns))
+        known = await self._request(DESCRIBE, Describe(patterns))
         matches = {pattern: [tool for tool in known if fnmatchcase(tool.name, pattern)] for pattern in patterns}
         if missing := ", ".join(pattern for pattern, tools in matches.items() if not tools):
             reason = f"No tool service has {missing}, or this task may not call it."

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from jitney_core.errors import DefinitionError, InputError, shorten
 from jitney_core.functions import in_thread
+from jitney_core.raising import causes_of, text_of
 from jitney_core.values import Json
 from jitney_workers.context import Context
 from jitney_workers.rounds.guards import rule_over
@@ -35,8 +36,10 @@ class Verifier:
         try:
             verdict = check() if inspect.iscoroutinefunction(check) else await in_thread(check, "verify")
             verdict = await verdict if inspect.isawaitable(verdict) else verdict
-        except (AssertionError, ValueError) as error:
-            verdict = str(error) or False
+        except Exception as error:
+            if not all(isinstance(cause, AssertionError | ValueError) for cause in causes_of(error)):
+                raise
+            verdict = " ".join(filter(None, map(text_of, causes_of(error)))) or False
         if isinstance(verdict, str):
             return shorten(verdict) or None
         return None if verdict is None or verdict else "The answer is wrong."

@@ -1,0 +1,20 @@
+"""A `SecretStr` in a step's value reaches the code of later steps, but is never shown to a language model."""
+
+from collections.abc import Iterator
+
+from jitney_core.journal.redaction import redact
+from jitney_core.journal.secrets import passwords_in
+from jitney_core.manifest import Catalogue
+from jitney_core.values import Json
+from jitney_supervisor.tasks.state import Task
+
+
+def without_passwords(input: Json, task: Task, catalogue: Catalogue) -> Json:
+    return redact(input, frozenset(_passwords(task, catalogue))) if catalogue.marked_outputs else input
+
+
+def _passwords(task: Task, catalogue: Catalogue) -> Iterator[str]:
+    for step in task.steps.values():
+        for name in [step.spec.tool] if step.spec.tool else step.spec.skills:
+            for schema in catalogue.marked_outputs.get(name, ()):
+                yield from passwords_in(step.value, schema)
