@@ -7,8 +7,10 @@ from pathlib import Path
 from jitney.app import App
 from jitney.cli.display.text import count, joined, mark, one_line, safe, show, show_json
 from jitney.cli.faults import FAILED
+from jitney.cli.files.hints import Hints
+from jitney.cli.gathering import gather
 from jitney.cli.invocation import Invocation
-from jitney.cli.submissions import Submission, gather
+from jitney.cli.submissions import Submission
 from jitney.loading import load_app
 from jitney.operations.drill.judging import FAULTS, Finding
 from jitney.operations.drill.running import drill
@@ -20,7 +22,13 @@ _MARKS = {True: "succeeded", False: "failed", None: "skipped"}
 
 
 async def drill_here(
-    invocation: Invocation, tool: str, given: Submission, file: Path | None, names: Sequence[str], seconds: float
+    invocation: Invocation,
+    tool: str,
+    given: Submission,
+    file: Path | None,
+    hints: Hints,
+    names: Sequence[str],
+    seconds: float,
 ) -> int:
     settings = invocation.settings
     for name in names:
@@ -31,7 +39,8 @@ async def drill_here(
     app = load_app(settings.app)
     if tool not in app.tools and not settings.tools.has_sources:
         raise InputError(f"The app has no tool {tool!r}. {nearest(tool, app.tools)}")
-    tasks = gather(given, file) if file or given.request != Request() else _examples_of(app)
+    is_given = file or given.request != Request()
+    tasks = await gather(settings, given, file, hints, runs_here=True) if is_given else _examples_of(app)
     if not 0 < len(tasks) <= _MOST_TASKS:
         raise InputError(f"A drill takes 1 to {_MOST_TASKS} tasks, and has {len(tasks):,}. Give TEXT or --file.")
     submits = [replace(it, task_id=None).submit for it in tasks]  # Each runs many times.

@@ -14,28 +14,36 @@ from jitney.cli.display.live import EventLines, Progress, Tree, View, transient
 from jitney.cli.display.outcomes import Outcome, card
 from jitney.cli.display.reviews import review_card
 from jitney.cli.display.text import count, note, on_terminal, out, safe, show, show_json
+from jitney.cli.files.hints import Hints
+from jitney.cli.files.writing import check_writable
 from jitney.cli.following import Follower
+from jitney.cli.gathering import gather, show_dry_run
 from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.leftovers import forget_old_apps
 from jitney.cli.results import CARDS_ON_A_TERMINAL, report
-from jitney.cli.submissions import Submission, gather, submit_all
+from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Client, Review, Task
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError
 from jitney_core.requests import Request
-from jitney_core.rows import check_writable
 
 _RECENT_TASKS = 1_000
-_USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt")]
+_USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt", ".xlsx", ".ods")]
 
 
-async def run_here(invocation: Invocation, given: Submission, file: Path | None, output: Path | None) -> int:
+async def run_here(
+    invocation: Invocation, given: Submission, file: Path | None, output: Path | None, hints: Hints, *, dry_run: bool
+) -> int:
     is_bare = file is None and given == Submission(Request())
-    submissions = [] if is_bare else gather(given, file)
+    if dry_run:
+        file = _usual_file() if is_bare else file
+        submissions = await gather(invocation.settings, given, file, hints, runs_here=True)
+        return show_dry_run(submissions, as_json=invocation.json)
+    submissions = [] if is_bare else await gather(invocation.settings, given, file, hints, runs_here=True)
     if output:
         check_writable(output, read_from=_usual_file() if is_bare else file)
-    run = _Run(invocation, many=is_bare or file is not None)
+    run = _Run(invocation, hints, many=is_bare or file is not None)
     with ExitStack() as stack:
         if invocation.json:
             stack.enter_context(redirect_stdout(sys.stderr))  # What the app prints must not spoil the JSON.
@@ -56,7 +64,8 @@ async def run_here(invocation: Invocation, given: Submission, file: Path | None,
 
 
 class _Run:
-    def __init__(self, invocation: Invocation, *, many: bool) -> None:
+    def __init__(self, invocation: Invocation, hints: Hints, *, many: bool) -> None:
+        self._hints = hints
         self._invocation = invocation
         self._drawn = on_terminal() and not invocation.json
         self._tasks: dict[Task, str] = {}
@@ -109,7 +118,7 @@ class _Run:
         if self._tasks:
             return []
         if file := _usual_file():
-            return gather(Submission(Request()), file)
+            return await gather(self._invocation.settings, Submission(Request()), file, self._hints, runs_here=True)
         if not known:
             raise InputError("There is nothing to run. Give TEXT, --playbook, --skills or --file.")
         return []

@@ -17,8 +17,9 @@ LabelFilter = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE",
 Text = Annotated[str, Argument(metavar="[TEXT]", help="The task, in plain words.", show_default=False)]
 File = Annotated[
     Path | None,
-    Option("--file", "-f", metavar="PATH", help="Tasks in CSV, TSV, JSON, JSON Lines or plain lines. - is a pipe."),
+    Option("--file", "-f", metavar="PATH", help="Tasks in CSV, a workbook, JSON or plain lines. - is a pipe."),
 ]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the tasks and show them, typed. Submit nothing.")]
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="PATH", help="Write the results to a .jsonl, .json, .csv or .tsv.")
 ]

@@ -7,21 +7,33 @@ from pathlib import Path
 from jitney.cli.display.live import EventJson, EventLines, Progress, Tree, View
 from jitney.cli.display.text import count, note, on_terminal, safe, show, show_json
 from jitney.cli.faults import FAILED
+from jitney.cli.files.hints import Hints
+from jitney.cli.files.writing import check_writable
 from jitney.cli.following import Follower
+from jitney.cli.gathering import gather, show_dry_run
 from jitney.cli.invocation import Invocation
 from jitney.cli.results import report
-from jitney.cli.submissions import Submission, gather, submit_all
+from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Task
 from jitney_core.journal.summary import TaskState
-from jitney_core.rows import check_writable
 
 _PATIENCE_SECONDS = 5.0
 
 
 async def submit_there(
-    invocation: Invocation, given: Submission, file: Path | None, output: Path | None, *, wait: bool
+    invocation: Invocation,
+    given: Submission,
+    file: Path | None,
+    output: Path | None,
+    hints: Hints,
+    *,
+    wait: bool,
+    dry_run: bool,
 ) -> int:
-    submissions, many, started = gather(given, file), file is not None, time.monotonic()
+    submissions = await gather(invocation.settings, given, file, hints, runs_here=False)
+    if dry_run:
+        return show_dry_run(submissions, as_json=invocation.json)
+    many, started = file is not None, time.monotonic()
     if output:
         check_writable(output, read_from=file)
     async with invocation.client() as client:

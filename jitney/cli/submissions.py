@@ -1,24 +1,18 @@
-"""The tasks that a command line or a file asks for. All are checked before any is submitted."""
+"""A task as a command line or a row of a file asks for it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
 from jitney.client import Client, Task
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
-from jitney_core.requests import Request, check_task_id, parse_budget
-from jitney_core.rows import Columns, Row, blaming, read_rows
+from jitney_core.requests import Request, check_task_id
 from jitney_core.values import Json
 
 _AT_ONCE = 500
-WAYS = ("playbook", "skills", "plan")
-_TEXTS = ("text", "playbook", "tenant", "user", "conversation", "zone")
-KNOWN = ("id", *_TEXTS, "skills", "plan", "priority", "deadline", "labels", "budget", "parameters")
-ALIASES = {"task_id": "id", "task_description": "text", "timeout_sec": "deadline", "params": "parameters"}
 
 
 @dataclass(frozen=True)
@@ -76,41 +70,10 @@ class Submission:
         )
 
 
-def gather(given: Submission, file: Path | None) -> list[Submission]:
-    if file is None:
-        given.check()
-        return [given]
-    if given.request.text or given.task_id is not None:
-        raise InputError("--file cannot go with TEXT or --id. Put them in its columns text and id.")
-    return read_submissions(file, given)
-
-
 async def submit_all(client: Client, submissions: Sequence[Submission]) -> AsyncIterator[list[Task]]:
     """In order, and many at a time, since calls that overlap share their writes."""
     for start in range(0, len(submissions), _AT_ONCE):
         yield await asyncio.gather(*(it.submit(client) for it in submissions[start : start + _AT_ONCE]))
-
-
-def read_submissions(path: Path, defaults: Submission) -> list[Submission]:
-    """`defaults` fills in whatever a row leaves out. A row that repeats an earlier one, id and all, counts once."""
-    has_way = any(getattr(defaults.request, way) for way in WAYS)
-    columns = Columns(KNOWN, needed=() if has_way else ("text", *WAYS), aliases=ALIASES)
-    submissions = []
-    firsts: dict[str, tuple[int, str]] = {}
-    for row in read_rows(path, columns):
-        with blaming(row.source, row.line):
-            submission = from_row(row, columns, defaults)
-            submission.check()
-            if (task_id := submission.task_id) is not None:
-                fingerprint = submission.request.fingerprint()
-                if task_id in firsts:
-                    line, first = firsts[task_id]
-                    if first != fingerprint:
-                        raise InputError(f"The id {task_id!r} is already that of another task, on line {line}.")
-                    continue
-                firsts[task_id] = row.line, fingerprint
-        submissions.append(submission)
-    return submissions
 
 
 def parse_pairs(pairs: Iterable[str], what: str) -> dict[str, str]:
@@ -131,28 +94,3 @@ def parse_skills(skills: Json) -> Json:
         return values.decode(skills)
     names = [name.strip() for name in skills.split(",") if name.strip()]
     return names[0] if len(names) == 1 else names or None
-
-
-def from_row(row: Row, columns: Columns, defaults: Submission) -> Submission:
-    base = defaults.request
-    if any(way in row.cells for way in WAYS):
-        base = msgspec.structs.replace(base, playbook="", skills=None, plan=None)
-    given = {
-        **{name: row.text(name) for name in _TEXTS},
-        "skills": parse_skills(row.cells.get("skills")),
-        "plan": row.mapping("plan"),
-        "deadline_seconds": row.number("deadline"),
-        "budget": parse_budget(row.mapping("budget")),
-        "labels": base.labels | _labels(row),
-        "parameters": base.parameters | row.others(columns) | (row.mapping("parameters") or {}),
-    }
-    request = msgspec.structs.replace(base, **{name: value for name, value in given.items() if value is not None})
-    priority = row.integer("priority")
-    return Submission(request, row.text("id"), defaults.priority if priority is None else priority)
-
-
-def _labels(row: Row) -> dict[str, str]:
-    cell = row.cells.get("labels")
-    if isinstance(cell, str) and not cell.startswith("{"):
-        return parse_pairs((pair.strip() for pair in cell.split(",")), "label")
-    return row.mapping("labels") or {}

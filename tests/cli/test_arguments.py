@@ -6,10 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from jitney.cli import cli
-from jitney.cli.submissions import Submission, read_submissions
 from jitney_core import logs
-from jitney_core.errors import InputError
-from jitney_core.requests import Budget, Request
 
 
 def leaves(group):
@@ -58,33 +55,4 @@ def test_status_imports_no_heavy_package(shell):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "jitney.client" in imported
     assert not imported & {"numpy", "faiss", "onnxruntime", "sklearn", "tantivy", "aiokafka", "redis", "shop"}
-
-
-def test_columns_fill_the_request_and_flags_fill_the_gaps(tmp_path):
-    path = tmp_path / "tasks.csv"
-    path.write_text(
-        "Task ID;Skills;Priority;Tenant;Deadline;Labels;Budget;Order ID\n"
-        '007;a, b;5;;2,5;team=x;{"tokens": 9};00123\n'
-        "008;;;globex;;;;\n"
-        "008;;;globex;;;;\n"
-    )
-    defaults = Submission(Request(playbook="p", tenant="acme", parameters={"shop": "1"}), priority=1)
-    first = Request(
-        skills=["a", "b"],
-        tenant="acme",
-        deadline_seconds=2.5,
-        labels={"team": "x"},
-        budget=Budget(tokens=9),
-        parameters={"shop": "1", "order_id": "00123"},
-    )
-    assert read_submissions(path, defaults) == [
-        Submission(first, "007", 5),
-        Submission(Request(playbook="p", tenant="globex", parameters={"shop": "1"}), "008", 1),
-    ]
-
-
-def test_one_id_for_two_tasks_is_refused_with_both_lines(tmp_path):
-    path = tmp_path / "tasks.jsonl"
-    path.write_text('{"id": 1, "text": "a"}\n{"id": "1", "text": "b"}\n')
-    with pytest.raises(InputError, match="line 2: The id '1' is already that of another task, on line 1"):
-        read_submissions(path, Submission(Request()))
+    assert not imported & {"babel", "openpyxl", "python_calamine", "markitdown", "semantic_text_splitter"}

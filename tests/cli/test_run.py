@@ -14,7 +14,7 @@ def test_in_a_pipe_each_step_is_a_plain_line_and_the_answer_comes_last(shell):
 
 
 def test_a_file_gives_each_outcome_in_order_and_twice_makes_no_duplicates(shell):
-    rows = "Id;Skills;Playbook;Word;Amount\n007;echo;;=1+1;\n008;echo;;boom;\n009;;refund;;5\n010;ecco;;;\n"
+    rows = "Id;Skills;Playbook;Word;Amount;Text\n007;echo;;=1+1;\n008;echo;;boom;\n009;;refund;;5\n010;;;;;Sing\n"
     outcomes = shell.json("run", "--file", "-", input=rows, code=1)
     assert [(it["id"], it["state"], it["result"]) for it in outcomes] == [
         ("007", "succeeded", "=1+1"),

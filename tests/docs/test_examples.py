@@ -10,7 +10,10 @@ from types import ModuleType
 import pytest
 
 from jitney import App, Context
-from jitney.cli.submissions import Submission, read_submissions
+from jitney.cli.files.hints import Hints
+from jitney.cli.files.signatures import Signatures
+from jitney.cli.files.tasks import read_submissions
+from jitney.cli.submissions import Submission
 from jitney_core.requests import Request
 from jitney_core.settings import load_settings
 from tests.cli.shell import Shell
@@ -109,6 +112,6 @@ def test_every_sample_of_settings_is_valid(text, tmp_path, monkeypatch):
 
 
 def test_the_sample_of_tasks_is_read(tmp_path):
-    (tmp_path / "tasks.csv").write_text(*blocks("docs/cli.md", "csv"))
-    [task] = read_submissions(tmp_path / "tasks.csv", Submission(Request()))
+    (tmp_path / "tasks.csv").write_text(*blocks("docs/files.md", "csv"))
+    [task] = read_submissions(tmp_path / "tasks.csv", Submission(Request()), Signatures([]), Hints())
     assert (task.task_id, task.priority, task.request.parameters) == ("00123", 5, {"order_id": "A-1043"})

@@ -1,12 +1,14 @@
 import json
 import random
+import sys
 
 import msgspec
 import pytest
 
 from jitney.cli.memory.chunks import CHUNK_CHARACTERS, chunks_of
-from jitney.cli.memory.files import Defaults, files_in, read_export, read_memories
+from jitney.cli.memory.files import Defaults, read_export, read_memories, read_paths
 from jitney_core.errors import InputError
+from tests.cli.files.samples import xlsx, zipped
 from tests.cli.shell import APP, Shell
 from tests.memory.rig import running, texts
 
@@ -74,10 +76,10 @@ def test_a_record_keeps_its_other_columns_as_metadata(tmp_path, name, content, t
     [
         ("a.csv", b"text,at\nfine,2024-01-01\nbad,yesterday\n", "line 3.*ISO 8601"),
         ("a.jsonl", b'{"text": "a"}\n{"text": "b", "kind": "gossip"}\n', "line 2.*one of: fact"),
-        ("a.csv", b"text,at\nhm,01/02/2024\n", "more than one reading"),
-        ("a.csv", b"text,at\nhm,March 2024\n", "more than one reading"),
+        ("a.csv", b"text,at\nhm,01/02/2024\n", "--date-order"),
+        ("a.csv", b"text,at\nhm,March 2024\n", "ISO 8601"),
         ("a.md", b" \n", "has no text"),
-        ("a.pdf", b"%PDF-1.4\n1 0 obj\n", "Markdown or text"),
+        ("a.pdf", b"%PDF-1.4\n1 0 obj\n", "cannot be read"),
         ("a.txt", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not text"),
     ],
 )
@@ -93,11 +95,72 @@ def test_a_date_with_one_reading_is_understood(tmp_path, at):
     assert read_memories(path, PLAIN)[0].at.isoformat() == "2024-03-15T00:00:00+00:00"
 
 
-def test_a_folder_gives_its_documents_and_records_but_nothing_hidden(tmp_path):
-    for name in ("a.md", "deep/b.csv", "logo.png", ".git/c.txt"):
+def test_a_folder_gives_its_documents_and_records_and_names_all_else(tmp_path):
+    files = {"a.md": "Open.", "deep/b.csv": "text\nShut.", "logo.png": "", ".git/c.txt": "Secret.", "scan.pdf": "%PDF"}
+    for name, content in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    assert [path.name for path in files_in([tmp_path])] == ["a.md", "b.csv"]
+        (tmp_path / name).write_text(content)
+    found = read_paths([tmp_path], PLAIN)
+    assert texts(found.memories) == ["Open.", "Shut."]
+    assert [line.split()[0] for line in found.passed_over] == [
+        str(tmp_path / it) for it in (".git", "logo.png", "scan.pdf")
+    ]
+
+
+def pdf_of(text):
+    page = "/Type /Page /Parent 2 0 R /MediaBox [0 0 300 99] /Contents 4 0 R"
+    font = "/Resources << /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Courier >> >> >>"
+    drawn = f"BT /F 9 Tf 9 50 Td ({text}) Tj ET"
+    bodies = ["<< /Type /Catalog /Pages 2 0 R >>", "<< /Type /Pages /Count 1 /Kids [3 0 R] >>", f"<< {page} {font} >>"]
+    bodies.append(f"<< /Length {len(drawn)} >>\nstream\n{drawn}\nendstream")
+    objects = "".join(f"{number} 0 obj\n{body}\nendobj\n" for number, body in enumerate(bodies, start=1))
+    return f"%PDF-1.4\n{objects}trailer\n<< /Root 1 0 R >>\n%%EOF\n".encode()
+
+
+def docx_of(text):
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    body = f"<w:body><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:body>"
+    return zipped({"word/document.xml": f'<w:document xmlns:w="{space}">{body}</w:document>'})
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("a.pdf", pdf_of),
+        ("a.docx", docx_of),
+        ("a.HTML", lambda text: f"<script>track()</script><p>{text}</p>".encode("utf-16")),
+        ("a.xlsx", lambda text: xlsx(["Text"], [text])),
+    ],
+)
+def test_a_file_from_an_office_gives_its_text(tmp_path, name, make):
+    (path := tmp_path / name).write_bytes(make("We close on Sundays."))
+    assert texts(read_memories(path, PLAIN)) == ["We close on Sundays."]
+
+
+def test_a_missing_extra_is_named_with_its_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "markitdown", None)
+    (path := tmp_path / "a.pdf").write_bytes(pdf_of("Hello"))
+    with pytest.raises(InputError, match=r"pip install 'jitney\[documents\]'"):
+        read_memories(path, PLAIN)
+
+
+@pytest.mark.parametrize("header", ["| Part | Price |\n|---|---|", "|  |  |\n|---|---|\n| Part | Price |"])
+def test_each_part_of_a_long_table_has_its_header(header):
+    rows = [f"| bolt {number} | {number}.50 |" for number in range(300)]
+    first, *parts, last = [
+        it.text for it in chunks_of("\n".join(["# Prices", "Net.", "", header, *rows, "", "Ask us."]))
+    ]
+    assert (first, last) == ("Prices\nNet.", "Prices\nAsk us.")
+    assert all(part.startswith("Prices\n| Part | Price |\n|---|---|\n") for part in parts)
+    assert [line for part in parts for line in part.splitlines()[3:]] == rows
+
+
+def test_metadata_has_the_type_of_its_whole_column(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text;year;price;open;shop\na;2024;1.250;TRUE;007\nb;2025;0,5;false;7\n")
+    assert [it.metadata for it in read_memories(path, PLAIN)] == [
+        {"year": 2024, "price": 1250, "open": True, "shop": "007"},
+        {"year": 2025, "price": 0.5, "open": False, "shop": "7"},
+    ]
 
 
 async def test_an_export_comes_back_with_its_history_even_if_imported_twice(sqlite_backend, tmp_path):

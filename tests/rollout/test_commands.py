@@ -3,8 +3,10 @@ import pytest
 from jitney.cli.display.outcomes import Outcome
 from jitney.cli.eval.baselines import Mark, regressions
 from jitney.cli.eval.cases import read_cases
+from jitney.cli.files.hints import Hints
 from jitney.testing.model import ScriptedModel
 from jitney_core.errors import InputError
+from tests.cli.files.samples import signatures
 from tests.cli.shell import APP, Shell
 from tests.planner.shop import plan, step
 
@@ -62,13 +64,15 @@ def test_more_rounds_tokens_or_time_are_regressions_beyond_the_tolerance():
 def test_each_kind_of_expectation_can_fail(column, met, unmet, tmp_path):
     (tmp_path / "cases.csv").write_text(f"text,{column}\nPay,{met}\nPay,{unmet}\n")
     outcome = Outcome(id="t", state="succeeded", result={"total": 25, "paid": True})
-    assert [bool(case.fault(outcome, "refund")) for case in read_cases(tmp_path / "cases.csv")] == [False, True]
+    assert [
+        bool(case.fault(outcome, "refund")) for case in read_cases(tmp_path / "cases.csv", signatures(), Hints())
+    ] == [False, True]
 
 
 def test_a_misspelt_expectation_is_not_taken_for_a_parameter(tmp_path):
     (tmp_path / "cases.csv").write_text("text,expect_contain\nPay,paid\n")
-    with pytest.raises(InputError, match=r"line 2: .*Nearest: expect_contains"):
-        read_cases(tmp_path / "cases.csv")
+    with pytest.raises(InputError, match=r"Nearest: expect_contains"):
+        read_cases(tmp_path / "cases.csv", signatures(), Hints())
 
 
 def test_a_planned_run_is_reflected_on_before_it_exits_and_can_be_exported_and_compared(shell):
@@ -83,3 +87,34 @@ def test_a_planned_run_is_reflected_on_before_it_exits_and_can_be_exported_and_c
     assert "taken     2      100.0%" in shell.run("rollout", "report").stdout
     assert "the planner in one_shot mode" in shell.run("rollout", "check").stdout
     assert "from 0 (worst) to 1" in shell.run("feedback", "t", "4", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("text,answer\nPay,paid\n", "checks nothing"),
+        ("text,expect\nPay,\n", "checks nothing"),
+        ("text,expect_state,exepct\nPay,succeeded,paid\n", "'exepct' is not an expectation"),
+    ],
+)
+def test_a_set_that_would_pass_whatever_happens_is_an_error(tmp_path, content, message):
+    (tmp_path / "cases.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_cases(tmp_path / "cases.csv", signatures(), Hints())
+
+
+@pytest.mark.parametrize(
+    ("written", "right", "wrong"),
+    [("24,5", 24.5, 245), ("24.5", "24.50", "24.51"), ("True", True, 1), ("7", 7, "007"), ("007", "007", "7")],
+)
+def test_an_expected_cell_is_read_as_a_spreadsheet_wrote_it(tmp_path, written, right, wrong):
+    (tmp_path / "cases.csv").write_text(f"text;expect\nPay;{written}\n")
+    [case] = read_cases(tmp_path / "cases.csv", signatures(), Hints())
+    outcomes = [Outcome(id="t", state="succeeded", result=result) for result in (right, wrong)]
+    assert [bool(case.fault(outcome, "")) for outcome in outcomes] == [False, True]
+
+
+def test_a_case_that_expects_a_refusal_may_have_a_bad_parameter(tmp_path):
+    (tmp_path / "cases.csv").write_text("playbook,amount,expect_code\nrefund,soon,bad_parameter\n")
+    [case] = read_cases(tmp_path / "cases.csv", signatures(), Hints())
+    assert case.submission.request.parameters == {"amount": "soon"}

@@ -15,6 +15,7 @@ from jitney_core.plans.parsing import (
     located,
     parse_confirm,
     parse_examples,
+    parse_flag,
     parse_name,
     parse_plan,
     show,
@@ -130,6 +131,9 @@ def _parameter(declared: Json) -> Schema:
         raise Malformed(f"Its schema is not valid: {error.message}.", tuple(error.instance_path)) from None
     except re.error as error:
         raise Malformed(f"Its pattern is not a regular expression: {error}.", ("pattern",)) from None
+    if schema.get("type") == "boolean" and schema.get("default") is not None:
+        with located("default", prefix="Its default: "):
+            schema["default"] = parse_flag(schema["default"])
     if schema.get("default") is None:
         # `default: null` is how a file says that a parameter may be left out.
         if "default" in schema and isinstance(schema.get("type"), str):

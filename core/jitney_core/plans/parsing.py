@@ -12,6 +12,7 @@ from jitney_core.plans import templates
 from jitney_core.plans.model import Confirm, PlanSpec, Skill, StepSpec
 from jitney_core.plans.templates import Key, Reference
 from jitney_core.rules import Rule
+from jitney_core.spellings import written_boolean
 from jitney_core.values import Json
 
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -137,8 +138,9 @@ def parse_examples(value: object) -> list[str]:
 
 
 def parse_confirm(value: object) -> Confirm:
-    if isinstance(value, bool):
-        return value
+    flag = written_boolean(value) if isinstance(value, str) else value
+    if isinstance(flag, bool):
+        return flag
     if value != "auto":
         raise Malformed(f"'confirm' must be \"auto\", true or false, not {show(value)}.")
     return "auto"
@@ -208,10 +210,12 @@ def _words(value: object) -> str:
     return shorten(value.strip())
 
 
-def _flag(value: object) -> bool:
-    if not isinstance(value, bool):
+def parse_flag(value: object) -> bool:
+    """In YAML a bare `yes` is kept as text, since only here is it known that a boolean is meant."""
+    flag = written_boolean(value) if isinstance(value, str) else value
+    if not isinstance(flag, bool):
         raise DefinitionError(f"It must be true or false, not {show(value)}.")
-    return value
+    return flag
 
 
 _FIELDS: dict[str, Callable[[Any], Any]] = {
@@ -224,7 +228,7 @@ _FIELDS: dict[str, Callable[[Any], Any]] = {
     "when": lambda source: Rule(source).source,
     "each": _template_of(list, "a list"),
     "concurrency": _count_from(1),
-    "optional": _flag,
+    "optional": parse_flag,
     "timeout": _seconds,
     "retries": _count_from(0),
     "requires": lambda source: Rule(source).source,

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from jitney.cli import options
+from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 
 commands = typer.Typer()
@@ -17,8 +18,10 @@ commands.add_typer(playbooks, name="playbooks")
 
 @commands.command("eval")
 @command
+@with_hints
 async def evaluate(
     invocation: Invocation,
+    hints: Hints,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Tasks, as for --file, with what to expect of each.")],
     baseline: Annotated[
         Path | None, typer.Option("--baseline", metavar="PATH", help="Default: FILE with .baseline.json as its suffix.")
@@ -34,7 +37,7 @@ async def evaluate(
     """Run a task set, and compare it with a baseline."""
     from jitney.cli.eval import run_eval
 
-    return await run_eval(invocation, file, baseline, save=save, tolerance=tolerance, on_crew=crew)
+    return await run_eval(invocation, file, hints, baseline, save=save, tolerance=tolerance, on_crew=crew)
 
 
 @commands.command()

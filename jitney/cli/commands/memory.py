@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from jitney.cli.faults import FAILED
+from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError
 
@@ -23,22 +24,26 @@ OfKind = Annotated[Literal["fact", "preference", "document", "plan", "lesson"] |
 
 @commands.command()
 @command
+@with_hints
 async def add(
     invocation: Invocation,
+    hints: Hints,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders. - is a pipe of records.")],
     tenant: Tenant = None,
     scope: Scope = None,
     kind: OfKind = None,
 ) -> None:
-    """Remember Markdown and text section by section, and CSV and JSON Lines row by row."""
-    from jitney.cli.memory.files import Defaults, files_in, is_document, key_prefix, read_memories
+    """Remember documents section by section, and tables and JSON row by row."""
+    from jitney.cli.display.text import note
+    from jitney.cli.memory.files import Defaults, key_prefix, read_paths
     from jitney.cli.memory.loading import forget_dropped, store_all
 
-    files = list(files_in(paths))
-    memories = [it for file in files for it in read_memories(file, Defaults(tenant, scope or "", kind))]
+    found = read_paths(paths, Defaults(tenant, scope or "", kind, hints))
+    for reason in found.passed_over:
+        note(f"Passed over: {reason}", "yellow")
     async with _memory(invocation) as memory:
-        ids = await store_all(memory, memories)
-        prefixes = [key_prefix(file) for file in files if is_document(file)]
+        ids = await store_all(memory, found.memories)
+        prefixes = [key_prefix(document) for document in found.documents]
         dropped = await forget_dropped(memory, tenant or "", scope or "", prefixes, ids)
     _report(invocation, remembered=len(ids), forgotten=dropped)
 
@@ -119,7 +124,7 @@ async def export(
     import msgspec
 
     from jitney.cli.display.text import show_json
-    from jitney_core.rows import check_writable, write_rows
+    from jitney.cli.files.writing import check_writable, write_rows
     from jitney_core.services.memory_facade import Curator
 
     if output:

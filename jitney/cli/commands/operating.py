@@ -11,6 +11,7 @@ import typer
 
 from jitney.cli import options
 from jitney.cli.faults import FAILED
+from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney.cli.login import login_name
 from jitney_core.errors import InputError, shorten
@@ -97,8 +98,10 @@ async def degradation(
 
 @commands.command()
 @partial(command, log_level="error")  # Warnings are what a drill is meant to cause.
+@with_hints
 async def drill(
     invocation: Invocation,
+    hints: Hints,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool that is to misbehave.")],
     text: options.Text = "",
     file: options.File = None,
@@ -121,7 +124,7 @@ async def drill(
     from jitney.cli.submissions import Submission
 
     given = Submission.from_flags(text, playbook, skills, parameters)
-    return await drill_here(invocation, tool, given, file, faults or [], patience)
+    return await drill_here(invocation, tool, given, file, hints, faults or [], patience)
 
 
 def _time_of(flag: str, when: str) -> float:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from jitney.cli import options
+from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError
 
@@ -17,8 +18,10 @@ _ROLES = ["supervisor", "worker", "tools", "memory", "web"]
 
 @commands.command()
 @command
+@with_hints
 async def run(
     invocation: Invocation,
+    hints: Hints,
     text: options.Text = "",
     file: options.File = None,
     output: options.Output = None,
@@ -34,6 +37,7 @@ async def run(
     zone: options.Zone = "",
     labels: options.Labels = None,
     yes: options.Yes = False,
+    dry_run: options.DryRun = False,
 ) -> int:
     """Run tasks with every role in this process.
 
@@ -46,7 +50,7 @@ async def run(
     given = Submission.from_flags(
         text, playbook, skills, parameters, task_id, priority, deadline, labels, confirmed=yes, **who
     )
-    return await run_here(invocation, given, file, output)
+    return await run_here(invocation, given, file, output, hints, dry_run=dry_run)
 
 
 @commands.command()
@@ -83,8 +87,10 @@ async def serve(
 
 @commands.command()
 @command
+@with_hints
 async def submit(
     invocation: Invocation,
+    hints: Hints,
     text: options.Text = "",
     file: options.File = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the results, and print them.")] = False,
@@ -101,6 +107,7 @@ async def submit(
     zone: options.Zone = "",
     labels: options.Labels = None,
     yes: options.Yes = False,
+    dry_run: options.DryRun = False,
 ) -> int:
     """Put tasks on the bus, and print their ids."""
     from jitney.cli.remote import submit_there
@@ -112,4 +119,4 @@ async def submit(
     given = Submission.from_flags(
         text, playbook, skills, parameters, task_id, priority, deadline, labels, confirmed=yes, **who
     )
-    return await submit_there(invocation, given, file, output, wait=wait)
+    return await submit_there(invocation, given, file, output, hints, wait=wait, dry_run=dry_run)

@@ -17,6 +17,8 @@ from jitney.cli.display.text import duration, note, one_line, show, show_json, s
 from jitney.cli.eval.baselines import Mark, Marks, Totals, read_baseline, regressions, write_baseline
 from jitney.cli.eval.cases import Case, read_cases
 from jitney.cli.faults import FAILED
+from jitney.cli.files.hints import Hints
+from jitney.cli.files.signatures import Signatures
 from jitney.cli.following import Follower
 from jitney.cli.invocation import Invocation
 from jitney.cli.submissions import Submission
@@ -33,9 +35,19 @@ _DEADLINE_SECONDS = 600.0
 
 
 async def run_eval(
-    invocation: Invocation, file: Path, baseline_path: Path | None, *, save: bool, tolerance: float, on_crew: bool
+    invocation: Invocation,
+    file: Path,
+    hints: Hints,
+    baseline_path: Path | None,
+    *,
+    save: bool,
+    tolerance: float,
+    on_crew: bool,
 ) -> int:
-    cases, piped = read_cases(file), str(file) == "-"
+    with redirect_stdout(sys.stderr):
+        settings = invocation.settings
+        signatures = await (Signatures.of_crew(settings) if on_crew else Signatures.of_app(settings, stored=False))
+    cases, piped = read_cases(file, signatures, hints), str(file) == "-"
     if piped and save and baseline_path is None:
         raise InputError("Standard input has no name to give a baseline. Add --baseline PATH.")
     path = baseline_path or file.with_suffix(".baseline.json")

@@ -1,24 +1,32 @@
 """The tasks of an evaluation, and what is expected of each."""
 
+import difflib
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 
 from jitney.cli.display.outcomes import Outcome
-from jitney.cli.submissions import ALIASES, KNOWN, WAYS, Submission, from_row
+from jitney.cli.files.cells import Column, reading_cell, text_of
+from jitney.cli.files.hints import Hints
+from jitney.cli.files.rows import Row, key_of
+from jitney.cli.files.signatures import Signatures
+from jitney.cli.files.tasks import TaskFile
+from jitney.cli.submissions import Submission
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.requests import Request
-from jitney_core.rows import Columns, Row, blaming, read_rows
 from jitney_core.rules import Rule
+from jitney_core.spellings import written_boolean
 from jitney_core.values import Json
 
 _EXPECTATIONS = ("expect", "expect_contains", "expect_rule", "expect_state", "expect_code", "expect_playbook")
 _STATES = ("succeeded", "failed", "refused", "cancelled", "review")
-_SPELLINGS = {name.replace("expect", "expected"): name for name in _EXPECTATIONS} | {
-    f"{start}_{end}": "expect" for start in ("expect", "expected") for end in ("result", "output", "answer")
+_SPELLINGS = {name.replace("expect", start): name for start in ("expect", "expected") for name in _EXPECTATIONS} | {
+    f"{start}_{end}": "expect" for start in ("expect", "expected") for end in ("result", "output", "answer", "value")
 }
-_COLUMNS = Columns((*KNOWN, *_EXPECTATIONS), needed=("text", *WAYS), aliases=ALIASES | _SPELLINGS)
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,8 @@ class Case:
     state: str
     code: str | None
     playbook: str | None
-    result: Json
+    results: list[Json]
+    """The readings of what is expected, the first as it was written. Any one will do."""
     contains: str | None
     rule: Rule | None
 
@@ -44,8 +53,8 @@ class Case:
         result = outcome.result
         written = result if isinstance(result, str) else values.encode(result).decode()
         shown = f"The result is {shorten(written, 200)}"
-        if self.result is not None and not any(_fits(result, reading) for reading in _readings(self.result)):
-            return f"{shown}, not {shorten(str(self.result), 200)}."
+        if self.results and not any(_fits(result, reading) for reading in self.results):
+            return f"{shown}, not {shorten(str(self.results[0]), 200)}."
         if self.contains is not None and self.contains.casefold() not in (written + outcome.reason).casefold():
             return f"{shown}, which lacks {self.contains!r}."
         try:
@@ -54,45 +63,78 @@ class Case:
             return str(error)
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path, signatures: Signatures, hints: Hints) -> list[Case]:
+    file = TaskFile(path, Submission(Request()), signatures, hints, _SPELLINGS)
+    _check_headings(file)
     cases: dict[str, Case] = {}
-    for row in read_rows(path, _COLUMNS):
-        with blaming(row.source, row.line):
-            case = _case(row)
+    for row in file.bad_rows.others:
+        with file.bad_rows.checking(row):
+            case = _case(file, row)
             while case.name in cases:
-                if row.text("id"):
+                if case.submission.task_id:
                     raise InputError(f"The id {case.name!r} is used twice.")
                 case = replace(case, name=f"{case.name}+")
-        cases[case.name] = case
+            cases[case.name] = case
+    file.conclude()
     return list(cases.values())
 
 
-def _case(row: Row) -> Case:
-    for name in row.others(_COLUMNS):
-        if name.lower().startswith("expect"):  # As a parameter it would be ignored, and the case would always pass.
-            raise InputError(f"The column {name!r} is not an expectation. {nearest(name, _EXPECTATIONS)}")
-    submission = from_row(row, _COLUMNS, Submission(Request()))
-    submission.check()
-    code = row.text("expect_code")
-    state = (row.text("expect_state") or ("" if code else "succeeded")).lower()
+def _check_headings(file: TaskFile) -> None:
+    """An expectation that is not recognised would go unchecked, and its case would always pass."""
+    keys = [key_of(spelling) for spelling in _SPELLINGS]
+    others = [heading for heading in file.headings if key_of(heading) not in keys]
+    for heading in others:
+        is_near = key_of(heading).startswith("expect") or difflib.get_close_matches(key_of(heading), keys, cutoff=0.8)
+        if is_near and not file.is_parameter(heading):
+            advice = nearest(heading, _EXPECTATIONS)
+            raise InputError(f"{file.source}: The column {heading!r} is not an expectation. {advice}")
+    if others == file.headings:
+        raise InputError(
+            f"{file.source} checks nothing: it has values for {shorten(', '.join(others), 300)}, and for none of "
+            f"{', '.join(_EXPECTATIONS)}. If the tasks need only succeed, say so in expect_state."
+        )
+
+
+def _case(file: TaskFile, row: Row) -> Case:
+    headings = {name: heading for name in _EXPECTATIONS if (heading := file.heading_of(name, row))}
+    texts, results = {}, []
+    for name, heading in headings.items():
+        with reading_cell(heading, cell := row.cells[heading]):
+            if name == "expect":
+                results = _readings(cell, None if file.is_json else file.column(heading))
+            else:
+                texts[name] = text_of(cell)
+    code = texts.get("expect_code")
+    state = texts.get("expect_state", "" if code else "succeeded").lower()
     if state and state not in _STATES:
         raise InputError(f"The expect_state is {shorten(state, 80)!r}. Give one of: {', '.join(_STATES)}.")
     try:
-        rule = Rule(source) if (source := row.text("expect_rule")) else None
+        rule = Rule(source) if (source := texts.get("expect_rule")) else None
     except DefinitionError as error:
         raise InputError(str(error)) from None
+    # A case that expects to be turned down may well have bad parameters on purpose.
+    submission = file.submission(row, checked=state not in ("", "refused", "failed"))
     request = submission.request
     name = submission.task_id or f"{shorten(request.text or request.playbook, 60)} #{request.fingerprint()[:6]}"
-    playbook, contains = row.text("expect_playbook"), row.text("expect_contains")
-    return Case(name, submission, state, code, playbook, row.cells.get("expect"), contains, rule)
+    playbook, contains = texts.get("expect_playbook"), texts.get("expect_contains")
+    return Case(name, submission, state, code, playbook, results, contains, rule)
 
 
-def _readings(expected: Json) -> list[Json]:
-    """A cell of a CSV file is text, and may stand for JSON. A spreadsheet writes TRUE."""
-    if isinstance(expected, str):
-        with suppress(InputError):
-            return [expected, values.decode(expected.lower() if expected in ("TRUE", "FALSE") else expected)]
-    return [expected]
+def _readings(expected: Json, column: Column | None) -> list[Json]:
+    """A cell of a table is text, and may stand for a number, a boolean, a date or JSON."""
+    if not isinstance(expected, str):
+        return [expected]
+    if column and not re.match("0[0-9]", expected) and (number := column.number(expected)) is not None:
+        return [expected, int(number) if number == int(number) else float(number)]
+    readings: list[Json] = [expected]
+    with suppress(InputError):
+        readings.append(values.decode(expected))
+    if (boolean := written_boolean(expected)) is not None:
+        readings.append(boolean)
+    with suppress(InputError):
+        if column and (moment := column.moment(expected)):
+            readings.append(moment.isoformat().removesuffix("T00:00:00"))
+    return readings
 
 
 def _fits(actual: Json, expected: Json) -> bool:
@@ -105,4 +147,6 @@ def _fits(actual: Json, expected: Json) -> bool:
         return isinstance(actual, list) and len(actual) == len(expected) and all(map(_fits, actual, expected))
     if isinstance(expected, str) and isinstance(actual, str):
         return actual.strip() == expected.strip()
+    if type(expected) in (int, float) and isinstance(actual, str) and _DECIMAL.fullmatch(actual):
+        return Decimal(actual) == Decimal(str(expected))  # A Decimal travels as text, such as "24.50".
     return bool(actual == expected) and isinstance(actual, bool) == isinstance(expected, bool)

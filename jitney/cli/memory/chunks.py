@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
 CHUNK_CHARACTERS = 1_000
 """About what the default embedding model reads."""
 
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
-_UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
-_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _FRONT_MATTER = re.compile(r"---\n(?=\w+:).*?\n---\n", re.DOTALL)
-_BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _HEADING_CHARACTERS = 200
 
 
@@ -21,59 +21,61 @@ class Chunk(NamedTuple):
     text: str
 
 
+@dataclass
+class _Section:
+    level: int
+    title: str
+    start: int
+    """The first line below the heading. Lines count from 0, and an end is the line after the last."""
+    end: int
+    tables: list[range] = field(default_factory=list)
+
+
 def chunks_of(document: str) -> Iterator[Chunk]:
-    for headings, body in _sections(document):
-        section = " > ".join(headings)
-        for passage in _passages(body):
-            yield Chunk(section, f"{section}\n{passage}" if section else passage)
-
-
-def _sections(document: str) -> Iterator[tuple[list[str], str]]:
-    above: dict[int, str] = {}
-    for (level, title, lines), (next_level, _, _) in pairwise([*_parts(document), (0, "", [])]):
-        above = {depth: name for depth, name in above.items() if depth < level}
-        if body := "\n".join(lines).strip():
-            yield [*above.values(), title] if title else [], body
-        elif next_level <= level:
-            yield list(above.values()), title  # A heading with nothing under it is all that its section says.
-        if title:
-            above[level] = title
-
-
-def _parts(document: str) -> list[tuple[int, str, list[str]]]:
-    """Each heading's level and title, and the lines down to the next."""
     if front_matter := _FRONT_MATTER.match(document):
         document = document[front_matter.end() :]
-    parts: list[tuple[int, str, list[str]]] = [(0, "", [])]
-    fence = ""
-    for line in document.split("\n"):
-        lines = parts[-1][2]
-        if fence:
-            fence = "" if line.strip().startswith(fence) else fence
-        elif opening := _FENCE.match(line):
-            fence = opening[1]
-        elif len(line) <= _HEADING_CHARACTERS and (marked := _HEADING.fullmatch(line)):
-            parts.append((len(marked[1]), re.sub(r"\s#+$", "", marked[2].strip()), []))
-            continue
-        elif _UNDERLINE.fullmatch(line) and _ends_with_a_title(lines):
-            parts.append((1 if "=" in line else 2, lines.pop().strip(), []))
-            continue
-        lines.append(line)
-    return parts
+    lines = document.split("\n")
+    above: dict[int, str] = {}
+    for section, following in pairwise([*_sections(document, len(lines)), _Section(0, "", 0, 0)]):
+        above = {level: title for level, title in above.items() if level < section.level}
+        headings = [*above.values(), section.title]
+        passages = list(_passages(section, lines))
+        if not passages and section.title and following.level <= section.level:
+            passages = [headings.pop()]  # A heading with nothing under it is all that its section says.
+        name = " > ".join(filter(None, headings))
+        yield from (Chunk(name, f"{name}\n{passage}" if name else passage) for passage in passages)
+        if section.title:
+            above[section.level] = section.title
 
 
-def _ends_with_a_title(lines: list[str]) -> bool:
-    before, last = ["", "", *lines[-2:]][-2:]
-    return not before.strip() and 0 < len(last.strip()) <= _HEADING_CHARACTERS
+def _sections(document: str, end: int) -> list[_Section]:
+    sections = [_Section(0, "", 0, end)]
+    for token, content in pairwise(MarkdownIt().enable("table").disable("inline").parse(document)):
+        first, after = token.map or (0, 0)
+        if token.type == "table_open":
+            sections[-1].tables.append(range(first, after))
+        elif token.type == "heading_open" and token.level == 0 and len(content.content) <= _HEADING_CHARACTERS:
+            sections[-1].end = first
+            sections.append(_Section(int(token.tag[1]), content.content, after, end))
+    return sections
 
 
-def _passages(body: str) -> Iterator[str]:
-    start = 0
-    while start < len(body):
-        end = start + CHUNK_CHARACTERS
-        if end < len(body):
-            found = ((body.rfind(gap, start + CHUNK_CHARACTERS // 4, end), gap) for gap in _BREAKS)
-            end = next((place + len(gap) for place, gap in found if place >= 0), end)
-        if passage := body[start:end].strip():
-            yield passage
-        start = end
+def _passages(section: _Section, lines: list[str]) -> Iterator[str]:
+    """The splitter keeps a table whole if it fits in a passage, so only a longer one needs care."""
+    splitter, start = MarkdownSplitter(CHUNK_CHARACTERS), section.start
+    for table in section.tables:
+        rows = lines[table.start : table.stop]
+        if len("\n".join(rows)) >= CHUNK_CHARACTERS and rows[3:]:
+            yield from splitter.chunks("\n".join(lines[start : table.start]))
+            yield from _parts_of_table(rows)
+            start = table.stop
+    yield from splitter.chunks("\n".join(lines[start : section.end]))
+
+
+def _parts_of_table(lines: list[str]) -> Iterator[str]:
+    names, rule, *rows = lines
+    if not names.strip("| "):  # A Word table that marks no header is converted with an empty one.
+        names, *rows = rows
+    header = f"{names}\n{rule}\n"
+    room = max(CHUNK_CHARACTERS - len(header), CHUNK_CHARACTERS // 2)
+    return (header + part for part in TextSplitter(room).chunks("\n".join(rows)))

@@ -6,42 +6,44 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NoReturn
 
+from jitney.cli.files.rows import Columns, Row, Table, blaming, check_distinct, fault_at
 from jitney_core.errors import InputError, shorten
-from jitney_core.rows.row import Columns, Row, blaming, fault_at
 from jitney_core.values import Json
 
 # Files that were joined end to end have a byte order mark in the middle.
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
-def json_rows(text: str, source: str, columns: Columns) -> list[Row]:
-    rows = []
-    for line, value in _Scanner(text, source).values():
-        with blaming(source, line):
-            rows += [Row(source, line, _cells(item, columns)) for item in _unwrapped(value, columns)]
-    return rows
+def read_json(text: str, source: str, columns: Columns) -> Table:
+    values = _Scanner(text, source).values()
+    rows = [_row(line, item, columns) for line, value in values for item in _unwrapped(value, columns)]
+    return Table(source, rows, is_json=True)
 
 
 def _unwrapped(value: Json, columns: Columns) -> list[Json]:
     """`{"tasks": [{"text": ...}]}` is its list. An object with a known column of its own is a row."""
 
     def is_row(item: Json) -> bool:
-        return isinstance(item, dict) and any(columns.name(key) in columns.known for key in item)
+        return isinstance(item, dict) and any(map(columns.knows, item))
 
-    if isinstance(value, dict) and columns.needed and not is_row(value):
+    if isinstance(value, dict) and not is_row(value):
         lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
-        if len(lists) == 1 and all(is_row(item) or isinstance(item, str) for item in lists[0]):
+        takes_texts = "text" in columns.needed
+        if len(lists) == 1 and all(is_row(item) or (takes_texts and isinstance(item, str)) for item in lists[0]):
             return lists[0]
     return [value]
 
 
-def _cells(value: Json, columns: Columns) -> dict[str, Json]:
+def _row(line: int, value: Json, columns: Columns) -> Row:
     if isinstance(value, str):
-        return {columns.plain: value}
+        return Row(line, {"text": value})
     if not isinstance(value, dict):
-        raise InputError(f"A row must be a JSON object or a string, but this is {shorten(json.dumps(value), 80)}.")
-    cells = zip(columns.names(value), value.values(), strict=True)
-    return {name: cell for name, cell in cells if name not in columns.known or cell not in (None, "")}
+        return Row(line, {}, f"A row must be a JSON object or a string, but this is {shorten(json.dumps(value), 80)}.")
+    try:
+        check_distinct(value, columns)
+    except InputError as error:
+        return Row(line, {}, str(error))
+    return Row(line, value)
 
 
 class _Scanner:

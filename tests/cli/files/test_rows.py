@@ -1,21 +1,40 @@
 import csv
 import io
 import json
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jitney.cli.files.hints import Hints
+from jitney.cli.files.reading import read_table
+from jitney.cli.files.rows import BadRows, Columns, default_name
+from jitney.cli.files.writing import check_writable, write_rows
 from jitney_core.errors import InputError
-from jitney_core.rows import Columns, Row, check_writable, parse_rows, read_rows, write_rows
 
 COLUMNS = Columns(("id", "text", "user", "priority"), needed=("text",))
 CLEAN = 'id,text,order_id\n00123,"Where is it, café?",A-1\n2,Hello,\n'
 CELLS = [{"id": "00123", "text": "Where is it, café?", "order_id": "A-1"}, {"id": "2", "text": "Hello"}]
 
 
+def parse_rows(text, name, columns):
+    with TemporaryDirectory() as folder, chdir(folder):
+        Path(name).write_text(text)
+        return read_rows(Path(name), columns)
+
+
+def read_rows(path, columns):
+    table = read_table(path, columns, Hints())
+    BadRows(table).settle(skip=False)
+    return table.rows
+
+
 def cells(text, name="tasks.csv", columns=COLUMNS):
-    return [row.cells for row in parse_rows(text, name, columns)]
+    rows = parse_rows(text, name, columns)
+    return [{default_name(heading): cell for heading, cell in row.cells.items()} for row in rows]
 
 
 @pytest.mark.parametrize("name", ["tasks.csv", "tasks.txt", "Standard input"])
@@ -53,6 +72,18 @@ def test_plain_lines_are_kept_whole_whatever_they_resemble():
     assert cells("\n\n".join(lines), "tasks.txt") == [{"text": line} for line in lines]
 
 
+@pytest.mark.parametrize(
+    "lines", [["Hello, where is it", "Thanks, it came"], ["It leaks.", "Be quick, priority", "Ok, bye"]]
+)
+def test_lines_with_commas_are_not_a_table(lines):
+    assert cells("\n".join(lines), "a.txt", Columns(("text", "priority"))) == [{"text": line} for line in lines]
+
+
+def test_a_row_of_data_is_not_taken_for_the_header_because_of_a_known_word():
+    rows = cells("account,Role?\nC-1,admin\nAna,user\n", columns=Columns(("user",)))
+    assert [row["account"] for row in rows] == ["C-1", "Ana"]
+
+
 @pytest.mark.parametrize("above", ["Tickets\n\n", 'Tickets\nMarch\n""\n', "# Exported today\n", "sep=,\n"])
 def test_a_title_over_a_single_column_is_no_task_in_a_pipe_either(above):
     assert cells(f"{above}text\nHello\n", "Standard input") == [{"text": "Hello"}]
@@ -72,9 +103,9 @@ def test_a_table_needs_no_known_column_where_none_is_needed(name):
     [
         ("a.csv", 'id,text\n1,"two\nlines"\n2,Hello, there\n', "a.csv, line 4: Cell 3, 'there', has no heading"),
         ("a.csv", 'id,text\n1,"open\n2,Hello\n', "line 2: A quote is not closed"),
-        ("a.csv", "id,text,Text\n1,a,b\n", "line 1: There are two columns called 'text'"),
+        ("a.csv", "id,text,Text\n1,a,b\n", "line 1: The columns 'text' and 'Text' mean the same"),
         ("a.csv", "text,id\nHello,1\n\nExported on Monday\n", "line 4: 'Exported on Monday' looks like a note"),
-        ("a.csv", "1,Hello\n", "line 1: There is no header"),
+        ("a.csv", "1,Hello\n2,Goodbye\n", "line 1: There is no header"),
         ("a.csv", "id,text\n", "has no rows"),
         ("pipe", "id,message\n1,Hello\n", "has values for id, message, and needs a column called text"),
         ("a.jsonl", '{"text": "a"}\n{"text": oops}\n', "line 2: This is not JSON"),
@@ -88,14 +119,6 @@ def test_a_table_needs_no_known_column_where_none_is_needed(name):
 def test_a_fault_is_named_with_its_line(name, text, message):
     with pytest.raises(InputError, match=message):
         parse_rows(text, name, COLUMNS)
-
-
-def test_a_number_is_read_only_where_it_has_one_reading():
-    assert [Row("a", 1, {"n": cell}).integer("n") for cell in ("5", "+5", "5.0", "5,00", "5E+00", 5.0)] == [5] * 6
-    assert Row("a", 1, {"n": "2,5"}).number("n") == 2.5
-    for cell in ("1.000", "1,000", "high", True, 2.5):
-        with pytest.raises(InputError, match="must be a whole number"):
-            Row("a", 1, {"n": cell}).integer("n")
 
 
 CELL = st.text('ab ,;|\t"\né=#', min_size=1).map(lambda text: f"x{text}x")
@@ -153,9 +176,3 @@ def test_a_markdown_fence_is_not_a_row(text, name):
 def test_a_fence_leaves_line_numbers_and_quoted_code_alone():
     assert [row.line for row in parse_rows("```\nHello\nGoodbye\n```\n", "tasks.txt", COLUMNS)] == [2, 3]
     assert cells('```\ntext\n"Fix:\n```\nx = 1\n```\n"\n```') == [{"text": "Fix:\n```\nx = 1\n```"}]
-
-
-def test_a_row_of_totals_is_not_taken_for_a_task():
-    with pytest.raises(InputError, match="line 4: This looks like a row of totals"):
-        cells('text,amount\nPay Ana,600\nPay Ben,650\nTotal,"$1,250.00"\n')
-    assert len(cells("text,amount\nPay Ana,600\nTotal up the week,5\n")) == 2
