@@ -84,7 +84,7 @@ def test_null_means_absent_and_durations_become_seconds():
         ({"retries": True}, "not True"),
         ({"timeout": 0}, "above 0"),
         ({"timeout": float("nan")}, "not nan"),
-        ({"optional": "yes"}, "true or false"),
+        ({"optional": "maybe"}, "true or false"),
         ({"concurrency": 2}, "no 'each'"),
         ({"each": "abc"}, "must be a list"),
         ({"input": [1]}, "must be an object"),

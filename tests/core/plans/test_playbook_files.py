@@ -145,3 +145,13 @@ def test_aliases_that_multiply_are_refused(read):
 def test_any_json_reads_as_json_does(value):
     for text in (json.dumps(value), json.dumps(value, indent="\t", ensure_ascii=False)):
         assert [document.data for document in read_documents(text)] == [value]
+
+
+def test_yes_and_no_are_booleans_only_where_a_boolean_is_expected(tmp_path):
+    (path := tmp_path / "a.yaml").write_text(
+        "name: a\nparameters: {dry: {type: boolean, default: yes}, country: {type: string, default: no}}\n"
+        "steps: [{id: b, tool: c, optional: no}]\n"
+    )
+    [playbook] = read_playbooks(path)
+    assert [it["default"] for it in playbook.parameters["properties"].values()] == [True, "no"]
+    assert playbook.plan.steps[0].optional is False
