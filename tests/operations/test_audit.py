@@ -145,7 +145,7 @@ async def test_an_id_that_only_a_signal_had_can_be_used_again_once_that_has_expi
         await client.task("t").cancel()
         await export.catch_up()
         partitions = client.bus.partitions
-    change, _ = await expired(client.store, partitions, partition_of("t", partitions), math.inf, 0)
+        change, _ = await expired(client.store, partitions, partition_of("t", partitions), math.inf, 0)
         await client.store.commit(change)
         await finish(client, "t")
         await export.catch_up()
