@@ -25,7 +25,9 @@ def read_workbook(data: bytes, source: str, columns: Columns, wanted: str | None
         appearances = read_appearances(data, source)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         grids = {
-            name: _records(workbook.get_sheet_by_name(name, load_merged_cells=False), appearances.get(name, Appearance()))
+            name: _records(
+                workbook.get_sheet_by_name(name, load_merged_cells=False), appearances.get(name, Appearance())
+            )
             for name in _sheet_names(workbook, source, wanted)
         }
     except CalamineError as error:
