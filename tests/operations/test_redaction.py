@@ -1,13 +1,14 @@
 import json
+from typing import Annotated
 from urllib.parse import quote
 
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
-from jitney import TaskFailed, TaskRefused, connect
+from jitney import App, Context, Plan, TaskFailed, TaskRefused, connect
 from jitney_core.bus import Topic
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import shorten
@@ -167,3 +168,24 @@ async def test_a_reflection_is_told_no_secret(sqlite_backend):
 
         await until(is_reflected_on)
         assert_clean(await public_forms(client, task) + repr(await client.memory.recall("Log in")))
+
+
+async def test_a_secret_in_routed_text_or_in_an_answer_is_in_no_event(tmp_path):
+    app = App("cards")
+
+    @app.agent
+    async def unlocker(ctx: Context, card: Annotated[str, Field(json_schema_extra={"secret": True})]) -> int:
+        return len((await ctx.ask("What is the phrase?", returns=SecretStr)).get_secret_value())
+
+    @app.playbook(examples=["Please unlock card CF-1000"])
+    def unlock(plan: Plan, card: Annotated[str, Field(pattern=r"^CF-\d+$")]):
+        return plan.step("unlock", skills="unlocker", input={"card": card})
+
+    async with app.embedded(tmp_path) as client:
+        task = await client.submit("Please unlock card CF-7654321")
+        [review] = await until(client.reviews.list)
+        await review.answer(PHRASE)
+        assert await task.result(60) == len(PHRASE)
+        shown = msgspec.json.encode([await task.journal(), await client.tasks()]).decode()
+    assert f"Please unlock card {MASK}" in shown
+    assert "7654321" not in shown and "sesame" not in shown

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import date
 
+from jitney_core import values
 from jitney_core.calls import Checkpoint
 from jitney_core.errors import JitneyError
 from jitney_core.journal import events
@@ -15,9 +17,12 @@ from jitney_core.plans.model import StepSpec
 from jitney_core.plans.parsing import parse_plan
 from jitney_core.requests import Request
 from jitney_core.values import Json, Schema
+from jitney_supervisor.routing.mentions.finder import Finder, Unclear
+from jitney_supervisor.routing.parameters import declared_parameters
 from jitney_supervisor.tasks.state import Step, Task
 
 _Schemas = defaultdict[tuple[str, str], list[Schema]]
+_ANY_DAY = date(2024, 6, 15)  # A date can be hidden only where it is written out, and then today does not matter.
 
 
 class Marks:
@@ -39,6 +44,8 @@ class Marks:
                     # A bare name has the marks of every app that has it. A model writes each dot as an underscore.
                     for name in {spelling for it in (full.name, str(full)) for spelling in (it, it.replace(".", "_"))}:
                         schemas[kind, name].append(schema)
+        self._finders: dict[str, list[Finder]] = {}
+        """For each playbook, what reads its secret parameters from a text."""
         self.any = bool(self._names or self._inputs or self._outputs)
 
     def knows(self, request: Request) -> bool:
@@ -62,6 +69,7 @@ class Marks:
             # Until text is routed, its parameters may be those of any playbook.
             for name in [request.playbook] if request.playbook else self.catalogue.playbooks:
                 yield from self._in_playbook(name, parameters)
+                yield from self._in_text(name, request.text)
 
     def secrets_in(self, task: Task, event: events.TaskEvent) -> Iterator[str]:
         match event:
@@ -86,6 +94,7 @@ class Marks:
                 yield from self._in(question.result, [("tool", question.tool)], self._outputs)
             case events.ReviewAnswered():
                 yield from named_in(event.answer.value, self._names)
+                yield from marked_in(event.answer.value, task.answer_schemas.get(event.review, {}))
             case events.Noted():
                 yield from named_in(event.note.data, self._names)
 
@@ -101,6 +110,24 @@ class Marks:
         for full in [] if name in within else playbooks.meanings(name):
             yield from self._in(parameters, [("playbook", name)], self._inputs)
             yield from self._in_plan(playbooks.things[full].plan.steps, parameters, (*within, name))
+
+    def _in_text(self, name: str, text: str) -> Iterator[str]:
+        """What the playbook could read from the text as a secret. The text is published before it is routed."""
+        if name not in self._finders and self.catalogue.playbook_names.meanings(name):
+            self._finders[name] = list(self._finders_of_secrets(name))
+        for finder in self._finders.get(name, ()):
+            with suppress(Unclear):
+                for mention in finder.within(text[: finder.most_characters], _ANY_DAY):
+                    yield from texts_of(mention.value)
+
+    def _finders_of_secrets(self, name: str) -> Iterator[Finder]:
+        playbooks = self.catalogue.playbook_names
+        for playbook in (playbooks.things[full] for full in playbooks.meanings(name)):
+            # With its own name as its value, each parameter that would be secret gives its name back.
+            names = playbook.parameters.get("properties", ())
+            if secret := set(self._in_playbook(name, {it: it for it in names})):
+                declared = declared_parameters(values.encode(playbook.parameters), tuple(playbook.examples))
+                yield from (it.finder for it in declared.values() if it.name in secret and it.finder)
 
     def _in_plan(
         self, steps: list[StepSpec], parameters: dict[str, Json], within: tuple[str, ...] = ()

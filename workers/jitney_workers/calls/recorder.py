@@ -216,7 +216,8 @@ class Recorder:
         await self.attempt.reports.send(note=values.encode(note))
 
     async def shield(self, call: Call, write: Coroutine[Any, Any, T]) -> T:
-        task = call.sent = asyncio.create_task(write)
+        task = asyncio.create_task(write)
+        call.sent = task
         self._writes.add(task)
         task.add_done_callback(self._write_ended)
         return await asyncio.shield(task)
