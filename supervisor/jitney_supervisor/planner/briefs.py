@@ -22,6 +22,7 @@ class FillBrief(Struct, tag=True):
     given: dict[str, Json]
     today: date
     use_model: bool
+    zone: str = "UTC"
 
 
 class Filled(Struct):

@@ -31,7 +31,11 @@ def consult(
 
 def senders_day(world: World, task: Task) -> date:
     """The date where the sender was when the task was admitted."""
-    return day_in(task.request.zone or world.settings.zone, task.admitted_at or world.now)
+    return day_in(_senders_zone(world, task), task.admitted_at or world.now)
+
+
+def _senders_zone(world: World, task: Task) -> str:
+    return task.request.zone or world.settings.zone
 
 
 def input_of(world: World, step: Step) -> dict[str, Json]:
@@ -47,7 +51,8 @@ def _brief(world: World, step: Step) -> Brief:
     if asked.purpose == "fill":
         if (playbook := playbook_for(world, task, asked.playbooks[0])) is None:
             raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
-        return FillBrief(playbook, task.request.parameters, senders_day(world, task), world.planner.available)
+        today, zone = senders_day(world, task), _senders_zone(world, task)
+        return FillBrief(playbook, task.request.parameters, today, world.planner.available, zone)
     brief = PlanBrief(
         agenda=task.agenda or Agenda(asked.mode or world.settings.planner.mode),
         today=senders_day(world, task),

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import date
 from decimal import Decimal
 
 import msgspec
@@ -14,6 +13,7 @@ from jitney_core.services.memory import Conversation
 from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.planner import PlannerSettings
 from jitney_core.values import Json
+from jitney_core.zones import day_in
 from jitney_supervisor.planner.agent import prompts
 from jitney_supervisor.planner.agent.context import Context
 from jitney_supervisor.planner.agent.proposals import read_object
@@ -41,7 +41,7 @@ async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Fil
             raise Fail(str(fault), code=fault.code)
         # Where the text offers several values, the conversation may pick one of them, and no other.
         sources = text if fault.code == "ambiguous_parameter" else f"{text}\n{history}"
-        value, source = _from_conversation(playbook, name, conversation, brief.today), "the conversation"
+        value, source = _from_conversation(brief, name, conversation), "the conversation"
         if value is not None and fault.code == "ambiguous_parameter" and not _is_stated(playbook, name, value, text):
             value = None
         if value is None and brief.use_model and sources.strip():
@@ -56,12 +56,14 @@ async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Fil
         reasons.append(f"Parameter {name!r} comes from {source}.")
 
 
-def _from_conversation(playbook: Playbook, name: str, conversation: Conversation | None, today: date) -> Json:
+def _from_conversation(brief: FillBrief, name: str, conversation: Conversation | None) -> Json:
     """The latest mention. As an optional parameter it takes no stray number."""
+    playbook = brief.playbook
     field = {key: value for key, value in playbook.parameters["properties"][name].items() if key != "default"}
     schema = {"properties": {name: field}, "$defs": playbook.parameters.get("$defs", {})}
     alone = msgspec.structs.replace(playbook, parameters=schema)
     for turn in reversed(conversation.turns) if conversation else ():
+        today = day_in(brief.zone, turn.at) if turn.at else brief.today  # "Tomorrow" counts from when it was said.
         for said in (turn.text, turn.reply):
             try:
                 if found := bind(alone, {}, text=said, today=today):
