@@ -1,20 +1,21 @@
 """What `jitney check` looks for: faults that would otherwise show only when a task met them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from jitney.app import App
 from jitney.loading import with_agents_from
 from jitney_core.errors import DefinitionError, InputError, SettingsError, nearest
 from jitney_core.journal.reading import read_manifests
-from jitney_core.manifest import Catalogue, Manifest, ToolSpec
+from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.names import AmbiguousName
 from jitney_core.plans import feasibility
 from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
+from jitney_tools.discovery.directory import Tools, named
 from jitney_tools.discovery.examples import example_faults
 from jitney_tools.discovery.mentions import unknown_tools
 from jitney_tools.sources.gathering import gathered
@@ -44,15 +45,12 @@ async def check(app: App | None, settings: Settings) -> Findings:
     agents = [agent.spec for agent in app.agents.values()]
     own = Manifest(app.name, app.version, "", agents, list(app.playbooks.values()), tools.manifest.tools)
     catalogue = Catalogue([*others, own])
-    # This app's running instances may well be older than the code at hand, so they are compared only with each other.
-    rivals = [roll.Served.of(own), *(instance for instance in instances if instance.app != app.name)]
     faults = [
         *tools.awaited.values(),
         *(fault for tool in tools.tools.values() for fault in example_faults(tool)),
-        *_playbook_faults(app, catalogue),
-        *_prompt_faults(app, catalogue.tools),
+        *_playbook_faults(own, catalogue),
+        *_prompt_faults(app, catalogue.tool_names),
         *roll.disagreements(instances),
-        *roll.disagreements(rivals),
     ]
     counts = {"tool": len(tools.tools), "agent": len(app.agents), "playbook": len(app.playbooks)}
     return Findings(list(dict.fromkeys(faults)), counts | {"running tool service": len(instances)})
@@ -76,16 +74,23 @@ async def _namespace(settings: Settings) -> tuple[list[Manifest], list[roll.Serv
         await store.close()
 
 
-def _playbook_faults(app: App, catalogue: Catalogue) -> Iterator[str]:
-    for playbook in app.playbooks.values():
+def _playbook_faults(own: Manifest, catalogue: Catalogue) -> Iterator[str]:
+    for playbook in own.playbooks:
         for fault in feasibility.check(playbook.plan, catalogue, parameters=playbook.parameters):
             yield fault.within(playbook.name).message
 
 
-def _prompt_faults(app: App, tools: Mapping[str, ToolSpec]) -> Iterator[str]:
+def _prompt_faults(app: App, names: Tools) -> Iterator[str]:
+    known = named(names, app.name)
+    shortest = [spec.name for spec in known.values()]
+    tools = {name: spec for full, spec in known.items() for name in (str(full), spec.name)}
     for agent, (instructions, patterns) in app.prompts.items():
         for pattern in patterns:
-            if not any(fnmatchcase(tool, pattern) for tool in tools):
-                yield f"Agent {agent!r} is offered tool {pattern!r}, which does not exist. {nearest(pattern, tools)}"
+            try:
+                if not named(names, app.name, [app.declared.local("tool", pattern)]):
+                    hint = nearest(pattern, shortest)
+                    yield f"Agent {agent!r} is offered tool {pattern!r}, which does not exist. {hint}"
+            except AmbiguousName as error:
+                yield f"Agent {agent!r}: {error}"
         for name in unknown_tools(instructions, tools, app.agents[agent].spec.output):
-            yield f"Agent {agent!r} is told of tool {name!r}, which does not exist. {nearest(name, tools)}"
+            yield f"Agent {agent!r} is told of tool {name!r}, which does not exist. {nearest(name, shortest)}"

@@ -106,12 +106,6 @@ class Function:
         return data
 
 
-def registered_name(target: object) -> Any:
-    from jitney_core.declarations import name_of  # Which needs this module.
-
-    return name_of("tool", target)
-
-
 def describe(error: pydantic.ValidationError) -> str:
     """Each fault with its field and its value."""
     faults = []

@@ -12,44 +12,64 @@ from msgspec.structs import replace
 
 from jitney_core import values
 from jitney_core.calls import CallError, Checkpoint
+from jitney_core.declarations import name_of, short_name_of, signature_of
 from jitney_core.errors import DefinitionError, InputError, shorten
-from jitney_core.functions import registered_name
+from jitney_core.journal.secrets import check_marked
 from jitney_core.reviews import Question
-from jitney_core.services.tools import CALL, InDoubt, NeedsPermit, Permit, Raised, Returned, ToolCall
-from jitney_core.values import Json
+from jitney_core.services.tools import (
+    CALL,
+    DESCRIBE,
+    Describe,
+    InDoubt,
+    NeedsPermit,
+    Permit,
+    Raised,
+    Returned,
+    ToolCall,
+)
+from jitney_core.values import Json, Schema
 from jitney_workers.calls.hints import as_returned_by
 from jitney_workers.calls.questions import record_answer, review_result
 from jitney_workers.calls.recorder import Call, Recorder, exception_for
 
 
 async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: dict[str, object]) -> Any:
-    name = name_of(tool)
+    if not (callable(tool) or isinstance(tool, str)):
+        raise DefinitionError(f"Give a tool's function or its name, not {shorten(repr(tool), 80)}.")
+    name, signature = short_name_of("tool", tool), signature_of(tool)
+    address = calls.attempt.declared.local("tool", name_of("tool", tool))
     try:
-        plain = values.to_json(arguments)
+        secrets: list[Json] = []
+        plain = values.to_json(arguments, secrets)
+        if signature:
+            signature.check_arguments(arguments, plain)
+        if secrets:
+            check_marked(secrets, plain, signature.input if signature else await _input_schema(calls, address))
     except InputError as error:
         raise InputError(f"Tool {name!r} cannot be given these arguments. {error}") from None
 
-    checkpoint = await settle_tool(calls, name, plain)
+    checkpoint = await settle_tool(calls, name, plain, address=address)
     if checkpoint.error:
         raise exception_for(checkpoint.error)
     value = await reviewed(calls, checkpoint)
     return value if isinstance(tool, str) else as_returned_by(tool, value)
 
 
-def name_of(tool: Callable[..., Any] | str) -> str:
-    name = registered_name(tool)
-    if not isinstance(name, str):
-        raise DefinitionError(f"Give a tool's function or its name, not {shorten(repr(tool), 80)}.")
-    return name
+async def _input_schema(calls: Recorder, name: str) -> Schema:
+    found = await calls.attempt.services.request(DESCRIBE, Describe([name]), calls.attempt.caller(""))
+    return found[0].input if found else {}
 
 
 async def settle_tool(
-    calls: Recorder, name: str, arguments: Json, request: str = "", page_characters: int = 0
+    calls: Recorder, name: str, arguments: Json, request: str = "", page_characters: int = 0, *, address: str = ""
 ) -> Checkpoint:
-    """`request` and `page_characters` are those of `ToolCall`. Only a model agent gives them."""
+    """`request` and `page_characters` are those of `ToolCall`. Only a model agent gives them.
+
+    The call's id is made from `name`. For another app's function, `address` is the full name that the service is sent.
+    """
     turn = calls.turns[name] = calls.turns.get(name, 0) + 1
     return await calls.settle(
-        "tool", name, arguments, lambda call: _Exchange(call, turn, request, page_characters).run()
+        "tool", name, arguments, lambda call: _Exchange(call, address or name, turn, request, page_characters).run()
     )
 
 
@@ -63,8 +83,9 @@ async def reviewed(calls: Recorder, checkpoint: Checkpoint) -> Json:
 class _Exchange:
     """One call's messages to and from the tool service and the gate."""
 
-    def __init__(self, call: Call, turn: int, request: str, page_characters: int) -> None:
+    def __init__(self, call: Call, address: str, turn: int, request: str, page_characters: int) -> None:
         self._call = call
+        self._address = address
         self._turn = turn
         self._request = request
         self._page_characters = page_characters
@@ -105,8 +126,8 @@ class _Exchange:
         """A reply that settles the call is recorded here, where a write is shielded."""
         call = self._call
         permit = self._permit and replace(self._permit, gap=call.gap)
-        asked = ToolCall(call.id, call.name, call.arguments, permit, self._request, self._page_characters)
-        reply = await call.request(CALL, asked, tool=call.name)
+        asked = ToolCall(call.id, self._address, call.arguments, permit, self._request, self._page_characters)
+        reply = await call.request(CALL, asked, tool=self._address)
         if isinstance(reply, Returned):
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.
