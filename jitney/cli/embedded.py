@@ -35,7 +35,7 @@ _USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", 
 async def run_here(
     invocation: Invocation, given: Submission, file: Path | None, output: Path | None, hints: Hints, *, dry_run: bool
 ) -> int:
-    is_bare = file is None and given == Submission(Request())
+    is_bare = file is None and given == Submission(Request(confirmed=given.request.confirmed))
     if dry_run:
         file = _usual_file() if is_bare else file
         submissions = await gather(invocation.settings, given, file, hints, runs_here=True)
@@ -43,7 +43,7 @@ async def run_here(
     submissions = [] if is_bare else await gather(invocation.settings, given, file, hints, runs_here=True)
     if output:
         check_writable(output, read_from=_usual_file() if is_bare else file)
-    run = _Run(invocation, hints, many=is_bare or file is not None)
+    run = _Run(invocation, given, hints, many=is_bare or file is not None)
     with ExitStack() as stack:
         if invocation.json:
             stack.enter_context(redirect_stdout(sys.stderr))  # What the app prints must not spoil the JSON.
@@ -64,7 +64,8 @@ async def run_here(
 
 
 class _Run:
-    def __init__(self, invocation: Invocation, hints: Hints, *, many: bool) -> None:
+    def __init__(self, invocation: Invocation, given: Submission, hints: Hints, *, many: bool) -> None:
+        self._given = given
         self._hints = hints
         self._invocation = invocation
         self._drawn = on_terminal() and not invocation.json
@@ -118,7 +119,7 @@ class _Run:
         if self._tasks:
             return []
         if file := _usual_file():
-            return await gather(self._invocation.settings, Submission(Request()), file, self._hints, runs_here=True)
+            return await gather(self._invocation.settings, self._given, file, self._hints, runs_here=True)
         if not known:
             raise InputError("There is nothing to run. Give TEXT, --playbook, --skills or --file.")
         return []
@@ -143,7 +144,9 @@ class _Run:
                     break
                 outcomes = follower.outcomes()
                 self._show_ended(outcomes)
-                if not await ask(client, review, next(it.text for it in outcomes if it.id == review.task_id)):
+                text = next(it.text for it in outcomes if it.id == review.task_id)
+                # The request of a lone task has just been typed, and its confirmation is one line.
+                if not await ask(client, review, text if self.many or review.kind != "confirm" else ""):
                     put_off.add(review.id)
         view.conclude()
         return follower
@@ -180,3 +183,6 @@ def _list(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> 
     first = reviews[0]
     answer = ("answer", first.id, "VALUE") if first.kind == "question" else ("approve", first.id)
     show(Text("To go on: ") + safe(f"{invocation.suggest('reviews', *answer)} && {invocation.suggest('run')}", "bold"))
+    if first.kind == "confirm":
+        refusal = invocation.suggest("reviews", "reject", first.id)
+        show(safe(f"To refuse: {refusal}. To confirm a task in advance, submit it with --yes.", "dim"))

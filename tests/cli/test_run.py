@@ -60,6 +60,33 @@ async def test_on_a_terminal_run_draws_a_tree_and_asks_for_approval(shell):
     assert run.output.endswith("paid 500\n")
 
 
+DOUBTFUL = ("run", "--playbook", "refund", "Is the amount 50?")
+
+
+async def test_on_a_terminal_a_confirmation_is_one_line_and_a_no_ends_the_task(shell):
+    run = shell.start(*DOUBTFUL, terminal=True)
+    await run.shows('Go ahead with refund (amount=50), which calls pay({"amount":50})? [y/n]')
+    run.type("n\n")
+    assert await run.exit_code() == 1
+    assert "did not confirm" in run.output
+    assert not (shell.folder / "paid").exists()
+
+
+def test_without_a_terminal_a_confirmation_says_how_to_answer_and_yes_gives_it_in_advance(shell):
+    listed = shell.run(*DOUBTFUL).stdout
+    assert "jitney reviews approve" in listed and "--yes" in listed
+    assert not (shell.folder / "paid").exists()
+    assert "paid 50" in shell.run(*DOUBTFUL, "--yes").stdout
+
+
+def test_yes_also_covers_the_usual_file_and_an_evaluation(shell):
+    (shell.folder / "tasks.csv").write_text("playbook,text\nrefund,Is the amount 50?\n")
+    shell.run("eval", "tasks.csv", code=1)
+    assert not (shell.folder / "paid").exists()
+    shell.run("eval", "tasks.csv", "--yes")
+    assert [it["result"] for it in shell.json("run", "--yes")] == ["paid 50"]
+
+
 async def test_on_a_terminal_a_file_gets_progress_and_a_question_can_be_put_off(shell):
     (shell.folder / "tasks.csv").write_text("id,skills\na,ask\nb,ask\n")
     run = shell.start("run", terminal=True)

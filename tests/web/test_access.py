@@ -12,7 +12,7 @@ from tests.api.shop import HELD
 from tests.support.waiting import until
 from tests.web.rig import TOKENS, http, secret, web_role
 
-SUBMITTING = {"submit", "retry", "feedback", "memory_conversation"}
+SUBMITTING = {"submit", "retry", "feedback", "memory_conversation", "answer_review"}
 READING_BY_POST = {"route", "tools_find", "memory_recall"}
 CREW_WIDE = {
     "list_workers",
@@ -56,6 +56,22 @@ async def test_every_route_refuses_too_low_a_role_and_no_other(url):
                     names.add(operation)
     changing = {operation for operation, method, _ in found if method != "get"} - READING_BY_POST
     assert refused == {"viewer": changing, "sender": changing - SUBMITTING, "ana": set(), "acme": CREW_WIDE}
+
+
+async def test_a_sender_may_confirm_afterwards_or_in_advance_but_not_approve(url):
+    async with connect(url=url, token=secret("sender")) as sender, http(url, "sender") as api:
+        task = await sender.submit("Did I get my money back?", parameters={"amount": 500})
+        [confirmation] = await until(sender.reviews.list)
+        assert await confirmation.approve() == "applied"
+        await sender.submit("Did I get my money back?", parameters={"amount": 500}, confirmed=True)
+
+        async def two_approvals():
+            return [review.kind for review in await sender.reviews.list()] == ["approval"] * 2
+
+        await until(two_approvals)
+        [approval] = await sender.reviews.list(task_id=task.id)
+        reply = await api.post(f"/tasks/{task.id}/reviews/{approval.id}", json={"verdict": "approved"})
+        assert reply.status_code == 403
 
 
 async def test_the_journal_names_the_token_whatever_the_caller_claims(url):

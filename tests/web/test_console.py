@@ -88,6 +88,16 @@ async def test_on_the_desk_a_person_submits_watches_approves_reprioritises_and_c
         await expect(page.locator(".hits li").first).to_contain_text("two-year warranty")
 
 
+async def test_a_sender_confirms_a_guess(page, shop, sqlite_backend, tmp_path):
+    async with shop.app.embedded(tmp_path, **sqlite_backend), web_role(sqlite_backend, tokens=TOKENS) as url:
+        await sign_in(page, url, "sender")
+        await submit(page, "Did I get my money back?")
+        await expect(page.locator(".review")).to_contain_text(re.compile("Confirmation.*pay_back.*it is a question"))
+        assert not shop.refunds
+        await button(page, "Approve").click()
+        await expect(page.locator(".timeline")).to_contain_text("Approved by sender")
+
+
 async def test_text_stays_text_and_a_reviewer_sees_every_digit(page, shop, sqlite_backend, tmp_path):
     @shop.app.tool(needs_approval="true")
     def wire(account: int, note: str) -> str:

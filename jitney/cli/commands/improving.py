@@ -33,11 +33,14 @@ async def evaluate(
     crew: Annotated[
         bool, typer.Option("--crew", help="Use the running crew, not a fresh one in this process.")
     ] = False,
+    yes: options.Yes = False,
 ) -> int:
     """Run a task set, and compare it with a baseline."""
     from jitney.cli.eval import run_eval
 
-    return await run_eval(invocation, file, hints, baseline, save=save, tolerance=tolerance, on_crew=crew)
+    return await run_eval(
+        invocation, file, hints, baseline, save=save, tolerance=tolerance, on_crew=crew, confirmed=yes
+    )
 
 
 @commands.command()

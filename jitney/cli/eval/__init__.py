@@ -43,6 +43,7 @@ async def run_eval(
     save: bool,
     tolerance: float,
     on_crew: bool,
+    confirmed: bool,
 ) -> int:
     with redirect_stdout(sys.stderr):
         settings = invocation.settings
@@ -55,7 +56,7 @@ async def run_eval(
     with redirect_stdout(sys.stderr):  # What the app prints is no part of the report.
         crew = _running_crew(invocation) if on_crew else _fresh_crew(invocation)
         async with crew as client:
-            marks = await _run_all(client, cases)
+            marks = await _run_all(client, cases, confirmed=confirmed)
     found = regressions(marks, baseline, tolerance)
     shared = [baseline[name] for name in marks if name in baseline]
     now, before = Totals.of(marks.values()), Totals.of(shared) if shared else None
@@ -97,7 +98,7 @@ async def _fresh_crew(invocation: Invocation) -> AsyncIterator[Client]:
             yield running.client
 
 
-async def _run_all(client: Client, cases: list[Case]) -> Marks:
+async def _run_all(client: Client, cases: list[Case], *, confirmed: bool) -> Marks:
     """The cases of one conversation run in order."""
     run, turns, marks = uuid.uuid4().hex[:8], asyncio.Semaphore(_AT_ONCE), {}
     threads = defaultdict[tuple[str, str], list[Case]](list)
@@ -108,7 +109,7 @@ async def _run_all(client: Client, cases: list[Case]) -> Marks:
     async def run_thread(thread: list[Case]) -> None:
         async with turns:
             for case in thread:
-                marks[case.name] = await _run(client, case, run)
+                marks[case.name] = await _run(client, case, run, confirmed=confirmed)
 
     async with asyncio.TaskGroup() as group:
         for thread in threads.values():
@@ -116,11 +117,12 @@ async def _run_all(client: Client, cases: list[Case]) -> Marks:
     return {case.name: marks[case.name] for case in cases}
 
 
-async def _run(client: Client, case: Case, run: str) -> Mark:
+async def _run(client: Client, case: Case, run: str, *, confirmed: bool) -> Mark:
     request = case.submission.request
     request = msgspec.structs.replace(
         request,
         conversation=request.conversation and f"{request.conversation[:190]}-{run}",
+        confirmed=confirmed,
         deadline_seconds=request.deadline_seconds or _DEADLINE_SECONDS,
     )
     task = await Submission(request, None, case.submission.priority).submit(client)

@@ -164,6 +164,7 @@ DOUBTFUL = cases(
         Cancel the garden tomorrow for 8 people
         Book the garden after tomorrow for 8 people
         Book the garden tomorrow for 8
+        Book the garden tomorrow in 8 people
         Book the garden tomorrow at noon for 8 people
     """,
     unsubscribe="""
@@ -188,6 +189,8 @@ DOUBTFUL = cases(
         Add nothing to my shopping list
         Add milk to my list unless it is there
         Add milk to my list next week
+        Add milk to my list to cancel my order
+        Add milk to my list on approval
     """,
 )
 
@@ -205,6 +208,11 @@ def test_anything_else_does(playbook, text):
 def test_a_value_from_elsewhere_is_named_in_the_reason():
     reason = objection(app.playbooks["pay_back"], "Please refund order 7", {"order": 7, "amount": 80}, set(), TODAY)
     assert "'amount'" in reason
+
+
+@pytest.mark.parametrize("text", ["Cancel my Hunter", "Cancel my Hunter#2", "Cancel my plan, Hunter", "我要Hunter"])
+def test_the_reason_does_not_quote_what_could_be_a_secret(text):
+    assert "unter" not in objection(app.playbooks["unsubscribe"], text, {}, set(), TODAY)
 
 
 def test_a_given_value_may_be_left_out_or_repeated_but_not_contradicted():
@@ -234,4 +242,4 @@ def test_scrambled_text_gets_a_verdict():
     for _ in range(2_000):
         text = " ".join(chance.choices(pieces, k=chance.randint(0, 6)))
         reason = objection(chance.choice(list(app.playbooks.values())), text, {}, set(), TODAY)
-        assert reason is None or reason.startswith(("it ", "the examples "))
+        assert reason is None or reason.startswith("it ")

@@ -6,8 +6,7 @@ Chinese has no spaces, so the text is not parsed. It must be made up wholly of p
 import re
 from collections.abc import Iterable, Iterator
 
-from jitney_core.errors import shorten
-from jitney_supervisor.routing.plain.cues import VALUE, NotPlain
+from jitney_supervisor.routing.plain.cues import UNKNOWN_WORDS, VALUE, NotPlain
 
 HAN = re.compile("[\u4e00-\u9fff]")
 
@@ -57,7 +56,7 @@ class Chinese:
         for clause, (body, opening) in zip(clauses, opened, strict=True):
             said = "".join(_runs(body))
             if not self._is_known(said):
-                raise NotPlain(f"the examples have nothing like {shorten(said, 60)!r}")
+                raise NotPlain(UNKNOWN_WORDS)
             names_action = any(all(run in said for run in action) for action in self._actions)
             # With no opening, "订单7退款20元" could be a report. A command starts with its verb, or with 把 or 给.
             if names_action and not (opening or clause.startswith((*"把将给", *(it[0][:2] for it in self._actions)))):

@@ -33,7 +33,10 @@ Span = tuple[int, int]
 
 
 class NotPlain(Exception):
-    """Its message says what in the text is not accounted for."""
+    """Its message says why. It quotes no free text, since redaction would not recognise a piece of a secret."""
+
+
+UNKNOWN_WORDS = "it has words or signs that the playbook's examples do not account for"
 
 
 class Cues:

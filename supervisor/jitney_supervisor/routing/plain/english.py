@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Set
 
 from jitney_supervisor.routing.plain import grammar, lexicon
-from jitney_supervisor.routing.plain.cues import VALUE, NotPlain
-from jitney_supervisor.routing.plain.grammar import OBJECT, WANT, Phrase, Request, quoted
+from jitney_supervisor.routing.plain.cues import UNKNOWN_WORDS, VALUE, NotPlain
+from jitney_supervisor.routing.plain.grammar import OBJECT, WANT, Phrase, Request
 
 _ONLY_VALUES = re.compile(rf"(?:(?:for|on) )?{VALUE}(?: (?:(?:for|on) )?{VALUE})*(?: please)?")
 _VARIED = 2
@@ -41,6 +41,7 @@ class English:
         self._labels = {VALUE, *labels}
         self._words = self._labels.union([topic], *(phrase.words for phrase in objects + others))
         self._links = lexicon.NEUTRAL_LINKS | {OBJECT} | {phrase.link for phrase in others}
+        self._uses_on = any(phrase.link == "on" for phrase in others)
         self._any_object = len({it.object.head for it in requests if it.object and it.phrases[1:]}) >= _VARIED
         self._any_detail = len({phrase.head for phrase in others}) >= _VARIED
         self._any_modifier = len({word for it in objects + others for word in it.words[:-1]}) >= _VARIED
@@ -56,11 +57,11 @@ class English:
             return
         request = grammar.parse(clauses[0])
         if clauses[1:]:
-            raise NotPlain(f"it also says {quoted(clauses[1])}")
+            raise NotPlain("it says more than one thing")
         self._check_action(request)
         for phrase in request.phrases:
             if not (self._has(request, phrase) if takes_values else self._allows(request, phrase)):
-                raise NotPlain(f"the examples have nothing like {quoted(' '.join([phrase.link, *phrase.words]))}")
+                raise NotPlain(UNKNOWN_WORDS)
 
     def _check_action(self, request: Request) -> None:
         if _action(request) not in self._actions and not self._is_reworded(request):
@@ -100,7 +101,9 @@ class English:
             return False
         if self._is_known(request, phrase):
             return not new or self._any_modifier
-        return self._any_object if phrase.link == OBJECT else self._any_detail
+        if phrase.link == OBJECT:
+            return self._any_object
+        return self._any_detail and (phrase.link != "on" or self._uses_on)  # "On approval" is a condition.
 
 
 def _action(request: Request) -> tuple[object, ...]:

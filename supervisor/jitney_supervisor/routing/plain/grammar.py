@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from jitney_core.errors import shorten
 from jitney_supervisor.routing.plain import lexicon
-from jitney_supervisor.routing.plain.cues import VALUE, NotPlain
+from jitney_supervisor.routing.plain.cues import UNKNOWN_WORDS, VALUE, NotPlain
 
 WANT = "want"
 """The verb of every request whose object says what is to be done: "I need a refund", "make a payment"."""
@@ -90,7 +89,7 @@ def parse(clause: str) -> Request:
     """Raises NotPlain unless all of the clause is a request."""
     verb, words = _opened(clause)
     if stray := next((word for word in words if not _is_plain(word)), None):
-        raise NotPlain(f"it has {quoted(stray)}, which a plain request does not")
+        raise NotPlain(f"it has the word {stray!r}" if stray in lexicon.GRAMMAR else UNKNOWN_WORDS)
     return _request(verb, words)
 
 
@@ -102,10 +101,6 @@ def parse_example(clause: str) -> Request:
     if words and not _is_plain(words[0]):
         raise NotPlain("it is not in the form of a request")
     return _request(verb, list(takewhile(_is_plain, words)))
-
-
-def quoted(words: str) -> str:
-    return repr(shorten(words.replace(VALUE, "…").strip(), 60))
 
 
 def _opened(clause: str) -> tuple[str, list[str]]:
@@ -150,7 +145,8 @@ def _phrases(words: list[str]) -> list[Phrase]:
         elif word not in lexicon.DETERMINERS:
             last.words.append(lexicon.classed(word))
         elif last.words:
-            phrases.append(Phrase(last.link or "the", word in lexicon.INDEFINITE, []))
+            # This may be a second verb and its object, so it gets a link of its own, which an example must show.
+            phrases.append(Phrase(f"{last.link.removesuffix(' the')} the".strip(), word in lexicon.INDEFINITE, []))
         else:
             phrases[-1] = last._replace(indefinite=word in lexicon.INDEFINITE)
     return phrases

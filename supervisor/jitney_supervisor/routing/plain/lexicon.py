@@ -10,12 +10,12 @@ def _words(text: str) -> frozenset[str]:
 INDEFINITE = _words("a an some another")
 DETERMINERS = INDEFINITE | _words("the my our this that these those")
 
-NEUTRAL_LINKS = _words("for of on in at")
+NEUTRAL_LINKS = _words("for of on")
 """Prepositions that any request may use. Any other changes what is asked, so an example must show it."""
 PARTICLES = _words("off out up down back away over")
-LINKS = NEUTRAL_LINKS | PARTICLES | _words("to from into onto with between under by through about as near around")
+LINKS = NEUTRAL_LINKS | PARTICLES | _words("in at to from into onto with between under by through about as near around")
 
-DETAIL_LINKS = _words("to from into onto with under between by the")
+DETAIL_LINKS = _words("in at to from into onto with under between by the")
 """They lead to a place, a person or an account. "The" links a phrase that has no preposition."""
 
 
@@ -26,7 +26,7 @@ def _stem(verb: str) -> str:
 _SAME_VERBS = [
     "want get give have make do issue process arrange submit",
     "add put include insert place",
-    "remove delete erase clear",
+    "remove delete erase",
     "book reserve schedule",
     "order buy purchase",
     "change update modify edit adjust switch",
