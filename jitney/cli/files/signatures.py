@@ -82,10 +82,10 @@ UNKNOWN = Signature()
 
 
 class Signatures:
-    def __init__(self, manifests: list[Manifest], *, complete: bool = False, asks_for_missing: bool = False) -> None:
-        """`complete` says that no other app can join, so a name that these lack is a mistake."""
+    def __init__(self, manifests: list[Manifest], *, here: str = "", asks_for_missing: bool = False) -> None:
+        """`here` is the app that will run the tasks in this process. No other can join, so a name must be known."""
         self._catalogue = Catalogue(manifests)
-        self._complete = complete
+        self._here = here
         self.asks_for_missing = asks_for_missing
         self._known: dict[tuple[str, str, bool], Signature] = {}
         self.unchecked: dict[str, None] = {}
@@ -96,7 +96,7 @@ class Signatures:
         """For tasks that run in this process. With `stored`, the other apps of the namespace count too."""
         own = _manifest(settings, app_to_run(settings))
         others = [it for it in (await _stored(settings) if stored else []) if it.app != own.app]
-        return Signatures([*others, own], complete=True, asks_for_missing=_asks(settings))
+        return Signatures([*others, own], here=own.app, asks_for_missing=_asks(settings))
 
     @staticmethod
     async def of_crew(settings: Settings) -> "Signatures":
@@ -110,7 +110,7 @@ class Signatures:
     def names(self) -> set[str]:
         """Of every parameter that anything takes."""
         schemas = [it.parameters for it in self._catalogue.playbooks.values()]
-        schemas += [it.input for it in self._catalogue.agents]
+        schemas += [agent.input for _, agent in self._catalogue.agents]
         return {name for schema in schemas for name in schema.get("properties", ())}
 
     def of(self, request: Request) -> Signature:
@@ -121,8 +121,8 @@ class Signatures:
 
     def _find(self, request: Request) -> Signature:
         playbooks = self._catalogue.playbooks
-        if request.playbook in playbooks:
-            return Signature.of(f"playbook {request.playbook!r}", playbooks[request.playbook].parameters)
+        if playbook := self._catalogue.playbook_names.get(request.playbook, self._here):
+            return Signature.of(f"playbook {request.playbook!r}", playbook.parameters)
         if request.playbook:
             return self._unknown(f"playbook {request.playbook!r}", nearest(request.playbook, playbooks))
         if request.skills is not None:
@@ -133,19 +133,21 @@ class Signatures:
 
     def _of_skills(self, written: Json) -> Signature:
         try:
-            skills = parse_skills(written).keys()
+            app, skills = self._catalogue.place(parse_skills(written), self._here)
         except DefinitionError as error:
             raise InputError(str(error)) from None
         for skill in skills:
             if skill not in self._catalogue.skills and not skill.startswith(f"{BUILT_IN_APP}."):
                 return self._unknown(f"skill {skill!r}", nearest(skill, self._catalogue.skills))
-        agents = [agent for agent in self._catalogue.agents if skills <= agent.skills.keys()]
+        agents = [
+            it for owner, it in self._catalogue.agents if app in (None, owner) and skills.keys() <= it.skills.keys()
+        ]
         if agents and all(agent.input == agents[0].input for agent in agents):
             return Signature.of(f"agent {agents[0].name!r}", agents[0].input, is_agent=True)
         return _shared([agent.input for agent in agents])
 
     def _unknown(self, what: str, advice: str) -> Signature:
-        if self._complete:
+        if self._here:
             raise InputError(f"There is no {what}. {advice}")
         self.unchecked[what] = None
         return UNKNOWN

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
+from math import isqrt
+from typing import Literal
 
 from jitney.cli.display.text import note
 from jitney.cli.files.cells import amount_readings
@@ -23,8 +25,13 @@ _WORDS = (
 )
 _WORD = re.compile(rf"\b(?:{_WORDS})\b", re.IGNORECASE)
 _LABEL = re.compile(rf"(?:{_WORDS})\W*(?:\(.*\))?", re.IGNORECASE)
-_ROUNDING = Decimal("0.011")  # The rows may each be shown rounded to a cent.
+_CENT = Decimal("0.011")
+_FAULTS = {
+    "called a total": "This is called a total, but does not sum the other rows. Remove it, or check them.",
+    "sums others": "This sums other rows, so it looks like a total. Remove it or, if it is data, put it among them.",
+}
 
+_Verdict = Literal["task", "total", "called a total", "sums others"]
 _Amounts = dict[tuple[str, str], Decimal]
 """By heading and decimal mark. The columns' marks are not settled yet, because a row of totals must have no say."""
 
@@ -35,28 +42,25 @@ def without_totals(table: Table, headings: Sequence[str]) -> Table:
         return table
     amounts = [{(it, mark): n for it in headings for mark, n in _readings(row.cells.get(it))} for row in table.rows]
     look = _Look(table)
-    everything, above, group = _Sum(), _Sum(), _Sum()
+    below_first = _Sum()
     for each in amounts[1:]:
-        everything.add(each)
+        below_first.add(each)
+    # Of the rows above: all, those since the last subtotal, and those that a filter has not hidden.
+    above, group, shown = _Sum(), _Sum(), _Sum()
     kept = []
     for position, (row, own) in enumerate(zip(table.rows, amounts, strict=True)):
-        sums = [everything] if position == 0 else [above, group]
+        sums = [group, shown, above] if position else [below_first]
         summed = {heading: it.rows for it in sums for heading in it.matches(own)}
-        labels = [str(cell) for cell in row.cells.values() if isinstance(cell, str)]
-        is_edge = position in (0, len(amounts) - 1)
-        if summed and any(_is_label(label, loosely=max(summed.values()) > 1) for label in labels):
+        verdict = look.judge(row, summed, is_edge=position in (0, len(amounts) - 1)) if own else "task"
+        if verdict == "total":
             note(f"{table.source}, line {row.line}: This is a row of totals, and no task.")
-        elif summed and look.is_suspect(row, summed, is_edge=is_edge):
-            problem = f"Its {next(iter(summed))} is the sum of other rows, so it looks like a row of totals."
-            kept.append(replace(row, fault=f"{problem} Remove it or, if it is data, put it among the others."))
-        elif position == len(amounts) - 1 and own and any(_is_label(it) and look.is_unique(it) for it in labels):
-            kept.append(replace(row, fault="This is called a total, but is not the sum of the rows. Check them."))
         else:
-            kept.append(row)
-            above.add(own)
-            group.add(own)
-            continue
-        group = _Sum()
+            kept.append(row if verdict == "task" else replace(row, fault=_FAULTS[verdict]))
+        if verdict == "task":
+            for each_sum in (above, group) if row.fault else (above, group, shown):
+                each_sum.add(own)
+        else:
+            group = _Sum()
     return replace(table, rows=kept)
 
 
@@ -72,10 +76,9 @@ class _Sum:
 
     def matches(self, amounts: _Amounts) -> list[str]:
         """The headings under which these amounts are the sum."""
+        slack = _CENT * isqrt(self.rows)  # Each row may be shown rounded.
         return [
-            key[0]
-            for key, it in amounts.items()
-            if it and abs(self._amounts.get(key, 0) - it) < min(_ROUNDING, abs(it))
+            key[0] for key, it in amounts.items() if abs(self._amounts.get(key, 0) - it) < min(slack, abs(it) / 100)
         ]
 
 
@@ -89,29 +92,36 @@ class _Look:
         self._filled = Counter(heading for heading, _ in cells)
         self._with_digits = Counter(heading for heading, text in cells if _has_digit(text))
 
-    def is_unique(self, text: str) -> bool:
-        return self._texts[text] == 1
-
-    def is_suspect(self, row: Row, summed: dict[str, int], *, is_edge: bool) -> bool:
+    def judge(self, row: Row, summed: dict[str, int], *, is_edge: bool) -> _Verdict:
         """`summed` has the number of rows that the row sums, under each heading where it does."""
+        rows = max(summed.values(), default=0)
+        labels = [cell for cell in row.cells.values() if isinstance(cell, str) and _is_label(cell, loosely=rows > 1)]
+        if not (labels or rows > 1):
+            return "task"
         rest = {heading: str(row.cells.get(heading, "")) for heading in self._filled if heading not in summed}
-        rows = max(summed.values())
-        # It lacks what nearly every other row has: a value in some column, or a code in a column of codes.
-        usual = max(2, self._others * 0.6)
-        if rows > 1 and any(
-            (not text and self._filled[heading] >= (self._others if not is_edge else usual))
-            or (text and not _has_digit(text) and self._with_digits[heading] >= usual)
-            for heading, text in rest.items()
-        ):
-            return True
-        has_code = any(
-            _has_digit(text) and self.is_unique(text) and self._with_digits[heading] > self._others
-            for heading, text in rest.items()
-        )
-        return is_edge and not has_code and rows > (1 if rest else 2)
+        is_odd = any(self._is_odd(heading, text, is_edge=is_edge) for heading, text in rest.items())
+        codes = sum(text not in labels and self._is_code(heading, text) for heading, text in rest.items())
+        if not is_odd and codes > (0 if summed else 1):  # An amount that sums nothing looks like a code too.
+            return "task"
+        if labels and (rows > 1 or (rows and is_odd)):
+            return "total"
+        if labels:
+            return "called a total" if is_odd or is_edge else "task"
+        # With no other column to go by, the sum of two is too likely a coincidence.
+        return "sums others" if is_odd or (is_edge and (rest or rows > 2)) else "task"
+
+    def _is_odd(self, heading: str, text: str, *, is_edge: bool) -> bool:
+        """Whether the cell lacks what those of the other rows have: a value, or a code in a column of codes."""
+        most = max(2, self._others / 2)
+        if not text:
+            return self._filled[heading] >= (most if is_edge else self._others)
+        return not _has_digit(text) and self._with_digits[heading] >= most
+
+    def _is_code(self, heading: str, text: str) -> bool:
+        return _has_digit(text) and self._texts[text] == 1 and self._with_digits[heading] > self._others
 
 
-def _is_label(text: str, *, loosely: bool = False) -> bool:
+def _is_label(text: str, *, loosely: bool) -> bool:
     return bool(_LABEL.fullmatch(text) or (loosely and len(text.split()) <= 3 and _WORD.search(text)))
 
 

@@ -49,9 +49,9 @@ def subscribe(plan: Plan, user: str, plan_name: str = "", priority: str = "norma
     return plan.step("weigh", skills="weigh", input={"kilos": 1})
 
 
-def signatures(**options):
+def signatures(here="shop"):
     manifest = Manifest("shop", "1", "worker", [it.spec for it in app.agents.values()], list(app.playbooks.values()))
-    return Signatures([manifest], **{"complete": True} | options)
+    return Signatures([manifest], here=here)
 
 
 def submissions(folder, content, playbook="refund", *, name="tasks.csv", known=None, **hints):

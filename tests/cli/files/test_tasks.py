@@ -93,7 +93,7 @@ def test_a_row_that_is_yet_to_be_routed_is_typed_by_the_playbooks_that_may_get_i
 
 
 def test_a_thousand_is_not_sent_as_one_even_to_a_playbook_that_is_not_known_yet(tmp_path, capsys):
-    sent = parameters(tmp_path, "account;amount\n007;1.250\nuser;0,5\n", "pay", known=signatures(complete=False))
+    sent = parameters(tmp_path, "account;amount\n007;1.250\nuser;0,5\n", "pay", known=signatures(here=""))
     assert sent == [{"account": "007", "amount": "1250"}, {"account": "user", "amount": "0,5"}]
     assert "playbook 'pay'" in capsys.readouterr().err
 
@@ -121,6 +121,7 @@ def test_a_row_that_sums_the_others_and_says_so_is_named_and_left_out(tmp_path, 
         f"{ROWS}Jumla,84.50\n",
         f"{ROWS},84.50\n",
         f"{ROWS}Total,99\n",
+        f"{ROWS}Subtotal,99\nA-3,7\n",
         f"{ROWS}Jumla,84.50\nA-3,7\n",
         "order,amount\nAna,24.50\nBen,60\nJumla,84.50\n",
     ],
@@ -132,7 +133,14 @@ def test_a_row_that_may_be_a_total_is_never_paid_unasked(tmp_path, content):
 
 @pytest.mark.parametrize(
     "rows",
-    ["A-1,10\nA-2,20\nA-3,30", "1,10\n2,20\n3,30", "Ana,5\nBen,5", "Ana,1\nBen,2\nEva,3\nIda,9", "A-1,5\nTotal Gas,5"],
+    [
+        "A-1,10\nA-2,20\nA-3,30",
+        "1,10\n2,20\n3,30",
+        "Ana,5\nBen,5",
+        "Ana,1\nBen,2\nEva,3\nIda,9",
+        "A-1,5\nTotal Gas,5",
+        "Ana,5\nSuma,5\nEva,7",
+    ],
 )
 def test_a_row_like_the_others_is_a_task_whatever_its_amount(tmp_path, rows):
     assert len(parameters(tmp_path, f"order,amount\n{rows}\n")) == rows.count("\n") + 1
@@ -157,3 +165,11 @@ def test_an_archive_that_understates_its_size_is_not_unpacked(tmp_path):
     data = zipped({"content.xml": bytes(2**21)}).replace((2**21).to_bytes(4, "little"), (9).to_bytes(4, "little"))
     with pytest.raises(InputError, match="cannot be unpacked"):
         parameters(tmp_path, data)
+
+
+def test_the_word_total_in_a_row_with_its_own_code_makes_no_total(tmp_path):
+    assert len(parameters(tmp_path, "order,amount,kind\nA-1,10,partial\nA-2,20,partial\nA-3,30,total\n")) == 3
+
+
+def test_a_playbook_is_known_by_its_full_name_too(tmp_path):
+    assert parameters(tmp_path, ROWS, "shop.refund") == PAID
