@@ -2,11 +2,15 @@ import asyncio
 import json
 import socket
 import time
+from functools import partial
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
+from msgspec.structs import replace
 
-from jitney_core.services.tools import InDoubt
+from jitney_core.errors import ServiceError
+from jitney_core.services.operations import Caller
+from jitney_core.services.tools import CALL, InDoubt, Permit, Returned, ToolCall
 from jitney_tools.sources.secrets import Secrets
 from tests.support.waiting import until
 from tests.tools.rig import use
@@ -146,6 +150,21 @@ async def test_an_idempotent_call_that_meets_a_conflict_is_sent_again_under_its_
     shop.script = ["drop", "409 Under way\r\nRetry-After: 0"]
     assert (await use(shop.service, "settle")).details["tries"] == 3
     assert len({request["headers"]["idempotency-key"] for request in shop.requests}) == 1
+
+
+async def test_an_idempotent_call_that_gets_no_answer_is_never_said_to_have_done_nothing(shop):
+    shop.script = ["drop", "404 No"] * 3
+    assert "may or may not have taken effect" in (await use(shop.service, "settle")).message
+    with pytest.raises(ServiceError) as raised:
+        await use(shop.service, "settle", {"task_id": ""})
+    assert raised.value.code == "in_doubt"
+
+    by_a_model = ToolCall("c1", "settle", {}, Permit(), page_characters=1_000)
+    ask = partial(shop.service.handlers[CALL], Caller(task_id="t1", step="s", attempt=1))
+    doubt = await ask(by_a_model)
+    assert (await ask(by_a_model), len(shop.requests)) == (doubt, 6)
+    assert isinstance(await ask(replace(by_a_model, permit=Permit(again=(doubt.question.id,)))), Returned)
+    assert len({request["headers"]["idempotency-key"] for request in shop.requests[4:]}) == 1
 
 
 def test_a_short_credential_is_masked_in_an_error_where_it_stands_alone(monkeypatch):

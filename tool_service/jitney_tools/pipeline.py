@@ -54,13 +54,20 @@ class Pipeline:
             return held
 
         escalates = contract.escalate and caller.task_id and not caller.shadow
-        if escalates and (question := await self.escalations.asked(call)):
+        # A step that runs again repeats a call under its key. A model would make a new call, with a new key.
+        asks_if_unsure = contract.effect == "idempotent" and request.page_characters > 0 and caller.task_id
+        if (escalates or asks_if_unsure) and (question := await self.escalations.asked(call)):
             return InDoubt(question)
         outcome = await self._settle(call, details)
         if isinstance(outcome, Raised):
+            if is_unsure := contract.effect == "idempotent" and outcome.may_have_acted:
+                outcome = replace(outcome, message=f"{outcome.message} It may or may not have taken effect.")
+                if not caller.task_id:  # To a client, `Raised` would say that nothing was done.
+                    raise ServiceError(outcome.message, code="in_doubt")
             outcome = _with_recovery(outcome, tool)
             outcome.details |= details
-            if escalates and outcome.kind == "fatal" and outcome.code not in ("revoked", "cancelled"):
+            is_for_a_person = (escalates and outcome.kind == "fatal") or (asks_if_unsure and is_unsure)
+            if is_for_a_person and outcome.code not in ("revoked", "cancelled"):
                 return InDoubt(await self.escalations.ask(call, outcome))
         if not isinstance(outcome, Done):
             return outcome
@@ -125,7 +132,8 @@ def _may_recover(call: Call, effort: Effort) -> bool:
     outcome = effort.outcome
     if not isinstance(outcome, Raised) or outcome.kind == "fatal" or outcome.code == SWITCHED_OFF:
         return False
-    return call.contract.effect == "read" or not effort.may_have_acted
+    # A write that may have acted comes this far only once a person has said to run it again.
+    return call.contract.effect != "idempotent" or not outcome.may_have_acted
 
 
 def _withheld(call: Call, concern: str) -> Raised:

@@ -27,10 +27,6 @@ class Effort:
     runs: list[Run]
     """Those in which the tool ran."""
 
-    @property
-    def may_have_acted(self) -> bool:
-        return any(isinstance(run.seen, Unknown) for run in self.runs)
-
 
 @dataclass
 class Tries:
