@@ -191,7 +191,7 @@ async def test_with_no_model_the_same_person_gets_their_stored_answer_if_its_too
             first = await client.submit("What is the euro worth?", user="ana")
             assert await first.result() == 1.25
             assert await (await client.submit("Any ideas for a drink?", user="ana")).result() == "more on tea"
-            payment = await client.submit("Settle my bill", user="ana")
+            payment = await client.submit("Settle my bill", user="ana", confirmed=True)
             await (await until(client.reviews.list))[0].approve()
             await payment.result()
             await client.set_degradation(3)
