@@ -192,7 +192,7 @@ async def test_a_models_plan_is_confirmed_and_so_is_its_reuse(crew, model, shop)
 
 def test_confirm_is_checked_where_it_is_declared(tmp_path):
     with pytest.raises(DefinitionError, match="'confirm' must be"):
-        Till(confirm="yes")
+        Till(confirm="sometimes")
     file, app = tmp_path / "book.yaml", App("files")
     file.write_text("name: book\nconfirm: false\nsteps: [{id: a, tool: t}]\n")
     app.include(file)

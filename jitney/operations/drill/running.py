@@ -119,7 +119,8 @@ class _Ground:
             if event.kind == events.ReviewOpened.kind:
                 for review in await self.client.reviews.list():
                     if review.id == event.data["review"]:
-                        await (review.approve if review.kind == "approval" else review.reject)(by="drill")
+                        approves = review.kind in ("confirm", "approval")
+                        await (review.approve if approves else review.reject)(by="drill")
 
 
 async def _recovered(fault: Fault, ground: _Ground, tasks: Sequence[Submit], usual: list[Run]) -> Finding:
