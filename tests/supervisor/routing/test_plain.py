@@ -221,6 +221,17 @@ def test_a_given_value_may_be_left_out_or_repeated_but_not_contradicted():
     assert not is_plain("pay_back", "Please refund $6 for order 7", amount=5)
 
 
+@pytest.mark.parametrize(("text", "plain"), [("Please refund $5", True), ("Cancel $5", False), ("Refund $5?", False)])
+def test_the_verb_that_names_a_chosen_playbook_may_act_on_its_value(text, plain):
+    own = App("desk")
+
+    @own.playbook
+    def refund(plan: Plan, amount: float):
+        return plan.step("pay", skills="refunds", input={"amount": amount})
+
+    assert (objection(own.playbooks["refund"], text, {"amount": 5}, set(), TODAY, named=True) is None) is plain
+
+
 def test_values_alone_are_enough_only_for_a_playbook_that_was_named():
     assert is_plain("pay_back", "order 7, $20", named=True)
     assert not is_plain("pay_back", "order 7, $20")

@@ -36,7 +36,9 @@ def objection(
     if len(text) > _MOST_CHARACTERS or len(ATOM.findall(text)) > _MOST_ATOMS or VALUE in text:
         return "it is not a short line of plain text"
     title = name_words(playbook.name)
-    examples = [*playbook.examples[:_MOST_EXAMPLES], *([" ".join(title)] if named else [])]
+    # The name of a playbook that the sender chose stands for an example, and a lone verb acts on a value: "refund $5".
+    titles = [" ".join(title), *([f"{title[0]} {VALUE}"] if len(title) == 1 else [])]
+    examples = [*playbook.examples[:_MOST_EXAMPLES], *(titles if named else [])]
     topic = title[1] if len(title) == 2 else ""
     known = _vocabulary(values.encode(playbook.parameters), tuple(examples), topic)
     text = _one_line(text)
