@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from jitney.cli.display.outcomes import Outcome
@@ -34,6 +36,19 @@ def test_eval_exits_1_on_a_regression_and_not_on_what_failed_before(shell):
     printed = shell.run("eval", "cases.csv", code=1).stdout
     assert "Regression: hello: The result is HELLO, not hello." in printed and "Still fails: wrong" in printed
     assert printed.split()[:5] == ["CASES", "SUCCESS", "ROUNDS", "TOKENS", "TIME"]
+
+
+def test_eval_reaches_no_live_index_and_joins_no_pool(shell):
+    with socket.create_server(("127.0.0.1", 0)) as live:
+        url = f"http://127.0.0.1:{live.getsockname()[1]}"
+        settings = f'\n[memory]\nkeyword_url = "{url}"\n[telemetry]\notlp_url = "{url}"\n[rollout]\npool = "live"\n'
+        with (shell.folder / "jitney.toml").open("a") as file:
+            file.write(settings)
+        (shell.folder / "cases.csv").write_text("text,skills\nHello,echo\n")
+        assert shell.json("eval", "cases.csv")["now"]["success"] == 1
+        live.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            live.accept()
 
 
 async def test_eval_runs_on_a_crew_that_is_served(shell):

@@ -28,6 +28,7 @@ from jitney.roles import ROLES, run_roles
 from jitney_core.bus import open_bus
 from jitney_core.errors import InputError, Unreachable
 from jitney_core.mail.mailbox import who_is_present
+from jitney_core.settings.trials import trial_settings
 
 _AT_ONCE = 8
 _DEADLINE_SECONDS = 600.0
@@ -92,9 +93,7 @@ async def _fresh_crew(invocation: Invocation) -> AsyncIterator[Client]:
     settings = invocation.settings
     app = app_to_run(settings)
     with TemporaryDirectory(prefix="jitney-eval-") as folder:
-        url = f"sqlite:///{folder}"
-        apart = settings.model_copy(update={"bus": url, "store": url})
-        async with run_roles(app, ROLES, apart, embedded=True) as running:
+        async with run_roles(app, ROLES, trial_settings(settings, folder), embedded=True) as running:
             yield running.client
 
 

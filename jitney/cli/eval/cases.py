@@ -88,7 +88,8 @@ def _check_headings(file: TaskFile) -> None:
         if is_near and not file.is_parameter(heading):
             advice = nearest(heading, _EXPECTATIONS)
             raise InputError(f"{file.source}: The column {heading!r} is not an expectation. {advice}")
-    if others == file.headings:
+    # A plain list of tasks checks that each succeeds. Any further column may have been meant as the answer.
+    if others == file.headings and not file.has_only_fields:
         raise InputError(
             f"{file.source} checks nothing: it has values for {shorten(', '.join(others), 300)}, and for none of "
             f"{', '.join(_EXPECTATIONS)}. If the tasks need only succeed, say so in expect_state."

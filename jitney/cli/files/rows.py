@@ -30,6 +30,8 @@ class Table:
     source: str
     rows: list[Row]
     is_json: bool = False
+    header: tuple[str, ...] = ()
+    """The headings as the file gives them, those of empty columns included."""
 
     @property
     def headings(self) -> list[str]:

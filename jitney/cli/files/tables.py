@@ -78,7 +78,7 @@ def table_of(source: str, header: Record, records: Iterable[Record], columns: Co
         if cells or fault:
             rows.append(Row(record.line, cells, fault))
         after_gap = False
-    return Table(source, rows)
+    return Table(source, rows, header=tuple(filter(None, headings)))
 
 
 def _usual_width(sample: Sequence[Record]) -> int:

@@ -70,6 +70,8 @@ class TaskFile:
         table = read_table(path, self._columns(), hints)
         self._table = without_totals(table, [it for it in table.headings if key_of(it) not in self._fields])
         self.headings = self._table.headings
+        self.has_only_fields = all(self._fields.get(key_of(it)) in _FIELDS for it in (*table.header, *table.headings))
+        """Every column is a field of the task, such as its text or its skills."""
         self._layouts: dict[tuple[Signature, tuple[str, ...]], _Layout] = {}
         self._unmatched: dict[str, dict[str, None]] = {}
         self.source, self.is_json = table.source, table.is_json
