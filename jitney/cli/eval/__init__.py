@@ -20,7 +20,7 @@ from jitney.cli.faults import FAILED
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.following import Follower
-from jitney.cli.invocation import Invocation
+from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.submissions import Submission
 from jitney.client import Client
 from jitney.loading import app_to_run
@@ -92,6 +92,7 @@ async def _fresh_crew(invocation: Invocation) -> AsyncIterator[Client]:
     """With a state of its own, so that no run learns from the one before."""
     settings = invocation.settings
     app = app_to_run(settings)
+    treat_sigterm_as_ctrl_c()
     with TemporaryDirectory(prefix="jitney-eval-") as folder:
         async with run_roles(app, ROLES, trial_settings(settings, folder), embedded=True) as running:
             yield running.client
