@@ -28,6 +28,8 @@ _PATIENCE_SECONDS = 60.0
 _POLL_SECONDS = 0.02
 _LOOK_SECONDS = 0.25
 
+_PRICES = {"input_price", "output_price"}
+
 
 class Crew:
     """A context manager. The fixture `jitney_crew` makes one, and closes it after the test."""
@@ -112,7 +114,11 @@ class Crew:
         # The test's own settings are loaded with the rest, so that a fault in one is explained.
         settings = trial_settings(load_settings(**self._given), self._directory, **self._given)
         scripted = self.model.settings(provider="openai", api_key=None, requests_per_minute=None)
-        models = {name: model.model_copy(update=scripted) for name, model in settings.models.items()}
+        scripted |= {"input_price": 0.0, "output_price": 0.0}  # It has no list price, and a money budget needs one.
+        models = {
+            name: model.model_copy(update=scripted | model.model_dump(include=_PRICES, exclude_none=True))
+            for name, model in settings.models.items()
+        }
         if self._is_scripted:
             models.setdefault(DEFAULT, ModelSettings(**scripted))
         return settings.model_copy(update={"models": models})

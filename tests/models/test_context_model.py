@@ -7,6 +7,9 @@ from pydantic import BaseModel, field_validator
 
 from jitney import Context, TaskFailed
 from jitney.testing.model import Reply
+from jitney_core.calls import Checkpoint
+from jitney_core.models.reading import Unreadable
+from jitney_workers.calls.models import completion_in, require_whole
 from tests.support.waiting import until
 
 
@@ -89,3 +92,13 @@ async def test_the_rate_limit_is_shared_by_all_workers(app, model, backend):
         tasks = [await running.client.submit(skills="drafter") for _ in range(2)]
         starts, ends = zip(*[await task.result(timeout=60) for task in tasks], strict=True)
     assert max(ends) - min(starts) > 7 * 0.2 - 0.02  # A limit for each worker would allow 3 × 0.2.
+
+
+def test_replies_that_the_first_release_recorded_are_read_as_they_were_meant():
+    def recorded(**value):
+        return completion_in(Checkpoint("1", "model", "default", value=value))
+
+    assert recorded(text="Perhaps 3?</think>7").text == "7"
+    # The words are in the id of the call that asked again, by which a replay finds it.
+    with pytest.raises(Unreadable, match=r"^It was cut off at the length limit\. Be briefer\.$"):
+        require_whole(recorded(text="1", finish="cut_off"))

@@ -3,6 +3,7 @@
 import pytest
 
 from jitney import Context, TaskError
+from jitney.testing import Crew
 from jitney.testing.model import Refusal, Reply, ScriptedModel
 from jitney_core.models import ModelsDown
 from tests.models.test_providers import HELLO, complete, models_for
@@ -57,3 +58,12 @@ async def test_a_price_that_is_not_set_is_the_list_price(model):
     model.play(lambda request: Reply("Hi", tokens=(1_000, 1_000)))
     halves = [(await complete(model.settings(name="gpt-4o", **{name: 0}))).usage.money for name in FREE]
     assert all(halves) and sum(halves) == pytest.approx((await complete(model.settings(name="gpt-4o"))).usage.money)
+
+
+@pytest.mark.parametrize(("prices", "money"), [({}, 0), ({"input_price": 1_000}, 0.1)])
+def test_an_agent_with_a_money_budget_runs_in_a_tests_crew(app, tmp_path, prices, money):
+    app.model_agent("writer", instructions="Write.", budget={"money": 1}, recall=0)
+    models = {"default": {"name": "gpt-4o", **prices}}
+    with Crew(app, tmp_path, model=Reply("Done.", tokens=(100, 1)), models=models) as crew:
+        task = crew.client.submit("Go.", skills="writer")
+        assert (task.result(), task.status().usage.money) == ("Done.", money)
