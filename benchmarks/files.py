@@ -18,6 +18,7 @@ from pathlib import Path
 from benchmarks import tables
 from jitney.cli.files.opening import FILE_BYTES
 from jitney.cli.memory.chunks import chunks_of
+from jitney_core.collector import collecting_less_often
 from jitney_core.errors import InputError
 from tests.cli.files.samples import ods, submissions, xlsx, zipped
 
@@ -50,9 +51,10 @@ def read(folder: Path, name: str, content: str | bytes) -> object:
 
 
 def seconds_of(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
+    with collecting_less_often():  # As the command does.
+        started = time.process_time()
+        work()
+        return time.process_time() - started
 
 
 def main() -> None:

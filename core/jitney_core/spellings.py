@@ -79,9 +79,11 @@ def _number(text: str, mark: str, group: str) -> Decimal | None:
         with suppress(ArithmeticError):
             return Decimal(text.replace(mark, "."))
         return None
+    whole, _, fraction = text.removeprefix("+").partition(mark)
+    if whole[-4:-3] != group:
+        return None  # The last group has three digits everywhere, and Babel is slow to say no.
     from babel.numbers import parse_decimal
 
-    whole, _, fraction = text.removeprefix("+").partition(mark)
     for locale in _LOCALES[mark]:
         with suppress(ValueError, ArithmeticError):
             # Strict, so that separators must stand where the locale puts them, and 24,50 is never 2450.

@@ -47,7 +47,7 @@ def test_a_document_is_read_by_section_however_it_was_saved(tmp_path, encoding):
 def test_chunks_are_bounded_and_lose_no_text():
     chance = random.Random(0)
     for _ in range(50):
-        text = "".join(chance.choices(["word ", "End. ", "\n", "\n\n", "字" * 700, "x" * 1_500, "。"], k=40))
+        text = "".join(chance.choices(["word ", "End. ", "\n", "\n\n", "字" * 700, "x" * 1_500, "。"], k=200))
         chunks = [chunk.text for chunk in chunks_of(text)]
         assert "".join("".join(chunks).split()) == "".join(text.split())
         assert all(0 < len(chunk) <= CHUNK_CHARACTERS for chunk in chunks)
@@ -119,7 +119,7 @@ def pdf_of(text):
 
 def docx_of(text):
     space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
-    body = f"<w:body><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:body>"
+    body = f"<w:body><w:p><w:r><w:rPr><w:b/></w:rPr><w:t>{text}</w:t></w:r></w:p></w:body>"
     return zipped({"word/document.xml": f'<w:document xmlns:w="{space}">{body}</w:document>'})
 
 
@@ -128,7 +128,7 @@ def docx_of(text):
     [
         ("a.pdf", pdf_of),
         ("a.docx", docx_of),
-        ("a.HTML", lambda text: f"<script>track()</script><p>{text}</p>".encode("utf-16")),
+        ("a.HTML", lambda text: f"<script>track()</script><p><b>{text}</b></p>".encode("utf-16")),
         ("a.xlsx", lambda text: xlsx(["Text"], [text])),
     ],
 )
@@ -146,7 +146,7 @@ def test_a_missing_extra_is_named_with_its_install_command(tmp_path, monkeypatch
 
 @pytest.mark.parametrize("header", ["| Part | Price |\n|---|---|", "|  |  |\n|---|---|\n| Part | Price |"])
 def test_each_part_of_a_long_table_has_its_header(header):
-    rows = [f"| bolt {number} | {number}.50 |" for number in range(300)]
+    rows = [f"| écrou {number} | {number}.50 |" for number in range(3_000)]
     first, *parts, last = [
         it.text for it in chunks_of("\n".join(["# Prices", "Net.", "", header, *rows, "", "Ask us."]))
     ]

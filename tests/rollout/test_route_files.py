@@ -39,7 +39,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(data, tmp_path):
         ("precent: 5", "line 2: .*Nearest: percent"),
         ("version: '2'", "line 1: .*both 'app' and 'version'"),
         ("version: 1.10", "line 2: .*quotes"),
-        ("shadow: yes", "line 2: .*true or false"),
+        ("shadow: maybe", "line 2: .*true or false"),
         ("pool: x\n- name: a", "line 3: .*two routes"),
     ],
 )

@@ -17,10 +17,15 @@ from jitney_core.errors import InputError
 Place = tuple[int, int]
 """A row and a column, counted from 0."""
 
+DIGIT = "\0"
+
 _MOST_CELLS = 20_000_000
 _MOST_MERGED_CELLS = 1_000_000
 _MERGED_RANGE = re.compile(rb"mergeCell\s+ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
 _LITERALS = re.compile(r'"[^"]*"|\\.')
+_CODE_PART = re.compile(r'"([^"]+)"|\\(.)|0')
+_CODE_FORMAT = re.compile(rf"(?:{_CODE_PART.pattern}|[- ()])+")
+_SHOWN_CODE = re.compile(r"[^\d.,]*(?:0\d|\d+-\d)[\d -]*")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 _PARAGRAPH = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}p"
@@ -33,8 +38,8 @@ class Appearance:
     """The first and last row of each merged range, and its first column."""
     formulas: list[Place] = field(default_factory=list)
     percentages: set[Place] = field(default_factory=set)
-    widths: dict[Place, int] = field(default_factory=dict)
-    """Of the numbers that are shown with leading zeros."""
+    codes: dict[Place, str] = field(default_factory=dict)
+    """How a number that is a code is shown, such as 00123 or A-0042. Each `DIGIT` stands for one of its digits."""
     errors: dict[Place, str] = field(default_factory=dict)
 
 
@@ -82,8 +87,8 @@ def _of_xlsx(data: bytes, source: str) -> dict[str, Appearance]:
                 appearance.formulas.append(place)
             if "%" in _LITERALS.sub("", pattern):
                 appearance.percentages.add(place)
-            elif len(pattern) > 1 and not pattern.strip("0"):
-                appearance.widths[place] = len(pattern)
+            elif "00" in pattern and _CODE_FORMAT.fullmatch(pattern):
+                appearance.codes[place] = _CODE_PART.sub(lambda it: it[1] or it[2] or DIGIT, pattern)
     return appearances
 
 
@@ -113,8 +118,8 @@ def _of_ods(table: ElementTree.Element, source: str) -> Appearance:
                 appearance.formulas += places
             elif kind == "percentage":
                 appearance.percentages.update(places)
-            elif kind == "float" and re.fullmatch(r"0\d+", text):
-                appearance.widths.update(dict.fromkeys(places, len(text)))
+            elif kind == "float" and _SHOWN_CODE.fullmatch(text):
+                appearance.codes.update(dict.fromkeys(places, text))
     return appearance
 
 

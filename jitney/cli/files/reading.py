@@ -30,7 +30,7 @@ def read_tables(path: Path, columns: Columns, hints: Hints) -> list[Table]:
     else:
         tables = [parse_table(as_text(data, source, hints.encoding), source, columns)]
     if not any(table.rows for table in tables):
-        raise InputError(f"{source} has no rows below a header.")
+        raise InputError(f"{source} has no rows of data.")
     for table in tables:
         if columns.needed and table.headings and not any(map(columns.needs, table.headings)):
             raise InputError(

@@ -7,7 +7,8 @@ from decimal import Decimal
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from jitney.cli.display.text import note
-from jitney.cli.files.appearance import Appearance, read_appearances
+from jitney.cli.files.appearance import DIGIT, Appearance, read_appearances
+from jitney.cli.files.cells import amount_readings
 from jitney.cli.files.rows import Columns, Table
 from jitney.cli.files.tables import SAMPLE_LINES, Record, known_header, likely_header, table_of
 from jitney_core import values
@@ -69,7 +70,7 @@ def _records(sheet: CalamineSheet, appearance: Appearance) -> list[Record]:
             if value is None or all(cell is None for cell in grid[row]):
                 continue
             # A label holds for each row that it spans. An amount may be for all of them together.
-            if isinstance(value, int | float) and not isinstance(value, bool):
+            if amount_readings(str(value)):
                 faults[row] = f"Cell {column + 1} is merged with the number above it. Give each row its own."
             else:
                 grid[row][column] = value
@@ -86,15 +87,15 @@ def _records(sheet: CalamineSheet, appearance: Appearance) -> list[Record]:
 
 
 def _cell(value: object, appearance: Appearance, place: tuple[int, int]) -> Json:
-    match value:
-        case None | "":
-            return appearance.errors.get(place, "")
-        case CellError():
-            return value.value
-        case str():
-            return value.strip()
-        case date() | time():
-            return value.isoformat()
+    match appearance.errors.get(place, value):
+        case None:
+            return ""
+        case str() as text:
+            return text.strip()
+        case CellError() as error:
+            return error.value
+        case date() | time() as moment:
+            return moment.isoformat()
         case timedelta() | bool():
             return values.to_json(value)
     number = Decimal(f"{value:.{_DIGITS}g}")  # So that the result of 0.1 + 0.2 is 0.3.
@@ -105,4 +106,12 @@ def _cell(value: object, appearance: Appearance, place: tuple[int, int]) -> Json
         return f"{number:E}"  # Its last digits are lost, and in this form it is refused as a code.
     if number % 1:
         return float(number)
-    return str(int(number)).zfill(appearance.widths[place]) if place in appearance.widths else int(number)
+    return _code(int(number), appearance.codes[place]) if place in appearance.codes and number >= 0 else int(number)
+
+
+def _code(number: int, template: str) -> str:
+    """Digits beyond those of the template go with its first."""
+    before, *others = template.split(DIGIT)
+    digits = str(number).zfill(len(others))
+    spare = len(digits) - len(others) if others else 0
+    return before + digits[:spare] + "".join(map(str.__add__, digits[spare:], others))

@@ -14,6 +14,7 @@ CHUNK_CHARACTERS = 1_000
 
 _FRONT_MATTER = re.compile(r"---\n(?=\w+:).*?\n---\n", re.DOTALL)
 _HEADING_CHARACTERS = 200
+_WINDOW_CHARACTERS = 50 * CHUNK_CHARACTERS
 
 
 class Chunk(NamedTuple):
@@ -66,10 +67,10 @@ def _passages(section: _Section, lines: list[str]) -> Iterator[str]:
     for table in section.tables:
         rows = lines[table.start : table.stop]
         if len("\n".join(rows)) >= CHUNK_CHARACTERS and rows[3:]:
-            yield from splitter.chunks("\n".join(lines[start : table.start]))
+            yield from _split(splitter, "\n".join(lines[start : table.start]))
             yield from _parts_of_table(rows)
             start = table.stop
-    yield from splitter.chunks("\n".join(lines[start : section.end]))
+    yield from _split(splitter, "\n".join(lines[start : section.end]))
 
 
 def _parts_of_table(lines: list[str]) -> Iterator[str]:
@@ -78,4 +79,15 @@ def _parts_of_table(lines: list[str]) -> Iterator[str]:
         names, *rows = rows
     header = f"{names}\n{rule}\n"
     room = max(CHUNK_CHARACTERS - len(header), CHUNK_CHARACTERS // 2)
-    return (header + part for part in TextSplitter(room).chunks("\n".join(rows)))
+    return (header + part for part in _split(TextSplitter(room), "\n".join(rows)))
+
+
+def _split(splitter: MarkdownSplitter | TextSplitter, text: str) -> Iterator[str]:
+    """A window at a time, because the splitter's cost grows with the square of what it is given."""
+    start = 0
+    while start < len(text):
+        chunks = splitter.chunk_indices(text[start : start + _WINDOW_CHARACTERS])
+        # The window may have cut its last chunk short, so the next window starts with that one.
+        is_cut = start + _WINDOW_CHARACTERS < len(text) and chunks and chunks[-1][0] > 0
+        start += chunks.pop()[0] if is_cut else _WINDOW_CHARACTERS
+        yield from (chunk for _, chunk in chunks)

@@ -30,7 +30,7 @@ _FIELDS = {name: name for name in ("text", "tenant", "scope", "key", "source", "
 _FIELDS |= {"content": "text", "speaker": "source", "timestamp": "at"}
 _SECONDS = re.compile(r"\d{9,10}(?:\.\d+)?")
 # Not 007, +4930123, 10.0.0.1 or a card's sixteen digits, which are codes.
-_QUANTITY = re.compile(r"-?(?!0\d|.*\..*\.|\d{16})\d+(?:[.,]\d+)*")
+_QUANTITY = re.compile(r"-?(?!0\d|.*\..*\.|\d{16})\d+(?:[.,]\d+)*(?:(?:\s\d{3})+[.,]\d+|E[+-]0\d)?")
 _TRUTHS = {"true": True, "false": False}
 
 

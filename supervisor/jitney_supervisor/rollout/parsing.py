@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.plans.documents import Unreadable, read_documents
-from jitney_core.plans.parsing import Malformed, check_keys, located, parse_name, show
+from jitney_core.plans.parsing import Malformed, check_keys, located, parse_flag, parse_name, show
 from jitney_core.requests import Choice, Mode
 from jitney_core.rules import Rule
 from jitney_core.values import Json
@@ -87,18 +87,12 @@ def _one_of(options: tuple[str, ...], value: Json) -> str:
     return word
 
 
-def _flag(value: Json) -> bool:
-    if not isinstance(value, bool):
-        raise DefinitionError(f"It must be true or false, not {show(value)}.")
-    return value
-
-
 _FIELDS: dict[str, Any] = {
     "name": parse_name,
     "when": _when,
     "percent": _percent,
     "by": lambda value: _one_of(get_args(SplitKey), value),
-    "shadow": _flag,
+    "shadow": parse_flag,
     "playbook": parse_name,
     "mode": lambda value: _one_of(get_args(Mode), value),
     "app": parse_name,

@@ -28,6 +28,8 @@ def number(value, shown="", kind="float", more=""):
         ("vat_percent", 0.19, "0%", 19),
         ("code", 123, "00000", "00123"),
         ("code", 123456789012345, "General", "123456789012345"),
+        ("code", 42, '"A-"0000', "A-0042"),
+        ("code", 12345678, r"000\-0000", "1234-5678"),
         ("whole", 123, "00000", 123),
         ("flag", False, "General", False),
     ],
@@ -49,6 +51,11 @@ def test_a_formula_gives_its_saved_result_even_an_empty_one(tmp_path):
     cells = '<c r="B2"><f>49/2</f><v>24.5</v></c><c r="C2" t="str"><f>T(1)</f><v></v></c>'
     members["xl/worksheets/sheet1.xml"] = before + cells + after[after.index("</row>") :]
     assert parameters(tmp_path, zipped(members)) == PAID[:1]
+
+
+def test_a_merged_amount_is_not_paid_twice_even_as_text(tmp_path):
+    data = xlsx(ROWS[0], ("A-1", "24,50 €"), ("A-2",), change=lambda sheet: sheet.merge_cells("B2:B3"))
+    assert parameters(tmp_path, data, skip_bad=True) == PAID[:1]
 
 
 def test_a_merged_label_holds_for_each_of_its_rows(tmp_path):
@@ -99,7 +106,7 @@ def test_an_open_document_sheet_is_read_alike(tmp_path):
 
 
 def test_an_open_document_sheet_has_the_same_bad_rows(tmp_path):
-    error = 'table:formula="of:=1/0" office:value-type="string" office:string-value=""', "#DIV/0!"
+    error = 'table:formula="of:=1/0" office:value-type="float" office:value="0"', "#DIV/0!"
     data = ods(["order", "amount"], ('table:visibility="filter"', ["A-1", number(5)]), ["A-2", error])
     with pytest.raises(InputError, match=r"line 2: This row is hidden.*\n.*line 3: The amount is '#DIV/0!'"):
         parameters(tmp_path, data)
