@@ -15,7 +15,7 @@ import pydantic
 from pydantic import ConfigDict, Field, TypeAdapter
 
 from jitney_core import values
-from jitney_core.errors import DefinitionError, InputError, shorten
+from jitney_core.errors import DefinitionError, InputError, JitneyError, shorten
 from jitney_core.journal.secrets import check_marked
 from jitney_core.raising import Aborted, describe_error, tamed
 from jitney_core.round_trip import BASE64, hint_of, reader_of
@@ -79,9 +79,9 @@ class Function:
             model = self._reader.validate_json(data if isinstance(data, bytes) else values.encode(data))
         except pydantic.ValidationError as error:
             raise InputError(f"{self.label} cannot take this input. {describe(error)}") from None
-        except Exception:
-            raise
         except BaseException as error:  # A type's own validators may raise anything.
+            if isinstance(error, JitneyError):
+                raise
             raise Aborted(describe_error(error)) from error
         if bound := min(self._bound.intersection(model.model_extra or ()), default=None):
             raise InputError(f"{self.label} cannot take this input. {bound}: is not an argument.")

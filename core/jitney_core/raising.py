@@ -58,15 +58,20 @@ async def contained() -> AsyncIterator[None]:
     except (Exception, asyncio.CancelledError):
         raise
     except BaseException as error:
-        if asyncio.current_task(loop) is not task:  # Python is closing a coroutine that was left behind.
+        if not _is_running(task):
             raise
         raise tamed(error) from error
     finally:
         _in_users_code.set(was_inside)
-        if task and task.cancelling() and asyncio.current_task(loop) is task:
+        if task and task.cancelling() and _is_running(task):
             # The code may have cancelled its own task and returned. That must not hit whoever records its outcome.
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0)
+
+
+def _is_running(task: "asyncio.Task[Any] | None") -> bool:
+    """False while Python closes a coroutine that was left behind, which it does by raising GeneratorExit in it."""
+    return task is not None and asyncio.current_task(task.get_loop()) is task
 
 
 class _TaskFactory:
@@ -86,7 +91,10 @@ class _TaskFactory:
 
 
 async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
+    task = asyncio.current_task()
     try:
         return await work
-    except (SystemExit, KeyboardInterrupt) as error:
+    except (SystemExit, KeyboardInterrupt, GeneratorExit) as error:  # The last would close whoever awaits the task.
+        if not _is_running(task):
+            raise
         raise tamed(error) from error

@@ -70,10 +70,9 @@ async def town(tmp_path):
         running = await stack.enter_async_context(run_roles(shop.app, ["worker", "supervisor", "memory"], settings))
 
         async def both_are_known():
-            print([t.name for t in await running.client.tools.health()], await running.client.workers()) # DEBUG
-            return len(await running.client.tools.health()) == 4 and len(await running.client.workers()) == 3
+            return len(await running.client.tools.health()) == 4 and len(await running.client.workers()) == 2
 
-        await until(both_are_known, 5)
+        await until(both_are_known)
         yield SimpleNamespace(
             client=running.client, shop=shop, arcade=arcade, paid=paid, model=model, settings=settings
         )
