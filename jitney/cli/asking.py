@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from jitney.cli.display.reviews import review_card, shows_arguments
 from jitney.cli.display.text import note, on_terminal, one_line, out, safe, show
-from jitney.cli.login import login_name
 from jitney.client import Client, Review
 from jitney_core import schemas, values
 from jitney_core.errors import InputError
@@ -16,7 +15,7 @@ from jitney_core.values import Json
 
 _KEYBOARD_SECONDS = 0.05
 _LOOKS_PER_CHECK = 20
-_YES, _NO = ("y", "yes"), ("n", "no")
+_BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
 
 def can_ask() -> bool:
@@ -29,6 +28,10 @@ def can_ask() -> bool:
 
 def typed_value(review: Review, typed: str) -> Json:
     """JSON where the question takes that, and otherwise the text itself, so that `00123` and `42` can be names."""
+    said = _BOOLEANS.get(typed.strip().lower())
+    takes_booleans = not schemas.faults(review.returns, said) if review.returns else review.kind == "question"
+    if said is not None and takes_booleans:
+        return said
     with suppress(InputError):
         value = values.decode(typed)
         if not (review.returns and schemas.faults(review.returns, value)):
@@ -42,9 +45,7 @@ async def ask(client: Client, review: Review, task_text: str) -> bool:
     """False if the person leaves it for later."""
     import termios
 
-    takes_value = review.kind == "question" and (review.returns or {}).get("type") != "boolean"
-    wording = "Yes or no? [y/n]" if review.kind == "question" else "Approve? [y/n]"
-    prompt = f"  {'Your answer' if takes_value else wording} (Enter leaves it for later): "
+    prompt = f"  {_wording(review)} (Enter leaves it for later): "
     if review.kind == "confirm" and shows_arguments(review):
         prompt = f"{review.text} [y/n] "
         if task_text:
@@ -62,25 +63,33 @@ async def ask(client: Client, review: Review, task_text: str) -> bool:
         if not line:
             return False
         try:
-            await _settle(review, line, takes_value=takes_value)
+            await _settle(review, line)
         except InputError as error:
             note(f"  {error}", "red")
         else:
             return True
 
 
-async def _settle(review: Review, line: str, *, takes_value: bool) -> None:
-    by = login_name()
-    if takes_value:
-        await review.answer(typed_value(review, line), by=by)
-    elif line.lower() not in (*_YES, *_NO):
-        raise InputError("Type y or n.")
-    elif review.kind == "question":
-        await review.answer(line.lower() in _YES, by=by)
-    elif line.lower() in _YES:
-        await review.approve(by=by)
-    else:
-        await review.reject(by=by)
+def _wording(review: Review) -> str:
+    if review.kind == "question":
+        return "Yes or no? [y/n]" if (review.returns or {}).get("type") == "boolean" else "Your answer"
+    choices = {choice.verdict: choice for choice in review.choices}
+    if choices["approved"].repeats:
+        return f'Type "{choices["rejected"].label.lower()}" or "{choices["approved"].label.lower()}"'
+    return f"{choices['approved'].label}? [y/n]"
+
+
+async def _settle(review: Review, line: str) -> None:
+    if review.kind == "question":
+        await review.answer(typed_value(review, line))
+        return
+    choices = {choice.verdict: choice for choice in review.choices}
+    words = {choices["approved"].label.lower(): True, choices["rejected"].label.lower(): False}
+    # A bare yes could mean "yes, it took effect", so it must never repeat a write.
+    approves = (words if choices["approved"].repeats else words | _BOOLEANS).get(line.lower())
+    if approves is None:
+        raise InputError("Type one of those in full." if choices["approved"].repeats else "Type y or n.")
+    await (review.approve() if approves else review.reject())
 
 
 async def _read_line(client: Client, review: Review) -> str | None:

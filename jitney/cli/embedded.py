@@ -181,7 +181,7 @@ def _list(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> 
         out.line()
     show(*map(review_card, reviews))
     first = reviews[0]
-    answer = ("answer", first.id, "VALUE") if first.kind == "question" else ("approve", first.id)
+    answer = ("approve", first.id) if first.choices[0].verdict == "approved" else ("answer", first.id, "VALUE")
     show(Text("To go on: ") + safe(f"{invocation.suggest('reviews', *answer)} && {invocation.suggest('run')}", "bold"))
     if first.kind == "confirm":
         refusal = invocation.suggest("reviews", "reject", first.id)

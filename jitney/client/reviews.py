@@ -1,5 +1,6 @@
 """Questions that wait for a person."""
 
+from jitney.client.choices import choices_for
 from jitney.client.transport import SignalOutcome, Transport
 from jitney_core import values
 from jitney_core.errors import shorten
@@ -8,7 +9,7 @@ from jitney_core.reviews import Answer, OpenReview, Verdict, check_answer
 
 
 class Review:
-    """The first answer settles it. `by` and `comment` go into the task's journal."""
+    """The first answer settles it. `by` (your login name by default) and `comment` go into the task's journal."""
 
     def __init__(self, transport: Transport, review: OpenReview) -> None:
         self._transport = transport
@@ -29,6 +30,8 @@ class Review:
         self.result = review.question.result
         self.returns = review.question.returns
         """The JSON Schema that the value of an answer must fit, if there is one."""
+        self.choices = choices_for(review.question)
+        """What each verdict is called for this review, and what it does."""
 
     def __repr__(self) -> str:
         return f"Review({self.id!r}, {self.text!r})"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from jitney.client.arguments import converted, whole_number
+from jitney.client.login import login_name
 from jitney.client.transport import Transport
 from jitney_core.declarations import name_of, signature_of
 from jitney_core.errors import ServiceError, ToolError
@@ -72,7 +73,7 @@ class Tools:
 
     async def switch(self, tool: str | Callable[..., Any], position: Position, *, by: str = "") -> None:
         """Send a tool's calls to its `fallback`, turn it `off`, or turn it `on`, which also closes its breaker."""
-        await self._transport.request(SWITCH, Switch(name_of("tool", tool), position), _caller("", by))
+        await self._transport.request(SWITCH, Switch(name_of("tool", tool), position), _caller("", by or login_name()))
 
 
 def _caller(tenant: str, user: str) -> Caller:

@@ -47,6 +47,24 @@ class WorkerInfo(Struct, frozen=True):
     agents: list[AgentInfo] = field(default_factory=list)
 
 
+class Absence(Struct, frozen=True):
+    """A role of which no process is running."""
+
+    role: str
+    loss: str
+    """What does not happen without it."""
+
+
+class Resending(Struct, frozen=True):
+    """The last time that a dead letter was sent again."""
+
+    at: float
+    by: str
+    task_id: str | None
+    refused_as: str | None = None
+    """The id of the new dead letter, if the record was refused again."""
+
+
 class DeadLetter(Struct, frozen=True, kw_only=True):
     """A record that a supervisor refused."""
 
@@ -62,6 +80,9 @@ class DeadLetter(Struct, frozen=True, kw_only=True):
     value: bytes | None
     cut: bool
     """The value was too long to keep, and this is its start."""
+    message: dict[str, Json] | None = None
+    """The value decoded, if it holds a message."""
+    resent: Resending | None = None
 
 
 class TaskFilter(Struct, frozen=True):

@@ -10,12 +10,13 @@ from urllib.parse import quote
 
 from jitney.client.direct import DirectTransport
 from jitney.client.direct.records import Records
+from jitney.client.login import login_name
 from jitney.web.access import Identity, Refusal
 from jitney.web.listing import Listing
 from jitney_core import limits
 from jitney_core.errors import InputError, TaskNotFound
 from jitney_core.journal.summary import Summary
-from jitney_core.requests import check_task_id
+from jitney_core.requests import check_name, check_task_id
 from jitney_core.settings import Settings
 
 
@@ -47,6 +48,11 @@ class Visit:
         if own is not None and named not in (None, "", own):
             raise Refusal(403, "wrong_tenant", f"Token {self.identity.name!r} is tied to tenant {own!r}.")
         return named if own is None else own
+
+    def decider(self, claimed: str = "") -> str:
+        """The name to record. Without tokens only this machine is served, so its user's login is the last resort."""
+        check_name("name in `by`", claimed)
+        return self.identity.name or claimed.strip() or login_name()
 
     def sees(self, tenant: str) -> bool:
         return self.identity.tenant in (None, tenant)

@@ -7,6 +7,7 @@ import pytest
 from jitney import SettingsError, connect
 from jitney.web import role
 from jitney_core.background import Background
+from jitney_core.degradation import Degradation
 from jitney_core.settings import load_settings
 from tests.api.shop import HELD
 from tests.support.waiting import until
@@ -85,10 +86,11 @@ async def test_the_journal_names_the_token_whatever_the_caller_claims(url):
     assert named == ("ana", "ana", "ana")
 
 
-async def test_a_level_set_by_hand_names_the_token(url, acme):
+async def test_a_level_set_by_hand_names_the_token_and_a_tenant_sees_the_level_alone(url, acme):
     async with connect(url=url, token=secret("ana")) as ana:
         await ana.set_degradation(2, reason="a drill", by="somebody else")
-        assert [(cause.level, cause.by) for cause in (await acme.degradation()).causes] == [(2, "ana")]
+        assert [(cause.level, cause.by) for cause in (await ana.degradation()).causes] == [(2, "ana")]
+        assert await acme.degradation() == Degradation(level=2)
         await ana.set_degradation(None)
         assert not (await ana.degradation()).by_hand
 

@@ -108,8 +108,7 @@ class Call:
 
     def escalation(self, failure: Raised, number: int) -> Question:
         """It is put as a question about a result, which here is an error."""
-        advice = "Approve to try again, answer with the result to use, or reject."
-        question = self._question("result", f"{self} failed ({failure.code}): {failure.message} {advice}")
+        question = self._question("result", f"{self} failed ({failure.code}): {failure.message}")
         question.id = self.escalation_id(number)
         question.returns = self.contract.output or None
         return question

@@ -39,6 +39,8 @@ class Done(Struct, omit_defaults=True):
     value: Json
     concern: str = ""
     """Why a person must see the value first."""
+    reused: str | None = None
+    """The task of the earlier call whose result this is, if the tool was not run now. Empty for a client's own call."""
 
 
 class Unknown(Struct):

@@ -28,6 +28,8 @@ class TaskTables:
         self.answers = Table(shard, "answers")
         """The results that people gave for `once` writes in doubt, by run. They never expire."""
         self.dead_letters = Table(shard, "dead-letters", ordered=True)
+        self.resendings = Table(shard, "resendings")
+        """When each dead letter was last sent again, under the letter's own key."""
 
     def journal(self, task_id: str) -> Table:
         """One row of `Events` per commit, by the number of its first event."""

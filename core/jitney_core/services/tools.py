@@ -38,7 +38,8 @@ class Returned(Struct, tag=True, omit_defaults=True):
     review: Question | None = None
     """A person must see the result before the agent does."""
     details: dict[str, Json] = field(default_factory=dict)
-    """For the journal: `repairs`, `tries`, `fallback`, `stale` (tell a model so), `withheld` and `paged`."""
+    """For the journal: `repairs`, `tries`, `fallback`, `stale` (tell a model so), `withheld`, `paged`,
+    `not_called`, and `reused` (the task whose result this is)."""
 
 
 class Raised(Struct, tag=True, omit_defaults=True):

@@ -34,7 +34,7 @@ async def list_letters(
     if invocation.json:
         show_json([_about(letter) for letter in found[:limit]])
     elif found:
-        rows = ((it.id, duration(time.time() - it.at), it.code, it.reason) for it in found[:limit])
+        rows = ((it.id, duration(time.time() - it.at), it.code, _resent(it) + it.reason) for it in found[:limit])
         show_table(("id", "age", "code", "reason"), ([one_line(cell) for cell in row] for row in rows))
     else:
         note("No dead letters.")
@@ -52,12 +52,11 @@ async def show_letter(invocation: Invocation, letter_id: LetterId) -> None:
 
     async with invocation.client() as client:
         letter = await client.dead_letters.get(letter_id)
-    message = _decoded(letter.value)
+    message = letter.message
     if invocation.json:
         show_json(_about(letter) | {"key": letter.key, "value": letter.value, "cut": letter.cut, "message": message})
         return
-    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(letter.at))
-    show(safe(f"{letter.id}  {letter.code}  {when}", "bold"), safe(letter.reason), "")
+    show(safe(f"{letter.id}  {letter.code}  {_when(letter.at)}", "bold"), safe(_resent(letter) + letter.reason), "")
     if message:
         show(safe(json.dumps(message, indent=2, ensure_ascii=False)))
     elif letter.value:
@@ -84,12 +83,17 @@ async def resend(
 
 
 def _about(letter: "DeadLetter") -> dict[str, Any]:
-    return {name: getattr(letter, name) for name in ("id", "at", "topic", "partition", "offset", "code", "reason")}
+    return {
+        name: getattr(letter, name) for name in ("id", "at", "topic", "partition", "offset", "code", "reason", "resent")
+    }
 
 
-def _decoded(value: bytes | None) -> dict[str, Any] | None:
-    from google.protobuf.json_format import MessageToDict
+def _resent(letter: "DeadLetter") -> str:
+    if not (resent := letter.resent):
+        return ""
+    refusal = f", and refused again as {resent.refused_as}" if resent.refused_as else ""
+    return f"Sent again by {resent.by} at {_when(resent.at)}{refusal}. "
 
-    from jitney_core.wire.formats import message_or_nothing
 
-    return MessageToDict(message_or_nothing(value), preserving_proto_field_name=True) or None
+def _when(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))

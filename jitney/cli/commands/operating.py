@@ -13,7 +13,6 @@ from jitney.cli import options
 from jitney.cli.faults import FAILED
 from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
-from jitney.cli.login import login_name
 from jitney_core.errors import InputError, shorten
 from jitney_core.files import writing_to
 
@@ -88,7 +87,7 @@ async def degradation(
         raise InputError(f"There is no level {shorten(str(level), 40)!r}. Give 0, 1, 2, 3 or auto.")
     async with invocation.client() as client:
         if level is not None:
-            await client.set_degradation(None if level == "auto" else int(level), reason=reason, by=login_name())
+            await client.set_degradation(None if level == "auto" else int(level), reason=reason)
         found = await client.degradation()
     if invocation.json:
         show_json(found)

@@ -10,7 +10,6 @@ from jitney.cli import options
 from jitney.cli.faults import FAILED
 from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command
-from jitney.cli.login import login_name
 from jitney_core.errors import InputError, JitneyError
 
 if TYPE_CHECKING:
@@ -22,12 +21,14 @@ ReviewId = Annotated[str | None, typer.Argument(metavar="[ID]", help="The review
 OfTask = Annotated[str | None, typer.Option("--task", metavar="ID", help="Only this task's.")]
 ForTool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="Only those about this tool.")]
 InQueue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Only those in this queue.")]
-By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who answers. Default: your login name.")]
+By = Annotated[
+    str, typer.Option("--by", metavar="NAME", show_default=False, help="Who answers. Default: your login name.")
+]
 Comment = Annotated[str, typer.Option("--comment", metavar="TEXT", help="For the journal.")]
 
 _OUTCOMES = {
-    "applied": "Review {id} is {verdict}.",
-    "pending": "Review {id} will be {verdict} once a supervisor reads the answer.",
+    "applied": "Review {id} is {verdict}.{choice}",
+    "pending": "Review {id} will be {verdict} once a supervisor reads the answer.{choice}",
 }
 
 
@@ -63,13 +64,11 @@ async def approve(
     review_id: ReviewId = None,
     task: OfTask = None,
     tool: ForTool = None,
-    by: By = None,
+    by: By = "",
     comment: Comment = "",
 ) -> int:
-    """Approve a review, or with --task and --tool all of a task's for one tool."""
-    return await _settle(
-        invocation, review_id, task, tool, "approved", lambda it: it.approve(by=_name(by), comment=comment)
-    )
+    """Approve a review, or with --task and --tool all of a task's for one tool. A write in doubt runs again."""
+    return await _settle(invocation, review_id, task, tool, "approved", lambda it: it.approve(by=by, comment=comment))
 
 
 @commands.command()
@@ -79,13 +78,11 @@ async def reject(
     review_id: ReviewId = None,
     task: OfTask = None,
     tool: ForTool = None,
-    by: By = None,
+    by: By = "",
     comment: Comment = "",
 ) -> int:
     """Reject a review, or with --task and --tool all of a task's for one tool."""
-    return await _settle(
-        invocation, review_id, task, tool, "rejected", lambda it: it.reject(by=_name(by), comment=comment)
-    )
+    return await _settle(invocation, review_id, task, tool, "rejected", lambda it: it.reject(by=by, comment=comment))
 
 
 @commands.command(context_settings={"ignore_unknown_options": True})  # So that -5 is a value.
@@ -95,7 +92,7 @@ async def answer(
     words: Annotated[list[str], typer.Argument(metavar="[ID] VALUE", help="The review's id, and JSON or plain text.")],
     task: OfTask = None,
     tool: ForTool = None,
-    by: By = None,
+    by: By = "",
     comment: Comment = "",
 ) -> int:
     """Answer a question, correct a result, or give the result of a write in doubt."""
@@ -106,7 +103,7 @@ async def answer(
         raise InputError(f"Give a review's id and one value, not {' '.join(words)!r}. Quote a value that has spaces.")
 
     def send(review: "Review") -> Awaitable[str]:
-        return review.answer(typed_value(review, typed), by=_name(by), comment=comment)
+        return review.answer(typed_value(review, typed), by=by, comment=comment)
 
     return await _settle(invocation, ids[0] if ids else None, task, tool, "answered", send)
 
@@ -128,15 +125,33 @@ async def _settle(
         chosen = [it for it in listed if review_id in (None, it.id) and tool in (None, it.tool)]
         if not chosen:
             raise JitneyError(f"No such review is open. It may be settled already: see {invocation.suggest('reviews')}")
+        if verdict == "approved":
+            _check_repeats(chosen, is_named=review_id is not None)
         outcomes = dict(zip((it.id for it in chosen), await asyncio.gather(*map(send, chosen)), strict=True))
     if invocation.json:
         show_json([{"id": settled, "outcome": outcome} for settled, outcome in outcomes.items()])
     else:
-        for settled, outcome in outcomes.items():
-            show(_OUTCOMES.get(outcome, "Review {id} was settled by someone else.").format(id=settled, verdict=verdict))
+        for review in chosen:
+            line = _OUTCOMES.get(outcomes[review.id], "Review {id} was settled by someone else.")
+            named = [f" {it.label}: {it.effect}" for it in review.choices if it.verdict == verdict != "answered"]
+            show(line.format(id=review.id, verdict=verdict, choice="".join(named)))
     return 0 if _OUTCOMES.keys() >= set(outcomes.values()) else FAILED
 
 
-def _name(by: str | None) -> str:
+def _check_repeats(reviews: list["Review"], *, is_named: bool) -> None:
+    """A write is repeated only for a review that is named by its id, and on a terminal only once that is confirmed."""
+    from jitney.cli.asking import can_ask
+    from jitney.cli.display.reviews import review_card
+    from jitney.cli.display.text import show
 
-    return login_name() if by is None else by
+    for review in reviews:
+        for choice in (it for it in review.choices if it.repeats):
+            if not is_named:
+                raise InputError(
+                    f'Nothing was approved. To approve review {review.id} means "{choice.label}". {choice.effect} '
+                    "Settle it by its id first."
+                )
+            if can_ask():
+                show(review_card(review))
+                if not typer.confirm(f"{choice.label}?"):
+                    raise JitneyError(f"Review {review.id} is still open.")

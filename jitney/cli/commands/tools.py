@@ -9,7 +9,6 @@ import typer
 from jitney.cli import options
 from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command, treat_sigterm_as_ctrl_c
-from jitney.cli.login import login_name
 from jitney_core.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -112,7 +111,7 @@ async def switch(
     from jitney.cli.display.text import safe, show, show_json
 
     async with _tools(invocation) as tools:
-        await tools.switch(name, position, by=login_name())
+        await tools.switch(name, position)
     if invocation.json:
         show_json({"name": name, "switch": position})
     else:

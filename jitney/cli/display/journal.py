@@ -5,6 +5,7 @@ import time
 from rich.text import Text
 
 from jitney.cli.display.text import count, joined, one_line
+from jitney_core.calls import Checkpoint
 from jitney_core.journal import events
 
 
@@ -40,9 +41,7 @@ def _describe(event: events.TaskEvent) -> str:
         case events.StepAssigned():
             return f"assigned to {event.winner.agent}" + (f", attempt {event.attempt}" if event.attempt > 1 else "")
         case events.CallRecorded():
-            return f"called {event.call.name}" + (
-                f", which failed. {event.call.error.message}" if event.call.error else ""
-            )
+            return _describe_call(event.call)
         case events.ReviewOpened():
             return f"awaits review {event.review}. {event.question.text}"
         case events.ReviewAnswered():
@@ -62,3 +61,17 @@ def _describe(event: events.TaskEvent) -> str:
         case events.StepFailed():
             return f"failed{', which is tolerated' if event.tolerated else ''}. {event.failure.message}"
     return ""
+
+
+def _describe_call(call: Checkpoint) -> str:
+    details, why = call.details, call.error.message if call.error else ""
+    if "reused" in details:
+        source = f"task {details['reused']}" if details["reused"] else "a client's own call"
+        return f"reused the result of {source} for {call.name}"
+    if call.error and call.wrote:
+        return f"{call.name} may have written. {why}"
+    if details.get("not_called") or details.get("withheld"):
+        return f"not called: {call.name}. {why}".strip()
+    if call.kind == "tool" and "verdict" in details:
+        return f"gave up on {call.name}. {why}" if call.error else f"a person gave the result of {call.name}"
+    return f"called {call.name}" + (f", which failed. {why}" if call.error else "")

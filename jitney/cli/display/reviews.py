@@ -8,12 +8,15 @@ from rich.text import Text
 from jitney.cli.display.outcomes import indented
 from jitney.cli.display.text import compact, duration, joined, mark, one_line, safe
 from jitney.client import Review
+from jitney.client.choices import Choice
 from jitney_core.values import Json, canonical
 
 _FIELDS = (
     "id", "task_id", "step", "tenant", "queue", "kind", "text", "reason", "tool", "arguments", "result",
-    "returns", "opened_at", "expires_at",
+    "returns", "opened_at", "expires_at", "choices",
 )  # fmt: skip
+
+_VERBS = {"approved": "approve", "rejected": "reject", "answered": "answer"}
 
 
 def review_card(review: Review, task_text: str = "") -> RenderableType:
@@ -31,7 +34,12 @@ def review_card(review: Review, task_text: str = "") -> RenderableType:
     lines = (safe(f"{name}: {compact(value)}", "dim") for name, value in details.items() if value is not None)
     context = [one_line(task_text, "italic cyan")] if task_text else []
     reason = [safe(review.reason, "dim")] if review.reason else []
-    return indented(heading, *context, safe(review.text), *reason, *lines)
+    return indented(heading, *context, safe(review.text), *reason, *lines, *map(_choice_line, review.choices))
+
+
+def _choice_line(choice: Choice) -> Text:
+    command = _VERBS[choice.verdict] + ("" if choice.value is None else f" {choice.label.lower()}")
+    return Text(f"{command:<12}{choice.label}: {choice.effect}", "yellow" if choice.repeats else "dim")
 
 
 def shows_arguments(review: Review) -> bool:

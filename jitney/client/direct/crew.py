@@ -4,7 +4,7 @@ import asyncio
 import math
 from contextlib import suppress
 
-from jitney.client.transport import AgentInfo, WorkerInfo
+from jitney.client.transport import Absence, AgentInfo, WorkerInfo
 from jitney_core import clock
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Topic
@@ -14,6 +14,14 @@ from jitney_core.mail.mailbox import Mailbox, who_is_present
 from jitney_core.services.blobs import Chunks
 from jitney_core.services.client import ServiceClient
 from jitney_core.wire import AgentMessage, Presence
+
+ROLE_LOSSES = {
+    "supervisor": "no task is read",
+    "worker": "no agent runs",
+    "tools": "no tool call is answered",
+    "memory": "no memory call is answered",
+}
+"""The roles that a crew needs, and what is lost without each."""
 
 _SUPERVISOR_REMEMBERED_SECONDS = 2.0
 
@@ -34,6 +42,10 @@ class Crew:
         present = await who_is_present(self._bus)
         workers = [_worker_info(it) for it in present if it.role == "worker" and it.app != BUILT_IN_APP]
         return sorted(workers, key=lambda worker: (worker.app, worker.started_at))
+
+    async def absent_roles(self) -> list[Absence]:
+        present = {it.role for it in await who_is_present(self._bus) if it.app != BUILT_IN_APP}
+        return [Absence(role, loss) for role, loss in ROLE_LOSSES.items() if role not in present]
 
     async def has_supervisor(self) -> bool:
         async with self._looking:

@@ -16,7 +16,8 @@ from jitney.client.direct.following import follow_events, public_event, wait_for
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.records import Records
 from jitney.client.direct.unread import unread_status
-from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
+from jitney.client.login import login_name
+from jitney.client.transport import Absence, DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
 from jitney_core import clock, logs, values
 from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
@@ -100,7 +101,7 @@ class DirectTransport:
             if not (failed := await self._records.summary(task_id)):
                 raise TaskNotFound(f"Task {task_id!r} has expired.")
             id, request = await self._records.next_retry(failed)
-        await self.submit(id, request.to_wire(), failed.priority)
+        await self.submit(id, request.to_wire(), failed.priority, by=login_name())
         return Ticket(id, request.fingerprint(), clock.now())
 
     async def result(self, ticket: Ticket) -> Json:
@@ -126,12 +127,13 @@ class DirectTransport:
         return [public_event(event) for event in journal]
 
     async def signal(self, task_id: str, signal: ControlSignal, *, by: str = "") -> SignalOutcome:
+        message = AgentMessage(task_id=task_id, sender_id=by or login_name(), control=signal)
         async with self._lifeline.held():
-            return _outcome(await self._ask(Topic.CONTROL, AgentMessage(task_id=task_id, sender_id=by, control=signal)))
+            return _outcome(await self._ask(Topic.CONTROL, message))
 
     async def signal_all(self, signal: ControlSignal, *, by: str = "") -> int:
         async with self._lifeline.held():
-            message = AgentMessage(sender_id=by, control=signal)
+            message = AgentMessage(sender_id=by or login_name(), control=signal)
             # It may be long before a supervisor reads the signal, and what is submitted meanwhile is not covered.
             extents = await self._bus.extents([Lane(Topic.TASKS, number) for number in range(self._bus.partitions)])
             message.control.selector.before.update({lane.partition: kept.stop for lane, kept in extents.items()})
@@ -144,7 +146,7 @@ class DirectTransport:
             review_id=review_id,
             verdict=answer.verdict,
             value=values.encode(answer.value) if answer.verdict == "answered" else b"",
-            by=answer.by,
+            by=answer.by or login_name(),
             comment=answer.comment,
         )
         async with self._lifeline.held():
@@ -166,15 +168,23 @@ class DirectTransport:
         async with self._lifeline.held():
             return await self._letters.find(id)
 
-    async def resend(self, id: str, task_id: str | None) -> None:
+    async def resend(self, id: str, task_id: str | None, *, by: str = "") -> None:
         async with self._lifeline.held():
-            record = await self._letters.original(id)
+            letter = await self._letters.find(id)
+            record = await self._letters.original(letter)
+            lane = Lane(record.lane.topic, partition_of(task_id, self._bus.partitions)) if task_id else record.lane
+            end = (await self._bus.extents([lane]))[lane].stop
             if task_id is None:
                 await self._bus.publish([record])
             else:
                 message = await self._blobs.unwrap(message_in(record))
                 message.task_id = task_id
-                await self._publish(record.lane.topic, message)
+                await self._publish(lane.topic, message)
+            await self._letters.note_resending(letter, by or login_name(), task_id, lane, end)
+
+    async def absent_roles(self) -> list[Absence]:
+        async with self._lifeline.held():
+            return await self._crew.absent_roles()
 
     async def workers(self) -> list[WorkerInfo]:
         async with self._lifeline.held():
@@ -192,7 +202,7 @@ class DirectTransport:
 
     async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
         async with self._lifeline.held():
-            await set_by_hand(self._store, level, reason, by)
+            await set_by_hand(self._store, level, reason, by or login_name())
 
     async def route(self, text: str) -> Route:
         async with self._lifeline.held():

@@ -4,10 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from jitney.client.choices import Choice
 from jitney.client.transport import SignalOutcome
 from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.journal.summary import TaskState
 from jitney_core.requests import Budget
+from jitney_core.reviews import OpenReview
 from jitney_core.settings.web import Role
 from jitney_core.values import Json
 
@@ -18,6 +20,12 @@ ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, Tas
 
 class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):
     pass
+
+
+class Decision(Body, kw_only=True):
+    """`by` counts only on a server without tokens. Otherwise the token's name is recorded."""
+
+    by: str = ""
 
 
 class Submission(Body):
@@ -40,7 +48,7 @@ class Submission(Body):
     confirmed: bool = False
 
 
-class Resend(Body):
+class Resend(Decision):
     task_id: str | None = None
 
 
@@ -62,16 +70,16 @@ class Outcome(Struct, omit_defaults=True):
     partial: dict[str, Any] | None = None
 
 
-class Reason(Body):
+class Reason(Decision):
     reason: str = ""
 
 
-class NewPriority(Body):
+class NewPriority(Decision):
     priority: int
     reason: str = ""
 
 
-class Feedback(Body):
+class Feedback(Decision):
     """The score is from 0 (worst) to 1 (best)."""
 
     score: float
@@ -82,7 +90,7 @@ class Signalled(Struct):
     outcome: SignalOutcome
 
 
-class Bulk(Body, kw_only=True):
+class Bulk(Decision, kw_only=True):
     """It covers the open tasks that have all of the tenant, playbook and labels that are given."""
 
     tenant: str | None = None
@@ -99,13 +107,14 @@ class Matched(Struct):
     matched: int
 
 
-class Verdict(Body):
-    """`by` counts only on a server without tokens. Otherwise the token's name is recorded."""
+class ListedReview(OpenReview):
+    choices: list[Choice]
 
+
+class Verdict(Decision):
     verdict: Literal["approved", "rejected", "answered"]
     value: Json = None
     comment: str = ""
-    by: str = ""
 
 
 class Text(Body):
@@ -118,12 +127,11 @@ class Call(Body):
     request: str = ""
 
 
-class NewLevel(Body):
+class NewLevel(Decision):
     """0 holds the crew at normal service, and null makes the level automatic again."""
 
     level: Literal[0, 1, 2, 3] | None
     reason: str = ""
-    by: str = ""
 
 
 class Session(Struct):
@@ -133,6 +141,8 @@ class Session(Struct):
     role: Role
     tenant: str | None
     namespace: str
+    decider: str = ""
+    """The name that is recorded for a decision that gives no `by`."""
 
 
 class Problem(Struct):

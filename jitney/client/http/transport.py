@@ -12,6 +12,7 @@ import msgspec
 
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.http import bodies
+from jitney.client.login import login_name
 from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
 from jitney_core import requests, values
 from jitney_core.degradation import Degradation
@@ -58,6 +59,7 @@ class HttpTransport:
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),  # Each wait holds one.
         )
         self._lifeline = Lifeline()
+        self._by = "" if token else login_name()  # A server with tokens records the token's name.
 
     async def __aenter__(self) -> Self:
         try:
@@ -83,7 +85,7 @@ class HttpTransport:
         return None  # As on the bus, it is `result` that raises.
 
     async def retry(self, task_id: str) -> Ticket:
-        submitted = await self._post(_task_path(task_id, "/retry"), {}, bodies.Submitted)
+        submitted = await self._post(_task_path(task_id, "/retry"), bodies.Decision(by=self._by), bodies.Submitted)
         return Ticket(submitted.task_id, submitted.receipt)
 
     async def result(self, ticket: Ticket) -> Json:
@@ -121,7 +123,7 @@ class HttpTransport:
         return await self._get(_task_path(task_id, "/journal"), list[Event])
 
     async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
-        body: bodies.Body
+        body: bodies.Decision
         match signal.type:
             case ControlSignal.PRIORITY_CHANGE:
                 verb, body = "priority", bodies.NewPriority(signal.new_priority, signal.reason)
@@ -129,6 +131,7 @@ class HttpTransport:
                 verb, body = "feedback", bodies.Feedback(signal.score, signal.reason)
             case _:
                 verb, body = ControlSignal.SignalType.Name(signal.type).lower(), bodies.Reason(signal.reason)
+        body.by = self._by
         return (await self._post(_task_path(task_id, f"/{verb}"), body, bodies.Signalled)).outcome
 
     async def signal_all(self, signal: ControlSignal) -> int:
@@ -139,6 +142,7 @@ class HttpTransport:
             "playbook": selector.playbook,
             "labels": dict(selector.labels),
             "reason": signal.reason,
+            "by": self._by,
         }
         if signal.type == ControlSignal.CANCEL:
             return (await self._post("/bulk/cancel", body, bodies.Matched)).matched
@@ -154,6 +158,7 @@ class HttpTransport:
         return await self._get("/reviews", list[OpenReview], task_id=task_id)
 
     async def answer(self, task_id: str, review_id: str, answer: Answer) -> SignalOutcome:
+        answer = msgspec.structs.replace(answer, by=answer.by or self._by)
         return (await self._post(_task_path(task_id, f"/reviews/{review_id}"), answer, bodies.Signalled)).outcome
 
     async def dead_letters(self, limit: int, after: str | None) -> list[DeadLetter]:
@@ -163,13 +168,13 @@ class HttpTransport:
         return await self._get(f"/dead-letters/{_segment(id)}", DeadLetter)
 
     async def resend(self, id: str, task_id: str | None) -> None:
-        await self._post(f"/dead-letters/{_segment(id)}/resend", bodies.Resend(task_id), type(None))
+        await self._post(f"/dead-letters/{_segment(id)}/resend", bodies.Resend(task_id, by=self._by), type(None))
 
     async def degradation(self) -> Degradation:
         return await self._get("/degradation", Degradation)
 
     async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
-        await self._post("/degradation", {"level": level, "reason": reason, "by": by}, type(None))
+        await self._post("/degradation", {"level": level, "reason": reason, "by": by or self._by}, type(None))
 
     async def route(self, text: str) -> Route:
         return await self._post("/route", bodies.Text(text), Route)

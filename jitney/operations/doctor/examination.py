@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
 from jitney.client.direct import DirectTransport
+from jitney.client.direct.crew import ROLE_LOSSES
 from jitney.operations.doctor.check import Check
 from jitney_core.bus import Bus, open_bus
 from jitney_core.calls import BUILT_IN_APP
@@ -23,12 +24,6 @@ from jitney_core.store import Store, open_store
 
 _TRIAL_TOOL = Offer("tell_time", "Tells the time.", {"type": "object", "properties": {}})
 _PATIENCE_SECONDS = 20.0
-_WITHOUT = {
-    "supervisor": "no task is read",
-    "worker": "no agent runs",
-    "tools": "no tool call is answered",
-    "memory": "no memory call is answered",
-}
 
 
 async def examine(settings: Settings) -> AsyncIterator[Check]:
@@ -83,7 +78,7 @@ async def _examine_crew(settings: Settings, bus: Bus, store: Store) -> AsyncIter
     everyone = await who_is_present(bus)
     present = [it for it in everyone if it.app != BUILT_IN_APP]
     roles = {it.role for it in present}
-    for role, loss in _WITHOUT.items():
+    for role, loss in ROLE_LOSSES.items():
         if count := sum(it.role == role for it in present):
             yield Check(role, "ok", f"{count} running.")
         else:

@@ -9,21 +9,24 @@ from msgspec.structs import replace
 
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.http.bodies import NewLevel, Resend, Session
-from jitney.client.transport import DeadLetter, WorkerInfo
+from jitney.client.transport import Absence, DeadLetter, WorkerInfo
 from jitney.web.access import Refusal
 from jitney.web.routing import Routes
 from jitney.web.visit import Visit
 from jitney_core.degradation import Degradation
 from jitney_core.errors import JitneyError, shorten
+from jitney_core.requests import check_name, check_task_id
 
 routes = Routes()
+
+_WITHHELD = "The reason may quote the record, so both are shown to operators only."
 
 
 @routes.add("GET", "/session", "view")
 async def session(visit: Visit) -> Session:
     """The name, role and tenant of the token."""
     identity = visit.identity
-    return Session(identity.name, identity.role, identity.tenant, visit.crew.settings.namespace)
+    return Session(identity.name, identity.role, identity.tenant, visit.crew.settings.namespace, visit.decider())
 
 
 @routes.add("GET", "/workers", "view", crew_wide=True)
@@ -32,17 +35,23 @@ async def list_workers(visit: Visit) -> list[WorkerInfo]:
     return await visit.crew.transport.workers()
 
 
+@routes.add("GET", "/absent-roles", "view")
+async def absent_roles(visit: Visit) -> list[Absence]:
+    """The roles of which no process holds a lease."""
+    return await visit.crew.transport.absent_roles()
+
+
 @routes.add("GET", "/degradation", "view")
 async def degradation(visit: Visit) -> Degradation:
-    """The level of degradation that holds, from 0 to 3, and its causes."""
-    return await visit.crew.transport.degradation()
+    """The level of degradation that holds, from 0 to 3, and its causes. A tenant's token gets the level alone."""
+    found = await visit.crew.transport.degradation()
+    return found if visit.identity.tenant is None else Degradation(found.level)
 
 
 @routes.add("POST", "/degradation", "operate", crew_wide=True)
 async def set_degradation(visit: Visit, body: NewLevel) -> None:
     """Hold the crew at one level, or hand the choice back to the supervisors."""
-    by = visit.identity.name or shorten(body.by, 200)
-    await visit.crew.transport.set_degradation(body.level, shorten(body.reason), by)
+    await visit.crew.transport.set_degradation(body.level, shorten(body.reason), visit.decider(body.by))
 
 
 @routes.add("GET", "/dead-letters", "view", crew_wide=True)
@@ -64,13 +73,18 @@ async def dead_letter(visit: Visit, letter_id: str) -> DeadLetter:
 @routes.add("POST", "/dead-letters/{letter_id}/resend", "operate", crew_wide=True)
 async def resend(visit: Visit, letter_id: str, body: Resend) -> None:
     """Publish the record on its topic again: as it was, or under another `task_id`."""
-    with _letters(visit) as letters:
-        await letters.resend(letter_id, task_id=body.task_id)
+    check_name("dead letter's id", letter_id)
+    if body.task_id is not None:
+        check_task_id(body.task_id)
+    with _letters(visit):
+        await visit.crew.transport.resend(letter_id, body.task_id, by=visit.decider(body.by))
 
 
 def _shown(visit: Visit, letter: DeadLetter) -> DeadLetter:
-    """Raw bytes cannot be redacted, so they are for operators alone."""
-    return letter if visit.identity.role == "operate" or not letter.value else replace(letter, value=b"", cut=True)
+    """Raw bytes cannot be redacted, nor can a reason that quotes them, so both are for operators alone."""
+    if visit.identity.role == "operate":
+        return letter
+    return replace(letter, reason=_WITHHELD, key=None, value=b"", cut=True, message=None)
 
 
 @contextmanager

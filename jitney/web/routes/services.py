@@ -32,7 +32,7 @@ async def call_tool(visit: Visit, body: Call, tenant: str = "", user: str = "") 
 @routes.add("POST", "/tools/switch", "operate", crew_wide=True)
 async def switch_tool(visit: Visit, body: tools.Switch, user: str = "") -> None:
     """Send a tool's calls to its `fallback`, turn it `off`, or turn it `on`, which also closes its breaker."""
-    await visit.crew.transport.request(tools.SWITCH, body, _caller(visit, "", visit.identity.name or user))
+    await visit.crew.transport.request(tools.SWITCH, body, _caller(visit, "", visit.decider(user)))
 
 
 def _pass_on(operation: Operation[Any, Any], role: Role, description: str) -> None:

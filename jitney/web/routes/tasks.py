@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Header, Query
 from msgspec.structs import asdict, replace
 
-from jitney.client.http.bodies import Submission, Submitted, Text
+from jitney.client.http.bodies import Decision, Submission, Submitted, Text
 from jitney.client.transport import TaskFilter
 from jitney.web import index
 from jitney.web.access import Refusal
@@ -28,18 +28,18 @@ async def submit(visit: Visit, body: Submission, traceparent: Annotated[str, Hea
     fields: dict[str, Any] = asdict(body) | {"tenant": visit.tenant(body.tenant), "traceparent": traceparent}
     task_id, priority = fields.pop("task_id"), fields.pop("priority")
     task = await visit.locate(uuid.uuid4().hex if task_id is None else task_id, unread_too=False)
-    return await _publish(visit, task, Request(**fields), clamp_priority(priority))
+    return await _publish(visit, task, Request(**fields), clamp_priority(priority), visit.identity.name)
 
 
 @routes.add("POST", "/tasks/{task_id}/retry", "submit", status=202)
-async def retry(visit: Visit, task_id: str) -> Submitted:
+async def retry(visit: Visit, task_id: str, body: Decision) -> Submitted:
     """Go on from a failed task's failed steps, as a new task. A retry that has not failed is not made again."""
     failed = await _admitted(visit, task_id)
     if failed.ended_at is None or failed.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
         raise Refusal(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
     id, request = await visit.crew.records.next_retry(failed)
     task = Located(id, await visit.crew.records.summary(id))
-    return await _publish(visit, task, request, failed.priority)
+    return await _publish(visit, task, request, failed.priority, visit.decider(body.by))
 
 
 @routes.add("GET", "/tasks", "view")
@@ -81,12 +81,12 @@ async def _admitted(visit: Visit, task_id: str) -> Summary:
     raise TaskNotFound(f"There is no admitted task {task_id!r}.")
 
 
-async def _publish(visit: Visit, task: Located, request: Request, priority: int) -> Submitted:
+async def _publish(visit: Visit, task: Located, request: Request, priority: int, by: str) -> Submitted:
     request.check()
     shown, fingerprint = visit.shown(task.id), request.fingerprint()
     if task.summary and task.summary.fingerprint != fingerprint:
         reason = f"The id {shown!r} belongs to a task with other content, which is untouched. Use a new id."
         raise Refusal(409, "duplicate_id", reason)
-    await visit.crew.transport.submit(task.id, request.to_wire(), priority, by=visit.identity.name)
+    await visit.crew.transport.submit(task.id, request.to_wire(), priority, by=by)
     # The time spares a later search of the bus, but only a search can find an unread task outside the caller's space.
     return Submitted(shown, f"{fingerprint}-{int(clock.now())}" if visit.is_own(task.id) else fingerprint)

@@ -26,7 +26,7 @@ def questions(step: Step, request: GateRequest) -> list[Question]:
     text = (
         f"{when}, step {write.step!r} {'called' if write.made else 'began to call'} "
         f"{_show(write.tool, write.arguments)}. Step {step.id!r} would call "
-        f"{_show(request.name, request.arguments)}. Approve it only if both should happen."
+        f"{_show(request.name, request.arguments)}. Run it as well only if both should happen."
     )
     call = request.call_id
     return [Question(f"{call}:repeat", "strayed", text, call_id=call, tool=request.name, arguments=request.arguments)]

@@ -38,7 +38,7 @@ async def expired(
             change.delete(tables.arrivals, arrival.decode())
     letters = await _older(store, tables.dead_letters, cutoff)
     for key in letters:
-        change.delete(tables.dead_letters, key)
+        change.delete(tables.dead_letters, key).delete(tables.resendings, key)
     return change, AT_ONCE in (len(endings), len(letters))
 
 

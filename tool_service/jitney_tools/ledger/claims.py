@@ -66,8 +66,7 @@ class Claim:
         """Instead of a start, record a run of unknown outcome. It stands for any that the gap may hide."""
         call = self._call
         question = call.doubt(self.entry.run)
-        advice = "Approve to run it now, answer with its result if it took effect, or reject."
-        question.text = f"{gap.reason} {call} may have run already. {advice}"
+        question.text = f"{gap.reason} {call} may have run already."
         if not gap.id:  # The release that recorded this gap may have a review open about it, under this id.
             question.id = f"inherited:{call.id}"
         suspected = msgspec.structs.replace(self.entry, state="unknown", doubt=question).encode()

@@ -23,7 +23,7 @@ def judge(call: Call, own: Entry | None, shared: Entry | None = None) -> Verdict
         # The call's own entry may be behind after a crash, or have expired with an earlier task of the same id.
         own, shared = shared if shared.done else own or shared, None
     if own and own.done:
-        return own.done
+        return _result_for(call, own, own.done)
     if own and own.doubt and (doubt := _unless_approved(call, own.doubt, own)):
         return doubt
     if shared is None:
@@ -34,7 +34,12 @@ def judge(call: Call, own: Entry | None, shared: Entry | None = None) -> Verdict
     if shared.arguments not in [digest(call.typed | {name: value}) for value in spellings(call.typed[name])]:
         text = _history(call, shared, "has run already with other arguments")
         return Raised(f"{text} Nothing was done now.", "once_conflict", "fatal")
-    return shared.done
+    return _result_for(call, shared, shared.done)
+
+
+def _result_for(call: Call, entry: Entry, done: Done) -> Done:
+    is_own = (entry.call, entry.task_id) == (call.global_id, call.caller.task_id)
+    return done if is_own else replace(done, reused=entry.task_id)
 
 
 def _anothers_doubt(call: Call, shared: Entry) -> Verdict | None:
@@ -43,7 +48,7 @@ def _anothers_doubt(call: Call, shared: Entry) -> Verdict | None:
     if not call.caller.task_id:
         return Raised(f"{text} Submit the call as a step, so that a person can decide.", "once_in_doubt", "fatal")
     question = call.doubt(shared.run)
-    question.text = f"{text} Approve to run {call} now, answer with its result if it took effect, or reject."
+    question.text = f"{text} The call that waits is {call}."
     return _unless_approved(call, question, shared)
 
 

@@ -58,9 +58,12 @@ async def hand_over(calls: Recorder, reason: str, text: str, output: Schema | No
     return (await calls.make("ask", "handover", {"reason": reason}, perform)).value
 
 
-async def record_answer(call: Call, answer: Answer, subject: str, *, wrote: bool = False) -> Checkpoint:
+async def record_answer(
+    call: Call, answer: Answer, subject: str, *, wrote: bool = False, not_called: bool = False
+) -> Checkpoint:
     """Let a person's answer, or the lack of one, be the call's outcome."""
-    details = {"verdict": answer.verdict} | ({"by": answer.by} if answer.by else {})
+    facts = {"verdict": answer.verdict, "by": answer.by, "not_called": not_called}
+    details: dict[str, Json] = {name: fact for name, fact in facts.items() if fact}
     if answer.verdict in ("approved", "answered"):
         return await call.record(answer.value, details=details, wrote=wrote)
     if answer.verdict == "expired":

@@ -100,7 +100,9 @@ class _Exchange:
         while isinstance(reply, NeedsPermit | InDoubt):
             questions = self._prepare(reply)
             if answer := await call.gate(*questions, write=self._is_write):
-                return await record_answer(call, answer, f"the call to {call.name}", wrote=self._may_have_written)
+                wrote = self._may_have_written
+                not_called = isinstance(reply, NeedsPermit) and not wrote
+                return await record_answer(call, answer, f"the call to {call.name}", wrote=wrote, not_called=not_called)
             reply = await (call.recorder.shield(call, self._send()) if self._is_write else self._send())
         if isinstance(reply, Raised):
             # The ledger's refusal of this attempt must not be replayed to the next. But a tool may use the same code,
@@ -159,7 +161,7 @@ class _Exchange:
         before = f"called {_show(earlier.name, earlier.arguments)}" if earlier else f"began a write (call {missed[0]})"
         text = (
             f"An earlier run of this step {before}. This run has not repeated that, and would call "
-            f"{_show(call.name, call.arguments)}. Approve it only if both should happen."
+            f"{_show(call.name, call.arguments)}. Run it as well only if both should happen."
         )
         id = f"{call.id}:strayed:{self._turn}"  # The supervisor holds a refusal against this turn, however reworded.
         return Question(id, "strayed", text, call_id=call.id, tool=call.name, arguments=call.arguments)

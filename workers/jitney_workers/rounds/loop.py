@@ -173,8 +173,7 @@ class Loop:
         if self._guards.settings.citations and (
             doubt := await memories.doubt_about_citations(self._context, as_text(answer), self._memories)
         ):
-            text = f"{doubt} Approve it, give a better one, or reject it."
-            return await hand_over(self._calls, "citations", text, self._settings.output, draft=answer)
+            return await hand_over(self._calls, "citations", doubt, self._settings.output, draft=answer)
         return answer
 
     async def _refuse(self, reason: str) -> Json:
