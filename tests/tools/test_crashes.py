@@ -79,7 +79,8 @@ async def test_a_commit_with_no_answer_leaves_nothing_in_doubt(rig, commit, appl
         await call(service)
     except Unreachable:
         assert not runs
-    assert await call(service) == await call(service, task="t2") == Returned(None, "write")
+    assert await call(service) == Returned(None, "write")
+    assert await call(service, task="t2") == Returned(None, "write", details={"reused": "t1"})
     assert (len(runs), store.refused, await rig.doubts()) == (1, 1, [])
 
 

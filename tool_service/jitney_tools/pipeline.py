@@ -26,6 +26,7 @@ from jitney_tools.tries import Effort, Tries
 
 _MOST_REPAIRS_NOTED = 20
 _NEEDS_REVIEW = "needs_review"
+_NOT_CALLED: dict[str, Json] = {"not_called": True}
 _SUBMIT_AS_A_STEP = "Only a task can wait for a person, so submit the call as a step."
 
 
@@ -41,9 +42,9 @@ class Pipeline:
         try:
             call = Call.checked(caller, request, tool)
         except InputError as error:
-            return _with_recovery(Raised(str(error), "invalid_arguments", "fatal"), tool)
+            return _with_recovery(Raised(str(error), "invalid_arguments", "fatal", dict(_NOT_CALLED)), tool)
         if refusal := call.refusal():
-            return _with_recovery(refusal, tool)
+            return _with_recovery(replace(refusal, details=refusal.details | _NOT_CALLED), tool)
         contract = call.contract
         details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
         if caller.shadow and (contract.effect != "read" or call.approval()):
@@ -89,6 +90,10 @@ class Pipeline:
         if len(effort.runs) > 1:
             details["tries"] = len(effort.runs)
         failure = effort.outcome
+        if isinstance(failure, Raised) and not effort.runs:
+            details |= _NOT_CALLED
+        if isinstance(failure, Done) and failure.reused is not None:
+            details["reused"] = failure.reused
         if isinstance(failure, Done) and not failure.concern:
             self.stale.keep(call, failure.value)
         if not isinstance(failure, Raised) or not _may_recover(call, effort):
