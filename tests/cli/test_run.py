@@ -81,9 +81,10 @@ def test_without_a_terminal_a_confirmation_says_how_to_answer_and_yes_gives_it_i
 
 def test_yes_also_covers_the_usual_file_and_an_evaluation(shell):
     (shell.folder / "tasks.csv").write_text("playbook,text\nrefund,Is the amount 50?\n")
-    shell.run("eval", "tasks.csv", code=1)
+    (shell.folder / "cases.csv").write_text("playbook,text,expect\nrefund,Is the amount 50?,paid 50\n")
+    shell.run("eval", "cases.csv", code=1)
     assert not (shell.folder / "paid").exists()
-    shell.run("eval", "tasks.csv", "--yes")
+    shell.run("eval", "cases.csv", "--yes")
     assert [it["result"] for it in shell.json("run", "--yes")] == ["paid 50"]
 
 
