@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
+from jitney.leftovers import forget_namesakes, is_local
 from jitney.loading import load_app, with_agents_from
 from jitney.operations.probes import Probes, tool_metrics
 from jitney_core.background import Background
@@ -82,6 +83,8 @@ async def run_roles(
         # Among servers, a lifespan that seeds memory may start before the memory service does.
         transport = DirectTransport(bus, store, settings, crash=background.crash, patient=not embedded)
         client = Client(await stack.enter_async_context(transport))
+        if app and embedded and is_local(settings):
+            await forget_namesakes(app, bus, store, client)
         process = _Process(bus, store, settings, background)
         process.interceptors += interceptors
         probes = Probes(bus, None if set(roles) == {"worker"} else store, settings, background, process.metrics)

@@ -4,12 +4,9 @@ import asyncio
 import time
 
 from jitney.client.direct import open_back_ends
-from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.journal.ownership import read_offsets
+from jitney.client.direct.backlog import ends_of, unread_of
 from jitney_core.settings import Settings
-from jitney_core.store import Store
 
-_TOPICS = (Topic.TASKS, Topic.CONTROL, Topic.REVIEWS)
 _LOOK_SECONDS = 0.02
 _STALL_SECONDS = 10.0
 
@@ -26,13 +23,3 @@ async def until_read(settings: Settings) -> None:
             if unread != before:
                 before, progress_at = unread, time.monotonic()
             await asyncio.sleep(_LOOK_SECONDS)
-
-
-async def ends_of(bus: Bus) -> dict[Lane, int]:
-    extents = await bus.extents([Lane(topic, number) for topic in _TOPICS for number in range(bus.partitions)])
-    return {lane: offsets.stop for lane, offsets in extents.items() if offsets}
-
-
-async def unread_of(ends: dict[Lane, int], bus: Bus, store: Store) -> int:
-    offsets = await asyncio.gather(*(read_offsets(store, number) for number in range(bus.partitions)))
-    return sum(max(0, end - offsets[lane.partition].get(lane.topic, 0)) for lane, end in ends.items())

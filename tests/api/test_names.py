@@ -182,3 +182,9 @@ async def test_a_function_means_that_very_function_and_keeps_what_is_bound_to_it
             with pytest.raises(DefinitionError, match="has not been declared") as refusal:
                 await client.tools.call(stranger, {"amount": 1})
             assert "k-456" not in str(refusal.value)
+
+
+async def test_a_renamed_app_does_not_compete_with_its_old_self_in_an_idle_folder(tmp_path):
+    for name in ("draft", "final"):
+        async with business(name, []).app.embedded(tmp_path) as client:
+            assert await run(client, playbook="pay", parameters={"order": 1}) == name

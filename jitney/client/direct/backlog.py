@@ -12,6 +12,7 @@ from jitney_core.wire.formats import message_or_nothing
 from jitney_core.wire.partitioning import partition_of
 
 _RECORDS_AT_ONCE = 2_000
+_TOPICS = (Topic.TASKS, Topic.CONTROL, Topic.REVIEWS)
 
 
 async def unread_task(bus: Bus, store: Store, task_id: str) -> AgentMessage | None:
@@ -61,3 +62,13 @@ def _request_for(task_id: str, value: bytes) -> AgentMessage | None:
     message = message_or_nothing(value)
     is_request = message.WhichOneof("content") in ("task_request", "parcel")
     return message if is_request and message.task_id == task_id else None
+
+
+async def ends_of(bus: Bus) -> dict[Lane, int]:
+    extents = await bus.extents([Lane(topic, number) for topic in _TOPICS for number in range(bus.partitions)])
+    return {lane: offsets.stop for lane, offsets in extents.items() if offsets}
+
+
+async def unread_of(ends: dict[Lane, int], bus: Bus, store: Store) -> int:
+    offsets = await asyncio.gather(*(read_offsets(store, number) for number in range(bus.partitions)))
+    return sum(max(0, end - offsets[lane.partition].get(lane.topic, 0)) for lane, end in ends.items())
