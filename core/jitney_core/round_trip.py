@@ -3,7 +3,7 @@
 import dataclasses
 import typing
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import Enum
 from functools import lru_cache
@@ -18,7 +18,7 @@ from jitney_core.errors import InputError
 BASE64 = ConfigDict(val_json_bytes="base64", ser_json_bytes="base64")
 
 _PLAIN = (type(None), bool, int, float, str, list, dict)
-_UNTYPED = (Any, object, dict, list, tuple, set, frozenset, deque, Mapping)
+_UNTYPED = (Any, object, dict, list, tuple, set, frozenset, deque, Mapping, Sequence)
 
 
 class Hint:
@@ -103,6 +103,8 @@ def _is_loose(hint: Any, within: tuple[Any, ...] = ()) -> bool:
     """Whether some part of it asks for no type, and so for plain JSON. A model's fields are judged one by one."""
     if hint in within:
         return False
+    if typing.get_origin(hint) in (Sequence, Iterable):  # A tuple is as good as the list that it is read as.
+        return True
     if typing.get_origin(hint) is typing.Annotated:
         parts = typing.get_args(hint)[:1]
     elif isinstance(hint, type) and issubclass(hint, dict | tuple) and hint not in _UNTYPED:

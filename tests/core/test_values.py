@@ -5,6 +5,7 @@ import enum
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from ipaddress import IPv4Address, IPv6Network
@@ -208,6 +209,7 @@ class Note(BaseModel):
     ("hint", "value", "received"),
     [
         (date, "2025-01-02", date(2025, 1, 2)),
+        (Sequence[int], (1, 2), [1, 2]),
         (Cat, {"name": "Tom"}, Cat(name="Tom")),
         (dict, {1: (date(2025, 1, 2), {2, 10})}, {"1": ["2025-01-02", [2, 10]]}),
         (list[dict[str, Any]], [{"cat": Cat(name="Tom")}], [{"cat": {"name": "Tom"}}]),
