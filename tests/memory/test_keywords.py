@@ -1,10 +1,12 @@
 """The contract of a keyword index, held against tantivy and a real OpenSearch. No embedder helps."""
 
 import os
+import shutil
 
 import httpx2
 import pytest
 
+from jitney_core.sqlite import folder_of
 from jitney_memory.search import opensearch
 from tests.memory.opensearch import OpenSearchServer
 from tests.memory.rig import running, texts
@@ -94,17 +96,20 @@ async def test_tantivy(promise, sqlite_backend):
         await promise(rig)
 
 
-async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch, tmp_path):
+async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch, tmp_path, tmp_path_factory):
     """One test, so that a parallel run starts one server."""
     monkeypatch.setattr(opensearch, "_REST_SECONDS", 0)
     settings = {"embedding": NO_EMBEDDER, "memory": {"keyword_url": opensearch_url}}
     for number, promise in enumerate(CONTRACT):
-        # Each store is new, and finds the index of the one before it.
         with subtests.test(promise.__name__):
             async with running({**sqlite_backend, "store": f"sqlite:///{tmp_path}/{number}"}, **settings) as rig:
                 await promise(rig)
 
-    index = f"{opensearch_url}/memory-{sqlite_backend['namespace']}"
+    def indexes():
+        names = httpx2.get(f"{opensearch_url}/memory-{sqlite_backend['namespace']}-*").json()
+        return {f"{opensearch_url}/{name}" for name in names}
+
+    earlier = indexes()
 
     def held():
         hits = httpx2.get(f"{index}/_search?version=true").json()["hits"]["hits"]
@@ -117,7 +122,14 @@ async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch,
         ids = await one.remember_all(["red fox", "red hen", "red ant"])
         assert await other.memory.recall("red") == await one.memory.recall("red")
         await other.memory.forget(ids[0])
+        [index] = indexes() - earlier
         assert held() == ["red ant", "red hen"]
+    shutil.copytree(folder_of(sqlite_backend["store"]), copy := tmp_path_factory.mktemp("copy") / "state")
+    for folder in (copy, tmp_path / "new"):
+        async with running({**sqlite_backend, "store": f"sqlite:///{folder}"}, **settings) as rig:
+            await rig.memory.remember("blue jay")
+            assert texts(await rig.memory.recall("blue")) == ["blue jay"]
+        assert held() == ["red ant", "red hen"], "A crew on other state leaves the index alone."
     before = writes()
     async with running(sqlite_backend, **settings) as rig:
         assert len(await rig.memory.recall("red")) == 2
@@ -129,7 +141,8 @@ async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch,
         httpx2.delete(index)
         await rig.memory.recall("red")
         assert len(await rig.memory.recall("red")) == 2, "A lost index is rebuilt."
-    httpx2.delete(index)
+    for index in indexes():
+        httpx2.delete(index)
 
 
 async def test_with_the_keyword_server_down_recall_goes_on_by_vector(sqlite_backend):

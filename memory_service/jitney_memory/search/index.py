@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from jitney_core.settings import Settings
+from jitney_core.sqlite import folder_of
 from jitney_memory.long_term.archive import Changes
 from jitney_memory.long_term.records import Head, Record
 from jitney_memory.search.dialogue import Dialogues
@@ -133,7 +134,8 @@ def _open_keywords(settings: Settings) -> Keywords:
         return TantivyKeywords()
     from jitney_memory.search.opensearch import OpenSearchKeywords
 
-    return OpenSearchKeywords(settings.memory.keyword_url, settings.namespace)
+    folder = str(folder_of(settings.store).resolve()) if settings.store.startswith("sqlite:") else ""
+    return OpenSearchKeywords(settings.memory.keyword_url, settings.namespace, folder)
 
 
 def _open_vectors() -> VectorIndex | None:

@@ -1,4 +1,6 @@
-"""Keywords in OpenSearch or Elasticsearch, in one index that every replica shares.
+"""Keywords in OpenSearch or Elasticsearch, in one index that every replica of a store shares.
+
+The index is named after the store, so a crew on other state cannot touch it, even with the same server and namespace.
 
 Any replica may send any change. A document's version is its position in the feed, so a late sender cannot undo a newer
 change. One more document marks how far the index has got, which spares a restart from sending everything again. Terms
@@ -11,13 +13,16 @@ from itertools import islice
 
 import httpx2
 import msgspec
+import structlog
 
 from jitney_core.errors import shorten
 from jitney_core.text.words import terms
 from jitney_core.values import Json
-from jitney_memory.long_term.records import Head, Record
+from jitney_memory.long_term.records import Head, Record, digest
 from jitney_memory.search.keywords import KeywordsUnavailable
 from jitney_memory.search.labels import Conditions, labels_of
+
+log = structlog.get_logger()
 
 _MARK = "mark"
 _LAYOUT = 2
@@ -38,10 +43,14 @@ _DEFINITION = {
 
 
 class OpenSearchKeywords:
-    def __init__(self, url: str, namespace: str) -> None:
+    def __init__(self, url: str, namespace: str, folder: str) -> None:
+        """`folder` is a SQLite store's. It tells the store from a copy, which has the same origin."""
         self._client = httpx2.Client(base_url=url, timeout=httpx2.Timeout(10, connect=2))
         # An index's name has no capitals, and two namespaces may differ in nothing else.
-        self._index = "memory-" + "".join(f".{c.lower()}" if c.isupper() else c for c in namespace)
+        self._prefix = "memory-" + "".join(f".{c.lower()}" if c.isupper() else c for c in namespace)
+        self._folder = folder
+        self._index = ""
+        """Known from the first commit, which brings the store's origin."""
         self._latest: dict[str, tuple[int, Record | None]] = {}
         self._unsent: set[str] = set()
         self._checked = False
@@ -59,14 +68,15 @@ class OpenSearchKeywords:
         self._unsent.add(id)
 
     def commit(self, head: Head) -> None:
-        if self._checked and not self._unsent:
+        if not head.origin or (self._checked and not self._unsent):
             return
-        marked = self._marked_position(head.origin)
+        self._index = f"{self._prefix}-{digest(head.origin, self._folder)[:16]}"
+        marked = self._marked_position()
         self._unsent = {id for id in self._unsent if self._latest[id][0] > marked}
         while ids := list(islice(self._unsent, _BULK)):
             self._bulk([line for id in ids for line in self._lines(id)])
             self._unsent.difference_update(ids)
-        mark = {"origin": head.origin, "layout": _LAYOUT, "position": head.position}
+        mark = {"layout": _LAYOUT, "position": head.position}
         self._bulk([_action("index", _MARK, head.position), mark])
         self._call("POST", "/_refresh")
         self._checked = True
@@ -88,21 +98,24 @@ class OpenSearchKeywords:
     def clear(self) -> None:
         self._latest.clear()
         self._unsent.clear()
-        self._call("DELETE", "", tolerate=404)
+        self._checked = False
+        if self._index:
+            self._call("DELETE", "", tolerate=404)
 
     def close(self) -> None:
         self._client.close()
 
-    def _marked_position(self, origin: str) -> int:
+    def _marked_position(self) -> int:
         self._checked = False
         mark = self._call("GET", f"/_doc/{_MARK}", tolerate=404).get("_source")
-        if mark and (mark["origin"], mark.get("layout")) == (origin, _LAYOUT):
+        if mark and mark["layout"] == _LAYOUT:
             return int(mark["position"])
         if mark:
             self._call("DELETE", "", tolerate=404)
         error = self._call("PUT", "", _DEFINITION, tolerate=400).get("error")
         if error and error["type"] != "resource_already_exists_exception":
             raise self._unavailable(f"refused to make the index: {error['reason']}")
+        log.info("building the keyword index", index=self._index)
         self._unsent.update(self._latest)
         return 0
 
@@ -127,6 +140,8 @@ class OpenSearchKeywords:
         return reply
 
     def _call(self, method: str, path: str, body: Json = None, tolerate: int | None = None) -> Json:
+        if not self._index:  # Without a name, the request would be about every index on the server.
+            raise self._unavailable("has no index for this store yet")
         if time.monotonic() < self._rest_until:
             raise self._unavailable("did not answer a moment ago")
         lines = isinstance(body, bytes)
