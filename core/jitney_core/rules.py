@@ -8,6 +8,7 @@ import ast
 import functools
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import TYPE_CHECKING, Literal
 
 from jitney_core import values
@@ -22,13 +23,17 @@ _CHARACTERS = 4_000
 _NAME = r"[A-Za-z_]\w*+"
 _QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _SELECTOR = rf"\s*(?:\.\s*({_NAME})(?!\s*\()|\[\s*({_QUOTED})\s*\])"
-_TOKEN = re.compile(
-    rf"""
+_LOOP = r"\.\s*(?:all|exists|exists_one|filter|map)\s*\("
+_COMMENT_OR_TEXT = rf"""
       //[^\n]*
     | [bB]?[rR](?:"{{3}}.*?"{{3}}|'{{3}}.*?'{{3}}|"[^"]*"|'[^']*')
     | [bB]?(?:"{{3}}(?:\\.|[^\\])*?"{{3}}|'{{3}}(?:\\.|[^\\])*?'{{3}}|{_QUOTED})
+"""
+_TOKEN = re.compile(
+    rf"""
+      {_COMMENT_OR_TEXT}
     | \d\w*
-    | \.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(?P<binds>{_NAME})
+    | {_LOOP}\s*(?P<binds>{_NAME})
     | \.\s*{_NAME}
     | (?P<name>{_NAME})(?!\s*\()(?P<selectors>(?:{_SELECTOR})*)
     | {_NAME}
@@ -36,14 +41,29 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_PATH = rf"{_NAME}(?:\s*\.\s*{_NAME}|\[\s*(?:{_QUOTED}|\d+)\s*\])*+"
+_TERM = rf"(?:(?:double|int|size)\({_PATH}\)|{_PATH}|-?\d++(?:\.\d+)?(?:[eE][-+]?\d+)?)"
+_OPERAND = rf"{_TERM}(?:\s*[-+*/%]\s*{_TERM})*+"
+# What stands on either side binds more loosely than ==, so the two operands are whole.
+_EQUALITY = re.compile(
+    rf"""
+      (?P<before>(?:\A|(?<=[(&|?:,]))(?:\s|//[^\n]*)*+)
+      (?P<left>{_OPERAND})\s*(?P<operator>[=!]=|\bin\b)\s*
+      (?P<right>{_OPERAND}|\[[-\d.,\s]*\])
+      (?=\s*(?:[)&|?:,]|//|\Z))
+    | {_COMMENT_OR_TEXT}
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_AMONG = "_is_number_among"
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(E[-+][0-9]{1,6})?")
+"""As Python writes a Decimal. A code such as "007" is not one."""
 _KEYWORDS = frozenset({"true", "false", "null", "in"})
 _TYPES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _LONG_INTEGER = re.compile(r"[-+]?\d{16,18}")
-_OPERATOR_BEFORE = re.compile(
-    r"""(?:(?P<quote>["'])|(?P<digit>(?<![\w.])\d[\d.]*))?\s*(?P<operator>[<>]=?|[=!]=)\s*$"""
-)
-_OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?:(?P<quote>["'])|(?P<digit>-?\d))?""")
+_OPERATOR_BEFORE = re.compile(r"""(?P<quote>["'])?\s*(?P<operator>[<>]=?|[=!]=)\s*$""")
+_OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?P<quote>["'])?""")
 
 KeyPath = tuple[str, ...]
 Use = Literal["number", "text", "other"]
@@ -87,7 +107,7 @@ class Rule:
                 source, target = value, target[key]
                 continue
             if isinstance(value, str) and numeric and _NUMBER.fullmatch(value):
-                # A Decimal travels as text, in which "9" > "100" and "0" != 0. A float would round a long id.
+                # A Decimal travels as text, in which "9" > "100". A float would round a long id.
                 value = int(value) if _LONG_INTEGER.fullmatch(value) else float(value)
             elif isinstance(value, int) and numeric and abs(value) >= 2**63:
                 value = float(str(value))  # Past CEL's integers. By way of text, so that no size overflows.
@@ -115,7 +135,33 @@ def _environment() -> "cel.Env":
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_strings
 
-    return cel.NewEnv(extensions=[ext_strings.ExtStrings()])
+    # The binding has no overload that takes a value of any type, so the arguments travel as one list.
+    among = cel.Overload(_AMONG, return_type=cel.Type.BOOL, parameters=[cel.Type.LIST], impl=_is_number_among)
+    return cel.NewEnv(extensions=[ext_strings.ExtStrings()], functions=[cel.FunctionDecl(_AMONG, [among])])
+
+
+def _by_value(match: re.Match[str]) -> str:
+    """An equality that also holds between two spellings of a number, since a Decimal travels as text."""
+    left, operator, right = match["left"], match["operator"], match["right"]
+    if not operator:
+        return match[0]
+    if operator == "in":
+        if not right.startswith("[") and re.search(_LOOP, match.string):
+            return match[0]  # The list may be long, and Python would read all of it in every turn of the loop.
+        return f"{match['before']}({left} in {right} || {_AMONG}([{left}, {right}]))"
+    negation = "!" if operator == "!=" else ""
+    return f"{match['before']}{negation}({left} == {right} || {_AMONG}([{left}, [{right}]]))"
+
+
+def _is_number_among(arguments: list[Json]) -> bool:
+    value, others = arguments
+    number = _as_decimal(value)
+    return number is not None and isinstance(others, list) and number in map(_as_decimal, others)
+
+
+def _as_decimal(value: Json) -> Decimal | None:
+    is_number = type(value) in (int, float) or (isinstance(value, str) and _DECIMAL.fullmatch(value))
+    return Decimal(str(value)) if is_number else None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -125,7 +171,8 @@ def _compile(source: str) -> tuple["cel.Expression", dict[KeyPath, bool]]:
     if re.search("[\0\ud800-\udfff]", source):
         raise DefinitionError(f"The rule {_show(source)} holds a character that is not text.")
     try:
-        expression = _environment().compile(source, disable_check=True)
+        _environment().compile(source, disable_check=True)  # First as it was written, for the place of a fault.
+        expression = _environment().compile(_EQUALITY.sub(_by_value, source), disable_check=True)
     except RuntimeError as error:
         found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)", str(error))
         fault = f"line {found[1]}, column {found[2]}: {found[3]}" if found else str(error)
@@ -164,12 +211,12 @@ def _reads(source: str) -> Iterator[tuple[KeyPath, Use]]:
 
 
 def _use(source: str, start: int, end: int) -> Use:
-    """A quoted operand or a method marks text. Numbers are other operands of <, <=, > or >=, and what equals one."""
+    """A quoted operand or a method marks text. Any other operand of <, <=, > or >= is taken for a number."""
     sides = (_OPERATOR_BEFORE.search(source, max(0, start - 40), start), _OPERATOR_AFTER.match(source, end))
     neighbours = [side for side in sides if side]
     if any(side["quote"] or side["operator"] == "." for side in neighbours):
         return "text"
-    return "number" if any(side["operator"][0] in "<>" or side["digit"] for side in neighbours) else "other"
+    return "number" if any(side["operator"][0] in "<>" for side in neighbours) else "other"
 
 
 def _show(value: object) -> str:

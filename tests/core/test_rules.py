@@ -135,3 +135,31 @@ def test_any_source_and_value_give_an_answer_or_a_clean_error(source, value):
 )
 def test_a_decimal_equals_the_number_that_it_spells(rule, holds):
     assert Rule(rule).holds({"total": "0.00", "id": "9007199254740993", "code1": "007", "code2": "7"}) is holds
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"),
+    [
+        ("asked == paid", True),
+        ("asked != paid", False),
+        ("asked == limit", True),
+        ("asked > 0 && asked == paid", True),
+        ("!(order.lines[0].price == paid) || order['total'] != limit", False),
+        ("order.lines.exists(line, line.price == 10)", True),
+        ("paid in [5, 10]", True),
+        ("paid in prices", True),
+        ("paid in order", False),
+        ("asked == paid ? limit == 10 : false", True),
+        ("asked == limit * 2 - 10 && // A comment.\n asked == double(paid)", True),
+        ("long1 == long2", False),
+        ("one == yes", False),
+        ("order == order && asked != null", True),
+        ("string(asked) == string(paid)", False),
+        ("asked + asked == paid", False),
+        ("note == '(asked == paid)'", True),
+    ],
+)
+def test_two_spellings_of_a_number_are_equal(rule, holds):
+    amounts = {"asked": "10.0", "paid": "10.00", "limit": 10, "prices": ["2.5", "1E+1"], "one": "1", "yes": True}
+    others = {"long1": "1" * 30, "long2": "1" * 29 + "2", "note": "(asked == paid)"}
+    assert Rule(rule).holds(amounts | others | {"order": {"total": 10.0, "lines": [{"price": "10.000"}]}}) is holds
