@@ -4,10 +4,11 @@ import json
 import re
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
+from jitney import TaskFailed
 from jitney.testing.model import Refusal, Reply
 from jitney_core.text.tokens import count_tokens
 from tests.models.desk import calls, embedded, end_of, outcome, run
@@ -43,6 +44,30 @@ async def test_over_200_rounds_the_prompt_stays_within_its_budget(app, model, tm
     opening = model.requests[-1].body["messages"][1]["content"]
     assert "order_id ORD-194X" in opening and "total 1194" in opening and "left out" in opening
     assert model.requests[-1].last.count("fragile parcel") == 150
+
+
+@pytest.mark.parametrize(
+    ("effect", "orders", "stops"), [("write", 40, False), ("idempotent", 40, False), ("write", 200, True)]
+)
+async def test_a_tight_window_shows_every_write_or_stops_the_agent(app, model, tmp_path, effect, orders, stops):
+    paid = []
+
+    @app.tool(effect=effect)
+    async def pay(order: str) -> str:
+        paid.append(order)
+        return "The bank has taken the payment, and will send a receipt by post."
+
+    def script(request):
+        unpaid = [order for number in range(orders) if (order := f"ORD-{number}X") not in json.dumps(request.body)]
+        return Reply(calls=[("pay", {"order": order}) for order in unpaid[:10]]) if unpaid else "Done."
+
+    app.model_agent("helper", instructions="Pay orders.", tools=[pay], recall=0, guards=False)
+    model.play(script)
+    async with embedded(app, tmp_path, model, context_tokens=2_000) as client:
+        task = await client.submit("Pay every order.", skills="helper", confirmed=True)
+        with pytest.raises(TaskFailed, match="no room left") if stops else nullcontext():
+            assert await task.result() == "Done."
+    assert len(paid) == len(set(paid)) >= 40
 
 
 async def test_a_context_length_error_compresses_and_tries_again(app, model, tmp_path):

@@ -1,13 +1,15 @@
 """What a model agent is shown of its past, within a budget for each section.
 
 The goal is never cut. Of the room that it leaves, each section has a share, and recent rounds get all the rest.
+No write is ever left out, since a model that has forgotten one may make it again.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from jitney_core.errors import Fail
 from jitney_core.models import Action, Message
-from jitney_core.models.exchange import Reasoning
+from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
 from jitney_core.models.tokens import message_tokens
 from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.rounds.prompts import as_data
@@ -77,8 +79,7 @@ class History:
         notice = _middle_cut(notice, int(room * _NOTICE_SHARE))
         background = self._background(room)
         taken = count_tokens(background) + count_tokens(notice)
-        self._fit_recent(int(room * (1 - _SUMMARIES_SHARE)) - taken)
-        self._fit_summaries(int(room * _SUMMARIES_SHARE))
+        self._fit(room - taken, int(room * _SUMMARIES_SHARE))
 
         lines = [f"({self._forgotten} earlier calls are left out.)"] if self._forgotten else []
         lines += [summary.line for summary in self._summaries]
@@ -104,6 +105,20 @@ class History:
             parts += ["Your earlier answers failed their check:", *(cut_to(lesson, share) for lesson in self.lessons)]
         return "\n".join(parts)
 
+    def _fit(self, tokens: int, share: int) -> None:
+        """Summaries have `share` of the tokens. Those of writes may need more, and take it from the recent rounds."""
+        while True:
+            self._fit_recent(tokens - share)
+            if (needed := self._fit_summaries(share)) <= share:
+                return
+            if needed > tokens:
+                raise Fail(
+                    f"The model's window has no room left for the {len(self._summaries)} writes that were made, and "
+                    "it might repeat one that it cannot see. Raise its context_tokens, or split the task.",
+                    code=CONTEXT_LENGTH,
+                )
+            share = needed
+
     def _fit_recent(self, tokens: int) -> None:
         if sum(round.tokens for round in self._recent) <= tokens:
             return
@@ -121,15 +136,20 @@ class History:
     def _summarise_oldest(self) -> None:
         self._summaries += map(summarise, self._recent.pop(0).outcomes)
 
-    def _fit_summaries(self, tokens: int) -> None:
+    def _fit_summaries(self, tokens: int) -> int:
+        """Failed reads go first, then other reads, then the results of writes. Returns the tokens of what is left."""
         excess = sum(summary.tokens for summary in self._summaries) - tokens
-        # Failures go first and writes last, since a write that is forgotten may be made again.
         for summary in sorted(self._summaries, key=lambda it: (it.wrote, not it.failed)):
             if excess <= 0:
                 break
-            self._summaries.remove(summary)
-            self._forgotten += 1
             excess -= summary.tokens
+            if summary.wrote:
+                self._summaries[self._summaries.index(summary)] = shorter = summary.without_result()
+                excess += shorter.tokens
+            else:
+                self._summaries.remove(summary)
+                self._forgotten += 1
+        return tokens + excess
 
 
 def _round(asked: Message, outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:

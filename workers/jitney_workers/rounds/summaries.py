@@ -18,12 +18,19 @@ class Summary(NamedTuple):
     tokens: int
     failed: bool
     wrote: bool
+    call: str
+    """The line without the result."""
+
+    def without_result(self) -> "Summary":
+        line = f"{self.call} {'may have taken effect' if self.failed else 'is done'}"
+        return self._replace(line=line, tokens=count_tokens(line)) if len(line) < len(self.line) else self
 
 
 def summarise(outcome: Outcome) -> Summary:
     arguments = _gist(values.encode(outcome.action.arguments).decode())
-    line = f"- {outcome.action.name}({arguments}) gave {_gist(outcome.text)}"
-    return Summary(line, count_tokens(line), outcome.failed, outcome.wrote)
+    call = f"- {outcome.action.name}({arguments})"
+    line = f"{call} gave {_gist(outcome.text)}"
+    return Summary(line, count_tokens(line), outcome.failed, outcome.wrote, call)
 
 
 def _gist(text: str) -> str:

@@ -103,7 +103,7 @@ class Toolbox:
             return await self._run_own(tool, action)
         request = self._offered.get(tool.name, "")
         checkpoint = await settle_tool(self._calls, tool.name, action.arguments, request, page_characters)
-        outcome = Outcome(action, "", wrote=checkpoint.wrote, seconds=checkpoint.seconds)
+        outcome = Outcome(action, "", wrote=checkpoint.wrote or checkpoint.idempotent, seconds=checkpoint.seconds)
         if error := checkpoint.error:
             outcome.text = f"Error ({error.code}): {error.message}"
             outcome.failed, outcome.denied = True, error.type == "rejected" or error.code in _DENIALS
