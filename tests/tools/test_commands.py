@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from jitney import App
+from jitney import App, ToolError
 from jitney.checking import check
 from jitney_core.manifest import ToolSpec
 from jitney_core.settings import Settings
@@ -41,6 +41,16 @@ async def test_tools_are_served_checked_called_and_switched_with_no_python_app(s
         assert (await jitney("tools", "switch", "calculate", "off"))[0] == 0
         [tool] = json.loads((await jitney("tools", "--json"))[1])
         assert tool.items() >= {"name": "calculate", "owner": "ana", "switch": "off", "tries": 2}.items()
+
+
+async def test_search_shows_the_part_that_matched_and_says_when_it_is_degraded(tmp_path):
+    settings = {"tools": {"builtin": ["search"]}, "embedding": {"model": "./absent"}}
+    async with App("desk").embedded(tmp_path, **settings) as client:
+        await client.memory.remember("We close on Sundays. " * 500 + "Refunds take a week.")
+        [hit] = await client.tools.call("search", {"query": "refunds"})
+        assert hit["degraded"] and "Refunds take a week." in hit["passage"] and len(hit["passage"]) < 1_000
+        with pytest.raises(ToolError, match="part of memory search is down"):
+            await client.tools.call("search", {"query": "money back"})
 
 
 async def test_search_reads_the_memory_of_its_own_tenant(tmp_path):

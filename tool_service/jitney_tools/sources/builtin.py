@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from jitney_core.errors import DefinitionError, ErrorKind, InputError, ServiceError, ToolError
-from jitney_core.services.memory import RECALL, Recall
+from jitney_core.services.memory import RECALL, Hit, Recall
 from jitney_core.services.operations import UNAVAILABLE, Caller, Requester
 from jitney_core.settings.tools import ToolSettings
 from jitney_tools.context import ToolContext
@@ -51,9 +51,19 @@ def _search(services: Requester | None) -> Tool:
         except ServiceError as error:
             kind: ErrorKind = "transient" if error.code == UNAVAILABLE else "fatal"
             raise ToolError(str(error), code=error.code, kind=kind) from None
-        return [{"id": hit.id, "text": hit.text, "source": hit.source, "at": hit.at} for hit in found.hits]
+        if found.degraded and not found.hits:  # An empty list would say that memory holds nothing on the subject.
+            reason = "A part of memory search is down, and the rest found nothing. Try the document's own words."
+            raise ToolError(reason, code="degraded", kind="recoverable")
+        return [_search_result(hit, degraded=found.degraded) for hit in found.hits]
 
     return PythonTool(search, effect="read", not_for="The web, or live records.")
+
+
+def _search_result(hit: Hit, *, degraded: bool) -> dict[str, Any]:
+    """A model sees only the start of a long text, so the part that matched is given as well."""
+    notes = {"degraded": degraded, "passage": hit.passage if hit.passage != hit.text else ""}
+    present = {name: note for name, note in notes.items() if note}
+    return {"id": hit.id, **present, "text": hit.text, "source": hit.source, "at": hit.at}
 
 
 def _query_db(settings: ToolSettings, stack: AsyncExitStack) -> Tool:
