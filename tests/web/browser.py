@@ -6,6 +6,10 @@ from contextlib import asynccontextmanager
 from playwright.async_api import async_playwright, expect
 
 from tests.support.servers import Unavailable
+from tests.web.rig import secret
+
+PHONE = {"width": 390, "height": 844}
+DESK = {"width": 1440, "height": 900}
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 
@@ -20,7 +24,7 @@ async def browser_page(**options):
     faults = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-        page = await browser.new_page(**{"viewport": {"width": 1440, "height": 900}} | options)
+        page = await browser.new_page(**{"viewport": DESK} | options)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
@@ -29,3 +33,13 @@ async def browser_page(**options):
         finally:
             await browser.close()
             assert faults == []
+
+
+async def sign_in(page, url, name):
+    await page.goto(url)
+    await page.get_by_label("Token").fill(secret(name))
+    await page.keyboard.press("Enter")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)

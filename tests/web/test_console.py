@@ -9,8 +9,8 @@ from playwright.async_api import expect
 
 from jitney.loading import load_app
 from tests.examples.test_support_desk import DESK, rows
-from tests.web.browser import browser_page
-from tests.web.rig import TOKENS, secret, web_role
+from tests.web.browser import browser_page, button, sign_in
+from tests.web.rig import TOKENS, web_role
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -21,16 +21,6 @@ MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='ru
 async def page():
     async with browser_page() as page:
         yield page
-
-
-async def sign_in(page, url, name):
-    await page.goto(url)
-    await page.get_by_label("Token").fill(secret(name))
-    await page.keyboard.press("Enter")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
 
 
 async def submit(page, text):
@@ -94,7 +84,7 @@ async def test_a_sender_confirms_a_guess(page, shop, sqlite_backend, tmp_path):
         await submit(page, "Did I get my money back?")
         await expect(page.locator(".review")).to_contain_text(re.compile("Confirmation.*pay_back.*it is a question"))
         assert not shop.refunds
-        await button(page, "Approve").click()
+        await button(page, "Go ahead").click()
         await expect(page.locator(".timeline")).to_contain_text("Approved by sender")
 
 

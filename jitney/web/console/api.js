@@ -1,8 +1,10 @@
 // The HTTP API. The token lasts as long as the tab, and travels in a header, which no other site can make us send.
 
 const RANKS = ["view", "submit", "operate"];
+const PATIENCE_SECONDS = 15;
 
-export const session = { name: "", role: "view", tenant: null, namespace: "" };
+export const session = { name: "", role: "view", tenant: null, namespace: "", decider: "" };
+export const decider = () => session.name || localStorage.decider || session.decider;
 export const may = (role) => RANKS.indexOf(session.role) >= RANKS.indexOf(role);
 export const taskPath = (id, rest = "") => `tasks/${encodeURIComponent(id)}${rest}`;
 
@@ -24,10 +26,28 @@ export function queryOf(fields) {
   return query && `?${query}`;
 }
 
-export const get = async (path, query = {}) => parse(await (await send(path + queryOf(query))).text());
+export const get = (path, query = {}, seconds = PATIENCE_SECONDS) => exchange(path + queryOf(query), {}, seconds);
 
-export async function post(path, body = {}, query = {}) {
-  return parse(await (await send(path + queryOf(query), { method: "POST", body: JSON.stringify(body) })).text());
+export const post = (path, body = {}, query = {}) =>
+  exchange(path + queryOf(query), { method: "POST", body: JSON.stringify(body) }, PATIENCE_SECONDS);
+
+/** Post a person's decision, under their name. */
+export async function decide(path, body = {}) {
+  try {
+    return await post(path, { ...body, by: decider() });
+  } catch (problem) {
+    if (problem.code === "silent") problem.message += " It may or may not have received this.";
+    throw problem;
+  }
+}
+
+async function exchange(path, options, seconds) {
+  const response = await send(path, { ...options, signal: AbortSignal.timeout(seconds * 1000) });
+  return parse(await response.text().catch(silence));
+}
+
+function silence() {
+  throw new Problem("silent", "The server does not answer.");
 }
 
 /** JSON in which a whole number that is too large for JavaScript keeps its digits: a reviewer must see them. */
@@ -52,9 +72,7 @@ export async function stream(id, after, signal, hear) {
 async function send(path, options = {}) {
   const token = sessionStorage.getItem("token");
   const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
-  const response = await fetch(`api/v1/${path}`, { ...options, headers }).catch(() => {
-    throw new Problem("unreachable", "The server does not answer.");
-  });
+  const response = await fetch(`api/v1/${path}`, { ...options, headers }).catch(silence);
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({ message: `The server answered ${response.status}.` }));
   throw new Problem(problem.code, problem.message);

@@ -1,5 +1,7 @@
 // Pages are built from nodes and never from markup, so text from a task, a tool or a model can only be text.
 
+import { inOrder } from "./format.js";
+
 const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "g", "path", "rect", "text", "title", "circle"]);
 const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown"];
@@ -13,7 +15,8 @@ export function h(name, ...rest) {
   Object.assign(node.style, style);
   for (const [key, value] of Object.entries(attributes)) {
     if (HANDLERS.includes(key)) node[key] = value;
-    else if (value != null && value !== false) node.setAttribute(key, value === true ? "" : value);
+    else if (value != null && value !== false)
+      node.setAttribute(key, value === true ? "" : key === "title" ? inOrder(value) : value);
   }
   node.append(...shown(rest));
   return node;
@@ -21,7 +24,7 @@ export function h(name, ...rest) {
 
 /** Give `parent` these children, keeping the nodes it has, and with them focus, scrolling and half-typed text. */
 export function patch(parent, ...children) {
-  const wanted = shown(children).map((child) => (child instanceof Node ? child : new Text(child)));
+  const wanted = shown(children);
   const spare = Map.groupBy(parent.childNodes, identity);
   const kept = wanted.map((fresh) => {
     const old = spare.get(identity(fresh))?.shift();
@@ -38,7 +41,11 @@ export function patch(parent, ...children) {
 // With a key, a button stays with its own task when the rows around it move.
 const identity = (node) => `${node.nodeName} ${node.classList ?? ""} ${node.getAttribute?.("key") ?? ""}`;
 
-const shown = (children) => children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+const shown = (children) =>
+  children
+    .flat(Infinity)
+    .filter((child) => child != null && child !== false && child !== "")
+    .map((child) => (child instanceof Node ? child : new Text(inOrder(`${child}`))));
 
 function update(old, fresh) {
   if (old instanceof Text) {

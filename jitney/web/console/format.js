@@ -23,11 +23,16 @@ export function ago(at) {
   return seconds < 60 ? "just now" : `${duration(seconds).split(" ")[0]} ago`;
 }
 
-/** Characters that are invisible, or that reorder their neighbours, are spelled out. */
-export function json(value) {
-  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value ?? null, null, 2).replace(
-    /[\u007f-\u009f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g,
-    escaped,
-  );
-}
+const escaped = (text) =>
+  text
+    .split("")
+    .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+    .join("");
+
+/** For any text: the characters that override the direction of what follows them are spelled out. */
+export const inOrder = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, escaped);
+
+/** For what a decision rests on: so is all that is invisible, except the joiners that scripts and emoji need. */
+export const spelled = (text) => text.replace(/(?![\n\t\u200c\u200d])[\p{Cc}\p{Cf}\u2028\u2029]/gu, escaped);
+
+export const json = (value) => spelled(JSON.stringify(value ?? null, null, 2));

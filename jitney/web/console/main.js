@@ -1,11 +1,11 @@
 // The frame: signing in, the menu, and the loop that keeps the open page fresh.
 //
 // A page is a function of ({id, query, draw, signal}) that returns {load, view, seconds}. `load` is called every
-// `seconds` while the tab is in sight, and after each action. `view` returns nodes, and changes nothing.
+// `seconds` while the tab is in sight, and after each action. `view` returns nodes.
 
-import { get, keepToken, session } from "./api.js";
+import { decider, get, keepToken, session } from "./api.js";
 import { h, patch } from "./dom.js";
-import { number } from "./format.js";
+import { inOrder, number } from "./format.js";
 import { lettersPage } from "./pages/letters.js";
 import { memoryPage } from "./pages/memory.js";
 import { reviewsPage } from "./pages/reviews.js";
@@ -13,10 +13,12 @@ import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
 import { toolsPage } from "./pages/tools.js";
 import { workersPage } from "./pages/workers.js";
-import { degradationBanners, degradationButton } from "./parts/degradation.js";
+import { absenceBanner, degradationBanners, degradationButton } from "./parts/degradation.js";
 import { icon } from "./parts/icons.js";
-import { empty, field, onSubmit } from "./parts/widgets.js";
+import { ask, empty, field, onSubmit } from "./parts/widgets.js";
+import { steadily } from "./steady.js";
 
+const PULSE_SECONDS = 5;
 const MENU = [
   { path: "tasks", name: "Tasks", page: tasksPage },
   { path: "reviews", name: "Reviews", page: reviewsPage },
@@ -26,7 +28,8 @@ const MENU = [
   { path: "dead-letters", name: "Dead letters", page: lettersPage, crewWide: true },
 ];
 const [side, banners, main] = ["side", "banners", "page"].map((id) => document.getElementById(id));
-const frame = { entry: MENU[0], reviews: 0, degradation: null, trouble: "" };
+// `trouble` is why the page could not be loaded again, and `silence` why the crew's level could not.
+const frame = { entry: MENU[0], reviews: 0, degradation: null, absent: null, trouble: "", silence: "" };
 let leaving = new AbortController();
 
 function open() {
@@ -37,10 +40,10 @@ function open() {
   const id = encodedId && decoded(encodedId);
   frame.entry = MENU.find((entry) => entry.path === path) ?? MENU[0];
   frame.trouble = "";
-  document.title = `${id || frame.entry.name} · Jitney`;
+  document.title = inOrder(`${id || frame.entry.name} · Jitney`);
 
   let loaded = false;
-  const draw = () => signal.aborted || (loaded && patch(main, page.view()));
+  const draw = () => signal.aborted || (loaded && steadily(() => patch(main, page.view())));
   const page = (id ? taskPage : frame.entry.page)({ id, query: address.searchParams, draw, signal });
   main.replaceChildren(h("p.loading", "Loading…"));
   main.focus({ preventScroll: true });
@@ -56,17 +59,23 @@ function open() {
     } catch (problem) {
       if (signal.aborted) return;
       if (problem.code === "unauthorized") return signIn(problem.message);
-      if (loaded) frame.trouble = `${problem.message} What you see may be out of date.`;
+      if (loaded) frame.trouble = problem.message;
       else patch(main, empty("warning", "This page cannot be shown", problem.message));
     }
     drawFrame();
   });
+  // The level is the cheapest to ask for, so it has the short timeout that tells whether the server answers at all.
   repeat(3, signal, async () => {
-    frame.reviews = await get("reviews").then(
-      (reviews) => reviews.length,
-      () => frame.reviews,
-    );
-    frame.degradation = await get("degradation").catch(() => null);
+    try {
+      Object.assign(frame, { degradation: await get("degradation", {}, PULSE_SECONDS), silence: "" });
+    } catch (problem) {
+      frame.silence = problem.message;
+    }
+    drawFrame();
+  });
+  repeat(3, signal, async () => {
+    const [reviews, absent] = await Promise.allSettled([get("reviews"), get("absent-roles")]);
+    Object.assign(frame, { reviews: reviews.value?.length ?? frame.reviews, absent: absent.value ?? null });
     drawFrame();
   });
 }
@@ -92,8 +101,10 @@ async function repeat(seconds, signal, work) {
   }
 }
 
-function drawFrame() {
-  if (leaving.signal.aborted) return;
+const drawFrame = () => leaving.signal.aborted || steadily(patchFrame);
+
+function patchFrame() {
+  const trouble = frame.silence || frame.trouble;
   const link = (entry) =>
     h(
       "a",
@@ -113,17 +124,35 @@ function drawFrame() {
     h("nav", { "aria-label": "Pages" }, MENU.filter((entry) => !entry.crewWide || session.tenant == null).map(link)),
     h(
       "footer",
-      frame.degradation && degradationButton(frame.degradation),
-      h("button.plain", { onclick: switchTheme }, icon("theme"), isDark() ? "Light theme" : "Dark theme"),
+      frame.degradation && degradationButton(frame.degradation, frame.silence ? null : frame.absent),
+      h("button.plain.theme", { onclick: switchTheme }, icon("theme"), isDark() ? "Light theme" : "Dark theme"),
+      !session.name &&
+        h(
+          "button.plain",
+          { onclick: askName, title: "The name on your decisions" },
+          icon("person"),
+          h("span", decider()),
+        ),
       session.name && h("button.plain", { onclick: () => signIn() }, icon("leave"), "Sign out"),
       session.name && h("p", h("b", session.name), [session.role, session.tenant].filter(Boolean).join(" · ")),
     ),
   );
   patch(
     banners,
-    frame.trouble && h("p.banner", { "data-tone": "failed" }, icon("warning"), frame.trouble),
+    trouble && h("p.banner", { "data-tone": "failed" }, icon("warning"), `${trouble} What you see may be out of date.`),
+    frame.absent && absenceBanner(frame.absent),
     frame.degradation && degradationBanners(frame.degradation),
   );
+}
+
+function askName() {
+  ask({
+    title: "Who is deciding?",
+    text: "This server has no tokens, so the journal records the name that you give here.",
+    fields: field("Your name", h("input", { name: "name", value: decider(), required: true, maxlength: 100 })),
+    action: "Use this name",
+    confirm: ({ name }) => (localStorage.decider = name.trim()),
+  });
 }
 
 const isDark = () => (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
@@ -156,9 +185,11 @@ function signIn(fault) {
 
 async function start(tried) {
   try {
-    Object.assign(session, await get("session"));
+    Object.assign(session, await get("session", {}, PULSE_SECONDS));
   } catch (problem) {
-    return signIn((tried || problem.code !== "unauthorized") && problem.message);
+    if (problem.code === "unauthorized") return signIn(tried && problem.message);
+    patch(main, empty("warning", "The console cannot be shown", problem.message));
+    return setTimeout(start, 3000, tried);
   }
   onhashchange = open;
   open();

@@ -1,32 +1,41 @@
+import { addressed } from "../address.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { reviewCard } from "../parts/review.js";
+import { ReviewList, reviewCard } from "../parts/review.js";
 import { empty, heading, searchBox } from "../parts/widgets.js";
 
 const SHOWN = 50;
 
-export function reviewsPage({ draw }) {
-  let [reviews, search] = [[], ""];
+export function reviewsPage({ query, draw }) {
+  const [address, change] = addressed("reviews", query);
+  const reviews = new ReviewList();
+  let shown = new Set();
+  const clear = () => (reviews.keep((review) => !review.settled), draw());
 
   function view() {
     const matches = ({ task_id, tenant, question }) =>
-      JSON.stringify([task_id, tenant, question]).toLowerCase().includes(search);
-    const found = reviews.filter(matches);
-    const oninput = (event) => ((search = event.target.value.toLowerCase()), draw());
+      JSON.stringify([task_id, tenant, question])
+        .toLowerCase()
+        .includes(address.search?.toLowerCase() ?? "");
+    const found = reviews.all.filter(matches);
+    const open = found.filter((review) => !review.settled);
+    shown = new Set([...open.slice(0, SHOWN), ...found.filter((review) => review.settled && shown.has(review))]);
+    const oninput = (event) => (change({ search: event.target.value }), clear());
     return [
       heading(
         "Reviews",
         "Questions that wait for a person, oldest first.",
-        searchBox({ placeholder: "Search reviews", oninput }),
+        h("button", { onclick: clear, disabled: ![...shown].some((review) => review.settled) }, "Clear settled"),
+        searchBox({ placeholder: "Search reviews", value: address.search, oninput }),
       ),
-      found.slice(0, SHOWN).map(reviewCard),
-      found.length > SHOWN &&
-        h("p.hint", `${count(found.length - SHOWN, "more review")} will follow as these are answered.`),
-      !found.length &&
+      found.filter((review) => shown.has(review)).map(reviewCard),
+      open.length > SHOWN &&
+        h("p.hint", `${count(open.length - SHOWN, "more review")} will follow as these are answered.`),
+      !open.length &&
         h(
           "section.card",
-          reviews.length
+          reviews.all.some((review) => !review.settled)
             ? empty("search", "No review matches", "Search looks at the task, tenant, queue, question and arguments.")
             : empty(
                 "reviews",
@@ -37,5 +46,10 @@ export function reviewsPage({ draw }) {
     ];
   }
 
-  return { load: async () => (reviews = await get("reviews")), view, seconds: 2 };
+  async function load() {
+    reviews.update(await get("reviews"));
+    reviews.keep((review) => !review.settled || shown.has(review));
+  }
+
+  return { load, view, seconds: 2 };
 }

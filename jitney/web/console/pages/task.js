@@ -1,21 +1,23 @@
+import { addressOf } from "../address.js";
 import { get, stream, taskPath } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, money, now, number, tokens, words } from "../format.js";
 import { isFinal, taskActions } from "../parts/actions.js";
 import { planGraph } from "../parts/graph.js";
 import { icon } from "../parts/icons.js";
-import { reviewCard } from "../parts/review.js";
+import { ReviewList, reviewCard } from "../parts/review.js";
 import { isBookkeeping, timeline } from "../parts/timeline.js";
 import { badge, card, chip, code, facts, refresh, searchBox, table, taskLink, when } from "../parts/widgets.js";
 
 const ROWS = 100;
 const URGENCY = ["waiting", "running", "review", "failed"]; // In a long table, these come first.
+const NAMED_FAILURES = 5;
 const SETTLE_MILLISECONDS = 400;
 
 export function taskPage({ id, draw, signal }) {
   const shown = { step: "", search: "", steps: ROWS, events: ROWS, everything: false };
-  const [events, opened] = [[], new Set()];
-  let [task, reviews, following, settling] = [null, [], null, null];
+  const [events, opened, reviews] = [[], new Set(), new ReviewList()];
+  let [task, following, settling] = [null, null, null];
 
   const add = (news) => news.forEach((event) => event.number === events.length + 1 && events.push(event));
   const show = (change) => (Object.assign(shown, change), draw());
@@ -32,7 +34,10 @@ export function taskPage({ id, draw, signal }) {
   }
 
   async function load() {
-    [task, reviews] = await Promise.all([get(taskPath(id)), get("reviews", { task_id: id })]);
+    const [status, open] = await Promise.all([get(taskPath(id)), get("reviews", { task_id: id })]);
+    task = status;
+    reviews.update(open);
+    if (isFinal(task.state) && !open.length) reviews.keep(() => false); // No other card is left to take their place.
     if (following || signal.aborted) return;
     add(await get(taskPath(id, "/journal"), { after: events.length }));
     if (isFinal(task.state) || signal.aborted) return;
@@ -59,9 +64,38 @@ export function taskPage({ id, draw, signal }) {
     });
   }
 
-  function stepTable() {
+  /** A test for the ids of the chosen step and of all that it made. */
+  function withinChosen() {
     const parents = new Map(task.steps.map((step) => [step.id, step.parent]));
     const within = (step) => step && (step === shown.step || within(parents.get(step)));
+    return within;
+  }
+
+  function notices() {
+    const banner = (tone, title, ...text) => h("p.banner", { "data-tone": tone }, h("b", title), h("span", text));
+    const link = (step) => h("button.link", { onclick: () => choose(step.id) }, step.id);
+    // A parent fails because its items do, so the items are the ones to name.
+    const failed = task.steps.filter((step) => step.state === "failed");
+    const parents = new Set(failed.map((step) => step.parent));
+    const causes = failed.filter((step) => !parents.has(step.id));
+    const named = causes.slice(0, NAMED_FAILURES).map((step, at) => [at > 0 && ", ", link(step)]);
+    const others = causes.length > NAMED_FAILURES && ` and ${number(causes.length - NAMED_FAILURES)} more`;
+    const failures = causes.length > 0 && [causes.length > 1 ? "Steps " : "Step ", named, others, " failed: "];
+    const held = !task.reason && task.steps.find((step) => step.state === "running" && step.reason);
+    const isAsking = task.state === "review" && reviews.all.some((review) => !review.settled);
+    const hasFailed = task.state === "failed";
+    return [
+      task.reason &&
+        !isAsking &&
+        banner(task.state, words(task.code || task.state), hasFailed && failures, h("bdi", task.reason)),
+      held && banner("running", "Running", "Step ", link(held), ": ", h("bdi", held.reason)),
+      failures && !hasFailed && banner("review", "Failed in part", failures, h("bdi", causes[0].reason)),
+      task.degraded.map((way) => banner("review", "Degraded", way)),
+    ];
+  }
+
+  function stepTable() {
+    const within = withinChosen();
     const matches = (step) =>
       [step.id, step.state, step.agent, step.needs].join(" ").toLowerCase().includes(shown.search);
     const hasParts = task.steps.some((step) => shown.step && step.parent === shown.step);
@@ -101,9 +135,14 @@ export function taskPage({ id, draw, signal }) {
   }
 
   function journal() {
+    const within = withinChosen();
+    const isFailure = (event) => event.kind === "step_failed";
+    const isChosen = (event) => event.data?.step === shown.step || (isFailure(event) && within(event.data?.step));
     const wanted = events.filter(
-      (event) => (shown.everything || !isBookkeeping(event)) && (!shown.step || event.data?.step === shown.step),
+      (event) => (shown.everything || !isBookkeeping(event)) && (!shown.step || isChosen(event)),
     );
+    const earlierFailures = wanted.slice(0, -shown.events).filter(isFailure).slice(0, ROWS);
+    const listed = [...earlierFailures, ...wanted.slice(-shown.events)];
     const controls = [
       shown.step && h("button", { onclick: () => choose(shown.step) }, `step: ${shown.step}`, icon("cancel")),
       h(
@@ -115,10 +154,8 @@ export function taskPage({ id, draw, signal }) {
     return card(
       "Timeline",
       controls,
-      more(wanted.length - shown.events, "earlier event", () => show({ events: shown.events + 2 * ROWS })),
-      wanted.length
-        ? timeline(wanted.slice(-shown.events), opened, draw)
-        : h("p.hint", "Nothing has happened here yet."),
+      more(wanted.length - listed.length, "earlier event", () => show({ events: shown.events + 2 * ROWS })),
+      wanted.length ? timeline(listed, opened, draw) : h("p.hint", "Nothing has happened here yet."),
     );
   }
 
@@ -129,18 +166,21 @@ export function taskPage({ id, draw, signal }) {
       ([state, steps]) => `${number(steps.length)} ${state}`,
     );
     return [
-      h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href: "#/tasks" }, "Tasks"), "/", h("span.mono", id)),
+      h(
+        "nav.crumbs",
+        { "aria-label": "Breadcrumb" },
+        h("a", { href: addressOf("tasks") }, "Tasks"),
+        "/",
+        h("span.mono", id),
+      ),
       h(
         "header.heading",
         h("div.titled", h("h1", { dir: "auto" }, task.text || task.playbook || id), badge(task.state)),
         taskActions(task),
       ),
       summary(request),
-      task.reason &&
-        !reviews.length &&
-        h("p.banner", { "data-tone": task.state }, h("b", words(task.code || task.state)), task.reason),
-      task.degraded.map((way) => h("p.banner", { "data-tone": "review" }, h("b", "Degraded"), way)),
-      reviews.map(reviewCard),
+      notices(),
+      reviews.all.map(reviewCard),
       ended?.state === "succeeded" &&
         card("Result", null, typeof ended.value === "string" ? h("p.prose", ended.value) : code(ended.value)),
       task.steps.length > 0 && card("Plan", h("small", tally.join(" · ")), planGraph(task.steps, shown.step, choose)),

@@ -1,4 +1,5 @@
-import { get, may, queryOf, session } from "../api.js";
+import { addressed } from "../address.js";
+import { get, may, session } from "../api.js";
 import { h } from "../dom.js";
 import { duration, now, number } from "../format.js";
 import { newTask, taskActions } from "../parts/actions.js";
@@ -20,33 +21,35 @@ const TABS = {
 };
 
 export function tasksPage({ query }) {
-  const filter = Object.fromEntries(query);
-  let [tasks, activity, chartedAt, cursors] = [[], null, 0, []];
+  const [filter, change] = addressed("tasks", query);
+  let [tasks, activity, chartedAt] = [[], null, 0];
   const tab = () => (filter.tab in TABS ? filter.tab : "All");
   const period = () => (filter.period in PERIODS ? filter.period : "1 hour");
 
-  function narrow(change) {
-    Object.assign(filter, change);
-    history.replaceState(null, "", `#/tasks${queryOf(filter)}`);
-    if (!("search" in change)) chartedAt = 0;
+  function narrow(changes) {
+    change(changes);
+    if (!("search" in changes)) chartedAt = 0;
     turnTo([]);
   }
 
-  function turnTo(pages) {
-    cursors = pages;
+  function turnTo(after) {
+    change({ after });
     refresh();
   }
 
   async function load() {
     const { search, tenant, playbook } = filter;
-    tasks = await get("tasks", {
+    const found = await get("tasks", {
       state: TABS[tab()],
       search,
       tenant,
       playbook,
       limit: PAGE + 1,
-      after: cursors.at(-1),
+      after: filter.after.at(-1),
     });
+    // While the pointer is on a row's buttons, the rows are brought up to date but keep their places.
+    const isAimedAt = matchMedia("(hover: hover)").matches && document.querySelector(".tasks .actions:hover");
+    tasks = isAimedAt ? tasks.map((task) => found.find(({ id }) => id === task.id) ?? task) : found;
     if (now() - chartedAt > CHART_SECONDS) {
       chartedAt = now();
       activity = await get("activity", { tenant, seconds: PERIODS[period()] });
@@ -148,7 +151,7 @@ export function tasksPage({ query }) {
                 h("code", "jitney submit"),
                 ". Tasks show here once a supervisor has read them.",
               ]),
-        pager(tasks, cursors, turnTo),
+        pager(tasks, filter.after, turnTo),
       ),
     ];
   }

@@ -1,13 +1,16 @@
-import { get, may, post } from "../api.js";
+import { addressed } from "../address.js";
+import { decider, get, may, post } from "../api.js";
 import { h } from "../dom.js";
-import { duration, number } from "../format.js";
+import { duration, number, words } from "../format.js";
 import { ask, badge, chip, code, empty, field, heading, searchBox, table, toast } from "../parts/widgets.js";
 
 const BREAKERS = { closed: ["succeeded", "Closed"], half_open: ["review", "Half open"], open: ["failed", "Open"] };
+const SWITCHES = { on: "succeeded", fallback: "review", off: "failed" };
 const COLUMNS = ["Tool", "Effect", "Breaker", ">Recent tries", ">Failed", ">Median", ">p99", ">Timeout", ">Switch"];
 
-export function toolsPage({ draw }) {
-  let [tools, search, opened] = [[], "", ""];
+export function toolsPage({ query, draw }) {
+  const [address, change] = addressed("tools", query);
+  let [tools, opened] = [[], ""];
 
   function rows(tool) {
     const { name, contract } = tool;
@@ -30,13 +33,8 @@ export function toolsPage({ draw }) {
         ].map((text) => h("td.figure", text)),
         h(
           "td.figure",
-          may("operate")
-            ? h(
-                tool.switch === "on" ? "button" : "button.danger",
-                { "aria-label": `Switch ${name}`, onclick: () => turn(tool) },
-                tool.switch,
-              )
-            : tool.switch,
+          badge(SWITCHES[tool.switch], words(tool.switch)),
+          may("operate") && h("button", { "aria-label": `Switch ${name}`, onclick: () => turn(tool) }, "Switch…"),
         ),
       ),
       opened === name && h("tr.unfolded", h("td", { colspan: COLUMNS.length }, code(contract))),
@@ -45,14 +43,14 @@ export function toolsPage({ draw }) {
 
   function view() {
     const found = tools.filter(({ name, contract }) =>
-      `${name} ${contract.description}`.toLowerCase().includes(search),
+      `${name} ${contract.description}`.toLowerCase().includes(address.search?.toLowerCase() ?? ""),
     );
-    const oninput = (event) => ((search = event.target.value.toLowerCase()), draw());
+    const oninput = (event) => (change({ search: event.target.value }), draw());
     return [
       heading(
         "Tools",
         "What agents can call, and how each is holding up.",
-        searchBox({ placeholder: "Search tools", oninput }),
+        searchBox({ placeholder: "Search tools", value: address.search, oninput }),
       ),
       h(
         "section.card",
@@ -85,6 +83,8 @@ function turn({ name, contract, switch: current }) {
     ),
     action: "Switch",
     confirm: ({ position }) =>
-      post("tools/switch", { tool: name, position }).then(() => toast(`${name} is switched to ${position}.`)),
+      post("tools/switch", { tool: name, position }, { user: decider() }).then(() =>
+        toast(`${name} is switched to ${position}.`),
+      ),
   });
 }

@@ -1,6 +1,6 @@
 // What a person can do to a task, from the list or from its own page.
 
-import { may, parse, post, session, taskPath } from "../api.js";
+import { decide, may, parse, post, session, taskPath } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "./icons.js";
 import { act, ask, field, taskLink, toast } from "./widgets.js";
@@ -12,8 +12,9 @@ const NOT_YET = {
 };
 
 export async function signal(id, verb, body, done) {
-  const { outcome } = await post(taskPath(id, `/${verb}`), body);
+  const { outcome } = await decide(taskPath(id, `/${verb}`), body);
   toast(NOT_YET[outcome] ?? done, outcome === "applied" ? "succeeded" : "review");
+  return outcome;
 }
 
 export function readJson(what, text) {
@@ -29,7 +30,7 @@ const reason = () => field("Reason", h("input", { name: "reason" }), "Optional. 
 const ACTIONS = {
   Pause: ({ id }) => act(() => signal(id, "pause", {}, "Paused.")),
   Resume: ({ id }) => act(() => signal(id, "resume", {}, "Resumed.")),
-  Retry: ({ id }) => act(async () => (location.hash = taskLink((await post(taskPath(id, "/retry"))).task_id))),
+  Retry: ({ id }) => act(async () => (location.hash = taskLink((await decide(taskPath(id, "/retry"))).task_id))),
   Cancel: ({ id }) =>
     ask({
       title: `Cancel ${id}?`,
@@ -76,6 +77,7 @@ export function taskActions(task, { compact = false } = {}) {
       compact ? "button.plain" : "button",
       {
         key: name,
+        "data-steady": true,
         title: compact && name,
         "aria-label": compact && `${name} ${task.id}`,
         onclick: () => ACTIONS[name](task),

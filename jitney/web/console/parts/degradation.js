@@ -1,24 +1,44 @@
-import { may, post, session } from "../api.js";
+import { decide, may, session } from "../api.js";
 import { h } from "../dom.js";
+import { count } from "../format.js";
 import { icon } from "./icons.js";
 import { ask, field, when } from "./widgets.js";
 
 const LEVELS = ["Normal service", "Under load", "A component is down", "No model"];
 
-export const degradationBanners = ({ by_hand, causes }) =>
-  causes
+const banner = (tone, title, ...text) =>
+  h("p.banner", { "data-tone": tone }, icon("warning"), h("b", title), h("span", text));
+
+/** A tenant's token is told the level, and none of its causes. */
+export const degradationBanners = ({ level, by_hand, causes }) =>
+  (causes.length ? causes : [{ level }])
     .filter((cause) => cause.level > 0)
     .map(({ level, reason, by, since }) =>
-      h(
-        "p.banner",
-        { "data-tone": "review" },
-        icon("warning"),
-        h("b", `Level ${level}: ${LEVELS[level]}`),
-        h("span", reason, " ", h("small", by_hand ? `Set by ${by || "hand"} ` : "Seen ", when(since))),
+      banner(
+        "review",
+        `Level ${level}: ${LEVELS[level]}`,
+        since && [
+          h("bdi", reason),
+          " ",
+          h("small", by_hand ? ["Set by ", h("bdi", by || "hand"), " "] : "Seen ", when(since)),
+        ],
       ),
     );
 
-export function degradationButton({ level, by_hand }) {
+export function absenceBanner(absent) {
+  const all = (part, type) => new Intl.ListFormat("en", { type }).format(absent.map((it) => it[part]));
+  return (
+    absent.length > 0 &&
+    banner(
+      "failed",
+      `No ${all("role", "disjunction")} process is running`,
+      `Until that changes, ${all("loss", "conjunction")}.`,
+    )
+  );
+}
+
+/** `absent` is null while it is not known which roles are running. */
+export function degradationButton({ level, by_hand }, absent) {
   const option = (name, value) => h("option", { value, selected: value === (by_hand ? level : "") }, name);
   const onclick = () =>
     ask({
@@ -37,16 +57,15 @@ export function degradationButton({ level, by_hand }) {
         field("Reason", h("input", { name: "reason" })),
       ],
       action: "Set level",
-      confirm: (form) => post("degradation", { ...form, level: form.level ? +form.level : null }),
+      confirm: (form) => decide("degradation", { ...form, level: form.level ? +form.level : null }),
     });
-  const attributes = {
-    "data-tone": level ? "review" : "succeeded",
-    disabled: !may("operate") || session.tenant != null,
-    onclick,
-  };
-  return h(
-    "button.plain.level",
-    attributes,
-    level ? `Degraded: level ${level}` : by_hand ? "Held at normal" : LEVELS[0],
-  );
+  const [tone, text] = !absent
+    ? ["waiting", "State unknown"]
+    : absent.length
+      ? ["failed", `${count(absent.length, "role")} absent`]
+      : level
+        ? ["review", `Degraded: level ${level}`]
+        : ["succeeded", by_hand ? "Held at normal" : LEVELS[0]];
+  const disabled = !may("operate") || session.tenant != null;
+  return h("button.plain.level", { "data-tone": tone, disabled, onclick }, text);
 }

@@ -73,13 +73,15 @@ function layered(steps, children, chosen, choose) {
     const { x, y } = places.get(step.id);
     const parts = children.get(step.id);
     const done = parts?.filter((part) => part.state === "succeeded").length;
+    const failed = parts?.filter((part) => part.state === "failed").length;
+    const progress = parts && `${number(done)} of ${count(parts.length, "step")} done`;
     const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
     return h(
       "button.node",
       {
         key: step.id,
         style,
-        "data-tone": step.state,
+        "data-tone": failed && step.state === "succeeded" ? "review" : step.state,
         title: step.reason || step.id,
         "aria-pressed": `${step.id === chosen}`,
         onclick: () => choose(step.id),
@@ -92,7 +94,7 @@ function layered(steps, children, chosen, choose) {
           step.state === "succeeded" && step.started_at ? duration(step.ended_at - step.started_at) : words(step.state),
         ),
       ),
-      h("small", parts ? `${number(done)} of ${count(parts.length, "step")} done` : step.needs),
+      h("small", failed ? `${number(failed)} of ${count(parts.length, "step")} failed` : (progress ?? step.needs)),
     );
   };
   const size = {

@@ -1,63 +1,72 @@
+// Reviews as cards. The server names each choice and says what it does, so the command line has the same words.
+
 import { may } from "../api.js";
 import { h } from "../dom.js";
-import { duration, now } from "../format.js";
-import { readJson, signal } from "./actions.js";
-import { act, ask, badge, chip, code, field, taskLink, when } from "./widgets.js";
+import { duration, now, spelled } from "../format.js";
+import { signal } from "./actions.js";
+import { valueForm } from "./answers.js";
+import { act, ask, badge, chip, code, field, isolated, taskLink, when } from "./widgets.js";
 
-// The title of each kind, and what giving a value is called, if it takes one.
-const KINDS = {
-  confirm: ["Confirmation"],
-  approval: ["Approval"],
-  in_doubt: ["Write in doubt", "Give its result"],
-  strayed: ["Strayed run", "Give its result"],
-  result: ["Result to check", "Correct it"],
-  question: ["Question", "Answer"],
-  feedback: ["Low score"],
+const GONE = "No longer open";
+const TITLES = {
+  confirm: "Confirmation",
+  approval: "Approval",
+  in_doubt: "Write in doubt",
+  strayed: "Strayed run",
+  result: "Result to check",
+  question: "Question",
+  feedback: "Low score",
 };
 
-export function reviewCard({ id, task_id, step, tenant, question, opened_at, expires_at }) {
-  const [title, give] = KINDS[question.kind] ?? [question.kind, "Answer"];
-  const type = question.returns?.type;
-  const needsValue = question.kind === "question" && question.returns && type !== "boolean";
-  const settle = (body, done) => signal(task_id, `reviews/${id}`, body, done);
-  const comment = () => field("Comment", h("input", { name: "comment" }), "Optional. It goes into the journal.");
-  // The next review slides under the pointer, where the second half of a double click would approve it unread.
-  const approve = (event) => event.detail > 1 || act(() => settle({ verdict: "approved" }, "Approved."));
-  const reject = () =>
-    ask({
-      title: "Reject",
-      text: question.text,
-      fields: comment(),
-      action: "Reject",
-      danger: true,
-      confirm: (form) => settle({ ...form, verdict: "rejected" }, "Rejected."),
-    });
-  const answer = () =>
-    ask({
-      title: give,
-      text: question.text,
-      fields: [
-        field(
-          "Value",
-          h("textarea.mono", { name: "value", rows: 4, required: true }),
-          type === "string"
-            ? "As text."
-            : `As JSON${question.returns ? ` that fits ${JSON.stringify(question.returns)}` : ""}.`,
-        ),
-        comment(),
-      ],
-      action: "Send",
-      confirm: (form) =>
-        settle(
-          { ...form, verdict: "answered", value: type === "string" ? form.value : readJson("value", form.value) },
-          "Answered.",
-        ),
-    });
-  const part = (name, value) => value !== undefined && h("div", h("h3", name), code(value, { whole: true }));
+/** The reviews that a page has seen. A settled one stays where it was, so that no other slides under the pointer. */
+export class ReviewList {
+  #seen = new Map();
 
+  get all() {
+    return [...this.#seen.values()];
+  }
+
+  update(open) {
+    const ids = new Set(open.map((review) => review.id));
+    for (const review of this.#seen.values()) {
+      if (!ids.has(review.id) && !review.sending) review.settled ??= GONE;
+    }
+    for (const review of open) {
+      // One that is listed again was not settled after all: its answer was on the bus, and has been refused.
+      const known = this.#seen.get(review.id);
+      if (!known || known.settled === GONE)
+        this.#seen.set(review.id, Object.assign(known ?? review, { settled: null }));
+    }
+  }
+
+  /** Forget those that fail the test. One that is still open comes back with the next update. */
+  keep(test) {
+    for (const review of this.all) if (!test(review)) this.#seen.delete(review.id);
+  }
+}
+
+export function reviewCard(review) {
+  const { id, task_id, step, tenant, question, opened_at, expires_at, choices, settled } = review;
+  const title = TITLES[question.kind] ?? question.kind;
+  const part = (name, value) => value !== undefined && h("div", h("h3", name), code(value, { whole: true }));
+  const option = (choice, index) =>
+    h(
+      "div",
+      h(
+        choice.repeats ? "button.wary" : "button",
+        {
+          "data-steady": true,
+          "aria-disabled": settled && "true",
+          "aria-describedby": `effect-${id}-${index}`,
+          onclick: () => review.settled || review.sending || choose(review, choice),
+        },
+        choice.label,
+      ),
+      h("small", { id: `effect-${id}-${index}` }, choice.effect),
+    );
   return h(
     "article.card.review",
-    { key: id, "aria-label": `${title} for ${task_id}` },
+    { key: id, "aria-label": `${title} for ${task_id}`, "data-settled": Boolean(settled) },
     h(
       "header",
       badge("review", title),
@@ -65,18 +74,47 @@ export function reviewCard({ id, task_id, step, tenant, question, opened_at, exp
       step && chip(`step ${step}`),
       tenant && chip(`tenant ${tenant}`),
       question.queue && chip(`queue ${question.queue}`),
-      h("small", when(opened_at), ` · expires in ${duration(expires_at - now())}`),
+      h(
+        "small",
+        { role: settled && "status" },
+        settled ? h("b", settled) : [when(opened_at), ` · expires in ${duration(expires_at - now())}`],
+      ),
     ),
-    h("p", question.text),
-    question.reason && h("small", question.reason),
+    questionText(question),
+    question.reason && h("small", isolated(spelled(question.reason))),
     part(question.tool ? ["Arguments of ", h("code", question.tool)] : "Arguments", question.arguments),
     part("Result", question.result),
-    may(question.kind === "confirm" ? "submit" : "operate") &&
-      h(
-        "div.actions",
-        !needsValue && h("button.primary", { onclick: approve }, "Approve"),
-        give && h(needsValue ? "button.primary" : "button", { onclick: answer }, give),
-        h("button", { onclick: reject }, "Reject"),
-      ),
+    may(question.kind === "confirm" ? "submit" : "operate") && h("div.choices", choices.map(option)),
   );
+}
+
+const questionText = (question) => h("p", isolated(spelled(question.text)));
+
+function choose(review, { verdict, label, effect, value, repeats }) {
+  async function send(body) {
+    review.sending = true;
+    try {
+      const path = `reviews/${review.id}`;
+      const outcome = await signal(review.task_id, path, { verdict, value, ...body }, `You chose “${label}”.`);
+      review.settled = { applied: `You chose “${label}”`, already_finished: "Already settled" }[outcome] ?? GONE;
+    } finally {
+      review.sending = false;
+    }
+  }
+  if (value !== undefined || (verdict === "approved" && !repeats)) return act(send);
+  const form = verdict === "answered" && valueForm(review.question);
+  ask({
+    title: repeats ? `${label}?` : label,
+    fields: [
+      questionText(review.question),
+      h(repeats ? "p.fault" : "small", effect),
+      form && form.fields,
+      repeats &&
+        h("label.pledge", h("input", { type: "checkbox", required: true }), "I have checked, and it should run."),
+      field("Comment", h("input", { name: "comment" }), "Optional. It goes into the journal."),
+    ],
+    action: label,
+    danger: !form,
+    confirm: (answers) => send({ comment: answers.comment, ...(form && { value: form.read(answers) }) }),
+  });
 }

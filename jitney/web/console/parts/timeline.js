@@ -2,9 +2,10 @@
 
 import { h } from "../dom.js";
 import { clock, count, cut, duration, moment, money, tokens, words } from "../format.js";
-import { chip, code, table } from "./widgets.js";
+import { chip, code, isolated, table } from "./widgets.js";
 
 const FACTORS = ["skill", "load", "success", "latency", "total"];
+const IN_THE_TITLE = ["not_called", "reused", "withheld", "verdict"];
 const by = ({ by }) => (by ? ` by ${by}` : "");
 const flat = (value) => (value == null ? "" : typeof value === "string" ? value : JSON.stringify(value));
 const brief = (value) =>
@@ -14,7 +15,7 @@ const brief = (value) =>
         .join(" · ")
     : flat(value);
 const CALLS = {
-  tool: ({ name, value }) => [`Called ${name}`, brief(value)],
+  tool: (call) => [toolTitle(call), brief(call.value)],
   model: ({ name, value }) => [
     `${value?.actions ? "Thought" : "Replied"} with ${name}`,
     [value?.text, value?.actions && `→ ${value.actions.map((action) => action.name).join(", ")}`]
@@ -25,9 +26,20 @@ const CALLS = {
     value?.hits
       ? [`Recalled ${count(value.hits.length, "match", "matches")}`, value.hits[0]?.text]
       : [`Memory: ${name}`, brief(value)],
-  ask: ({ value }) => ["Was answered", brief(value)],
+  ask: ({ value, error }) => [error ? "Got no answer" : "Was answered", brief(value)],
   once: ({ name, value }) => [`Recorded ${name}`, brief(value)],
 };
+
+function toolTitle({ name, error, wrote, details = {} }) {
+  const { reused, fallback, stale, not_called, withheld, verdict } = details;
+  if (reused != null) return `Reused the result of ${reused ? `task ${reused}` : "a client's own call"} for ${name}`;
+  if (fallback) return `Turned to ${fallback.tool} in place of ${name}`;
+  if (stale) return `Used an earlier result of ${name}`;
+  if (not_called || withheld) return `Not called${wrote ? " again" : ""}: ${name}`;
+  if (verdict === "answered") return `A person gave the result of ${name}`;
+  if (verdict && error) return wrote ? `Left in doubt: ${name}` : `Gave up on ${name}`;
+  return `Called ${name}`;
+}
 
 // Each gives a tone, a title, a sentence, and perhaps some tags.
 const KINDS = {
@@ -49,15 +61,19 @@ const KINDS = {
     it.attempt > 1 && `attempt ${it.attempt}`,
   ],
   call_recorded: ({ call }) => [
-    call.error ? "failed" : call.kind === "model" ? "planning" : "running",
+    call.error ? "failed" : call.details?.not_called ? "skipped" : call.kind === "model" ? "planning" : "running",
     CALLS[call.kind](call)[0],
     call.error?.message ?? CALLS[call.kind](call)[1],
-    duration(call.seconds ?? 0),
-    call.wrote && "wrote",
+    !call.details?.not_called && duration(call.seconds ?? 0),
+    call.wrote && call.details?.reused == null && (call.error ? "may have written" : "wrote"),
     tokens(call.usage) > 0 && count(tokens(call.usage), "token"),
     call.usage?.money && money(call.usage.money),
     ...Object.entries(call.details ?? {}).map(
-      ([name, value]) => value && value !== call.name && cut(value === true ? name : `${name}: ${flat(value)}`, 60),
+      ([name, value]) =>
+        !IN_THE_TITLE.includes(name) &&
+        value &&
+        value !== call.name &&
+        cut(value === true ? name : `${name}: ${flat(value)}`, 60),
     ),
   ],
   noted: ({ note }) => [
@@ -141,7 +157,7 @@ export function timeline(events, opened, draw) {
         h(
           "span",
           h("span.line", data?.step && h("code", data.step), h("b", title), tags.filter(Boolean).map(chip)),
-          text && h("small", cut(text, 300)),
+          text && h("small", isolated(cut(text, 300))),
         ),
       ),
       isOpen && h("div.detail", kind === "step_assigned" ? scores(data) : code(data)),

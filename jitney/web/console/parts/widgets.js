@@ -1,9 +1,10 @@
-import { h } from "../dom.js";
+import { h, patch } from "../dom.js";
 import { ago, count, json, moment, words } from "../format.js";
 import { icon } from "./icons.js";
 
 export const PAGE = 50;
 const SHOWN_CHARACTERS = 20_000;
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
 
 export const refresh = () => document.dispatchEvent(new Event("refresh"));
 export const taskLink = (id) => `#/tasks/${encodeURIComponent(id)}`;
@@ -23,15 +24,24 @@ export const searchBox = (attributes) =>
     h("input", { type: "search", "aria-label": attributes.placeholder, ...attributes }),
   );
 
+/** Each quoted string in a right-to-left script is set apart, or it would carry the numbers beside it along. */
+export const isolated = (text) =>
+  RIGHT_TO_LEFT.test(text)
+    ? text.split(/("(?:[^"\\]|\\.)*")/).map((part, at) => (at % 2 && RIGHT_TO_LEFT.test(part) ? h("bdi", part) : part))
+    : text;
+
 export const facts = (pairs) =>
   h(
     "dl.facts",
     Object.entries(pairs).map(([name, value]) => value && h("div", { key: name }, h("dt", name), h("dd", value))),
   );
 
-/** A heading that starts with ">" belongs to a column of numbers. */
+/** A heading that starts with ">" belongs to a column of numbers. Where rows are stacked, cells show their label. */
 export function table(name, headings, rows) {
   const cell = (text) => h(text.startsWith(">") ? "th.figure" : "th", { scope: "col" }, text.replace(">", ""));
+  for (const row of rows.flat().filter(Boolean)) {
+    [...row.cells].forEach((it, at) => (it.dataset.label = headings[at].replace(">", "")));
+  }
   return h("div.scroller", h(`table.${name}`, h("thead", h("tr", headings.map(cell))), h("tbody", rows)));
 }
 
@@ -55,7 +65,7 @@ export function code(value, { whole = false } = {}) {
   return h(
     "pre",
     { tabindex: 0 },
-    text.slice(0, text.length - hidden),
+    isolated(text.slice(0, text.length - hidden)),
     hidden > 0 && `\n… ${count(hidden, "more character")}`,
   );
 }
@@ -86,7 +96,7 @@ export async function act(work) {
 /** A form in a dialog. It stays open, with the reason, if `confirm` throws. */
 export function ask({ title, text, fields, action, danger, confirm }) {
   const fault = h("p.fault", { role: "alert" });
-  const button = h(danger ? "button.danger" : "button.primary", action);
+  const button = h(danger ? "button.danger" : "button.primary", { "data-steady": true }, action);
   const onsubmit = onSubmit(async (answers) => {
     button.disabled = true;
     try {
@@ -94,7 +104,7 @@ export function ask({ title, text, fields, action, danger, confirm }) {
       dialog.close();
       refresh();
     } catch (problem) {
-      fault.textContent = problem.message;
+      patch(fault, problem.message);
     }
     button.disabled = false;
   });
