@@ -24,6 +24,8 @@ SHARE_UNDER_LOAD = 0.5
 """Of the length of a generation, and of the model-planned tasks that run at once."""
 SHED = "shed"
 """The code of a call to a non-essential tool under load."""
+WITHOUT_MEMORIES = "skipped recall"
+"""The name of the call that a model agent records when its recall has failed, and it goes on."""
 MODELS_DOWN = "model_unavailable"
 KEPT = "No model is available, so the task is kept. It goes on by itself when one is back."
 WAITED = "It waited while no model was available."
@@ -90,6 +92,8 @@ def shortfall_of(call: Checkpoint) -> str:
         return f"Under load, tool {call.name!r} was off."
     if call.kind == "memory" and isinstance(call.value, dict) and call.value.get("degraded") is True:
         return "A part of memory search was down, so recall may have missed something."
+    if call.kind == "memory" and call.name == WITHOUT_MEMORIES:
+        return "Memory could not be read, so a model agent went on without its memories."
     return ""
 
 

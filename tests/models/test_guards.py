@@ -128,6 +128,16 @@ async def test_input_and_output_are_guarded(app, model, tmp_path):
     assert model.requests[0].last == "My card?"
 
 
+async def test_a_task_says_that_its_agent_went_on_without_memories(app, model, tmp_path):
+    app.model_agent("helper", instructions="Help.", scope="user:ana")
+    model.play(lambda _: "Done.")
+    async with embedded(app, tmp_path, model) as client:
+        for user, is_degraded in [("ana", False), ("bo", True)]:
+            task = await client.submit("Help.", skills="helper", user=user)
+            assert await task.result() == "Done."
+            assert ("without its memories" in str((await task.status()).degraded)) == is_degraded
+
+
 async def test_memories_carry_their_sources_and_a_doubtful_citation_goes_to_review(app, model, tmp_path):
     app.model_agent("helper", instructions="Help.", guards={"citations": True})
     async with embedded(app, tmp_path, model) as client:

@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from jitney_core.degradation import WITHOUT_MEMORIES
 from jitney_core.errors import shorten
 from jitney_core.services.memory import Hit
 from jitney_core.services.optional_memory import if_memory_answers
@@ -20,7 +21,11 @@ async def recall(context: Context, goal: str, settings: AgentSettings) -> list[H
         return []
     scope = None if settings.scope == "*" else settings.scope
     asking = context.memory.recall(goal[:_QUERY_CHARACTERS], scope=scope, k=settings.recall)
-    return [replace(hit, text=hit.leading_with_passage()) for hit in await if_memory_answers(asking) or []]
+    if (hits := await if_memory_answers(asking)) is None:
+        # Recorded, so that the task's status says that the answer was given without them.
+        await context._calls.make("memory", WITHOUT_MEMORIES, None, lambda call: call.record(None))
+        return []
+    return [replace(hit, text=hit.leading_with_passage()) for hit in hits]
 
 
 def source_of(hit: Hit) -> str:
