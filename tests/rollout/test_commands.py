@@ -129,6 +129,13 @@ def test_an_expected_cell_is_read_as_a_spreadsheet_wrote_it(tmp_path, written, r
     assert [bool(case.fault(outcome, "")) for outcome in outcomes] == [False, True]
 
 
+def test_a_plain_list_of_tasks_must_succeed_and_is_said_to_check_no_result(tmp_path, capsys):
+    (tmp_path / "cases.csv").write_text("text\nPay\n")
+    [case] = read_cases(tmp_path / "cases.csv", signatures(), Hints())
+    assert case.fault(Outcome(id="t", state="failed"), "")
+    assert "no result is checked" in " ".join(capsys.readouterr().err.split())
+
+
 def test_a_case_that_expects_a_refusal_may_have_a_bad_parameter(tmp_path):
     (tmp_path / "cases.csv").write_text("playbook,amount,expect_code\nrefund,soon,bad_parameter\n")
     [case] = read_cases(tmp_path / "cases.csv", signatures(), Hints())

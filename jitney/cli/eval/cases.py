@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from jitney.cli.display.outcomes import Outcome
+from jitney.cli.display.text import note
 from jitney.cli.files.cells import Column, reading_cell, text_of
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.rows import Row, key_of
@@ -89,11 +90,14 @@ def _check_headings(file: TaskFile) -> None:
             advice = nearest(heading, _EXPECTATIONS)
             raise InputError(f"{file.source}: The column {heading!r} is not an expectation. {advice}")
     # A plain list of tasks checks that each succeeds. Any further column may have been meant as the answer.
-    if others == file.headings and not file.has_only_fields:
+    if others != file.headings:
+        return
+    if not file.has_only_fields:
         raise InputError(
             f"{file.source} checks nothing: it has values for {shorten(', '.join(others), 300)}, and for none of "
             f"{', '.join(_EXPECTATIONS)}. If the tasks need only succeed, say so in expect_state."
         )
+    note(f"{file.source} has no expectation, so no result is checked: a case passes if its task succeeds.")
 
 
 def _case(file: TaskFile, row: Row) -> Case:
