@@ -130,7 +130,16 @@ async def test_a_retry_waits_as_told_and_carries_the_same_key_and_trace(shop):
 
 @pytest.mark.parametrize(
     "answer",
-    ["500 Oops", "502 Bad\r\nRetry-After: 0", "503 Busy", "303 See\r\nLocation: /x", "409 Clash", "499 Left", "drop"],
+    [
+        "500 Oops",
+        "502 Bad\r\nRetry-After: 0",
+        "503 Busy",
+        "503 Fetch failed\r\nRetry-After: 0",
+        "303 See\r\nLocation: /x",
+        "409 Clash",
+        "499 Left",
+        "drop",
+    ],
 )
 async def test_a_write_that_may_have_arrived_is_left_in_doubt_whatever_its_method(shop, answer):
     shop.script = [answer] * 2

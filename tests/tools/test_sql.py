@@ -1,9 +1,11 @@
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
+from sqlalchemy import Engine, event
 
+from jitney_core.services.tools import InDoubt
 from jitney_tools.sources.databases import Databases
 from jitney_tools.sources.sql import Statement
 from tests.support.waiting import until
@@ -76,6 +78,42 @@ async def test_a_statement_that_the_database_refuses_did_nothing(service):
     assert (await use(service, "mislabelled")).code == "read_only"
     huge = await use(service, "any_of", people=[], limit=2**63)
     assert (huge.code, huge.kind) == ("invalid_arguments", "fatal")
+
+
+@pytest.fixture
+def on_engines():
+    """Listen to an event of every SQLAlchemy engine for the length of a test."""
+    with ExitStack() as stack:
+
+        def listen(name, listener):
+            event.listen(Engine, name, listener)
+            stack.callback(event.remove, Engine, name, listener)
+
+        yield listen
+
+
+async def test_a_commit_that_a_deferred_constraint_refuses_did_nothing(service, on_engines):
+    with closing(sqlite3.connect("my notes#1.db")) as notes:
+        notes.executescript(
+            "CREATE TABLE people (who PRIMARY KEY);"
+            "CREATE TABLE authors (who REFERENCES people DEFERRABLE INITIALLY DEFERRED);"
+            "CREATE TRIGGER sign AFTER INSERT ON notes BEGIN INSERT INTO authors VALUES (new.who); END"
+        )
+    on_engines("connect", lambda driver, _: driver.execute("PRAGMA foreign_keys = ON"))
+    refused = await use(service, "add", who="b", text="unsigned")
+    assert (refused.code, refused.kind, "FOREIGN KEY" in refused.message) == ("sql_error", "fatal", True)
+    assert (await use(service, "notes", who="b")).value["rows"] == []
+
+
+async def test_a_commit_that_fails_in_any_other_way_is_in_doubt(service, on_engines):
+    def commit_and_lose_the_connection(connection):
+        driver = connection.connection.driver_connection
+        driver.commit()
+        driver.close()
+
+    on_engines("commit", commit_and_lose_the_connection)
+    assert isinstance(await use(service, "add", who="b", text="kept"), InDoubt)
+    assert len((await use(service, "notes", who="b")).value["rows"]) == 1
 
 
 async def test_a_read_can_use_a_list_a_full_text_index_and_the_schema(service):

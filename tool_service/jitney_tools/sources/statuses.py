@@ -2,7 +2,8 @@
 
 Only a status that is listed here proves that nothing was done. Among those that are not: a form's server redirects
 after it has acted, 409 and 423 can mean that an earlier try is still under way, and a proxy answers 5xx when it loses
-a request halfway. The method is no evidence either, since a GET can send a message.
+a request halfway. Retry-After changes nothing in that: Varnish adds it to the 503 for a request that timed out. The
+method is no evidence either, since a GET can send a message.
 """
 
 import re
@@ -15,30 +16,7 @@ import httpx2
 from jitney_core.errors import ToolError
 from jitney_tools.sources import RetryLater, Unsure
 
-_REFUSED = {
-    400,
-    401,
-    402,
-    403,
-    404,
-    405,
-    406,
-    407,
-    410,
-    411,
-    412,
-    413,
-    414,
-    415,
-    416,
-    417,
-    421,
-    422,
-    426,
-    428,
-    431,
-    451,
-}
+_REFUSED = {*range(400, 408), *range(410, 418), 421, 422, 426, 428, 431, 451}
 _REFUSED_FOR_NOW = {408, 425, 429}
 _UNDER_WAY = {202, 409, 423}
 
@@ -49,7 +27,7 @@ def failure_of(response: httpx2.Response, text: str = "") -> ToolError | Unsure:
     message = f"The server answered {status} {httpx2.codes.get_reason_phrase(status)}. {text}".strip()
     code = f"http_{status}"
     wait_seconds = _retry_after(response)
-    if asks_to_wait(response):
+    if status in _REFUSED_FOR_NOW:
         return RetryLater(message, code=code, seconds=wait_seconds or 0)
     if status in _REFUSED:
         return ToolError(message, code=code)
@@ -58,7 +36,7 @@ def failure_of(response: httpx2.Response, text: str = "") -> ToolError | Unsure:
 
 
 def asks_to_wait(response: httpx2.Response) -> bool:
-    """The request was turned away for now. A 503 says so only with Retry-After, as it may be a proxy's."""
+    """The server says to come back later. That does not prove that it did nothing."""
     status = response.status_code
     return status in _REFUSED_FOR_NOW or (status == 503 and _retry_after(response) is not None)
 
