@@ -10,11 +10,11 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from jitney_core.errors import Unreachable
+from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
 from jitney_core.sqlite import BUSY_SECONDS, Syncer, connect, folder_of, is_busy
 from jitney_core.store import witness
@@ -36,6 +36,7 @@ _WAL_BYTES_KEPT = 16 * 1024 * 1024
 class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._counts_copies = False
         with ExitStack() as stack, self._as_unreachable():
             self._writer = connect(path)
             stack.callback(self._writer.close)
@@ -86,12 +87,17 @@ class SqliteStore:
         return int(count)
 
     async def copies(self) -> int:
+        self._counts_copies = True
         return await witness.count_copies(self, self._path)
 
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)
 
     async def close(self) -> None:
+        if self._counts_copies:  # A last count replaces the witness, so a backup made meanwhile will show as a copy.
+            self._counts_copies = False
+            with suppress(SettingsError, Unreachable):
+                await witness.count_copies(self, self._path)
         await self._commits.close()
         self._reader.close()
         await self._syncer.close()

@@ -1,8 +1,9 @@
 """Noticing that a SQLite folder is a copy, such as a restored backup.
 
 The bus and the store in one folder go back in time together, so nothing in them shows a restore. The store therefore
-records the name and the change time of an empty file beside it. No program can set a file's change time, so a copy
-has another. Each count replaces the file, which also exposes a restore that puts back only the files that differ.
+records the name and the creation time of an empty file beside it. A copy has another, while a new owner or mode, as
+Kubernetes gives a volume at each mount, leaves it alone. Each count replaces the file, which also exposes a restore
+that writes over the old files, or puts back only those that differ.
 """
 
 import uuid
@@ -12,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.errors import SettingsError
+from jitney_core.store.birth import born_at_ns
 from jitney_core.store.contract import Change, Store, Table
 
 _PLACE = Table("crew", "witness"), "witness"
@@ -19,7 +21,7 @@ _PLACE = Table("crew", "witness"), "witness"
 
 class _Witness(Struct):
     name: str
-    changed_at_ns: int
+    born_at_ns: int
     copies: int
 
 
@@ -33,7 +35,7 @@ async def count_copies(store: Store, database: Path) -> int:
     while True:
         [row] = await store.get([_PLACE])
         old = msgspec.json.decode(row, type=_Witness) if row else None
-        copies = old.copies + (_changed_at_ns(database.with_name(old.name)) != old.changed_at_ns) if old else 0
+        copies = old.copies + (_born_at_ns(database.with_name(old.name)) != old.born_at_ns) if old else 0
         if await _replace(store, database, row, copies):
             if old:
                 database.with_name(old.name).unlink(missing_ok=True)
@@ -47,15 +49,15 @@ async def _replace(store: Store, database: Path, row: bytes | None, copies: int)
         file.touch(exist_ok=False)
     except OSError as error:
         raise SettingsError(f"Cannot write to {file.parent}: {error.strerror}. Let this user write there.") from None
-    witness = msgspec.json.encode(_Witness(file.name, file.stat().st_ctime_ns, copies))
+    witness = msgspec.json.encode(_Witness(file.name, born_at_ns(file), copies))
     [replaced] = await store.commit(Change(_PLACE[0].shard).expect(*_PLACE, row).put(*_PLACE, witness))
     if not replaced:
         file.unlink()
     return replaced
 
 
-def _changed_at_ns(file: Path) -> int | None:
+def _born_at_ns(file: Path) -> int | None:
     try:
-        return file.stat().st_ctime_ns
+        return born_at_ns(file)
     except FileNotFoundError:
         return None

@@ -1,11 +1,14 @@
 """A SQLite folder that goes back to a backup, bus and store together."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from jitney import App, Context, Fail, TaskFailed
 from jitney.testing import Crew
+from jitney_core.store.birth import born_at_ns
 
 
 class Shop:
@@ -65,3 +68,35 @@ def test_each_restore_puts_the_writes_of_the_tasks_in_it_to_a_person(tmp_path, r
 
     with Crew(shop.app, state) as crew:
         assert crew.run(skills="clerk", parameters={"order": 3}) == "paid"
+
+
+def test_a_new_mode_for_the_files_is_no_restore(tmp_path):
+    shop, state = Shop(), tmp_path / "state"
+    with Crew(shop.app, state) as crew:
+        crew.review(crew.client.submit(skills="clerk", parameters={"order": 1, "amount": 500}, task_id="open"))
+    for file in state.iterdir():
+        file.chmod(file.stat().st_mode | 0o060)
+    if all(born_at_ns(file) == file.stat().st_ctime_ns for file in state.iterdir()):
+        pytest.skip("This file system keeps no creation times.")
+
+    with Crew(shop.app, state) as crew:
+        crew.review(task := crew.client.task("open")).approve()
+        assert (task.result(60), shop.paid) == ("paid", [1])
+
+
+def test_a_backup_of_a_running_crew_shows_as_a_copy_when_it_is_written_over_the_files(tmp_path):
+    shop, state, backup = Shop(), tmp_path / "state", tmp_path / "backup"
+    backup.mkdir()
+    with Crew(shop.app, state) as crew:
+        task = crew.client.submit(skills="clerk", parameters={"order": 1, "amount": 500}, task_id="open")
+        review = crew.review(task)
+        for file in sorted(state.glob("*.db"), reverse=True):  # The store goes first, so it is not ahead of the bus.
+            with closing(sqlite3.connect(file)) as live, closing(sqlite3.connect(backup / file.name)) as copy:
+                live.backup(copy)
+        review.approve()
+        task.result(60)
+    overwrite_the_databases(backup, state)
+
+    with Crew(shop.app, state) as crew:
+        crew.review(task := crew.client.task("open")).approve()
+        assert (crew.review(task).kind, shop.paid) == ("in_doubt", [1])
