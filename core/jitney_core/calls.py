@@ -62,6 +62,18 @@ class Checkpoint(Struct, omit_defaults=True):
     """A write was made, or may have been. It can be so even beside an error, as when a person rejects the result."""
     idempotent: bool = False
     """The same for an idempotent tool: it took effect, or may have."""
+    repeat_of: str = ""
+    """The id of an earlier call whose outcome was unknown, if the agent has called again for that same write."""
+
+    @property
+    def call_id(self) -> str:
+        """The id by which the gate and the ledger know the call."""
+        return self.repeat_of or self.id
+
+    @property
+    def leaves_doubt(self) -> bool:
+        """The agent gets an error, and yet the call may have taken effect."""
+        return self.error is not None and bool(self.wrote or self.idempotent or self.repeat_of)
 
 
 class GateRequest(Struct, omit_defaults=True):

@@ -176,7 +176,7 @@ class Promises:
             case events.ReviewAnswered() if event.answer.verdict == "answered":
                 if run := self._questions[event.review].run:
                     self._given_at.setdefault(run, at)
-            case events.ReviewAnswered() if event.answer.verdict == "approved":
+            case events.ReviewAnswered() if event.answer.verdict == "approved" and not self.tasks[task_id].ended:
                 if (question := self._questions[event.review]).kind == "in_doubt":
                     self._approved_again[self._write(task_id, event.step, question.arguments)] += 1
 

@@ -24,6 +24,8 @@ def hear(world: World, task: Task, message: AgentMessage) -> None:
     what, step = report.WhichOneof("what"), task.steps.get(report.step)
     if step and what == "doubt":
         reviews.ask(world, step, msgspec.json.decode(report.doubt, type=Question))
+    elif what == "settled":
+        reviews.hear_settled(world, task, msgspec.json.decode(report.settled, type=reviews.Settled))
     elif step and _is_current(step, report.attempt, message.sender_id):
         _hear_current(world, step, report)
     elif step and what == "checkpoint":
@@ -93,12 +95,8 @@ def _hear_late(world: World, step: Step, attempt: int, call: Checkpoint) -> None
     calls = step.calls
     if (attempt, call.id) in calls.counted:
         return
-    if (
-        step.finished
-        and call.id in calls.writes
-        and not calls.writes[call.id].made
-        and call.id not in calls.checkpoints
-    ):
+    write = calls.writes.get(call.call_id)
+    if step.finished and write and not write.made and call.id not in calls.checkpoints:
         world.record(step.task, events.CallRecorded(step.id, attempt, call))
     elif call.usage:
         world.record(step.task, events.TokensSpent(step.id, attempt, call.id, call.usage))

@@ -1,14 +1,31 @@
-"""Questions for people. Each is opened once, and its first answer stands."""
+"""Questions for people. Each is opened once, and its first answer stands.
+
+A task and its retries can each have a review open about one write in doubt. An answer in one is passed to the others.
+"""
+
+import msgspec
+from msgspec import Struct
 
 from jitney_core import values
+from jitney_core.bus import Topic
 from jitney_core.errors import InputError, shorten
 from jitney_core.journal.events import ReviewAnswered, ReviewOpened
+from jitney_core.requests import retry_id
 from jitney_core.reviews import Answer, Question, Verdict, check_answer, review_id
-from jitney_core.wire import ReviewAnswer, SignalAnswer
+from jitney_core.wire import AgentMessage, Report, ReviewAnswer, SignalAnswer
 from jitney_supervisor.decisions.world import Letter, World
+from jitney_supervisor.rollout.beside import send
 from jitney_supervisor.tasks.state import Step, Task
 
 _VERDICTS: dict[str, Verdict] = {"approved": "approved", "rejected": "rejected", "answered": "answered"}
+
+
+class Settled(Struct):
+    """A person's answer about a write in doubt, and the task in which it was given."""
+
+    task_id: str
+    question: Question
+    answer: Answer
 
 
 def ask(world: World, step: Step, question: Question) -> Answer | None:
@@ -34,6 +51,8 @@ def hear(world: World, task: Task, letter: Letter) -> None:
         if review := task.reviews.get(wire.review_id):
             check_answer(review.question, answer)
             world.record(task, ReviewAnswered(review.step, review.id, answer))
+            if review.question.kind == "in_doubt":
+                _pass_on(world, task, review.question, answer)
         elif wire.review_id not in task.answers and not task.ended:
             raise InputError(f"Task {task.id!r} has no open review {shorten(wire.review_id, 80)!r}.")
     except InputError as error:
@@ -48,6 +67,28 @@ def hear(world: World, task: Task, letter: Letter) -> None:
     else:
         reason = f"The review was already closed: {standing.verdict}." if standing else "The task has ended."
         world.answer(letter, SignalAnswer(outcome="already_finished", reason=reason))
+
+
+def hear_settled(world: World, task: Task, settled: Settled) -> None:
+    if review := task.reviews.get(review_id(task.id, settled.question)):
+        world.record(task, ReviewAnswered(review.step, review.id, settled.answer))
+    if task.ended and settled.task_id in task.earlier_tasks:
+        _tell(world, task, retry_id(task.id), settled)
+
+
+def _pass_on(world: World, task: Task, question: Question, answer: Answer) -> None:
+    """A result holds for the whole chain. An approval lets only its own task run, so it goes only to ended ones."""
+    settled = Settled(task.id, Question(question.id, question.kind, ""), answer)
+    if answer.verdict == "answered" or (answer.verdict == "approved" and task.open):
+        for earlier in task.earlier_tasks:
+            _tell(world, task, earlier, settled)
+    if answer.verdict == "answered" and task.ended:
+        _tell(world, task, retry_id(task.id), settled)  # If there is no such retry, the report is dropped.
+
+
+def _tell(world: World, task: Task, other_id: str, settled: Settled) -> None:
+    report = Report(settled=msgspec.json.encode(settled))
+    send(world, task, Topic.REPORTS, AgentMessage(task_id=other_id, report=report))
 
 
 def _parse(wire: ReviewAnswer) -> Answer:

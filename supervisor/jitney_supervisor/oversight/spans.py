@@ -96,7 +96,7 @@ class Trace:
                 span = _call_span(attempt.context, event.call_id, event.call_kind, event.name, at)
                 self._calls.setdefault(event.step, {})[event.call_id] = span
             case events.CallRecorded() if not root.end:
-                self._calls.get(event.step, {}).pop(event.call.id, None)
+                self._calls.get(event.step, {}).pop(event.call.call_id, None)
                 yield self._recorded_span(root.context.child(event.step, event.attempt), event.call, at)
             case events.StepSucceeded() | events.StepExpanded():
                 yield from self._end_attempt(event.step, at, "")

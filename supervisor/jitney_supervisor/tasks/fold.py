@@ -239,8 +239,8 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
     if call.usage:
         task.usage += call.usage
     if call.wrote or call.idempotent:
-        made = call.error is None
-        calls.writes[call.id] = Write(event.step, call.id, call.name, call.arguments, made, call.value, call.idempotent)
+        id, made = call.call_id, call.error is None
+        calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent)
     elif call.id not in calls.doubtful:
         calls.writes.pop(call.id, None)
     if call.name == RECALL.name and call.kind == "memory" and call.value and not task.steps[event.step].consults:

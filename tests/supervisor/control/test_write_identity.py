@@ -6,12 +6,14 @@ import itertools
 import pytest
 
 from jitney import App, Context, Fail, Plan, Rejected, TaskFailed, ToolContext, ToolError
+from jitney.testing import Crew
 from jitney_core.journal.tables import task_tables
 from jitney_core.store import Change
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import reaches
 
 RETENTION_SECONDS = 40
+HANG = 30.0
 
 
 class Bank:
@@ -23,6 +25,8 @@ class Bank:
         @app.tool(**options)
         async def pay(call: ToolContext, order: int | str, note: int = 0) -> str:
             self.keys.append(call.id)
+            if self.faults and self.faults[0] is HANG:
+                await asyncio.sleep(self.faults.pop(0))
             if self.faults:
                 raise self.faults.pop(0)
             return f"receipt {len(self.keys)}"
@@ -44,6 +48,27 @@ class Bank:
             if then == "ask":
                 await ctx.ask("May it ship?")
             return receipt
+
+        @app.agent
+        async def insister(ctx: Context, patience: float | None = None) -> list[str]:
+            seen = []
+            while len(seen) < 3 and not any(it.startswith("receipt") for it in seen):
+                try:
+                    async with asyncio.timeout(patience):
+                        seen.append(await ctx.call(pay, order=7))
+                except (ToolError, Rejected, TimeoutError) as error:
+                    seen.append(type(error).__name__)
+            if self.broken:
+                raise Fail("The warehouse is closed.")
+            await ctx.call(apologise)
+            await ctx.ask("May it ship?")
+            return seen
+
+        @app.agent
+        async def twins(ctx: Context) -> list[str]:
+            both = await asyncio.gather(*(ctx.call(pay, order=7) for _ in range(2)), return_exceptions=True)
+            await ctx.ask("May it ship?")
+            return sorted(it if isinstance(it, str) else "error" for it in both)
 
         @app.agent
         async def delegator(ctx: Context, repeats: bool) -> Plan:
@@ -222,9 +247,9 @@ async def test_a_task_keeps_its_id_until_its_last_retry_expires(crew):
 async def test_a_retry_stays_for_as_long_as_the_task_that_it_retries(crew):
     bank = await Bank().open(crew, ConnectionError(), retention_seconds=RETENTION_SECONDS)
     task, doubt = await bank.cancelled_in_doubt("t")
-    await (await bank.review(retry := await task.retry())).approve()
+    await (await bank.review(retry := await task.retry())).reject()
     await asyncio.sleep(3 * RETENTION_SECONDS)
-    assert (await (await task.retry()).result(), len(bank.keys)) == ("receipt 2", 2)
+    assert ((await failure_of(retry)).code, len(bank.keys)) == ("rejected", 1)
     await doubt.reject()
     await expires(crew, retry.id)
 
@@ -239,3 +264,68 @@ async def test_a_retry_whose_first_task_has_just_expired_asks_before_it_writes(c
     await crew.upstream.store.commit(Change(tables.shard).drop(tables.ledger("t")).delete(tables.summaries, "t"))
     assert "'t' has expired" in (await bank.review(await retry.retry())).text
     assert len(bank.keys) == 1
+
+
+@pytest.mark.parametrize(("fault", "error"), [(ConnectionError(), "ToolError"), (HANG, "TimeoutError")])
+@simulated
+async def test_an_agent_that_calls_again_after_an_unknown_outcome_keeps_the_key(crew, fault, error):
+    bank = await Bank(effect="idempotent", retries=0).open(crew, fault)
+    task = await bank.client.submit(skills="insister", parameters={"patience": 5})
+    await (await bank.review(task, "question")).approve()
+    seen = await task.result()
+    assert (seen[-1], len(bank.keys), len(set(bank.keys))) == ("receipt 2", 2, 1)
+    assert error == "TimeoutError" or seen == [error, "receipt 2"]  # A replay does not wait, so it meets no timeout.
+
+
+@simulated
+async def test_a_call_that_an_agent_repeated_is_one_write_in_the_result_and_in_a_retry(crew):
+    bank = await Bank(effect="idempotent", retries=0).open(crew, ConnectionError())
+    bank.broken = True
+    task = await bank.client.submit(skills="insister")
+    [write] = (await failure_of(task)).partial["writes"]
+    assert (write["made"], write["result"]) == (True, "receipt 2")
+    bank.broken = False
+    await (await bank.review(retry := await task.retry(), "question")).approve()
+    assert (await retry.result(), len(bank.keys)) == (["receipt 2"], 2)
+
+
+@pytest.mark.parametrize("expires", [False, True])
+@simulated
+async def test_an_agent_cannot_get_past_an_unsettled_doubt_by_calling_again(crew, expires):
+    bank = await Bank().open(crew, ConnectionError(), review_seconds=20)
+    review = await bank.review(task := await bank.client.submit(skills="insister"))
+    await (asyncio.sleep(25) if expires else review.reject())
+    await (await bank.review(task, "question")).approve()
+    assert (await task.result(), len(bank.keys)) == (["Rejected"] * 3, 1)
+
+
+def test_two_like_calls_side_by_side_stay_two_when_one_has_no_known_outcome(tmp_path):
+    bank = Bank(effect="idempotent", retries=0)
+    bank.faults.append(ConnectionError())
+    with Crew(bank.app, tmp_path) as crew:  # The simulation takes calls with the same arguments for one write.
+        crew.review(task := crew.client.submit(skills="twins")).approve()
+        assert (task.result(60), len(bank.keys), len(set(bank.keys))) == (["error", "receipt 2"], 2, 2)
+
+
+@pytest.mark.parametrize("answered", [0, 1, 2, None])
+@simulated
+async def test_one_answer_closes_every_review_that_a_chain_of_retries_has_about_the_doubt(crew, answered):
+    bank = await Bank().open(crew, ConnectionError())
+    first, review = await bank.cancelled_in_doubt("t")
+    reviews = [review, await bank.review(second := await first.retry())]
+    await second.cancel()
+    reviews.append(await bank.review(last := await second.retry()))
+    await (reviews[-1].approve() if answered is None else reviews[answered].answer("by hand"))
+    assert await last.result(timeout=60) == ("receipt 2" if answered is None else "by hand")
+    await asyncio.sleep(5)
+    assert (await bank.client.reviews.list(), await bank.client.dead_letters.list()) == ([], [])
+
+
+@simulated
+async def test_an_approval_in_a_cancelled_task_does_not_let_its_retry_run(crew):
+    bank = await Bank().open(crew, ConnectionError())
+    task, old = await bank.cancelled_in_doubt("t")
+    review = await bank.review(retry := await task.retry())
+    await old.approve()
+    await asyncio.sleep(5)
+    assert ((await bank.review(retry)).id, len(bank.keys)) == (review.id, 1)

@@ -59,20 +59,19 @@ async def hand_over(calls: Recorder, reason: str, text: str, output: Schema | No
 
 
 async def record_answer(
-    call: Call, answer: Answer, subject: str, *, wrote: bool = False, not_called: bool = False
+    call: Call, answer: Answer, subject: str, *, wrote: bool = False, idempotent: bool = False, not_called: bool = False
 ) -> Checkpoint:
     """Let a person's answer, or the lack of one, be the call's outcome."""
     facts = {"verdict": answer.verdict, "by": answer.by, "not_called": not_called}
     details: dict[str, Json] = {name: fact for name, fact in facts.items() if fact}
     if answer.verdict in ("approved", "answered"):
-        return await call.record(answer.value, details=details, wrote=wrote)
+        return await call.record(answer.value, details=details, wrote=wrote, idempotent=idempotent)
     if answer.verdict == "expired":
         message = f"Nobody answered in time about {subject}."
     else:
         message = f"{answer.by or 'A reviewer'} rejected {subject}{f': {answer.comment}' if answer.comment else '.'}"
-    return await call.record(
-        error=CallError("rejected", shorten(message), answer.verdict), details=details, wrote=wrote
-    )
+    error = CallError("rejected", shorten(message), answer.verdict)
+    return await call.record(error=error, details=details, wrote=wrote, idempotent=idempotent)
 
 
 async def _put(call: Call, question: Question, *, if_approved: Json) -> Checkpoint:

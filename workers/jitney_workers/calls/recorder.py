@@ -6,6 +6,8 @@
 - After a Park, calls in flight finish and no new one starts, except to put a question. Then the step is unwound.
 - A write that has been sent outlives the code that asked for it, so that its outcome is not left in doubt.
 - A write whose caller stopped waiting, as at a timeout, is taken over by the next identical call, and not made twice.
+- So is one that gave an error and may yet have taken effect. The repeat has the same id in the ledger, and so the same
+  idempotency key and the same doubt. It has a checkpoint of its own, so that a replay sees both outcomes in turn.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import inspect
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -69,6 +72,8 @@ class Call:
     name: str
     arguments: Json
     started_at: float
+    repeat: int = 0
+    """How many times it has already given the agent an error that left its outcome unknown."""
     idempotent: bool = False
     """As the tool service said."""
     gap: Gap | None = None
@@ -78,6 +83,10 @@ class Call:
     """It has asked the gate for leave to write."""
     sent: asyncio.Task[Any] | None = None
     """Its latest sending as a write."""
+
+    @property
+    def checkpoint_id(self) -> str:
+        return f"{self.id}+{self.repeat}" if self.repeat else self.id
 
     async def request(self, operation: Operation[Request, Reply], request: Request, *, tool: str = "") -> Reply:
         attempt = self.recorder.attempt
@@ -123,7 +132,7 @@ class Call:
     ) -> Checkpoint:
         seconds = round(asyncio.get_running_loop().time() - self.started_at, 6)
         checkpoint = Checkpoint(
-            self.id,
+            self.checkpoint_id,
             self.kind,
             self.name,
             self.arguments,
@@ -134,6 +143,7 @@ class Call:
             details or {},
             wrote,
             idempotent,
+            self.id if self.repeat else "",
         )
         reports = self.recorder.attempt.reports
         await (reports.send_with_next if with_next else reports.send)(checkpoint=msgspec.json.encode(checkpoint))
@@ -151,12 +161,13 @@ class Recorder:
         """The ids of this run's calls."""
         self.turns: dict[str, int] = {}
         """How many times this run has called each tool."""
-        self._repeats: dict[bytes, int] = {}
+        self._repeats: Counter[bytes] = Counter()
         self._callers: set[asyncio.Task[Any]] = set()
         self._parked: set[asyncio.Task[Any]] = set()
         self._park_reason: str | None = None
         self._writes: set[asyncio.Task[Any]] = set()
-        self._abandoned: list[Call] = []
+        self._unsettled: dict[bytes, list[Call]] = {}
+        """The writes whose outcome the agent has not learned, by the digest of what was called."""
 
     def load(self, checkpoints: bytes) -> None:
         if checkpoints:
@@ -188,31 +199,34 @@ class Recorder:
     ) -> Checkpoint:
         """As `make`, but a recorded error is returned in its checkpoint."""
         await self._admit()
-        abandoned = self._take_abandoned(kind, name, arguments)
-        call_id = abandoned.id if abandoned else self._next_id(kind, name, arguments)
-        self.reached.add(call_id)
-        if (checkpoint := self.checkpoints.get(call_id)) is None:
+        now, digest = asyncio.get_running_loop().time(), self._digest(kind, name, arguments)
+        call = self._take_unsettled(digest) or Call(self, self._next_id(digest), kind, name, arguments, now)
+        self.reached.add(call.checkpoint_id)
+        if (checkpoint := self.checkpoints.get(call.checkpoint_id)) is None:
             caller = _current_task()
             self._callers.add(caller)
-            call = abandoned or Call(self, call_id, kind, name, arguments, asyncio.get_running_loop().time())
+            call.started_at = call.started_at if call.sent else now
             try:
                 if self._park_reason is not None and kind != "ask":
                     await self.park(self._park_reason)
                 reply = await asyncio.shield(call.sent) if call.sent else None
                 checkpoint = reply if isinstance(reply, Checkpoint) else await perform(call)
             except asyncio.CancelledError:
-                if call.is_write:
-                    self._abandoned.append(call)
+                if call.is_write or call.idempotent or call.repeat:
+                    self._unsettled.setdefault(digest.digest(), []).append(call)
                 raise
             finally:
                 self._callers.discard(caller)
                 self._consider_unwinding()
+        if checkpoint.leaves_doubt:
+            repeat = Call(self, call.id, kind, name, arguments, now, call.repeat + 1)
+            self._unsettled.setdefault(digest.digest(), []).append(repeat)
         return checkpoint
 
     async def note(self, kind: str, data: Json) -> None:
         """Put something in the journal, once however often the step is replayed."""
         await self._admit()
-        note = Note(self._next_id("note", kind, data), kind, data)
+        note = Note(self._next_id(self._digest("note", kind, data)), kind, data)
         await self.attempt.reports.send(note=values.encode(note))
 
     async def shield(self, call: Call, write: Coroutine[Any, Any, T]) -> T:
@@ -260,22 +274,29 @@ class Recorder:
             await asyncio.sleep(_REFUSAL_SECONDS)  # Code that retries on any exception must not take over the loop.
             raise asyncio.CancelledError
 
-    def _take_abandoned(self, kind: str, name: str, arguments: Json) -> Call | None:
-        for place, call in enumerate(self._abandoned):
-            if (call.kind, call.name) == (kind, name) and values.canonical(call.arguments) == values.canonical(
-                arguments
-            ):
-                return self._abandoned.pop(place)
-        return None
+    def _take_unsettled(self, digest: hashlib.blake2b) -> Call | None:
+        """None also if an earlier run made this call as a write of its own, as with two that ran side by side."""
+        if not (calls := self._unsettled.get(digest.digest())):
+            return None
+        if calls[0].repeat and calls[0].checkpoint_id not in self.checkpoints:
+            own_id = self._peek_id(digest)
+            if own_id in self.checkpoints or own_id in self.attempt.assignment.writes:
+                return None
+        return calls.pop(0)
 
-    def _next_id(self, kind: str, name: str, arguments: Json) -> str:
+    def _digest(self, kind: str, name: str, arguments: Json) -> hashlib.blake2b:
         # The task's id is left out, so that a task which retries another finds its checkpoints.
-        digest = hashlib.blake2b(values.canonical([self.attempt.step, kind, name, arguments]), digest_size=12)
-        key = digest.digest()
-        before = self._repeats.get(key, 0)
-        self._repeats[key] = before + 1
-        digest.update(b"%d" % before)
-        return digest.hexdigest()
+        return hashlib.blake2b(values.canonical([self.attempt.step, kind, name, arguments]), digest_size=12)
+
+    def _peek_id(self, digest: hashlib.blake2b) -> str:
+        numbered = digest.copy()
+        numbered.update(b"%d" % self._repeats[digest.digest()])
+        return numbered.hexdigest()
+
+    def _next_id(self, digest: hashlib.blake2b) -> str:
+        id = self._peek_id(digest)
+        self._repeats[digest.digest()] += 1
+        return id
 
     def _consider_unwinding(self) -> None:
         if self._park_reason is not None:

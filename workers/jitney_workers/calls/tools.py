@@ -102,7 +102,11 @@ class _Exchange:
             if answer := await call.gate(*questions, write=self._is_write):
                 wrote = self._may_have_written
                 not_called = isinstance(reply, NeedsPermit) and not wrote
-                return await record_answer(call, answer, f"the call to {call.name}", wrote=wrote, not_called=not_called)
+                idempotent = call.idempotent and isinstance(reply, InDoubt) and not wrote
+                subject = f"the call to {call.name}"
+                return await record_answer(
+                    call, answer, subject, wrote=wrote, idempotent=idempotent, not_called=not_called
+                )
             reply = await (call.recorder.shield(call, self._send()) if self._is_write else self._send())
         if isinstance(reply, Raised):
             # The ledger's refusal of this attempt must not be replayed to the next. But a tool may use the same code,
