@@ -16,7 +16,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 _LOCALES = {".": ("en", "en_IN"), ",": ("de",)}  # India groups digits by twos, as in 1,25,000.
 _NUMBER = re.compile(r"([+-]?[\d.,]{1,100})([eE][+-]?\d{1,3})?")
-_PLAIN_SIGNS = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
+_PLAIN_SIGNS = str.maketrans("−－＋．，٫٬０１２３４５６７８９", "--+.,.,0123456789")
 _GROUP_GAP = re.compile(r"(?<=\d)[ \xa0\u2009\u202f'’](?=\d)")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})(?:[-/.年년] ?| )(\d\d?)(?:[-/.月월] ?| )(\d{1,4})(?!\d)[.日일]?")
 _YEAR = re.compile(r"\b\d{4}\b")

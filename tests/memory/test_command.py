@@ -1,10 +1,12 @@
 import json
 import random
 import sys
+import zlib
 
 import msgspec
 import pytest
 
+from jitney.cli.files import opening
 from jitney.cli.memory.chunks import CHUNK_CHARACTERS, chunks_of
 from jitney.cli.memory.files import Defaults, read_export, read_memories, read_paths
 from jitney_core.errors import InputError
@@ -112,7 +114,8 @@ def pdf_of(text):
     font = "/Resources << /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Courier >> >> >>"
     drawn = f"BT /F 9 Tf 9 50 Td ({text}) Tj ET"
     bodies = ["<< /Type /Catalog /Pages 2 0 R >>", "<< /Type /Pages /Count 1 /Kids [3 0 R] >>", f"<< {page} {font} >>"]
-    bodies.append(f"<< /Length {len(drawn)} >>\nstream\n{drawn}\nendstream")
+    drawn = zlib.compress(drawn.encode()).hex()
+    bodies.append(f"<< /Length {len(drawn)} /Filter [/ASCIIHexDecode /FlateDecode] >>\nstream\n{drawn}\nendstream")
     objects = "".join(f"{number} 0 obj\n{body}\nendobj\n" for number, body in enumerate(bodies, start=1))
     return f"%PDF-1.4\n{objects}trailer\n<< /Root 1 0 R >>\n%%EOF\n".encode()
 
@@ -135,6 +138,24 @@ def docx_of(text):
 def test_a_file_from_an_office_gives_its_text(tmp_path, name, make):
     (path := tmp_path / name).write_bytes(make("We close on Sundays."))
     assert texts(read_memories(path, PLAIN)) == ["We close on Sundays."]
+
+
+def test_a_pdf_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "FILE_BYTES", 2**20)
+    (path := tmp_path / "a.pdf").write_bytes(pdf_of(" " * 2**21))
+    with pytest.raises(InputError, match="unpacks to over 1 MiB"):
+        read_memories(path, PLAIN)
+
+
+def test_typesetting_does_not_hide_words_from_a_search(tmp_path):
+    (path := tmp_path / "a.html").write_text("<p>30&nbsp;days to &#xfb01;le a re&shy;fund</p>")
+    assert texts(read_memories(path, PLAIN)) == ["30 days to file a refund"]
+
+
+@pytest.mark.parametrize("encoding", ["iso-8859-2", "utf-8"])
+def test_a_page_is_read_in_the_encoding_that_it_declares_unless_it_is_utf_8(tmp_path, encoding):
+    (path := tmp_path / "a.html").write_text('<meta charset="iso-8859-2"><p>żądanie</p>', encoding)
+    assert texts(read_memories(path, PLAIN)) == ["żądanie"]
 
 
 def test_a_missing_extra_is_named_with_its_install_command(tmp_path, monkeypatch):

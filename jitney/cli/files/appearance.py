@@ -1,6 +1,7 @@
 """What a person sees in a sheet that its values do not tell: hidden rows, merged cells, leading zeros and the like.
 
-calamine gives only values. The rest comes from openpyxl for .xlsx, and from the attributes of the cells for .ods.
+calamine gives only values. The rest comes from openpyxl for .xlsx, from xlrd for .xls, and from the attributes of the
+cells for .ods.
 """
 
 import io
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from xml.etree import ElementTree
 
-from jitney.cli.files.opening import ZIP_MARK
+from jitney.cli.files.opening import XLS_MARK
 from jitney_core.errors import InputError
 
 Place = tuple[int, int]
@@ -42,21 +43,47 @@ class Appearance:
     """How a number that is a code is shown, such as 00123 or A-0042. Each `DIGIT` stands for one of its digits."""
     errors: dict[Place, str] = field(default_factory=dict)
 
+    def add_format(self, place: Place, pattern: str) -> None:
+        if "%" in _LITERALS.sub("", pattern):
+            self.percentages.add(place)
+        elif "00" in pattern and _CODE_FORMAT.fullmatch(pattern):
+            self.codes[place] = _CODE_PART.sub(lambda it: it[1] or it[2] or DIGIT, pattern)
+
 
 def read_appearances(data: bytes, source: str) -> dict[str, Appearance]:
-    """By the name of the sheet. Empty for the binary formats, .xls and .xlsb."""
-    if not data.startswith(ZIP_MARK):
-        return {}
-    archive = zipfile.ZipFile(io.BytesIO(data))
+    """By the name of the sheet. Any other format, such as .xlsb, is refused: its hidden rows would become tasks."""
     try:
+        if data.startswith(XLS_MARK):
+            return _of_xls(data)
+        archive = zipfile.ZipFile(io.BytesIO(data))
         if "content.xml" in archive.namelist():
             tables = ElementTree.fromstring(archive.read("content.xml")).iter(f"{_TABLE}table")
             return {table.get(f"{_TABLE}name", ""): _of_ods(table, source) for table in tables}
-        return _of_xlsx(data, source) if "xl/workbook.xml" in archive.namelist() else {}
+        if "xl/workbook.xml" in archive.namelist():
+            return _of_xlsx(data, source)
+        raise InputError(f"{source} cannot be read as a workbook. Save it as .xlsx, .ods or CSV.")
     except InputError:
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged file.
-        raise InputError(f"{source} cannot be read as a workbook: {error}. Save it again, or as CSV.") from None
+        advice = "Save it again with no password, or as CSV."
+        raise InputError(f"{source} cannot be read as a workbook: {error}. {advice}") from None
+
+
+def _of_xls(data: bytes) -> dict[str, Appearance]:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
+    appearances = {}
+    for sheet in book.sheets():
+        appearances[sheet.name] = appearance = Appearance(
+            hidden_rows={row for row, info in sheet.rowinfo_map.items() if info.hidden},
+            merged=[((top, below - 1), column) for top, below, column, _ in sheet.merged_cells],
+        )
+        for row in range(sheet.nrows):
+            for column in range(sheet.row_len(row)):
+                style = book.xf_list[sheet.cell_xf_index(row, column)]
+                appearance.add_format((row, column), book.format_map[style.format_key].format_str or "")
+    return appearances
 
 
 def _of_xlsx(data: bytes, source: str) -> dict[str, Appearance]:
@@ -82,13 +109,10 @@ def _of_xlsx(data: bytes, source: str) -> dict[str, Appearance]:
                 continue
             height, width = max(height, row), max(width, column)
             _check_area(height * width, source)
-            place, pattern = (row - 1, column - 1), cell.number_format
+            place = row - 1, column - 1
             if cell.data_type == "f":
                 appearance.formulas.append(place)
-            if "%" in _LITERALS.sub("", pattern):
-                appearance.percentages.add(place)
-            elif "00" in pattern and _CODE_FORMAT.fullmatch(pattern):
-                appearance.codes[place] = _CODE_PART.sub(lambda it: it[1] or it[2] or DIGIT, pattern)
+            appearance.add_format(place, cell.number_format)
     return appearances
 
 

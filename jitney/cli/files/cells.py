@@ -22,13 +22,15 @@ from jitney_core.values import Json
 
 T = TypeVar("T")
 
-_DRESSED_NUMBER = re.compile(r"([-−+]?)([^\d.,+−-]{0,8})([-−+]?[\d.,](?:.{0,120}\d)?\.?)([^\d.,+−-]{0,8})(-?)")
+_UNIT = r"([^\d.,+−-]{0,8}(?:(?<=[^\W\d])\.\s?)?)"  # The dot in Rs.500 ends the word, and is no decimal mark.
+_DRESSED_NUMBER = re.compile(rf"([-−+]?){_UNIT}([-−+]?[\d.,](?:.{{0,120}}\d)?\.?){_UNIT}(-?)")
+_NO_CENTS = re.compile(r"(?<=\d[.,])[-–—]{1,2}(?!\d)")  # 12.- is twelve francs, and not minus twelve.
 _SPREADSHEET_ERROR = re.compile(
     r"#(?:(?:REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC|BEZUG|WERT)!|NAME\?|N/A|NV)|#{4,}|Err:\d{3}"
 )
 _ROUNDED_CODE = re.compile(r"\d(?:[.,]\d+)?E\+(?:1\d|[2-9]\d)")
 _COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)")
-_CURRENCY_WORDS = frozenset({"kr", "zł", "Kč", "Ft", "Fr", "Rs", "元", "円", "원"})
+_CURRENCY_WORDS = re.compile(r"(?:[kK]r|zł|Kč|Ft|S?Fr|Rs|Rp|RM|TL|lei|руб|р|грн|лв|元|円|원)\.?")
 
 
 class Column:
@@ -171,7 +173,7 @@ def reading_cell(heading: str, cell: Json) -> Iterator[None]:
 
 def _undressed(text: str) -> tuple[str, str]:
     """The bare number, and its currency or percent sign."""
-    text = text.strip()
+    text = _NO_CENTS.sub("00", text.strip())
     bracketed = text.startswith("(") and text.endswith(")")
     found = _DRESSED_NUMBER.fullmatch(text[1:-1] if bracketed else text)
     if not found:
@@ -183,7 +185,7 @@ def _undressed(text: str) -> tuple[str, str]:
     unit = before or after
     if (before and after) or (unit and unit != "%" and not _is_currency(unit)):
         return text, ""
-    return f"{'-' * bracketed}{minus}{sign}{digits}", unit
+    return f"{'-' * bracketed}{minus}{sign}{digits}", unit.removesuffix(".")
 
 
 @cache
@@ -191,7 +193,7 @@ def _is_currency(unit: str) -> bool:
     from babel.numbers import is_currency
 
     is_sign = unicodedata.category(unit[-1]) == "Sc" and unit[-1] != "¢" and (len(unit) == 1 or unit[:-1].isupper())
-    return is_sign or unit in _CURRENCY_WORDS or (unit.isupper() and is_currency(unit))
+    return is_sign or bool(_CURRENCY_WORDS.fullmatch(unit)) or (unit.isupper() and is_currency(unit))
 
 
 def _moment_readings(text: str) -> dict[str, datetime]:

@@ -13,6 +13,7 @@ from jitney_core.files import decode
 
 FILE_BYTES = 256 * 2**20
 ZIP_MARK = b"PK\x03\x04"
+XLS_MARK = b"\xd0\xcf\x11\xe0"
 
 _GZIP_MARK = b"\x1f\x8b"
 
@@ -33,11 +34,11 @@ def read_bytes(path: Path) -> bytes:
             data = file.read(FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from None
-    _check_size(len(data), f"{source} is")
+    check_size(len(data), f"{source} is")
     try:
         if data.startswith(_GZIP_MARK):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(FILE_BYTES + 1)
-            _check_size(len(data), f"{source} unpacks to")
+            check_size(len(data), f"{source} unpacks to")
         return _uncompressed(data, source) if data.startswith(ZIP_MARK) else data
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{source} cannot be unpacked: {error}. Was it cut short?") from None
@@ -54,13 +55,13 @@ def as_text(data: bytes, source: str, encoding: str | None) -> str:
 def _uncompressed(data: bytes, source: str) -> bytes:
     """An archive can lie about its sizes. Only `zipfile` is known to stop at them, so no other library inflates it."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(stored := io.BytesIO(), "w") as copy:
-        _check_size(sum(member.file_size for member in archive.infolist()), f"{source} unpacks to")
+        check_size(sum(member.file_size for member in archive.infolist()), f"{source} unpacks to")
         for member in archive.infolist():
             with archive.open(member) as content:
                 copy.writestr(member.filename, content.read(member.file_size))
     return stored.getvalue()
 
 
-def _check_size(size: int, subject: str) -> None:
+def check_size(size: int, subject: str) -> None:
     if size > FILE_BYTES:
         raise InputError(f"{subject} over {FILE_BYTES >> 20} MiB, which is the limit. Split it.")

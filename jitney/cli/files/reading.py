@@ -6,24 +6,24 @@ from pathlib import Path
 from jitney.cli.files.delimited import read_delimited
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.json_rows import read_json
-from jitney.cli.files.opening import ZIP_MARK, as_text, name_of, read_bytes, suffix_of
+from jitney.cli.files.opening import XLS_MARK, ZIP_MARK, as_text, name_of, read_bytes, suffix_of
 from jitney.cli.files.rows import Columns, Row, Table, fault_at
 from jitney.cli.files.tables import FENCE
 from jitney_core.errors import InputError, shorten
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 # Not any bracket: "[urgent] my parcel is late" is a plain line.
 _JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*["'{\[\]])""")
-_XLS_MARK = b"\xd0\xcf\x11\xe0"
+_MARKUP_START = re.compile(r"\s*<(?:!doctype|html|table|\?xml)", re.IGNORECASE)
 
 
 def read_tables(path: Path, columns: Columns, hints: Hints) -> list[Table]:
     """One table, or one for each sheet of a workbook. The path `-` is standard input."""
     data, source = read_bytes(path), name_of(path)
-    if data.startswith((ZIP_MARK, _XLS_MARK)):
+    if data.startswith((ZIP_MARK, XLS_MARK)):
         from jitney.cli.files.workbooks import read_workbook
 
         tables = read_workbook(data, source, columns, hints.sheet)
@@ -55,6 +55,8 @@ def parse_table(text: str, source: str, columns: Columns) -> Table:
     if suffix in JSON_SUFFIXES or _JSON_START.match(text):
         return read_json(text, source, columns)
     named_as_table = suffix in TABLE_SUFFIXES + WORKBOOK_SUFFIXES
+    if named_as_table and _MARKUP_START.match(text):
+        raise InputError(f"{source} is a web page or XML inside. Open it in a spreadsheet, and save it as .xlsx.")
     if table := read_delimited(text, source, columns, named_as_table=named_as_table):
         return table
     if named_as_table:

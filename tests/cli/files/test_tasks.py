@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import pytest
 
@@ -144,6 +145,30 @@ def test_a_row_that_may_be_a_total_is_never_paid_unasked(tmp_path, content):
 )
 def test_a_row_like_the_others_is_a_task_whatever_its_amount(tmp_path, rows):
     assert len(parameters(tmp_path, f"order,amount\n{rows}\n")) == rows.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        ("Ana,4\nBen,6\nJumla,10\nEva,7\nIda,13\nJumla,20", [4, 7]),
+        ("Ana,4\nBen,6\nx,10\nEva,7\ny,7\nIda,1\nUte,2\nz,3\nYote,20", [4, 6, 9, 10]),
+        ("North,10\nAna,4\nBen,6\nSouth,8\nEva,7\nIda,1", [2, 5]),
+        ("1001,4\n1002,6\nMwezi 1,10\n1003,5\n1004,8", [4]),
+        ("1001,4\nMwezi 1,4\n1003,5\n1004,6\nMwezi 2,11\nYote,15", [3, 6, 7]),
+        ("1001,4\nJanuari,4\n1003,5\n1004,8", [3]),
+        ("1001,4\n1002,6\n1003,7\n3,17", [5]),
+        ("A-1,10\nA-2,20\nA-3,33\nTotal,63\nAverage,21\nVAT,12", [6, 7]),
+    ],
+)
+def test_subtotals_and_what_stands_below_a_total_are_bad_rows_under_any_label(tmp_path, rows, lines):
+    with pytest.raises(InputError) as refusal:
+        parameters(tmp_path, f"order,amount\n{rows}\n")
+    assert [int(line) for line in re.findall(r"line (\d+): .*total", str(refusal.value))] == lines
+
+
+def test_a_web_page_that_is_named_as_a_table_is_refused_as_what_it_is(tmp_path):
+    with pytest.raises(InputError, match="is a web page"):
+        parameters(tmp_path, "<html><table><tr><td>order</td></tr></table></html>", name="export.xls")
 
 
 def test_a_guessed_encoding_is_named_and_can_be_overruled(tmp_path, capsys):

@@ -3,6 +3,7 @@ import zipfile
 from datetime import date, datetime, time
 
 import pytest
+import xlwt
 
 from jitney_core.errors import InputError
 from tests.cli.files.samples import ods, parameters, xlsx, zipped
@@ -129,3 +130,19 @@ def test_an_open_document_sheet_has_the_same_bad_rows(tmp_path):
 def test_a_workbook_that_cannot_be_read_is_refused_with_the_cause(tmp_path, data, message):
     with pytest.raises(InputError, match=message):
         parameters(tmp_path, data)
+
+
+def test_an_old_xls_is_read_as_it_is_shown(tmp_path, capsys):
+    sheet = (book := xlwt.Workbook()).add_sheet("Refunds")
+    for row, (order, amount) in enumerate([("Order", "Amount"), (42, 24.5), (43, 7)]):
+        sheet.write(row, 0, order, xlwt.easyxf(num_format_str="00000"))
+        sheet.write(row, 1, amount)
+    sheet.row(2).hidden = True
+    book.save(data := io.BytesIO())
+    assert parameters(tmp_path, data.getvalue(), name="a.xls", skip_bad=True) == [{"order": "00042", "amount": 24.5}]
+    assert "line 3: This row is hidden" in capsys.readouterr().err
+
+
+def test_a_workbook_whose_hidden_rows_cannot_be_told_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"Save it as \.xlsx"):
+        parameters(tmp_path, zipped({"xl/workbook.bin": ""}), name="a.xlsb")
