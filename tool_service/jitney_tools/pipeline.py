@@ -55,7 +55,7 @@ class Pipeline:
             return held
 
         escalates = contract.escalate and caller.task_id and not caller.shadow
-        # A step that runs again repeats a call under its key. A model would make a new call, with a new key.
+        # A step that runs again repeats a call under its key. A model might reword it, and get a new key.
         asks_if_unsure = contract.effect == "idempotent" and request.page_characters > 0 and caller.task_id
         if (escalates or asks_if_unsure) and (question := await self.escalations.asked(call)):
             return InDoubt(question)
