@@ -47,6 +47,18 @@ def send(plan: Plan, account: int, amount: float, currency: str):
     return plan.step("do", tool="act")
 
 
+@app.playbook(examples=["Move $5 from my wallet to savings", "帮我充值100元话费", "请给手机充值50元"])
+def top_up(plan: Plan, amount: float, to: Literal["savings", "checking"] = "checking"):
+    return plan.step("do", tool="act")
+
+
+@app.playbook(
+    examples=["Pay my water bill from my wallet", "Pay the gas bill with my card", "Is my phone bill paid?"]
+)
+def pay_bill(plan: Plan):
+    return plan.step("do", tool="act")
+
+
 def is_plain(name, text, *, named=False, **given):
     playbook = app.playbooks[name]
     try:
@@ -92,6 +104,17 @@ PLAIN = cases(
         Turn my alerts off
         请帮我取消订阅
         取消我的订阅
+    """,
+    top_up="""
+        Please move $30 into savings
+        Would you mind moving $30 over to savings?
+        请帮我充值20元
+        充值50元
+    """,
+    pay_bill="""
+        Pay my electric bill
+        I need my phone bill paid
+        I need to get help paying my gas bill
     """,
     send="Please send €30 to account 9",
     add_item="Can you add brown sugar to my shopping list?",
@@ -180,6 +203,23 @@ DOUBTFUL = cases(
         我要订阅
         我不想取消订阅
         怎么取消订阅
+    """,
+    top_up="""
+        Move $30 from savings
+        Move over $30 to savings
+        Would you mind not moving $30 to savings?
+        充值50元失败
+        充值50元吗
+        我要话费50元
+    """,
+    pay_bill="""
+        Pay my bill in installments
+        Pay my bill by cheque
+        Pay my neighbour's bill
+        Pay my disputed bill
+        Pay the minimum on my bill
+        Paid my gas bill
+        I need my paid bill
     """,
     send="Please send €30 from account 9",
     add_item="""

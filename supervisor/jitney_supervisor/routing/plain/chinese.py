@@ -19,6 +19,7 @@ _OPENING = re.compile(
 )
 _CLOSING = re.compile(r"吧?(?:谢谢)?$")
 _FILLER = re.compile(rf"{VALUE}|一下|我们?的|这个|这笔|一[个间张份辆]|[把将给为的]")
+_VERB_AND_VALUE = re.compile(rf"([\u4e00-\u9fff]{{2}}){VALUE}(?!的)")
 _GRAMMAR = re.compile(
     r"[不没别勿未吗呢么了过谁哪几]|是否|如果|要是|假如|除非|怎|如何|多少|多久|为何|请问|查|告诉|知道|还是|或者|然后|并且"
 )
@@ -34,6 +35,7 @@ class Chinese:
         self._actions: list[list[str]] = []
         """For each example, the runs of characters in its request."""
         self._runs: set[str] = set()
+        verbs = set()
         for example in examples:
             bodies = []
             for clause in _clauses(example):
@@ -43,8 +45,12 @@ class Chinese:
                 elif runs := _runs(body):
                     bodies.append((opening is None, runs))
                     self._runs.update(runs)
+                    if verb := _VERB_AND_VALUE.match(body):
+                        verbs.add(verb[1])
             if bodies:
                 self._actions.append(min(bodies, key=lambda body: body[0])[1])
+        self._verbs = {verb for verb in verbs if len({"".join(it) for it in self._actions if verb in "".join(it)}) > 1}
+        """Verbs that act on a value and that differing examples share, so the rest may be left out: 充值20元."""
 
     def check(self, text: str, *, named: bool) -> None:
         """Raise NotPlain unless the text is one request."""
@@ -58,6 +64,7 @@ class Chinese:
             if not self._is_known(said):
                 raise NotPlain(UNKNOWN_WORDS)
             names_action = any(all(run in said for run in action) for action in self._actions)
+            names_action |= any(body == verb + VALUE for verb in self._verbs)
             # With no opening, "订单7退款20元" could be a report. A command starts with its verb, or with 把 or 给.
             if names_action and not (opening or clause.startswith((*"把将给", *(it[0][:2] for it in self._actions)))):
                 raise NotPlain("it is not in the form of a request")

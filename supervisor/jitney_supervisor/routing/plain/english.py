@@ -24,8 +24,11 @@ class English:
         """`labels` are the cues of the parameters, and `topic` is the noun in a playbook's name such as `pay_bill`."""
         self._remarks: set[str] = set()
         """Clauses that ask for nothing, such as "it came broken"."""
+        self._mentioned: set[str] = set()
+        """Every word of the examples, whether or not it stands in a request."""
         requests = []
         for clause in (clause for example in examples for clause in grammar.clauses(example)):
+            self._mentioned.update(grammar.words_of(clause))
             try:
                 requests.append(grammar.parse_example(clause))
             except NotPlain:
@@ -41,7 +44,9 @@ class English:
         self._labels = {VALUE, *labels}
         self._words = self._labels.union([topic], *(phrase.words for phrase in objects + others))
         self._links = lexicon.NEUTRAL_LINKS | {OBJECT} | {phrase.link for phrase in others}
-        self._uses_on = any(phrase.link == "on" for phrase in others)
+        self._value_links = lexicon.NEUTRAL_LINKS | {OBJECT} | {it.link for it in others if VALUE in it.words}
+        """After "move $5 from my wallet to savings", the choice in "from savings" is not the same parameter's."""
+        self._shown_links = {phrase.link for phrase in others}
         self._any_object = len({it.object.head for it in requests if it.object and it.phrases[1:]}) >= _VARIED
         self._any_detail = len({phrase.head for phrase in others}) >= _VARIED
         self._any_modifier = len({word for it in objects + others for word in it.words[:-1]}) >= _VARIED
@@ -88,22 +93,28 @@ class English:
     def _has(self, request: Request, phrase: Phrase) -> bool:
         """Whether the examples have every word of the phrase. A number or a day that is left over was not read."""
         words = self._words - {lexicon.NUMBER, lexicon.DAY}
-        known = self._is_known(request, phrase) and phrase.link in self._links
+        links = self._value_links if VALUE in phrase.words else self._links
+        known = self._is_known(request, phrase) and phrase.link in links
         return known and all(word in words or word == phrase.head for word in phrase.words) and _is_read(phrase)
 
     def _allows(self, request: Request, phrase: Phrase) -> bool:
         new = [word for word in phrase.words if word not in self._words]
-        if self._words & lexicon.TIMES:
+        if self._mentioned & lexicon.TIMES:
             new = [word for word in new if word not in lexicon.TIMES and word != lexicon.NUMBER]
         if len(new) > _MOST_NEW_WORDS or not all(map(lexicon.is_name, new)):
             return False
         if phrase.link not in self._links and not (self._any_detail and phrase.link in lexicon.DETAIL_LINKS):
             return False
         if self._is_known(request, phrase):
-            return not new or self._any_modifier
+            new = [word for word in new if word not in self._mentioned]
+            # "My neighbour's bill" and "my disputed bill" are not the bill that the playbook would pay.
+            singles_out = any(word.endswith("'s") or lexicon.is_participle(word) for word in new)
+            return not new or (self._any_modifier and not singles_out)
         if phrase.link == OBJECT:
             return self._any_object
-        return self._any_detail and (phrase.link != "on" or self._uses_on)  # "On approval" is a condition.
+        # "On approval" is a condition and "in installments" a manner, unless the examples put names after that word.
+        is_doubtful = phrase.link == "on" or (phrase.link in lexicon.MANNER_LINKS and not phrase.determiner)
+        return self._any_detail and (not is_doubtful or phrase.link in self._shown_links)
 
 
 def _action(request: Request) -> tuple[object, ...]:

@@ -31,7 +31,11 @@ _REQUEST = re.compile(
     rf"|(?P<wants>{_I_WANT} |(?P<begs>(?:can|could|may) (?:i|we) (?:please )?(?:get|have) ))"
     rf")?{_SOFTENERS}(?P<body>.+?)(?: (?:please|thanks|thank you|now|right now|right away|immediately|asap))*"
 )
-_HOW_TO = re.compile(r"\b(?:how (?:do|would) i|(?:can|could|may) i(?! get| have)|(?:how|way|possible|able) to) ")
+_HOW_TO = re.compile(
+    r".*\b(?:how (?:do|would|should|can) (?:i|you)|(?:can|could|may) i(?! get| have)"
+    r"|(?:how|ways?|possible|able|allowed|steps|process|procedure|i do|to do|for me) to|if i (?:want|need) to) "
+)
+_DENIAL = re.compile(r"\b(?:no|not|never|cannot|without|dont|cant|wont)\b|n't\b")
 _RESPELLINGS = [
     (re.compile(r" for (?:me|us)\b"), ""),
     (re.compile(r"\b\d\d?(?:(?::\d\d)? ?[ap]m|:\d\d)\b"), "noon"),  # It matters only that it is a time.
@@ -43,18 +47,32 @@ _RESPELLINGS = [
     (re.compile(r"\b(?:take|cross)\b(.*) off(?: of)?(?= my | the )"), r"remove\1 from"),
     (re.compile(r"\bto[- ]do(?= list)"), "todo"),
     (re.compile(r"\b(off|out) of\b"), r"\1"),
-    (re.compile(r"\b(send|move|transfer) over\b"), r"\1"),
+    (re.compile(rf"\b(send|move|transfer) over\b(?! {VALUE})"), r"\1"),  # "Over $50" may mean more than that.
+    (re.compile(rf"(?<={VALUE} )over (?=to )"), ""),
+    (re.compile(r"\binto\b"), "to"),
+    (re.compile(r"\bonto\b"), "on"),
+    (re.compile(r"^(?:would|do) you mind(?= [a-z]+ing )"), "could you help me"),
+    (re.compile(r"\b(?:get|have|use) (?:some )?(?:help|assistance)\b|\bsome help\b|\bassistance\b"), "help"),
+    (re.compile(r"^i(?: would|'d) appreciate it if you(?: could| would)?\b"), "please"),
+    (re.compile(r"^i was (?:wondering if|hoping) you (?:could|would)\b"), "please"),
+    (re.compile(r"^(can|could) (?:someone|somebody)\b"), r"\1 you"),
+    (re.compile(r"^i(?: am|'m) in need of\b"), "i need"),
+    (re.compile(r"^((?:my|the) (?:\S+ ){1,8}?)needs to be ([a-z]+)\b"), r"i need \1\2"),
+    (re.compile(r"\bto help(?= [a-z]+ing )"), "help"),
     (re.compile(r"\bto (?:another|the other)$"), "to elsewhere"),
     (re.compile(r"\bget rid of\b"), "remove"),
 ]
-_INFLECTED = re.compile(r".*[aeiouy].*(?:ing|(?<!e)ed)")
 _WORD = re.compile(rf"{VALUE}|\$?[a-z0-9]+(?:[-:.,/&][a-z0-9]+)*(?:'s)?")
 
 
 class Phrase(NamedTuple):
     link: str
-    indefinite: bool
+    determiner: str
     words: list[str]
+
+    @property
+    def indefinite(self) -> bool:
+        return self.determiner in lexicon.INDEFINITE or (not self.determiner and self.words[:1] == ["new"])
 
     @property
     def head(self) -> str:
@@ -79,9 +97,14 @@ def clauses(text: str) -> Iterator[str]:
             yield clause
 
 
+def words_of(clause: str) -> Iterator[str]:
+    """Its words as `parse` would give them, whatever its form."""
+    return (lexicon.classed(word.removesuffix("'s")) for word in _respelled(clause).split())
+
+
 def is_polite_question(clause: str) -> bool:
     """Whether it is a request that may end in a question mark."""
-    match = _REQUEST.fullmatch(clause)
+    match = _REQUEST.fullmatch(_respelled(clause))
     return bool(match and (match["asks"] or match["begs"]))
 
 
@@ -95,7 +118,7 @@ def parse(clause: str) -> Request:
 
 def parse_example(clause: str) -> Request:
     """An example also names its action if it asks how that is done, or goes on to give a reason."""
-    if how_to := _HOW_TO.search(clause):
+    if (how_to := _HOW_TO.match(clause)) and not _DENIAL.search(how_to[0]):
         clause = clause[how_to.end() :]
     verb, words = _opened(clause)
     if words and not _is_plain(words[0]):
@@ -103,15 +126,20 @@ def parse_example(clause: str) -> Request:
     return _request(verb, list(takewhile(_is_plain, words)))
 
 
-def _opened(clause: str) -> tuple[str, list[str]]:
-    """The verb, and the words after it."""
+def _respelled(clause: str) -> str:
     for pattern, plainer in _RESPELLINGS:
         clause = pattern.sub(plainer, clause)
+    return clause
+
+
+def _opened(clause: str) -> tuple[str, list[str]]:
+    """The verb, and the words after it."""
+    clause = _respelled(clause)
     if match := _REQUEST.fullmatch(clause):
         verb, *words = [WANT, *match["body"].split()] if match["wants"] else match["body"].split()
         # "Refunded $20" and "paying my bill" ask for nothing, but "I need help paying my bill" does.
         helps = verb.endswith("ing") and re.search("help|assist", clause[: match.start("body")])
-        if re.fullmatch("[a-z]+", verb) and lexicon.is_name(verb) and (helps or not _INFLECTED.fullmatch(verb)):
+        if re.fullmatch("[a-z]+", verb) and lexicon.is_name(verb) and (helps or not lexicon.is_inflected(verb)):
             return lexicon.verb_class(verb), words[1:] if words[:1] in (["me"], ["us"]) else words
     raise NotPlain("it is not in the form of a request")
 
@@ -129,7 +157,7 @@ def _request(verb: str, words: list[str]) -> Request:
     if phrases[2:] and not phrases[-1].words and phrases[-1].link not in lexicon.PARTICLES:
         raise NotPlain("it breaks off")
     phrases = [phrase for phrase in phrases if phrase.words]
-    if verb == WANT and phrases and phrases[0].words[1:] and phrases[0].words[-1].endswith("ed"):
+    if verb == WANT and phrases and phrases[0].words[1:] and lexicon.is_participle(phrases[0].words[-1]):
         verb = lexicon.verb_class(phrases[0].words.pop())  # "I want $20 refunded"
     if verb == WANT and not phrases:
         raise NotPlain("it does not say what is wanted")
@@ -137,16 +165,16 @@ def _request(verb: str, words: list[str]) -> Request:
 
 
 def _phrases(words: list[str]) -> list[Phrase]:
-    phrases = [Phrase(OBJECT, False, [])]
+    phrases = [Phrase(OBJECT, "", [])]
     for word in words:
         last = phrases[-1]
         if word in lexicon.LINKS:
-            phrases.append(Phrase(word, False, []))
+            phrases.append(Phrase(word, "", []))
         elif word not in lexicon.DETERMINERS:
             last.words.append(lexicon.classed(word))
         elif last.words:
             # This may be a second verb and its object, so it gets a link of its own, which an example must show.
-            phrases.append(Phrase(f"{last.link.removesuffix(' the')} the".strip(), word in lexicon.INDEFINITE, []))
+            phrases.append(Phrase(f"{last.link.removesuffix(' the')} the".strip(), word, []))
         else:
-            phrases[-1] = last._replace(indefinite=word in lexicon.INDEFINITE)
+            phrases[-1] = last._replace(determiner=word)
     return phrases

@@ -13,10 +13,12 @@ DETERMINERS = INDEFINITE | _words("the my our this that these those")
 NEUTRAL_LINKS = _words("for of on")
 """Prepositions that any request may use. Any other changes what is asked, so an example must show it."""
 PARTICLES = _words("off out up down back away over")
-LINKS = NEUTRAL_LINKS | PARTICLES | _words("in at to from into onto with between under by through about as near around")
+LINKS = NEUTRAL_LINKS | PARTICLES | _words("in at to from with between under by through about as near around")
 
-DETAIL_LINKS = _words("in at to from into onto with under between by the")
+DETAIL_LINKS = _words("in at to from with under between by the")
 """They lead to a place, a person or an account. "The" links a phrase that has no preposition."""
+MANNER_LINKS = _words("in with by")
+"""Before a bare noun they may instead say how a thing is to be done: "in installments", "by cheque"."""
 
 
 def _stem(verb: str) -> str:
@@ -26,14 +28,25 @@ def _stem(verb: str) -> str:
 _SAME_VERBS = [
     "want get give have make do issue process arrange submit",
     "add put include insert place",
-    "remove delete erase",
+    "remove delete erase clear",
+    "cancel scrap",
     "book reserve schedule",
     "order buy purchase",
-    "change update modify edit adjust switch",
+    "change update modify edit adjust switch alter amend",
     "freeze block lock",
     "transfer move",
     "increase raise",
 ]
+_PARTICIPLES = {"paid": "pay", "sent": "send", "frozen": "freeze", "bought": "buy", "sold": "sell", "made": "make"}
+_ACTION_NOUNS = {
+    "payment": "pay",
+    "reservation": "reserve",
+    "cancellation": "cancel",
+    "replacement": "replace",
+    "reminder": "remind",
+    "renewal": "renew",
+    "withdrawal": "withdraw",
+}
 _VERB_CLASSES = {_stem(verb): same.split()[0] for same in _SAME_VERBS for verb in same.split()}
 MAKING_VERBS = frozenset({"want", "add", "book", *map(_stem, ["set", "create", "request"])})
 """The classes of verbs that, with "a" or "an", ask that the thing be made."""
@@ -66,6 +79,7 @@ QUALIFIERS = TIMES | _words(
     """
     all every everything each any anything half part partial partially double twice triple most more other rest
     yesterday later soon last previous first second third future eventually sometime someday
+    minimum maximum least smallest largest lowest highest
     daily weekly monthly yearly temporarily permanently
     """
 )
@@ -86,8 +100,17 @@ def classed(word: str) -> str:
     return NUMBER if _NUMBERS.fullmatch(word) else DAY if _DAYS.fullmatch(word) else word
 
 
+def is_participle(word: str) -> bool:
+    return word in _PARTICIPLES or re.fullmatch(r".*[aeiouy].*(?<!e)ed", word) is not None
+
+
+def is_inflected(verb: str) -> bool:
+    return is_participle(verb) or re.fullmatch(r".*[aeiouy].*ing", verb) is not None
+
+
 def verb_class(verb: str) -> str:
-    """One word for the verbs that name the same action, and for their forms in -ing and -ed."""
+    """One word for the verbs that name the same action, for their other forms, and for the nouns made of them."""
+    verb = _PARTICIPLES.get(verb) or _ACTION_NOUNS.get(verb, verb)
     return _VERB_CLASSES.get(_stem(verb), _stem(verb))
 
 
