@@ -31,6 +31,9 @@ PERIOD = taking(start=date, end=date)
         ("２０２４年３月４日的订单", "2024-03-04"),
         ("订单是前天下的", "2024-05-13"),
         ("下周五", "2024-05-24"),
+        ("two nights from tomorrow", "2024-05-16"),
+        ("for 3 days from 4 June", "2024-06-04"),
+        ("从明天起", "2024-05-16"),
     ],
 )
 def test_a_day_is_read_relative_to_the_tasks_own_time(text, day):
@@ -43,6 +46,15 @@ def test_a_day_is_read_relative_to_the_tasks_own_time(text, day):
 )
 def test_a_day_that_is_not_certain_is_refused(text):
     assert read(DAY, text) == "ambiguous_parameter"
+
+
+@pytest.mark.parametrize("text", ["after tomorrow", "starting June 2024", "2 weeks from tomorrow", "a day from 4 June"])
+def test_a_day_that_only_marks_where_counting_starts_is_refused(text):
+    assert read(DAY, text) == "ambiguous_parameter"
+
+
+def test_a_start_that_is_counted_from_another_day_is_not_that_day():
+    assert read(taking(start=date), "start two weeks from tomorrow") == "ambiguous_parameter"
 
 
 @pytest.mark.parametrize("text", ["may I march on", "INV-2024-03-04", "a refund of $2024", "for 2024.50", "room 12"])

@@ -52,9 +52,7 @@ def top_up(plan: Plan, amount: float, to: Literal["savings", "checking"] = "chec
     return plan.step("do", tool="act")
 
 
-@app.playbook(
-    examples=["Pay my water bill from my wallet", "Pay the gas bill with my card", "Is my phone bill paid?"]
-)
+@app.playbook(examples=["Pay my water bill from my wallet", "Pay the gas bill with my card", "Is my phone bill paid?"])
 def pay_bill(plan: Plan):
     return plan.step("do", tool="act")
 
@@ -220,6 +218,7 @@ DOUBTFUL = cases(
         Pay the minimum on my bill
         Paid my gas bill
         I need my paid bill
+        I need a payment
     """,
     send="Please send €30 from account 9",
     add_item="""
@@ -270,6 +269,22 @@ def test_the_verb_that_names_a_chosen_playbook_may_act_on_its_value(text, plain)
         return plan.step("pay", skills="refunds", input={"amount": amount})
 
     assert (objection(own.playbooks["refund"], text, {"amount": 5}, set(), TODAY, named=True) is None) is plain
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "plain"),
+    [
+        ("freeze_card", "Please freeze my card", True),
+        ("card_freeze", "Could you block my card?", True),
+        ("card_freeze", "Freeze my account", False),
+        ("undo_card_freeze", "Freeze my card", False),
+        ("get_card", "I want my card", False),
+    ],
+)
+def test_the_whole_name_of_a_playbook_counts_as_an_example(name, text, plain):
+    own = App("bank")
+    own.playbook(name=name, examples=["Something is wrong"])(lambda plan: plan.step("do", tool="act"))
+    assert (objection(own.playbooks[name], text, {}, set(), TODAY) is None) is plain
 
 
 def test_values_alone_are_enough_only_for_a_playbook_that_was_named():

@@ -34,7 +34,7 @@ class Days:
 
     def within(self, text: str, today: date) -> Iterator[Mention]:
         for period in _periods(text, today):
-            if self.end is None and period.first != period.last:
+            if self.end is None and period.first != period.last and not period.starts_on_day:
                 raise Unclear(f"{period.quote!r} does not stand for one day")
             day = period.last if self.end == "last" else period.first
             if day:
@@ -51,7 +51,7 @@ class Ranges:
     most_characters: ClassVar[int] = 5_000
 
     def within(self, text: str, today: date) -> Iterator[Mention]:
-        for first, last, quote in _periods(text, today):
+        for first, last, quote, _ in _periods(text, today):
             if not (first and last):
                 raise Unclear(f"{quote!r} is only one end of a period")
             days = [first.isoformat(), last.isoformat()]

@@ -54,6 +54,8 @@ _MORE_AFTER = re.compile(
     rf"| (?:of|in) (?:the|this|that|next|last) {_SPAN}\b| (?:before last|after next)\b"
     r"|(?<=月)(?:\d|[一二三四五六七八九十]{1,3}[日号])"
 )
+# "Two weeks from Friday" is a later day, but "for two weeks from Friday" starts on Friday.
+_OFFSET = re.compile(rf"(?P<lasts>\bfor )?\b(?:\d+|an?|{numerals.SPELLED}) {_SPAN}s? from (?:the )?$")
 _SPELLED_DAY = re.compile(rf" (?:the )?(?:{_ORDINAL}|{numerals.WORD})\b")
 _SHORT_YEAR = re.compile(r" \d\d(?![\d:]| ?[ap]m)")
 
@@ -64,6 +66,8 @@ class Period(NamedTuple):
     first: date | None
     last: date | None
     quote: str
+    starts_on_day: bool = False
+    """It names only its first day, as "from tomorrow" does and "after tomorrow" does not."""
 
 
 def periods(text: str, today: date) -> Iterator[Period]:
@@ -83,7 +87,9 @@ def periods(text: str, today: date) -> Iterator[Period]:
         try:
             if closing is opening:
                 trail = _TRAIL.match(text, closing.end())
-                yield Period(*_opened(*_days(opening, today), trail[0] if trail else lead, today), quote)
+                days = _days(opening, today)
+                first, last = _opened(*days, trail[0] if trail else lead, today)
+                yield Period(first, last, quote, starts_on_day=last is None and days == (first, first))
             else:
                 yield Period(*_range(opening, closing, today), quote)
         except (ValueError, OverflowError):
@@ -93,6 +99,8 @@ def periods(text: str, today: date) -> Iterator[Period]:
 def _is_part(opening: re.Match[str], closing: re.Match[str]) -> bool:
     text, start, end = opening.string, opening.start(), closing.end()
     if _MORE_BEFORE.search(text, max(start - 30, 0), start) or _MORE_AFTER.match(text, end):
+        return True
+    if opening is closing and (offset := _OFFSET.search(text, max(start - 50, 0), start)) and not offset["lasts"]:
         return True
     if start and text[start - 1] == text[start] and text[start] in "上下大":  # 下下周 is the week after next.
         return True

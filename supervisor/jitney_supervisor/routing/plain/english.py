@@ -7,7 +7,7 @@ examples themselves vary, as in "put milk on my list" and "add bread to my list"
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 from jitney_supervisor.routing.plain import grammar, lexicon
 from jitney_supervisor.routing.plain.cues import UNKNOWN_WORDS, VALUE, NotPlain
@@ -20,8 +20,10 @@ _MOST_NEW_WORDS = 4
 
 
 class English:
-    def __init__(self, examples: Iterable[str], labels: Set[str], topic: str) -> None:
-        """`labels` are the cues of the parameters, and `topic` is the noun in a playbook's name such as `pay_bill`."""
+    def __init__(self, examples: Iterable[str], labels: Set[str], title: Sequence[str]) -> None:
+        """`labels` are the cues of the parameters, and `title` is the words of the playbook's name."""
+        self._title = title
+        topic = title[1] if len(title) == 2 else ""
         self._remarks: set[str] = set()
         """Clauses that ask for nothing, such as "it came broken"."""
         self._mentioned: set[str] = set()
@@ -42,7 +44,7 @@ class English:
         self._objects = {topic, *(phrase.head for phrase in objects)}
         self._heads = Counter(phrase.head for phrase in objects + others)
         self._labels = {VALUE, *labels}
-        self._words = self._labels.union([topic], *(phrase.words for phrase in objects + others))
+        self._words = self._labels.union(title, *(phrase.words for phrase in objects + others))
         self._links = lexicon.NEUTRAL_LINKS | {OBJECT} | {phrase.link for phrase in others}
         self._value_links = lexicon.NEUTRAL_LINKS | {OBJECT} | {it.link for it in others if VALUE in it.words}
         """After "move $5 from my wallet to savings", the choice in "from savings" is not the same parameter's."""
@@ -80,10 +82,21 @@ class English:
         """ "Refund order 7", "I want a refund" and "arrange a refund" are one action, whichever the examples have."""
         if not (thing := request.object) or request.particles - {"up"}:
             return False
+        if self._is_title(request.verb, thing) and not request.particles:
+            return True
         if request.verb in lexicon.MAKING_VERBS:
             is_new = thing.indefinite or thing.words[0] == "new"
             return is_new and (thing.head in self._made or lexicon.verb_class(thing.head) in self._verbs)
         return not request.particles and thing.head == VALUE and request.verb in map(lexicon.verb_class, self._made)
+
+    def _is_title(self, verb: str, thing: Phrase) -> bool:
+        """ "Change my address" says all that the name `change_address` or `address_change` does."""
+        if len(title := self._title) < 2 or verb == WANT:
+            return False
+        return any(
+            verb == lexicon.verb_class(action) and thing.head == rest[-1] and set(rest) <= set(thing.words)
+            for action, rest in ((title[0], title[1:]), (title[-1], title[:-1]))
+        )
 
     def _is_known(self, request: Request, phrase: Phrase) -> bool:
         if phrase.link == OBJECT:

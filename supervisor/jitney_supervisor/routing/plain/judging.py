@@ -39,8 +39,7 @@ def objection(
     # The name of a playbook that the sender chose stands for an example, and a lone verb acts on a value: "refund $5".
     titles = [" ".join(title), *([f"{title[0]} {VALUE}"] if len(title) == 1 else [])]
     examples = [*playbook.examples[:_MOST_EXAMPLES], *(titles if named else [])]
-    topic = title[1] if len(title) == 2 else ""
-    known = _vocabulary(values.encode(playbook.parameters), tuple(examples), topic)
+    known = _vocabulary(values.encode(playbook.parameters), tuple(examples), tuple(title))
     text = _one_line(text)
     bound = {name: parameters[name] for name in known.cues if name in parameters}
     spans = {name: known.cues[name].locate(text, value, today) for name, value in bound.items()}
@@ -59,7 +58,7 @@ def objection(
 
 
 @lru_cache(maxsize=1_024)
-def _vocabulary(schema: bytes, examples: tuple[str, ...], topic: str) -> _Vocabulary:
+def _vocabulary(schema: bytes, examples: tuple[str, ...], title: tuple[str, ...]) -> _Vocabulary:
     parameters = declared_parameters(schema, examples)
     cues = {name: Cues(parameter, parameters.values()) for name, parameter in parameters.items()}
     lines = [_one_line(example) for example in examples if len(example) <= _MOST_CHARACTERS]
@@ -67,7 +66,7 @@ def _vocabulary(schema: bytes, examples: tuple[str, ...], topic: str) -> _Vocabu
     labels = {label for each in cues.values() for label in each.labels}
     in_chinese = [example for example in lines if HAN.search(example)]
     in_english = [example for example in lines if not HAN.search(example)]
-    return _Vocabulary(cues, English(in_english, labels, topic), Chinese(in_chinese))
+    return _Vocabulary(cues, English(in_english, labels, title), Chinese(in_chinese))
 
 
 def _one_line(text: str) -> str:

@@ -39,7 +39,6 @@ _SAME_VERBS = [
 ]
 _PARTICIPLES = {"paid": "pay", "sent": "send", "frozen": "freeze", "bought": "buy", "sold": "sell", "made": "make"}
 _ACTION_NOUNS = {
-    "payment": "pay",
     "reservation": "reserve",
     "cancellation": "cancel",
     "replacement": "replace",
