@@ -154,7 +154,7 @@ def _is_context(hint: Any, context: type) -> bool:
 
 
 def _check(hint: Any, value: object, data: Json, place: str) -> None:
-    if hint not in (str, int, float, bool, dict, list, Any):  # These are read as they are written.
+    if isinstance(value, bytes) or hint not in (str, int, float, bool, dict, list, Any):  # Read as they are written.
         hint_of(hint).check(value, values.encode(data), place)
 
 

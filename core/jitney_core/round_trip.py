@@ -38,12 +38,19 @@ class Hint:
         """Raise `InputError` if the value is of this type, and a reader of `data` would get another without noticing.
 
         A value of another type is there to be converted, and data that cannot be read is refused by its reader.
+        Bytes are never converted to text, since the reader would take their base64 for it.
         """
         try:
-            sent, received = self.adapter.validate_python((value,), strict=True)[0], self.read(data)
+            received = self.read(data)
         except Exception:  # A type's own validators may raise anything.
             return
-        if change := _change(sent, received, place, self._is_loose):
+        try:
+            sent = self.adapter.validate_python((value,), strict=True)[0]
+        except Exception:
+            change = None if self._is_loose else _bytes_as_text(value, received, place)
+        else:
+            change = _change(sent, received, place, self._is_loose)
+        if change:
             raise InputError(
                 f"It would not arrive as it was sent: {change}. "
                 "Give it a type that pydantic reads back as it writes it, or send it as plain JSON."
@@ -131,6 +138,15 @@ def _change(sent: Any, received: Any, place: str, loose: bool) -> str | None:
         is_same = _equal(sent, received) or (loose and isinstance(sent, set | frozenset))
         return None if is_same else f"{place} would be read as another value"
     return next(filter(None, (_change(one, other, place + key, free) for key, one, other, free in parts)), None)
+
+
+def _bytes_as_text(sent: Any, received: Any, place: str) -> str | None:
+    if isinstance(sent, bytes | bytearray) and isinstance(received, str):
+        return _change(sent, received, place, loose=False)
+    if type(sent) is not type(received) or not isinstance(sent, dict | list | tuple):
+        return None
+    parts = _parts(sent, received, loose=False) or []
+    return next(filter(None, (_bytes_as_text(one, other, place + key) for key, one, other, _ in parts)), None)
 
 
 def _parts(sent: Any, received: Any, loose: bool) -> list[tuple[str, Any, Any, bool]] | None:

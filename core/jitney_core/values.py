@@ -127,7 +127,7 @@ class _Writer:
         if self._secrets is None:
             raise InputError(
                 "The value holds a model with a secret field, which would not be masked here. "
-                "Send the secret on its own, or send model_dump(mode='json'), which has asterisks in its place."
+                "Send model_dump() to a hint that marks the secret, or model_dump(mode='json') to leave it out."
             )
         plain = secret.get_secret_value()
         try:

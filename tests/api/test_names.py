@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jitney import App, Context, DefinitionError, Plan, ServiceError, TaskError, ToolError
+from jitney import App, Context, DefinitionError, InputError, Plan, ServiceError, TaskCancelled, TaskError, ToolError
 from jitney.roles import run_roles
 from jitney.testing import Reply, ScriptedModel
 from jitney_core.settings import load_settings
@@ -112,6 +112,17 @@ async def test_a_bare_name_that_two_apps_have_is_refused_outside_both(town):
     assert town.paid == []
 
 
+async def test_a_bulk_signal_for_a_playbook_that_two_apps_have_needs_its_full_name(town):
+    await town.shop.tools.aclose()
+    task = await town.client.submit(playbook="shop.pay", parameters={"order": 1})
+    await until(town.client.tasks)
+    with pytest.raises(InputError, match=r"Write 'arcade\.pay' or 'shop\.pay'"):
+        await town.client.cancel_all(playbook="pay")
+    assert [await town.client.cancel_all(playbook=f"{app}.pay") for app in ("arcade", "shop")] == [0, 1]
+    with pytest.raises(TaskCancelled):
+        await task.result(timeout=60)
+
+
 async def test_a_model_is_offered_its_own_apps_tool_under_the_bare_name(town):
     assert await run(town.client, "Refund order 1.", skills="shop.adviser") == "Done."
     offered = {tool["function"]["name"] for tool in town.model.requests[0].body["tools"]}
@@ -185,6 +196,25 @@ async def test_a_function_means_that_very_function_and_keeps_what_is_bound_to_it
 
 
 async def test_a_renamed_app_does_not_compete_with_its_old_self_in_an_idle_folder(tmp_path):
-    for name in ("draft", "final"):
+    for order, name in enumerate(("draft", "final")):
         async with business(name, []).app.embedded(tmp_path) as client:
-            assert await run(client, playbook="pay", parameters={"order": 1}) == name
+            assert await run(client, playbook="pay", parameters={"order": order}) == name
+
+
+async def test_a_renamed_app_asks_before_it_repeats_a_write_of_its_old_self(tmp_path):
+    paid = []
+    async with business("draft", paid).app.embedded(tmp_path) as client:
+        for order in (1, 2):
+            await run(client, playbook="pay", parameters={"order": order})
+    async with business("final", paid).app.embedded(tmp_path) as client:
+        with pytest.raises(ToolError, match="has run already under the app 'draft'"):
+            await client.tools.call("refund", {"order": 1})
+        assert await run(client, playbook="pay", parameters={"order": 3}) == "final"
+        same, other = [await client.submit(playbook="pay", parameters={"order": order}) for order in (1, 2)]
+        [first], [second] = [await until(partial(client.reviews.list, task_id=it.id)) for it in (same, other)]
+        assert paid == [("draft", 1), ("draft", 2), ("final", 3)]
+        await first.answer("draft")
+        await second.approve()
+        assert [await task.result(timeout=60) for task in (same, other)] == ["draft", "final"]
+        assert await run(client, playbook="pay", parameters={"order": 2}) == "final"
+    assert paid[3:] == [("final", 2)]

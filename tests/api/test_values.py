@@ -83,6 +83,27 @@ async def test_a_models_secret_is_refused_where_nothing_would_mask_it(app, tmp_p
             await client.submit(skills="use", parameters={"login": login()})
 
 
+async def test_a_models_secret_arrives_in_a_parameter_that_is_sent_as_the_refusal_advises(app, tmp_path):
+    async with app.embedded(tmp_path) as client:
+        task = await client.submit(skills="use", parameters={"login": login().model_dump()})
+        assert await task.result(timeout=60) is True
+        assert PASSWORD not in await shown(task)
+
+
+async def test_bytes_are_not_handed_to_a_text_parameter_as_base64(tmp_path):
+    app = App("desk")
+
+    @app.tool
+    def save(text: str, lines: list[str] | None = None, raw: bytes = b"", anything=None) -> list:
+        return [text, raw.decode(), anything]
+
+    async with app.embedded(tmp_path) as client:
+        for arguments in ({"text": b"abc"}, {"text": "", "lines": [b"abc"]}):
+            with pytest.raises(InputError, match="is a bytes, and would be read as a str"):
+                await client.tools.call(save, arguments)
+        assert await client.tools.call(save, {"text": "a", "raw": b"b", "anything": b"abc"}) == ["a", "b", "YWJj"]
+
+
 async def test_an_optional_context_is_the_real_one_and_no_argument(tmp_path):
     app = App("desk")
 

@@ -3,6 +3,7 @@
 from jitney_core.journal.tables import MANIFESTS
 from jitney_core.manifest import Manifest, ToolSpec
 from jitney_core.names import FullName
+from jitney_core.services.tools import InDoubt
 from jitney_core.store import Change, open_store
 from jitney_tools.keys import Keys
 from jitney_tools.protection.breakers import Breakers
@@ -27,14 +28,16 @@ async def refund_by(rig, app, owners, order):
     async with service:
         service._catalogue.keys = Keys({"refund": owners})
         service._catalogue.offer({"code": [PythonTool(refund, once="order")]})
-        return (await call(service, {"order": order}, task=f"{app}-{order}", tool=f"{app}.refund")).value
+        reply = await call(service, {"order": order}, task=f"{app}-{order}", tool=f"{app}.refund")
+    return "asked" if isinstance(reply, InDoubt) else reply.value
 
 
-async def test_old_once_records_hold_for_the_apps_that_had_the_tool_and_for_no_newcomer(rig):
+async def test_old_once_records_hold_for_the_apps_that_had_the_tool_and_are_put_to_a_person_for_any_other(rig):
     assert await refund_by(rig, "release", ["release"], 1) == "release"
     sharing = ["shop", "arcade"]
-    assert [await refund_by(rig, app, sharing, 1) for app in [*sharing, "new"]] == ["release", "release", "new"]
-    assert [await refund_by(rig, app, sharing, 2) for app in sharing] == sharing
+    assert [await refund_by(rig, app, sharing, 1) for app in [*sharing, "new"]] == ["release", "release", "asked"]
+    assert [await refund_by(rig, app, sharing, 2) for app in sharing] == ["shop", "asked"]
+    assert await refund_by(rig, "renamed", ["release"], 1) == "asked"
     assert await refund_by(rig, "unrecorded", [], 1) == "release"
 
 

@@ -29,9 +29,12 @@ class Keys:
             await _record_owners(store)
         return cls(msgspec.json.decode(row))
 
+    def first_owners(self, name: str) -> list[str]:
+        return self._owners.get(name, [])
+
     def of(self, tool: FullName) -> tuple[str, ...]:
         """The tool's key, and then an older one whose `once` records hold for it, if there is one."""
-        owners = self._owners.get(tool.name, [])
+        owners = self.first_owners(tool.name)
         if owners == [tool.app]:
             return (tool.name,)
         return (_own_key(tool), tool.name) if tool.app in owners or not owners else (_own_key(tool),)

@@ -24,6 +24,7 @@ from jitney_tools.discovery.directory import Directory, named, visible
 from jitney_tools.discovery.search import Search
 from jitney_tools.keys import Keys
 from jitney_tools.ledger import Ledger
+from jitney_tools.ledger.namesakes import Namesakes
 from jitney_tools.pipeline import Pipeline
 from jitney_tools.protection.breakers import Breakers, Circuit
 from jitney_tools.protection.latency import Histogram, Latencies
@@ -68,7 +69,7 @@ class ToolService:
         self._sources = gathered(catalogue, tools, settings.tools, services)
         self._directory = Directory(catalogue, store)
         self.search = Search(catalogue, self._directory, store, settings)
-        self._ledger = Ledger(bus, store, settings)
+        self._ledger = Ledger(bus, store, settings, Namesakes(catalogue, store))
         self._breakers = Breakers(store, settings.tools.breaker_seconds)
         self._limits = Limits(store, self._ledger.lease, self._breakers, settings.tools.max_waiting)
         self._latencies = Latencies(store)

@@ -98,10 +98,7 @@ class Decider:
     def hear(self, letter: Letter) -> None:
         world, message, lane = self.world, letter.message, letter.record.lane
         if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
-            if letter.task_ends:
-                signals.spread(world, letter, letter.task_ends)
-            else:
-                signals.hear_bulk(world, letter)
+            signals.hear_bulk(world, letter)
         elif (home := partition_of(message.task_id, world.partitions)) != lane.partition or self._must_wait(letter):
             message.forwarded_from.CopyFrom(letter.origin)
             message.sender_id = message.sender_id or "unknown"

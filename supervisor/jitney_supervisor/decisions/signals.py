@@ -4,6 +4,7 @@ from jitney_core.bus import Lane, Topic
 from jitney_core.errors import shorten
 from jitney_core.journal import events
 from jitney_core.journal.ownership import StandingSignal
+from jitney_core.names import AmbiguousName
 from jitney_core.requests import clamp_priority
 from jitney_core.wire import AgentMessage, ControlSignal, Selector, SignalAnswer
 from jitney_supervisor.decisions.world import Letter, Share, World
@@ -40,7 +41,7 @@ def hear(world: World, task: Task, letter: Letter) -> None:
     world.answer(letter, SignalAnswer(outcome=outcome))
 
 
-def spread(world: World, letter: Letter, ends: dict[int, int]) -> None:
+def _spread(world: World, letter: Letter, ends: dict[int, int]) -> None:
     """Pass a bulk signal to every partition, to cover the tasks that had been published by now."""
     message = AgentMessage()
     message.CopyFrom(letter.message)
@@ -52,9 +53,18 @@ def spread(world: World, letter: Letter, ends: dict[int, int]) -> None:
 
 
 def hear_bulk(world: World, letter: Letter) -> None:
-    letter.message.message_id = letter.id
-    standing = _stand(world, world.shares[letter.record.lane.partition], letter.message)
-    world.answer(letter, SignalAnswer(outcome="applied", matched=standing.matched))
+    try:
+        world.registry.catalogue.playbook_names.resolve(letter.message.control.selector.playbook)
+    except AmbiguousName as error:
+        world.refuse(letter.record, "bad_signal", str(error))
+        world.answer(letter, SignalAnswer(outcome="refused", reason=str(error)))
+        return
+    if letter.task_ends:
+        _spread(world, letter, letter.task_ends)
+    else:
+        letter.message.message_id = letter.id
+        standing = _stand(world, world.shares[letter.record.lane.partition], letter.message)
+        world.answer(letter, SignalAnswer(outcome="applied", matched=standing.matched))
 
 
 def apply_standing(world: World, task: Task) -> None:

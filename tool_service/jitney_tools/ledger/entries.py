@@ -11,6 +11,7 @@ An entry changes only by compare-and-set, along these lines:
 """
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -96,13 +97,17 @@ async def once_place_of(call: Call, store: Store) -> Place | None:
 
     A new one goes to the first of these places. An earlier release may have left one in any of the others.
     """
-    value = call.typed.get(call.contract.once) if call.contract.once else None
-    if value is None:
+    if not (places := once_places_of(call, call.once_tables)):
         return None
-    keys = [digest([call.caller.tenant, spelling]) for spelling in spellings(value)]
-    places = [Place(Table(f"once-{key[0]}", name), key) for name in call.once_tables for key in keys]
     rows = await store.get(places[1:]) if places[1:] else []
     return next((place for place, row in zip(places[1:], rows, strict=True) if row), places[0])
+
+
+def once_places_of(call: Call, tables: Sequence[str]) -> list[Place]:
+    """Where these tables would keep the call's `once` value, if it has one."""
+    value = call.typed.get(call.contract.once) if call.contract.once else None
+    keys = [] if value is None else [digest([call.caller.tenant, spelling]) for spelling in spellings(value)]
+    return [Place(Table(f"once-{key[0]}", name), key) for name in tables for key in keys]
 
 
 def spellings(value: object) -> list[object]:

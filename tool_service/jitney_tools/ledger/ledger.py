@@ -22,19 +22,21 @@ from jitney_tools.calls import Call
 from jitney_tools.ledger.claims import Claim
 from jitney_tools.ledger.entries import DIRECT
 from jitney_tools.ledger.leases import Lease
+from jitney_tools.ledger.namesakes import Namesakes
 from jitney_tools.ledger.records import Finder, Records
 from jitney_tools.ledger.recovery import Recovery
-from jitney_tools.ledger.verdicts import Verdict, judge
+from jitney_tools.ledger.verdicts import Verdict, judge, judge_namesake
 from jitney_tools.runs import Done, Outcome, Run, Unknown
 
 
 class Ledger:
-    def __init__(self, bus: Bus, store: Store, settings: Settings) -> None:
+    def __init__(self, bus: Bus, store: Store, settings: Settings, namesakes: Namesakes) -> None:
         self._bus = bus
         self._store = store
         self._grace_seconds = settings.lease_seconds
         self.lease = Lease(store, settings.lease_seconds)
         self._finder = Finder(store, bus.partitions)
+        self._namesakes = namesakes
         self._recovery = Recovery(self.lease.instance, bus, store, settings)
         self._upkeep: list[asyncio.Task[None]] = []
         self._flights: dict[asyncio.Task[Verdict | None], Run] = {}
@@ -71,6 +73,8 @@ class Ledger:
         while True:
             records = await self._finder.records_of(call)
             verdict = judge(call, records.own, records.shared)
+            if not (verdict or records.shared) and (left := await self._namesakes.left_behind(call)):
+                verdict = judge_namesake(call, *left)
             gap = None if isinstance(verdict, Done | Raised) else records.unaccounted_gap
             if verdict and not gap:
                 return _in_the_light_of(records, verdict)

@@ -29,7 +29,8 @@ def judge(call: Call, own: Entry | None, shared: Entry | None = None) -> Verdict
     if shared is None:
         return None
     if not shared.done:
-        return _anothers_doubt(call, shared)
+        # If a person lets the call run, it takes the shared entry over, and the first call gets its result.
+        return _ask_about(call, shared, _history(call, shared, "may have run already"))
     name = call.contract.once or ""
     if shared.arguments not in [digest(call.typed | {name: value}) for value in spellings(call.typed[name])]:
         text = _history(call, shared, "has run already with other arguments")
@@ -37,14 +38,19 @@ def judge(call: Call, own: Entry | None, shared: Entry | None = None) -> Verdict
     return _result_for(call, shared, shared.done)
 
 
+def judge_namesake(call: Call, app: str, entry: Entry) -> Verdict | None:
+    """`entry` is the `once` record of an app that no longer serves a tool of this name."""
+    text = _history(call, entry, f"{'has' if entry.done else 'may have'} run already under the app {app!r}")
+    return _ask_about(call, entry, f"{text} That app no longer serves it, so this may be the same tool.")
+
+
 def _result_for(call: Call, entry: Entry, done: Done) -> Done:
     is_own = (entry.call, entry.task_id) == (call.global_id, call.caller.task_id)
     return done if is_own else replace(done, reused=entry.task_id)
 
 
-def _anothers_doubt(call: Call, shared: Entry) -> Verdict | None:
-    """Only a person can let the call run. If they do, it takes the shared entry over, and the first gets its result."""
-    text = _history(call, shared, "may have run already")
+def _ask_about(call: Call, shared: Entry, text: str) -> Verdict | None:
+    """Another call's entry stands in the way, and only a person can let this one run."""
     if not call.caller.task_id:
         return Raised(f"{text} Submit the call as a step, so that a person can decide.", "once_in_doubt", "fatal")
     question = call.doubt(shared.run)
