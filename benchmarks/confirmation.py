@@ -10,7 +10,7 @@ import tempfile
 from datetime import date
 
 from benchmarks.routing import load, playbooks
-from jitney_core import logs
+from jitney_core.process import logs
 from jitney_core.settings import Settings
 from jitney_supervisor.routing.plain.judging import objection
 from jitney_supervisor.routing.router import Router

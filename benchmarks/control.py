@@ -15,8 +15,8 @@ import jitney
 from benchmarks import crews
 from jitney import App, Context
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
-from jitney_core.journal.ownership import read_offsets
-from jitney_core.requests import Request
+from jitney_core.tasks.repository.ownership import read_offsets
+from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
 from tests.crew.rig import Scene, scene_of

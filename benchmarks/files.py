@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks import tables
 from jitney.cli.files.opening import FILE_BYTES
 from jitney.cli.memory.chunks import chunks_of
-from jitney_core.collector import collecting_less_often
+from jitney.collector import collecting_less_often
 from jitney_core.errors import InputError
 from tests.cli.files.samples import ods, submissions, xlsx, zipped
 

@@ -31,9 +31,9 @@ from benchmarks.processes import cpu_seconds
 from benchmarks.tables import head, row
 from jitney import App, Client, Plan
 from jitney.roles import run_roles
-from jitney_core.journal.ownership import OWNER, decode_ownership
-from jitney_core.journal.tables import partition_tables
 from jitney_core.settings import load_settings
+from jitney_core.tasks.repository.ownership import OWNER, decode_ownership
+from jitney_core.tasks.repository.tables import partition_tables
 from jitney_core.wire.partitioning import partition_of
 from tests.crew.rig import Scene, scene_of
 from tests.support.crew import Crew

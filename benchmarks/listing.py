@@ -20,11 +20,11 @@ import msgspec
 from benchmarks.crews import BACKENDS, run
 from jitney.client.direct import open_back_ends
 from jitney.web.server import serving
-from jitney_core.background import Background
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.journal.tables import task_tables, time_key
+from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
 from jitney_core.store import Change, Store
+from jitney_core.tasks.repository.tables import task_tables, time_key
+from jitney_core.tasks.status import Summary, TaskState
 from tests.support.servers import KafkaCluster, RedisServer
 
 TARGET_MILLISECONDS = 100

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitney_core import logs
 from jitney_core.plans.model import PlanSpec, Playbook
+from jitney_core.process import logs
 from jitney_core.settings import Settings
 from jitney_core.text.embedding import load_embedder
 from jitney_supervisor.routing.classifier import Classifier

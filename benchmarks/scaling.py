@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmarks import crews
 from jitney import App
-from jitney_core.journal.ownership import OWNER, decode_ownership
-from jitney_core.journal.tables import partition_tables
+from jitney_core.tasks.repository.ownership import OWNER, decode_ownership
+from jitney_core.tasks.repository.tables import partition_tables
 from tests.crew.rig import Scene, scene_of
 from tests.support.crew import Crew
 from tests.support.servers import KafkaCluster, RedisServer

@@ -23,10 +23,9 @@ if TYPE_CHECKING:
         ToolError,
         Unreachable,
     )
-    from jitney_core.journal.status import Status
-    from jitney_core.journal.summary import TaskState
     from jitney_core.plans.builder import Plan
     from jitney_core.plans.model import Skill
+    from jitney_core.tasks.status import Status, TaskState
     from jitney_tools.context import ToolContext
     from jitney_workers.context import Context
 
@@ -69,10 +68,10 @@ _HOMES = {
     "Plan": "jitney_core.plans.builder",
     "Review": "jitney.client",
     "Skill": "jitney_core.plans.model",
-    "Status": "jitney_core.journal.status",
+    "Status": "jitney_core.tasks.status",
     "SyncClient": "jitney.client.sync",
     "Task": "jitney.client",
-    "TaskState": "jitney_core.journal.summary",
+    "TaskState": "jitney_core.tasks.status",
     "ToolContext": "jitney_tools.context",
     "connect": "jitney.client",
 }

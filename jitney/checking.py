@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from jitney.app import App
 from jitney.loading import with_agents_from
 from jitney_core.errors import DefinitionError, InputError, SettingsError, nearest
-from jitney_core.journal.reading import read_manifests
-from jitney_core.manifest import Catalogue, Manifest
-from jitney_core.names import AmbiguousName
 from jitney_core.plans import feasibility
+from jitney_core.plans.manifest import Catalogue, Manifest
+from jitney_core.plans.names import AmbiguousName
 from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
+from jitney_core.tasks.repository.reading import read_manifests
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 from jitney_tools.discovery.directory import Tools, named

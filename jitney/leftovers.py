@@ -12,12 +12,12 @@ from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct.backlog import ends_of, unread_of
 from jitney_core.bus import Bus
-from jitney_core.journal.reading import read_manifests
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.mail.mailbox import who_is_present
-from jitney_core.manifest import Manifest
+from jitney_core.crew.mailbox import who_is_present
+from jitney_core.plans.manifest import Manifest
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
+from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository.tables import MANIFESTS
 
 
 def is_local(settings: Settings) -> bool:

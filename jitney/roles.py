@@ -14,24 +14,24 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
+from jitney.collector import collecting_less_often
 from jitney.leftovers import forget_namesakes, is_local
 from jitney.loading import load_app, with_agents_from
 from jitney.operations.probes import Probes, tool_metrics
-from jitney_core.background import Background
 from jitney_core.bus import Bus
-from jitney_core.calls import BUILT_IN_APP
-from jitney_core.collector import collecting_less_often
 from jitney_core.errors import SettingsError, nearest
-from jitney_core.manifest import Manifest
 from jitney_core.models.pacing import Pacer
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process.background import Background
+from jitney_core.process.metrics import Source
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.services.operations import Requester
 from jitney_core.settings import Settings
 from jitney_core.settings.root import SETTINGS_APP
 from jitney_core.store import Store
-from jitney_core.telemetry.metrics import Source
-from jitney_supervisor.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
+from jitney_core.tasks.calls import BUILT_IN_APP
+from jitney_core.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
 from jitney_workers.agents import tool_runner
 from jitney_workers.context import Context
 from jitney_workers.worker import Worker

@@ -1,6 +1,7 @@
 """Every error that Jitney raises on purpose."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -111,3 +112,12 @@ def shorten(text: str, limit: int = 2_000) -> str:
     if len(text) > limit:
         text = f"{text[:limit]}… ({len(text) - limit} more characters)"
     return text.encode(errors="replace").decode()
+
+
+_IN_QUERY = re.compile(r"([?&]\w*password=)[^&]*", re.IGNORECASE)
+# Up to the last @, since people do not always escape the ones in a password.
+_BEFORE_HOST = re.compile(r"^([\w+.-]+://)?.*@", re.DOTALL)
+
+
+def without_password(url: str) -> str:
+    return _BEFORE_HOST.sub(r"\1***@", _IN_QUERY.sub(r"\1***", url))

@@ -22,7 +22,7 @@ from jitney.cli.commands import (
     running,
     tools,
 )
-from jitney_core.collector import collecting_less_often
+from jitney.collector import collecting_less_often
 
 cli = typer.Typer(
     help="Run a crew of agents on a message bus.",

@@ -9,9 +9,9 @@ from contextlib import suppress
 from jitney.cli.display.reviews import review_card, shows_arguments
 from jitney.cli.display.text import note, on_terminal, one_line, out, safe, show
 from jitney.client import Client, Review
-from jitney_core import schemas, values
+from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.values import Json
+from jitney_core.values import Json, schemas
 
 _KEYBOARD_SECONDS = 0.05
 _LOOKS_PER_CHECK = 20

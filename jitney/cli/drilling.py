@@ -15,7 +15,7 @@ from jitney.loading import load_app
 from jitney.operations.drill.judging import FAULTS, Finding
 from jitney.operations.drill.running import drill
 from jitney_core.errors import InputError, SettingsError, nearest
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
 
 _MOST_TASKS = 200
 _MARKS = {True: "succeeded", False: "failed", None: "skipped"}

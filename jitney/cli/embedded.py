@@ -26,7 +26,7 @@ from jitney.client import Client, Review, Task
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
 
 _RECENT_TASKS = 1_000
 _USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt", ".xlsx", ".ods")]

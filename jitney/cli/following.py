@@ -9,8 +9,7 @@ from jitney.cli.display.live import View
 from jitney.cli.display.outcomes import Outcome
 from jitney.client import Client, Review, Task
 from jitney_core.errors import TaskCancelled, TaskError, TaskRefused, Unreachable
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import TaskState
+from jitney_core.tasks.status import Status, TaskState
 
 _FRAME_SECONDS = 0.1
 _REVIEW_CHECK_SECONDS = 0.3

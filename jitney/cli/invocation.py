@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate
 import typer
 
 from jitney.cli.faults import INTERRUPTED, explained
-from jitney_core.passwords import without_password
+from jitney_core.errors import without_password
 
 if TYPE_CHECKING:
     from jitney.client import Client
@@ -64,7 +64,7 @@ def command(function: Command, *, log_level: str = "warning") -> Callable[..., N
 
     def invoke(*, json: bool, **arguments: Any) -> None:
         _import_structlog_without_rich()
-        from jitney_core import logs
+        from jitney_core.process import logs
         from jitney_core.settings import load_settings
 
         flags = {name: value for name in _SETTINGS_FLAGS if (value := arguments.pop(name)) is not None}

@@ -4,9 +4,9 @@ from jitney.cli.display.text import note
 from jitney.client import open_client
 from jitney.client.direct import open_back_ends
 from jitney.leftovers import forget, has_work_left, is_local
-from jitney_core.journal.reading import read_manifests
-from jitney_core.mail.mailbox import who_is_present
+from jitney_core.crew.mailbox import who_is_present
 from jitney_core.settings import Settings
+from jitney_core.tasks.repository.reading import read_manifests
 
 
 async def forget_old_apps(settings: Settings, current: str = "") -> None:

@@ -11,7 +11,7 @@ import structlog
 from watchfiles import PythonFilter, awatch
 
 from jitney.cli.leftovers import forget_old_apps
-from jitney_core.background import stop_tasks
+from jitney_core.process.background import stop_tasks
 from jitney_core.settings import Settings
 
 log = structlog.get_logger()

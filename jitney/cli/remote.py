@@ -15,7 +15,7 @@ from jitney.cli.invocation import Invocation
 from jitney.cli.results import report
 from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Task
-from jitney_core.journal.summary import TaskState
+from jitney_core.tasks.status import TaskState
 
 _PATIENCE_SECONDS = 5.0
 

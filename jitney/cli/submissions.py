@@ -9,7 +9,7 @@ import msgspec
 from jitney.client import Client, Task
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
-from jitney_core.requests import Request, check_task_id
+from jitney_core.tasks.requests import Request, check_task_id
 from jitney_core.values import Json
 
 _AT_ONCE = 500

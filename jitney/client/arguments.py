@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import msgspec
 
-from jitney_core import clock, values
-from jitney_core.declarations import name_of
+from jitney_core import values
 from jitney_core.errors import InputError, shorten
-from jitney_core.requests import check_name, clamp_priority
+from jitney_core.plans.declarations import name_of
+from jitney_core.process import clock
+from jitney_core.tasks.requests import check_name, clamp_priority
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, Selector
 

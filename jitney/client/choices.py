@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jitney_core import schemas
-from jitney_core.reviews import Question
+from jitney_core.tasks.reviews import Question
+from jitney_core.values import schemas
 
 
 class Choice(Struct, frozen=True, omit_defaults=True):

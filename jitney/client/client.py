@@ -12,17 +12,17 @@ from jitney.client.reviews import Reviews
 from jitney.client.task import Task, submit
 from jitney.client.tools import Tools
 from jitney.client.transport import TaskFilter, Ticket, Transport, WorkerInfo
-from jitney_core.clock import Duration
-from jitney_core.declarations import bare_name_of, name_of
-from jitney_core.degradation import Degradation, Level
+from jitney_core.crew.degradation import Degradation, Level
 from jitney_core.errors import InputError, shorten
-from jitney_core.journal.summary import Summary, TaskState
 from jitney_core.plans.builder import Plan
+from jitney_core.plans.declarations import bare_name_of, name_of
 from jitney_core.plans.model import Skill
-from jitney_core.requests import Budget, Request
+from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import Memory
 from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings, load_settings
+from jitney_core.tasks.requests import Budget, Request
+from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.values import to_json
 from jitney_core.wire import ControlSignal
 from jitney_supervisor.routing.route import Route

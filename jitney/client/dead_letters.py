@@ -2,7 +2,7 @@
 
 from jitney.client.arguments import whole_number
 from jitney.client.transport import DeadLetter, Transport
-from jitney_core.requests import check_name, check_task_id
+from jitney_core.tasks.requests import check_name, check_task_id
 
 
 class DeadLetters:

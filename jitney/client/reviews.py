@@ -4,8 +4,8 @@ from jitney.client.choices import choices_for
 from jitney.client.transport import SignalOutcome, Transport
 from jitney_core import values
 from jitney_core.errors import shorten
-from jitney_core.requests import check_name, check_task_id
-from jitney_core.reviews import Answer, OpenReview, Verdict, check_answer
+from jitney_core.tasks.requests import check_name, check_task_id
+from jitney_core.tasks.reviews import Answer, OpenReview, Verdict, check_answer
 
 
 class Review:

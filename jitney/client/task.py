@@ -7,11 +7,10 @@ from typing import Any
 
 from jitney.client.arguments import priority_of, seconds_of, signal_of, whole_number
 from jitney.client.transport import Event, SignalOutcome, Ticket, Transport
-from jitney_core import clock
 from jitney_core.errors import TaskRefused
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request, check_score, check_task_id
+from jitney_core.process import clock
+from jitney_core.tasks.requests import Request, check_score, check_task_id
+from jitney_core.tasks.status import Status, TaskState
 from jitney_core.wire import ControlSignal
 
 

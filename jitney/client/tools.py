@@ -7,10 +7,9 @@ from typing import Any
 from jitney.client.arguments import converted, whole_number
 from jitney.client.login import login_name
 from jitney.client.transport import Transport
-from jitney_core.declarations import name_of, signature_of
 from jitney_core.errors import ServiceError, ToolError
-from jitney_core.manifest import ToolSpec
-from jitney_core.requests import check_name
+from jitney_core.plans.declarations import name_of, signature_of
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import (
     CALL,
@@ -26,6 +25,7 @@ from jitney_core.services.tools import (
     ToolCall,
     ToolHealth,
 )
+from jitney_core.tasks.requests import check_name
 
 
 class Tools:

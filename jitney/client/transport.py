@@ -5,11 +5,10 @@ from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
-from jitney_core.degradation import Degradation
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.reviews import Answer, OpenReview
+from jitney_core.crew.degradation import Degradation
 from jitney_core.services.operations import Requester
+from jitney_core.tasks.reviews import Answer, OpenReview
+from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route

@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from jitney_core.telemetry.metrics import Histogram, Metric
+from jitney_core.process.metrics import Histogram, Metric
 
 
 def as_text(metrics: Sequence[Metric | Histogram]) -> bytes:

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Mapping
 
 from jitney_core.bus import Bus, Lane, Record
 from jitney_core.errors import Unreachable
-from jitney_core.journal.reading import read_journals
-from jitney_core.journal.tables import TaskTables, partition_tables, split_time_key, time_key
 from jitney_core.store import Store
+from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository.tables import TaskTables, partition_tables, split_time_key, time_key
 from jitney_core.wire import Event
 
 _JOURNALS_AT_ONCE = 200

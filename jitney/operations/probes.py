@@ -9,15 +9,15 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import SettingsError, Unreachable
-from jitney_core.journal.tables import MANIFESTS
+from jitney_core.process.background import Background, stop_tasks
+from jitney_core.process.metrics import Histogram, Metric, Source
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.services.tools import HEALTH
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.telemetry.metrics import Histogram, Metric, Source
+from jitney_core.tasks.repository.tables import MANIFESTS
 
 _SCRAPE_SECONDS = 5.0
 _CHECK_SECONDS = 3.0

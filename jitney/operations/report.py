@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from jitney.operations.journals import stored_journals
-from jitney_core.calls import Checkpoint, Usage
-from jitney_core.degradation import KEPT, SHED, shortfall_of
+from jitney_core.crew.degradation import KEPT, SHED, shortfall_of
 from jitney_core.errors import shorten
-from jitney_core.journal import events
-from jitney_core.journal.chain import public_payload
-from jitney_core.journal.summary import TaskState
 from jitney_core.store import Store
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint, Usage
+from jitney_core.tasks.chain import public_payload
+from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Event
 
 TOP_FAILURES = 20

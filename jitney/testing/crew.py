@@ -14,9 +14,9 @@ from jitney.roles import ROLES, run_roles
 from jitney.testing.crash import Crash
 from jitney.testing.model import Script, ScriptedModel
 from jitney.testing.replacement import Replacement
-from jitney_core.declarations import name_of
 from jitney_core.errors import DefinitionError, TaskError, nearest
 from jitney_core.models import DEFAULT
+from jitney_core.plans.declarations import name_of
 from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
 from jitney_core.settings.trials import trial_settings

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from jitney.web.index import BAND, Tallies
 from jitney.web.listing import Listing
-from jitney_core import clock
-from jitney_core.journal.summary import TaskState
+from jitney_core.process import clock
+from jitney_core.tasks.status import TaskState
 
 _INTERVALS = 60
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from jitney_core.journal.summary import Summary, TaskState
+from jitney_core.tasks.status import Summary, TaskState
 
 T = TypeVar("T")
 

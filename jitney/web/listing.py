@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from jitney.web.index import Index, Query, Tallies
-from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.errors import Unreachable
-from jitney_core.journal.reading import read_summaries
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
+from jitney_core.process import clock
+from jitney_core.process.upkeep import insist
 from jitney_core.store import Store
-from jitney_core.upkeep import insist
+from jitney_core.tasks.repository.reading import read_summaries
+from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables, time_key
+from jitney_core.tasks.status import Summary, TaskState
 
 _AT_ONCE = 1_000
 _REFRESH_SECONDS = 0.25

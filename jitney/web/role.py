@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 import structlog
 
-from jitney_core.background import Background
 from jitney_core.errors import SettingsError
+from jitney_core.process.background import Background
 from jitney_core.settings import Settings
 
 WEB = "web"

@@ -22,8 +22,8 @@ from jitney.web.listing import Listing
 from jitney.web.routes import ROUTES
 from jitney.web.routing import mount
 from jitney.web.visit import Crew
-from jitney_core.background import Background, stop_tasks
 from jitney_core.errors import SettingsError
+from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.settings.web import WebSettings
 

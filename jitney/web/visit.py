@@ -15,9 +15,9 @@ from jitney.web.access import Identity, Refusal
 from jitney.web.listing import Listing
 from jitney_core import limits
 from jitney_core.errors import InputError, TaskNotFound
-from jitney_core.journal.summary import Summary
-from jitney_core.requests import check_name, check_task_id
 from jitney_core.settings import Settings
+from jitney_core.tasks.requests import check_name, check_task_id
+from jitney_core.tasks.status import Summary
 
 
 @dataclass(frozen=True)

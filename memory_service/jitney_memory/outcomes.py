@@ -12,19 +12,19 @@ from dataclasses import dataclass, field
 import structlog
 from google.protobuf.message import DecodeError
 
-from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Reader, Topic
-from jitney_core.calls import Checkpoint
 from jitney_core.errors import ServiceError, Unreachable
-from jitney_core.journal.events import Admitted, CallRecorded, Ended, StepFailed, decode_event
-from jitney_core.journal.reading import read_journals
-from jitney_core.journal.redaction import redact
-from jitney_core.journal.summary import TaskState
-from jitney_core.journal.tables import partition_tables, split_time_key
-from jitney_core.requests import Request
+from jitney_core.process import clock
 from jitney_core.services.memory import RECALL
 from jitney_core.services.operations import UNAVAILABLE
 from jitney_core.store import Store, Table
+from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.events import Admitted, CallRecorded, Ended, StepFailed, decode_event
+from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository.tables import partition_tables, split_time_key
+from jitney_core.tasks.requests import Request
+from jitney_core.tasks.status import TaskState
+from jitney_core.values.redaction import redact
 from jitney_core.wire import AgentMessage, Event
 from jitney_memory.callers import BUILT_IN
 from jitney_memory.conversation.history import Exchange

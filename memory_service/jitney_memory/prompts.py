@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 
-from jitney_core.degradation import Level, read_degradation
+from jitney_core.crew.degradation import Level, read_degradation
 from jitney_core.errors import JitneyError, SettingsError, shorten
 from jitney_core.models import Message, ModelError, Models, Prompt
 from jitney_core.store import Store

@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 from typing import Self
 from weakref import WeakValueDictionary
 
-from jitney_core import clock
 from jitney_core.bus import Bus
-from jitney_core.journal.tables import task_tables
 from jitney_core.models import Models
 from jitney_core.models.pacing import Pacer
+from jitney_core.process import clock
+from jitney_core.process.upkeep import attempt, repeat
 from jitney_core.services import memory as operations
-from jitney_core.services.fences import change_if_current
 from jitney_core.services.memory import (
     Audit,
     Browse,
@@ -29,7 +28,8 @@ from jitney_core.services.memory import (
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.upkeep import attempt, repeat
+from jitney_core.tasks.repository.fences import change_if_current
+from jitney_core.tasks.repository.tables import task_tables
 from jitney_memory.callers import (
     BUILT_IN,
     call_key,

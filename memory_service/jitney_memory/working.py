@@ -8,14 +8,15 @@ import math
 import reprlib
 from weakref import WeakValueDictionary
 
-from jitney_core import clock, values
+from jitney_core import values
 from jitney_core.errors import InputError, ServiceError
-from jitney_core.journal.summary import decode_summary
-from jitney_core.journal.tables import TaskTables, partition_tables, split_time_key, task_tables, time_key
-from jitney_core.services.fences import change_if_current
+from jitney_core.process import clock
 from jitney_core.services.memory import ReadWorking, UpdateWorking, is_number
 from jitney_core.services.operations import UNAVAILABLE, Caller
 from jitney_core.store import Change, Store, Table
+from jitney_core.tasks.repository.fences import change_if_current
+from jitney_core.tasks.repository.tables import TaskTables, partition_tables, split_time_key, task_tables, time_key
+from jitney_core.tasks.status import decode_summary
 from jitney_core.values import Json
 from jitney_memory.callers import call_key, superseded
 from jitney_memory.long_term.records import digest

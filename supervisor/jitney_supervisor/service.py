@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
-from jitney_core import clock
-from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Bus, Lane, Membership, Topic
-from jitney_core.mail.heartbeat import Heartbeat
-from jitney_core.mail.mailbox import HEARTBEATS, fresh_id, who_is_present
-from jitney_core.manifest import Manifest
+from jitney_core.crew.heartbeat import Heartbeat
+from jitney_core.crew.mailbox import HEARTBEATS, fresh_id, who_is_present
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process import clock
+from jitney_core.process.background import Background, stop_tasks
+from jitney_core.process.metrics import Source
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.telemetry.metrics import Source
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import World

@@ -8,7 +8,7 @@ import pytest
 
 from jitney import App, JitneyError, SettingsError
 from jitney.roles import ROLES, run_roles
-from jitney_core.mail.heartbeat import Heartbeat
+from jitney_core.crew.heartbeat import Heartbeat
 from jitney_core.settings import load_settings
 from tests.api.shop import HELD, Shop
 from tests.support.waiting import until

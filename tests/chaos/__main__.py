@@ -9,7 +9,7 @@ import time
 from dataclasses import fields
 from pathlib import Path
 
-from jitney_core import logs
+from jitney_core.process import logs
 from tests.chaos.checker import tally, violations
 from tests.chaos.run import Size, run
 from tests.support.servers import Unavailable

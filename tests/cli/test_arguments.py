@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from jitney.cli import cli
-from jitney_core import logs
+from jitney_core.process import logs
 
 
 def leaves(group):

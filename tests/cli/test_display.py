@@ -6,9 +6,8 @@ from rich.console import Console
 from jitney.cli.display.journal import event_line
 from jitney.cli.display.outcomes import Outcome, card
 from jitney.cli.display.tree import step_tree
-from jitney_core.journal.events import StepSkipped
-from jitney_core.journal.status import Status, StepStatus
-from jitney_core.journal.summary import TaskState
+from jitney_core.tasks.events import StepSkipped
+from jitney_core.tasks.status import Status, StepStatus, TaskState
 
 HOSTILE = "[red]a[/] :smile: \x1b[2J\x9b1m\x07\u202eb"
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from jitney_core.bus import Lane, Outgoing, Topic
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
 from tests.cli.shell import Shell
 from tests.crew.rig import DEPOT, scene_of

@@ -4,7 +4,7 @@ import pytest
 
 from jitney.cli.asking import typed_value
 from jitney.client import Review
-from jitney_core.reviews import OpenReview, Question
+from jitney_core.tasks.reviews import OpenReview, Question
 
 APP = """
 import asyncio

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from jitney_core.collector import collecting_less_often
+from jitney.collector import collecting_less_often
 
 
 @pytest.mark.parametrize(("own", "meanwhile"), [(700, 50_000), (0, 0), (200_000, 200_000)])

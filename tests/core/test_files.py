@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney_core.errors import InputError
-from jitney_core.files import decode, read_text
+from jitney_core.values.files import decode, read_text
 
 TEXT = "café “€5”\n\nsecond line\n"
 UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]

@@ -8,7 +8,7 @@ from contextlib import redirect_stderr
 import pytest
 import structlog
 
-from jitney_core import logs
+from jitney_core.process import logs
 
 log = structlog.get_logger()
 

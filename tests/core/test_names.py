@@ -1,7 +1,7 @@
 """What a catalogue makes of names that two apps have."""
 
-from jitney_core.manifest import AgentSpec, Catalogue, Manifest, ToolSpec
 from jitney_core.plans import feasibility
+from jitney_core.plans.manifest import AgentSpec, Catalogue, Manifest, ToolSpec
 from jitney_core.plans.model import Playbook, Skill
 from jitney_core.plans.parsing import parse_plan
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney_core.errors import DefinitionError, InputError
-from jitney_core.rules import Rule
+from jitney_core.values.rules import Rule
 from tests.core.plans.strategies import QUICK, json_values
 
 VALUES = {

@@ -22,7 +22,7 @@ from pydantic import BaseModel, Field, HttpUrl, SecretStr, create_model
 
 from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.functions import Function
+from jitney_core.values.functions import Function
 from tests.core.plans.strategies import QUICK
 
 

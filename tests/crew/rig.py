@@ -6,11 +6,11 @@ from pathlib import Path
 
 import jitney
 from jitney_core.bus import Bus, Topic, open_bus
-from jitney_core.journal.chain import first_fault
-from jitney_core.journal.events import decode_event
-from jitney_core.journal.reading import read_journals
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.chain import first_fault
+from jitney_core.tasks.events import decode_event
+from jitney_core.tasks.repository.reading import read_journals
 from tests.support.crew import Crew, messages_on
 from tests.support.stores import opened_store
 from tests.support.waiting import until

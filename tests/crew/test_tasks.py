@@ -7,7 +7,7 @@ import pytest
 
 from jitney import TaskFailed
 from jitney_core.bus import Lane, Outgoing, Topic
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage, ControlSignal, TaskResult
 from jitney_core.wire.partitioning import partition_of
 from tests.support.waiting import until

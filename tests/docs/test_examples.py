@@ -14,8 +14,8 @@ from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import read_submissions
 from jitney.cli.submissions import Submission
-from jitney_core.requests import Request
 from jitney_core.settings import load_settings
+from jitney_core.tasks.requests import Request
 from tests.cli.shell import Shell
 from tests.docs.pages import PAGES, blocks
 from tests.support.waiting import until

@@ -6,7 +6,7 @@ import huggingface_hub
 import pytest
 
 from jitney.testing.model import Refusal, Reply, ScriptedModel
-from jitney_core.degradation import set_by_hand
+from jitney_core.crew.degradation import set_by_hand
 from jitney_core.errors import SettingsError
 from jitney_core.settings.embedding import EmbeddingSettings
 from tests.memory.rig import running, texts

@@ -3,12 +3,12 @@ import asyncio
 import msgspec
 import pytest
 
-from jitney_core import clock
 from jitney_core.errors import ServiceError
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.journal.tables import task_tables
-from jitney_core.services.fences import Fence
+from jitney_core.process import clock
 from jitney_core.store import Change
+from jitney_core.tasks.repository.fences import Fence
+from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.status import Summary, TaskState
 from jitney_memory.working import LINGER_SECONDS, Working
 from tests.memory.rig import PARTITIONS, running
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel, field_validator
 
 from jitney import Context, TaskFailed
 from jitney.testing.model import Reply
-from jitney_core.calls import Checkpoint
 from jitney_core.models.reading import Unreadable
+from jitney_core.tasks.calls import Checkpoint
 from jitney_workers.calls.models import completion_in, require_whole
 from tests.support.waiting import until
 

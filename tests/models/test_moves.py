@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney import InputError
-from jitney_core.manifest import ToolSpec
 from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, read_answer
+from jitney_core.plans.manifest import ToolSpec
 from jitney_tools.repair import repair
 from jitney_workers.rounds.moves import Acting, Answering, read_move
 from jitney_workers.rounds.names import ToolNames

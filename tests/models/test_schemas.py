@@ -5,9 +5,9 @@ import copy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jitney_core import schemas
 from jitney_core.models import Offer, Prompt
 from jitney_core.models.client.dialect import for_tool
+from jitney_core.values import schemas
 from tests.models.test_providers import HELLO, complete
 
 PAIR = {"type": "array", "prefixItems": [{"type": "integer"}, {"type": "string"}], "items": False}

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 from jitney import App, Context, TaskFailed
 from jitney.cli import cli
 from jitney.cli.faults import explained
-from jitney_core import logs
+from jitney_core.process import logs
 
 
 def test_a_mistake_inside_a_playbook_is_shown_with_its_own_line(capsys):

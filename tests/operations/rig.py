@@ -37,7 +37,7 @@ async def jitney(settings, *arguments):
         f"JITNEY_{key.upper()}": json.dumps(value) if isinstance(value, dict) else str(value)
         for key, value in settings.items()
     }
-    with mock.patch("jitney_core.logs.configure"):
+    with mock.patch("jitney_core.process.logs.configure"):
         arguments = list(map(str, arguments))
         return await asyncio.to_thread(CliRunner().invoke, cli, arguments, env=environment, catch_exceptions=False)
 

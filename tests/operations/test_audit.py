@@ -9,14 +9,14 @@ from jitney.operations.audit.export_check import verify_export
 from jitney.operations.audit.exporting import Export
 from jitney.operations.audit.store_check import verify_store
 from jitney_core.bus import Topic
-from jitney_core.journal import chain
-from jitney_core.journal.reading import read_journals
-from jitney_core.journal.tables import task_tables
-from jitney_core.requests import Beside, Request
 from jitney_core.store import Change
+from jitney_core.tasks import chain
+from jitney_core.tasks.repository.expiry import expired
+from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.requests import Beside, Request
 from jitney_core.wire import Events
 from jitney_core.wire.partitioning import partition_of
-from jitney_supervisor.shell.expiry import expired
 from tests.operations.rig import KEY, jitney, running
 from tests.support.crew import messages_on
 from tests.support.waiting import until

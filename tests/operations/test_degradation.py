@@ -6,12 +6,12 @@ import pytest
 
 from jitney.testing.model import Refusal, ScriptedModel
 from jitney_core.bus import Topic
-from jitney_core.calls import Checkpoint
-from jitney_core.degradation import KEPT, WAITED, Level, shortfall_of
+from jitney_core.crew.degradation import KEPT, WAITED, Level, shortfall_of
 from jitney_core.errors import InputError
-from jitney_core.journal.events import CallRecorded
 from jitney_core.services.memory import RECALL, Recalled
 from jitney_core.settings.operations import DegradationSettings
+from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.events import CallRecorded
 from jitney_core.values import to_json
 from jitney_supervisor.oversight.symptoms import Symptoms
 from tests.operations import vault

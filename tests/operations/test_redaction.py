@@ -10,12 +10,12 @@ from pydantic import Field, SecretStr
 
 from jitney import App, Context, Plan, TaskFailed, TaskRefused, connect
 from jitney_core.bus import Topic
-from jitney_core.calls import Checkpoint
 from jitney_core.errors import shorten
-from jitney_core.journal import events
-from jitney_core.journal.reading import read_journals
-from jitney_core.journal.redaction import MASK, redact
-from jitney_core.journal.secrets import marked_in
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.values.redaction import MASK, redact
+from jitney_core.values.secrets import marked_in
 from tests.operations.rig import jitney, running
 from tests.support.crew import messages_on
 from tests.support.waiting import until

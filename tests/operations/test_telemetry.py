@@ -13,9 +13,9 @@ import jitney
 from jitney.testing.model import Reply, ScriptedModel
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
 from jitney_core.errors import SettingsError, TaskError
+from jitney_core.process.metrics import MOST_SERIES, Metric
+from jitney_core.process.tracing import task_context
 from jitney_core.settings import Settings
-from jitney_core.telemetry.context import task_context
-from jitney_core.telemetry.metrics import MOST_SERIES, Metric
 from jitney_core.wire import AgentMessage, TaskRequest
 from tests.operations import vault
 from tests.operations.receiver import attributes_of, otlp_receiver

@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from jitney import App, InputError, Plan, SettingsError
-from jitney_core.requests import Request
 from jitney_core.services.memory import Conversation, Turn
 from jitney_core.settings import load_settings
+from jitney_core.tasks.requests import Request
 from jitney_core.wire import TaskRequest
 from jitney_supervisor.planner.agent.filling import _from_conversation
 from jitney_supervisor.planner.briefs import FillBrief

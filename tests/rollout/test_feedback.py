@@ -1,9 +1,9 @@
 import pytest
 
 from jitney import App, Context, InputError, TaskNotFound
-from jitney_core.journal.chain import first_fault
-from jitney_core.journal.reading import read_journals
 from jitney_core.settings import load_settings
+from jitney_core.tasks.chain import first_fault
+from jitney_core.tasks.repository.reading import read_journals
 from tests.planner.shop import open_review
 from tests.support.stores import opened_store
 from tests.support.waiting import until

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney_core.errors import DefinitionError
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
 from jitney_supervisor.rollout.files import RoutesFile
 from jitney_supervisor.rollout.parsing import parse_routes
 

@@ -10,14 +10,14 @@ import structlog
 
 from jitney.client import Client
 from jitney.client.direct import DirectTransport
-from jitney_core.background import Background
 from jitney_core.bus import Lane, Outgoing
-from jitney_core.calls import BUILT_IN_APP
-from jitney_core.declarations import Declarations
 from jitney_core.errors import ToolError, Unreachable
+from jitney_core.plans.declarations import Declarations
+from jitney_core.process.background import Background
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.settings import Settings
+from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.service import Supervisor
 from jitney_tools.service import ToolService

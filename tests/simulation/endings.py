@@ -1,10 +1,10 @@
 """What must be true once the faults have stopped and the work has run out. Each function yields what is not."""
 
 from jitney_core.bus import SUPERVISED
-from jitney_core.journal import events
-from jitney_core.journal.ownership import OWNER, decode_ownership
-from jitney_core.journal.summary import TaskState
-from jitney_core.journal.tables import partition_tables
+from jitney_core.tasks import events
+from jitney_core.tasks.repository.ownership import OWNER, decode_ownership
+from jitney_core.tasks.repository.tables import partition_tables
+from jitney_core.tasks.status import TaskState
 from jitney_core.wire import ControlSignal
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import Entry

@@ -11,7 +11,7 @@ import random
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from jitney_core.mail.heartbeat import Heartbeat
+from jitney_core.crew.heartbeat import Heartbeat
 
 _EPOCH = 1_800_000_000.0
 _TURNS_WITHOUT_TIME = 200_000

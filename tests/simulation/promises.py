@@ -9,12 +9,12 @@ import msgspec
 
 from jitney_core import values
 from jitney_core.bus import Topic
-from jitney_core.journal import chain, events
-from jitney_core.journal.events import decode_event
+from jitney_core.tasks import chain, events
+from jitney_core.tasks.events import decode_event
+from jitney_core.tasks.fold import fold_stored
+from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
-from jitney_supervisor.tasks.fold import fold_stored
-from jitney_supervisor.tasks.state import Phase, Step, Task
 from jitney_tools.ledger.entries import Entry
 
 _STARTS = (events.StepAssigned, events.CallAllowed)

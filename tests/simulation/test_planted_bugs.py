@@ -2,8 +2,8 @@
 
 import re
 
-from jitney_core.journal.ownership import OWNER
 from jitney_core.store import Change
+from jitney_core.tasks.repository.ownership import OWNER
 from jitney_supervisor.shell import takeover
 from jitney_tools.calls import Call
 from jitney_tools.ledger import ledger

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.errors import TaskRefused, Unreachable
-from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request
 from jitney_core.services.blobs import Blobs, StoredChunks
+from jitney_core.tasks.requests import Request
+from jitney_core.tasks.status import TaskState
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, Selector
 from tests.simulation.workload import random_order
 

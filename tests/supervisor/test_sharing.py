@@ -1,9 +1,8 @@
 import msgspec
 import pytest
 
-from jitney_core.journal.events import Planned, StepExpanded
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
-from jitney_supervisor.tasks.sharing import decode_sharing_plans
+from jitney_core.tasks.events import Planned, StepExpanded, decode_sharing_plans
 
 PLAN = PlanSpec([StepSpec("a", {"sql": Skill(0.5)}, input={"plan": {"$param": "plan"}})], {"$step": "a"})
 

@@ -8,14 +8,14 @@ import msgspec
 
 from jitney_core.bus import Lane, Topic, open_bus
 from jitney_core.errors import Unreachable
-from jitney_core.journal.tables import task_tables
-from jitney_core.reviews import Question
-from jitney_core.services.fences import Fence
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import CALL, Permit, ToolCall
 from jitney_core.settings import Settings
 from jitney_core.settings.tools import ToolSettings
 from jitney_core.store import Change, open_store
+from jitney_core.tasks.repository.fences import Fence
+from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.reviews import Question
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.keys import Keys

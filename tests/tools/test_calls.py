@@ -5,11 +5,11 @@ from decimal import Decimal
 import pytest
 
 from jitney_core.errors import ServiceError, ToolError
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Manifest, ToolSpec
+from jitney_core.plans.manifest import Manifest, ToolSpec
 from jitney_core.services.operations import UNAVAILABLE
 from jitney_core.services.tools import NeedsPermit, Permit, Returned
 from jitney_core.store import Change
+from jitney_core.tasks.repository.tables import MANIFESTS
 from jitney_tools.context import ToolContext
 from tests.support.waiting import until
 from tests.tools.rig import FaultyStore, call, start

@@ -5,7 +5,7 @@ import pytest
 
 from jitney import App, ToolError
 from jitney.checking import check
-from jitney_core.manifest import ToolSpec
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.settings import Settings
 from jitney_tools.discovery import roll
 from jitney_tools.discovery.mentions import unknown_tools

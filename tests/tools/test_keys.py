@@ -1,10 +1,10 @@
 """What a release stored under a tool's bare name, once two apps may have that name."""
 
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Manifest, ToolSpec
-from jitney_core.names import FullName
+from jitney_core.plans.manifest import Manifest, ToolSpec
+from jitney_core.plans.names import FullName
 from jitney_core.services.tools import InDoubt
 from jitney_core.store import Change, open_store
+from jitney_core.tasks.repository.tables import MANIFESTS
 from jitney_tools.keys import Keys
 from jitney_tools.protection.breakers import Breakers
 from jitney_tools.service import ToolService

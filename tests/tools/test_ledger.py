@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from jitney_core.errors import ToolError
-from jitney_core.reviews import Gap
 from jitney_core.services.tools import InDoubt, Permit, Returned
+from jitney_core.tasks.reviews import Gap
 from jitney_tools.context import ToolContext
 from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS
 from jitney_tools.ledger.leases import LEASES

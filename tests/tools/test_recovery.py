@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from jitney_core.degradation import Level
+from jitney_core.crew.degradation import Level
 from jitney_core.errors import DefinitionError, InputError, ToolError
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import HEALTH, SWITCH, InDoubt, Returned, Switch

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney_core.errors import InputError
-from jitney_core.schemas import faults
+from jitney_core.values.schemas import faults
 from jitney_tools.repair import repair
 from tests.support.data import read_jsonl, shared_data
 

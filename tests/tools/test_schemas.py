@@ -3,7 +3,7 @@ import json
 import pytest
 
 from jitney_core.errors import DefinitionError
-from jitney_core.schemas import faults
+from jitney_core.values.schemas import faults
 
 ORDER = {
     "type": "object",

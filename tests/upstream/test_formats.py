@@ -14,10 +14,10 @@ from jitney_core.bus.kafka import reader
 from jitney_core.bus.kafka.batches import unpack
 from jitney_core.bus.refusals import refusal_of
 from jitney_core.errors import InputError
-from jitney_core.journal.ownership import OUTBOX, pack_outbox
-from jitney_core.journal.tables import partition_tables
 from jitney_core.settings import Settings
 from jitney_core.store import Change
+from jitney_core.tasks.repository.ownership import OUTBOX, pack_outbox
+from jitney_core.tasks.repository.tables import partition_tables
 from jitney_core.wire import AgentMessage, TaskRequest
 from jitney_core.wire.formats import decode_message
 from tests.core.bus.rig import CONTROL, TASKS, following, numbered, opened, take

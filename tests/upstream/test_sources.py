@@ -9,8 +9,8 @@ from structlog.testing import capture_logs
 from jitney_core.bus import Lane, Record, Topic
 from jitney_core.bus.refusals import refusal_of
 from jitney_core.errors import SettingsError, Unreachable
-from jitney_core.requests import Request
 from jitney_core.settings import Settings, load_settings
+from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
 from jitney_supervisor.sources.relay import Relay
 from jitney_supervisor.sources.translation import Translator

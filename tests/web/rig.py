@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import httpx2
 
 from jitney.web.server import serving
-from jitney_core.background import Background
+from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
 
 ROLES = {"viewer": "view", "sender": "submit", "ana": "operate", "acme": "operate", "globex": "operate"}

@@ -6,8 +6,8 @@ import pytest
 
 from jitney import SettingsError, connect
 from jitney.web import role
-from jitney_core.background import Background
-from jitney_core.degradation import Degradation
+from jitney_core.crew.degradation import Degradation
+from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
 from tests.api.shop import HELD
 from tests.support.waiting import until

@@ -6,13 +6,13 @@ from benchmarks.listing import made_up_tasks, store_tasks
 from jitney.web.activity import activity_of
 from jitney.web.index import Index, Query
 from jitney.web.listing import Listing
-from jitney_core import clock
-from jitney_core.background import Background
 from jitney_core.bus import open_bus
-from jitney_core.journal.summary import TaskState
-from jitney_core.journal.tables import task_tables
+from jitney_core.process import clock
+from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
 from jitney_core.store import Change, open_store
+from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.status import TaskState
 from tests.api.shop import HELD
 from tests.support.waiting import until
 from tests.web.rig import http

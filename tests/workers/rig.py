@@ -7,16 +7,16 @@ from contextlib import AsyncExitStack
 import msgspec
 
 from jitney_core import values
-from jitney_core.background import Background
 from jitney_core.bus import Lane, Topic, open_bus
-from jitney_core.calls import Answered, Checkpoint, Failure, GateRequest, Go, Park, attempt_digest
-from jitney_core.declarations import Declarations
-from jitney_core.mail.mailbox import addressed, parse
-from jitney_core.reviews import Answer
+from jitney_core.crew.mailbox import addressed, parse
+from jitney_core.plans.declarations import Declarations
+from jitney_core.process.background import Background
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.settings import Settings
 from jitney_core.store import open_store
+from jitney_core.tasks.calls import Answered, Checkpoint, Failure, GateRequest, Go, Park, attempt_digest
+from jitney_core.tasks.reviews import Answer
 from jitney_core.wire import AgentMessage, Assignment, GateAnswer, Recall, Stop, TaskInfo
 from jitney_core.wire.partitioning import partition_of
 from jitney_memory.service import MemoryService

@@ -10,8 +10,8 @@ import pydantic
 import pytest
 
 from jitney_core import limits
-from jitney_core.calls import Note, OverBudget, Park
 from jitney_core.errors import Rejected, ServiceError, ToolError
+from jitney_core.tasks.calls import Note, OverBudget, Park
 from jitney_workers.agents import tool_runner
 from jitney_workers.calls import gate
 from tests.support.waiting import until

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from jitney_core.manifest import Manifest
+from jitney_core.plans.manifest import Manifest
 from jitney_core.wire import Presence
 from jitney_core.wire.partitioning import partition_of
 from tests.support.waiting import until

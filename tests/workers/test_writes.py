@@ -5,9 +5,9 @@ import msgspec
 import pytest
 
 from jitney_core.errors import ToolError
-from jitney_core.journal.tables import task_tables
-from jitney_core.services.fences import Fence
 from jitney_core.store import Change
+from jitney_core.tasks.repository.fences import Fence
+from jitney_core.tasks.repository.tables import task_tables
 from jitney_workers.agents import tool_runner
 from tests.support.waiting import until
 from tests.workers.rig import tool

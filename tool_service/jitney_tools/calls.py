@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from jitney_core import limits, schemas, values
+from jitney_core import limits, values
 from jitney_core.errors import InputError, JitneyError
-from jitney_core.reviews import Question, ReviewKind
-from jitney_core.rules import Rule
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import Permit, Raised, ToolCall
-from jitney_core.values import Json
+from jitney_core.tasks.reviews import Question, ReviewKind
+from jitney_core.values import Json, schemas
+from jitney_core.values.rules import Rule
 from jitney_tools import rules
 from jitney_tools.contract import Contract
 from jitney_tools.operands import digest, operand

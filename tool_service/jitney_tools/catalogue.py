@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jitney_core.errors import DefinitionError, nearest
-from jitney_core.manifest import Manifest
-from jitney_core.names import FullName
+from jitney_core.plans.manifest import Manifest
+from jitney_core.plans.names import FullName
 from jitney_core.values import Json
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract

@@ -11,10 +11,10 @@ import msgspec
 
 from jitney_core import limits
 from jitney_core.errors import nearest
-from jitney_core.manifest import Effect, ToolExample, ToolSpec
+from jitney_core.plans.manifest import Effect, ToolExample, ToolSpec
 from jitney_core.plans.parsing import Malformed
-from jitney_core.rules import Rule
 from jitney_core.values import Schema
+from jitney_core.values.rules import Rule
 from jitney_tools.rules import ALWAYS_KNOWN
 
 

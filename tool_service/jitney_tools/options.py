@@ -9,13 +9,14 @@ from typing import Any, TypedDict, get_args
 
 import msgspec
 
-from jitney_core import clock, values
-from jitney_core.declarations import short_name_of
+from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.manifest import Effect, ToolExample
+from jitney_core.plans.declarations import short_name_of
+from jitney_core.plans.manifest import Effect, ToolExample
 from jitney_core.plans.parsing import Malformed, show
-from jitney_core.rules import Rule
+from jitney_core.process import clock
 from jitney_core.values import Schema
+from jitney_core.values.rules import Rule
 from jitney_tools.contract import Contract, Rate
 
 DAY = 86_400.0

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from jitney_core import clock, values
+from jitney_core import values
 from jitney_core.errors import InputError, ServiceError, Unreachable
-from jitney_core.journal.redaction import redact
-from jitney_core.journal.secrets import passwords_in
+from jitney_core.process import clock
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, ToolCall, ToolReply
 from jitney_core.values import Json
+from jitney_core.values.redaction import redact
+from jitney_core.values.secrets import passwords_in
 from jitney_tools.calls import Call
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.protection.breakers import SWITCHED_OFF

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from jsonschema_rs import ValidationError
 from jsonschema_rs import ValidationErrorKind as Kind
 
-from jitney_core import schemas, values
+from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
 
 _ROUNDS = 5  # One edit can uncover the next: JSON in a string may itself hold "3" for 3.
 _LEFT_OUT = object()

@@ -10,14 +10,12 @@ from typing import get_args
 import structlog
 from msgspec import Struct
 
-from jitney_core import schemas
 from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, Rejected, ToolError, shorten
-from jitney_core.journal.redaction import frames_only
-from jitney_core.journal.secrets import has_marks
-from jitney_core.raising import causes_of, contained, text_of
+from jitney_core.process.exceptions import causes_of, contained, text_of, users_traceback
 from jitney_core.services.tools import Raised
-from jitney_core.tracebacks import users_traceback
-from jitney_core.values import Json
+from jitney_core.values import Json, schemas
+from jitney_core.values.redaction import frames_only
+from jitney_core.values.secrets import has_marks
 from jitney_tools.calls import Call
 from jitney_tools.context import ToolContext
 from jitney_tools.sources import RetryLater, Unsure

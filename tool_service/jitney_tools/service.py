@@ -7,17 +7,17 @@ from typing import Self
 
 import structlog
 
-from jitney_core.background import stop_tasks
 from jitney_core.bus import Bus
 from jitney_core.errors import InputError, ServiceError, Unreachable, nearest, shorten
-from jitney_core.manifest import Manifest
-from jitney_core.names import AmbiguousName
+from jitney_core.plans.manifest import Manifest
+from jitney_core.plans.names import AmbiguousName
+from jitney_core.process.background import stop_tasks
+from jitney_core.process.upkeep import insist, repeat
 from jitney_core.services import tools as operations
 from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Requester
 from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.upkeep import insist, repeat
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 from jitney_tools.discovery.directory import Directory, named, visible

@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from functools import partial
 
-from jitney_core.degradation import SHED, Level
+from jitney_core.crew.degradation import SHED, Level
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_tools.calls import Call

@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jitney_core.calls import TOOL_SKILL
 from jitney_core.errors import DefinitionError
-from jitney_core.functions import Function
-from jitney_core.manifest import AgentSpec
 from jitney_core.plans import parsing
+from jitney_core.plans.manifest import AgentSpec
+from jitney_core.tasks.calls import TOOL_SKILL
+from jitney_core.values.functions import Function
 from jitney_workers.context import Context
 
 Skills = str | Sequence[str] | Mapping[str, float]

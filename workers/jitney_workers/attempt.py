@@ -13,16 +13,17 @@ from typing import Any
 import msgspec
 import structlog
 
-from jitney_core import clock, logs, values
-from jitney_core.calls import Failure, attempt_digest
-from jitney_core.degradation import SHARE_UNDER_LOAD, Level
+from jitney_core import values
+from jitney_core.crew.degradation import SHARE_UNDER_LOAD, Level
 from jitney_core.errors import Fail, InputError, shorten
-from jitney_core.functions import in_thread
-from jitney_core.journal.redaction import frames_only
 from jitney_core.plans.builder import Plan
-from jitney_core.raising import contained
+from jitney_core.process import clock, logs
+from jitney_core.process.exceptions import contained
+from jitney_core.process.tracing import call_traceparent
 from jitney_core.services.operations import Caller
-from jitney_core.telemetry.context import call_traceparent
+from jitney_core.tasks.calls import Failure, attempt_digest
+from jitney_core.values.functions import in_thread
+from jitney_core.values.redaction import frames_only
 from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
 from jitney_workers.calls.recorder import Recorder

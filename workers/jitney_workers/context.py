@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from jitney_core.clock import Duration
 from jitney_core.models import DEFAULT
+from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
 from jitney_workers.calls.memory import use_memory
 from jitney_workers.calls.models import ask_model

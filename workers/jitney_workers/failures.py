@@ -1,10 +1,9 @@
 """What an agent's exception means for its step, and how it is shown."""
 
 from jitney_core import limits
-from jitney_core.calls import Failure
 from jitney_core.errors import DefinitionError, Fail, InputError, Rejected, ServiceError, ToolError, shorten
-from jitney_core.raising import causes_of, describe_error, text_of
-from jitney_core.tracebacks import users_traceback
+from jitney_core.process.exceptions import causes_of, describe_error, text_of, users_traceback
+from jitney_core.tasks.calls import Failure
 from jitney_core.values import Json
 from jitney_workers.calls.recorder import BudgetSpent
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
-from jitney_core.declarations import Declarations
 from jitney_core.errors import Unreachable
 from jitney_core.models import Models
+from jitney_core.plans.declarations import Declarations
 from jitney_core.services.client import ServiceClient
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage, Report

@@ -13,9 +13,9 @@ from typing import Any
 
 import structlog
 
-from jitney_core.background import Background, stop_tasks
-from jitney_core.calls import Failure
 from jitney_core.errors import ServiceError, nearest
+from jitney_core.process.background import Background, stop_tasks
+from jitney_core.tasks.calls import Failure
 from jitney_core.wire import AgentMessage, GateAnswer, Presence, Recall, Stop
 from jitney_workers.agents import Agent
 from jitney_workers.attempt import Attempt

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from jitney_core import clock
-from jitney_core.manifest import AgentSpec
+from jitney_core.plans.manifest import AgentSpec
+from jitney_core.process import clock
 from jitney_core.wire import AgentLoad
 from jitney_workers.attempt import Attempt
 

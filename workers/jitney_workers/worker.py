@@ -8,17 +8,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import structlog
 from msgspec.structs import replace
 
-from jitney_core import clock
-from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.declarations import Declarations
+from jitney_core.crew.heartbeat import Heartbeat
+from jitney_core.crew.mailbox import Mailbox
 from jitney_core.errors import ServiceError
-from jitney_core.mail.heartbeat import Heartbeat
-from jitney_core.mail.mailbox import Mailbox
-from jitney_core.manifest import Manifest
 from jitney_core.models import Models
 from jitney_core.models.pacing import TAKE_TURN
+from jitney_core.plans.declarations import Declarations
+from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.model import Playbook
+from jitney_core.process import clock
+from jitney_core.process.background import Background, stop_tasks
 from jitney_core.services.client import ServiceClient
 from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings

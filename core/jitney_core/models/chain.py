@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from jitney_core import clock
-from jitney_core.calls import Usage
 from jitney_core.errors import nearest
-from jitney_core.functions import in_thread
 from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
     UNPRICED,
@@ -24,7 +21,10 @@ from jitney_core.models.exchange import (
     Setback,
 )
 from jitney_core.models.pacing import Turn
+from jitney_core.process import clock
 from jitney_core.settings.models import ModelSettings
+from jitney_core.tasks.calls import Usage
+from jitney_core.values.functions import in_thread
 
 if TYPE_CHECKING:
     from jitney_core.models.client.server import Server

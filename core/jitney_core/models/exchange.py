@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from jitney_core.calls import Usage
 from jitney_core.errors import Fail, ServiceError
+from jitney_core.tasks.calls import Usage
 from jitney_core.values import Json, Schema
 
 CONTEXT_LENGTH = "context_length"

@@ -7,7 +7,7 @@ import asyncio
 
 from msgspec import Struct
 
-from jitney_core import clock
+from jitney_core.process import clock
 from jitney_core.services.operations import Caller, Handlers, Operation
 from jitney_core.store import Change, Store, Table
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from jitney_core import schemas, values
+from jitney_core import values
 from jitney_core.errors import InputError, shorten
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
 
 _MOST_CANDIDATES = 64
 _LONGEST_MENDED = 50_000

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from jitney_core.declarations import name_of
 from jitney_core.errors import DefinitionError
-from jitney_core.functions import Function
 from jitney_core.plans import parsing, structure, templates
+from jitney_core.plans.declarations import name_of
 from jitney_core.plans.model import Confirm, PlanSpec, Playbook, Skill, StepSpec
 from jitney_core.plans.placeholders import Placeholder, step_id, to_template
 from jitney_core.plans.templates import Reference
 from jitney_core.values import Json
+from jitney_core.values.functions import Function
 
 
 class Plan:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from jitney_core import limits
 from jitney_core.errors import shorten
-from jitney_core.manifest import AgentSpec, Catalogue
-from jitney_core.names import AmbiguousName
 from jitney_core.plans import graphs, shapes, structure, templates
 from jitney_core.plans.fitting import Scope
+from jitney_core.plans.manifest import AgentSpec, Catalogue
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
+from jitney_core.plans.names import AmbiguousName
 from jitney_core.plans.shapes import ANY, NULL, Shape
 from jitney_core.plans.structure import Fault, offer
 from jitney_core.values import Schema

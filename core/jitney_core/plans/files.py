@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from jitney_core.errors import DefinitionError, nearest
-from jitney_core.files import read_text
 from jitney_core.plans import shapes, structure
 from jitney_core.plans.documents import Unreadable, read_documents
 from jitney_core.plans.fitting import Scope
@@ -21,6 +20,7 @@ from jitney_core.plans.parsing import (
     show,
 )
 from jitney_core.values import Json, Schema
+from jitney_core.values.files import read_text
 
 _KEYS = ("name", "description", "examples", "confirm", "parameters", "steps", "result")
 _SHORT_TYPES: dict[str, Schema] = {

@@ -11,9 +11,9 @@ from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.plans import templates
 from jitney_core.plans.model import Confirm, PlanSpec, Skill, StepSpec
 from jitney_core.plans.templates import Key, Reference
-from jitney_core.rules import Rule
-from jitney_core.spellings import written_boolean
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
+from jitney_core.values.spellings import written_boolean
 
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _LARGEST = 10**9  # Counts and seconds past this are mistakes, and would overflow the wire's integers.

@@ -17,8 +17,8 @@ from typing import NamedTuple
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, shorten
 from jitney_core.plans.model import StepSpec
-from jitney_core.rules import Rule
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
 
 MARKERS = frozenset({"$step", "$param", "$item", "$format", "$literal"})
 

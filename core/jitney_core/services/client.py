@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 import msgspec
 import structlog
 
-from jitney_core import clock, values
-from jitney_core.background import Background
+from jitney_core import values
 from jitney_core.bus import Bus
+from jitney_core.crew.heartbeat import BEATS_PER_LEASE
+from jitney_core.crew.mailbox import addressed
 from jitney_core.errors import ServiceError
-from jitney_core.mail.heartbeat import BEATS_PER_LEASE
-from jitney_core.mail.mailbox import addressed
-from jitney_core.names import FullName, Names
+from jitney_core.plans.names import FullName, Names
+from jitney_core.process import clock
+from jitney_core.process.background import Background
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
 from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
 from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, ServiceReply, ServiceRequest

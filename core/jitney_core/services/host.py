@@ -9,13 +9,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import msgspec
 import structlog
 
-from jitney_core import logs, values
-from jitney_core.background import Background, stop_tasks
+from jitney_core import values
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.heartbeat import Heartbeat
+from jitney_core.crew.mailbox import Mailbox, addressed
 from jitney_core.errors import JitneyError, ServiceError, Unreachable, shorten
-from jitney_core.mail.heartbeat import Heartbeat
-from jitney_core.mail.mailbox import Mailbox, addressed
-from jitney_core.manifest import Manifest
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process import logs
+from jitney_core.process.background import Background, stop_tasks
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, StoredChunks
 from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Handlers, ServiceRole, decoder_of
 from jitney_core.settings import Settings

@@ -1,9 +1,9 @@
 """What a tool's `allow` rule says of a caller, before any arguments are known."""
 
 from jitney_core.errors import InputError
-from jitney_core.rules import Rule
 from jitney_core.services.operations import Caller
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
 
 
 def may_ever_call(allow: str, caller: Caller) -> bool:

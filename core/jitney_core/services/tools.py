@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jitney_core.errors import ErrorKind
-from jitney_core.manifest import Effect, ToolSpec
-from jitney_core.reviews import Gap, Question
+from jitney_core.plans.manifest import Effect, ToolSpec
 from jitney_core.services.operations import Operation
+from jitney_core.tasks.reviews import Gap, Question
 from jitney_core.values import Json
 
 

@@ -3,6 +3,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from jitney_core.errors import InputError
+from jitney_core.process.clock import check_zone
 from jitney_core.settings.agents import AgentSettings
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.kafka import KafkaSettings
@@ -16,7 +17,6 @@ from jitney_core.settings.section import Section
 from jitney_core.settings.sources import SourceName, SourceSettings
 from jitney_core.settings.tools import ToolSettings
 from jitney_core.settings.web import WebSettings
-from jitney_core.zones import check_zone
 
 DAY = 86_400.0
 SETTINGS_APP = "jitney.toml"

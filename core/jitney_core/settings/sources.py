@@ -3,9 +3,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from jitney_core.errors import DefinitionError
-from jitney_core.rules import Rule
 from jitney_core.settings.event_paths import ROOTS, EventPath, constant_in
 from jitney_core.settings.section import Section
+from jitney_core.values.rules import Rule
 
 SourceName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 

@@ -16,8 +16,7 @@ from redis.exceptions import (
     ResponseError,
 )
 
-from jitney_core.errors import SettingsError, Unreachable, shorten
-from jitney_core.passwords import without_password
+from jitney_core.errors import SettingsError, Unreachable, shorten, without_password
 from jitney_core.settings import Settings
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table

@@ -49,7 +49,7 @@ async def priority(
     reason: options.Reason = "",
 ) -> None:
     """Change the priority of a task, or of all that match."""
-    from jitney_core.requests import clamp_priority
+    from jitney_core.tasks.requests import clamp_priority
 
     *ids, number = words
     if len(ids) > 1 or not _WHOLE_NUMBER.fullmatch(number) or any(it.startswith("--") for it in ids):

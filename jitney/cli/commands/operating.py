@@ -14,7 +14,7 @@ from jitney.cli.faults import FAILED
 from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError, shorten
-from jitney_core.files import writing_to
+from jitney_core.values.files import writing_to
 
 commands = typer.Typer()
 

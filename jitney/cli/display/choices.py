@@ -8,7 +8,7 @@ from rich.text import Text
 
 from jitney.cli.display.text import one_line, show, show_table
 from jitney.client import Event
-from jitney_core.journal.events import AttemptFailed, AttemptLost, Score, StepAssigned, StepHandedBack
+from jitney_core.tasks.events import AttemptFailed, AttemptLost, Score, StepAssigned, StepHandedBack
 
 _FACTORS = {
     "skill": "its skills fit better",

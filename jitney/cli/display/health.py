@@ -6,7 +6,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from jitney.cli.display.text import duration, joined, mark, one_line, safe, show, show_table
-from jitney_core.degradation import Degradation
+from jitney_core.crew.degradation import Degradation
 
 if TYPE_CHECKING:
     from jitney.operations.doctor.check import Check

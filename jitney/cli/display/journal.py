@@ -5,8 +5,8 @@ import time
 from rich.text import Text
 
 from jitney.cli.display.text import count, joined, one_line
-from jitney_core.calls import Checkpoint
-from jitney_core.journal import events
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint
 
 
 def event_line(at: float, event: events.TaskEvent) -> Text | None:

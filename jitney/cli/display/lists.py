@@ -8,7 +8,7 @@ from rich.text import Text
 
 from jitney.cli.display.text import duration, one_line, show_table, state_style
 from jitney.client import WorkerInfo
-from jitney_core.journal.summary import Summary
+from jitney_core.tasks.status import Summary
 from jitney_core.values import Json
 
 

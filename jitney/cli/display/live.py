@@ -16,8 +16,8 @@ from jitney.cli.display.text import duration, joined, out, show, show_json
 from jitney.cli.display.tree import spinner, step_tree
 from jitney.client import Event
 from jitney_core import values, wire
-from jitney_core.journal.events import decode_event
-from jitney_supervisor.view import JournalView
+from jitney_core.tasks.events import decode_event
+from jitney_core.tasks.view import JournalView
 
 _LINES_LEFT_FREE = 4  # For the answer and the prompt.
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from jitney.cli.display.text import compact, count, duration, joined, mark, on_terminal, one_line, safe, state_style
 from jitney_core.errors import shorten
-from jitney_core.journal.summary import TaskState
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 
 _ANSWER_CHARACTERS = 4_000

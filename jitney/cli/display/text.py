@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from jitney_core.printable import printable
+from jitney_core.process.logs import printable
 from jitney_core.values import Json
 
 _MARKS = {

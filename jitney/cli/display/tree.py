@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from jitney.cli.display.text import duration, joined, mark, one_line, state_style
-from jitney_core.journal.status import Status, StepState, StepStatus
+from jitney_core.tasks.status import Status, StepState, StepStatus
 
 _ATTENTION: tuple[StepState, ...] = (
     "failed",

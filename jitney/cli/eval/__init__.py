@@ -26,8 +26,8 @@ from jitney.client import Client
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
 from jitney_core.bus import open_bus
+from jitney_core.crew.mailbox import who_is_present
 from jitney_core.errors import InputError, Unreachable
-from jitney_core.mail.mailbox import who_is_present
 from jitney_core.settings.trials import trial_settings
 
 _AT_ONCE = 8

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.errors import InputError
-from jitney_core.files import read_text, writing_to
+from jitney_core.values.files import read_text, writing_to
 
 _SLOWER = 2
 _NOISE_SECONDS = 1.0

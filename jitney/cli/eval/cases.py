@@ -17,10 +17,10 @@ from jitney.cli.files.tasks import TaskFile
 from jitney.cli.submissions import Submission
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten
-from jitney_core.requests import Request
-from jitney_core.rules import Rule
-from jitney_core.spellings import written_boolean
+from jitney_core.tasks.requests import Request
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
+from jitney_core.values.spellings import written_boolean
 
 _EXPECTATIONS = ("expect", "expect_contains", "expect_rule", "expect_state", "expect_code", "expect_playbook")
 _STATES = ("succeeded", "failed", "refused", "cancelled", "review")

@@ -17,8 +17,8 @@ from jitney.cli.files.hints import Hints
 from jitney.cli.files.rows import FileError, Row, Table, fault_at, shown
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
-from jitney_core.spellings import moment_readings, number_readings
 from jitney_core.values import Json
+from jitney_core.values.spellings import moment_readings, number_readings
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jitney.cli.display.text import note
 from jitney_core.errors import InputError
-from jitney_core.files import decode
+from jitney_core.values.files import decode
 
 FILE_BYTES = 256 * 2**20
 ZIP_MARK = b"PK\x03\x04"

@@ -9,17 +9,17 @@ from jitney.app import App
 from jitney.cli.files.cells import Column, check_unrounded, text_of
 from jitney.cli.files.rows import default_name, key_of
 from jitney.loading import app_of, app_to_run, with_agents_from
-from jitney_core.calls import BUILT_IN_APP
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.journal.reading import read_manifests
-from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.parsing import parse_skills
-from jitney_core.requests import Request
 from jitney_core.settings import Settings
-from jitney_core.spellings import moment_readings, written_boolean
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
+from jitney_core.tasks.calls import BUILT_IN_APP
+from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.requests import Request
 from jitney_core.values import Json, Schema
+from jitney_core.values.spellings import moment_readings, written_boolean
 from jitney_supervisor.routing.kinds import Kind
 
 

@@ -17,7 +17,7 @@ from jitney.cli.files.signatures import UNKNOWN, Parameter, Signature, Signature
 from jitney.cli.files.totals import without_totals
 from jitney.cli.submissions import Submission, parse_pairs, parse_skills
 from jitney_core.errors import InputError
-from jitney_core.requests import Request, parse_budget
+from jitney_core.tasks.requests import Request, parse_budget
 from jitney_core.values import Json
 
 _WAYS = ("playbook", "skills", "plan")

@@ -16,8 +16,8 @@ from typing import Literal
 from jitney.cli.display.text import note
 from jitney.cli.files.cells import amount_readings
 from jitney.cli.files.rows import Row, Table
-from jitney_core.spellings import DECIMAL_MARKS
 from jitney_core.values import Json
+from jitney_core.values.spellings import DECIMAL_MARKS
 
 _WORDS = (
     r"(?:grand |sub-? ?|sous-)?tota(?:l|ls|le|les|ux|al|lt)|sum|summe|summa|somme|somma|suma|soma|"

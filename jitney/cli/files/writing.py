@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jitney_core.errors import InputError
-from jitney_core.files import writing_to
 from jitney_core.values import Json
+from jitney_core.values.files import writing_to
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")

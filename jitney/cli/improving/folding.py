@@ -2,9 +2,9 @@
 
 from jitney.client import Client
 from jitney_core import values
-from jitney_core.journal.events import decode_event
-from jitney_supervisor.tasks.fold import fold
-from jitney_supervisor.tasks.state import Task
+from jitney_core.tasks.events import decode_event
+from jitney_core.tasks.fold import fold
+from jitney_core.tasks.state import Task
 
 
 async def folded(client: Client, task_id: str) -> Task:

@@ -5,8 +5,8 @@ from pathlib import Path
 from jitney.cli.display.text import note, safe, show, show_json
 from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
-from jitney_core.files import writing_to
 from jitney_core.plans.parsing import parse_name
+from jitney_core.values.files import writing_to
 from jitney_supervisor.reflection.export import playbook_file
 
 

@@ -13,10 +13,10 @@ from jitney.cli.invocation import Invocation
 from jitney.client import Client
 from jitney_core import values
 from jitney_core.errors import SettingsError, TaskNotFound
+from jitney_core.tasks.state import Task
 from jitney_supervisor.rollout.comparison import Comparison, Side, compare
 from jitney_supervisor.rollout.files import RoutesFile
 from jitney_supervisor.rollout.routes import in_words
-from jitney_supervisor.tasks.state import Task
 
 _AT_ONCE = 50
 

@@ -3,10 +3,10 @@
 import asyncio
 
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.journal.ownership import OUTBOX, read_offsets, unsent
-from jitney_core.journal.tables import partition_tables
-from jitney_core.mail.mailbox import read_between, read_once
+from jitney_core.crew.mailbox import read_between, read_once
 from jitney_core.store import Store
+from jitney_core.tasks.repository.ownership import OUTBOX, read_offsets, unsent
+from jitney_core.tasks.repository.tables import partition_tables
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import message_or_nothing
 from jitney_core.wire.partitioning import partition_of

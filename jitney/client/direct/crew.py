@@ -5,14 +5,14 @@ import math
 from contextlib import suppress
 
 from jitney.client.transport import Absence, AgentInfo, WorkerInfo
-from jitney_core import clock
-from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.calls import BUILT_IN_APP
+from jitney_core.crew.mailbox import Mailbox, who_is_present
 from jitney_core.errors import ServiceError, Unreachable
-from jitney_core.mail.mailbox import Mailbox, who_is_present
+from jitney_core.process import clock
+from jitney_core.process.background import Background
 from jitney_core.services.blobs import Chunks
 from jitney_core.services.client import ServiceClient
+from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.wire import AgentMessage, Presence
 
 ROLE_LOSSES = {

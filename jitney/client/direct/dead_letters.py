@@ -7,12 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from jitney.client.transport import DeadLetter, Resending
-from jitney_core import clock, wire
+from jitney_core import wire
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import InputError, JitneyError, shorten
-from jitney_core.journal.tables import partition_tables, split_time_key, time_key
-from jitney_core.mail.mailbox import read_once
+from jitney_core.process import clock
 from jitney_core.store import Change, Store
+from jitney_core.tasks.repository.tables import partition_tables, split_time_key, time_key
 from jitney_core.values import Json
 from jitney_core.wire.formats import message_or_nothing
 

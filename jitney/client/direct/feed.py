@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from jitney_core.background import Background
 from jitney_core.bus import Bus, Lane, Reader, Topic
-from jitney_core.mail.mailbox import parse
+from jitney_core.crew.mailbox import parse
+from jitney_core.process.background import Background
 from jitney_core.wire import AgentMessage
 
 _IDLE_SECONDS = 10.0

@@ -15,12 +15,12 @@ from jitney.client.direct.records import Records
 from jitney.client.transport import Event, Ticket
 from jitney_core import wire
 from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
-from jitney_core.journal.chain import public_payload
-from jitney_core.journal.events import Ended
-from jitney_core.journal.summary import TaskState
 from jitney_core.services.blobs import REFERENCE
+from jitney_core.tasks.chain import public_payload
+from jitney_core.tasks.events import Ended
+from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.view import JournalView
 from jitney_core.values import Json
-from jitney_supervisor.view import JournalView
 
 _FIRST_LOOK_SECONDS = 2.0
 _LAST_LOOK_SECONDS = 30.0

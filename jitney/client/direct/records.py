@@ -7,15 +7,15 @@ import msgspec
 
 from jitney.client.direct.backlog import unread_answers, unread_task
 from jitney.client.transport import TaskFilter, Ticket
-from jitney_core import clock
 from jitney_core.bus import Bus
 from jitney_core.errors import TaskNotFound, Unreachable
-from jitney_core.journal.reading import read_journals, read_summaries
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.journal.tables import partition_tables, split_time_key, task_tables, time_key
-from jitney_core.requests import Request, retry_id
-from jitney_core.reviews import OpenReview
+from jitney_core.process import clock
 from jitney_core.store import Store
+from jitney_core.tasks.repository.reading import read_journals, read_summaries
+from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables, time_key
+from jitney_core.tasks.requests import Request, retry_id
+from jitney_core.tasks.reviews import OpenReview
+from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.wire import AgentMessage, Event
 
 _LONGEST_PAGE = 1_000

@@ -1,10 +1,10 @@
 """A dry run of routing: the supervisor's own router, on the playbooks that supervisors know."""
 
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Catalogue, Manifest
+from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.repository.tables import MANIFESTS
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 

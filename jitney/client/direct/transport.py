@@ -18,25 +18,25 @@ from jitney.client.direct.records import Records
 from jitney.client.direct.unread import unread_status
 from jitney.client.login import login_name
 from jitney.client.transport import Absence, DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
-from jitney_core import clock, logs, values
-from jitney_core.background import Background
+from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
-from jitney_core.degradation import Degradation, read_degradation, set_by_hand
+from jitney_core.crew.degradation import Degradation, read_degradation, set_by_hand
+from jitney_core.crew.mailbox import fresh_id
 from jitney_core.errors import InputError, TaskNotFound, Unreachable
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import Summary
-from jitney_core.mail.mailbox import fresh_id
-from jitney_core.reviews import Answer, OpenReview
+from jitney_core.process import clock, logs
+from jitney_core.process.background import Background
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.services.tools import ToolCall
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
+from jitney_core.tasks.reviews import Answer, OpenReview
+from jitney_core.tasks.status import Status, Summary
+from jitney_core.tasks.view import JournalView
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, SignalAnswer, TaskRequest
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.routing.route import Route
-from jitney_supervisor.view import JournalView
 
 if TYPE_CHECKING:
     from jitney.client.direct.routing import DryRouter

@@ -3,16 +3,15 @@
 from contextlib import suppress
 
 from jitney_core.errors import InputError, ServiceError
-from jitney_core.journal.reading import read_manifests
-from jitney_core.journal.redaction import redact
-from jitney_core.journal.secrets import texts_of
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import TaskState
-from jitney_core.manifest import Catalogue
-from jitney_core.requests import Request, clamp_priority
+from jitney_core.plans.manifest import Catalogue
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.requests import Request, clamp_priority
+from jitney_core.tasks.status import Status, TaskState
+from jitney_core.values.redaction import redact
+from jitney_core.values.secrets import texts_of
 from jitney_core.wire import AgentMessage
 from jitney_supervisor.oversight.secrets import Marks
 

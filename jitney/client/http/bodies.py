@@ -7,10 +7,10 @@ from msgspec import Struct, field
 from jitney.client.choices import Choice
 from jitney.client.transport import SignalOutcome
 from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
-from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Budget
-from jitney_core.reviews import OpenReview
 from jitney_core.settings.web import Role
+from jitney_core.tasks.requests import Budget
+from jitney_core.tasks.reviews import OpenReview
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 
 PREFIX = "/api/v1"

@@ -14,8 +14,8 @@ from jitney.client.direct.lifeline import Lifeline
 from jitney.client.http import bodies
 from jitney.client.login import login_name
 from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
-from jitney_core import requests, values
-from jitney_core.degradation import Degradation
+from jitney_core import values
+from jitney_core.crew.degradation import Degradation
 from jitney_core.errors import (
     InputError,
     JitneyError,
@@ -23,13 +23,13 @@ from jitney_core.errors import (
     SettingsError,
     TaskNotFound,
     Unreachable,
+    without_password,
 )
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.passwords import without_password
-from jitney_core.reviews import Answer, OpenReview
 from jitney_core.services.operations import Caller, Operation, Reply, Request, decoder_of
 from jitney_core.services.tools import HEALTH, ToolCall
+from jitney_core.tasks import requests
+from jitney_core.tasks.reviews import Answer, OpenReview
+from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route

@@ -10,8 +10,8 @@ from msgspec import Struct, field
 from jitney.operations.audit.segments import Closing, Entry, decode_line, files_in, lines_of
 from jitney.operations.audit.verdict import Fault, Verdict
 from jitney_core.errors import InputError
-from jitney_core.journal import chain
-from jitney_core.journal.events import Admitted, Ended
+from jitney_core.tasks import chain
+from jitney_core.tasks.events import Admitted, Ended
 
 _HASH_BYTES = 32
 

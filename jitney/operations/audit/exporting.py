@@ -11,12 +11,12 @@ from pathlib import Path
 from jitney.operations.audit.segments import Closing, Segment, closing_of, files_in
 from jitney.operations.journals import every_journal, records_between
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.mailbox import parse
 from jitney_core.errors import InputError, Unreachable
-from jitney_core.journal.chain import public_payload
-from jitney_core.journal.reading import read_journals
-from jitney_core.mail.mailbox import parse
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.chain import public_payload
+from jitney_core.tasks.repository.reading import read_journals
 
 
 class Export:

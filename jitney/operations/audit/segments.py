@@ -15,9 +15,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw, Struct
 
-from jitney_core import clock
 from jitney_core.errors import InputError
-from jitney_core.journal import chain
+from jitney_core.process import clock
+from jitney_core.tasks import chain
 from jitney_core.wire import Event
 
 _NAME = re.compile(r"journal-(\d+)\.jsonl")

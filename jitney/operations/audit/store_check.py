@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from jitney.operations.audit.verdict import Fault, Verdict
 from jitney.operations.journals import records_between, stored_journals
-from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.journal import chain
-from jitney_core.journal.events import Ended
-from jitney_core.journal.reading import read_journals, read_summaries
-from jitney_core.mail.mailbox import parse
+from jitney_core.crew.mailbox import parse
+from jitney_core.process import clock
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks import chain
+from jitney_core.tasks.events import Ended
+from jitney_core.tasks.repository.reading import read_journals, read_summaries
 from jitney_core.wire import Event
 
 

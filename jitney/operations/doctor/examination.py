@@ -8,19 +8,18 @@ from jitney.client.direct import DirectTransport
 from jitney.client.direct.crew import ROLE_LOSSES
 from jitney.operations.doctor.check import Check
 from jitney_core.bus import Bus, open_bus
-from jitney_core.calls import BUILT_IN_APP
-from jitney_core.degradation import read_degradation
-from jitney_core.errors import JitneyError
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.mail.mailbox import who_is_present
-from jitney_core.manifest import Manifest
+from jitney_core.crew.degradation import read_degradation
+from jitney_core.crew.mailbox import who_is_present
+from jitney_core.errors import JitneyError, without_password
 from jitney_core.models import Message, Models, Offer, Prompt
 from jitney_core.models.pacing import Turn
-from jitney_core.passwords import without_password
+from jitney_core.plans.manifest import Manifest
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import HEALTH
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
+from jitney_core.tasks.calls import BUILT_IN_APP
+from jitney_core.tasks.repository.tables import MANIFESTS
 
 _TRIAL_TOOL = Offer("tell_time", "Tells the time.", {"type": "object", "properties": {}})
 _PATIENCE_SECONDS = 20.0

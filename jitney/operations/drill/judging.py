@@ -7,10 +7,10 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from jitney_core import values
-from jitney_core.calls import Checkpoint
-from jitney_core.journal import chain, events
-from jitney_core.journal.summary import TaskState
 from jitney_core.settings import Settings
+from jitney_core.tasks import chain, events
+from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Event
 from jitney_supervisor.oversight.spans import Trace
 from jitney_tools.runs import BAD_RESULT

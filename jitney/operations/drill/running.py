@@ -13,11 +13,11 @@ from jitney.operations.drill import judging
 from jitney.operations.drill.judging import Fault, Finding, Run
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError, TaskError
-from jitney_core.journal import chain, events
-from jitney_core.journal.reading import read_journals
 from jitney_core.settings import Settings
 from jitney_core.settings.trials import trial_settings
 from jitney_core.store import Store
+from jitney_core.tasks import chain, events
+from jitney_core.tasks.repository.reading import read_journals
 from jitney_tools.calls import Call
 from jitney_tools.results.stand_ins import stand_in
 from jitney_tools.runs import Proceed

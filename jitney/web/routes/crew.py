@@ -13,9 +13,9 @@ from jitney.client.transport import Absence, DeadLetter, WorkerInfo
 from jitney.web.access import Refusal
 from jitney.web.routing import Routes
 from jitney.web.visit import Visit
-from jitney_core.degradation import Degradation
+from jitney_core.crew.degradation import Degradation
 from jitney_core.errors import JitneyError, shorten
-from jitney_core.requests import check_name, check_task_id
+from jitney_core.tasks.requests import check_name, check_task_id
 
 routes = Routes()
 

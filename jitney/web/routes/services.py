@@ -6,10 +6,10 @@ from typing import Any
 from jitney.client.http.bodies import Call
 from jitney.web.routing import Routes
 from jitney.web.visit import Visit
-from jitney_core.requests import check_name
 from jitney_core.services import memory, tools
 from jitney_core.services.operations import Caller, Operation
 from jitney_core.settings.web import Role
+from jitney_core.tasks.requests import check_name
 
 routes = Routes()
 

@@ -18,8 +18,8 @@ from jitney.client.http.bodies import (
 from jitney.web.routing import Routes
 from jitney.web.visit import Visit
 from jitney_core.errors import shorten
-from jitney_core.requests import check_name, check_score
-from jitney_core.reviews import Answer, confirmation_id
+from jitney_core.tasks.requests import check_name, check_score
+from jitney_core.tasks.reviews import Answer, confirmation_id
 from jitney_core.wire import ControlSignal
 
 routes = Routes()

@@ -13,10 +13,10 @@ from jitney.web.access import Refusal
 from jitney.web.activity import Activity, activity_of
 from jitney.web.routing import Routes
 from jitney.web.visit import Located, Visit
-from jitney_core import clock
 from jitney_core.errors import TaskNotFound
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.requests import Request, clamp_priority
+from jitney_core.process import clock
+from jitney_core.tasks.requests import Request, clamp_priority
+from jitney_core.tasks.status import Summary, TaskState
 from jitney_supervisor.routing.route import Route
 
 routes = Routes()

@@ -13,12 +13,11 @@ from jitney.client.http.bodies import ENDINGS, Outcome
 from jitney.client.transport import Event, Ticket
 from jitney.web.routing import Routes
 from jitney.web.visit import Located, Visit
-from jitney_core import clock
-from jitney_core.background import stop_tasks
 from jitney_core.errors import JitneyError, TaskError
-from jitney_core.journal.events import Admitted, Ended
-from jitney_core.journal.status import Status
-from jitney_core.journal.summary import TaskState
+from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
+from jitney_core.tasks.events import Admitted, Ended
+from jitney_core.tasks.status import Status, TaskState
 
 routes = Routes()
 

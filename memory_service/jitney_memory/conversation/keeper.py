@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from jitney_core.journal.events import Admitted, decode_event
-from jitney_core.journal.reading import read_journals
 from jitney_core.services.memory import Conversation, Remember
 from jitney_core.store import Store, Table
+from jitney_core.tasks.events import Admitted, decode_event
+from jitney_core.tasks.repository.reading import read_journals
 from jitney_core.text.tokens import cut_to
 from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.history import EPISODE_TURNS, Exchange, History, decode_history

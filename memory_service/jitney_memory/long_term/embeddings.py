@@ -8,8 +8,8 @@ import structlog
 
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
-from jitney_core.text.passages import passages_of
 from jitney_memory.long_term.records import Vector
+from jitney_memory.search.passages import passages_of
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from jitney_core import clock
+from jitney_core.process import clock
 from jitney_core.services.memory import Hit, Kind, Remember, Remembered, Stored
 from jitney_core.store import Table
 from jitney_core.values import Json, canonical

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
-from jitney_core import clock
+from jitney_core.process import clock
 from jitney_core.services.memory import Recall, Recalled
 from jitney_core.settings import Settings
-from jitney_core.text.passages import is_long
 from jitney_memory.long_term.archive import PAGE, Archive, Changes
 from jitney_memory.long_term.embeddings import Embeddings
 from jitney_memory.long_term.records import Head, Reach, Record
+from jitney_memory.search.passages import is_long
 
 if TYPE_CHECKING:
     from jitney_memory.search.index import Index

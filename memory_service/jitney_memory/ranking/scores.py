@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from jitney_core.services.memory import Hit
 from jitney_core.settings.memory import MemorySettings
 from jitney_core.text.bm25 import bm25
-from jitney_core.text.passages import passages_of
 from jitney_core.text.words import UNSPACED, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
 from jitney_memory.ranking.periods import Period
 from jitney_memory.ranking.revisions import claim_of, contradicts, varies
+from jitney_memory.search.passages import passages_of
 from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
 
 # Added to a match, which is at most 1.

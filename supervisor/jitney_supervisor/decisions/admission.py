@@ -5,12 +5,12 @@ import hashlib
 import msgspec
 
 from jitney_core.errors import InputError
-from jitney_core.journal.events import Admitted, Ended, HistoryLost
-from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request, clamp_priority
+from jitney_core.tasks.events import Admitted, Ended, HistoryLost
+from jitney_core.tasks.requests import Request, clamp_priority
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions import retries, signals
 from jitney_supervisor.decisions.world import BESIDE, Letter, World
-from jitney_supervisor.tasks.state import Task
 
 
 def admit(world: World, task: Task, letter: Letter) -> None:

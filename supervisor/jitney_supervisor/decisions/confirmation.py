@@ -7,16 +7,16 @@ is never held.
 
 from msgspec.structs import replace
 
-from jitney_core import schemas
-from jitney_core.calls import GateRequest
 from jitney_core.errors import shorten
-from jitney_core.journal.events import Ended, Guess, ReviewShared
-from jitney_core.journal.summary import TaskState
-from jitney_core.reviews import CONFIRMATION, Answer, Question, confirmation_id
+from jitney_core.tasks.calls import GateRequest
+from jitney_core.tasks.events import Ended, Guess, ReviewShared
+from jitney_core.tasks.reviews import CONFIRMATION, Answer, Question, confirmation_id
+from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.status import TaskState
+from jitney_core.values import schemas
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.rollout.choosing import playbook_for
-from jitney_supervisor.tasks.state import Step, Task
 
 
 def holds(world: World, step: Step, request: GateRequest) -> bool:

@@ -7,8 +7,10 @@ import msgspec
 
 from jitney_core import limits
 from jitney_core.bus import Lane, Topic
-from jitney_core.journal.events import HistoryLost
-from jitney_core.journal.ownership import Ownership
+from jitney_core.tasks.events import HistoryLost
+from jitney_core.tasks.repository.ownership import Ownership
+from jitney_core.tasks.state import Phase, Task
+from jitney_core.tasks.view import status_of
 from jitney_core.wire import ControlSignal, Presence, SignalAnswer
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions import admission, dispatch, progress, reports, reviews, signals
@@ -17,8 +19,6 @@ from jitney_supervisor.decisions.world import Letter, Share, World
 from jitney_supervisor.reflection import aftermath
 from jitney_supervisor.rollout import feedback
 from jitney_supervisor.routing.route import Route
-from jitney_supervisor.tasks.state import Phase, Task
-from jitney_supervisor.tasks.status import status_of
 
 
 class Decider:

@@ -5,12 +5,14 @@ import heapq
 import msgspec
 
 from jitney_core import limits, values
-from jitney_core.calls import Failure
 from jitney_core.errors import InputError
-from jitney_core.journal.events import Score, StepAssigned, StepWaiting
-from jitney_core.manifest import Catalogue
-from jitney_core.names import AmbiguousName, FullName
-from jitney_core.requests import Choice
+from jitney_core.plans.manifest import Catalogue
+from jitney_core.plans.names import AmbiguousName, FullName
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.events import Score, StepAssigned, StepWaiting
+from jitney_core.tasks.requests import Choice
+from jitney_core.tasks.state import Step
+from jitney_core.tasks.view import needs_of
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, TaskInfo
 from jitney_supervisor.decisions import progress, steps
@@ -22,8 +24,6 @@ from jitney_supervisor.scheduling.fleet import Candidate
 from jitney_supervisor.scheduling.needs import Need, home_of, need_of
 from jitney_supervisor.scheduling.ranking import Ranking, score_of
 from jitney_supervisor.scheduling.scoring import load_factor
-from jitney_supervisor.tasks.state import Step
-from jitney_supervisor.tasks.status import needs_of
 
 _JOURNALED = 4
 """The winner and the runners-up."""

@@ -1,15 +1,15 @@
 """The one place where a model call, a write or a question is allowed. Only a step's current attempt gets here."""
 
-from jitney_core.calls import Answered, GateRequest, Go, GoUnlessMade, OverBudget, Park, Ruling
-from jitney_core.degradation import KEPT, Level
-from jitney_core.journal.events import CallAllowed
-from jitney_core.requests import Budget
-from jitney_core.reviews import Gap
+from jitney_core.crew.degradation import KEPT, Level
+from jitney_core.tasks.calls import Answered, GateRequest, Go, GoUnlessMade, OverBudget, Park, Ruling
+from jitney_core.tasks.events import CallAllowed
+from jitney_core.tasks.requests import Budget
+from jitney_core.tasks.reviews import Gap
+from jitney_core.tasks.state import Step, Task, turn_of
 from jitney_supervisor.decisions import confirmation, reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling.yielding import must_yield
-from jitney_supervisor.tasks.state import Step, Task, turn_of
 
 
 def rule(world: World, step: Step, request: GateRequest) -> Ruling:

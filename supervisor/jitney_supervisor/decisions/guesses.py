@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from jitney_core.journal.events import Guess
 from jitney_core.plans.model import Playbook
+from jitney_core.tasks.events import Guess
+from jitney_core.tasks.state import Task
 from jitney_core.values import Json
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.consulting import senders_day
-from jitney_supervisor.tasks.state import Task
 
 _IN_ADVANCE = Guess(False, "The sender confirmed it in advance.")
 

@@ -5,8 +5,8 @@ then read all that was published before. If its own heartbeats were held up, so 
 until they have had time to reconnect.
 """
 
-from jitney_core.calls import Failure
-from jitney_core.journal.events import AttemptLost
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.events import AttemptLost
 from jitney_core.wire import AgentMessage, Presence, Recall
 from jitney_supervisor.decisions import steps
 from jitney_supervisor.decisions.world import World

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from jitney_core.journal.redaction import redact
-from jitney_core.journal.secrets import passwords_in
-from jitney_core.manifest import Catalogue
+from jitney_core.plans.manifest import Catalogue
+from jitney_core.tasks.state import Task
 from jitney_core.values import Json
-from jitney_supervisor.tasks.state import Task
+from jitney_core.values.redaction import redact
+from jitney_core.values.secrets import passwords_in
 
 
 def without_passwords(input: Json, task: Task, catalogue: Catalogue) -> Json:

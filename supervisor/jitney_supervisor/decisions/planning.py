@@ -2,15 +2,16 @@
 
 import msgspec
 
-from jitney_core.calls import BUILT_IN_APP, Failure
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.journal.events import Ended, Planned, PlanningWaits
-from jitney_core.journal.summary import TaskState
-from jitney_core.names import AmbiguousName
 from jitney_core.plans import feasibility, parsing
 from jitney_core.plans.model import PlanSpec
+from jitney_core.plans.names import AmbiguousName
 from jitney_core.plans.structure import Fault
-from jitney_core.requests import Mode
+from jitney_core.tasks.calls import BUILT_IN_APP, Failure
+from jitney_core.tasks.events import Ended, Planned, PlanningWaits
+from jitney_core.tasks.requests import Mode
+from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions import guesses, signals
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Filled, Proposal
@@ -18,7 +19,6 @@ from jitney_supervisor.planner.consulting import consult, senders_day
 from jitney_supervisor.rollout import choosing
 from jitney_supervisor.routing.parameters import ParameterError, bind
 from jitney_supervisor.routing.route import Route
-from jitney_supervisor.tasks.state import Step, Task
 
 
 class _Obstacle(Exception):

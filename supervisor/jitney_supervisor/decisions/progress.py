@@ -5,21 +5,21 @@ times. That is all that recovery does.
 """
 
 from jitney_core import values
-from jitney_core.calls import Failure
-from jitney_core.degradation import KEPT, Level
+from jitney_core.crew.degradation import KEPT, Level
 from jitney_core.errors import InputError
-from jitney_core.journal import events
-from jitney_core.journal.summary import TaskState
 from jitney_core.plans import templates
-from jitney_core.rules import Rule
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.state import Group, Phase, Step, Task
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
 from jitney_core.wire import AgentMessage, Reorder
 from jitney_supervisor.decisions import confirmation, leases, planning, reviews, steps
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import criteria, rounds
 from jitney_supervisor.reflection import aftermath
 from jitney_supervisor.routing.parameters import ParameterError
-from jitney_supervisor.tasks.state import Group, Phase, Step, Task
 
 
 def settle(world: World) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from jitney_core.manifest import Catalogue, Manifest
 from jitney_core.plans import feasibility
+from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
 from jitney_core.plans.structure import Fault
 from jitney_core.wire import Presence

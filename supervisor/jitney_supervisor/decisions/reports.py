@@ -3,17 +3,17 @@
 import msgspec
 
 from jitney_core import limits, values
-from jitney_core.calls import Checkpoint, Failure, GateRequest, Note
 from jitney_core.errors import DefinitionError, InputError, shorten
-from jitney_core.journal import events
 from jitney_core.plans.parsing import parse_plan
-from jitney_core.reviews import Question
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint, Failure, GateRequest, Note
+from jitney_core.tasks.reviews import Question
+from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
 from jitney_supervisor.decisions import gate, reviews, steps
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling import yielding
-from jitney_supervisor.tasks.state import Phase, Step, Task
 
 _decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
 _decode_gate_request = msgspec.json.Decoder(GateRequest).decode

@@ -1,12 +1,12 @@
 """A task that takes up where a failed one stopped: with its plan, its finished steps and its writes."""
 
-from jitney_core.journal import events
-from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Request, retry_id
+from jitney_core.tasks import events
+from jitney_core.tasks.fold import replayable
+from jitney_core.tasks.requests import Request, retry_id
+from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions import confirmation
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.tasks.fold import replayable
-from jitney_supervisor.tasks.state import Phase, Step, Task
 
 
 def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, str] | None:

@@ -9,13 +9,13 @@ from msgspec import Struct
 from jitney_core import values
 from jitney_core.bus import Topic
 from jitney_core.errors import InputError, shorten
-from jitney_core.journal.events import ReviewAnswered, ReviewOpened
-from jitney_core.requests import retry_id
-from jitney_core.reviews import Answer, Question, Verdict, check_answer, review_id
+from jitney_core.tasks.events import ReviewAnswered, ReviewOpened
+from jitney_core.tasks.requests import retry_id
+from jitney_core.tasks.reviews import Answer, Question, Verdict, check_answer, review_id
+from jitney_core.tasks.state import Step, Task
 from jitney_core.wire import AgentMessage, Report, ReviewAnswer, SignalAnswer
 from jitney_supervisor.decisions.world import Letter, World
 from jitney_supervisor.rollout.beside import send
-from jitney_supervisor.tasks.state import Step, Task
 
 _VERDICTS: dict[str, Verdict] = {"approved": "approved", "rejected": "rejected", "answered": "answered"}
 

@@ -2,13 +2,13 @@
 
 from jitney_core.bus import Lane, Topic
 from jitney_core.errors import shorten
-from jitney_core.journal import events
-from jitney_core.journal.ownership import StandingSignal
-from jitney_core.names import AmbiguousName
-from jitney_core.requests import clamp_priority
+from jitney_core.plans.names import AmbiguousName
+from jitney_core.tasks import events
+from jitney_core.tasks.repository.ownership import StandingSignal
+from jitney_core.tasks.requests import clamp_priority
+from jitney_core.tasks.state import Task
 from jitney_core.wire import AgentMessage, ControlSignal, Selector, SignalAnswer
 from jitney_supervisor.decisions.world import Letter, Share, World
-from jitney_supervisor.tasks.state import Task
 
 _STANDING_SECONDS = 600.0
 """How long a bulk signal outlasts its backlog, for tasks that are still being forwarded or routed."""

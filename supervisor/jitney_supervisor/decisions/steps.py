@@ -3,14 +3,15 @@
 import zlib
 
 from jitney_core import limits
-from jitney_core.calls import Failure, Note
-from jitney_core.degradation import KEPT, MODELS_DOWN, Level
+from jitney_core.crew.degradation import KEPT, MODELS_DOWN, Level
 from jitney_core.errors import InputError, nearest, shorten
-from jitney_core.journal import events
-from jitney_core.journal.summary import TaskState
 from jitney_core.plans import feasibility, templates
 from jitney_core.plans.model import PlanSpec
 from jitney_core.plans.structure import Fault
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Failure, Note
+from jitney_core.tasks.state import Step
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Stop
 from jitney_supervisor.decisions.world import World
@@ -19,7 +20,6 @@ from jitney_supervisor.planner.consulting import senders_day
 from jitney_supervisor.rollout.choosing import playbook_for
 from jitney_supervisor.routing.parameters import bind
 from jitney_supervisor.scheduling.needs import home_of
-from jitney_supervisor.tasks.state import Step
 
 _LONGEST_BACKOFF_SECONDS = 60.0
 

@@ -11,10 +11,12 @@ import structlog
 
 from jitney_core.bus import Lane, Record, Topic
 from jitney_core.errors import shorten
-from jitney_core.journal.events import AnswerReused, Ended, TaskEvent
-from jitney_core.journal.ownership import Ownership
-from jitney_core.journal.summary import TaskState
 from jitney_core.settings import Settings
+from jitney_core.tasks.events import AnswerReused, Ended, TaskEvent
+from jitney_core.tasks.fold import fold
+from jitney_core.tasks.repository.ownership import Ownership
+from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Address, AgentMessage, DeadLetter, Origin, SignalAnswer
 from jitney_supervisor.decisions.registry import Registry
 from jitney_supervisor.planner.capacity import Capacity
@@ -23,8 +25,6 @@ from jitney_supervisor.routing.route import Route
 from jitney_supervisor.scheduling.fleet import Fleet
 from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.timers import Timers
-from jitney_supervisor.tasks.fold import fold
-from jitney_supervisor.tasks.state import Step, Task
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode

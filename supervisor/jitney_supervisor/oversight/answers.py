@@ -6,15 +6,15 @@ each tool that it read lets an old result stand in. What is stored is its id, so
 
 from hashlib import blake2b
 
-from jitney_core import clock
-from jitney_core.degradation import KEPT
-from jitney_core.journal import events
-from jitney_core.journal.reading import read_journals
-from jitney_core.journal.summary import TaskState
-from jitney_core.journal.tables import split_time_key, time_key
+from jitney_core.crew.degradation import KEPT
+from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table
+from jitney_core.tasks import events
+from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository.tables import split_time_key, time_key
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions.world import Share, World
-from jitney_supervisor.tasks.state import Task
 
 _ANSWERS = Table("answers", "tasks")
 _EXPIRY = Table("answers", "expiry", ordered=True)

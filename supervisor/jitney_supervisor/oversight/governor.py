@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import structlog
 
-from jitney_core import clock
-from jitney_core.degradation import KEPT, SHARE_UNDER_LOAD, Level, read_degradation, report_causes
+from jitney_core.crew.degradation import KEPT, SHARE_UNDER_LOAD, Level, read_degradation, report_causes
 from jitney_core.errors import JitneyError, Unreachable
 from jitney_core.models import Message, Models, ModelsDown, Prompt
 from jitney_core.models.pacing import Pacer
+from jitney_core.process import clock
 from jitney_core.store import Store
 from jitney_supervisor.decisions.world import Share, World
 from jitney_supervisor.oversight.answers import StoredAnswers

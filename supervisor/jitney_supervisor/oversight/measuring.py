@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from jitney_core.calls import Usage
-from jitney_core.degradation import Level
-from jitney_core.journal import events
-from jitney_core.telemetry.metrics import OTHER, Histogram, Metric
+from jitney_core.crew.degradation import Level
+from jitney_core.process.metrics import OTHER, Histogram, Metric
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Usage
+from jitney_core.tasks.state import Task
 from jitney_supervisor.decisions.world import Share, World
-from jitney_supervisor.tasks.state import Task
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1_800, 7_200)
 _ROUNDS = (1, 2, 3, 5, 8, 13, 21, 50)

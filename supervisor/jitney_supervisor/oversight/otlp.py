@@ -7,8 +7,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from jitney_core.process.tracing import SpanContext
 from jitney_core.settings import Settings
-from jitney_core.telemetry.context import SpanContext
 from jitney_supervisor.oversight.spans import Span
 
 _PATH = "/v1/traces"

@@ -3,15 +3,15 @@
 import msgspec
 import structlog
 
-from jitney_core.journal import chain
-from jitney_core.journal.events import Admitted, TaskEvent
-from jitney_core.journal.redaction import MASK, redact
-from jitney_core.requests import Beside
-from jitney_core.telemetry.context import task_context
+from jitney_core.process.tracing import task_context
+from jitney_core.tasks import chain
+from jitney_core.tasks.events import Admitted, TaskEvent
+from jitney_core.tasks.requests import Beside
+from jitney_core.tasks.state import Task
+from jitney_core.values.redaction import MASK, redact
 from jitney_core.wire import Event, TaskRequest
 from jitney_supervisor.decisions.world import Share, World
 from jitney_supervisor.oversight.secrets import Marks
-from jitney_supervisor.tasks.state import Task
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode

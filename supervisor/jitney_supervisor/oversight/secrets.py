@@ -6,20 +6,20 @@ from contextlib import suppress
 from datetime import date
 
 from jitney_core import values
-from jitney_core.calls import Checkpoint
 from jitney_core.errors import JitneyError
-from jitney_core.journal import events
-from jitney_core.journal.secrets import has_marks, marked_in, named_in, texts_of
-from jitney_core.manifest import Catalogue
-from jitney_core.names import FullName
 from jitney_core.plans import templates
+from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import StepSpec
+from jitney_core.plans.names import FullName
 from jitney_core.plans.parsing import parse_plan
-from jitney_core.requests import Request
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.requests import Request
+from jitney_core.tasks.state import Step, Task
 from jitney_core.values import Json, Schema
+from jitney_core.values.secrets import has_marks, marked_in, named_in, texts_of
 from jitney_supervisor.routing.mentions.finder import Finder, Unclear
 from jitney_supervisor.routing.parameters import declared_parameters
-from jitney_supervisor.tasks.state import Step, Task
 
 _Schemas = defaultdict[tuple[str, str], list[Schema]]
 _ANY_DAY = date(2024, 6, 15)  # A date can be hidden only where it is written out, and then today does not matter.

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jitney_core.calls import CallKind, Checkpoint
-from jitney_core.journal import events
-from jitney_core.journal.summary import TaskState
+from jitney_core.process.tracing import SpanContext, task_context
 from jitney_core.settings import Settings
-from jitney_core.telemetry.context import SpanContext, task_context
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import CallKind, Checkpoint
+from jitney_core.tasks.status import TaskState
 
 Attributes = dict[str, str | int | float | bool]
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from jitney_core.errors import Unreachable
-from jitney_core.journal.events import TaskEvent, decode_event
-from jitney_core.journal.reading import read_journals
 from jitney_core.store import Store
+from jitney_core.tasks.events import TaskEvent, decode_event
+from jitney_core.tasks.repository.reading import read_journals
 from jitney_supervisor.decisions.world import Share, World
 from jitney_supervisor.oversight.spans import Span, Trace
 

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
-from jitney_core.background import Background, stop_tasks
 from jitney_core.errors import SettingsError
-from jitney_core.functions import in_thread
+from jitney_core.process.background import Background, stop_tasks
+from jitney_core.process.metrics import Source
 from jitney_core.store import Store
-from jitney_core.telemetry.metrics import Source
+from jitney_core.values.functions import in_thread
 from jitney_supervisor.decisions.world import Share, World
 from jitney_supervisor.oversight.governor import Governor
 from jitney_supervisor.oversight.measuring import Meter

@@ -4,10 +4,10 @@ from datetime import date
 
 from msgspec import Struct, field
 
-from jitney_core.calls import Failure
-from jitney_core.journal.events import Agenda, Write
-from jitney_core.manifest import Manifest
+from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.model import PlanSpec, Playbook, StepSpec
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.events import Agenda, Write
 from jitney_core.values import Json
 
 

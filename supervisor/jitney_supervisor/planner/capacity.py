@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Mapping
 
 from jitney_core.settings import Settings
-from jitney_supervisor.tasks.state import Task
+from jitney_core.tasks.state import Task
 
 
 class Capacity:

@@ -5,19 +5,19 @@ from datetime import date
 
 import msgspec
 
-from jitney_core.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.errors import InputError
-from jitney_core.journal.events import Agenda, Consulted, Purpose
-from jitney_core.manifest import Manifest
-from jitney_core.requests import Mode
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process.clock import day_in
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
+from jitney_core.tasks.calls import BUILT_IN_APP, TOOL_SKILL
+from jitney_core.tasks.events import Agenda, Consulted, Purpose
+from jitney_core.tasks.requests import Mode
+from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.values import Json
-from jitney_core.zones import day_in
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
 from jitney_supervisor.rollout.choosing import playbook_for
-from jitney_supervisor.tasks.state import Phase, Step, Task
 
 
 def consult(

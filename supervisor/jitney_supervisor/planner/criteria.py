@@ -2,13 +2,12 @@
 
 import re
 
-from jitney_core import schemas
-from jitney_core.calls import Failure
 from jitney_core.errors import InputError
 from jitney_core.plans import templates
-from jitney_core.rules import Rule
-from jitney_core.values import Json
-from jitney_supervisor.tasks.state import Phase, Step
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.state import Phase, Step
+from jitney_core.values import Json, schemas
+from jitney_core.values.rules import Rule
 
 _IDENTIFIER = re.compile(r"id|.+_id|.+[a-z]Id")
 

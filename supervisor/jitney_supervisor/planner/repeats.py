@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from jitney_core import schemas
-from jitney_core.calls import GateRequest
-from jitney_core.journal.events import Write, WritesGuarded
-from jitney_core.reviews import Question
-from jitney_core.values import Json
-from jitney_supervisor.tasks.state import Step
+from jitney_core.tasks.calls import GateRequest
+from jitney_core.tasks.events import Write, WritesGuarded
+from jitney_core.tasks.reviews import Question
+from jitney_core.tasks.state import Step
+from jitney_core.values import Json, schemas
 
 
 def guard_for_plan(step: Step, missed_writes: Iterable[str]) -> WritesGuarded | None:

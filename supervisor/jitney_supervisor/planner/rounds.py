@@ -6,13 +6,13 @@ The planner is asked only once no step is under way, so it sees every value and 
 import msgspec
 
 from jitney_core import limits
-from jitney_core.calls import Failure
-from jitney_core.journal.events import Ended, PlanRevised, WritesGuarded
-from jitney_core.journal.summary import TaskState
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.events import Ended, PlanRevised, WritesGuarded
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.planner.briefs import Proposal
 from jitney_supervisor.planner.consulting import consult
-from jitney_supervisor.tasks.state import Task
 
 _PAST_MENDING = frozenset({"rejected", "expired", "over_budget", "too_many_steps"})
 """Another plan could only be a way round a person's no, or round a limit."""

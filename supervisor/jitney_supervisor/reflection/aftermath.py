@@ -2,20 +2,21 @@
 
 import msgspec
 
-from jitney_core import schemas, values
+from jitney_core import values
 from jitney_core.bus import Topic
 from jitney_core.errors import shorten
-from jitney_core.journal.events import Reflected
-from jitney_core.journal.summary import TaskState
-from jitney_core.requests import Beside, Request
+from jitney_core.tasks.events import Reflected
+from jitney_core.tasks.requests import Beside, Request
+from jitney_core.tasks.state import REFLECTOR_SKILL, Phase, Step, Task
+from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.view import needs_of
+from jitney_core.values import schemas
 from jitney_core.wire import AgentMessage, ControlSignal, Report
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.reflection.briefs import Brief, Course, DiscreditBrief, ReviewBrief
 from jitney_supervisor.reflection.reports import derive
 from jitney_supervisor.rollout import beside
-from jitney_supervisor.tasks.state import REFLECTOR_SKILL, Phase, Step, Task
-from jitney_supervisor.tasks.status import needs_of
 
 _STEPS_TOLD = 30
 

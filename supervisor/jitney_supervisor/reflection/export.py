@@ -6,12 +6,12 @@ import yaml
 
 from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.journal.summary import TaskState
 from jitney_core.plans.model import Skill, StepSpec
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 from jitney_supervisor.reflection.aftermath import course_of
 from jitney_supervisor.reflection.recipes import recipe_of
-from jitney_supervisor.tasks.state import Task
 
 
 class _Dumper(yaml.SafeDumper):

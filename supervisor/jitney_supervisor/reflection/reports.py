@@ -4,12 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from jitney_core import logs, schemas
-from jitney_core.calls import Failure
 from jitney_core.errors import shorten
-from jitney_core.journal.summary import TaskState
-from jitney_supervisor.tasks.state import Phase, Step, Task
-from jitney_supervisor.tasks.status import needs_of
+from jitney_core.process import logs
+from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.view import needs_of
+from jitney_core.values import schemas
 
 Cause = Literal["plan", "tool_choice", "arguments", "environment"]
 Severity = Literal["none", "low", "medium", "high"]

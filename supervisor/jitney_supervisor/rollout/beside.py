@@ -4,11 +4,11 @@ import hashlib
 
 from jitney_core import limits
 from jitney_core.bus import Lane, Topic
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
+from jitney_core.tasks.state import Task
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.tasks.state import Task
 
 
 def start(world: World, task: Task, request: Request, suffix: str) -> str:

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from jitney_core.journal.events import Routed
 from jitney_core.plans.model import Playbook
-from jitney_core.requests import Beside, Choice
+from jitney_core.tasks.events import Routed
+from jitney_core.tasks.requests import Beside, Choice
+from jitney_core.tasks.state import Task
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.rollout import beside
 from jitney_supervisor.rollout.routes import RouteRule, in_words
-from jitney_supervisor.tasks.state import Task
 
 
 def choose(world: World, task: Task, playbook: str) -> None:

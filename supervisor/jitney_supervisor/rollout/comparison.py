@@ -7,8 +7,8 @@ from statistics import fmean, median
 from msgspec import Struct, field
 
 from jitney_core import values
-from jitney_core.journal.summary import TaskState
-from jitney_supervisor.tasks.state import Task
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
 
 _DIFFERENCES_LISTED = 20
 

@@ -1,13 +1,13 @@
 """A score and a comment for a task that has ended. They chain after its final event."""
 
 from jitney_core.errors import InputError, shorten
-from jitney_core.journal.events import FeedbackGiven, ReviewOpened
-from jitney_core.requests import check_score
-from jitney_core.reviews import Question, review_id
+from jitney_core.tasks.events import FeedbackGiven, ReviewOpened
+from jitney_core.tasks.requests import check_score
+from jitney_core.tasks.reviews import Question, review_id
+from jitney_core.tasks.state import Task
 from jitney_core.wire import SignalAnswer
 from jitney_supervisor.decisions.world import Letter, World
 from jitney_supervisor.reflection import aftermath
-from jitney_supervisor.tasks.state import Task
 
 _PER_TASK = 100
 

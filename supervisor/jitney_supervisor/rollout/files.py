@@ -5,7 +5,7 @@ from pathlib import Path
 import structlog
 
 from jitney_core.errors import DefinitionError, InputError
-from jitney_core.files import read_text
+from jitney_core.values.files import read_text
 from jitney_supervisor.rollout.parsing import parse_routes
 from jitney_supervisor.rollout.routes import Routes
 

@@ -5,9 +5,9 @@ from typing import Any, get_args
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.plans.documents import Unreadable, read_documents
 from jitney_core.plans.parsing import Malformed, check_keys, located, parse_flag, parse_name, show
-from jitney_core.requests import Choice, Mode
-from jitney_core.rules import Rule
+from jitney_core.tasks.requests import Choice, Mode
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
 from jitney_supervisor.rollout.routes import VARIABLES, RouteRule, Routes, SplitKey
 
 _ROUTES = 1_000

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
-from jitney_core.calls import BUILT_IN_APP
 from jitney_core.errors import InputError
-from jitney_core.requests import Choice, Request
-from jitney_core.rules import Rule
+from jitney_core.tasks.calls import BUILT_IN_APP
+from jitney_core.tasks.requests import Choice, Request
+from jitney_core.values.rules import Rule
 
 SplitKey = Literal["task", "tenant", "user", "conversation"]
 

@@ -11,8 +11,8 @@ from pydantic_core import SchemaValidator, core_schema
 
 from jitney_core import limits, values
 from jitney_core.errors import InputError, shorten
-from jitney_core.spellings import plain_number, written_moment
 from jitney_core.values import Json, Schema
+from jitney_core.values.spellings import plain_number, written_moment
 
 _INTEGER = re.compile(r"([+-]?[0-9]{1,100})(\.0)?")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,100}(\.[0-9]{0,100})?|\.[0-9]{1,100})([eE][+-]?[0-9]{1,3})?")

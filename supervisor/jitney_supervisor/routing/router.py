@@ -12,13 +12,13 @@ from zipfile import BadZipFile
 
 import structlog
 
-from jitney_core import clock
 from jitney_core.errors import Unreachable
-from jitney_core.functions import in_thread
 from jitney_core.plans.model import Playbook
+from jitney_core.process import clock
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store, Table
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
+from jitney_core.values.functions import in_thread
 from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.route import Route
 

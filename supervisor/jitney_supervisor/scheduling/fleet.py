@@ -5,16 +5,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from jitney_core.calls import attempt_digest
-from jitney_core.journal.events import StepAssigned
-from jitney_core.manifest import Catalogue
-from jitney_core.names import AmbiguousName
-from jitney_core.requests import Choice
+from jitney_core.plans.manifest import Catalogue
+from jitney_core.plans.names import AmbiguousName
+from jitney_core.tasks.calls import attempt_digest
+from jitney_core.tasks.events import StepAssigned
+from jitney_core.tasks.requests import Choice
+from jitney_core.tasks.state import Step
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.rollout.routes import Routes, in_pool
 from jitney_supervisor.scheduling.needs import Need, need_of
 from jitney_supervisor.scheduling.scoring import Pace, Track, skill_fit
-from jitney_supervisor.tasks.state import Step
 
 _TAKEOVER_GRACE_SECONDS = 3.0
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from jitney_core.calls import TOOL_SKILL
 from jitney_core.plans.model import Skill
-from jitney_core.requests import Choice
-from jitney_supervisor.tasks.state import Step
+from jitney_core.tasks.calls import TOOL_SKILL
+from jitney_core.tasks.requests import Choice
+from jitney_core.tasks.state import Step
 
 _TOOL_SKILLS = ((TOOL_SKILL, Skill()),)
 

@@ -13,8 +13,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jitney_core.tasks.state import Step
 from jitney_supervisor.scheduling.needs import Need, need_of
-from jitney_supervisor.tasks.state import Step
 
 
 class _Entry(NamedTuple):

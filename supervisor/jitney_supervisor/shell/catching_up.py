@@ -8,8 +8,8 @@ from functools import partial
 
 import structlog
 
-from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.process import clock
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.patience import patiently
 

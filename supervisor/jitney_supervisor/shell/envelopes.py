@@ -3,7 +3,7 @@
 from jitney_core.bus import Record, Topic
 from jitney_core.bus.refusals import refusal_of
 from jitney_core.errors import InputError
-from jitney_core.requests import check_name, check_task_id
+from jitney_core.tasks.requests import check_name, check_task_id
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import decode_message
 from jitney_supervisor.decisions import signals

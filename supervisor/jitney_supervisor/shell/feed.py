@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from google.protobuf.message import DecodeError
 
 from jitney_core import limits
-from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Lane, Reader, Record
+from jitney_core.process.background import Background, stop_tasks
 from jitney_core.services.blobs import size_of
 from jitney_core.wire import AgentMessage
 

@@ -6,18 +6,18 @@ import msgspec
 
 from jitney_core import limits
 from jitney_core.bus import Lane, Topic
-from jitney_core.journal import chain
-from jitney_core.journal.events import Ended
-from jitney_core.journal.redaction import redact
-from jitney_core.journal.summary import Summary, TaskState
-from jitney_core.journal.tables import TaskTables, time_key
-from jitney_core.services.fences import Fence
 from jitney_core.store import Change
+from jitney_core.tasks import chain
+from jitney_core.tasks.events import Ended
+from jitney_core.tasks.fold import replay
+from jitney_core.tasks.repository.fences import Fence
+from jitney_core.tasks.repository.tables import TaskTables, time_key
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.tasks.view import partial_of, summary_of
+from jitney_core.values.redaction import redact
 from jitney_core.wire import AgentMessage, Event, Events, TaskResult
 from jitney_supervisor.decisions.world import Sending
-from jitney_supervisor.tasks.fold import replay
-from jitney_supervisor.tasks.state import Task
-from jitney_supervisor.tasks.status import partial_of, summary_of
 
 _encode = msgspec.json.Encoder().encode
 

@@ -6,11 +6,11 @@ from functools import partial
 from google.protobuf.message import DecodeError
 
 from jitney_core.bus import Bus, Lane, Record, Topic
+from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import ServiceError
-from jitney_core.journal.tables import task_tables
-from jitney_core.mail.mailbox import read_once
 from jitney_core.services.blobs import Blobs
 from jitney_core.store import Store
+from jitney_core.tasks.repository.tables import task_tables
 from jitney_core.wire import AgentMessage, SignalAnswer
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import Letter

@@ -2,12 +2,12 @@
 
 import structlog
 
-from jitney_core import logs
-from jitney_core.journal import events
-from jitney_core.journal.redaction import redact
-from jitney_core.journal.summary import TaskState
+from jitney_core.process import logs
+from jitney_core.tasks import events
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
+from jitney_core.values.redaction import redact
 from jitney_supervisor.decisions.world import Share
-from jitney_supervisor.tasks.state import Task
 
 _log = structlog.get_logger()
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import structlog
 
-from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Membership, Topic
 from jitney_core.errors import Unreachable
+from jitney_core.process import clock
 from jitney_core.store import Change
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import Share

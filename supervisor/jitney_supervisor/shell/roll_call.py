@@ -3,14 +3,14 @@
 import math
 from functools import partial
 
-from jitney_core import clock
 from jitney_core.bus import Bus, Record
-from jitney_core.journal.reading import read_manifests
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.mail.heartbeat import BEATS_PER_LEASE
-from jitney_core.mail.mailbox import addressed, parse
-from jitney_core.manifest import Manifest
+from jitney_core.crew.heartbeat import BEATS_PER_LEASE
+from jitney_core.crew.mailbox import addressed, parse
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process import clock
 from jitney_core.store import Change, Store
+from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository.tables import MANIFESTS
 from jitney_core.wire import Address, AgentMessage, ManifestWanted, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.shell.patience import patiently

@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
 
-from jitney_core.background import Background, stop_tasks
 from jitney_core.bus import Bus
+from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 

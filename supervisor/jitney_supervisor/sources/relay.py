@@ -13,10 +13,10 @@ from contextlib import AsyncExitStack, suppress
 
 import structlog
 
-from jitney_core.background import stop_tasks
 from jitney_core.bus import Bus, Lane, Membership, Reader
 from jitney_core.bus.kafka.foreign import ForeignTopic
 from jitney_core.errors import JitneyError
+from jitney_core.process.background import stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store, Table
 from jitney_supervisor.sources.translation import Translator

@@ -7,11 +7,11 @@ from jitney_core.bus import Lane, Outgoing, Record, Topic
 from jitney_core.bus.layout import check_records
 from jitney_core.bus.refusals import refusal_header, refusal_of
 from jitney_core.errors import InputError, shorten
-from jitney_core.requests import Request, check_task_id, clamp_priority
-from jitney_core.rules import Rule
 from jitney_core.settings.event_paths import EventPath, constant_in
 from jitney_core.settings.sources import SourceSettings
+from jitney_core.tasks.requests import Request, check_task_id, clamp_priority
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import bare_json
 from jitney_core.wire.partitioning import partition_of

@@ -12,8 +12,8 @@ from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import read_submissions
 from jitney.cli.submissions import Submission
-from jitney_core.manifest import Manifest
-from jitney_core.requests import Request
+from jitney_core.plans.manifest import Manifest
+from jitney_core.tasks.requests import Request
 
 app = App("shop")
 

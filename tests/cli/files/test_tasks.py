@@ -9,7 +9,7 @@ from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import read_submissions
 from jitney.cli.submissions import Submission
 from jitney_core.errors import InputError
-from jitney_core.requests import Budget, Request
+from jitney_core.tasks.requests import Budget, Request
 from tests.cli.files.samples import parameters, signatures, submissions, zipped
 
 PAID = [{"order": "A-1", "amount": 24.5}, {"order": "A-2", "amount": 60}]

@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 
 from jitney_core import limits
 from jitney_core.errors import InputError
-from jitney_core.functions import Function
-from jitney_core.manifest import AgentSpec, Catalogue, Manifest, ToolSpec
 from jitney_core.plans.feasibility import check
 from jitney_core.plans.graphs import cycles
+from jitney_core.plans.manifest import AgentSpec, Catalogue, Manifest, ToolSpec
 from jitney_core.plans.model import Playbook
 from jitney_core.plans.parsing import parse_plan
+from jitney_core.values.functions import Function
 from tests.core.plans.strategies import QUICK, json_values, plans
 
 

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import pytest
 
-from jitney_core.manifest import Catalogue, Manifest, ToolSpec
 from jitney_core.plans.feasibility import check
+from jitney_core.plans.manifest import Catalogue, Manifest, ToolSpec
 from jitney_core.plans.parsing import parse_plan
 from tests.support.data import read_jsonl, shared_data
 

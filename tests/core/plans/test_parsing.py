@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError
-from jitney_core.manifest import Catalogue
 from jitney_core.plans import templates
 from jitney_core.plans.feasibility import check
+from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import PlanSpec, Skill
 from jitney_core.plans.parsing import parse_plan, parse_skills, single_step
 from tests.core.plans.strategies import QUICK, json_values, plans, step_like

@@ -3,12 +3,13 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from jitney_core import clock, limits
-from jitney_core.background import Background
+from jitney_core import limits
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
+from jitney_core.crew.mailbox import Mailbox
 from jitney_core.errors import ServiceError
-from jitney_core.mail.mailbox import Mailbox
-from jitney_core.manifest import Manifest, ToolSpec
+from jitney_core.plans.manifest import Manifest, ToolSpec
+from jitney_core.process import clock
+from jitney_core.process.background import Background
 from jitney_core.services import client as client_module
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.services.client import ServiceClient

@@ -10,8 +10,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from jitney_core.bus import SUPERVISED, Topic
 from jitney_core.bus.layout import lanes_of
-from jitney_core.journal.ownership import OWNER, decode_ownership
-from jitney_core.journal.tables import partition_tables
+from jitney_core.tasks.repository.ownership import OWNER, decode_ownership
+from jitney_core.tasks.repository.tables import partition_tables
 from tests.crew.rig import scene_of
 from tests.support.crew import Crew, messages_on
 from tests.support.waiting import until

@@ -3,8 +3,8 @@
 import asyncio
 
 from jitney_core import limits
-from jitney_core.background import Background
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
+from jitney_core.process.background import Background
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage, Parcel
 from jitney_supervisor.shell.feed import Feed

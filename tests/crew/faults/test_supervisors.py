@@ -4,7 +4,7 @@ import asyncio
 
 from aiokafka import AIOKafkaProducer
 
-from jitney_core.requests import Request
+from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage, ControlSignal
 from tests.crew.faults.rig import (
     check_each_was_posted_once,

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from jitney import App, Context, Fail, Plan, TaskCancelled
-from jitney_core import clock
+from jitney_core.process import clock
 from jitney_core.wire.partitioning import partition_of
 
 

@@ -1,11 +1,11 @@
 import asyncio
 
-from jitney_core.background import Background
 from jitney_core.bus import Topic
-from jitney_core.journal import events
+from jitney_core.process.background import Background
 from jitney_core.services.blobs import GET_CHUNK, ChunkName
 from jitney_core.services.client import ServiceClient
 from jitney_core.services.operations import Caller
+from jitney_core.tasks import events
 from jitney_core.wire import Address, AgentMessage, ControlSignal, Presence
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import id_in, is_cancelled, open_desk, reaches

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from jitney import TaskFailed
-from jitney_core.journal import events
+from jitney_core.tasks import events
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import open_desk, reaches
 from tests.support.waiting import until

@@ -4,7 +4,7 @@ import pytest
 
 from jitney import TaskFailed, TaskNotFound, TaskRefused
 from jitney_core import limits
-from jitney_core.journal import events
+from jitney_core.tasks import events
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import is_cancelled, open_desk, reaches
 from tests.support.waiting import until

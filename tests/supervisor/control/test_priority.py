@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from jitney_core import clock
-from jitney_core.journal import events
+from jitney_core.process import clock
+from jitney_core.tasks import events
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import id_in, open_desk, reaches
 from tests.support.waiting import until

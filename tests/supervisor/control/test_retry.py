@@ -3,7 +3,7 @@ import pytest
 from jitney import TaskFailed, TaskRefused
 from jitney_core import limits
 from jitney_core.bus import Topic
-from jitney_core.requests import Request, check_task_id, retry_id
+from jitney_core.tasks.requests import Request, check_task_id, retry_id
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
 from tests.simulation.crew import simulated

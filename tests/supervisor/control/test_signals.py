@@ -4,7 +4,7 @@ import pytest
 
 from jitney import TaskFailed
 from jitney_core.bus import Topic
-from jitney_core.journal import events
+from jitney_core.tasks import events
 from jitney_core.wire import AgentMessage, ControlSignal
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import id_in, is_cancelled, open_desk, reaches

@@ -7,8 +7,8 @@ import pytest
 
 from jitney import App, Context, Fail, Plan, Rejected, TaskFailed, ToolContext, ToolError
 from jitney.testing import Crew
-from jitney_core.journal.tables import task_tables
 from jitney_core.store import Change
+from jitney_core.tasks.repository.tables import task_tables
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import reaches
 

@@ -3,13 +3,13 @@ import weakref
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jitney_core.journal.events import Admitted, Planned
 from jitney_core.plans.parsing import parse_plan
-from jitney_core.requests import Request
+from jitney_core.tasks.events import Admitted, Planned
+from jitney_core.tasks.fold import fold
+from jitney_core.tasks.requests import Request
+from jitney_core.tasks.state import Task
 from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.timers import Timers
-from jitney_supervisor.tasks.fold import fold
-from jitney_supervisor.tasks.state import Task
 
 ONE_STEP = [{"id": "a", "skills": "work"}]
 

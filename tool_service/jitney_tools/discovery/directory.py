@@ -8,12 +8,12 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from jitney_core.errors import Unreachable
-from jitney_core.journal.tables import MANIFESTS
-from jitney_core.manifest import Manifest, ToolSpec, tools_in
-from jitney_core.names import FullName, Names
+from jitney_core.plans.manifest import Manifest, ToolSpec, tools_in
+from jitney_core.plans.names import FullName, Names
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
 from jitney_core.store import Store
+from jitney_core.tasks.repository.tables import MANIFESTS
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from jitney_core import schemas
 from jitney_core.errors import InputError
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import ToolCall
+from jitney_core.values import schemas
 from jitney_tools.calls import Call
 from jitney_tools.sources import Tool
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import structlog
 
-from jitney_core.functions import in_thread
-from jitney_core.manifest import ToolSpec
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.store import Store
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
 from jitney_core.text.words import terms
+from jitney_core.values.functions import in_thread
 from jitney_tools.discovery.index import Profile, ToolIndex, text_of
 from jitney_tools.discovery.served import ServedRequests
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitney_core.manifest import ToolSpec
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.text.bm25 import damping, rarity
 from jitney_core.text.vectors import unit_rows
 from jitney_core.text.words import query_terms

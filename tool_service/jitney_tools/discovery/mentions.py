@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 
-from jitney_core.manifest import ToolSpec
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.values import Json
 
 _NAME = r"[A-Za-z][\w-]*(?:\.\w[\w-]*)*"

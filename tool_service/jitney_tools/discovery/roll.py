@@ -7,8 +7,8 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from jitney_core import clock
-from jitney_core.manifest import Manifest
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table
 
 _ROLL = Table("tools", "roll")

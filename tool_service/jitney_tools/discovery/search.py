@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from jitney_core.errors import InputError
-from jitney_core.manifest import ToolSpec
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import Describe, Find
 from jitney_core.settings import Settings

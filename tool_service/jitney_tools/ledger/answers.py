@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jitney_core.journal.events import ReviewAnswered, decode_event
-from jitney_core.journal.reading import read_journals
-from jitney_core.journal.tables import partition_tables, task_tables
-from jitney_core.reviews import Question, review_id
 from jitney_core.store import Store
+from jitney_core.tasks.events import ReviewAnswered, decode_event
+from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository.tables import partition_tables, task_tables
+from jitney_core.tasks.reviews import Question, review_id
 from jitney_tools.ledger.entries import Entry
 from jitney_tools.runs import Done
 

@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 import msgspec
 
-from jitney_core import clock
 from jitney_core.bus import Bus
-from jitney_core.journal.tables import task_tables, time_key
-from jitney_core.reviews import Gap
+from jitney_core.process import clock
+from jitney_core.process.upkeep import insist
 from jitney_core.store import Change, Store
-from jitney_core.upkeep import insist
+from jitney_core.tasks.repository.tables import task_tables, time_key
+from jitney_core.tasks.reviews import Gap
 from jitney_tools.calls import Call
 from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
 from jitney_tools.ledger.records import Records

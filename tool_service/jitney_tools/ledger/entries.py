@@ -18,9 +18,9 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from jitney_core.journal.tables import TaskTables, task_tables
-from jitney_core.reviews import Question
 from jitney_core.store import Change, Store, Table
+from jitney_core.tasks.repository.tables import TaskTables, task_tables
+from jitney_core.tasks.reviews import Question
 from jitney_tools.calls import Call
 from jitney_tools.operands import digest
 from jitney_tools.runs import Done

@@ -14,8 +14,8 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 from msgspec import Struct
 
+from jitney_core.crew.heartbeat import BEATS_PER_LEASE
 from jitney_core.errors import Unreachable
-from jitney_core.mail.heartbeat import BEATS_PER_LEASE
 from jitney_core.store import Change, Store, Table
 
 LEASES = Table("tools", "leases")

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from jitney_core.bus import Bus
 from jitney_core.errors import Unreachable
-from jitney_core.journal.tables import task_tables
-from jitney_core.services.fences import change_if_current
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
+from jitney_core.tasks.repository.fences import change_if_current
+from jitney_core.tasks.repository.tables import task_tables
 from jitney_tools.calls import Call
 from jitney_tools.ledger.claims import Claim
 from jitney_tools.ledger.entries import DIRECT

@@ -4,7 +4,7 @@ While another app serves its tool, the two are different tools, and each writes 
 app may have been renamed to this one, or its tool moved here. Only a person can tell, so its records are put to one.
 """
 
-from jitney_core.names import FullName
+from jitney_core.plans.names import FullName
 from jitney_core.store import Change, Store, Table
 from jitney_tools.calls import Call
 from jitney_tools.catalogue import ToolCatalogue

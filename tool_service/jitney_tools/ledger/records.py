@@ -8,9 +8,9 @@ write's state is a result in any of their ledgers, or else the newest entry.
 import asyncio
 from dataclasses import dataclass
 
-from jitney_core.journal.reading import read_summaries
-from jitney_core.reviews import Gap
 from jitney_core.store import Store
+from jitney_core.tasks.repository.reading import read_summaries
+from jitney_core.tasks.reviews import Gap
 from jitney_tools.calls import Call
 from jitney_tools.ledger.answers import given_result
 from jitney_tools.ledger.entries import Entry, Place, once_place_of, places_of

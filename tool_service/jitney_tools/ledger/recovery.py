@@ -6,13 +6,13 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from jitney_core import clock
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.crew.heartbeat import BEATS_PER_LEASE
 from jitney_core.errors import Unreachable
-from jitney_core.journal.tables import partition_tables, split_time_key, task_tables
-from jitney_core.mail.heartbeat import BEATS_PER_LEASE
+from jitney_core.process import clock
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
+from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, Entry, Place, unsettled

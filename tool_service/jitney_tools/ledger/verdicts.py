@@ -6,9 +6,9 @@ So an approval covers only the run that was asked about, and is spent as soon as
 
 from msgspec.structs import replace
 
-from jitney_core import schemas
-from jitney_core.reviews import Question
 from jitney_core.services.tools import InDoubt, Raised
+from jitney_core.tasks.reviews import Question
+from jitney_core.values import schemas
 from jitney_tools.calls import Call
 from jitney_tools.ledger.entries import Entry, spellings
 from jitney_tools.operands import digest, operand

@@ -18,9 +18,9 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jitney_core import clock
-from jitney_core.background import stop_tasks
 from jitney_core.errors import Unreachable
+from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import Position, Raised
 from jitney_core.store import Store, Table
 from jitney_tools import rows

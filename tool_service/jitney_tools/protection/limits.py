@@ -6,9 +6,9 @@ import copy
 from collections.abc import Callable
 from contextlib import suppress
 
-from jitney_core import clock
-from jitney_core.background import stop_tasks
 from jitney_core.errors import Unreachable
+from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import Raised
 from jitney_core.store import Store
 from jitney_tools.contract import Contract

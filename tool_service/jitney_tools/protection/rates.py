@@ -8,7 +8,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator
 
-from jitney_core import clock
+from jitney_core.process import clock
 from jitney_core.store import Store, Table
 from jitney_tools import rows
 from jitney_tools.contract import Rate

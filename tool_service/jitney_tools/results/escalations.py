@@ -7,10 +7,10 @@ import itertools
 
 import msgspec
 
-from jitney_core.journal.tables import task_tables
-from jitney_core.reviews import Question
 from jitney_core.services.tools import Raised
 from jitney_core.store import Change, Store, Table
+from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.reviews import Question
 from jitney_tools.calls import Call
 
 _READ_AT_ONCE = 16

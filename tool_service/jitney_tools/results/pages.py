@@ -4,8 +4,9 @@ import asyncio
 import re
 from itertools import islice
 
-from jitney_core import clock, values
+from jitney_core import values
 from jitney_core.errors import ServiceError, shorten
+from jitney_core.process import clock
 from jitney_core.services.blobs import Chunk, ChunkName, StoredChunks
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import LargeResult, Page, ReadPage

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from jitney_core import schemas
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
 from jitney_tools.contract import Contract
 
 _DEPTH = 8

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import httpx2
 
-from jitney_core import schemas
 from jitney_core.errors import DefinitionError
-from jitney_core.files import read_text
 from jitney_core.plans.documents import Document, Unreadable, read_documents
 from jitney_core.plans.files import parse_parameters
 from jitney_core.plans.parsing import Malformed, check_keys, located, parse_name, show
 from jitney_core.plans.templates import Key
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
+from jitney_core.values.files import read_text
 from jitney_tools.contract import Contract
 from jitney_tools.options import ToolOptions, amend
 from jitney_tools.sources import Addition, Tool

@@ -6,10 +6,11 @@ from urllib.parse import quote, urlencode
 
 import httpx2
 
-from jitney_core import logs, values
+from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.manifest import Effect
+from jitney_core.plans.manifest import Effect
 from jitney_core.plans.parsing import check_keys, located, show
+from jitney_core.process import logs
 from jitney_core.values import Json, Schema
 from jitney_tools.context import ToolContext
 from jitney_tools.sources.secrets import Secrets

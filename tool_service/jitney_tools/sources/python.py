@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Unpack
 
 from jitney_core.errors import DefinitionError
-from jitney_core.functions import Function
 from jitney_core.values import Json
+from jitney_core.values.functions import Function
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract
 from jitney_tools.options import ToolOptions, amend

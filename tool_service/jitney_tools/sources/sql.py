@@ -4,7 +4,7 @@ import re
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError, nearest
-from jitney_core.manifest import Effect
+from jitney_core.plans.manifest import Effect
 from jitney_core.plans.parsing import check_keys, located
 from jitney_core.values import Json, Schema
 from jitney_tools.context import ToolContext

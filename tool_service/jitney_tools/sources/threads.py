@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-from jitney_core.functions import in_thread
+from jitney_core.values.functions import in_thread
 
 T = TypeVar("T")
 

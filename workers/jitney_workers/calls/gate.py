@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from jitney_core.calls import GateRequest, Ruling
 from jitney_core.services.operations import decoder_of
+from jitney_core.tasks.calls import GateRequest, Ruling
 
 if TYPE_CHECKING:
     from jitney_workers.reports import Reports

@@ -11,9 +11,9 @@ import pydantic
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError
-from jitney_core.functions import describe
-from jitney_core.round_trip import hint_of
 from jitney_core.values import Json, Schema
+from jitney_core.values.functions import describe
+from jitney_core.values.round_trip import hint_of
 
 
 def as_type(hint: object, value: Json) -> Any:

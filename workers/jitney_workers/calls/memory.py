@@ -3,10 +3,10 @@
 import asyncio
 
 from jitney_core import values
-from jitney_core.calls import CallError, Checkpoint
 from jitney_core.errors import ServiceError
 from jitney_core.services.memory import FORGET, REINFORCE, REMEMBER, REMEMBER_ALL
 from jitney_core.services.operations import UNAVAILABLE, Operation, Reply, Request, decoder_of
+from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_workers.calls.recorder import Call, Recorder
 
 _WITHHELD: dict[str, object] = {REMEMBER.name: "withheld", REMEMBER_ALL.name: [], FORGET.name: 0, REINFORCE.name: None}

@@ -5,13 +5,13 @@ import asyncio
 import msgspec
 
 from jitney_core import values
-from jitney_core.calls import CallError, Checkpoint
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.models import Completion, Message, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH, PromptRefused
 from jitney_core.models.reading import Unreadable, read_answer
 from jitney_core.models.reasoning import split_reasoning
-from jitney_core.requests import Budget
+from jitney_core.tasks.calls import CallError, Checkpoint
+from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json
 from jitney_workers.calls.hints import as_exactly, schema_of
 from jitney_workers.calls.recorder import Call, Recorder

@@ -10,10 +10,10 @@ from uuid import UUID
 import msgspec
 
 from jitney_core import values
-from jitney_core.calls import Checkpoint
 from jitney_core.errors import DefinitionError, shorten
-from jitney_core.functions import in_thread
+from jitney_core.tasks.calls import Checkpoint
 from jitney_core.values import Json
+from jitney_core.values.functions import in_thread
 from jitney_workers.calls.hints import as_returned_by, check_returned_by
 from jitney_workers.calls.recorder import Call, Recorder, enclosing_call
 

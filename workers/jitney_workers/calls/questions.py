@@ -5,10 +5,11 @@ from collections.abc import Awaitable
 from datetime import timedelta
 from typing import Any
 
-from jitney_core import clock, limits
-from jitney_core.calls import CallError, Checkpoint
+from jitney_core import limits
 from jitney_core.errors import InputError, shorten
-from jitney_core.reviews import Answer, Question, ReviewKind
+from jitney_core.process import clock
+from jitney_core.tasks.calls import CallError, Checkpoint
+from jitney_core.tasks.reviews import Answer, Question, ReviewKind
 from jitney_core.values import Json, Schema
 from jitney_workers.calls.hints import as_type, schema_of
 from jitney_workers.calls.recorder import Call, Recorder

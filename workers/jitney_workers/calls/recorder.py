@@ -24,7 +24,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, assert_never
 import msgspec
 
 from jitney_core import limits, values
-from jitney_core.calls import (
+from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
+from jitney_core.services.operations import Operation, Reply, Request, decoder_of
+from jitney_core.tasks.calls import (
     Answered,
     CallError,
     CallKind,
@@ -38,10 +40,8 @@ from jitney_core.calls import (
     Park,
     Usage,
 )
-from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
-from jitney_core.requests import Budget
-from jitney_core.reviews import Answer, Gap, Question
-from jitney_core.services.operations import Operation, Reply, Request, decoder_of
+from jitney_core.tasks.requests import Budget
+from jitney_core.tasks.reviews import Answer, Gap, Question
 from jitney_core.values import Json
 from jitney_workers.calls.gate import Gate
 

@@ -11,11 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from jitney_core import values
-from jitney_core.calls import CallError, Checkpoint
-from jitney_core.declarations import name_of, short_name_of, signature_of
 from jitney_core.errors import DefinitionError, InputError, shorten
-from jitney_core.journal.secrets import check_marked
-from jitney_core.reviews import Question
+from jitney_core.plans.declarations import name_of, short_name_of, signature_of
 from jitney_core.services.tools import (
     CALL,
     DESCRIBE,
@@ -27,7 +24,10 @@ from jitney_core.services.tools import (
     Returned,
     ToolCall,
 )
+from jitney_core.tasks.calls import CallError, Checkpoint
+from jitney_core.tasks.reviews import Question
 from jitney_core.values import Json, Schema
+from jitney_core.values.secrets import check_marked
 from jitney_workers.calls.hints import as_returned_by
 from jitney_workers.calls.questions import record_answer, review_result
 from jitney_workers.calls.recorder import Call, Recorder, exception_for

@@ -6,11 +6,12 @@ from typing import Any, Literal, Required, TypedDict
 
 import pydantic
 
-from jitney_core import clock, schemas
-from jitney_core.declarations import name_of
 from jitney_core.errors import DefinitionError, nearest
-from jitney_core.functions import describe
+from jitney_core.plans.declarations import name_of
+from jitney_core.process import clock
 from jitney_core.settings.agents import AgentSettings
+from jitney_core.values import schemas
+from jitney_core.values.functions import describe
 from jitney_workers.agents import Agent, Skills
 from jitney_workers.calls.hints import schema_of
 from jitney_workers.context import Context

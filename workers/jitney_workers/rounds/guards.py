@@ -3,11 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from jitney_core import schemas
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.rules import Rule
 from jitney_core.settings.agents import GuardSettings
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
+from jitney_core.values.rules import Rule
 
 SAFE_REPLY = "I am sorry, but I cannot help with that."
 

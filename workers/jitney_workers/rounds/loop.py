@@ -6,14 +6,13 @@ what is: a model call is known by its round, and time is the sum of the calls' r
 
 from dataclasses import dataclass
 
-from jitney_core import schemas
 from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
-from jitney_core.requests import Budget
 from jitney_core.services.memory import FEWEST_TOKENS, Hit
 from jitney_core.settings.agents import AgentSettings
-from jitney_core.values import Json
+from jitney_core.tasks.requests import Budget
+from jitney_core.values import Json, schemas
 from jitney_workers.calls.hints import as_exactly
 from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complaint, completion_in
 from jitney_workers.calls.questions import hand_over

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from jitney_core.degradation import WITHOUT_MEMORIES
+from jitney_core.crew.degradation import WITHOUT_MEMORIES
 from jitney_core.errors import shorten
 from jitney_core.services.memory import Hit
 from jitney_core.services.optional_memory import if_memory_answers

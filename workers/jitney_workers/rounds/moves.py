@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from jitney_core import schemas, values
+from jitney_core import values
 from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, bracketed, read_answer, read_value
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
 from jitney_workers.calls.models import require_whole
 from jitney_workers.rounds.names import ToolNames
 from jitney_workers.rounds.written_calls import action_of, actions_in, calls_in

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from jitney_core.errors import nearest, shorten
-from jitney_core.manifest import ToolSpec
 from jitney_core.models.reading import Unreadable
+from jitney_core.plans.manifest import ToolSpec
 
 _NOT_ALLOWED = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST = 64

@@ -6,8 +6,8 @@ by embedding. Only three idle rounds in a row matter, so embeddings are taken la
 
 from functools import partial
 
-from jitney_core.functions import in_thread
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
+from jitney_core.values.functions import in_thread
 from jitney_workers.calls.recorder import Recorder
 
 IDLE_ROUNDS = 3

@@ -5,8 +5,8 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from jitney_core import schemas, values
-from jitney_core.values import Json
+from jitney_core import values
+from jitney_core.values import Json, schemas
 
 _WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(r"-?\d+")

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 import msgspec
 import structlog
 
-from jitney_core import schemas, values
+from jitney_core import values
 from jitney_core.errors import Rejected, ServiceError
-from jitney_core.manifest import ToolSpec
 from jitney_core.models import Action, Offer
+from jitney_core.plans.manifest import ToolSpec
 from jitney_core.services.operations import Operation, Reply, Request
 from jitney_core.services.tools import DESCRIBE, FIND, PAGE, Describe, Find, ReadPage
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json, Schema, schemas
 from jitney_workers.calls.recorder import Recorder
 from jitney_workers.calls.tools import reviewed, settle_tool
 from jitney_workers.rounds.moves import as_text

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, cast
 
 from jitney_core.errors import DefinitionError, InputError, shorten
-from jitney_core.functions import in_thread
-from jitney_core.raising import causes_of, text_of
+from jitney_core.process.exceptions import causes_of, text_of
 from jitney_core.values import Json
+from jitney_core.values.functions import in_thread
 from jitney_workers.context import Context
 from jitney_workers.rounds.guards import rule_over
 

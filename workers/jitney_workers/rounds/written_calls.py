@@ -5,11 +5,10 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from jitney_core import schemas
-from jitney_core.manifest import ToolSpec
 from jitney_core.models import Action
 from jitney_core.models.reading import Unreadable, end_of, expression, literal, read_value, why_not_json
-from jitney_core.values import Json
+from jitney_core.plans.manifest import ToolSpec
+from jitney_core.values import Json, schemas
 from jitney_workers.rounds.names import ToolNames
 
 _NAME_KEYS = ("name", "tool", "function", "func", "action", "tool_name", "function_name", "recipient_name")

@@ -14,7 +14,6 @@ from aiokafka import errors
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
-from jitney_core import clock
 from jitney_core.bus.contract import Lane, Outgoing
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
@@ -22,6 +21,7 @@ from jitney_core.bus.kafka.setbacks import Setback, name_of
 from jitney_core.bus.layout import CLOSED, LARGEST_RECORD_BYTES
 from jitney_core.bus.waiting import Tasks, settle
 from jitney_core.errors import SettingsError, Unreachable
+from jitney_core.process import clock
 
 _ALL_REPLICAS = -1
 _REPLICATION_MILLISECONDS = int(REQUEST_SECONDS * 750)

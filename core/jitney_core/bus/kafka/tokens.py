@@ -7,8 +7,8 @@ from urllib.parse import quote_plus
 
 from jitney_core.bus.kafka.setbacks import Denied, Setback
 from jitney_core.errors import InputError
-from jitney_core.files import read_text
 from jitney_core.settings.kafka import KafkaSettings
+from jitney_core.values.files import read_text
 
 _BEARER_TOKEN = re.compile(r"[!-~]+")
 _UNSTATED_LIFETIME_SECONDS = 60

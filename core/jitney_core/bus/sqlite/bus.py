@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Self
 from weakref import WeakSet
 
-from jitney_core import clock
 from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader
 from jitney_core.bus.layout import check_lanes, check_partitions, check_records
 from jitney_core.bus.sqlite.log import Log, is_made, make
@@ -18,6 +17,7 @@ from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.bus.sqlite.writer import Writer
 from jitney_core.bus.waiting import stop
 from jitney_core.errors import Unreachable
+from jitney_core.process import clock
 from jitney_core.settings import Settings
 from jitney_core.sqlite import connect, folder_of
 

@@ -14,12 +14,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from jitney_core import clock
 from jitney_core.bus.contract import Lane
 from jitney_core.bus.sharing import Member, share_of
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.bus.waiting import stop
+from jitney_core.process import clock
 from jitney_core.sqlite import is_busy
 
 _BEAT_SECONDS = 0.2

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 import structlog
 
-from jitney_core import clock
 from jitney_core.bus.contract import Lane, Outgoing
 from jitney_core.bus.layout import CLOSED
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.bus.waiting import settle, stop
 from jitney_core.errors import Unreachable
+from jitney_core.process import clock
 
 _RETRY_SECONDS = 0.5
 

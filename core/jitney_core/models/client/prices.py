@@ -7,8 +7,8 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
 
-from jitney_core.calls import Usage
 from jitney_core.settings.models import ModelSettings
+from jitney_core.tasks.calls import Usage
 
 
 class Prices:

@@ -11,11 +11,11 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ValidationError
 
 from jitney_core.errors import InputError, SettingsError
-from jitney_core.files import read_text
 from jitney_core.settings.loading.entries import FILE, FROM_ARGUMENT, FROM_FILE, PREFIX, Entry, flatten, merge
 from jitney_core.settings.loading.faults import explain
 from jitney_core.settings.loading.shapes import types_at
 from jitney_core.settings.root import Settings
+from jitney_core.values.files import read_text
 
 # Kubernetes sets the second and third kinds for every service whose name starts with "jitney".
 _NOT_SETTINGS = re.compile(r"TEST_.*|(.+_)?SERVICE_(HOST|PORT.*)|(.+_)?PORT(_\d+_.+)?")

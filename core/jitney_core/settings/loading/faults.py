@@ -9,8 +9,7 @@ from typing import Any
 from pydantic import BaseModel, SecretStr
 from pydantic_core import ErrorDetails
 
-from jitney_core.errors import nearest, shorten
-from jitney_core.passwords import without_password
+from jitney_core.errors import nearest, shorten, without_password
 from jitney_core.settings.loading.entries import FILE, FROM_ARGUMENT, FROM_FILE, PREFIX, Entry, Keys, flatten
 from jitney_core.settings.loading.shapes import fields_of, types_at
 

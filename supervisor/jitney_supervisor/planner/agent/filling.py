@@ -9,11 +9,11 @@ import msgspec
 from jitney_core import values
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.plans.model import Playbook
+from jitney_core.process.clock import day_in
 from jitney_core.services.memory import Conversation
 from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.planner import PlannerSettings
 from jitney_core.values import Json
-from jitney_core.zones import day_in
 from jitney_supervisor.planner.agent import prompts
 from jitney_supervisor.planner.agent.context import Context
 from jitney_supervisor.planner.agent.proposals import read_object

@@ -5,8 +5,8 @@ from datetime import date
 
 from jitney_core import values
 from jitney_core.errors import shorten
-from jitney_core.journal.events import Agenda
-from jitney_core.manifest import Manifest
+from jitney_core.plans.manifest import Manifest
+from jitney_core.tasks.events import Agenda
 from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_core.values import Json
 from jitney_supervisor.planner.briefs import FillBrief, PlanBrief

@@ -4,9 +4,9 @@ import msgspec
 from msgspec import Struct, field
 
 from jitney_core.errors import DefinitionError, Fail, InputError, shorten
-from jitney_core.manifest import Catalogue
 from jitney_core.models.reading import read_answer
 from jitney_core.plans import feasibility, parsing
+from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.values import Json
 from jitney_supervisor.planner.briefs import PlanBrief

@@ -7,9 +7,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from jitney_core.errors import Fail, InputError, shorten
-from jitney_core.journal.events import Agenda
 from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.planner import PlannerSettings
+from jitney_core.tasks.events import Agenda
 from jitney_supervisor.planner.agent import prompts
 from jitney_supervisor.planner.agent.context import Context
 from jitney_supervisor.planner.agent.proposals import check, plan_of, read_reply

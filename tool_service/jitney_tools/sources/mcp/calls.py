@@ -9,10 +9,9 @@ from typing import Any
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, types
 
-from jitney_core import schemas
 from jitney_core.errors import ErrorKind, ToolError
-from jitney_core.manifest import Effect
-from jitney_core.values import Json
+from jitney_core.plans.manifest import Effect
+from jitney_core.values import Json, schemas
 from jitney_tools.context import ToolContext
 from jitney_tools.contract import Contract
 from jitney_tools.sources import SchemaTool, Unsure

@@ -13,8 +13,8 @@ import structlog
 from mcp import Client, MCPError, types
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
-from jitney_core.background import stop_tasks
 from jitney_core.errors import ToolError, shorten
+from jitney_core.process.background import stop_tasks
 from jitney_tools.sources.mcp.transport import Transport, http_responses
 from jitney_tools.sources.statuses import asks_to_wait
 

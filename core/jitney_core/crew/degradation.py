@@ -1,0 +1,104 @@
+"""The levels of degradation, how a crew agrees on them, and what a result says of them.
+
+Each level has its own cause and its own measures, so several can hold at once, and none implies another. Supervisors
+read them from the store. Every other role is told with each step, and so needs no store for it.
+"""
+
+from enum import IntEnum
+
+import msgspec
+from msgspec import Struct, field
+
+from jitney_core.process import clock
+from jitney_core.store import Change, Store, Table
+from jitney_core.tasks.calls import Checkpoint
+
+
+class Level(IntEnum):
+    LOAD = 1
+    COMPONENT_DOWN = 2
+    NO_MODEL = 3
+
+
+SHARE_UNDER_LOAD = 0.5
+"""Of the length of a generation, and of the model-planned tasks that run at once."""
+SHED = "shed"
+"""The code of a call to a non-essential tool under load."""
+WITHOUT_MEMORIES = "skipped recall"
+"""The name of the call that a model agent records when its recall has failed, and it goes on."""
+MODELS_DOWN = "model_unavailable"
+KEPT = "No model is available, so the task is kept. It goes on by itself when one is back."
+WAITED = "It waited while no model was available."
+
+_CAUSES = Table("crew", "degradation")
+_BY_HAND = "by-hand"
+
+
+class Cause(Struct, frozen=True):
+    level: int
+    reason: str
+    since: float
+    by: str = ""
+    """The person who set it, or the supervisor that saw it."""
+
+
+class Degradation(Struct, frozen=True):
+    level: int = 0
+    """The highest that holds. 0 is normal service."""
+    by_hand: bool = False
+    causes: list[Cause] = field(default_factory=list)
+
+
+class _Finding(Struct):
+    causes: list[Cause]
+    until: float | None = None
+    """A supervisor's finding lapses unless it is renewed, so that a dead one's does not stand."""
+
+
+async def read_degradation(store: Store) -> Degradation:
+    [rows] = await store.rows([_CAUSES])
+    findings = {name: msgspec.json.decode(row, type=_Finding) for name, row in rows.items()}
+    if by_hand := findings.get(_BY_HAND):
+        return Degradation(by_hand.causes[0].level, True, by_hand.causes)
+    now, lapsed = clock.now(), Change(_CAUSES.shard)
+    causes = []
+    for name, finding in findings.items():
+        if (finding.until or 0) > now:
+            causes += finding.causes
+        else:
+            lapsed.expect(_CAUSES, name, rows[name]).delete(_CAUSES, name)
+    if lapsed.rows:
+        await store.commit(lapsed)
+    causes.sort(key=lambda cause: (-cause.level, cause.since))
+    return Degradation(causes[0].level if causes else 0, False, causes)
+
+
+async def set_by_hand(store: Store, level: int | None, reason: str, by: str) -> None:
+    """That level alone holds, whatever supervisors find. None hands the matter back to them."""
+    await _write(store, _BY_HAND, _Finding([] if level is None else [Cause(level, reason, clock.now(), by)]))
+
+
+async def report_causes(store: Store, supervisor: str, causes: list[Cause], until: float) -> None:
+    await _write(store, supervisor, _Finding(causes, until))
+
+
+def shortfall_of(call: Checkpoint) -> str:
+    """How a call gave less than it would in normal service, if it did."""
+    if "stale" in call.details:
+        return f"Tool {call.name!r} could not answer, so an earlier result was used."
+    if "shortened" in call.details:
+        return "Under load, a model's reply was held to a shorter length."
+    if call.error and call.error.code == SHED:
+        return f"Under load, tool {call.name!r} was off."
+    if call.kind == "memory" and isinstance(call.value, dict) and call.value.get("degraded") is True:
+        return "A part of memory search was down, so recall may have missed something."
+    if call.kind == "memory" and call.name == WITHOUT_MEMORIES:
+        return "Memory could not be read, so a model agent went on without its memories."
+    return ""
+
+
+async def _write(store: Store, name: str, finding: _Finding) -> None:
+    change = Change(_CAUSES.shard)
+    await store.commit(
+        change.put(_CAUSES, name, msgspec.json.encode(finding)) if finding.causes else change.delete(_CAUSES, name)
+    )

@@ -1,0 +1,112 @@
+"""A process's share of the `inbox` topic."""
+
+import random
+import uuid
+from collections import Counter
+from collections.abc import Callable
+
+import structlog
+from google.protobuf.message import DecodeError
+
+from jitney_core.bus import Bus, Lane, Outgoing, Reader, Record, Topic
+from jitney_core.process import clock
+from jitney_core.wire import Address, AgentMessage, Presence
+
+_log = structlog.get_logger()
+
+HEARTBEATS = (Lane(Topic.PRESENCE, 0), Lane(Topic.SERVICES, 0))
+_HEARTBEATS_REMEMBERED = 600
+
+
+def fresh_id(role: str) -> str:
+    return f"{role}-{uuid.uuid4().hex[:10]}"
+
+
+def addressed(address: Address, value: bytes) -> Outgoing:
+    return Outgoing(Lane(Topic.INBOX, address.partition), address.id.encode(), value)
+
+
+def parse(record: Record) -> AgentMessage:
+    """For topics that only Jitney writes. A stray record there reads as an empty message, which nobody acts on."""
+    try:
+        return AgentMessage.FromString(record.value or b"")
+    except DecodeError:
+        _log.warning("skipped a record that is not an AgentMessage", topic=record.lane.topic, offset=record.offset)
+        return AgentMessage()
+
+
+async def read_between(reader: Reader, extents: dict[Lane, range]) -> list[Record]:
+    """The records at these offsets, which have already been written."""
+    ends = {lane: offsets.stop for lane, offsets in extents.items() if offsets}
+    reader.follow({lane: extents[lane].start for lane in ends})
+    found: list[Record] = []
+    while ends and (records := await reader.read(1_000, 2.0)):
+        for record in records:
+            if record.offset < ends.get(record.lane, 0):
+                found.append(record)
+            if record.offset + 1 >= ends.get(record.lane, 0):
+                ends.pop(record.lane, None)
+    return found
+
+
+async def read_once(bus: Bus, extents: dict[Lane, range]) -> list[Record]:
+    """As `read_between`, with a reader of its own."""
+    reader = await bus.reader()
+    try:
+        return await read_between(reader, extents)
+    finally:
+        await reader.close()
+
+
+async def who_is_present(bus: Bus) -> list[Presence]:
+    """The latest heartbeat of each process whose lease has not run out."""
+    reader = await bus.reader()
+    try:
+        return await _latest_heartbeats(bus, reader)
+    finally:
+        await reader.close()
+
+
+async def _latest_heartbeats(bus: Bus, reader: Reader) -> list[Presence]:
+    extents = await bus.extents(HEARTBEATS)
+    latest: dict[str, Presence] = {}
+    now = clock.now()
+    for record in await read_between(reader, {lane: kept[-_HEARTBEATS_REMEMBERED:] for lane, kept in extents.items()}):
+        presence = parse(record).presence
+        if now - record.at < presence.lease_seconds:
+            latest[presence.address.id] = presence
+    return [presence for presence in latest.values() if presence.condition != Presence.GONE]
+
+
+class Mailbox:
+    def __init__(self, address: Address, reader: Reader, present: list[Presence]) -> None:
+        self.address = address
+        self.present = present
+        """Who was there when it was opened. Any heartbeat too late for this is delivered, if its lane was asked for."""
+        self._reader = reader
+
+    @classmethod
+    async def open(cls, bus: Bus, role: str, *, also: tuple[Lane, ...] = ()) -> "Mailbox":
+        """Take a fresh id and a little-used partition. Everything sent to the address from now on will be read."""
+        reader = await bus.reader()
+        try:
+            extents = await bus.extents([*also, *(Lane(Topic.INBOX, number) for number in range(bus.partitions))])
+            present = await _latest_heartbeats(bus, reader)
+            use = Counter(presence.address.partition for presence in present)
+            partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
+        except BaseException:
+            await reader.close()
+            raise
+        reader.follow({lane: extents[lane].stop for lane in (Lane(Topic.INBOX, partition), *also)})
+        return cls(Address(id=fresh_id(role), partition=partition), reader, present)
+
+    async def deliver(self, handle: Callable[[AgentMessage], None]) -> None:
+        """Pass on each message for this address, and each on the other lanes, for ever."""
+        key = self.address.id.encode()
+        while True:
+            for record in await self._reader.read(500, 30):
+                if record.key == key or record.lane.topic is not Topic.INBOX:
+                    handle(parse(record))
+
+    async def close(self) -> None:
+        await self._reader.close()

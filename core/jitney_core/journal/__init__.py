@@ -1,1 +1,0 @@
-"""A task's journal: its events, their hash chain, and where they are kept."""

@@ -1,0 +1,148 @@
+"""What a running step tells its supervisor about the calls it makes, and what it is told back."""
+
+import hashlib
+from typing import Literal
+
+from msgspec import Struct, field
+
+from jitney_core.errors import ErrorKind
+from jitney_core.tasks.requests import Budget
+from jitney_core.tasks.reviews import Answer, Gap, Question
+from jitney_core.values import Json
+
+CallKind = Literal["tool", "model", "memory", "ask", "once"]
+
+BUILT_IN_APP = "jitney"
+TOOL_SKILL = "jitney.tool"
+"""The skill of the built-in agent that runs a plan's `tool` steps."""
+
+
+class Usage(Struct, omit_defaults=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    money: float = 0.0
+    unpriced: bool = False
+    """A model with no price was called, so `money` is less than what was spent."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.money + other.money,
+            self.unpriced or other.unpriced,
+        )
+
+
+class CallError(Struct, omit_defaults=True):
+    """An exception, kept so that a replay raises it again."""
+
+    type: Literal["tool", "rejected", "service", "fail"]
+    message: str
+    code: str
+    kind: ErrorKind = "fatal"
+
+
+class Checkpoint(Struct, omit_defaults=True):
+    """One finished call: what a replay returns, what an audit reads and what a budget counts."""
+
+    id: str
+    kind: CallKind
+    name: str
+    arguments: Json = None
+    value: Json = None
+    error: CallError | None = None
+    usage: Usage | None = None
+    seconds: float = 0.0
+    details: dict[str, Json] = field(default_factory=dict)
+    wrote: bool = False
+    """A write was made, or may have been. It can be so even beside an error, as when a person rejects the result."""
+    idempotent: bool = False
+    """The same for an idempotent tool: it took effect, or may have."""
+    repeat_of: str = ""
+    """The id of an earlier call whose outcome was unknown, if the agent has called again for that same write."""
+
+    @property
+    def call_id(self) -> str:
+        """The id by which the gate and the ledger know the call."""
+        return self.repeat_of or self.id
+
+    @property
+    def leaves_doubt(self) -> bool:
+        """The agent gets an error, and yet the call may have taken effect."""
+        return self.error is not None and bool(self.wrote or self.idempotent or self.repeat_of)
+
+
+class GateRequest(Struct, omit_defaults=True):
+    id: str
+    call_id: str
+    kind: CallKind
+    name: str
+    write: bool = False
+    arguments: Json = None
+    """Of a write, or an idempotent call."""
+    questions: list[Question] = field(default_factory=list)
+    """What a person must approve first, in order."""
+    budget: Budget | None = None
+    """The agent's own ceiling on what the task has spent."""
+    idempotent: bool = False
+    """It changes something, but may be repeated, so the ledger does not guard it as it does a `write`."""
+
+
+class Go(Struct, tag=True, omit_defaults=True):
+    needs_price: bool = False
+    """A money budget counts this model call, so only a model that has a price may answer it."""
+
+
+class GoUnlessMade(Go, tag=True):
+    """For a write that an earlier task, or a history that was lost, may have made. The ledger will decide.
+
+    It has a tag of its own so that a worker of an older release, which would not tell the ledger, cannot read it.
+    """
+
+    gap: Gap | None = None
+
+
+class Park(Struct, tag=True):
+    """Unwind the step and give up its slot. It will be replayed."""
+
+    reason: str
+
+
+class Answered(Struct, tag=True):
+    """A person's answer takes the place of the call."""
+
+    answer: Answer
+
+
+class OverBudget(Struct, tag=True):
+    limit: Literal["tokens", "money"]
+    message: str
+
+
+Ruling = Go | GoUnlessMade | Park | Answered | OverBudget
+
+
+class Failure(Struct, omit_defaults=True):
+    code: str
+    message: str
+    final: bool = False
+    """Another attempt would end the same way."""
+    traceback: str = ""
+    details: dict[str, Json] = field(default_factory=dict)
+
+
+class Note(Struct):
+    """Something that an agent wants in the journal. One id is journaled once, however often the step is replayed."""
+
+    id: str
+    kind: str
+    data: Json
+
+
+def attempt_digest(task_id: str, step: str, attempt: int) -> int:
+    """How presence names an attempt that a worker holds."""
+    return int.from_bytes(hashlib.blake2b(f"{task_id}\0{step}\0{attempt}".encode(), digest_size=8).digest())

@@ -1,0 +1,384 @@
+"""What each event does to a task. Nothing here decides: a stored journal must always fold to the same state."""
+
+from collections.abc import Callable, Iterable
+from itertools import dropwhile
+from typing import Any, get_type_hints
+
+from jitney_core.crew.degradation import KEPT, MODELS_DOWN, WAITED, shortfall_of
+from jitney_core.services.memory import RECALL
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
+from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
+from jitney_core.tasks.reviews import OpenReview
+from jitney_core.tasks.state import Calls, Phase, Step, Task, turn_of
+from jitney_core.wire import Event
+
+Rule = Callable[[Task, Any, float], None]
+_RULES: dict[type[TaskEvent], Rule] = {}
+_RECALLS_KEPT = 20
+_DOCUMENT_FLOOR = 0.3
+
+
+def fold(task: Task, event: TaskEvent, at: float) -> None:
+    if task.first_at is None:
+        task.first_at = at
+    if rule := _RULES.get(type(event)):
+        rule(task, event, at)
+    if task.paused_until is not None or task.parked:
+        if task.still_since is None and task.admitted_at is not None:
+            task.still_since = at
+    elif task.still_since is not None:
+        task.deadline_at += at - task.still_since
+        task.still_since = None
+
+
+def fold_stored(task: Task, event: Event) -> None:
+    fold(task, decode_sharing_plans(event.kind, event.payload), event.at)
+    task.length, task.head = event.number, event.hash
+    if event.secrets:
+        task.secrets = task.secrets.union(event.secrets)
+
+
+def replay(task_id: str, journal: Iterable[Event]) -> Task:
+    task = Task(task_id)
+    for event in journal:
+        fold_stored(task, event)
+    task.touched.clear()
+    task.fence_moved = task.reviews_changed = False
+    task.followed_up = task.ended is not None
+    return task
+
+
+def replayable(calls: Calls) -> list[Checkpoint]:
+    """What a retry after a failure replays: everything up to the last write, which may be one still under way.
+
+    An idempotent call counts, since with other arguments it would have another key. One that failed is made again.
+    """
+    checkpoints = list(calls.checkpoints.values())
+    after_last_write: list[Checkpoint] = []
+    while checkpoints and not (checkpoints[-1].wrote or (checkpoints[-1].idempotent and not checkpoints[-1].error)):
+        if not (call := checkpoints.pop()).idempotent:
+            after_last_write.append(call)
+    if calls.writes.keys() - {call.id for call in checkpoints}:
+        checkpoints += reversed([*dropwhile(lambda call: call.error, after_last_write)])
+    return checkpoints
+
+
+def _rule(function: Rule) -> Rule:
+    _RULES[get_type_hints(function)["event"]] = function
+    return function
+
+
+@_rule
+def _admitted(task: Task, event: events.Admitted, at: float) -> None:
+    task.request, task.fingerprint, task.origin = event.request, event.fingerprint, event.origin
+    task.earlier_tasks = event.earlier_tasks
+    task.admitted_at, task.deadline_at = at, at + event.deadline_seconds
+    if (beside := event.request.beside) and beside.choice:
+        task.choice = beside.choice
+    if not task.reprioritised:
+        task.priority = event.priority
+
+
+@_rule
+def _planning_waits(task: Task, event: events.PlanningWaits, at: float) -> None:
+    task.waits = event
+
+
+@_rule
+def _planned(task: Task, event: events.Planned, at: float) -> None:
+    task.planned, task.waits = event, None
+    task.root = add_plan(task, None, event.plan, event.playbook, event.parameters)
+    task.agenda, task.rounds = event.agenda, 1
+    task.consultations.clear()
+
+
+@_rule
+def _routed(task: Task, event: events.Routed, at: float) -> None:
+    task.routed, task.choice = event, event.choice
+
+
+@_rule
+def _consulted(task: Task, event: events.Consulted, at: float) -> None:
+    task.consultations[event.purpose], task.waits = add_consultation(task, event), None
+
+
+@_rule
+def _set_back(task: Task, event: events.SetBack, at: float) -> None:
+    assert task.root is not None
+    task.setbacks += (event,)
+    task.troubles += (event,)
+    _abandon([step for step in task.root.steps.values() if step.phase is Phase.PENDING and not step.assigned], at)
+
+
+@_rule
+def _plan_revised(task: Task, event: events.PlanRevised, at: float) -> None:
+    task.root, task.agenda = revise_plan(task, event.plan, event.parameters), event.agenda
+    task.rounds += 1
+    task.replans += bool(task.troubles)
+    task.troubles = ()
+    task.consultations.clear()
+
+
+@_rule
+def _writes_guarded(task: Task, event: events.WritesGuarded, at: float) -> None:
+    task.guards += (event,)
+
+
+@_rule
+def _feedback_given(task: Task, event: events.FeedbackGiven, at: float) -> None:
+    task.signals += (event.signal,)
+    task.feedback += (event,)
+
+
+@_rule
+def _reflected(task: Task, event: events.Reflected, at: float) -> None:
+    task.reflected = event
+
+
+@_rule
+def _cancel_requested(task: Task, event: events.CancelRequested, at: float) -> None:
+    task.signals += (event.signal,)
+    task.cancel = event
+
+
+@_rule
+def _priority_changed(task: Task, event: events.PriorityChanged, at: float) -> None:
+    task.priority, task.reprioritised = event.priority, True
+    _signalled(task, event.signal)
+
+
+@_rule
+def _paused(task: Task, event: events.Paused, at: float) -> None:
+    task.paused_until = event.until
+    _signalled(task, event.signal)
+
+
+@_rule
+def _resumed(task: Task, event: events.Resumed, at: float) -> None:
+    task.paused_until = None
+    _signalled(task, event.signal)
+
+
+def _signalled(task: Task, signal: str) -> None:
+    task.signals += (signal,)
+    task.touched += [step for step in task.steps.values() if not step.finished and not step.blockers]
+
+
+@_rule
+def _history_lost(task: Task, event: events.HistoryLost, at: float) -> None:
+    task.lost_at = event.lost_at
+
+
+@_rule
+def _ended(task: Task, event: events.Ended, at: float) -> None:
+    task.ended, task.ended_at = event, at
+    _abandon(task.steps.values(), at)
+
+
+def _abandon(steps: Iterable[Step], at: float) -> None:
+    for step in steps:
+        if not step.finished:
+            step.reason = ""
+            move(step, Phase.CANCELLED, at)
+
+
+@_rule
+def _step_waiting(task: Task, event: events.StepWaiting, at: float) -> None:
+    task.steps[event.step].reason = event.reason
+
+
+@_rule
+def _step_assigned(task: Task, event: events.StepAssigned, at: float) -> None:
+    step = task.steps[event.step]
+    step.assigned, step.started_at, step.reason = event, at, ""
+    step.queued = step.answered = False
+    if step.history:
+        step.history.allowed.clear()
+    move(step, Phase.RUNNING, at)
+
+
+@_rule
+def _step_queued(task: Task, event: events.StepQueued, at: float) -> None:
+    step = task.steps[event.step]
+    step.queued = True
+    task.touched.append(step)
+
+
+@_rule
+def _step_started(task: Task, event: events.StepStarted, at: float) -> None:
+    step = task.steps[event.step]
+    step.queued, step.started_at = False, at
+    task.touched.append(step)
+
+
+@_rule
+def _call_allowed(task: Task, event: events.CallAllowed, at: float) -> None:
+    calls = task.steps[event.step].calls
+    calls.allowed.add(event.call_id)
+    if event.write or event.idempotent:
+        write = Write(event.step, event.call_id, event.name, event.arguments, idempotent=not event.write)
+        calls.writes.setdefault(event.call_id, write)
+
+
+@_rule
+def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
+    calls, call = task.steps[event.step].calls, event.call
+    calls.checkpoints[call.id] = call
+    calls.counted.add((event.attempt, call.id))
+    _fall_short(task, shortfall_of(call))
+    if call.usage:
+        task.usage += call.usage
+    if call.wrote or call.idempotent:
+        id, made = call.call_id, call.error is None
+        calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent)
+    elif call.id not in calls.doubtful:
+        calls.writes.pop(call.id, None)
+    if call.name == RECALL.name and call.kind == "memory" and call.value and not task.steps[event.step].consults:
+        _note_recall(task, call.value["hits"][:1])
+
+
+def _note_recall(task: Task, hits: list[dict[str, Any]]) -> None:
+    for hit in hits:
+        # Users who dislike what the handbook says must not be able to vote it out of reach.
+        spared = hit.get("kind") == "document" and hit["confidence"] < _DOCUMENT_FLOOR
+        if not spared and hit["id"] not in task.recalled and len(task.recalled) < _RECALLS_KEPT:
+            task.recalled += (hit["id"],)
+
+
+@_rule
+def _answer_reused(task: Task, event: events.AnswerReused, at: float) -> None:
+    task.degraded = (f"No model was available, so this is the stored answer of task {event.task_id!r}.",)
+
+
+def _fall_short(task: Task, how: str) -> None:
+    if how and how not in task.degraded:
+        task.degraded += (how,)
+
+
+@_rule
+def _tokens_spent(task: Task, event: events.TokensSpent, at: float) -> None:
+    task.steps[event.step].calls.counted.add((event.attempt, event.call_id))
+    task.usage += event.usage
+
+
+@_rule
+def _noted(task: Task, event: events.Noted, at: float) -> None:
+    task.steps[event.step].calls.notes.add(event.note.id)
+
+
+@_rule
+def _review_opened(task: Task, event: events.ReviewOpened, at: float) -> None:
+    tenant = task.request.tenant
+    task.reviews[event.review] = OpenReview(
+        event.review, task.id, event.step, tenant, event.question, at, event.expires_at
+    )
+    task.reviews_changed = True
+
+
+@_rule
+def _review_shared(task: Task, event: events.ReviewShared, at: float) -> None:
+    task.steps[event.step].shared_review = event.review
+
+
+@_rule
+def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> None:
+    question = task.reviews.pop(event.review).question
+    task.answers[event.review], task.reviews_changed = event.answer, True
+    if question.returns:
+        task.answer_schemas[event.review] = question.returns
+    # A question of the first release names no run, and does not say whether its write has `once`.
+    if question.kind == "in_doubt" and event.answer.verdict == "answered" and (question.once or not question.run):
+        task.lasting_results[question.run or event.review] = event.answer.value
+    if (step := task.steps.get(event.step)) is None:
+        return  # Feedback is reviewed for the whole task.
+    if event.answer.verdict != "approved" and (turn := turn_of(question)):
+        step.calls.declined[turn] = event.answer
+    for waiting in [step, *(other for other in task.steps.values() if other.shared_review == event.review)]:
+        waiting.answered = True
+        if waiting.phase is Phase.REVIEW:
+            waiting.reason = ""
+            move(waiting, Phase.PENDING, at)
+
+
+@_rule
+def _step_handed_back(task: Task, event: events.StepHandedBack, at: float) -> None:
+    _fall_short(task, WAITED if event.reason == KEPT else "")
+    _set_aside(task.steps[event.step], event.reason, at)
+
+
+@_rule
+def _attempt_lost(task: Task, event: events.AttemptLost, at: float) -> None:
+    step = task.steps[event.step]
+    step.crashes += event.crash
+    _set_aside(step, event.reason, at)
+
+
+def _set_aside(step: Step, reason: str, at: float) -> None:
+    reviews = step.task.reviews
+    asked = not step.answered and (step.shared_review in reviews or any(it.step == step.id for it in reviews.values()))
+    step.reason = reason
+    move(step, Phase.REVIEW if asked else Phase.PENDING, at)
+
+
+@_rule
+def _attempt_failed(task: Task, event: events.AttemptFailed, at: float) -> None:
+    step = task.steps[event.step]
+    step.failures += 1
+    step.failure, step.retry_at = event.failure, event.retry_at
+    if step.history and event.failure.code != MODELS_DOWN:  # An outage casts no doubt on the calls before it.
+        step.history.checkpoints = {call.id: call for call in replayable(step.history)}
+    move(step, Phase.PENDING, at)
+
+
+@_rule
+def _step_fanned_out(task: Task, event: events.StepFannedOut, at: float) -> None:
+    step = task.steps[event.step]
+    step.children, step.started_at = add_elements(step, event.items), at
+    move(step, Phase.EXPANDED, at)
+
+
+@_rule
+def _step_expanded(task: Task, event: events.StepExpanded, at: float) -> None:
+    step = task.steps[event.step]
+    step.children = add_plan(task, step, event.plan, event.playbook, event.parameters)
+    step.started_at = step.started_at or at
+    move(step, Phase.EXPANDED, at)
+
+
+@_rule
+def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
+    calls = task.steps[event.step].calls
+    calls.checkpoints = {call.id: call for call in event.checkpoints}
+    calls.writes = {write.call_id: write for write in event.writes}
+    unsettled = {write.call_id for write in event.writes if not write.made}
+    calls.doubtful = unsettled if event.unrecorded is None else unsettled.intersection(event.unrecorded)
+
+
+@_rule
+def _step_succeeded(task: Task, event: events.StepSucceeded, at: float) -> None:
+    step = task.steps[event.step]
+    step.value, step.failure, step.reason = event.value, None, ""
+    if step.history:
+        step.history.checkpoints.clear()
+    move(step, Phase.SUCCEEDED, at)
+    release_dependents(step)
+
+
+@_rule
+def _step_skipped(task: Task, event: events.StepSkipped, at: float) -> None:
+    step = task.steps[event.step]
+    step.reason = event.reason
+    move(step, Phase.SKIPPED, at)
+    release_dependents(step)
+
+
+@_rule
+def _step_failed(task: Task, event: events.StepFailed, at: float) -> None:
+    step = task.steps[event.step]
+    step.failure, step.reason = event.failure, event.failure.message
+    move(step, Phase.FAILED, at)
+    _abandon(step.descendants(), at)
+    if event.tolerated:
+        release_dependents(step)

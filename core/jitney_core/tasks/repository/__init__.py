@@ -1,0 +1,1 @@
+"""The one place that knows how tasks are kept in the store."""

@@ -1,0 +1,237 @@
+"""A task as it was asked for, and its form on the wire."""
+
+import hashlib
+import math
+import re
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from jitney_core import limits, values
+from jitney_core.errors import InputError, nearest, shorten
+from jitney_core.process.clock import check_zone
+from jitney_core.values import Json
+from jitney_core.wire import TaskRequest
+
+_PREFIX = "jitney."
+_LABEL_PREFIX = "jitney.label."
+_TEXT_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "skills", "traceparent", "retry_of")
+_JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters"}
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_RETRY = re.compile(r"(.+)\.retry([1-9][0-9]{0,8})")
+_LABELS = 32
+
+
+class Budget(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """What a task's model calls may spend, all its steps together."""
+
+    tokens: int | None = None
+    money: float | None = None
+
+
+Mode = Literal["one_shot", "incremental", "hybrid"]
+"""How much of a task the model planner plans at a time."""
+
+
+class Choice(Struct, frozen=True, omit_defaults=True):
+    """What a route chose for a task. It leaves alone whatever is empty."""
+
+    route: str = ""
+    playbook: str = ""
+    mode: Mode | None = None
+    app: str = ""
+    version: str = ""
+    pool: str = ""
+
+
+class Beside(Struct, omit_defaults=True):
+    """Marks a task that a supervisor started for the sake of another. It is not listed, and publishes no result."""
+
+    role: Literal["shadow", "reflection"]
+    task_id: str
+    choice: Choice | None = None
+
+
+class Request(Struct, omit_defaults=True):
+    text: str = ""
+    parameters: dict[str, Json] = field(default_factory=dict)
+    playbook: str = ""
+    skills: Json = None
+    plan: Json = None
+    tenant: str = ""
+    user: str = ""
+    conversation: str = ""
+    zone: str = ""
+    """The sender's time zone. If it is empty, the setting `zone` stands in."""
+    labels: dict[str, str] = field(default_factory=dict)
+    deadline_seconds: float | None = None
+    budget: Budget | None = None
+    traceparent: str = ""
+    retry_of: str = ""
+    confirmed: bool = False
+    beside: Beside | None = None
+
+    @property
+    def shadow(self) -> bool:
+        return self.beside is not None and self.beside.role == "shadow"
+
+    def fingerprint(self) -> str:
+        """Two requests with one id are the same task if this is equal."""
+        content = (self.tenant, self.text, self.parameters, self.playbook, self.skills, self.plan, self.retry_of)
+        return hashlib.blake2b(values.canonical(content), digest_size=16).hexdigest()
+
+    def check(self) -> None:
+        """Raise InputError if no catalogue could make sense of the request."""
+        ways = [name for name in ("playbook", "skills", "plan") if getattr(self, name) not in ("", None)]
+        if len(ways) > 1:
+            raise InputError(f"A task takes one of playbook, skills and plan, but this has {' and '.join(ways)}.")
+        if not (ways or self.text.strip() or self.retry_of):
+            raise InputError("The task is empty. Give it text, a playbook, skills or a plan.")
+        if self.deadline_seconds is not None and not 0 < self.deadline_seconds < math.inf:
+            raise InputError(f"The deadline is {self.deadline_seconds:g} s. It must be more than 0.")
+        if len(self.labels) > _LABELS:
+            raise InputError(f"The task has {len(self.labels)} labels, and the limit is {_LABELS}.")
+        for name in ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of"):
+            check_name(name, getattr(self, name))
+        if self.zone:
+            check_zone(self.zone)
+        for key, value in self.labels.items():
+            check_name("label", key)
+            check_name(f"label {key!r}", value)
+
+    def to_wire(self) -> TaskRequest:
+        return TaskRequest(
+            task_description=self.text,
+            typed_parameters=values.encode(self.parameters) if self.parameters else b"",
+            playbook=self.playbook,
+            skills="" if self.skills is None else values.encode(self.skills).decode(),
+            plan=b"" if self.plan is None else values.encode(self.plan),
+            tenant=self.tenant,
+            user=self.user,
+            conversation=self.conversation,
+            zone=self.zone,
+            labels=self.labels,
+            deadline_seconds=self.deadline_seconds,
+            budget=values.encode(self.budget) if self.budget else b"",
+            traceparent=self.traceparent,
+            retry_of=self.retry_of,
+            confirmed=self.confirmed,
+            beside=values.encode(self.beside) if self.beside else b"",
+        )
+
+    @staticmethod
+    def from_wire(wire: TaskRequest) -> "Request":
+        if wire.parameters:
+            wire = _with_prefixed_fields(wire)
+        typed = _json_field("parameters", wire.typed_parameters) or {}
+        if not isinstance(typed, dict):
+            raise InputError("The typed parameters must be a JSON object.")
+        skills = wire.skills.strip()
+        request = Request(
+            text=wire.task_description,
+            parameters=dict(sorted(wire.parameters.items())) | typed,
+            playbook=wire.playbook,
+            skills=_json_field("skills", skills) if skills.startswith(("{", "[", '"')) else skills or None,
+            plan=_json_field("plan", wire.plan),
+            tenant=wire.tenant,
+            user=wire.user,
+            conversation=wire.conversation,
+            zone=wire.zone,
+            labels=dict(wire.labels),
+            deadline_seconds=wire.deadline_seconds or wire.timeout_sec or None,
+            budget=parse_budget(_json_field("budget", wire.budget)),
+            traceparent=wire.traceparent,
+            retry_of=wire.retry_of,
+            confirmed=wire.confirmed,
+            beside=_beside(wire.beside) if wire.beside else None,
+        )
+        request.check()
+        return request
+
+    @staticmethod
+    def remains_of(wire: TaskRequest) -> "Request":
+        """What is kept of a request that cannot be read: enough to list it, for its own tenant."""
+        tenant = wire.parameters.get(f"{_PREFIX}tenant", wire.tenant)
+        return Request(text=wire.task_description[:200], tenant=tenant[: limits.NAME_CHARACTERS])
+
+
+def parse_budget(value: Json) -> Budget | None:
+    try:
+        return None if value is None else msgspec.convert(value, Budget)
+    except msgspec.ValidationError as error:
+        raise InputError(f'The budget must look like {{"tokens": 10000, "money": 0.5}}. {error}.') from None
+
+
+def check_name(what: str, name: str) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"The {what} must be text, but is {shorten(repr(name), 80)}.")
+    if len(name) > limits.NAME_CHARACTERS:
+        raise InputError(f"The {what} is {len(name)} characters long, and the limit is {limits.NAME_CHARACTERS}.")
+    if _CONTROL_CHARACTER.search(name):
+        raise InputError(f"The {what} {name!r} holds a control character.")
+
+
+def check_task_id(task_id: str) -> None:
+    check_name("task_id", task_id)
+    if not task_id.strip():
+        raise InputError("The task_id is missing.")
+
+
+def retry_id(task_id: str) -> str:
+    """The one id that a retry of this task can have. With two retries, its remaining writes would be made twice."""
+    stem, number = (match[1], int(match[2])) if (match := _RETRY.fullmatch(task_id)) else (task_id, 0)
+    suffix = f".retry{number + 1}"
+    if len(stem + suffix) > limits.NAME_CHARACTERS:
+        suffix = f".{hashlib.blake2b(stem.encode(), digest_size=8).hexdigest()}{suffix}"
+    return stem[: limits.NAME_CHARACTERS - len(suffix)] + suffix
+
+
+def clamp_priority(priority: int) -> int:
+    return max(-limits.PRIORITY, min(limits.PRIORITY, priority))
+
+
+def check_score(score: object) -> None:
+    if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
+        raise InputError(f"The score is {shorten(repr(score), 80)}. Give a number from 0 (worst) to 1 (best).")
+
+
+def _beside(data: bytes) -> Beside:
+    try:
+        return msgspec.convert(_json_field("beside", data), Beside)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The task's `beside` cannot be read, and is for supervisors to set. {error}.") from None
+
+
+def _json_field(name: str, data: bytes | str) -> Json:
+    try:
+        return values.decode(data) if data else None
+    except InputError as error:
+        raise InputError(f"The task's {name} cannot be read. {error}") from None
+
+
+def _with_prefixed_fields(original: TaskRequest) -> TaskRequest:
+    """Move each `jitney.*` parameter to its field. They are all that a producer of the base envelope has."""
+    wire = TaskRequest()
+    wire.CopyFrom(original)
+    for key in [key for key in wire.parameters if key.startswith(_PREFIX)]:
+        name, value = key.removeprefix(_PREFIX), wire.parameters.pop(key)
+        if name in _TEXT_FIELDS:
+            setattr(wire, name, value)
+        elif name in _JSON_FIELDS:
+            setattr(wire, _JSON_FIELDS[name], value.encode())
+        elif key.startswith(_LABEL_PREFIX):
+            wire.labels[key.removeprefix(_LABEL_PREFIX)] = value
+        elif name == "confirmed":
+            if value.lower() not in ("true", "false"):
+                raise InputError(f"The parameter {key!r} is {shorten(value, 80)!r}. Give true or false.")
+            wire.confirmed = value.lower() == "true"
+        elif name == "labels":
+            try:
+                wire.labels.update(msgspec.convert(_json_field(name, value), dict[str, str]))
+            except msgspec.ValidationError as error:
+                raise InputError(f"The task's labels must be a JSON object of strings. {error}.") from None
+        else:
+            known = [_PREFIX + known for known in (*_TEXT_FIELDS, *_JSON_FIELDS, "labels", "confirmed")]
+            raise InputError(f"The parameter {shorten(key, 80)!r} sets no field. {nearest(key, known)}")
+    return wire

@@ -1,0 +1,88 @@
+"""A review is a question for a person, and its answer."""
+
+import hashlib
+from typing import Literal
+
+from msgspec import Struct
+
+from jitney_core.errors import InputError
+from jitney_core.values import Json, Schema
+
+ReviewKind = Literal["confirm", "approval", "in_doubt", "strayed", "result", "question", "feedback"]
+Verdict = Literal["approved", "rejected", "answered", "expired"]
+
+
+class Question(Struct, omit_defaults=True):
+    id: str
+    """Unique in its task, and the same however often it is asked, so that one answer settles it."""
+    kind: ReviewKind
+    text: str
+    queue: str = "default"
+    call_id: str = ""
+    tool: str = ""
+    arguments: Json = None
+    result: Json = None
+    returns: Schema | None = None
+    """What an answer's value must fit."""
+    expires_seconds: float | None = None
+    reason: str = ""
+    """Why it is asked, where the text does not say."""
+    run: str = ""
+    """Of a write in doubt: the ledger's id for the run whose outcome is unknown."""
+    once: bool = False
+    """That write has `once`, so a result that a person gives must outlast the task."""
+
+
+class Gap(Struct):
+    """A part of the past that the ledger has no record of. A write may have been made in it."""
+
+    id: str
+    """A write is put in doubt once for each gap. It is empty for a gap that the first release recorded."""
+    reason: str
+
+
+class Answer(Struct, omit_defaults=True):
+    verdict: Verdict
+    value: Json = None
+    by: str = ""
+    comment: str = ""
+
+
+class OpenReview(Struct):
+    """A question as it waits in the store for someone to find it."""
+
+    id: str
+    task_id: str
+    step: str
+    tenant: str
+    question: Question
+    opened_at: float
+    expires_at: float
+
+
+def review_id(task_id: str, question: Question) -> str:
+    return hashlib.blake2b(f"{task_id}\0{question.id}".encode(), digest_size=8).hexdigest()
+
+
+CONFIRMATION = Question("confirm", "confirm", "", queue="sender")
+"""What all confirmations share. The id does not depend on the call, so a task has at most one."""
+
+
+def confirmation_id(task_id: str) -> str:
+    return review_id(task_id, CONFIRMATION)
+
+
+def check_answer(question: Question, answer: Answer) -> None:
+    """Raise InputError if this answer cannot settle this question."""
+    if answer.verdict == "answered" and question.kind == "approval":
+        raise InputError("An approval covers the call's exact arguments, so it takes no value. Approve or reject it.")
+    if answer.verdict == "answered" and question.kind == "confirm":
+        raise InputError("A confirmation takes no value. Approve it, or reject it and send a new request.")
+    if question.returns is None or answer.verdict == "rejected":
+        return
+    from jitney_core.values.schemas import faults
+
+    if answer.verdict == "answered" and (found := faults(question.returns, answer.value)):
+        raise InputError(f"The answer does not fit the question. {' '.join(found)}")
+    if answer.verdict == "approved" and question.kind == "question" and faults(question.returns, True):
+        raise InputError("This question needs a value, not a yes. Answer it, or reject it.")

@@ -1,0 +1,275 @@
+"""A task's state. Only `fold` changes it, apart from the fields marked as the supervisor's own bookkeeping."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from jitney_core.plans.model import PlanSpec, StepSpec
+from jitney_core.tasks import events
+from jitney_core.tasks.calls import Checkpoint, Failure, Usage
+from jitney_core.tasks.events import CancelRequested, Ended, Planned, PlanningWaits, StepAssigned, TaskEvent, Write
+from jitney_core.tasks.requests import Choice, Request
+from jitney_core.tasks.reviews import Answer, OpenReview, Question
+from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.values import Json, Schema
+
+
+class Phase(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    REVIEW = "review"
+    EXPANDED = "expanded"
+    """Its children do the work: the elements of an `each`, or the steps of a plan."""
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+_ANY_END = {Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED}
+
+MOVES = {
+    Phase.PENDING: _ANY_END | {Phase.RUNNING, Phase.EXPANDED, Phase.SKIPPED},
+    Phase.RUNNING: _ANY_END | {Phase.PENDING, Phase.REVIEW, Phase.EXPANDED},
+    Phase.REVIEW: {Phase.PENDING, Phase.CANCELLED},
+    Phase.EXPANDED: _ANY_END,
+}
+"""Every legal move. A phase that is not a key is final."""
+
+SUSPECT_AFTER_CRASHES = 2
+
+PLANNER_SKILL = "jitney.planner"
+REFLECTOR_SKILL = "jitney.reflector"
+
+_NO_CHOICE = Choice()
+_NO_REQUEST = Request()
+_NO_USAGE = Usage()
+_NO_SECRETS = frozenset[str]()
+
+
+@dataclass(slots=True)
+class Calls:
+    """What a step has called, over all its attempts."""
+
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    writes: dict[str, Write] = field(default_factory=dict)
+    """Those that were allowed, less those that provably did nothing."""
+    doubtful: set[str] = field(default_factory=set)
+    """Writes with no outcome that began in a task whose ledger this one does not share."""
+    allowed: set[str] = field(default_factory=set)
+    """In the current attempt."""
+    counted: set[tuple[int, str]] = field(default_factory=set)
+    """Each attempt and call that has been journaled, since a report may arrive twice."""
+    notes: set[str] = field(default_factory=set)
+    declined: dict[str, Answer] = field(default_factory=dict)
+    """Strayed writes that a person did not let run, by `turn_of`. The next replay may word them differently again."""
+
+
+def turn_of(question: Question) -> str:
+    """Which of a run's calls to which tool a question about a strayed write concerns, whatever its arguments."""
+    turn = question.id.partition(":strayed:")[2]
+    return turn and f"{question.tool} {turn}"
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """Steps that finish together: those of one plan, or the elements of one `each`."""
+
+    owner: "Step | None"
+    depth: int
+    plan: PlanSpec | None = None
+    playbook: str = ""
+    parameters: dict[str, Json] = field(default_factory=dict)
+    steps: dict[str, "Step"] = field(default_factory=dict)
+    """By the ids that the plan gives them."""
+    unfinished: int = 0
+
+    def value_of(self, id: str) -> Json:
+        return self.steps[id].value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step:
+    id: str
+    task: "Task"
+    spec: StepSpec
+    group: Group
+    scope: Group
+    """The plan whose names it uses. For an element, that is the plan of its `each` step."""
+    item: Json = None
+    phase: Phase = Phase.PENDING
+    blockers: int = 0
+    dependents: list["Step"] = field(default_factory=list)
+    height: int = 0
+    """The longest chain of steps that wait for this one."""
+    children: Group | None = None
+    value: Json = None
+    failure: Failure | None = None
+    reason: str = ""
+    assigned: StepAssigned | None = None
+    """The latest attempt."""
+    queued: bool = False
+    answered: bool = False
+    """A review was answered during this attempt, so the step need not wait if it is handed back."""
+    shared_review: str = ""
+    """A review that another step opened, and that this one waits for too."""
+    failures: int = 0
+    crashes: int = 0
+    retry_at: float = 0.0
+    started_at: float | None = None
+    ended_at: float | None = None
+    history: Calls | None = None
+    consults: events.Consulted | None = None
+    """Set on a step of the planner's own, which is no part of any plan."""
+
+    @property
+    def attempt(self) -> int:
+        return self.assigned.attempt if self.assigned else 0
+
+    @property
+    def finished(self) -> bool:
+        return self.phase not in MOVES
+
+    @property
+    def has_value(self) -> bool:
+        """Even if that is null."""
+        return self.phase in (Phase.SUCCEEDED, Phase.SKIPPED) or (self.phase is Phase.FAILED and self.spec.optional)
+
+    @property
+    def fans_out(self) -> bool:
+        return self.spec.each is not None and self.group is self.scope
+
+    @property
+    def retries(self) -> int | None:
+        """Its own, or else those of the nearest playbook step that it is part of."""
+        retries, owner = self.spec.retries, self.scope.owner
+        while retries is None and owner:
+            retries, owner = owner.spec.retries if owner.spec.playbook else None, owner.scope.owner
+        return retries
+
+    @property
+    def suspect(self) -> bool:
+        return self.crashes >= SUSPECT_AFTER_CRASHES
+
+    @property
+    def calls(self) -> Calls:
+        if self.history is None:  # Most steps that are in memory have not run, and need none.
+            self.history = Calls()
+        return self.history
+
+    def descendants(self) -> Iterator["Step"]:
+        for child in self.children.steps.values() if self.children else ():
+            yield child
+            yield from child.descendants()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Task:
+    id: str
+    request: Request = field(default_factory=lambda: _NO_REQUEST)
+    fingerprint: str = ""
+    origin: tuple[int, int] = (0, 0)
+    earlier_tasks: tuple[str, ...] = ()
+    priority: int = 0
+    first_at: float | None = None
+    admitted_at: float | None = None
+    """None while only signals have arrived."""
+    deadline_at: float = 0.0
+    still_since: float | None = None
+    """The deadline stands still during a pause or a review."""
+    waits: PlanningWaits | None = None
+    planned: Planned | None = None
+    root: Group | None = None
+    steps: dict[str, Step] = field(default_factory=dict)
+    running: int = 0
+    parked: int = 0
+    usage: Usage = field(default_factory=lambda: _NO_USAGE)
+    signals: tuple[str, ...] = ()
+    reprioritised: bool = False
+    paused_until: float | None = None
+    cancel: CancelRequested | None = None
+    lost_at: float | None = None
+    """Set if it may have run in a history that the store has lost: when that was found."""
+    reviews: dict[str, OpenReview] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
+    answer_schemas: dict[str, Schema] = field(default_factory=dict)
+    """What each answer had to fit, which says whether it is secret."""
+    lasting_results: dict[str, Json] = field(default_factory=dict)
+    """What people said of `once` writes in doubt, as the table `answers` keeps it."""
+    revoked: dict[str, int] = field(default_factory=dict)
+    """For each step, the latest attempt that may no longer act."""
+    degraded: tuple[str, ...] = ()
+    """Each way in which it got less than normal service."""
+    ended: Ended | None = None
+    ended_at: float | None = None
+
+    routed: events.Routed | None = None
+    choice: Choice = _NO_CHOICE
+    consultations: dict[events.Purpose, Step] = field(default_factory=dict)
+    """The planner's steps since the plan last changed."""
+    agenda: events.Agenda | None = None
+    """Set if a model planned the task."""
+    rounds: int = 0
+    replans: int = 0
+    setbacks: tuple[events.SetBack, ...] = ()
+    troubles: tuple[events.SetBack, ...] = ()
+    """The setbacks that no replan has answered yet."""
+    guards: tuple[events.WritesGuarded, ...] = ()
+    recalled: tuple[str, ...] = ()
+    """The best hit of each recall that its agents made."""
+    feedback: tuple[events.FeedbackGiven, ...] = ()
+    reflected: events.Reflected | None = None
+
+    # The supervisor's own bookkeeping.
+    touched: list[Step] = field(default_factory=list)
+    """Steps that the fold has changed, and that nobody has looked at since."""
+    partition: int = 0
+    serial: int = 0
+    fresh: list[tuple[TaskEvent, bytes]] = field(default_factory=list)
+    """Events, with their payloads, that have yet to be committed."""
+    length: int = 0
+    head: bytes = b""
+    secrets: frozenset[str] = _NO_SECRETS
+    filed: Summary | None = None
+    fence_moved: bool = False
+    reviews_changed: bool = False
+    followed_up: bool = False
+
+    @property
+    def open(self) -> bool:
+        return self.admitted_at is not None and self.ended is None
+
+    @property
+    def awaits_planner(self) -> bool:
+        """Its steps may all finish, and it will not be done."""
+        return self.agenda is not None and (self.agenda.more or bool(self.troubles))
+
+    @property
+    def faulted(self) -> bool:
+        return any(given.low for given in self.feedback)
+
+    @property
+    def writes(self) -> list[Write]:
+        return [write for step in self.steps.values() if step.history for write in step.history.writes.values()]
+
+    @property
+    def experience(self) -> list[str]:
+        """The ids of the lessons and plans that it used."""
+        used = [*self.agenda.lessons, self.agenda.reused] if self.agenda else []
+        return [id for id in dict.fromkeys(used) if id]
+
+    @property
+    def playbook(self) -> str:
+        return self.planned.playbook if self.planned else self.request.playbook
+
+    @property
+    def state(self) -> TaskState:
+        if self.ended:
+            return self.ended.state
+        if self.paused_until is not None:
+            return TaskState.PAUSED
+        if self.root is None or self.consultations:
+            return TaskState.REVIEW if self.parked else TaskState.PLANNING
+        if self.running:
+            return TaskState.RUNNING
+        return TaskState.REVIEW if self.parked else TaskState.WAITING

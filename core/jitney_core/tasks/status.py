@@ -1,0 +1,88 @@
+"""Where a task stands, and why."""
+
+from enum import StrEnum
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from jitney_core.tasks.calls import Usage
+
+
+class TaskState(StrEnum):
+    PLANNING = "planning"
+    WAITING = "waiting"
+    RUNNING = "running"
+    PAUSED = "paused"
+    REVIEW = "review"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    REFUSED = "refused"
+
+    @property
+    def final(self) -> bool:
+        return self in _FINAL
+
+
+_FINAL = {TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED, TaskState.REFUSED}
+
+
+class Summary(Struct, omit_defaults=True):
+    id: str
+    state: TaskState | None
+    """None while only a signal has arrived, ahead of its task."""
+    fingerprint: str = ""
+    text: str = ""
+    """The start of the request's text."""
+    tenant: str = ""
+    playbook: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    priority: int = 0
+    admitted_at: float | None = None
+    ended_at: float | None = None
+    error_code: str = ""
+
+
+decode_summary = msgspec.json.Decoder(Summary).decode
+
+
+StepState = Literal["pending", "waiting", "running", "review", "succeeded", "failed", "skipped", "cancelled"]
+
+
+class StepStatus(Struct, kw_only=True):
+    id: str
+    state: StepState
+    """A step is `pending` until the steps that it comes after are done, and then `waiting` for a worker."""
+    needs: str
+    """Its skills, tool or playbook, in words."""
+    parent: str = ""
+    """The step whose `each`, playbook or returned plan made this one."""
+    after: list[str] = field(default_factory=list)
+    reason: str = ""
+    """Why it waits, was skipped or failed."""
+    attempt: int = 0
+    worker: str = ""
+    agent: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+class Status(Struct, kw_only=True):
+    id: str
+    state: TaskState
+    reason: str = ""
+    """Why it waits, or why it ended without a result."""
+    code: str = ""
+    text: str = ""
+    tenant: str = ""
+    playbook: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    priority: int = 0
+    admitted_at: float | None = None
+    """None while the task is on the bus and no supervisor has read it."""
+    ended_at: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    steps: list[StepStatus] = field(default_factory=list)
+    degraded: list[str] = field(default_factory=list)
+    """Each way in which the task got less than normal service."""

@@ -1,0 +1,153 @@
+"""A task as people and services see it."""
+
+from collections.abc import Callable, Iterable
+
+from jitney_core import values
+from jitney_core.crew.degradation import KEPT
+from jitney_core.plans.model import StepSpec
+from jitney_core.tasks.events import Partial
+from jitney_core.tasks.fold import fold_stored
+from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.tasks.status import Status, StepState, StepStatus, Summary, TaskState
+from jitney_core.values import Json
+from jitney_core.values.redaction import redact
+from jitney_core.wire import Event
+
+_SUMMARY_CHARACTERS = 200
+_STATUS_CHARACTERS = 2_000
+
+_SHOWN: dict[Phase, StepState] = {
+    Phase.RUNNING: "running",
+    Phase.EXPANDED: "running",
+    Phase.REVIEW: "review",
+    Phase.SUCCEEDED: "succeeded",
+    Phase.FAILED: "failed",
+    Phase.SKIPPED: "skipped",
+    Phase.CANCELLED: "cancelled",
+}
+
+
+def summary_of(task: Task) -> Summary:
+    request = task.request
+    return Summary(
+        id=task.id,
+        state=None if task.admitted_at is None else task.state,
+        fingerprint=task.fingerprint,
+        text=redact(request.text, task.secrets)[:_SUMMARY_CHARACTERS],
+        tenant=request.tenant,
+        playbook=task.playbook,
+        labels=redact(request.labels, task.secrets),
+        priority=task.priority,
+        admitted_at=task.admitted_at,
+        ended_at=task.ended_at,
+        error_code=task.ended.code if task.ended else "",
+    )
+
+
+def partial_of(task: Task) -> Partial:
+    steps = task.steps.values()
+    return Partial(
+        steps={step.id: step.value for step in steps if step.phase is Phase.SUCCEEDED and not step.consults},
+        writes=[write for step in steps if step.history for write in step.history.writes.values()],
+    )
+
+
+def status_of(task: Task, in_line: Callable[[Step], str | None] = lambda _: None) -> Status:
+    """`in_line` says why a queued step has no worker, which only the task's supervisor knows."""
+    steps = [_step_status(step, in_line) for step in task.steps.values()]
+    status = Status(
+        id=task.id,
+        state=task.state,
+        reason=_reason(task, steps),
+        code=task.ended.code if task.ended else "",
+        text=redact(task.request.text, task.secrets)[:_STATUS_CHARACTERS],
+        tenant=task.request.tenant,
+        playbook=task.playbook,
+        labels=task.request.labels,
+        priority=task.priority,
+        admitted_at=task.admitted_at,
+        ended_at=task.ended_at,
+        usage=task.usage,
+        steps=steps,
+        degraded=list(task.degraded),
+    )
+    return redact(status, task.secrets)
+
+
+def needs_of(spec: StepSpec) -> str:
+    if spec.tool:
+        return f"tool {spec.tool}"
+    if spec.playbook:
+        return f"playbook {spec.playbook}"
+    return f"skill{'s' * (len(spec.skills) > 1)} {', '.join(spec.skills)}"
+
+
+def _reason(task: Task, steps: list[StepStatus]) -> str:
+    if task.ended:
+        return task.ended.message
+    match task.state:
+        case TaskState.PAUSED:
+            return "It is paused."
+        case TaskState.PLANNING:
+            asking = next((step.reason for step in task.consultations.values() if step.reason == KEPT), "")
+            return asking or (task.waits.reason if task.waits else "")
+        case TaskState.WAITING | TaskState.REVIEW as state:
+            return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state.value), "")
+    return ""
+
+
+def _step_status(step: Step, in_line: Callable[[Step], str | None]) -> StepStatus:
+    state = _SHOWN.get(step.phase) or ("pending" if step.blockers else "waiting")
+    reason = step.reason
+    if state == "waiting":
+        reason = in_line(step) or _why_waiting(step)
+    elif state == "review":
+        asked = (review for review in step.task.reviews.values() if review.step == step.id)
+        reason = " ".join(f"Waiting for review {review.id}: {review.question.text}" for review in asked)
+    elif step.phase is Phase.RUNNING and step.queued:
+        state, reason = "waiting", "Waiting at its worker for a free slot."
+    winner = step.assigned.winner if step.assigned else None
+    return StepStatus(
+        id=step.id,
+        state=state,
+        needs=needs_of(step.spec),
+        parent=step.group.owner.id if step.group.owner else "",
+        after=[step.scope.steps[name].id for name in step.spec.after] if step.group is step.scope else [],
+        reason=reason,
+        attempt=step.attempt,
+        worker=winner.worker if winner else "",
+        agent=winner.agent if winner else "",
+        started_at=step.started_at,
+        ended_at=step.ended_at,
+    )
+
+
+def _why_waiting(step: Step) -> str:
+    if step.task.paused_until is not None:
+        return "The task is paused."
+    if step.failure and step.retry_at > (step.started_at or 0):
+        return f"Backing off before attempt {step.attempt + 1}. The last one failed: {step.failure.message}"
+    return step.reason or f"Waiting for a free slot with {needs_of(step.spec)}."
+
+
+class JournalView:
+    def __init__(self, task_id: str, events: Iterable[Event] = ()) -> None:
+        self._task = Task(task_id)
+        for event in events:
+            self.add(event)
+
+    def add(self, event: Event) -> None:
+        """Events come in order, with their payloads."""
+        fold_stored(self._task, event)
+        self._task.touched.clear()
+
+    @property
+    def admitted(self) -> bool:
+        return self._task.admitted_at is not None
+
+    def status(self) -> Status:
+        return status_of(self._task)
+
+    def partial(self) -> dict[str, Json]:
+        partial = redact(partial_of(self._task), self._task.secrets)
+        return {"steps": partial.steps, "writes": [values.to_json(write) for write in partial.writes]}

@@ -1,1 +1,0 @@
-"""What every role shares of telemetry. Nothing here imports an exporter."""

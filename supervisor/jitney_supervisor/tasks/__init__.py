@@ -1,1 +1,0 @@
-"""A task as the fold of its events."""
