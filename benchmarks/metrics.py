@@ -19,7 +19,7 @@ from benchmarks.contenders import expected, parcel
 from benchmarks.contenders.jitney_crew import app
 from jitney import Client
 from jitney_supervisor.decisions.world import Share
-from jitney_supervisor.oversight.measuring import Meter
+from jitney_supervisor.shell.telemetry.metrics import Meter
 from tests.operations.rig import get
 from tests.support.servers.process import free_port
 

@@ -201,13 +201,13 @@ def _built_in_app(settings: Settings) -> App:
 
     @app.agent(name=PLANNER_SKILL, capacity=256)
     async def plan(ctx: Context, brief: Any) -> Any:
-        from jitney_supervisor.planner.agent import answer
+        from jitney_supervisor.agents.planner import answer
 
         return await answer(ctx, brief, settings)
 
     @app.agent(name=REFLECTOR_SKILL, capacity=4)
     async def reflect(ctx: Context, brief: Any) -> Any:
-        from jitney_supervisor.reflection.agent import reflect
+        from jitney_supervisor.agents.reflector import reflect
 
         return await reflect(ctx, brief, settings)
 

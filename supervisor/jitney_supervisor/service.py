@@ -17,15 +17,15 @@ from jitney_core.store import Store
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.oversight.watch import watching
 from jitney_supervisor.shell.committing import Committer
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import Loop
+from jitney_supervisor.shell.observers import watching
 from jitney_supervisor.shell.partitions import Partitions
-from jitney_supervisor.shell.roll_call import RollCall
+from jitney_supervisor.shell.presence import RollCall
+from jitney_supervisor.shell.sources import reading_sources
 from jitney_supervisor.shell.takeover import Takeover
-from jitney_supervisor.sources import reading_sources
 
 _URGENT_BATCH = 2_000
 _TASK_BATCH = 200

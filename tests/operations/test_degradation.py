@@ -13,7 +13,7 @@ from jitney_core.settings.operations import DegradationSettings
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.events import CallRecorded
 from jitney_core.values import to_json
-from jitney_supervisor.oversight.symptoms import Symptoms
+from jitney_supervisor.decisions.symptoms import Symptoms
 from tests.operations import vault
 from tests.operations.rig import jitney, running
 from tests.support.crew import messages_on

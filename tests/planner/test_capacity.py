@@ -1,6 +1,6 @@
 from jitney_core.settings import Settings
 from jitney_core.tasks.state import Task
-from jitney_supervisor.planner.capacity import Capacity
+from jitney_supervisor.scheduling.planner_capacity import Capacity
 
 
 def test_the_limit_and_the_planners_availability_can_change_while_tasks_wait():

@@ -7,8 +7,8 @@ import pytest
 
 from jitney import App, Context, Fail, TaskFailed, TaskRefused
 from jitney.cli.improving.folding import folded
+from jitney.operations.recipe_export import playbook_file
 from jitney_core.errors import InputError
-from jitney_supervisor.reflection.export import playbook_file
 from tests.planner.shop import ending, is_review, pay, plan, reflected, step
 from tests.support.waiting import until
 

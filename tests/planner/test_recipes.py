@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jitney_core import values
 from jitney_core.errors import InputError
 from jitney_core.plans.parsing import parse_plan
-from jitney_supervisor.reflection.recipes import recipe_of
+from jitney_supervisor.agents.recipes import recipe_of
 
 TEXT = "Refund $25 on A-1042 and tell ann@mail.example"
 PARAMETERS = {"order": "A-1042", "amount": 25, "to": "ann@mail.example"}

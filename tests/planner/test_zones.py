@@ -8,8 +8,8 @@ from jitney_core.services.memory import Conversation, Turn
 from jitney_core.settings import load_settings
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import TaskRequest
-from jitney_supervisor.planner.agent.filling import _from_conversation
-from jitney_supervisor.planner.briefs import FillBrief
+from jitney_supervisor.agents.briefs import FillBrief
+from jitney_supervisor.agents.planner.filling import _from_conversation
 from tests.supervisor.routing.playbooks import TODAY, taking
 
 EAST, WEST = "Pacific/Kiritimati", "Pacific/Pago_Pago"  # 25 hours apart, so never on one date.

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from jitney_core.errors import DefinitionError
 from jitney_core.tasks.requests import Request
-from jitney_supervisor.rollout.files import RoutesFile
-from jitney_supervisor.rollout.parsing import parse_routes
+from jitney_supervisor.shell.routes_file import RoutesFile, parse_routes
 
 CLEAN = "- name: a\n  percent: 10\n  mode: one_shot\n  app: desk\n  version: '2'\n"
 

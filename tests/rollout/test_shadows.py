@@ -7,9 +7,9 @@ import pytest
 from jitney import App, Context, Plan
 from jitney.cli.improving.folding import folded
 from jitney.loading import load_app
+from jitney.operations.route_comparison import compare
 from jitney_core.bus import Topic, open_bus
 from jitney_core.settings import load_settings
-from jitney_supervisor.rollout.comparison import compare
 from tests.planner.shop import ending, open_review, recorded
 from tests.support.crew import messages_on
 from tests.support.waiting import until

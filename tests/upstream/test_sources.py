@@ -12,8 +12,8 @@ from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings, load_settings
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
-from jitney_supervisor.sources.relay import Relay
-from jitney_supervisor.sources.translation import Translator
+from jitney_supervisor.shell.sources.relay import Relay
+from jitney_supervisor.shell.sources.translation import Translator
 from tests.core.bus.rig import opened
 from tests.support.crew import messages_on
 from tests.support.waiting import until

@@ -38,3 +38,22 @@ async def attempt(chore: Chore) -> None:
         _log.debug("upkeep put off", reason=str(error))
     except Exception:
         _log.exception("upkeep failed")
+
+
+T = TypeVar("T")
+
+
+async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
+    pause_seconds = 0.0
+    while True:
+        try:
+            result = await operation()
+        except Unreachable as error:
+            if not pause_seconds:
+                _log.warning("waiting out an outage", reason=str(error))
+            pause_seconds = min(1.0, 2 * pause_seconds or 0.05)
+            await asyncio.sleep(pause_seconds)
+        else:
+            if pause_seconds:
+                _log.info("the outage is over")
+            return result

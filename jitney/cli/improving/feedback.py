@@ -7,7 +7,7 @@ from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
 from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_supervisor.reflection.reports import derive
+from jitney_supervisor.agents.reports import derive
 
 
 async def give(invocation: Invocation, task_id: str, score: float, comment: str) -> None:

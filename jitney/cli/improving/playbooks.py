@@ -5,9 +5,9 @@ from pathlib import Path
 from jitney.cli.display.text import note, safe, show, show_json
 from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
+from jitney.operations.recipe_export import playbook_file
 from jitney_core.plans.parsing import parse_name
 from jitney_core.values.files import writing_to
-from jitney_supervisor.reflection.export import playbook_file
 
 
 async def export_plan(invocation: Invocation, task_id: str, name: str, output: Path | None) -> None:

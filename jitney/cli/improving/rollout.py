@@ -11,12 +11,12 @@ from jitney.cli.display.text import duration, note, one_line, safe, show, show_j
 from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
 from jitney.client import Client
+from jitney.operations.route_comparison import Comparison, Side, compare
 from jitney_core import values
 from jitney_core.errors import SettingsError, TaskNotFound
 from jitney_core.tasks.state import Task
-from jitney_supervisor.rollout.comparison import Comparison, Side, compare
-from jitney_supervisor.rollout.files import RoutesFile
-from jitney_supervisor.rollout.routes import in_words
+from jitney_supervisor.scheduling.routes import in_words
+from jitney_supervisor.shell.routes_file import RoutesFile
 
 _AT_ONCE = 50
 

@@ -13,7 +13,7 @@ from jitney_core.tasks.status import Status, TaskState
 from jitney_core.values.redaction import redact
 from jitney_core.values.secrets import texts_of
 from jitney_core.wire import AgentMessage
-from jitney_supervisor.oversight.secrets import Marks
+from jitney_supervisor.decisions.secrets import Marks
 
 
 async def unread_status(message: AgentMessage, store: Store, settings: Settings) -> Status:

@@ -12,7 +12,7 @@ from jitney_core.tasks import chain, events
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Event
-from jitney_supervisor.oversight.spans import Trace
+from jitney_supervisor.shell.telemetry.spans import Trace
 from jitney_tools.runs import BAD_RESULT
 
 Fault = Literal["latency", "null", "malformed", "timeout"]

@@ -15,8 +15,8 @@ from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.values import schemas
 from jitney_supervisor.decisions import reviews
+from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.rollout.choosing import playbook_for
 
 
 def holds(world: World, step: Step, request: GateRequest) -> bool:

@@ -13,11 +13,9 @@ from jitney_core.tasks.state import Phase, Task
 from jitney_core.tasks.view import status_of
 from jitney_core.wire import ControlSignal, Presence, SignalAnswer
 from jitney_core.wire.partitioning import partition_of
-from jitney_supervisor.decisions import admission, dispatch, progress, reports, reviews, signals
+from jitney_supervisor.decisions import admission, dispatch, feedback, progress, reflection, reports, reviews, signals
 from jitney_supervisor.decisions.leases import Leases
 from jitney_supervisor.decisions.world import Letter, Share, World
-from jitney_supervisor.reflection import aftermath
-from jitney_supervisor.rollout import feedback
 from jitney_supervisor.routing.route import Route
 
 
@@ -153,7 +151,7 @@ class Decider:
     def _deliver(self, task: Task, letter: Letter) -> None:
         match letter.record.lane.topic:
             case Topic.REPORTS if letter.message.report.reflection:
-                aftermath.hear(self.world, task, letter.message.report.reflection)
+                reflection.hear(self.world, task, letter.message.report.reflection)
             case Topic.REPORTS:
                 reports.hear(self.world, task, letter.message)
             case Topic.TASKS:

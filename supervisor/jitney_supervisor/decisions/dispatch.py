@@ -16,13 +16,12 @@ from jitney_core.tasks.view import needs_of
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, TaskInfo
 from jitney_supervisor.decisions import progress, steps
-from jitney_supervisor.decisions.passwords import without_passwords
+from jitney_supervisor.decisions.planning import consulting
+from jitney_supervisor.decisions.secrets import without_passwords
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.planner import consulting
-from jitney_supervisor.rollout.routes import in_words
-from jitney_supervisor.scheduling.fleet import Candidate
-from jitney_supervisor.scheduling.needs import Need, home_of, need_of
+from jitney_supervisor.scheduling.fleet import Candidate, Need, home_of, need_of
 from jitney_supervisor.scheduling.ranking import Ranking, score_of
+from jitney_supervisor.scheduling.routes import in_words
 from jitney_supervisor.scheduling.scoring import load_factor
 
 _JOURNALED = 4

@@ -6,9 +6,8 @@ from jitney_core.tasks.events import CallAllowed
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Gap
 from jitney_core.tasks.state import Step, Task, turn_of
-from jitney_supervisor.decisions import confirmation, reviews
+from jitney_supervisor.decisions import confirmation, repeats, reviews
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling.yielding import must_yield
 
 

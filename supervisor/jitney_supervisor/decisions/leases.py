@@ -10,8 +10,7 @@ from jitney_core.tasks.events import AttemptLost
 from jitney_core.wire import AgentMessage, Presence, Recall
 from jitney_supervisor.decisions import steps
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.scheduling.fleet import Seat, Slot, Worker
-from jitney_supervisor.scheduling.needs import need_of
+from jitney_supervisor.scheduling.fleet import Seat, Slot, Worker, need_of
 from jitney_supervisor.scheduling.yielding import is_in_the_way
 
 _RECONNECT_SECONDS = 5.0

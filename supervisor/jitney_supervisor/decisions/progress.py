@@ -15,10 +15,9 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
 from jitney_core.wire import AgentMessage, Reorder
-from jitney_supervisor.decisions import confirmation, leases, planning, reviews, steps
+from jitney_supervisor.decisions import confirmation, criteria, leases, reflection, reviews, steps
+from jitney_supervisor.decisions.planning import first_plan, replanning
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.planner import criteria, rounds
-from jitney_supervisor.reflection import aftermath
 from jitney_supervisor.routing.parameters import ParameterError
 
 
@@ -48,7 +47,7 @@ def _advance(world: World, task: Task) -> None:
     if task.ended and not task.followed_up:
         task.followed_up = True
         world.planner.release(task)
-        aftermath.follow(world, task)
+        reflection.follow(world, task)
     world.timers.set(task, _next_due(world, task) if task.open else None)
     world.unsettled.pop(task, None)
 
@@ -60,11 +59,11 @@ def _plan(world: World, task: Task) -> None:
     if task.agenda or "plan" in task.consultations:
         world.planner.hold(task)
     if task.root is None and world.informed:
-        planning.plan(world, task)
+        first_plan.plan(world, task)
         if task.cancel and task.open:
             _end_if_due(world, task)
     elif task.agenda and world.informed:
-        rounds.advance(world, task)
+        replanning.advance(world, task)
     if task.open and task.root and not (task.root.unfinished or task.awaits_planner):
         _succeed(world, task, task.root)
 

@@ -10,9 +10,8 @@ from jitney_core.tasks.calls import Checkpoint, Failure, GateRequest, Note
 from jitney_core.tasks.reviews import Question
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
-from jitney_supervisor.decisions import gate, reviews, steps
+from jitney_supervisor.decisions import gate, repeats, reviews, steps
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.planner import repeats
 from jitney_supervisor.scheduling import yielding
 
 _decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode

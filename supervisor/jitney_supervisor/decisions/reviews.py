@@ -14,8 +14,8 @@ from jitney_core.tasks.requests import retry_id
 from jitney_core.tasks.reviews import Answer, Question, Verdict, check_answer, review_id
 from jitney_core.tasks.state import Step, Task
 from jitney_core.wire import AgentMessage, Report, ReviewAnswer, SignalAnswer
+from jitney_supervisor.decisions.beside import send
 from jitney_supervisor.decisions.world import Letter, World
-from jitney_supervisor.rollout.beside import send
 
 _VERDICTS: dict[str, Verdict] = {"approved": "approved", "rejected": "rejected", "answered": "answered"}
 

@@ -14,12 +14,13 @@ from jitney_core.tasks.state import Step
 from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Stop
+from jitney_supervisor.decisions import criteria
+from jitney_supervisor.decisions.planning import replanning
+from jitney_supervisor.decisions.planning.consulting import senders_day
+from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.planner import criteria, rounds
-from jitney_supervisor.planner.consulting import senders_day
-from jitney_supervisor.rollout.choosing import playbook_for
 from jitney_supervisor.routing.parameters import bind
-from jitney_supervisor.scheduling.needs import home_of
+from jitney_supervisor.scheduling.fleet import home_of
 
 _LONGEST_BACKOFF_SECONDS = 60.0
 
@@ -43,7 +44,7 @@ def succeed(world: World, step: Step, value: Json) -> None:
         return
     world.record(task, events.StepSucceeded(step.id, value))
     if task.agenda and step.group is task.root and (failure := criteria.contradiction(step)):
-        if rounds.may_replan(world, task, failure):
+        if replanning.may_replan(world, task, failure):
             world.record(task, events.SetBack(step.id, failure))
         else:  # It may be no fault at all, so it does not fail a task that nobody can look at again.
             world.record(task, events.Noted(step.id, Note("contradiction", "contradiction", failure.message)))
@@ -60,7 +61,7 @@ def fail(world: World, step: Step, failure: Failure) -> None:
         if failing.group.owner is None:
             break
         failing = failing.group.owner
-    if rounds.may_replan(world, task, failure):
+    if replanning.may_replan(world, task, failure):
         world.record(task, events.SetBack(step.id, failure))
     else:
         world.end(task, events.Ended(TaskState.FAILED, code=failure.code, message=failure.message, step=step.id))

@@ -18,12 +18,12 @@ from jitney_core.tasks.repository.ownership import Ownership
 from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Address, AgentMessage, DeadLetter, Origin, SignalAnswer
-from jitney_supervisor.decisions.registry import Registry
-from jitney_supervisor.planner.capacity import Capacity
-from jitney_supervisor.rollout.routes import Routes
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.scheduling.fleet import Fleet
+from jitney_supervisor.scheduling.planner_capacity import Capacity
 from jitney_supervisor.scheduling.queue import ReadyQueue
+from jitney_supervisor.scheduling.registry import Registry
+from jitney_supervisor.scheduling.routes import Routes
 from jitney_supervisor.scheduling.timers import Timers
 
 _log = structlog.get_logger()

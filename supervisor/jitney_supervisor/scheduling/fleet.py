@@ -4,17 +4,42 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jitney_core.plans.manifest import Catalogue
+from jitney_core.plans.model import Skill
 from jitney_core.plans.names import AmbiguousName
-from jitney_core.tasks.calls import attempt_digest
+from jitney_core.tasks.calls import TOOL_SKILL, attempt_digest
 from jitney_core.tasks.events import StepAssigned
 from jitney_core.tasks.requests import Choice
 from jitney_core.tasks.state import Step
 from jitney_core.wire import Address, Presence
-from jitney_supervisor.rollout.routes import Routes, in_pool
-from jitney_supervisor.scheduling.needs import Need, need_of
+from jitney_supervisor.scheduling.routes import Routes, in_pool
 from jitney_supervisor.scheduling.scoring import Pace, Track, skill_fit
+
+_TOOL_SKILLS = ((TOOL_SKILL, Skill()),)
+
+
+class Need(NamedTuple):
+    skills: tuple[tuple[str, Skill], ...]
+    suspect: bool
+    choice: Choice | None = None
+    """Of a route that names a version or a pool."""
+    home: str = ""
+    """The app whose plan has the step, and whose agent a bare name therefore means."""
+
+
+def need_of(step: Step) -> Need:
+    choice = step.task.choice
+    placed = choice if choice.version or choice.pool else None
+    if not step.spec.skills:
+        return Need(_TOOL_SKILLS, step.suspect, placed)
+    return Need(tuple(step.spec.skills.items()), step.suspect, placed, home_of(step))
+
+
+def home_of(step: Step) -> str:
+    return step.scope.plan.app if step.scope.plan else ""
+
 
 _TAKEOVER_GRACE_SECONDS = 3.0
 

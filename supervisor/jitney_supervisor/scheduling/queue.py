@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jitney_core.tasks.state import Step
-from jitney_supervisor.scheduling.needs import Need, need_of
+from jitney_supervisor.scheduling.fleet import Need, need_of
 
 
 class _Entry(NamedTuple):

@@ -10,8 +10,8 @@ import structlog
 
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.process import clock
+from jitney_core.process.upkeep import patiently
 from jitney_supervisor.shell.feed import Feed
-from jitney_supervisor.shell.patience import patiently
 
 _log = structlog.get_logger()
 

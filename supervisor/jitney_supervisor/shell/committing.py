@@ -13,16 +13,16 @@ import msgspec
 from jitney_core import limits
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.errors import InputError
+from jitney_core.process.upkeep import patiently
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, REFERENCE, Blobs
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, decode_ownership, pack_outbox
 from jitney_core.tasks.repository.tables import partition_tables, time_key
 from jitney_core.wire import AgentMessage, Report
+from jitney_supervisor.decisions.sealing import Sealer
 from jitney_supervisor.decisions.world import Sending, Share, World
-from jitney_supervisor.oversight.sealing import Sealer
 from jitney_supervisor.shell import filing
 from jitney_supervisor.shell.halting import data_lost
-from jitney_supervisor.shell.patience import patiently
 
 _encode = msgspec.json.Encoder().encode
 

@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import ServiceError
+from jitney_core.process.upkeep import patiently
 from jitney_core.services.blobs import Blobs
 from jitney_core.store import Store
 from jitney_core.tasks.repository.tables import task_tables
@@ -17,7 +18,6 @@ from jitney_supervisor.decisions.world import Letter
 from jitney_supervisor.shell import envelopes
 from jitney_supervisor.shell.envelopes import Unreadable
 from jitney_supervisor.shell.loading import load_tasks
-from jitney_supervisor.shell.patience import patiently
 
 _PAGE = 200
 

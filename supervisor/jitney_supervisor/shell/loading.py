@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from jitney_core.errors import Unreachable
+from jitney_core.process.upkeep import patiently
 from jitney_core.store import Store
 from jitney_core.tasks.repository.reading import read_journals
 from jitney_core.tasks.state import Task
 from jitney_supervisor.shell.filing import load
-from jitney_supervisor.shell.patience import patiently
 
 _JOURNALS_AT_ONCE = 500
 

@@ -8,19 +8,19 @@ import structlog
 from jitney_core.bus import SUPERVISED, Record, Topic
 from jitney_core.process import clock
 from jitney_core.process.background import Background
+from jitney_core.process.upkeep import patiently
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.store import Store
 from jitney_core.tasks.repository import expiry
 from jitney_core.tasks.state import Task
 from jitney_supervisor.decisions.decider import Decider
-from jitney_supervisor.rollout.files import RoutesFile
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.partitions import Partitions
-from jitney_supervisor.shell.patience import patiently
-from jitney_supervisor.shell.roll_call import RollCall
+from jitney_supervisor.shell.presence import RollCall
+from jitney_supervisor.shell.routes_file import RoutesFile
 
 _log = structlog.get_logger()
 

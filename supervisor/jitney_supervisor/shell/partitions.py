@@ -11,13 +11,13 @@ from jitney_core.process import clock
 from jitney_core.store import Change
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.world import Share
-from jitney_supervisor.oversight.watch import Observer
 from jitney_supervisor.shell import halting
 from jitney_supervisor.shell.catching_up import Backlog
 from jitney_supervisor.shell.committing import Committer, Tenure
 from jitney_supervisor.shell.feed import Feed
-from jitney_supervisor.shell.narration import narrate
+from jitney_supervisor.shell.observers import Observer
 from jitney_supervisor.shell.takeover import Takeover, lanes_of
+from jitney_supervisor.shell.telemetry.logs import narrate
 
 _log = structlog.get_logger()
 

@@ -10,6 +10,7 @@ import structlog
 from jitney_core.bus import SUPERVISED, Bus, Lane, Membership, Topic
 from jitney_core.crew.mailbox import read_between
 from jitney_core.process import clock
+from jitney_core.process.upkeep import patiently
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, Ownership, decode_ownership, unsent
 from jitney_core.tasks.repository.tables import partition_tables
@@ -17,7 +18,6 @@ from jitney_core.tasks.state import Task
 from jitney_supervisor.shell import halting
 from jitney_supervisor.shell.halting import Halted
 from jitney_supervisor.shell.loading import load_tasks
-from jitney_supervisor.shell.patience import patiently
 
 _log = structlog.get_logger()
 

@@ -1,0 +1,1 @@
+"""The built-in planner and reflector. They run in a worker, as ordinary steps."""

@@ -1,0 +1,94 @@
+"""One round of planning: a proven plan if one surely fits, and otherwise the model's."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from jitney_core.errors import Fail, InputError, shorten
+from jitney_core.services.optional_memory import if_memory_answers
+from jitney_core.settings.planner import PlannerSettings
+from jitney_core.tasks.events import Agenda
+from jitney_supervisor.agents import experience
+from jitney_supervisor.agents.briefs import PlanBrief, Proposal
+from jitney_supervisor.agents.context import Context
+from jitney_supervisor.agents.planner import prompts
+from jitney_supervisor.agents.planner.proposals import check, plan_of, read_reply
+
+T = TypeVar("T")
+
+REPAIRS = 3
+
+
+async def propose(ctx: Context, brief: PlanBrief, settings: PlannerSettings) -> Proposal:
+    text = ctx.task.text
+    conversation = await if_memory_answers(ctx.memory.conversation()) if ctx.task.conversation else None
+    history = conversation.text if conversation else ""
+    if brief.first and not history and (reused := await _reuse(ctx, brief)):
+        return reused
+    lessons, plans = await if_memory_answers(experience.recall(ctx.memory, text)) or ([], [])
+    background = prompts.background(brief, text, history, [it.text for it in lessons], plans)
+    agenda = replace(
+        brief.agenda,
+        lessons=list(dict.fromkeys([*brief.agenda.lessons, *(it.id for it in lessons)])),
+        saw_conversation=brief.agenda.saw_conversation or bool(history),
+    )
+    if agenda.mode == "hybrid" and not agenda.phases:
+        read = partial(_phases, most=settings.max_rounds)
+        agenda.phases, _ = await _until_usable(ctx, prompts.for_phases(background), read, settings)
+    elif not brief.troubles:
+        agenda.phases = agenda.phases[1:]
+    prompt = prompts.for_steps(brief, agenda, background)
+    proposal, repairs = await _until_usable(ctx, prompt, partial(_proposal, brief, agenda), settings)
+    if repairs:
+        proposal.reason += f" It passed the check at try {repairs + 1}."
+    return proposal
+
+
+async def _reuse(ctx: Context, brief: PlanBrief) -> Proposal | None:
+    for id, recipe in await if_memory_answers(experience.proven(ctx.memory, ctx.task.text)) or ():
+        parameters = recipe.parameters_for(ctx.task.text, brief.given)
+        if parameters is not None and not check(recipe.plan, brief, parameters):
+            reason = f"It reuses proven plan {id}, whose request differed only in its values."
+            return Proposal(reason, recipe.plan, parameters, Agenda("one_shot", reused=id))
+    return None
+
+
+async def _until_usable(
+    ctx: Context, prompt: str, read: Callable[[str], T], settings: PlannerSettings
+) -> tuple[T, int]:
+    asking = prompt
+    for repairs in range(REPAIRS + 1):
+        reply = await ctx.model(asking, output=None, model=settings.model)
+        try:
+            return read(reply), repairs
+        except InputError as error:
+            faults = str(error)
+        asking = prompts.with_faults(prompt, reply, faults)
+    message = f"The planner's plan was sent back {REPAIRS} times, and still has faults. {' '.join(faults.splitlines())}"
+    raise Fail(message, code="bad_plan")
+
+
+def _phases(text: str, most: int) -> list[str]:
+    phases = [shorten(phase.strip(), 500) for phase in read_reply(text).phases if phase.strip()]
+    if not 1 <= len(phases) <= most:
+        raise InputError(f"The reply has {len(phases)} phases. Give from 1 to {most}.")
+    return phases
+
+
+def _proposal(brief: PlanBrief, agenda: Agenda, text: str) -> Proposal:
+    reply = read_reply(text)
+    parameters = brief.parameters | reply.parameters | brief.given
+    plan = plan_of(reply, brief, parameters)
+    more = not reply.done if agenda.mode == "incremental" else len(agenda.phases) > 1
+    added = len(plan.steps) - len(brief.finished)
+    can_add_nothing = bool(agenda.phases) if more else reply.result is not None  # An empty phase, or the end.
+    if not added and not can_add_nothing:
+        raise InputError('The reply has no new step. Give one, or say "done": true and give "result".')
+    reason = f"The model planned {added} step{'s' * (added != 1)} in {agenda.mode} mode."
+    if agenda.phases:
+        reason += f" Phase: {agenda.phases[0]}"
+    if brief.troubles and reply.diagnosis:
+        reason += f" Diagnosis: {shorten(reply.diagnosis, 500)}"
+    return Proposal(reason, plan, parameters, replace(agenda, more=more))

@@ -1,0 +1,1 @@
+"""How a task gets its plan, and more of one."""

@@ -1,0 +1,82 @@
+"""Asking the built-in planner. It answers as a step of the task, so it has checkpoints, the gate and the budget."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import msgspec
+
+from jitney_core.errors import InputError
+from jitney_core.plans.manifest import Manifest
+from jitney_core.process.clock import day_in
+from jitney_core.services.operations import Caller
+from jitney_core.services.permissions import may_ever_call
+from jitney_core.tasks.calls import BUILT_IN_APP, TOOL_SKILL
+from jitney_core.tasks.events import Agenda, Consulted, Purpose
+from jitney_core.tasks.requests import Mode
+from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.values import Json
+from jitney_supervisor.agents.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
+from jitney_supervisor.decisions.planning.rollout import playbook_for
+from jitney_supervisor.decisions.world import World
+
+
+def consult(
+    world: World, task: Task, purpose: Purpose, reason: str, *, playbooks: Sequence[str] = (), mode: Mode | None = None
+) -> None:
+    number = 1
+    while (id := f"jitney.{purpose}-{number}") in task.steps:
+        number += 1
+    world.record(task, Consulted(id, purpose, reason, list(playbooks), mode))
+
+
+def senders_day(world: World, task: Task) -> date:
+    """The date where the sender was when the task was admitted."""
+    return day_in(_senders_zone(world, task), task.admitted_at or world.now)
+
+
+def _senders_zone(world: World, task: Task) -> str:
+    return task.request.zone or world.settings.zone
+
+
+def input_of(world: World, step: Step) -> dict[str, Json]:
+    """Made at each assignment and never journaled, so that it names what is live at that moment."""
+    return {"brief": msgspec.to_builtins(_brief(world, step))}
+
+
+def _brief(world: World, step: Step) -> Brief:
+    task, asked = step.task, step.consults
+    assert asked is not None
+    if asked.purpose == "choose":
+        return ChooseBrief(asked.playbooks)
+    if asked.purpose == "fill":
+        if (playbook := playbook_for(world, task, asked.playbooks[0])) is None:
+            raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
+        today, zone = senders_day(world, task), _senders_zone(world, task)
+        return FillBrief(playbook, task.request.parameters, today, world.planner.available, zone)
+    brief = PlanBrief(
+        agenda=task.agenda or Agenda(asked.mode or world.settings.planner.mode),
+        today=senders_day(world, task),
+        offer=_offer(world, task),
+        given=task.request.parameters,
+    )
+    if root := task.root:
+        brief.first, brief.parameters, brief.writes = False, root.parameters, task.writes
+        brief.finished = [Finished(it.spec, it.value) for it in root.steps.values() if it.has_value]
+        brief.dropped = [it.spec for it in root.steps.values() if it.phase is Phase.CANCELLED]
+        brief.troubles = [Trouble(it.step, task.steps[it.step].spec, it.failure) for it in task.troubles]
+    return brief
+
+
+def _offer(world: World, task: Task) -> Manifest:
+    """If no app is live at all, as in a restart, what was last seen is the best guess."""
+    live = [it for it in world.registry.live if it.app != BUILT_IN_APP]
+    manifests = live or [it for it in world.registry.manifests if it.app != BUILT_IN_APP]
+    workers = [it for it in manifests if it.role == "worker"]
+    eligible: list[Manifest] = []
+    for app in dict.fromkeys(it.app for it in workers):
+        eligible += world.routes.eligible(task.choice, (it for it in workers if it.app == app))
+    offer = world.registry.catalogue.offer([*eligible, *(it for it in manifests if it.role != "worker")])
+    offer.playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in offer.playbooks]
+    caller = Caller(tenant=task.request.tenant, user=task.request.user, task_id=task.id, agent=TOOL_SKILL)
+    offer.tools = [it for it in offer.tools if may_ever_call(it.allow, caller)]
+    return offer

@@ -1,0 +1,202 @@
+"""A task gets its plan: the one that it names, the playbook whose examples its text is most like, or a model's."""
+
+import msgspec
+
+from jitney_core.errors import DefinitionError, InputError, nearest
+from jitney_core.plans import feasibility, parsing
+from jitney_core.plans.model import PlanSpec
+from jitney_core.plans.names import AmbiguousName
+from jitney_core.plans.structure import Fault
+from jitney_core.tasks.calls import BUILT_IN_APP, Failure
+from jitney_core.tasks.events import Ended, Planned, PlanningWaits
+from jitney_core.tasks.requests import Mode
+from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.status import TaskState
+from jitney_supervisor.agents.briefs import Filled, Proposal
+from jitney_supervisor.decisions import signals
+from jitney_supervisor.decisions.planning import guesses, rollout
+from jitney_supervisor.decisions.planning.consulting import consult, senders_day
+from jitney_supervisor.decisions.world import World
+from jitney_supervisor.routing.parameters import ParameterError, bind
+from jitney_supervisor.routing.route import Route
+
+
+class _Obstacle(Exception):
+    def __init__(self, code: str, message: str, *, may_pass: bool = False, patient: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.may_pass = may_pass
+        """A process that has not announced itself yet could remove it."""
+        self.patient = patient
+        """It is worth waiting for until the deadline, and not just for the grace."""
+
+
+class _NotYet(Exception):
+    """The router or the planner is at work, and its answer will bring the task back here."""
+
+
+def plan(world: World, task: Task) -> None:
+    try:
+        planned = _choose(world, task)
+    except _NotYet:
+        return
+    except _Obstacle as obstacle:
+        _wait_or_refuse(world, task, obstacle)
+    else:
+        world.unplanned.pop(task, None)
+        world.record(task, planned)
+        signals.apply_standing(world, task)  # A signal for a playbook can match only now.
+
+
+def _wait_or_refuse(world: World, task: Task, obstacle: _Obstacle) -> None:
+    assert task.admitted_at is not None
+    until = task.deadline_at if obstacle.patient else task.admitted_at + world.settings.grace_seconds
+    if obstacle.may_pass and world.now < until:
+        _wait(world, task, f"{obstacle} Waiting in case a process that has it starts.", until)
+    else:
+        world.end(task, Ended(TaskState.REFUSED, code=obstacle.code, message=str(obstacle)))
+
+
+def _wait(world: World, task: Task, reason: str, until: float) -> None:
+    world.unplanned.setdefault(task, None)
+    if task.waits is None or (task.waits.reason, task.waits.until) != (reason, until):
+        world.record(task, PlanningWaits(reason, until))
+
+
+def _choose(world: World, task: Task) -> Planned:
+    request = task.request
+    if task.consultations:
+        return _from_consultation(world, task)
+    if world.routes.rules and task.routed is None and request.beside is None:
+        is_text = not request.playbook and request.plan is None and request.skills is None
+        routed = _route(world, task).playbook if is_text and world.routes.read_playbook else None
+        rollout.choose(world, task, routed or request.playbook)
+    try:
+        if request.plan is not None:
+            return _from_plan(world, task, parsing.parse_plan(request.plan), "The request holds its plan.")
+        if request.skills is not None:
+            step = parsing.single_step(request.skills, request.parameters)
+            return _from_plan(world, task, step, "The request names the skills of one step.")
+    except (DefinitionError, InputError) as error:
+        raise _Obstacle("bad_plan", str(error)) from None
+    choice = task.choice
+    if choice.playbook:
+        return _from_playbook(world, task, choice.playbook, f"Route {choice.route!r} chose the playbook.")
+    if choice.mode and world.planner.available:
+        raise _ask_for_plan(world, task, f"Route {choice.route!r} chose the planner.", choice.mode)
+    if request.playbook:
+        return _from_playbook(world, task, request.playbook, "The request names the playbook.")
+    return _from_text(world, task)
+
+
+def _from_plan(world: World, task: Task, plan: PlanSpec, reason: str) -> Planned:
+    parameters = task.request.parameters if task.request.plan is not None else {}
+    schema = {"type": "object", "properties": {name: {} for name in parameters}, "additionalProperties": False}
+    _stop_at(feasibility.check(plan, world.registry.catalogue, parameters=schema))
+    return Planned(reason, plan, parameters=parameters)
+
+
+def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Filled | None = None) -> Planned:
+    registry, request = world.registry, task.request
+    try:
+        playbook = rollout.playbook_for(world, task, name)
+    except AmbiguousName as error:
+        raise _Obstacle(error.code, str(error)) from None
+    if playbook is None:
+        known = bool(registry.catalogue.playbook_names.meanings(name))
+        message = f"There is no playbook {name!r}. {nearest(name, registry.catalogue.playbooks)}"
+        if known:
+            message = f"No version that may serve this task has playbook {name!r}."
+        raise _Obstacle("unknown_playbook", message, may_pass=True, patient=known)
+    try:
+        given = filled.parameters if filled else request.parameters
+        parameters = bind(playbook, given, text=request.text, today=senders_day(world, task))
+    except ParameterError as error:
+        if filled or error.name in request.parameters or not _may_fill(world, task):
+            raise _Obstacle(error.code, str(error)) from None
+        consult(world, task, "fill", reason, playbooks=[name])
+        raise _NotYet from None
+    _stop_at(registry.faults(playbook))
+    guess = guesses.about_playbook(world, task, playbook, parameters, filled.answered if filled else ())
+    return Planned(reason, playbook.plan, playbook.name, parameters, guess=guess)
+
+
+def _may_fill(world: World, task: Task) -> bool:
+    request = task.request
+    can_read = world.planner.available and request.text.strip()
+    return bool(request.conversation or can_read or world.settings.planner.missing_parameter == "ask")
+
+
+def _from_text(world: World, task: Task) -> Planned:
+    route, settings = _route(world, task), world.settings.planner
+    if route.playbook is not None:
+        rivals = f" Next: {', '.join(route.candidates[1:3])}." if route.candidates[1:] else ""
+        reason = f"The text is most like this playbook's examples, with confidence {route.confidence:.2f}.{rivals}"
+        return _from_playbook(world, task, route.playbook, reason)
+    closest = f"Nearest: {', '.join(route.candidates[:3])}." if route.candidates else "No playbook has examples."
+    unsure = f"The text fits no playbook. {closest}"
+    if world.planner.available and _has_apps(world):
+        raise _ask_for_plan(world, task, unsure, settings.mode)
+    if not world.registry.playbooks:
+        raise _Obstacle("no_playbook", "No playbook is known, so the text cannot be routed.", may_pass=True)
+    if settings.unsure == "ask":
+        names = dict.fromkeys([*route.candidates, *world.registry.catalogue.playbooks])
+        consult(world, task, "choose", unsure, playbooks=list(names))
+        raise _NotYet
+    raise _Obstacle("no_playbook", unsure)
+
+
+def _has_apps(world: World) -> bool:
+    return any(manifest.app != BUILT_IN_APP for manifest in world.registry.manifests)
+
+
+def _route(world: World, task: Task) -> Route:
+    if not world.registry.playbooks:
+        return Route(None, 0.0, [])
+    if (route := world.unplanned.setdefault(task, None)) is None:
+        world.to_route.append(task)
+        raise _NotYet
+    return route
+
+
+def _ask_for_plan(world: World, task: Task, reason: str, mode: Mode) -> _NotYet:
+    if world.planner.ask(task):
+        consult(world, task, "plan", reason, mode=mode)
+    else:
+        _wait(
+            world, task, "Waiting for its turn with the planner, which has as many tasks as it may.", task.deadline_at
+        )
+    return _NotYet()
+
+
+def _from_consultation(world: World, task: Task) -> Planned:
+    *_, step = task.consultations.values()
+    asked = step.consults
+    assert asked is not None
+    if not step.finished:
+        raise _NotYet
+    if step.failure:
+        raise _refusal(step, step.failure)
+    match asked.purpose:
+        case "choose":
+            return _from_playbook(world, task, step.value, f"{asked.reason} A person chose the playbook.")
+        case "fill":
+            filled = msgspec.convert(step.value, Filled)
+            return _from_playbook(world, task, asked.playbooks[0], f"{asked.reason} {filled.reason}", filled)
+        case "plan":
+            proposal = msgspec.convert(step.value, Proposal)
+            reason, agenda = f"{asked.reason} {proposal.reason}", proposal.agenda
+            guess = guesses.about_model_plan(task, reused=bool(agenda.reused))
+            return Planned(reason, proposal.plan, "", proposal.parameters, agenda, guess)
+
+
+def _refusal(step: Step, failure: Failure) -> _Obstacle:
+    assert step.consults is not None
+    if step.consults.purpose == "choose":
+        return _Obstacle("no_playbook", f"{step.consults.reason} {failure.message}")
+    return _Obstacle(failure.code, failure.message)
+
+
+def _stop_at(faults: list[Fault]) -> None:
+    if faults:
+        raise _Obstacle(faults[0].code, " ".join(fault.message for fault in faults), may_pass=faults[0].may_pass)

@@ -1,0 +1,96 @@
+"""The last touches before a commit: events are chained and redacted, and assignments say how to run."""
+
+import msgspec
+import structlog
+
+from jitney_core.process.tracing import task_context
+from jitney_core.tasks import chain
+from jitney_core.tasks.events import Admitted, TaskEvent
+from jitney_core.tasks.requests import Beside
+from jitney_core.tasks.state import Task
+from jitney_core.values.redaction import MASK, redact
+from jitney_core.wire import Event, TaskRequest
+from jitney_supervisor.decisions.secrets import Marks
+from jitney_supervisor.decisions.world import Share, World
+
+_log = structlog.get_logger()
+_encode = msgspec.json.Encoder().encode
+
+
+class Sealer:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._key = world.settings.audit.sealing_key
+        self._marks = Marks(world.registry.catalogue, world.settings.audit.secret_fields)
+
+    def seal(self, task: Task) -> list[Event]:
+        """The task's fresh events, as the store keeps them. A secret in any of them is taken out of all."""
+        learned, now = self._learn(task), self._world.now
+        sealed = []
+        for event, payload in task.fresh:
+            public = self._public_form(task, event)
+            redacted = b"" if public is event or (encoded := _encode(public)) == payload else encoded
+            task.length += 1
+            sealed.append(
+                chain.seal(task.id, task.head, task.length, now, event.kind, payload, redacted=redacted, key=self._key)
+            )
+            task.head = sealed[-1].hash
+        if learned:
+            sealed[0].secrets.extend(sorted(learned))
+        return sealed
+
+    def stamp(self, share: Share) -> None:
+        world, telemetry = self._world, self._world.settings.telemetry
+        discreet = self._current_marks().any
+        if not (discreet or world.degraded or telemetry.otlp_url):
+            return
+        for _, _, message in share.sendings:
+            if message.HasField("assignment"):
+                assignment, task = message.assignment, world.tasks[message.task_id]
+                assignment.task.discreet = discreet
+                assignment.task.degraded[:] = sorted(world.degraded)
+                if telemetry.otlp_url and task.admitted_at:
+                    context = task_context(task.id, task.admitted_at, task.request.traceparent, telemetry.sample)
+                    assignment.task.traceparent = context.child(assignment.step, assignment.attempt).traceparent
+                    assignment.task.traced = True
+            elif message.task_request.beside:
+                self._spare_reflection(message.task_request)
+
+    def _spare_reflection(self, request: TaskRequest) -> None:
+        """A reflection is a task of its own, and what it is told may end up in memory."""
+        beside = msgspec.json.decode(request.beside, type=Beside)
+        if beside.role == "reflection" and (task := self._world.tasks.get(beside.task_id)) and task.secrets:
+            request.task_description = redact(request.task_description, task.secrets)
+            request.typed_parameters = _encode(redact(msgspec.json.decode(request.typed_parameters), task.secrets))
+
+    def _current_marks(self) -> Marks:
+        if (catalogue := self._world.registry.catalogue) is not self._marks.catalogue:
+            self._marks = Marks(catalogue, self._world.settings.audit.secret_fields)
+        return self._marks
+
+    def _learn(self, task: Task) -> set[str]:
+        found: set[str] = set()
+        request = task.request
+        if origin := self._world.tasks.get(request.beside.task_id if request.beside else request.retry_of):
+            found |= origin.secrets
+        if (marks := self._current_marks()).any:
+            for event, _ in task.fresh:
+                try:
+                    found.update(marks.secrets_in(task, event))
+                except Exception:  # A malformed schema must not stop the partition.
+                    _log.exception("cannot look for secrets", task=task.id, kind=event.kind)
+        found -= task.secrets
+        if found:
+            task.secrets |= found
+        return found
+
+    def _public_form(self, task: Task, event: TaskEvent) -> TaskEvent:
+        if isinstance(event, Admitted) and task.root is None and self._may_hide_secrets(task):
+            parameters, plan = dict.fromkeys(event.request.parameters, MASK), event.request.plan and MASK
+            request = msgspec.structs.replace(event.request, parameters=parameters, plan=plan)
+            event = msgspec.structs.replace(event, request=request)
+        return redact(event, task.secrets)
+
+    def _may_hide_secrets(self, task: Task) -> bool:
+        """Nothing says which values are secret if their contract is unknown, or they were refused for misnaming one."""
+        return not self._marks.knows(task.request) or bool(task.ended and self._marks.any)

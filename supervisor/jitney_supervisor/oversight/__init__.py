@@ -1,1 +1,0 @@
-"""What operators and auditors get from a supervisor: a sealed record, traces, metrics, and degradation."""

@@ -1,1 +1,0 @@
-"""What went wrong or right in a task, and what is kept of that."""

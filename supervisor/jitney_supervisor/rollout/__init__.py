@@ -1,1 +1,0 @@
-"""Trying a change on part of the traffic, and hearing how it went."""
