@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from jitney.operations.journals import stored_journals
-from jitney_core.crew.degradation import KEPT, SHED, shortfall_of
 from jitney_core.errors import shorten
 from jitney_core.store import Store
 from jitney_core.tasks import events
-from jitney_core.tasks.calls import Checkpoint, Usage
+from jitney_core.tasks.calls import SHED, Checkpoint, Usage, shortfall_of
 from jitney_core.tasks.chain import public_payload
 from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import ForModel
 from jitney_core.wire import Event
 
 TOP_FAILURES = 20
@@ -97,7 +97,7 @@ class _Tally:
                 case events.SetBack():
                     health.replans += 1
                 case events.StepHandedBack():
-                    degraded |= event.reason == KEPT
+                    degraded |= event.waits_for == ForModel()
                 case events.CallRecorded(call=call):
                     degraded |= bool(shortfall_of(call))
                     rounds[event.step] += call.kind == "model"

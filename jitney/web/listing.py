@@ -12,7 +12,7 @@ from jitney.web.index import Index, Query, Tallies
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
-from jitney_core.process.upkeep import insist
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Store
 from jitney_core.tasks.repository.reading import read_summaries
 from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables, time_key
@@ -64,12 +64,12 @@ class Listing:
 
     async def run(self) -> None:
         lanes = [Lane(Topic.EVENTS, partition) for partition in range(self._bus.partitions)]
-        extents = await insist(partial(self._bus.extents, lanes))
-        reader = await insist(self._bus.reader)
+        extents = await retry_until_reachable(partial(self._bus.extents, lanes))
+        reader = await retry_until_reachable(self._bus.reader)
         try:
             reader.follow({lane: offsets.stop for lane, offsets in extents.items()})
             for partition in range(self._bus.partitions):
-                await insist(partial(self._load, partition))
+                await retry_until_reachable(partial(self._load, partition))
             self._loaded.set()
             await self._follow(reader)
         finally:
@@ -99,8 +99,8 @@ class Listing:
             if clock.now() - swept_at > _SWEEP_SECONDS:  # No event announces an expiry.
                 swept_at = clock.now()
                 self._changed.update(await self._index.ended_before(swept_at - self._retention_seconds))
-            await insist(partial(self._refresh, self._changed))
-            await insist(partial(self._refresh, self._served))
+            await retry_until_reachable(partial(self._refresh, self._changed))
+            await retry_until_reachable(partial(self._refresh, self._served))
             if len(records) < _AT_ONCE // 10:
                 await asyncio.sleep(_REFRESH_SECONDS)  # So that a task's many events cost one reading.
 

@@ -6,12 +6,14 @@ import pytest
 
 from jitney.testing.model import Refusal, ScriptedModel
 from jitney_core.bus import Topic
-from jitney_core.crew.degradation import KEPT, WAITED, Level, shortfall_of
+from jitney_core.crew.degradation import Level
 from jitney_core.errors import InputError
 from jitney_core.services.memory import RECALL, Recalled
 from jitney_core.settings.operations import DegradationSettings
-from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.calls import Checkpoint, shortfall_of
 from jitney_core.tasks.events import CallRecorded
+from jitney_core.tasks.fold import WAITED
+from jitney_core.tasks.waits import ForModel
 from jitney_core.values import to_json
 from jitney_supervisor.decisions.symptoms import Symptoms
 from tests.operations import vault
@@ -31,7 +33,7 @@ async def reaches(client, level):
 
 async def keeps(task):
     async def is_kept():
-        return KEPT in (await task.status()).reason
+        return str(ForModel()) in (await task.status()).reason
 
     await until(is_kept)
 

@@ -13,6 +13,7 @@ from jitney_core.tasks import chain, events
 from jitney_core.tasks.events import decode_event
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.tasks.waits import ForRetry
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import Entry
@@ -196,7 +197,8 @@ class Promises:
             if task.priority <= rank or not task.open or task.paused_until is not None:
                 continue
             for step in task.steps.values() if partition_of(task.id, self._partitions) == partition else ():
-                ready = step.phase is Phase.PENDING and not step.blockers and step.retry_at <= at
+                backing_off = isinstance(step.wait, ForRetry) and step.wait.until > at
+                ready = step.phase is Phase.PENDING and not step.blockers and not backing_off
                 rival = (step.spec.skills, step.suspect) == (winner.spec.skills, winner.suspect)
                 require(not (ready and rival), f"5: {winner.task.id} went ahead of {task.id}, which is more urgent")
 

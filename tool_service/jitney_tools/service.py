@@ -12,7 +12,7 @@ from jitney_core.errors import InputError, ServiceError, Unreachable, nearest, s
 from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.names import AmbiguousName
 from jitney_core.process.background import stop_tasks
-from jitney_core.process.upkeep import insist, repeat
+from jitney_core.process.upkeep import repeat, retry_until_reachable
 from jitney_core.services import tools as operations
 from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Requester
 from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply
@@ -97,8 +97,8 @@ class ToolService:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            self._catalogue.keys = await insist(lambda: Keys.load(self._store))
-            await insist(self._directory.read)  # To go by, should the store be down at the first call.
+            self._catalogue.keys = await retry_until_reachable(lambda: Keys.load(self._store))
+            await retry_until_reachable(self._directory.read)  # To go by, should the store be down at the first call.
             await stack.enter_async_context(self._sources)
             stack.push_async_callback(self._sign_off)
             stack.push_async_callback(self._breakers.close)

@@ -5,9 +5,10 @@ import random
 from dataclasses import dataclass
 from functools import partial
 
-from jitney_core.crew.degradation import SHED, Level
+from jitney_core.crew.degradation import Level
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
+from jitney_core.tasks.calls import SHED
 from jitney_tools.calls import Call
 from jitney_tools.ledger import Ledger
 from jitney_tools.protection.breakers import Breakers

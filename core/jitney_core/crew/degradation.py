@@ -11,7 +11,6 @@ from msgspec import Struct, field
 
 from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.calls import Checkpoint
 
 
 class Level(IntEnum):
@@ -22,13 +21,6 @@ class Level(IntEnum):
 
 SHARE_UNDER_LOAD = 0.5
 """Of the length of a generation, and of the model-planned tasks that run at once."""
-SHED = "shed"
-"""The code of a call to a non-essential tool under load."""
-WITHOUT_MEMORIES = "skipped recall"
-"""The name of the call that a model agent records when its recall has failed, and it goes on."""
-MODELS_DOWN = "model_unavailable"
-KEPT = "No model is available, so the task is kept. It goes on by itself when one is back."
-WAITED = "It waited while no model was available."
 
 _CAUSES = Table("crew", "degradation")
 _BY_HAND = "by-hand"
@@ -80,21 +72,6 @@ async def set_by_hand(store: Store, level: int | None, reason: str, by: str) -> 
 
 async def report_causes(store: Store, supervisor: str, causes: list[Cause], until: float) -> None:
     await _write(store, supervisor, _Finding(causes, until))
-
-
-def shortfall_of(call: Checkpoint) -> str:
-    """How a call gave less than it would in normal service, if it did."""
-    if "stale" in call.details:
-        return f"Tool {call.name!r} could not answer, so an earlier result was used."
-    if "shortened" in call.details:
-        return "Under load, a model's reply was held to a shorter length."
-    if call.error and call.error.code == SHED:
-        return f"Under load, tool {call.name!r} was off."
-    if call.kind == "memory" and isinstance(call.value, dict) and call.value.get("degraded") is True:
-        return "A part of memory search was down, so recall may have missed something."
-    if call.kind == "memory" and call.name == WITHOUT_MEMORIES:
-        return "Memory could not be read, so a model agent went on without its memories."
-    return ""
 
 
 async def _write(store: Store, name: str, finding: _Finding) -> None:

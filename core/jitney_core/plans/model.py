@@ -9,6 +9,9 @@ from jitney_core.values import Json, Schema
 Confirm = bool | Literal["auto"]
 """Whether a task that was inferred from text is confirmed before it writes. With "auto", a plain request is not."""
 
+Mode = Literal["one_shot", "incremental", "hybrid"]
+"""How much of a plan a model writes at a time."""
+
 
 class Skill(Struct, frozen=True, omit_defaults=True):
     """What a step asks of one skill. Levels above `want` earn no more score, and an agent below `min` is not used."""

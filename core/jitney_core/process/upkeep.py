@@ -14,15 +14,6 @@ Chore = Callable[[], Awaitable[None]]
 _log = structlog.get_logger()
 
 
-async def insist(operation: Callable[[], Awaitable[T]], pause_seconds: float = 0.2) -> T:
-    """Try for as long as the outage lasts."""
-    while True:
-        try:
-            return await operation()
-        except Unreachable:
-            await asyncio.sleep(pause_seconds)
-
-
 async def repeat(seconds: float, *chores: Chore) -> None:
     while True:
         for chore in chores:
@@ -40,10 +31,8 @@ async def attempt(chore: Chore) -> None:
         _log.exception("upkeep failed")
 
 
-T = TypeVar("T")
-
-
-async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_reachable(operation: Callable[[], Awaitable[T]]) -> T:
+    """For work that can do nothing useful without the bus or the store, and so waits for as long as an outage lasts."""
     pause_seconds = 0.0
     while True:
         try:

@@ -2,8 +2,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from jitney_core.plans.model import Mode
 from jitney_core.settings.section import Section
-from jitney_core.tasks.requests import Mode
 
 
 class PlannerSettings(Section):

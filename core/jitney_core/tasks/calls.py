@@ -15,6 +15,11 @@ CallKind = Literal["tool", "model", "memory", "ask", "once"]
 BUILT_IN_APP = "jitney"
 TOOL_SKILL = "jitney.tool"
 """The skill of the built-in agent that runs a plan's `tool` steps."""
+SHED = "shed"
+"""The error code of a call to a non-essential tool under load."""
+WITHOUT_MEMORIES = "skipped recall"
+"""The name of the call that a model agent records when its recall has failed, and it goes on."""
+MODELS_DOWN = "model_unavailable"
 
 
 class Usage(Struct, omit_defaults=True):
@@ -146,3 +151,18 @@ class Note(Struct):
 def attempt_digest(task_id: str, step: str, attempt: int) -> int:
     """How presence names an attempt that a worker holds."""
     return int.from_bytes(hashlib.blake2b(f"{task_id}\0{step}\0{attempt}".encode(), digest_size=8).digest())
+
+
+def shortfall_of(call: Checkpoint) -> str:
+    """How a call gave less than it would in normal service, if it did."""
+    if "stale" in call.details:
+        return f"Tool {call.name!r} could not answer, so an earlier result was used."
+    if "shortened" in call.details:
+        return "Under load, a model's reply was held to a shorter length."
+    if call.error and call.error.code == SHED:
+        return f"Under load, tool {call.name!r} was off."
+    if call.kind == "memory" and isinstance(call.value, dict) and call.value.get("degraded") is True:
+        return "A part of memory search was down, so recall may have missed something."
+    if call.kind == "memory" and call.name == WITHOUT_MEMORIES:
+        return "Memory could not be read, so a model agent went on without its memories."
+    return ""

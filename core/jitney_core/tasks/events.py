@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import Struct, field
 
-from jitney_core.plans.model import PlanSpec
+from jitney_core.plans.model import Mode, PlanSpec
 from jitney_core.tasks.calls import CallKind, Checkpoint, Failure, Note, Usage
-from jitney_core.tasks.requests import Choice, Mode, Request
+from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, Question
 from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import Wait, from_sentence
 from jitney_core.values import Json
 
 _decoders: dict[str, "msgspec.json.Decoder[Any]"] = {}
@@ -51,6 +52,7 @@ class Admitted(TaskEvent):
 class PlanningWaits(TaskEvent):
     reason: str
     until: float
+    wait: Wait | None = None
 
 
 class Routed(TaskEvent):
@@ -220,6 +222,7 @@ class SetBack(StepEvent):
 
 class StepWaiting(StepEvent):
     reason: str
+    wait: Wait | None = None
 
 
 class Score(Struct):
@@ -295,6 +298,12 @@ class ReviewAnswered(StepEvent):
 
 class StepHandedBack(StepEvent):
     reason: str
+    wait: Wait | None = None
+    """None if the worker gave the step up for a reason of its own."""
+
+    @property
+    def waits_for(self) -> Wait:
+        return self.wait or from_sentence(self.reason)
 
 
 class AttemptLost(StepEvent):

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable
 from itertools import dropwhile
 from typing import Any, get_type_hints
 
-from jitney_core.crew.degradation import KEPT, MODELS_DOWN, WAITED, shortfall_of
-from jitney_core.services.memory import RECALL
 from jitney_core.tasks import events
-from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.calls import MODELS_DOWN, Checkpoint, shortfall_of
 from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
 from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.state import Calls, Phase, Step, Task, turn_of
+from jitney_core.tasks.waits import ForModel, ForResume, ForRetry, ForReview, ForSlot, Wait, from_sentence
 from jitney_core.wire import Event
+
+WAITED = "It waited while no model was available."
 
 Rule = Callable[[Task, Any, float], None]
 _RULES: dict[type[TaskEvent], Rule] = {}
@@ -83,12 +84,12 @@ def _admitted(task: Task, event: events.Admitted, at: float) -> None:
 
 @_rule
 def _planning_waits(task: Task, event: events.PlanningWaits, at: float) -> None:
-    task.waits = event
+    task.wait, task.wait_until = event.wait or from_sentence(event.reason), event.until
 
 
 @_rule
 def _planned(task: Task, event: events.Planned, at: float) -> None:
-    task.planned, task.waits = event, None
+    task.planned, task.wait = event, None
     task.root = add_plan(task, None, event.plan, event.playbook, event.parameters)
     task.agenda, task.rounds = event.agenda, 1
     task.consultations.clear()
@@ -101,7 +102,7 @@ def _routed(task: Task, event: events.Routed, at: float) -> None:
 
 @_rule
 def _consulted(task: Task, event: events.Consulted, at: float) -> None:
-    task.consultations[event.purpose], task.waits = add_consultation(task, event), None
+    task.consultations[event.purpose], task.wait = add_consultation(task, event), None
 
 
 @_rule
@@ -180,19 +181,18 @@ def _ended(task: Task, event: events.Ended, at: float) -> None:
 def _abandon(steps: Iterable[Step], at: float) -> None:
     for step in steps:
         if not step.finished:
-            step.reason = ""
             move(step, Phase.CANCELLED, at)
 
 
 @_rule
 def _step_waiting(task: Task, event: events.StepWaiting, at: float) -> None:
-    task.steps[event.step].reason = event.reason
+    task.steps[event.step].wait = event.wait or from_sentence(event.reason)
 
 
 @_rule
 def _step_assigned(task: Task, event: events.StepAssigned, at: float) -> None:
     step = task.steps[event.step]
-    step.assigned, step.started_at, step.reason = event, at, ""
+    step.assigned, step.started_at = event, at
     step.queued = step.answered = False
     if step.history:
         step.history.allowed.clear()
@@ -235,7 +235,7 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
         calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent)
     elif call.id not in calls.doubtful:
         calls.writes.pop(call.id, None)
-    if call.name == RECALL.name and call.kind == "memory" and call.value and not task.steps[event.step].consults:
+    if (call.kind, call.name) == ("memory", "recall") and call.value and not task.steps[event.step].consults:
         _note_recall(task, call.value["hits"][:1])
 
 
@@ -298,38 +298,39 @@ def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> Non
     for waiting in [step, *(other for other in task.steps.values() if other.shared_review == event.review)]:
         waiting.answered = True
         if waiting.phase is Phase.REVIEW:
-            waiting.reason = ""
             move(waiting, Phase.PENDING, at)
 
 
 @_rule
 def _step_handed_back(task: Task, event: events.StepHandedBack, at: float) -> None:
-    _fall_short(task, WAITED if event.reason == KEPT else "")
-    _set_aside(task.steps[event.step], event.reason, at)
+    _fall_short(task, WAITED if event.waits_for == ForModel() else "")
+    _set_aside(task.steps[event.step], event.waits_for, at)
 
 
 @_rule
 def _attempt_lost(task: Task, event: events.AttemptLost, at: float) -> None:
     step = task.steps[event.step]
     step.crashes += event.crash
-    _set_aside(step, event.reason, at)
+    _set_aside(step, ForSlot(lost=event.reason), at)
 
 
-def _set_aside(step: Step, reason: str, at: float) -> None:
+def _set_aside(step: Step, wait: Wait, at: float) -> None:
     reviews = step.task.reviews
     asked = not step.answered and (step.shared_review in reviews or any(it.step == step.id for it in reviews.values()))
-    step.reason = reason
     move(step, Phase.REVIEW if asked else Phase.PENDING, at)
+    if not isinstance(wait, ForReview | ForResume):  # The answer or the resume may have come since the gate spoke.
+        step.wait = wait
 
 
 @_rule
 def _attempt_failed(task: Task, event: events.AttemptFailed, at: float) -> None:
     step = task.steps[event.step]
     step.failures += 1
-    step.failure, step.retry_at = event.failure, event.retry_at
+    step.failure = event.failure
     if step.history and event.failure.code != MODELS_DOWN:  # An outage casts no doubt on the calls before it.
         step.history.checkpoints = {call.id: call for call in replayable(step.history)}
     move(step, Phase.PENDING, at)
+    step.wait = ForRetry(event.retry_at, step.attempt + 1, event.failure.message)
 
 
 @_rule
@@ -359,7 +360,7 @@ def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
 @_rule
 def _step_succeeded(task: Task, event: events.StepSucceeded, at: float) -> None:
     step = task.steps[event.step]
-    step.value, step.failure, step.reason = event.value, None, ""
+    step.value, step.failure = event.value, None
     if step.history:
         step.history.checkpoints.clear()
     move(step, Phase.SUCCEEDED, at)

@@ -64,7 +64,7 @@ def add_elements(owner: Step, items: list[Json]) -> Group:
 def move(step: Step, phase: Phase, at: float) -> None:
     task, before = step.task, step.phase
     assert phase in MOVES.get(before, ()), f"step {step.id!r} cannot go from {before} to {phase}"
-    step.phase = phase
+    step.phase, step.wait = phase, None
     task.running += (phase is Phase.RUNNING) - (before is Phase.RUNNING)
     task.parked += (phase is Phase.REVIEW) - (before is Phase.REVIEW)
     task.touched.append(step)

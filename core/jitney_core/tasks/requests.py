@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from jitney_core import limits, values
 from jitney_core.errors import InputError, nearest, shorten
+from jitney_core.plans.model import Mode
 from jitney_core.process.clock import check_zone
 from jitney_core.values import Json
 from jitney_core.wire import TaskRequest
@@ -30,7 +31,6 @@ class Budget(Struct, omit_defaults=True, forbid_unknown_fields=True):
     money: float | None = None
 
 
-Mode = Literal["one_shot", "incremental", "hybrid"]
 """How much of a task the model planner plans at a time."""
 
 

@@ -7,10 +7,11 @@ from enum import StrEnum
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.tasks import events
 from jitney_core.tasks.calls import Checkpoint, Failure, Usage
-from jitney_core.tasks.events import CancelRequested, Ended, Planned, PlanningWaits, StepAssigned, TaskEvent, Write
+from jitney_core.tasks.events import CancelRequested, Ended, Planned, StepAssigned, TaskEvent, Write
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, OpenReview, Question
 from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.tasks.waits import Wait
 from jitney_core.values import Json, Schema
 
 
@@ -106,6 +107,9 @@ class Step:
     value: Json = None
     failure: Failure | None = None
     reason: str = ""
+    """Why it was skipped, or failed."""
+    wait: Wait | None = None
+    """What its journal last said that it waits for. `view.wait_of` adds what follows from its task's state."""
     assigned: StepAssigned | None = None
     """The latest attempt."""
     queued: bool = False
@@ -115,7 +119,6 @@ class Step:
     """A review that another step opened, and that this one waits for too."""
     failures: int = 0
     crashes: int = 0
-    retry_at: float = 0.0
     started_at: float | None = None
     ended_at: float | None = None
     history: Calls | None = None
@@ -177,7 +180,9 @@ class Task:
     deadline_at: float = 0.0
     still_since: float | None = None
     """The deadline stands still during a pause or a review."""
-    waits: PlanningWaits | None = None
+    wait: Wait | None = None
+    """What keeps it from getting a plan."""
+    wait_until: float = 0.0
     planned: Planned | None = None
     root: Group | None = None
     steps: dict[str, Step] = field(default_factory=dict)

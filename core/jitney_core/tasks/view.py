@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from jitney_core import values
-from jitney_core.crew.degradation import KEPT
 from jitney_core.plans.model import StepSpec
 from jitney_core.tasks.events import Partial
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.tasks.status import Status, StepState, StepStatus, Summary, TaskState
+from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, ForTurnAtWorker, Wait
 from jitney_core.values import Json
 from jitney_core.values.redaction import redact
 from jitney_core.wire import Event
@@ -17,6 +17,7 @@ _SUMMARY_CHARACTERS = 200
 _STATUS_CHARACTERS = 2_000
 
 _SHOWN: dict[Phase, StepState] = {
+    Phase.PENDING: "pending",
     Phase.RUNNING: "running",
     Phase.EXPANDED: "running",
     Phase.REVIEW: "review",
@@ -52,9 +53,9 @@ def partial_of(task: Task) -> Partial:
     )
 
 
-def status_of(task: Task, in_line: Callable[[Step], str | None] = lambda _: None) -> Status:
-    """`in_line` says why a queued step has no worker, which only the task's supervisor knows."""
-    steps = [_step_status(step, in_line) for step in task.steps.values()]
+def status_of(task: Task, in_queue: Callable[[Step], Wait | None] = lambda _: None) -> Status:
+    """`in_queue` says what a step in the queue waits for, which only the task's supervisor knows."""
+    steps = [_step_status(step, in_queue(step) or wait_of(step)) for step in task.steps.values()]
     status = Status(
         id=task.id,
         state=task.state,
@@ -74,6 +75,18 @@ def status_of(task: Task, in_line: Callable[[Step], str | None] = lambda _: None
     return redact(status, task.secrets)
 
 
+def wait_of(step: Step) -> Wait | None:
+    """Why a step whose parents are done is not running."""
+    if step.phase is Phase.REVIEW:
+        asked = (it for it in step.task.reviews.values() if it.step == step.id or it.id == step.shared_review)
+        return ForReview(tuple((review.id, review.question.text) for review in asked))
+    if step.phase is Phase.RUNNING and step.queued:
+        return ForTurnAtWorker()
+    if step.phase is not Phase.PENDING or step.blockers:
+        return None
+    return ForResume() if step.task.paused_until is not None else step.wait or ForSlot(needs_of(step.spec))
+
+
 def needs_of(spec: StepSpec) -> str:
     if spec.tool:
         return f"tool {spec.tool}"
@@ -89,23 +102,15 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
         case TaskState.PAUSED:
             return "It is paused."
         case TaskState.PLANNING:
-            asking = next((step.reason for step in task.consultations.values() if step.reason == KEPT), "")
-            return asking or (task.waits.reason if task.waits else "")
+            needs_model = any(step.wait == ForModel() for step in task.consultations.values())
+            return str(ForModel() if needs_model else task.wait or "")
         case TaskState.WAITING | TaskState.REVIEW as state:
             return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state.value), "")
     return ""
 
 
-def _step_status(step: Step, in_line: Callable[[Step], str | None]) -> StepStatus:
-    state = _SHOWN.get(step.phase) or ("pending" if step.blockers else "waiting")
-    reason = step.reason
-    if state == "waiting":
-        reason = in_line(step) or _why_waiting(step)
-    elif state == "review":
-        asked = (review for review in step.task.reviews.values() if review.step == step.id)
-        reason = " ".join(f"Waiting for review {review.id}: {review.question.text}" for review in asked)
-    elif step.phase is Phase.RUNNING and step.queued:
-        state, reason = "waiting", "Waiting at its worker for a free slot."
+def _step_status(step: Step, wait: Wait | None) -> StepStatus:
+    state = "waiting" if wait and step.phase is not Phase.REVIEW else _SHOWN[step.phase]
     winner = step.assigned.winner if step.assigned else None
     return StepStatus(
         id=step.id,
@@ -113,21 +118,13 @@ def _step_status(step: Step, in_line: Callable[[Step], str | None]) -> StepStatu
         needs=needs_of(step.spec),
         parent=step.group.owner.id if step.group.owner else "",
         after=[step.scope.steps[name].id for name in step.spec.after] if step.group is step.scope else [],
-        reason=reason,
+        reason=str(wait or step.reason),
         attempt=step.attempt,
         worker=winner.worker if winner else "",
         agent=winner.agent if winner else "",
         started_at=step.started_at,
         ended_at=step.ended_at,
     )
-
-
-def _why_waiting(step: Step) -> str:
-    if step.task.paused_until is not None:
-        return "The task is paused."
-    if step.failure and step.retry_at > (step.started_at or 0):
-        return f"Backing off before attempt {step.attempt + 1}. The last one failed: {step.failure.message}"
-    return step.reason or f"Waiting for a free slot with {needs_of(step.spec)}."
 
 
 class JournalView:

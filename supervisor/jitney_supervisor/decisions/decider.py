@@ -91,7 +91,7 @@ class Decider:
                 task.touched.append(due)
         if world.registry.changed:
             world.registry.changed = False
-            world.unsettled.update(dict.fromkeys(task for task in world.unplanned if task.waits))
+            world.unsettled.update(dict.fromkeys(task for task in world.unplanned if task.wait))
 
     def hear(self, letter: Letter) -> None:
         world, message, lane = self.world, letter.message, letter.record.lane
@@ -168,7 +168,7 @@ class Decider:
     def _status(self, task: Task) -> SignalAnswer:
         if task.admitted_at is None:
             return SignalAnswer(outcome="unknown_so_far")
-        status = status_of(task, partial(dispatch.why_in_line, self.world))
+        status = status_of(task, partial(dispatch.wait_in_queue, self.world.fleet, self.world.queue))
         if len(encoded := msgspec.json.encode(status)) > limits.RECORD_BYTES - 4_096:
             encoded = msgspec.json.encode(msgspec.structs.replace(status, steps=[]))
         return SignalAnswer(outcome="already_finished" if task.ended else "applied", status=encoded)

@@ -13,13 +13,15 @@ from jitney_core.tasks.events import Score, StepAssigned, StepWaiting
 from jitney_core.tasks.requests import Choice
 from jitney_core.tasks.state import Step
 from jitney_core.tasks.view import needs_of
+from jitney_core.tasks.waits import ForSkill, ForSlot, Wait
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, TaskInfo
 from jitney_supervisor.decisions import progress, steps
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
 from jitney_supervisor.decisions.world import World
-from jitney_supervisor.scheduling.fleet import Candidate, Need, home_of, need_of
+from jitney_supervisor.scheduling.fleet import Candidate, Fleet, Need, home_of, need_of
+from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.ranking import Ranking, score_of
 from jitney_supervisor.scheduling.routes import in_words
 from jitney_supervisor.scheduling.scoring import load_factor
@@ -53,24 +55,21 @@ def dispatch(world: World) -> None:
             if line.levels:
                 heapq.heappush(contenders, (queue.order_of(line, now), line))
     for step in world.newly_queued:
-        if step in queue and not fleet.candidates(need_of(step)) and step.reason != (reason := _nobody(step)):
-            world.record(step.task, StepWaiting(step.id, reason))
+        if step in queue and not fleet.candidates(need_of(step)) and step.wait != (wait := _for_skill(step)):
+            world.record(step.task, StepWaiting(step.id, str(wait), wait))
     world.newly_queued.clear()
 
 
-def why_in_line(world: World, step: Step) -> str | None:
-    if step not in world.queue:
+def wait_in_queue(fleet: Fleet, queue: ReadyQueue, step: Step) -> Wait | None:
+    if step not in queue:
         return None
-    if not world.fleet.candidates(need_of(step)):
-        return _nobody(step)
-    return f"Waiting for a free slot with {needs_of(step.spec)}: {world.queue.ahead_of(step):,} ahead of it."
+    return ForSlot(needs_of(step.spec), queue.ahead_of(step)) if fleet.candidates(need_of(step)) else _for_skill(step)
 
 
-def _nobody(step: Step) -> str:
+def _for_skill(step: Step) -> ForSkill:
     choice = step.task.choice
     place = Choice(app=choice.app, version=choice.version, pool=choice.pool)
-    where = f" in {in_words(place)}" if place != Choice() else ""
-    return f"Waiting for a worker with {needs_of(step.spec)}{where}: none is running."
+    return ForSkill(needs_of(step.spec), in_words(place) if place != Choice() else "")
 
 
 def _assign(world: World, step: Step, best: list[Candidate], gained: int) -> None:

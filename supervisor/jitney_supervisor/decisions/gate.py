@@ -1,28 +1,37 @@
 """The one place where a model call, a write or a question is allowed. Only a step's current attempt gets here."""
 
-from jitney_core.crew.degradation import KEPT, Level
+from jitney_core.crew.degradation import Level
 from jitney_core.tasks.calls import Answered, GateRequest, Go, GoUnlessMade, OverBudget, Park, Ruling
 from jitney_core.tasks.events import CallAllowed
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Gap
 from jitney_core.tasks.state import Step, Task, turn_of
+from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, Wait
 from jitney_supervisor.decisions import confirmation, repeats, reviews
 from jitney_supervisor.decisions.world import World
 from jitney_supervisor.scheduling.yielding import must_yield
 
 
 def rule(world: World, step: Step, request: GateRequest) -> Ruling:
+    ruling = _judge(world, step, request)
+    if isinstance(ruling, Ruling):
+        return ruling
+    world.fleet.slots[step].wait = ruling
+    return Park(str(ruling))
+
+
+def _judge(world: World, step: Step, request: GateRequest) -> Ruling | Wait:
     task = step.task
     if confirmation.holds(world, step, request):
-        return Park("It waits for the sender to confirm the request.")
+        return ForReview()
     for question in [*repeats.questions(step, request), *request.questions]:
         answer = step.calls.declined.get(turn_of(question)) or reviews.ask(world, step, question)
         if answer is None:
-            return Park("It waits for a review.")
+            return ForReview()
         if answer.verdict != "approved" or request.kind == "ask":
             return Answered(answer)
     if task.paused_until is not None:
-        return Park("The task is paused.")
+        return ForResume()
     go = _go(step, request)
     if request.call_id in step.calls.allowed:
         return go
@@ -31,9 +40,9 @@ def rule(world: World, step: Step, request: GateRequest) -> Ruling:
     ):
         return over
     if request.kind == "model" and Level.NO_MODEL in world.degraded:
-        return Park(KEPT)
+        return ForModel()
     if must_yield(world.fleet.slots[step], world.fleet, world.queue):
-        return Park("It gave its slot to more urgent work.")
+        return ForSlot(lost="It gave its slot to more urgent work.")
     call = request.call_id, request.kind, request.name
     world.record(task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent))
     return go

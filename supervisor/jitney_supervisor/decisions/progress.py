@@ -4,14 +4,17 @@ Everything here looks only at the task's state and the time, so it is safe to ca
 times. That is all that recovery does.
 """
 
+import math
+
 from jitney_core import values
-from jitney_core.crew.degradation import KEPT, Level
+from jitney_core.crew.degradation import Level
 from jitney_core.errors import InputError
 from jitney_core.plans import templates
 from jitney_core.tasks import events
 from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.state import Group, Phase, Step, Task
 from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import ForModel, ForRetry
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
 from jitney_core.wire import AgentMessage, Reorder
@@ -92,8 +95,8 @@ def _next_due(world: World, task: Task) -> float | None:
         times.append(task.deadline_at)
     if task.paused_until is not None:
         times.append(task.paused_until)
-    if task.waits and task.waits.until > world.now:
-        times.append(task.waits.until)
+    if task.wait and task.wait_until > world.now:
+        times.append(task.wait_until)
     return min(times, default=None)
 
 
@@ -172,19 +175,26 @@ def _place(world: World, step: Step) -> None:
             interrupt = task.ended is not None and (task.cancel is not None or task.ended.code == "deadline_exceeded")
             steps.stop(world, step, interrupt_writes=interrupt)
         world.fleet.release(step)
-    if (
-        step.phase is not Phase.PENDING
-        or step.blockers
-        or task.paused_until is not None
-        or (step.reason == KEPT and Level.NO_MODEL in world.degraded)
-    ):
+    if (ready_at := _ready_at(world, step)) == math.inf:
         world.queue.discard(step)
-    elif step.retry_at > world.now:
-        due = step.retry_at
+    elif ready_at > world.now:
+        due = ready_at
     else:
         world.queue.put(step, world.now)
         world.newly_queued.append(step)
     world.timers.set(step, due)
+
+
+def _ready_at(world: World, step: Step) -> float:
+    """When the step may join the queue. Infinity means that time alone will not bring that about."""
+    if step.phase is not Phase.PENDING or step.blockers or step.task.paused_until is not None:
+        return math.inf
+    match step.wait:
+        case ForRetry(until=until):
+            return until
+        case ForModel() if Level.NO_MODEL in world.degraded:
+            return math.inf
+    return 0.0
 
 
 def _follow_signals(world: World, step: Step) -> None:

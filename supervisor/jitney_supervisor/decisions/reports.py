@@ -68,7 +68,9 @@ def _hear_current(world: World, step: Step, report: Report) -> None:
         case "expanded":
             _expand(world, step, report)
         case "handed_back":
-            world.record(task, events.StepHandedBack(step.id, shorten(report.handed_back)))
+            world.record(
+                task, events.StepHandedBack(step.id, shorten(report.handed_back), world.fleet.slots[step].wait)
+            )
         case "note":
             note = msgspec.json.decode(report.note, type=Note)
             if note.id not in step.calls.notes and len(step.calls.notes) < limits.CALLS_PER_STEP:

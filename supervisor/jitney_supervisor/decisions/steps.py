@@ -3,15 +3,16 @@
 import zlib
 
 from jitney_core import limits
-from jitney_core.crew.degradation import KEPT, MODELS_DOWN, Level
+from jitney_core.crew.degradation import Level
 from jitney_core.errors import InputError, nearest, shorten
 from jitney_core.plans import feasibility, templates
 from jitney_core.plans.model import PlanSpec
 from jitney_core.plans.structure import Fault
 from jitney_core.tasks import events
-from jitney_core.tasks.calls import Failure, Note
+from jitney_core.tasks.calls import MODELS_DOWN, Failure, Note
 from jitney_core.tasks.state import Step
 from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import ForModel
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Stop
 from jitney_supervisor.decisions import criteria
@@ -69,7 +70,7 @@ def fail(world: World, step: Step, failure: Failure) -> None:
 
 def fail_attempt(world: World, step: Step, failure: Failure) -> None:
     if failure.code == MODELS_DOWN and not failure.final and Level.NO_MODEL in world.degraded:
-        world.record(step.task, events.StepHandedBack(step.id, KEPT))
+        world.record(step.task, events.StepHandedBack(step.id, str(ForModel()), ForModel()))
         return
     retries = world.settings.retries if step.retries is None else step.retries
     if not failure.final:  # An agent that rightly says "no such order" has done nothing wrong.

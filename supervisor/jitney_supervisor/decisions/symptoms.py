@@ -7,10 +7,10 @@ crew that hovers about a threshold does not flap.
 from collections import deque
 from dataclasses import dataclass
 
-from jitney_core.crew.degradation import MODELS_DOWN, SHED, Cause, Level
+from jitney_core.crew.degradation import Cause, Level
 from jitney_core.settings.operations import DegradationSettings
 from jitney_core.tasks import events
-from jitney_core.tasks.calls import Checkpoint
+from jitney_core.tasks.calls import MODELS_DOWN, SHED, Checkpoint
 
 _STILL_LOADED = 0.75
 """Of each threshold."""

@@ -13,6 +13,7 @@ from jitney_core.tasks.calls import TOOL_SKILL, attempt_digest
 from jitney_core.tasks.events import StepAssigned
 from jitney_core.tasks.requests import Choice
 from jitney_core.tasks.state import Step
+from jitney_core.tasks.waits import Wait
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.scheduling.routes import Routes, in_pool
 from jitney_supervisor.scheduling.scoring import Pace, Track, skill_fit
@@ -94,6 +95,8 @@ class Slot:
     missed_beats: int = 0
     recalled: bool = False
     yielding: bool = False
+    wait: Wait | None = None
+    """What the gate told the step to wait for. It is journaled once the worker has handed the step back."""
 
     @property
     def rank(self) -> int:

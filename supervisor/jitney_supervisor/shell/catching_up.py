@@ -10,7 +10,7 @@ import structlog
 
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.process import clock
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_supervisor.shell.feed import Feed
 
 _log = structlog.get_logger()
@@ -41,7 +41,7 @@ class Backlog:
             if not self._rounds:
                 return True
             lanes = self._rounds.pop(0)
-            extents = await patiently(partial(self._bus.extents, lanes)) if lanes else {}
+            extents = await retry_until_reachable(partial(self._bus.extents, lanes)) if lanes else {}
             self._ends, self._moved_at = {lane: kept.stop for lane, kept in extents.items() if kept}, clock.now()
 
     def _is_stuck(self) -> bool:

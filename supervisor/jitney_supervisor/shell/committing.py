@@ -13,7 +13,7 @@ import msgspec
 from jitney_core import limits
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.errors import InputError
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, REFERENCE, Blobs
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, decode_ownership, pack_outbox
@@ -48,7 +48,7 @@ class Committer:
     async def commit(self, shares: list[Share], extras: dict[int, Change]) -> list[Share]:
         """Commit and publish, and return the shares that turned out to be another supervisor's."""
         drafts = [await self._draft(share, extras.get(share.number)) for share in shares]
-        applied = await patiently(partial(self._store.commit, *(change for change, _, _ in drafts)))
+        applied = await retry_until_reachable(partial(self._store.commit, *(change for change, _, _ in drafts)))
         fenced, records = [], []
         for share, (_, row, outgoing), done in zip(shares, drafts, applied, strict=True):
             if done or await self._was_applied(share, row):
@@ -90,14 +90,14 @@ class Committer:
             name = "result_data" if message.task_result.success else "partial"
             data = getattr(message.task_result, name)
             if len(data) <= limits.PARCEL_BYTES:
-                blob = await patiently(partial(self._blobs.put, data, retention_seconds))
+                blob = await retry_until_reachable(partial(self._blobs.put, data, retention_seconds))
                 setattr(message.task_result, name, _encode({REFERENCE: blob}))
             else:
                 message.task_result.partial = b""  # The journal has it.
             return sending, message.SerializeToString()
         keep_seconds = IN_TRANSIT_SECONDS if message.HasField("assignment") else retention_seconds
         try:
-            return sending, await patiently(partial(self._blobs.wrap, message, keep_seconds))
+            return sending, await retry_until_reachable(partial(self._blobs.wrap, message, keep_seconds))
         except InputError as error:
             return self._failure_instead(sending, error)
 
@@ -112,7 +112,9 @@ class Committer:
 
     async def _was_applied(self, share: Share, row: bytes) -> bool:
         """A commit whose answer was lost is sent again, and then fails because of its own first try."""
-        [found] = await patiently(partial(self._store.get, [(partition_tables(share.number).ownership, OWNER)]))
+        [found] = await retry_until_reachable(
+            partial(self._store.get, [(partition_tables(share.number).ownership, OWNER)])
+        )
         if found == row:
             return True
         if found is None or decode_ownership(found).epoch <= share.ownership.epoch:

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 import structlog
 
-from jitney_core.crew.degradation import KEPT, SHARE_UNDER_LOAD, Level, read_degradation, report_causes
+from jitney_core.crew.degradation import SHARE_UNDER_LOAD, Level, read_degradation, report_causes
 from jitney_core.errors import JitneyError, Unreachable
 from jitney_core.models import Message, Models, ModelsDown, Prompt
 from jitney_core.models.pacing import Pacer
 from jitney_core.process import clock
 from jitney_core.store import Store
+from jitney_core.tasks.waits import ForModel
 from jitney_supervisor.decisions.symptoms import Symptoms
 from jitney_supervisor.decisions.world import Share, World
 from jitney_supervisor.shell.stored_answers import StoredAnswers
@@ -92,7 +93,7 @@ class Governor:
         if Level.NO_MODEL in world.degraded - levels:
             for task in world.tasks.values():
                 for step in task.steps.values():
-                    if step.reason == KEPT:
+                    if step.wait == ForModel():
                         world.timers.set(step, world.now)
         share = SHARE_UNDER_LOAD if Level.LOAD in levels else 1
         world.degraded, world.planner.limit = levels, max(int(world.settings.planner.max_tasks * share), 1)

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import ServiceError
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import Blobs
 from jitney_core.store import Store
 from jitney_core.tasks.repository.tables import task_tables
@@ -54,7 +54,7 @@ class Intake:
         if not message.control.HasField("selector") or message.control.selector.before:
             return None
         lanes = [Lane(Topic.TASKS, partition) for partition in range(self._bus.partitions)]
-        extents = await patiently(partial(self._bus.extents, lanes))
+        extents = await retry_until_reachable(partial(self._bus.extents, lanes))
         ends = await asyncio.gather(*(self._end_at(lane, extents[lane], record.at) for lane in lanes))
         return dict(enumerate(ends))
 
@@ -62,7 +62,9 @@ class Intake:
         """The first offset that was written after a time, by the bus's clock. The search goes back from the end."""
         end = kept.stop
         for stop in range(kept.stop, kept.start, -_PAGE):
-            page = await patiently(partial(read_once, self._bus, {lane: range(max(stop - _PAGE, kept.start), stop)}))
+            page = await retry_until_reachable(
+                partial(read_once, self._bus, {lane: range(max(stop - _PAGE, kept.start), stop)})
+            )
             for record in reversed(page):
                 if record.at <= at:
                     return end
@@ -71,7 +73,7 @@ class Intake:
 
     async def _unwrap(self, message: AgentMessage) -> AgentMessage:
         try:
-            return await patiently(partial(self._blobs.unwrap, message))
+            return await retry_until_reachable(partial(self._blobs.unwrap, message))
         except (ServiceError, DecodeError) as error:
             raise Unreadable("lost_parcel", str(error)) from None
 
@@ -87,5 +89,7 @@ class Intake:
         if not ids:
             return
         keys = [(task_tables(id, world.partitions).summaries, id) for id in ids]
-        stored = [id for id, row in zip(ids, await patiently(partial(self._store.get, keys)), strict=True) if row]
+        stored = [
+            id for id, row in zip(ids, await retry_until_reachable(partial(self._store.get, keys)), strict=True) if row
+        ]
         self._decider.lend(await load_tasks(self._store, world.partitions, stored))

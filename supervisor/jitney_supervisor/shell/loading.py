@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from jitney_core.errors import Unreachable
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Store
 from jitney_core.tasks.repository.reading import read_journals
 from jitney_core.tasks.state import Task
@@ -20,7 +20,7 @@ async def load_tasks(store: Store, partitions: int, ids: Sequence[str]) -> list[
     while batch := ids[len(tasks) : len(tasks) + size]:
         read = partial(read_journals, store, partitions, batch)
         try:
-            journals = await (read() if len(batch) > 1 else patiently(read))
+            journals = await (read() if len(batch) > 1 else retry_until_reachable(read))
         except Unreachable:
             size = max(1, len(batch) // 16)
         else:

@@ -8,7 +8,7 @@ import structlog
 from jitney_core.bus import SUPERVISED, Record, Topic
 from jitney_core.process import clock
 from jitney_core.process.background import Background
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.store import Store
 from jitney_core.tasks.repository import expiry
@@ -69,7 +69,7 @@ class Loop:
                 last = self.stopping
                 self._woken.clear()
                 if await self._partitions.rebalance():
-                    await patiently(self._roll_call.recall)
+                    await retry_until_reachable(self._roll_call.recall)
                 ready = await self._turn()
                 if last:
                     break
@@ -136,13 +136,13 @@ class Loop:
         self._expire_at = world.now + min(_EXPIRY_SECONDS, retention_seconds / 4)
         for number in world.shares:
             sweep = partial(expiry.expired, self._store, world.partitions, number, world.now, retention_seconds)
-            change, more = await patiently(sweep)
+            change, more = await retry_until_reachable(sweep)
             if change.rows:
                 changes[number] = change
             if more:
                 self._expire_at = world.now
         await self._partitions.commit(changes)
-        if 0 in world.shares and await patiently(partial(StoredChunks(self._store).expire, world.now)):
+        if 0 in world.shares and await retry_until_reachable(partial(StoredChunks(self._store).expire, world.now)):
             self._expire_at = world.now
 
     async def _sleep(self, ready: bool) -> None:

@@ -8,7 +8,7 @@ from jitney_core.crew.heartbeat import BEATS_PER_LEASE
 from jitney_core.crew.mailbox import addressed, parse
 from jitney_core.plans.manifest import Manifest
 from jitney_core.process import clock
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.reading import read_manifests
 from jitney_core.tasks.repository.tables import MANIFESTS
@@ -82,4 +82,4 @@ class RollCall:
         for key, manifest in registry.unsaved.items():
             change.put(MANIFESTS, key, manifest.pack())
         registry.unsaved.clear()
-        await patiently(partial(self._store.commit, change))
+        await retry_until_reachable(partial(self._store.commit, change))

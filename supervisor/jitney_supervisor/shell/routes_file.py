@@ -7,8 +7,9 @@ import structlog
 
 from jitney_core.errors import DefinitionError, InputError, nearest
 from jitney_core.plans.documents import Unreadable, read_documents
+from jitney_core.plans.model import Mode
 from jitney_core.plans.parsing import Malformed, check_keys, located, parse_flag, parse_name, show
-from jitney_core.tasks.requests import Choice, Mode
+from jitney_core.tasks.requests import Choice
 from jitney_core.values import Json
 from jitney_core.values.files import read_text
 from jitney_core.values.rules import Rule

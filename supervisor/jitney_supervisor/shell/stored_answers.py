@@ -6,7 +6,6 @@ each tool that it read lets an old result stand in. What is stored is its id, so
 
 from hashlib import blake2b
 
-from jitney_core.crew.degradation import KEPT
 from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table
 from jitney_core.tasks import events
@@ -14,6 +13,7 @@ from jitney_core.tasks.repository.reading import read_journals
 from jitney_core.tasks.repository.tables import split_time_key, time_key
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import ForModel
 from jitney_supervisor.decisions.world import Share, World
 
 _ANSWERS = Table("answers", "tasks")
@@ -35,7 +35,9 @@ class StoredAnswers:
                 if any(isinstance(it, events.Ended) and it.state is TaskState.SUCCEEDED for it in fresh):
                     if task.agenda and not (task.degraded or task.secrets or task.answers):
                         self._unsaved[_key(task)] = task.id
-                elif not task.root and any(isinstance(it, events.StepHandedBack) and it.reason == KEPT for it in fresh):
+                elif not task.root and any(
+                    isinstance(it, events.StepHandedBack) and it.wait == ForModel() for it in fresh
+                ):
                     self._asked[task] = None
 
     async def exchange(self) -> bool:

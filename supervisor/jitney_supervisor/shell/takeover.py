@@ -10,7 +10,7 @@ import structlog
 from jitney_core.bus import SUPERVISED, Bus, Lane, Membership, Topic
 from jitney_core.crew.mailbox import read_between
 from jitney_core.process import clock
-from jitney_core.process.upkeep import patiently
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, Ownership, decode_ownership, unsent
 from jitney_core.tasks.repository.tables import partition_tables
@@ -72,7 +72,7 @@ class Takeover:
             found, faults = await self._inspect(left)
             if faults and not self._accept_data_loss:
                 raise faults[0]
-            applied = await patiently(partial(self._store.commit, *map(self._raise_epoch, found)))
+            applied = await retry_until_reachable(partial(self._store.commit, *map(self._raise_epoch, found)))
             claimed.update((it.partition, it) for it, done in zip(found, applied, strict=True) if done)
         return [claimed[partition] for partition in partitions]
 
@@ -87,9 +87,9 @@ class Takeover:
         """Where the store and the bus disagree, and each partition as it will be if that is accepted."""
         # A last owner may still be at work, so the marks are read before the rows, and the extents after them.
         lanes = [lane for partition in partitions for lane in lanes_of(partition)]
-        marks = await patiently(partial(self._membership.marks, lanes))
+        marks = await retry_until_reachable(partial(self._membership.marks, lanes))
         rows = await self._rows(partitions, OWNER)
-        extents = await patiently(partial(self._bus.extents, lanes))
+        extents = await retry_until_reachable(partial(self._bus.extents, lanes))
         found = [
             Taken(partition, decode_ownership(row) if row else Ownership(self._bus.partitions), row or b"")
             for partition, row in zip(partitions, rows, strict=True)
@@ -101,7 +101,7 @@ class Takeover:
         last_read = await self._times_of_last_read(found, extents)
         recreated = [fault for it in found for fault in _rewind_recreated(it, last_read, extents)]
         if self._copies is None:
-            self._copies = await patiently(self._store.copies)
+            self._copies = await retry_until_reachable(self._store.copies)
         # A copy may be no more than a folder that was moved, so it halts nobody. Its writes are in doubt all the same.
         if copied := [it for it in found if it.ownership.copies < self._copies]:
             _log.warning(_COPIED, partitions=[it.partition for it in copied])
@@ -122,7 +122,7 @@ class Takeover:
             if lane.topic in it.ownership.published_at
             and (offset := it.ownership.offsets[lane.topic]) - 1 in extents[lane]
         }
-        reader = await patiently(self._bus.reader)
+        reader = await retry_until_reachable(self._bus.reader)
         try:
             records = await read_between(reader, places)
         finally:
@@ -131,10 +131,12 @@ class Takeover:
         return {record.lane: record.at for record in records if record.value is not None}
 
     async def _rows(self, partitions: list[int], key: str) -> list[bytes | None]:
-        return await patiently(partial(self._store.get, [(partition_tables(it).ownership, key) for it in partitions]))
+        return await retry_until_reachable(
+            partial(self._store.get, [(partition_tables(it).ownership, key) for it in partitions])
+        )
 
     async def _open_tasks(self, partition: int) -> list[Task]:
-        [rows] = await patiently(partial(self._store.rows, [partition_tables(partition).open]))
+        [rows] = await retry_until_reachable(partial(self._store.rows, [partition_tables(partition).open]))
         tasks = await load_tasks(self._store, self._bus.partitions, sorted(rows))
         return [task for task in tasks if task.open]  # One may have ended under a still newer owner.
 

@@ -11,7 +11,7 @@ import msgspec
 
 from jitney_core.bus import Bus
 from jitney_core.process import clock
-from jitney_core.process.upkeep import insist
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.tables import task_tables, time_key
 from jitney_core.tasks.reviews import Gap
@@ -119,9 +119,9 @@ class Claim:
 
     async def _own_row(self, place: Place) -> bytes | None:
         """The row, if it is still this run's and has no result."""
-        [row] = await insist(lambda: self._store.get([place]))
+        [row] = await retry_until_reachable(lambda: self._store.get([place]))
         return row if row and (entry := Entry.decode(row)).run == self.entry.run and entry.state != "done" else None
 
     async def _commit(self, change: Change) -> bool:
-        [committed] = await insist(lambda: self._store.commit(change))
+        [committed] = await retry_until_reachable(lambda: self._store.commit(change))
         return committed

@@ -4,10 +4,11 @@ The supervisor writes a task's fence in the same commit as the event that revoke
 its own write on condition that the fence is unchanged can therefore never act for an attempt that was revoked first.
 """
 
+from typing import Protocol
+
 import msgspec
 from msgspec import Struct, field
 
-from jitney_core.services.operations import Caller
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository.tables import TaskTables
 
@@ -17,7 +18,16 @@ class Fence(Struct, omit_defaults=True):
     """For each step, the latest attempt that may no longer act."""
 
 
-async def change_if_current(store: Store, tables: TaskTables, caller: Caller) -> Change | None:
+class Attempt(Protocol):
+    @property
+    def task_id(self) -> str: ...
+    @property
+    def step(self) -> str: ...
+    @property
+    def attempt(self) -> int: ...
+
+
+async def change_if_current(store: Store, tables: TaskTables, caller: Attempt) -> Change | None:
     """An empty change to the task's shard that commits only while the caller may act, or None if it may not.
 
     A commit can also fail because another step's fence moved, so ask again after a failure.

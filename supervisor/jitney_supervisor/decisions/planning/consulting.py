@@ -7,12 +7,12 @@ import msgspec
 
 from jitney_core.errors import InputError
 from jitney_core.plans.manifest import Manifest
+from jitney_core.plans.model import Mode
 from jitney_core.process.clock import day_in
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
 from jitney_core.tasks.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.tasks.events import Agenda, Consulted, Purpose
-from jitney_core.tasks.requests import Mode
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.values import Json
 from jitney_supervisor.agents.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble

@@ -4,14 +4,14 @@ import msgspec
 
 from jitney_core.errors import DefinitionError, InputError, nearest
 from jitney_core.plans import feasibility, parsing
-from jitney_core.plans.model import PlanSpec
+from jitney_core.plans.model import Mode, PlanSpec
 from jitney_core.plans.names import AmbiguousName
 from jitney_core.plans.structure import Fault
 from jitney_core.tasks.calls import BUILT_IN_APP, Failure
 from jitney_core.tasks.events import Ended, Planned, PlanningWaits
-from jitney_core.tasks.requests import Mode
 from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import ForDefinition, ForPlanner, Wait
 from jitney_supervisor.agents.briefs import Filled, Proposal
 from jitney_supervisor.decisions import signals
 from jitney_supervisor.decisions.planning import guesses, rollout
@@ -52,15 +52,15 @@ def _wait_or_refuse(world: World, task: Task, obstacle: _Obstacle) -> None:
     assert task.admitted_at is not None
     until = task.deadline_at if obstacle.patient else task.admitted_at + world.settings.grace_seconds
     if obstacle.may_pass and world.now < until:
-        _wait(world, task, f"{obstacle} Waiting in case a process that has it starts.", until)
+        _wait(world, task, ForDefinition(str(obstacle)), until)
     else:
         world.end(task, Ended(TaskState.REFUSED, code=obstacle.code, message=str(obstacle)))
 
 
-def _wait(world: World, task: Task, reason: str, until: float) -> None:
+def _wait(world: World, task: Task, wait: Wait, until: float) -> None:
     world.unplanned.setdefault(task, None)
-    if task.waits is None or (task.waits.reason, task.waits.until) != (reason, until):
-        world.record(task, PlanningWaits(reason, until))
+    if (task.wait, task.wait_until) != (wait, until):
+        world.record(task, PlanningWaits(str(wait), until, wait))
 
 
 def _choose(world: World, task: Task) -> Planned:
@@ -163,9 +163,7 @@ def _ask_for_plan(world: World, task: Task, reason: str, mode: Mode) -> _NotYet:
     if world.planner.ask(task):
         consult(world, task, "plan", reason, mode=mode)
     else:
-        _wait(
-            world, task, "Waiting for its turn with the planner, which has as many tasks as it may.", task.deadline_at
-        )
+        _wait(world, task, ForPlanner(), task.deadline_at)
     return _NotYet()
 
 

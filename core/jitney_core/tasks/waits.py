@@ -1,0 +1,88 @@
+"""Why a step, or a task that has no plan yet, is not running.
+
+Code tells waits apart by their class. Their wording is only for people, and may change. Waits are stored in events, so
+a tag or a field may be added, and none may be renamed.
+"""
+
+from msgspec import Struct
+
+
+class _Wait(Struct, frozen=True, omit_defaults=True, tag_field="for"):
+    pass
+
+
+class ForSlot(_Wait, tag="slot"):
+    needs: str = ""
+    ahead: int | None = None
+    """How many steps are before it in the queue. Only its supervisor knows."""
+    lost: str = ""
+    """Why it gave up the slot that it had."""
+
+    def __str__(self) -> str:
+        place = "" if self.ahead is None else f": {self.ahead:,} ahead of it"
+        return self.lost or f"Waiting for a free slot with {self.needs}{place}."
+
+
+class ForTurnAtWorker(_Wait, tag="turn_at_worker"):
+    def __str__(self) -> str:
+        return "Waiting at its worker for a free slot."
+
+
+class ForSkill(_Wait, tag="skill"):
+    needs: str
+    where: str = ""
+    """The version or the pool that a route chose."""
+
+    def __str__(self) -> str:
+        return f"Waiting for a worker with {self.needs}{self.where and f' in {self.where}'}: none is running."
+
+
+class ForRetry(_Wait, tag="retry"):
+    until: float
+    attempt: int
+    failure: str
+
+    def __str__(self) -> str:
+        return f"Backing off before attempt {self.attempt}. The last one failed: {self.failure}"
+
+
+class ForReview(_Wait, tag="review"):
+    questions: tuple[tuple[str, str], ...] = ()
+    """The id and the text of each review."""
+
+    def __str__(self) -> str:
+        return " ".join(f"Waiting for review {id}: {text}" for id, text in self.questions) or "It waits for a review."
+
+
+class ForResume(_Wait, tag="resume"):
+    def __str__(self) -> str:
+        return "The task is paused."
+
+
+class ForModel(_Wait, tag="model"):
+    def __str__(self) -> str:
+        return "No model is available, so the task is kept. It goes on by itself when one is back."
+
+
+class ForPlanner(_Wait, tag="planner"):
+    def __str__(self) -> str:
+        return "Waiting for its turn with the planner, which has as many tasks as it may."
+
+
+class ForDefinition(_Wait, tag="definition"):
+    """The task names a playbook, skill or tool that no process has announced."""
+
+    obstacle: str
+
+    def __str__(self) -> str:
+        return f"{self.obstacle} Waiting in case a process that has it starts."
+
+
+Wait = ForSlot | ForTurnAtWorker | ForSkill | ForRetry | ForReview | ForResume | ForModel | ForPlanner | ForDefinition
+
+_FORMAT_1_FOR_MODEL = "No model is available, so the task is kept. It goes on by itself when one is back."
+
+
+def from_sentence(sentence: str) -> Wait:
+    """For an event that has only the words, as those of format 1 do. Just one sentence there changed what was done."""
+    return ForModel() if sentence == _FORMAT_1_FOR_MODEL else ForSlot(lost=sentence)
