@@ -18,7 +18,8 @@ from benchmarks import crews
 from benchmarks.contenders import expected, parcel
 from benchmarks.contenders.jitney_crew import app
 from jitney import Client
-from jitney_supervisor.decisions.world import Share
+from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_supervisor.decisions.interface import Decision
 from jitney_supervisor.shell.telemetry.metrics import Meter
 from tests.operations.rig import get
 from tests.support.servers.process import free_port
@@ -38,12 +39,12 @@ class Rounds:
         self._unobserved = 0
         self._observe = Meter.observe
 
-    def observe(self, meter: Meter, share: Share) -> None:
+    def observe(self, meter: Meter, change: PartitionChange, decision: Decision) -> None:
         if self._is_counting:
             start = time.perf_counter()
-            self._observe(meter, share)
+            self._observe(meter, change, decision)
             self.counting_seconds += time.perf_counter() - start
-        self._unobserved -= sum(task.ended is not None for task in share.changed)
+        self._unobserved -= sum(it.task.ended is not None for it in change.tasks)
 
     async def seconds(self, client: Client, *, counted: bool) -> float:
         async def run_task(number: int) -> None:

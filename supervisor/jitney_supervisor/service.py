@@ -1,12 +1,13 @@
-"""The supervisor role."""
+"""The supervisor role: the decider, the shell that drives it, and the work that runs beside them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
 
-from jitney_core.bus import Bus, Lane, Membership, Topic
+from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.heartbeat import Heartbeat
-from jitney_core.crew.mailbox import HEARTBEATS, fresh_id, who_is_present
+from jitney_core.crew.mailbox import fresh_id
 from jitney_core.plans.manifest import Manifest
 from jitney_core.process import clock
 from jitney_core.process.background import Background, stop_tasks
@@ -14,18 +15,24 @@ from jitney_core.process.metrics import Source
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.chain import new_salt
+from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository.writing import TaskWriter
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
-from jitney_supervisor.decisions.world import World
-from jitney_supervisor.shell.committing import Committer
+from jitney_supervisor.decisions.interface import ManifestsFound
+from jitney_supervisor.shell.degradation import Governor
+from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import Loop
-from jitney_supervisor.shell.observers import watching
 from jitney_supervisor.shell.partitions import Partitions
-from jitney_supervisor.shell.presence import RollCall
+from jitney_supervisor.shell.presence import PresenceReader
 from jitney_supervisor.shell.sources import reading_sources
 from jitney_supervisor.shell.takeover import Takeover
+from jitney_supervisor.shell.telemetry.logs import log_change
+from jitney_supervisor.shell.telemetry.metrics import Meter
+from jitney_supervisor.shell.telemetry.tracing import tracing
 
 _URGENT_BATCH = 2_000
 _TASK_BATCH = 200
@@ -44,99 +51,117 @@ class Supervisor:
         background: Background,
         manifests: Sequence[Manifest] = (),
         accept_data_loss: bool = False,
+        verify: bool = False,
     ) -> None:
         """`manifests` are those of the roles in this process. They replace what is remembered of their apps."""
-        self.world = World(settings, bus.partitions, fresh_id("supervisor"), clock.now())
+        self.id = fresh_id("supervisor")
         self.metrics: list[Source] = []
         self._bus = bus
         self._store = store
+        self._settings = settings
         self._background = background
         self._manifests = list(manifests)
         self._accept_data_loss = accept_data_loss
-        self._woken = asyncio.Event()
+        self._blobs = Blobs(StoredChunks(store))
+        self._writer = TaskWriter(store, bus.partitions)
+        decider = Decider(settings, bus.partitions, self.id, clock.now(), new_salt=new_salt, verify=verify)
+        self.driver = Driver(decider, self._writer, bus, self._blobs, settings)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On the way out it finishes its batch, so that whoever takes over has nothing to repeat."""
-        bus, store, world = self._bus, self._store, self.world
-        decider, blobs = Decider(world), Blobs(StoredChunks(store))
+        bus, store, settings, driver, writer = self._bus, self._store, self._settings, self.driver, self._writer
         async with AsyncExitStack() as stack:
             heartbeats, urgent, tasks = [
                 await self._feed(stack, size) for size in (_URGENT_BATCH, _URGENT_BATCH, _TASK_BATCH)
             ]
-            roll_call = RollCall(decider, bus, store)
-            await heartbeats.follow({lane: kept.stop for lane, kept in (await bus.extents(HEARTBEATS)).items()})
-            await roll_call.start(await who_is_present(bus), self._manifests)
+            stored = ManifestsFound(list((await read_manifests(store)).values()), stored=True)
+            await driver.decide([stored, ManifestsFound(self._manifests, stored=False)])
+            presence = PresenceReader(bus, heartbeats, self.id, settings.lease_seconds)
+            await presence.start()
 
-            membership = await bus.join(world.supervisor_id)
+            membership = await bus.join(self.id)
             stack.push_async_callback(membership.leave)
-            takeover = Takeover(bus, store, membership, world.supervisor_id, self._accept_data_loss)
-            partitions = Partitions(
-                decider, bus, takeover, Committer(world, bus, store, blobs), urgent=urgent, tasks=tasks
-            )
-            stack.push_async_callback(_mark_last, partitions, membership)
-            watch = watching(world, store, self._background, self._woken, self.metrics)
-            partitions.observers += await stack.enter_async_context(watch)
+            takeover = Takeover(bus, store, writer, membership, self.id, self._accept_data_loss)
+            partitions = Partitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
+            stack.push_async_callback(_mark_last, partitions)
+            await self._observe(stack)
 
-            address = Address(id=world.supervisor_id, partition=-1)  # It has no inbox.
-            heartbeat = Heartbeat(bus, Lane(Topic.PRESENCE, 0), world.settings, address, "supervisor", self._describe)
+            address = Address(id=self.id, partition=-1)  # It has no inbox.
+            heartbeat = Heartbeat(bus, Lane(Topic.PRESENCE, 0), settings, address, "supervisor", self._describe)
             await heartbeat.beat()
             stack.push_async_callback(heartbeat.say_goodbye)
-            for work in (
-                heartbeat.keep_beating(),
-                self._follow_group(membership, partitions),
-                partitions.keep_marking(membership),
-                partitions.keep_checking_topics(),
-            ):
-                stack.push_async_callback(stop_tasks, self._background.spawn(work))
+            self._spawn(stack, heartbeat.keep_beating(), partitions.follow_group(), partitions.keep_marking())
+            self._spawn(stack, self._keep_checking_topics(partitions))
 
-            intake, feeds = Intake(decider, bus, store, blobs), (heartbeats, urgent, tasks)
             loop = Loop(
-                decider,
+                driver,
+                writer,
                 store,
+                settings,
                 self._background,
-                self._woken,
-                feeds=feeds,
-                roll_call=roll_call,
+                urgent=urgent,
+                tasks=tasks,
+                presence=presence,
                 partitions=partitions,
-                intake=intake,
+                intake=Intake(bus, self._blobs),
             )
             stack.push_async_callback(self._stop, loop, self._background.spawn(loop.run()))
-            sources = reading_sources(bus, store, world.settings, self._background, world.supervisor_id)
-            await stack.enter_async_context(sources)
+            await stack.enter_async_context(reading_sources(bus, store, settings, self._background, self.id))
             yield
 
     async def finish_reflecting(self) -> None:
         """For a program that is about to leave, so that its next start knows what this one learned."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_REFLECTION_SECONDS):
-                while self.world.reflecting and not self._background.crash.done():
+                while self.driver.decision.reflecting and not self._background.crash.done():
                     await asyncio.sleep(0.02)
 
+    async def _observe(self, stack: AsyncExitStack) -> None:
+        """Start what hears of each commit. What is not configured is not started."""
+        settings, driver, partitions = self._settings, self.driver, self._bus.partitions
+        governor = Governor(driver, self._store, partitions, settings, self.id)
+        driver.observers += [lambda change, _: log_change(change, settings.log_level == "debug"), governor.observe]
+        await governor.agree_on_levels()
+        self._spawn(stack, governor.run())
+        if settings.models:
+            self._spawn(stack, governor.keep_probing())
+        if settings.telemetry.port:
+            meter = Meter(driver)
+            driver.observers.append(meter.observe)
+            self.metrics.append(meter.collect)
+        if settings.telemetry.otlp_url:
+            tracer = await stack.enter_async_context(tracing(self._store, partitions, settings, self._background))
+            driver.observers.append(tracer.observe)
+
+    async def _keep_checking_topics(self, partitions: Partitions) -> None:
+        while True:
+            await asyncio.sleep(self._settings.lease_seconds)
+            await partitions.check_topics()
+
+    def _spawn(self, stack: AsyncExitStack, *works: Coroutine[Any, Any, None]) -> None:
+        for work in works:
+            stack.push_async_callback(stop_tasks, self._background.spawn(work))
+
     async def _feed(self, stack: AsyncExitStack, batch: int) -> Feed:
-        feed = Feed(await self._bus.reader(), batch, self._woken, self._background)
+        feed = Feed(await self._bus.reader(), batch, self.driver.woken, self._background)
         stack.push_async_callback(feed.close)
         return feed
 
     def _describe(self, presence: Presence) -> None:
-        presence.partitions.extend(self.world.shares)
-        presence.load = len(self.world.tasks)
-
-    async def _follow_group(self, membership: Membership, partitions: Partitions) -> None:
-        while True:
-            partitions.wanted = await membership.changed()
-            self._woken.set()
+        presence.partitions.extend(self._writer.owned)
+        presence.load = self.driver.decision.tasks_held
 
     async def _stop(self, loop: Loop, running: "asyncio.Task[None]") -> None:
         loop.stopping = True
-        self._woken.set()
+        self.driver.woken.set()
         try:
             await asyncio.wait([running], timeout=_STOP_SECONDS)
         finally:
             await stop_tasks(running)
 
 
-async def _mark_last(partitions: Partitions, membership: Membership) -> None:
+async def _mark_last(partitions: Partitions) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(2):
-            await partitions.mark(membership)
+            await partitions.mark()

@@ -52,7 +52,8 @@ def blanked(journal):
 def recomputed(journal, task_id):
     forged = []
     for it in edited(journal):
-        forged.append(chain.seal(task_id, forged[-1].hash if forged else b"", it.number, it.at, it.kind, it.payload))
+        previous = forged[-1].hash if forged else b""
+        forged.append(chain.seal(task_id, previous, it.number, it.at, it.kind, it.payload, it.salt))
     return forged
 
 

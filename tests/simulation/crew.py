@@ -79,7 +79,7 @@ class Crew:
 
     def supervisor(self):
         async def start(node, stack, shared):
-            node.role = Supervisor(store=node.store, **shared)
+            node.role = Supervisor(store=node.store, verify=True, **shared)
             await stack.enter_async_context(node.role.running())
 
         return self._start("supervisor", start)

@@ -79,19 +79,20 @@ def unasked_doubts(crew):
                 yield f"3: nobody was asked about a write of {entry.task_id} that is {entry.state}"
 
 
-def leaks(crew):
+async def leaks(crew):
     for node in crew.staying("supervisor"):
-        world = node.role.world
-        seats = [seat for worker in world.fleet.workers.values() for seat in worker.seats.values()]
+        driver = node.role.driver
+        census = await driver.census()
         held = {
-            "tasks": list(world.tasks),
-            "open tasks": dict(world.open_tasks),
-            "unplanned tasks": len(world.unplanned),
-            "slots": len(world.fleet.slots) or any(seat.ours or seat.worker.suspects for seat in seats),
-            "queued steps": len(world.queue.lines),
-            "timers": world.timers.next_at,
+            "tasks": driver.decision.tasks_held,
+            "open tasks": census.open_tasks,
+            "unplanned tasks": census.unplanned_tasks,
+            "slots": census.taken_slots or census.running.total(),
+            "queued steps": census.queued.total(),
+            "timers": driver.decision.wake_at,
         }
-        yield from (f"{node.name} still has {what}: {found}" for what, found in held.items() if found)
+        if left := {what: found for what, found in held.items() if found}:
+            yield f"{node.name} still has {left}"
     for node in crew.staying("worker") + crew.staying("runner"):
         if node.started.is_set() and ((roster := node.role._roster)._held or roster._runs):
             yield f"{node.name} still holds {list(roster._held)}"

@@ -75,9 +75,9 @@ class Promises:
             kind, _, task_id = table.name.partition(":")
             if kind == "journal":
                 assigned += self._journaled(task_id, Events.FromString(value).events)
-                world = process.role.world
-                _check_replay(self.tasks[task_id], world.tasks[task_id])
-                _check_places(world.tasks[task_id], world)
+                changes = process.role.driver.decision.changes
+                [live] = [it.task for change in changes for it in change.tasks if it.task.id == task_id]
+                _check_replay(self.tasks[task_id], live)
             elif kind == "ledger" and value and ":failed:" not in key:  # Those rows are escalations.
                 self._claimed(Entry.decode(value))
         for step, at in assigned:
@@ -212,11 +212,3 @@ def _check_replay(stored, live):
                 require(same, f"The journal of {live.id} folds {left.id}.{name} to {folded}, and not {held}")
         if isinstance(left, Step) and (left.history or right.history):
             require(left.calls == right.calls, f"The journal of {live.id} folds {left.id} to other calls")
-
-
-def _check_places(task, world):
-    for step in task.steps.values():
-        if (step in world.fleet.slots) != (step.phase is Phase.RUNNING):
-            raise Broken(f"Step {step.id} of {task.id} is {step.phase}, and its slot says otherwise")
-        if step in world.queue and step.phase is not Phase.PENDING:
-            raise Broken(f"Step {step.id} of {task.id} is {step.phase}, and is in the queue")

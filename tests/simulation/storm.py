@@ -71,15 +71,18 @@ async def _calm(crew, faults, users):
             if task.open and task.paused_until is not None:
                 await users.signal(task.id, "RESUME")
         await asyncio.sleep(1)
-        if not users.busy and not next(_unfinished(crew, users), None):
+        if not (users.busy or next(_unfinished(crew, users), None) or await _leaks(crew)):
             return
-    require(False, f"After {_CALM_SECONDS} s of calm: " + "; ".join(_unfinished(crew, users)))
+    require(False, f"After {_CALM_SECONDS} s of calm: " + "; ".join([*_unfinished(crew, users), *await _leaks(crew)]))
+
+
+async def _leaks(crew):
+    return [leak async for leak in endings.leaks(crew)]
 
 
 def _unfinished(crew, users):
     yield from endings.debts(crew, users)
     yield from endings.unasked_doubts(crew)
-    yield from endings.leaks(crew)
     yield from (f"{node.name} has not stopped" for node in crew.nodes if not (node.staying or node.dead))
     yield from (f"{node.name} is frozen" for node in crew.nodes if node.frozen and not node.dead)
 

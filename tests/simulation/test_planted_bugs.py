@@ -3,8 +3,8 @@
 import re
 
 from jitney_core.store import Change
+from jitney_core.tasks.repository import writing
 from jitney_core.tasks.repository.ownership import OWNER
-from jitney_supervisor.shell import takeover
 from jitney_tools.calls import Call
 from jitney_tools.ledger import ledger
 from jitney_tools.ledger.entries import Entry
@@ -30,7 +30,7 @@ def test_a_commit_that_ignores_a_newer_owner_is_caught(monkeypatch):
 
 
 def test_a_new_owner_that_forgets_unsent_messages_is_caught(monkeypatch):
-    monkeypatch.setattr(takeover, "unsent", lambda outbox: [])
+    monkeypatch.setattr(writing, "unsent", lambda outbox: [])
     assert_caught("has no result|never published|has no answer|still holds")
 
 

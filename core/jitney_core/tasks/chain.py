@@ -18,6 +18,10 @@ UNKEYED = (b"",)
 _pack_position = struct.Struct(">Id").pack
 
 
+def new_salt() -> bytes:
+    return os.urandom(16)
+
+
 def seal(
     task_id: str,
     previous_hash: bytes,
@@ -25,11 +29,11 @@ def seal(
     at: float,
     kind: str,
     payload: bytes,
+    salt: bytes,
     *,
     redacted: bytes = b"",
     key: bytes = b"",
 ) -> Event:
-    salt = os.urandom(16)
     digest = sha256(salt + payload).digest()
     link = sign(_linked(task_id, previous_hash, number, at, kind, digest, redacted), key)
     return Event(

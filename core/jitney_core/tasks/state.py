@@ -166,7 +166,7 @@ class Step:
             yield from child.descendants()
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False, weakref_slot=True)
 class Task:
     id: str
     request: Request = field(default_factory=lambda: _NO_REQUEST)
@@ -235,7 +235,7 @@ class Task:
     length: int = 0
     head: bytes = b""
     secrets: frozenset[str] = _NO_SECRETS
-    filed: Summary | None = None
+    stored_summary: Summary | None = None
     fence_moved: bool = False
     reviews_changed: bool = False
     followed_up: bool = False

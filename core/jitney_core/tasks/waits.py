@@ -11,7 +11,7 @@ class _Wait(Struct, frozen=True, omit_defaults=True, tag_field="for"):
     pass
 
 
-class ForSlot(_Wait, tag="slot"):
+class ForSlot(_Wait, frozen=True, tag="slot"):
     needs: str = ""
     ahead: int | None = None
     """How many steps are before it in the queue. Only its supervisor knows."""
@@ -23,12 +23,12 @@ class ForSlot(_Wait, tag="slot"):
         return self.lost or f"Waiting for a free slot with {self.needs}{place}."
 
 
-class ForTurnAtWorker(_Wait, tag="turn_at_worker"):
+class ForTurnAtWorker(_Wait, frozen=True, tag="turn_at_worker"):
     def __str__(self) -> str:
         return "Waiting at its worker for a free slot."
 
 
-class ForSkill(_Wait, tag="skill"):
+class ForSkill(_Wait, frozen=True, tag="skill"):
     needs: str
     where: str = ""
     """The version or the pool that a route chose."""
@@ -37,7 +37,7 @@ class ForSkill(_Wait, tag="skill"):
         return f"Waiting for a worker with {self.needs}{self.where and f' in {self.where}'}: none is running."
 
 
-class ForRetry(_Wait, tag="retry"):
+class ForRetry(_Wait, frozen=True, tag="retry"):
     until: float
     attempt: int
     failure: str
@@ -46,7 +46,7 @@ class ForRetry(_Wait, tag="retry"):
         return f"Backing off before attempt {self.attempt}. The last one failed: {self.failure}"
 
 
-class ForReview(_Wait, tag="review"):
+class ForReview(_Wait, frozen=True, tag="review"):
     questions: tuple[tuple[str, str], ...] = ()
     """The id and the text of each review."""
 
@@ -54,22 +54,22 @@ class ForReview(_Wait, tag="review"):
         return " ".join(f"Waiting for review {id}: {text}" for id, text in self.questions) or "It waits for a review."
 
 
-class ForResume(_Wait, tag="resume"):
+class ForResume(_Wait, frozen=True, tag="resume"):
     def __str__(self) -> str:
         return "The task is paused."
 
 
-class ForModel(_Wait, tag="model"):
+class ForModel(_Wait, frozen=True, tag="model"):
     def __str__(self) -> str:
         return "No model is available, so the task is kept. It goes on by itself when one is back."
 
 
-class ForPlanner(_Wait, tag="planner"):
+class ForPlanner(_Wait, frozen=True, tag="planner"):
     def __str__(self) -> str:
         return "Waiting for its turn with the planner, which has as many tasks as it may."
 
 
-class ForDefinition(_Wait, tag="definition"):
+class ForDefinition(_Wait, frozen=True, tag="definition"):
     """The task names a playbook, skill or tool that no process has announced."""
 
     obstacle: str

@@ -16,24 +16,24 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.values import schemas
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.planning.rollout import playbook_for
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State, Tasks
 
 
-def holds(world: World, step: Step, request: GateRequest) -> bool:
+def holds(state: State, step: Step, request: GateRequest) -> bool:
     """Whether the call must wait for the sender. The first call that must opens the review."""
     task = step.task
-    if not (request.write or request.idempotent) or (reason := _reason_to_ask(world, step)) is None:
+    if not (request.write or request.idempotent) or (reason := _reason_to_ask(state, step)) is None:
         return False
     if answer := _answer(task):
         return answer.verdict != "approved"  # `end_if_refused` is about to end the task.
     if (review := task.reviews.get(confirmation_id(task.id))) is None:
-        reviews.ask(world, step, _question(task, request, reason))
+        reviews.ask(state.tasks, state.settings, step, _question(task, request, reason))
     elif review.step != step.id and step.shared_review != review.id:
-        world.record(task, ReviewShared(step.id, review.id))
+        state.tasks.record(task, ReviewShared(step.id, review.id))
     return True
 
 
-def end_if_refused(world: World, task: Task) -> None:
+def end_if_refused(tasks: Tasks, task: Task) -> None:
     """The refusal never reaches the agent, which could catch it and report success, or try another write."""
     if not (task.answers and task.open) or (answer := _answer(task)) is None or answer.verdict == "approved":
         return
@@ -42,7 +42,7 @@ def end_if_refused(world: World, task: Task) -> None:
     else:
         comment = f": {answer.comment}" if answer.comment else "."
         message = f"{answer.by or 'The sender'} did not confirm the request{comment}"
-    world.end(task, Ended(TaskState.FAILED, code="not_confirmed", message=message))
+    tasks.end(task, Ended(TaskState.FAILED, code="not_confirmed", message=message))
 
 
 def inherited(earlier: Task) -> Guess | None:
@@ -57,7 +57,7 @@ def _answer(task: Task) -> Answer | None:
     return task.answers.get(confirmation_id(task.id))
 
 
-def _reason_to_ask(world: World, step: Step) -> str | None:
+def _reason_to_ask(state: State, step: Step) -> str | None:
     task = step.task
     if task.planned is None or (guess := task.planned.guess) is None or task.request.confirmed:
         return None
@@ -65,7 +65,7 @@ def _reason_to_ask(world: World, step: Step) -> str | None:
         return guess.reason
     plan = step.scope
     while plan.owner:  # A playbook that insists on a confirmation also does so as a step of another.
-        playbook = playbook_for(world, task, plan.playbook, plan.plan.app) if plan.playbook and plan.plan else None
+        playbook = playbook_for(state, task, plan.playbook, plan.plan.app) if plan.playbook and plan.plan else None
         if playbook and playbook.confirm is True:
             return f"Playbook {plan.playbook!r} has confirm=True."
         plan = plan.owner.scope

@@ -1,174 +1,356 @@
-"""The core's face. The loop gives it letters and the time, and commits what it finds in the world's shares."""
+"""The only door to the core: `step` takes inputs and the time, and `drain` gives back what was decided.
 
-from collections.abc import Iterable
+Invariants:
+
+- Nothing here does I/O or reads a clock, so the same inputs give the same events. Only their salts are random, and the
+  caller supplies those.
+- Records are decided on in the order given, at a `Tick`, and only once every task that they speak of is in memory.
+  Other inputs take effect at once.
+- A record counts as read in the same `PartitionChange` as the events and messages that follow from it.
+- Memory runs ahead of the store by at most one decision. The caller commits it before the next `step`, and answers a
+  change that is refused with `PartitionsDropped`.
+- Between decisions, only open tasks are in memory.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import msgspec
 
 from jitney_core import limits
 from jitney_core.bus import Lane, Topic
+from jitney_core.crew.degradation import SHARE_UNDER_LOAD, Level
+from jitney_core.settings import Settings
 from jitney_core.tasks.events import HistoryLost
-from jitney_core.tasks.repository.ownership import Ownership
+from jitney_core.tasks.repository.writing import PartitionChange, TaskChange
 from jitney_core.tasks.state import Phase, Task
 from jitney_core.tasks.view import status_of
-from jitney_core.wire import ControlSignal, Presence, SignalAnswer
+from jitney_core.tasks.waits import ForModel
+from jitney_core.wire import Address, ControlSignal, Presence, SignalAnswer
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions import admission, dispatch, feedback, progress, reflection, reports, reviews, signals
+from jitney_supervisor.decisions.announcing import announce
+from jitney_supervisor.decisions.interface import (
+    AnswerFound,
+    BadRecord,
+    Census,
+    CensusWanted,
+    CommitWanted,
+    Decision,
+    Delivery,
+    Input,
+    LevelsChanged,
+    ManifestsFound,
+    PartitionsDropped,
+    PartitionTaken,
+    TasksLoaded,
+    TextRouted,
+    Tick,
+)
 from jitney_supervisor.decisions.leases import Leases
-from jitney_supervisor.decisions.world import Letter, Share, World
-from jitney_supervisor.routing.route import Route
+from jitney_supervisor.decisions.sealing import Sealer
+from jitney_supervisor.decisions.state import State
+from jitney_supervisor.scheduling.routes import Routes
 
 
 class Decider:
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self._leases = Leases(world)
-        self._visitors: dict[Task, None] = {}
-        self._put_back: dict[str, bool] = {}
+    def __init__(
+        self,
+        settings: Settings,
+        partitions: int,
+        supervisor_id: str,
+        now: float,
+        *,
+        new_salt: Callable[[], bytes],
+        verify: bool = False,
+    ) -> None:
+        """With `verify`, each drain asserts that the queue and the slots agree with the tasks. That is slow."""
+        self._state = State(settings, partitions, supervisor_id, now)
+        self._leases = Leases(self._state)
+        self._sealer = Sealer(self._state, new_salt)
+        self._verify = verify
+        self._records: list[Delivery | BadRecord] = []
+        self._heartbeats: list[Presence] = []
+        self._looked_up: set[str] = set()
+        self._borrowed: dict[Task, None] = {}
+        """Tasks that are in memory only because a record speaks of them."""
+        self._deferred_retries: dict[str, bool] = {}
         """Retries that wait for a commit, and whether there has been one."""
+        self._to_load: list[str] = []
+        self._strangers: dict[str, Address] = {}
+        self._census_wanted = False
 
-    def take(self, partition: int, ownership: Ownership, tasks: list[Task]) -> None:
-        world = self.world
-        world.shares[partition] = Share(partition, ownership)
-        for task in sorted(tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
-            task.partition = partition
-            self._adopt(task)
-            if ownership.loss_pending:
-                world.record(task, HistoryLost(ownership.lost_at))
-        ownership.loss_pending = False  # It is committed with those events, so a crash cannot leave a task untold.
+    def step(self, inputs: Iterable[Input], now: float) -> None:
+        state = self._state
+        state.tasks.now = now
+        for input in inputs:
+            match input:
+                case Delivery() | BadRecord():
+                    self._records.append(input)
+                case Presence():
+                    self._heartbeats.append(input)
+                case Tick():
+                    self._to_load = self._missing_tasks()
+                    if not self._to_load:
+                        self._tick(input)
+                case TasksLoaded(asked, found):
+                    self._looked_up.update(asked)
+                    self._borrow(found)
+                case PartitionTaken():
+                    self._take(input)
+                case PartitionsDropped(partitions):
+                    self._drop(set(partitions))
+                case CommitWanted(partitions):
+                    state.partitions.dirty.update(partitions)
+                case TextRouted(task_id, route):
+                    if (task := state.tasks.by_id.get(task_id)) and task in state.planning.unplanned:
+                        state.planning.unplanned[task], state.tasks.unsettled[task] = route, None
+                case AnswerFound(task_id):
+                    if task := state.tasks.by_id.get(task_id):
+                        state.planning.stored_answers[task_id], state.tasks.unsettled[task] = input, None
+                case ManifestsFound(manifests, stored):
+                    state.registry.restore(manifests, save=not stored)
+                case Routes():
+                    state.fleet.follow(input)
+                    state.registry.changed = True  # Tasks that wait for a version may have one now.
+                case LevelsChanged(levels):
+                    self._degrade(levels)
+                case CensusWanted():
+                    self._census_wanted = True
 
-    def drop(self, partition: int) -> None:
-        world = self.world
-        del world.shares[partition]
-        self._put_back = {
-            id: it for id, it in self._put_back.items() if partition_of(id, world.partitions) != partition
-        }
-        for task in [task for task in world.tasks.values() if task.partition == partition]:
-            if task.open:
-                world.count(task, -1)
-            del world.tasks[task.id]
-            world.unplanned.pop(task, None)
-            world.planner.release(task)
-            world.unsettled.pop(task, None)
-            world.timers.set(task, None)
-            for step in task.steps.values():
-                world.queue.discard(step)
-                world.fleet.release(step)
-                world.timers.set(step, None)
+    def drain(self) -> Decision:
+        state, outbox = self._state, self._state.outbox
+        changes = self._drain_changes()
+        decision = Decision(
+            at=state.now,
+            manifests=state.registry.unsaved,
+            changes=changes,
+            messages=dict(outbox.messages),
+            strangers=list(self._strangers.values()),
+            to_load=self._to_load,
+            to_route=state.planning.to_route,
+            playbooks=state.registry.playbooks,
+            catalogue=state.registry.catalogue,
+            tasks_held=len(state.tasks.by_id),
+            reflecting=bool(state.reflecting),
+            wake_at=state.timers.next_at,
+            census=self._census() if self._census_wanted else None,
+        )
+        outbox.messages.clear()
+        state.registry.unsaved, state.planning.to_route = {}, {}
+        self._strangers, self._to_load, self._census_wanted = {}, [], False
+        return decision
 
-    def lend(self, tasks: Iterable[Task]) -> None:
-        """Stored tasks that are not open here, and that this batch speaks of."""
-        for task in tasks:
-            task.partition = partition_of(task.id, self.world.partitions)
-            self.world.tasks[task.id] = task
-            self._visitors[task] = None
-            if task.open and (share := self.world.shares.get(task.partition)):
-                share.dirty = True  # Another supervisor admitted it, so this commit will fail and drop the partition.
-                self._adopt(task)
+    def _missing_tasks(self) -> list[str]:
+        spoken_of = set()
+        for record in self._records:
+            if isinstance(record, Delivery):
+                spoken_of.add(record.message.task_id)
+                if record.record.lane.topic is Topic.TASKS:
+                    spoken_of.add(record.retry_of)
+        return sorted(id for id in spoken_of - self._looked_up if id and id not in self._state.tasks.by_id)
 
-    def hear_presence(self, presence: Presence) -> bool:
-        """Whether the process's manifest is known."""
-        world = self.world
-        if presence.address.id == world.supervisor_id:
+    def _tick(self, tick: Tick) -> None:
+        state = self._state
+        state.caught_up = tick.caught_up
+        progress.settle(state)
+        for record in self._records:
+            self._hear(record)
+            progress.settle(state)  # So that the next record, a gate request say, finds a cancel already in force.
+        for presence in self._heartbeats:  # After the reports, or a worker could be judged silent with one unread.
+            self._hear_presence(presence)
+        self._records, self._heartbeats, self._looked_up = [], [], set()
+        if tick.caught_up:
+            progress.wake(state)
+        progress.settle(state)
+        if tick.caught_up and not tick.stopping:
+            dispatch.dispatch(state)
+            progress.settle(state)
+
+    def _hear(self, input: Delivery | BadRecord) -> None:
+        state, record, lane = self._state, input.record, input.record.lane
+        ownership = state.partitions.owned[lane.partition]
+        ownership.offsets[lane.topic.value], ownership.published_at[lane.topic.value] = record.offset + 1, record.at
+        state.partitions.dirty.add(lane.partition)
+        if isinstance(input, BadRecord):
+            state.outbox.refuse(record, input.code, input.reason, state.now)
+            if input.signal is not None:
+                state.outbox.answer(
+                    Delivery(record, input.signal), SignalAnswer(outcome="refused", reason=input.reason)
+                )
+            return
+        message = input.message
+        if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
+            signals.hear_bulk(state, input)
+        elif (home := partition_of(message.task_id, state.partitions.count)) != lane.partition or self._defer(input):
+            message.forwarded_from.CopyFrom(input.origin)
+            message.sender_id = message.sender_id or "unknown"
+            state.outbox.send(lane.partition, Lane(lane.topic, home), message.task_id, message)
+        else:
+            if (task := state.tasks.by_id.get(message.task_id)) is None:
+                self._borrow([task := Task(message.task_id)])
+            state.tasks.guard(task, self._deliver, task, input)
+
+    def _deliver(self, task: Task, delivery: Delivery) -> None:
+        state, message = self._state, delivery.message
+        match delivery.record.lane.topic:
+            case Topic.REPORTS if message.report.reflection:
+                reflection.hear(state, task, message.report.reflection)
+            case Topic.REPORTS:
+                reports.hear(state, task, message)
+            case Topic.TASKS:
+                admission.admit(state, task, delivery)
+            case Topic.REVIEWS:
+                reviews.hear(state.tasks, state.outbox, task, delivery)
+            case Topic.CONTROL if message.control.type == ControlSignal.STATUS_QUERY:
+                state.outbox.answer(delivery, self._status(task))
+            case Topic.CONTROL if message.control.type == ControlSignal.FEEDBACK:
+                feedback.hear(state, task, delivery)
+            case Topic.CONTROL:
+                signals.hear(state, task, delivery)
+
+    def _hear_presence(self, presence: Presence) -> None:
+        state = self._state
+        if presence.address.id == state.supervisor_id:
             self._leases.hear_echo(presence)
-            for share in world.shares.values():
-                signals.retire_standing(world, share)
+            signals.retire_standing(state)
         elif presence.role == "worker":
             self._leases.hear_worker(presence)
-        return world.registry.hear(presence, world.now)
-
-    def hear_route(self, task: Task, route: Route) -> None:
-        if task in self.world.unplanned:
-            self.world.unplanned[task], self.world.unsettled[task] = route, None
-
-    def wake(self) -> None:
-        """Look again at whatever has come due, and at whatever a new manifest may help."""
-        world = self.world
-        for due in world.timers.pop_due(world.now):
-            task = due if isinstance(due, Task) else due.task
-            world.unsettled[task] = None
-            if not isinstance(due, Task):
-                task.touched.append(due)
-        if world.registry.changed:
-            world.registry.changed = False
-            world.unsettled.update(dict.fromkeys(task for task in world.unplanned if task.wait))
-
-    def hear(self, letter: Letter) -> None:
-        world, message, lane = self.world, letter.message, letter.record.lane
-        if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
-            signals.hear_bulk(world, letter)
-        elif (home := partition_of(message.task_id, world.partitions)) != lane.partition or self._must_wait(letter):
-            message.forwarded_from.CopyFrom(letter.origin)
-            message.sender_id = message.sender_id or "unknown"
-            world.send(lane.partition, Lane(lane.topic, home), message.task_id, message)
+        if state.registry.hear(presence, state.now):
+            self._strangers.pop(presence.address.id, None)
         else:
-            if (task := world.tasks.get(message.task_id)) is None:
-                self.lend([task := Task(message.task_id)])
-            world.guard(task, self._deliver, task, letter)
-        progress.settle(world)  # So that the next letter, a gate request say, finds a cancel already in force.
+            self._strangers[presence.address.id] = presence.address
 
-    def settle(self) -> None:
-        progress.settle(self.world)
-
-    def assign(self) -> None:
-        progress.settle(self.world)
-        dispatch.dispatch(self.world)
-
-    def committed(self, tasks: Iterable[Task]) -> None:
-        """Forget the tasks that are not open. The store has them."""
-        for task in [*tasks, *self._visitors]:
-            foreign = task.partition not in self.world.shares
-            if (foreign or not task.open) and self.world.tasks.get(task.id) is task:
-                del self.world.tasks[task.id]
-        self._visitors.clear()
-        self._put_back = dict.fromkeys(self._put_back, True)
-
-    def _adopt(self, task: Task) -> None:
-        world = self.world
-        task.serial = next(world.serials)
-        task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
-        world.tasks[task.id], world.unsettled[task] = task, None
-        world.count(task, +1)
-        for step in task.touched:
-            if step.phase is Phase.RUNNING:  # Now, since its first look may end it, and its worker must then be told.
-                world.fleet.hold(step, world.now)
-
-    def _must_wait(self, letter: Letter) -> bool:
-        """A retry of a task that is held here goes round once more.
+    def _defer(self, delivery: Delivery) -> bool:
+        """Whether this is a retry of a task that is held here, which must go through the bus once more.
 
         That task's partition may have had a new owner for a while, with writes that this supervisor has not seen. A
         commit there will tell, and the task is then read from the store.
         """
-        world, id, request = self.world, letter.message.task_id, letter.message.task_request
-        if letter.record.lane.topic is not Topic.TASKS or (self._put_back.get(id) and self._put_back.pop(id)):
+        state, id, deferred = self._state, delivery.message.task_id, self._deferred_retries
+        if delivery.record.lane.topic is not Topic.TASKS or (deferred.get(id) and deferred.pop(id)):
             return False
-        earlier = world.tasks.get(request.retry_of or request.parameters.get("jitney.retry_of", ""))
-        if earlier is None or earlier in self._visitors or earlier.partition not in world.shares:
+        earlier = state.tasks.by_id.get(delivery.retry_of)
+        if earlier is None or earlier in self._borrowed or earlier.partition not in state.partitions.owned:
             return False
-        world.shares[earlier.partition].dirty, self._put_back[id] = True, False
+        state.partitions.dirty.add(earlier.partition)
+        deferred[id] = False
         return True
-
-    def _deliver(self, task: Task, letter: Letter) -> None:
-        match letter.record.lane.topic:
-            case Topic.REPORTS if letter.message.report.reflection:
-                reflection.hear(self.world, task, letter.message.report.reflection)
-            case Topic.REPORTS:
-                reports.hear(self.world, task, letter.message)
-            case Topic.TASKS:
-                admission.admit(self.world, task, letter)
-            case Topic.REVIEWS:
-                reviews.hear(self.world, task, letter)
-            case Topic.CONTROL if letter.message.control.type == ControlSignal.STATUS_QUERY:
-                self.world.answer(letter, self._status(task))
-            case Topic.CONTROL if letter.message.control.type == ControlSignal.FEEDBACK:
-                feedback.hear(self.world, task, letter)
-            case Topic.CONTROL:
-                signals.hear(self.world, task, letter)
 
     def _status(self, task: Task) -> SignalAnswer:
         if task.admitted_at is None:
             return SignalAnswer(outcome="unknown_so_far")
-        status = status_of(task, partial(dispatch.wait_in_queue, self.world.fleet, self.world.queue))
+        status = status_of(task, partial(dispatch.wait_in_queue, self._state.fleet, self._state.queue))
         if len(encoded := msgspec.json.encode(status)) > limits.RECORD_BYTES - 4_096:
             encoded = msgspec.json.encode(msgspec.structs.replace(status, steps=[]))
         return SignalAnswer(outcome="already_finished" if task.ended else "applied", status=encoded)
+
+    def _take(self, taken: PartitionTaken) -> None:
+        state, ownership = self._state, taken.ownership
+        state.partitions.owned[taken.partition] = ownership
+        state.partitions.dirty.add(taken.partition)  # The commit renews the bus's copy of the offsets.
+        for task in sorted(taken.open_tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
+            task.partition = taken.partition
+            self._adopt(task)
+            if ownership.loss_pending:
+                state.tasks.record(task, HistoryLost(ownership.lost_at))
+        ownership.loss_pending = False  # It is committed with those events, so a crash cannot leave a task untold.
+
+    def _borrow(self, tasks: list[Task]) -> None:
+        state = self._state
+        for task in tasks:
+            task.partition = partition_of(task.id, state.partitions.count)
+            state.tasks.by_id[task.id], self._borrowed[task] = task, None
+            if task.open and task.partition in state.partitions.owned:
+                # Another supervisor admitted it, so this commit will be refused and the partition dropped.
+                state.partitions.dirty.add(task.partition)
+                self._adopt(task)
+
+    def _adopt(self, task: Task) -> None:
+        state = self._state
+        task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
+        state.tasks.by_id[task.id], state.tasks.unsettled[task] = task, None
+        state.tasks.count_open(task)
+        for step in task.touched:
+            # The slot is registered before the task is first examined. That may end the step, and the stop message
+            # goes only to a worker that holds a slot.
+            if step.phase is Phase.RUNNING:
+                state.fleet.hold(step, state.now)
+
+    def _drop(self, partitions: set[int]) -> None:
+        state, count = self._state, self._state.partitions.count
+        for partition in partitions:
+            del state.partitions.owned[partition]
+        self._records = [it for it in self._records if it.record.lane.partition not in partitions]
+        self._deferred_retries = {
+            id: it for id, it in self._deferred_retries.items() if partition_of(id, count) not in partitions
+        }
+        for task in [task for task in state.tasks.by_id.values() if task.partition in partitions]:
+            state.tasks.count_closed(task)
+            del state.tasks.by_id[task.id]
+            state.tasks.unsettled.pop(task, None)
+            state.planning.forget(task)
+            state.timers.set(task, None)
+            for step in task.steps.values():
+                state.queue.discard(step)
+                state.fleet.release(step)
+                state.timers.set(step, None)
+
+    def _degrade(self, levels: frozenset[int]) -> None:
+        state = self._state
+        if Level.NO_MODEL in state.degraded - levels:
+            for task in state.tasks.by_id.values():
+                for step in task.steps.values():
+                    if step.wait == ForModel():
+                        state.timers.set(step, state.now)
+        share = SHARE_UNDER_LOAD if Level.LOAD in levels else 1
+        state.degraded, state.planning.capacity.limit = levels, max(int(state.settings.planner.max_tasks * share), 1)
+
+    def _drain_changes(self) -> list[PartitionChange]:
+        state, tasks, outbox = self._state, self._state.tasks, self._state.outbox
+        changed: dict[int, list[TaskChange]] = {}
+        for task in tasks.changed:
+            change = TaskChange.take_from(task, self._sealer.seal(task))
+            changed.setdefault(task.partition, []).append(change)
+            outbox.messages[task.partition] += announce(change)
+            if self._verify:
+                self._check_places(task)
+        changes = []
+        for partition in sorted(state.partitions.dirty.union(outbox.messages)):
+            self._sealer.stamp(outbox.messages[partition])
+            ownership = state.partitions.owned[partition]
+            ownership.serial += 1
+            dead_letters = outbox.dead_letters.pop(partition, [])
+            changes.append(PartitionChange(partition, ownership, changed.get(partition, []), dead_letters))
+        for task in [*tasks.changed, *self._borrowed]:
+            if not (task.open and task.partition in state.partitions.owned) and tasks.by_id.get(task.id) is task:
+                del tasks.by_id[task.id]
+        tasks.changed, self._borrowed, self._looked_up, state.partitions.dirty = {}, {}, set(), set()
+        self._deferred_retries = dict.fromkeys(self._deferred_retries, True)
+        return changes
+
+    def _check_places(self, task: Task) -> None:
+        for step in task.steps.values():
+            has_slot, is_queued = step in self._state.fleet.slots, step in self._state.queue
+            assert has_slot == (step.phase is Phase.RUNNING), f"{task.id}: {step.id} is {step.phase}, unlike its slot"
+            assert not is_queued or step.phase is Phase.PENDING, f"{task.id}: {step.id} is {step.phase}, and queued"
+
+    def _census(self) -> Census:
+        state, queued, servable = self._state, Counter[str](), 0
+        for need, line in state.queue.lines.items():
+            size = sum(level.size for level in line.levels.values())
+            queued.update({skill: size for skill, _ in need.skills})
+            servable += size if state.fleet.candidates(need) else 0
+        workers = state.fleet.workers.values()
+        return Census(
+            open_tasks=state.tasks.open_by_tenant.total(),
+            unplanned_tasks=len(state.planning.unplanned),
+            open_reviews=sum(len(task.reviews) for task in state.tasks.with_reviews),
+            queued=queued,
+            servable=servable,
+            running=Counter(skill for step in state.fleet.slots for skill in step.spec.skills),
+            taken_slots=sum(seat.ours for worker in workers for seat in worker.seats.values()),
+            levels=state.degraded,
+            partitions=len(state.partitions.owned),
+        )

@@ -19,7 +19,7 @@ from jitney_core.wire import AgentMessage, Assignment, TaskInfo
 from jitney_supervisor.decisions import progress, steps
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.fleet import Candidate, Fleet, Need, home_of, need_of
 from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.ranking import Ranking, score_of
@@ -30,12 +30,12 @@ _JOURNALED = 4
 """The winner and the runners-up."""
 
 
-def dispatch(world: World) -> None:
-    queue, fleet, now = world.queue, world.fleet, world.now
-    fleet.learn(world.registry.catalogue)
-    if called := world.planner.call_next(world.tasks):
-        world.unsettled.update(dict.fromkeys(called))
-        progress.settle(world)
+def dispatch(state: State) -> None:
+    queue, fleet, now = state.queue, state.fleet, state.now
+    fleet.learn(state.registry.catalogue)
+    if called := state.planning.capacity.call_next(state.tasks.by_id):
+        state.tasks.unsettled.update(dict.fromkeys(called))
+        progress.settle(state)
     contenders = [(queue.order_of(line, now), line) for need, line in queue.lines.items() if fleet.free(need)]
     heapq.heapify(contenders)
     room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
@@ -46,18 +46,18 @@ def dispatch(world: World) -> None:
             rankings[line.need] = Ranking(fleet.free(line.need))
         if line.levels and (best := rankings[line.need].best(_JOURNALED)):
             step, gained = queue.pop(line, now)
-            world.guard(step.task, _assign, world, step, best, gained)
+            state.tasks.guard(step.task, _assign, state, step, best, gained)
             if step not in fleet.slots:  # It failed instead, and its task's other steps must leave the queue.
-                progress.settle(world)
+                progress.settle(state)
                 rankings.clear()
             else:
-                room_bytes -= world.shares[step.task.partition].sendings[-1].message.ByteSize()
+                room_bytes -= state.outbox.messages[step.task.partition][-1].message.ByteSize()
             if line.levels:
                 heapq.heappush(contenders, (queue.order_of(line, now), line))
-    for step in world.newly_queued:
+    for step in state.newly_queued:
         if step in queue and not fleet.candidates(need_of(step)) and step.wait != (wait := _for_skill(step)):
-            world.record(step.task, StepWaiting(step.id, str(wait), wait))
-    world.newly_queued.clear()
+            state.tasks.record(step.task, StepWaiting(step.id, str(wait), wait))
+    state.newly_queued.clear()
 
 
 def wait_in_queue(fleet: Fleet, queue: ReadyQueue, step: Step) -> Wait | None:
@@ -72,31 +72,31 @@ def _for_skill(step: Step) -> ForSkill:
     return ForSkill(needs_of(step.spec), in_words(place) if place != Choice() else "")
 
 
-def _assign(world: World, step: Step, best: list[Candidate], gained: int) -> None:
-    task, catalogue = step.task, world.registry.catalogue
+def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> None:
+    task, catalogue = step.task, state.registry.catalogue
     if step.assigned and step.history:  # Its checkpoints replay best on the code that made them.
-        alike = [it for it in world.fleet.free(need_of(step)) if it.seat.worker.version == step.assigned.version]
+        alike = [it for it in state.fleet.free(need_of(step)) if it.seat.worker.version == step.assigned.version]
         best = Ranking(alike).best(_JOURNALED) or best
     winner, *others = best
     worker = winner.seat.worker
     try:
-        input = consulting.input_of(world, step) if step.consults else steps.input_of(step)
+        input = consulting.input_of(state, step) if step.consults else steps.input_of(step)
         if step.consults or FullName(worker.app, winner.seat.agent) in catalogue.prompted:
             input = without_passwords(input, task, catalogue)
         encoded = values.encode(_addressed(catalogue, step, input))
     except AmbiguousName as error:  # Another app has taken the name since the plan was checked.
-        steps.fail(world, step, Failure(error.code, str(error), True))
+        steps.fail(state, step, Failure(error.code, str(error), True))
         return
     except InputError as error:
-        steps.fail(world, step, Failure("bad_input", str(error), True))
+        steps.fail(state, step, Failure("bad_input", str(error), True))
         return
     runners_up = [_score(other) for other in others]
-    world.record(
+    state.tasks.record(
         task,
         StepAssigned(step.id, step.attempt + 1, worker.address.partition, worker.version, _score(winner), runners_up),
     )
-    world.fleet.hold(step, world.now).gained = gained
-    world.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.seat.agent, encoded)))
+    state.fleet.hold(step, state.now).gained = gained
+    state.outbox.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.seat.agent, encoded)))
 
 
 def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:

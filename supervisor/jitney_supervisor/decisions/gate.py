@@ -8,24 +8,24 @@ from jitney_core.tasks.reviews import Gap
 from jitney_core.tasks.state import Step, Task, turn_of
 from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, Wait
 from jitney_supervisor.decisions import confirmation, repeats, reviews
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.yielding import must_yield
 
 
-def rule(world: World, step: Step, request: GateRequest) -> Ruling:
-    ruling = _judge(world, step, request)
+def rule(state: State, step: Step, request: GateRequest) -> Ruling:
+    ruling = _judge(state, step, request)
     if isinstance(ruling, Ruling):
         return ruling
-    world.fleet.slots[step].wait = ruling
+    state.fleet.slots[step].wait = ruling
     return Park(str(ruling))
 
 
-def _judge(world: World, step: Step, request: GateRequest) -> Ruling | Wait:
+def _judge(state: State, step: Step, request: GateRequest) -> Ruling | Wait:
     task = step.task
-    if confirmation.holds(world, step, request):
+    if confirmation.holds(state, step, request):
         return ForReview()
     for question in [*repeats.questions(step, request), *request.questions]:
-        answer = step.calls.declined.get(turn_of(question)) or reviews.ask(world, step, question)
+        answer = step.calls.declined.get(turn_of(question)) or reviews.ask(state.tasks, state.settings, step, question)
         if answer is None:
             return ForReview()
         if answer.verdict != "approved" or request.kind == "ask":
@@ -39,12 +39,12 @@ def _judge(world: World, step: Step, request: GateRequest) -> Ruling | Wait:
         over := _over_budget(task, task.request.budget) or _over_budget(task, request.budget)
     ):
         return over
-    if request.kind == "model" and Level.NO_MODEL in world.degraded:
+    if request.kind == "model" and Level.NO_MODEL in state.degraded:
         return ForModel()
-    if must_yield(world.fleet.slots[step], world.fleet, world.queue):
+    if must_yield(state.fleet.slots[step], state.fleet, state.queue):
         return ForSlot(lost="It gave its slot to more urgent work.")
     call = request.call_id, request.kind, request.name
-    world.record(task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent))
+    state.tasks.record(task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent))
     return go
 
 

@@ -9,7 +9,7 @@ from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.events import AttemptLost
 from jitney_core.wire import AgentMessage, Presence, Recall
 from jitney_supervisor.decisions import steps
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import Outbox, State
 from jitney_supervisor.scheduling.fleet import Seat, Slot, Worker, need_of
 from jitney_supervisor.scheduling.yielding import is_in_the_way
 
@@ -19,74 +19,74 @@ _CRASHES = 5
 
 
 class Leases:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._echoed_at = world.now
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._echoed_at = state.now
         self._truce_until = 0.0
 
     def hear_echo(self, own: Presence) -> None:
-        world, lease_seconds = self._world, self._world.settings.lease_seconds
-        if world.now - min(self._echoed_at, own.sent_at) > lease_seconds / 2:
-            self._truce_until = world.now + lease_seconds + _RECONNECT_SECONDS
-        self._echoed_at = world.now
-        if world.now >= self._truce_until:
-            for worker in [it for it in world.fleet.workers.values() if it.lease_until < own.sent_at]:
+        state, lease_seconds = self._state, self._state.settings.lease_seconds
+        if state.now - min(self._echoed_at, own.sent_at) > lease_seconds / 2:
+            self._truce_until = state.now + lease_seconds + _RECONNECT_SECONDS
+        self._echoed_at = state.now
+        if state.now >= self._truce_until:
+            for worker in [it for it in state.fleet.workers.values() if it.lease_until < own.sent_at]:
                 self._bury(worker)
-            world.registry.expire(own.sent_at)
+            state.registry.expire(own.sent_at)
         self._even_out()
 
     def hear_worker(self, presence: Presence) -> None:
-        world = self._world
-        worker = world.fleet.hear(presence, world.shares, world.now)
+        state = self._state
+        worker = state.fleet.hear(presence, state.partitions.owned, state.now)
         if presence.condition == Presence.STALLED or not worker.slots:
             return
         held = set(presence.held)
         for slot in worker.slots.values():
             slot.missed_beats = 0 if slot.digest in held else slot.missed_beats + 1
-            if slot.missed_beats >= 2 and world.now - slot.since > presence.lease_seconds / 2:
+            if slot.missed_beats >= 2 and state.now - slot.since > presence.lease_seconds / 2:
                 slot.missed_beats, slot.recalled = 0, False
-                recall(world, slot)  # Its answer comes after any report that is still on its way.
+                recall(state.outbox, slot)  # Its answer comes after any report that is still on its way.
 
     def _bury(self, worker: Worker) -> None:
-        world = self._world
+        state = self._state
         alone = sum(not step.queued for step in worker.slots) == 1
         for step in list(worker.slots):
-            steps.stop(world, step)  # It may only have been frozen.
+            steps.stop(state.fleet, state.outbox, step)  # It may only have been frozen.
             if not step.finished and step.assigned is worker.slots[step].assigned:
-                world.guard(step.task, _lose, world, worker.slots[step], alone)
+                state.tasks.guard(step.task, _lose, state, worker.slots[step], alone)
         for step in list(worker.slots):
-            world.fleet.release(step)
-        world.fleet.forget(worker)
+            state.fleet.release(step)
+        state.fleet.forget(worker)
 
     def _even_out(self) -> None:
         """Take back steps that are queued at one worker while another has nothing to do, or more urgent steps wait."""
-        world = self._world
+        state = self._state
         promised: dict[Seat, int] = {}
-        for slot in [it for it in world.fleet.slots.values() if it.step.queued and not it.recalled]:
-            if is_in_the_way(slot, world.fleet, world.queue, world.now):
-                recall(world, slot)
+        for slot in [it for it in state.fleet.slots.values() if it.step.queued and not it.recalled]:
+            if is_in_the_way(slot, state.fleet, state.queue, state.now):
+                recall(state.outbox, slot)
                 continue
-            for candidate in world.fleet.free(need_of(slot.step)):
+            for candidate in state.fleet.free(need_of(slot.step)):
                 seat = candidate.seat
                 if seat is not slot.seat and seat.ours + seat.others + promised.get(seat, 0) < seat.capacity:
                     promised[seat] = promised.get(seat, 0) + 1
-                    recall(world, slot)
+                    recall(state.outbox, slot)
                     break
 
 
-def recall(world: World, slot: Slot) -> None:
+def recall(outbox: Outbox, slot: Slot) -> None:
     if not slot.recalled:
         slot.recalled = True
         message = AgentMessage(recall=Recall(step=slot.step.id, attempt=slot.assigned.attempt))
-        world.tell(slot.seat.worker.address, slot.step.task, message)
+        outbox.tell(slot.seat.worker.address, slot.step.task, message)
 
 
-def _lose(world: World, slot: Slot, alone: bool) -> None:
+def _lose(state: State, slot: Slot, alone: bool) -> None:
     step, worker = slot.step, slot.seat.worker
     crash = not (step.queued or worker.gone)
     if crash and step.crashes + 1 >= (_CRASHES_ALONE if alone else _CRASHES):
         message = f"Step {step.id!r} was running each of the {step.crashes + 1} times that its worker died."
-        steps.fail(world, step, Failure("worker_crashed", message, True))
+        steps.fail(state, step, Failure("worker_crashed", message, True))
     else:
         what = "stopped without handing it back" if worker.gone else "fell silent for longer than its lease"
-        world.record(step.task, AttemptLost(step.id, f"Worker {worker.address.id} {what}.", crash))
+        state.tasks.record(step.task, AttemptLost(step.id, f"Worker {worker.address.id} {what}.", crash))

@@ -15,44 +15,43 @@ from jitney_core.wire import AgentMessage, ControlSignal, Report
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.agents.reflection_briefs import Brief, Course, DiscreditBrief, ReviewBrief
 from jitney_supervisor.agents.reports import derive
-from jitney_supervisor.decisions import beside
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 
 _STEPS_TOLD = 30
 
 
-def follow(world: World, task: Task) -> None:
+def follow(state: State, task: Task) -> None:
     """Called once, in the commit that holds the task's final event."""
     assert task.ended is not None
     if other := task.request.beside:
-        world.reflecting.discard(task.id)
+        state.reflecting.discard(task.id)
         if other.role == "reflection" and task.ended.value:
             report = Report(reflection=values.encode([task.request.tenant, task.ended.value]))
-            beside.send(world, task, Topic.REPORTS, AgentMessage(task_id=other.task_id, report=report))
+            state.outbox.send_to_task(task, Topic.REPORTS, AgentMessage(task_id=other.task_id, report=report))
     elif task.ended.state is TaskState.CANCELLED:
         if task.routed and task.routed.shadow:
             signal = ControlSignal(type=ControlSignal.CANCEL, reason="The task that it shadows was cancelled.")
-            beside.send(world, task, Topic.CONTROL, AgentMessage(task_id=task.routed.shadow, control=signal))
-    elif _deserves_reflection(world, task):
-        _start(world, task, _review_brief(world, task), "reflection")
+            state.outbox.send_to_task(task, Topic.CONTROL, AgentMessage(task_id=task.routed.shadow, control=signal))
+    elif _deserves_reflection(state, task):
+        _start(state, task, _review_brief(state, task), "reflection")
 
 
-def hear(world: World, task: Task, encoded: bytes) -> None:
+def hear(state: State, task: Task, encoded: bytes) -> None:
     tenant, reflected = msgspec.json.decode(encoded, type=tuple[str, Reflected])
     if task.ended and task.reflected is None and tenant == task.request.tenant:
-        world.record(task, reflected)
+        state.tasks.record(task, reflected)
         if task.faulted and (left := _left_by_success(task)):  # The feedback came first, and could not know of these.
-            _start(world, task, DiscreditBrief(left, []), "late-feedback")
+            _start(state, task, DiscreditBrief(left, []), "late-feedback")
 
 
-def discredit(world: World, task: Task) -> None:
+def discredit(state: State, task: Task) -> None:
     """Low feedback. What the task's failure or setback counts against already is not marked down twice."""
     cause = task.reflected.report["cause"] if task.reflected else derive(task).cause
-    blamed = cause not in (None, "environment") and _deserves_reflection(world, task)
+    blamed = cause not in (None, "environment") and _deserves_reflection(state, task)
     experience = list(dict.fromkeys([*(() if blamed else task.experience), *_left_by_success(task)]))
     recalled = [] if task.state is TaskState.FAILED else [id for id in task.recalled if id not in task.experience]
     if (experience or recalled) and not task.request.beside:
-        _start(world, task, DiscreditBrief(experience, recalled), "feedback")
+        _start(state, task, DiscreditBrief(experience, recalled), "feedback")
 
 
 def course_of(task: Task) -> Course:
@@ -67,12 +66,12 @@ def course_of(task: Task) -> Course:
     return Course(task.root.plan, task.root.parameters, task.request.parameters, doubt)
 
 
-def _review_brief(world: World, task: Task) -> ReviewBrief:
+def _review_brief(state: State, task: Task) -> ReviewBrief:
     work = [step for step in task.steps.values() if not step.consults]
     failed_first = sorted(work, key=lambda step: step.phase is not Phase.FAILED)
     told = [_in_words(step) for step in failed_first[:_STEPS_TOLD]]
     text = shorten(task.request.text or task.playbook, 4_000)
-    brief = ReviewBrief(task.id, text, derive(task), told, task.experience, world.planner.available)
+    brief = ReviewBrief(task.id, text, derive(task), told, task.experience, state.planning.capacity.available)
     if task.state is TaskState.SUCCEEDED and task.agenda and not (task.agenda.reused and task.rounds == 1):
         brief.course = course_of(task)
     return brief
@@ -83,8 +82,8 @@ def _left_by_success(task: Task) -> list[str]:
     return task.reflected.memories if task.reflected and task.state is TaskState.SUCCEEDED else []
 
 
-def _deserves_reflection(world: World, task: Task) -> bool:
-    wanted = world.settings.planner.reflect_on
+def _deserves_reflection(state: State, task: Task) -> bool:
+    wanted = state.settings.planner.reflect_on
     if task.agenda:
         return wanted != "nothing"
     return task.root is not None and (
@@ -92,7 +91,7 @@ def _deserves_reflection(world: World, task: Task) -> bool:
     )
 
 
-def _start(world: World, task: Task, brief: Brief, suffix: str) -> None:
+def _start(state: State, task: Task, brief: Brief, suffix: str) -> None:
     request = Request(
         skills=REFLECTOR_SKILL,
         parameters={"brief": msgspec.to_builtins(brief)},
@@ -102,9 +101,9 @@ def _start(world: World, task: Task, brief: Brief, suffix: str) -> None:
         traceparent=task.request.traceparent,
         beside=Beside("reflection", task.id),
     )
-    id = beside.start(world, task, request, suffix)
-    if partition_of(id, world.partitions) in world.shares:
-        world.reflecting.add(id)
+    id = state.outbox.submit_beside(task, request, suffix)
+    if partition_of(id, state.partitions.count) in state.partitions.owned:
+        state.reflecting.add(id)
 
 
 def _in_words(step: Step) -> str:

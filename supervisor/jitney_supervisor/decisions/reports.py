@@ -11,26 +11,26 @@ from jitney_core.tasks.reviews import Question
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
 from jitney_supervisor.decisions import gate, repeats, reviews, steps
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling import yielding
 
 _decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
 _decode_gate_request = msgspec.json.Decoder(GateRequest).decode
 
 
-def hear(world: World, task: Task, message: AgentMessage) -> None:
+def hear(state: State, task: Task, message: AgentMessage) -> None:
     report = message.report
     what, step = report.WhichOneof("what"), task.steps.get(report.step)
     if step and what == "doubt":
-        reviews.ask(world, step, msgspec.json.decode(report.doubt, type=Question))
+        reviews.ask(state.tasks, state.settings, step, msgspec.json.decode(report.doubt, type=Question))
     elif what == "settled":
-        reviews.hear_settled(world, task, msgspec.json.decode(report.settled, type=reviews.Settled))
+        reviews.hear_settled(state.tasks, state.outbox, task, msgspec.json.decode(report.settled, type=reviews.Settled))
     elif step and _is_current(step, report.attempt, message.sender_id):
-        _hear_current(world, step, report)
+        _hear_current(state, step, report)
     elif step and what == "checkpoint":
-        _hear_late(world, step, report.attempt, _decode_checkpoint(report.checkpoint))
-    elif what == "gate_request" and (worker := world.fleet.workers.get(message.sender_id)):
-        world.tell(worker.address, task, AgentMessage(stop=Stop(step=report.step, attempt=report.attempt)))
+        _hear_late(state, step, report.attempt, _decode_checkpoint(report.checkpoint))
+    elif what == "gate_request" and (worker := state.fleet.workers.get(message.sender_id)):
+        state.outbox.tell(worker.address, task, AgentMessage(stop=Stop(step=report.step, attempt=report.attempt)))
 
 
 def _is_current(step: Step, attempt: int, worker: str) -> bool:
@@ -43,61 +43,61 @@ def _is_current(step: Step, attempt: int, worker: str) -> bool:
     )
 
 
-def _hear_current(world: World, step: Step, report: Report) -> None:
+def _hear_current(state: State, step: Step, report: Report) -> None:
     task = step.task
     match report.WhichOneof("what"):
         case "succeeded":
-            world.fleet.observe(step, True, world.now)
-            steps.succeed(world, step, values.decode(report.succeeded))
+            state.fleet.observe(step, True, state.now)
+            steps.succeed(state, step, values.decode(report.succeeded))
         case "checkpoint":
             call = _decode_checkpoint(report.checkpoint)
             if (report.attempt, call.id) not in step.calls.counted:
-                world.record(task, events.CallRecorded(step.id, report.attempt, call))
+                state.tasks.record(task, events.CallRecorded(step.id, report.attempt, call))
         case "gate_request":
             request = _decode_gate_request(report.gate_request)
-            ruling = msgspec.json.encode(gate.rule(world, step, request))
+            ruling = msgspec.json.encode(gate.rule(state, step, request))
             answer = GateAnswer(step=step.id, attempt=report.attempt, request_id=request.id, ruling=ruling)
-            world.tell(world.fleet.slots[step].seat.worker.address, task, AgentMessage(gate_answer=answer))
+            state.outbox.tell(state.fleet.slots[step].seat.worker.address, task, AgentMessage(gate_answer=answer))
         case "queued" if not step.queued:
-            world.record(task, events.StepQueued(step.id))
+            state.tasks.record(task, events.StepQueued(step.id))
         case "started" if step.queued:
-            yielding.note_start(world.fleet.slots[step], world.queue, world.now)
-            world.record(task, events.StepStarted(step.id))
+            yielding.note_start(state.fleet.slots[step], state.queue, state.now)
+            state.tasks.record(task, events.StepStarted(step.id))
         case "failed":
-            steps.fail_attempt(world, step, msgspec.json.decode(report.failed, type=Failure))
+            steps.fail_attempt(state, step, msgspec.json.decode(report.failed, type=Failure))
         case "expanded":
-            _expand(world, step, report)
+            _expand(state, step, report)
         case "handed_back":
-            world.record(
-                task, events.StepHandedBack(step.id, shorten(report.handed_back), world.fleet.slots[step].wait)
+            state.tasks.record(
+                task, events.StepHandedBack(step.id, shorten(report.handed_back), state.fleet.slots[step].wait)
             )
         case "note":
             note = msgspec.json.decode(report.note, type=Note)
             if note.id not in step.calls.notes and len(step.calls.notes) < limits.CALLS_PER_STEP:
-                world.record(task, events.Noted(step.id, note))
+                state.tasks.record(task, events.Noted(step.id, note))
 
 
-def _expand(world: World, step: Step, report: Report) -> None:
-    world.fleet.observe(step, True, world.now)
+def _expand(state: State, step: Step, report: Report) -> None:
+    state.fleet.observe(step, True, state.now)
     try:
         written = values.decode(report.expanded)
         app = written.pop("app", "") if isinstance(written, dict) else ""  # The worker adds it, and no user writes it.
         plan = msgspec.structs.replace(parse_plan(written), app=app)
     except (DefinitionError, InputError) as error:
-        steps.fail(world, step, Failure("bad_plan", str(error), True))
+        steps.fail(state, step, Failure("bad_plan", str(error), True))
     else:
         if guard := repeats.guard_for_plan(step, report.missed_writes):
-            world.record(step.task, guard)
-        steps.enter_plan(world, step, plan)
+            state.tasks.record(step.task, guard)
+        steps.enter_plan(state, step, plan)
 
 
-def _hear_late(world: World, step: Step, attempt: int, call: Checkpoint) -> None:
+def _hear_late(state: State, step: Step, attempt: int, call: Checkpoint) -> None:
     """It counts for what it spent, and for settling a write that no later attempt will ask about."""
     calls = step.calls
     if (attempt, call.id) in calls.counted:
         return
     write = calls.writes.get(call.call_id)
     if step.finished and write and not write.made and call.id not in calls.checkpoints:
-        world.record(step.task, events.CallRecorded(step.id, attempt, call))
+        state.tasks.record(step.task, events.CallRecorded(step.id, attempt, call))
     elif call.usage:
-        world.record(step.task, events.TokensSpent(step.id, attempt, call.id, call.usage))
+        state.tasks.record(step.task, events.TokensSpent(step.id, attempt, call.id, call.usage))

@@ -6,7 +6,7 @@ from jitney_core.tasks.requests import Request, retry_id
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions import confirmation
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import Tasks
 
 
 def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, str] | None:
@@ -21,39 +21,39 @@ def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, 
     return None
 
 
-def inherit(world: World, task: Task, earlier: Task) -> None:
+def inherit(tasks: Tasks, task: Task, earlier: Task) -> None:
     if (root := earlier.root) and root.plan:
         if earlier.choice.route:
-            world.record(task, events.Routed(f"It keeps the route of task {earlier.id!r}.", earlier.choice))
+            tasks.record(task, events.Routed(f"It keeps the route of task {earlier.id!r}.", earlier.choice))
         reason = f"It retries task {earlier.id!r}, and keeps its plan."
         guess = confirmation.inherited(earlier)
-        world.record(task, events.Planned(reason, root.plan, root.playbook, root.parameters, earlier.agenda, guess))
+        tasks.record(task, events.Planned(reason, root.plan, root.playbook, root.parameters, earlier.agenda, guess))
         for guard in earlier.guards:
-            world.record(task, guard)
+            tasks.record(task, guard)
         assert task.root is not None
         for id, step in root.steps.items():
-            _copy(world, step, task.root.steps[id])
+            _copy(tasks, step, task.root.steps[id])
 
 
-def _copy(world: World, old: Step, new: Step) -> None:
+def _copy(tasks: Tasks, old: Step, new: Step) -> None:
     task = new.task
     if old.history and old.history.writes:
         calls = old.history
         # A write that ended in an error may still be in doubt. The ledger knows, so the retry goes back to it.
         checkpoints = [call for call in replayable(calls) if not (call.error and (call.wrote or call.idempotent))]
-        world.record(task, events.StepInherited(new.id, checkpoints, [*calls.writes.values()], sorted(calls.doubtful)))
+        tasks.record(task, events.StepInherited(new.id, checkpoints, [*calls.writes.values()], sorted(calls.doubtful)))
     if children := old.children:
         if children.plan is None:
-            world.record(task, events.StepFannedOut(new.id, [child.item for child in children.steps.values()]))
+            tasks.record(task, events.StepFannedOut(new.id, [child.item for child in children.steps.values()]))
         else:
-            world.record(task, events.StepExpanded(new.id, children.plan, children.playbook, children.parameters))
+            tasks.record(task, events.StepExpanded(new.id, children.plan, children.playbook, children.parameters))
         assert new.children is not None
         for id, child in children.steps.items():
-            _copy(world, child, new.children.steps[id])
+            _copy(tasks, child, new.children.steps[id])
     if old.phase is Phase.SUCCEEDED:
-        world.record(task, events.StepSucceeded(new.id, old.value))
+        tasks.record(task, events.StepSucceeded(new.id, old.value))
     elif old.phase is Phase.SKIPPED:
-        world.record(task, events.StepSkipped(new.id, old.reason))
+        tasks.record(task, events.StepSkipped(new.id, old.reason))
     elif old.phase is Phase.FAILED and old.failure and old.spec.optional and not old.fans_out:
         # Later steps have already used its null.
-        world.record(task, events.StepFailed(new.id, old.failure, tolerated=True))
+        tasks.record(task, events.StepFailed(new.id, old.failure, tolerated=True))

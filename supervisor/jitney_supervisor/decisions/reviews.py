@@ -9,13 +9,14 @@ from msgspec import Struct
 from jitney_core import values
 from jitney_core.bus import Topic
 from jitney_core.errors import InputError, shorten
+from jitney_core.settings import Settings
 from jitney_core.tasks.events import ReviewAnswered, ReviewOpened
 from jitney_core.tasks.requests import retry_id
 from jitney_core.tasks.reviews import Answer, Question, Verdict, check_answer, review_id
 from jitney_core.tasks.state import Step, Task
 from jitney_core.wire import AgentMessage, Report, ReviewAnswer, SignalAnswer
-from jitney_supervisor.decisions.beside import send
-from jitney_supervisor.decisions.world import Letter, World
+from jitney_supervisor.decisions.interface import Delivery
+from jitney_supervisor.decisions.state import Outbox, Tasks
 
 _VERDICTS: dict[str, Verdict] = {"approved": "approved", "rejected": "rejected", "answered": "answered"}
 
@@ -28,67 +29,67 @@ class Settled(Struct):
     answer: Answer
 
 
-def ask(world: World, step: Step, question: Question) -> Answer | None:
+def ask(tasks: Tasks, settings: Settings, step: Step, question: Question) -> Answer | None:
     task = step.task
     if task.request.shadow:
         return Answer("rejected", comment="a shadow run asks nobody.")
     id = review_id(task.id, question)
     if id not in task.answers and id not in task.reviews:
-        expires_at = world.now + (question.expires_seconds or world.settings.review_seconds)
-        world.record(task, ReviewOpened(step.id, id, question, expires_at))
+        expires_at = tasks.now + (question.expires_seconds or settings.review_seconds)
+        tasks.record(task, ReviewOpened(step.id, id, question, expires_at))
     return task.answers.get(id)
 
 
-def expire(world: World, task: Task) -> None:
-    for review in [it for it in task.reviews.values() if it.expires_at <= world.now]:
-        world.record(task, ReviewAnswered(review.step, review.id, Answer("expired")))
+def expire(tasks: Tasks, task: Task) -> None:
+    for review in [it for it in task.reviews.values() if it.expires_at <= tasks.now]:
+        tasks.record(task, ReviewAnswered(review.step, review.id, Answer("expired")))
 
 
-def hear(world: World, task: Task, letter: Letter) -> None:
-    wire = letter.message.review_answer
+def hear(tasks: Tasks, outbox: Outbox, task: Task, delivery: Delivery) -> None:
+    wire = delivery.message.review_answer
     try:
         answer = _parse(wire)
         if review := task.reviews.get(wire.review_id):
             check_answer(review.question, answer)
-            world.record(task, ReviewAnswered(review.step, review.id, answer))
+            tasks.record(task, ReviewAnswered(review.step, review.id, answer))
             if review.question.kind == "in_doubt":
-                _pass_on(world, task, review.question, answer)
+                _pass_on(outbox, task, review.question, answer)
         elif wire.review_id not in task.answers and not task.ended:
             raise InputError(f"Task {task.id!r} has no open review {shorten(wire.review_id, 80)!r}.")
     except InputError as error:
-        world.refuse(letter.record, "bad_answer", str(error))
-        world.answer(letter, SignalAnswer(outcome="refused", reason=shorten(str(error))))
+        outbox.refuse(delivery.record, "bad_answer", str(error), tasks.now)
+        outbox.answer(delivery, SignalAnswer(outcome="refused", reason=shorten(str(error))))
         return
     if (standing := task.answers.get(wire.review_id)) and (standing.verdict, standing.value) == (
         answer.verdict,
         answer.value,
     ):
-        world.answer(letter, SignalAnswer(outcome="applied"))
+        outbox.answer(delivery, SignalAnswer(outcome="applied"))
     else:
         reason = f"The review was already closed: {standing.verdict}." if standing else "The task has ended."
-        world.answer(letter, SignalAnswer(outcome="already_finished", reason=reason))
+        outbox.answer(delivery, SignalAnswer(outcome="already_finished", reason=reason))
 
 
-def hear_settled(world: World, task: Task, settled: Settled) -> None:
+def hear_settled(tasks: Tasks, outbox: Outbox, task: Task, settled: Settled) -> None:
     if review := task.reviews.get(review_id(task.id, settled.question)):
-        world.record(task, ReviewAnswered(review.step, review.id, settled.answer))
+        tasks.record(task, ReviewAnswered(review.step, review.id, settled.answer))
     if task.ended and settled.task_id in task.earlier_tasks:
-        _tell(world, task, retry_id(task.id), settled)
+        _tell(outbox, task, retry_id(task.id), settled)
 
 
-def _pass_on(world: World, task: Task, question: Question, answer: Answer) -> None:
+def _pass_on(outbox: Outbox, task: Task, question: Question, answer: Answer) -> None:
     """A result holds for the whole chain. An approval lets only its own task run, so it goes only to ended ones."""
     settled = Settled(task.id, Question(question.id, question.kind, ""), answer)
     if answer.verdict == "answered" or (answer.verdict == "approved" and task.open):
         for earlier in task.earlier_tasks:
-            _tell(world, task, earlier, settled)
+            _tell(outbox, task, earlier, settled)
     if answer.verdict == "answered" and task.ended:
-        _tell(world, task, retry_id(task.id), settled)  # If there is no such retry, the report is dropped.
+        _tell(outbox, task, retry_id(task.id), settled)  # If there is no such retry, the report is dropped.
 
 
-def _tell(world: World, task: Task, other_id: str, settled: Settled) -> None:
+def _tell(outbox: Outbox, task: Task, other_id: str, settled: Settled) -> None:
     report = Report(settled=msgspec.json.encode(settled))
-    send(world, task, Topic.REPORTS, AgentMessage(task_id=other_id, report=report))
+    outbox.send_to_task(task, Topic.REPORTS, AgentMessage(task_id=other_id, report=report))
 
 
 def _parse(wire: ReviewAnswer) -> Answer:

@@ -1,5 +1,7 @@
 """The last touches before a commit: events are chained and redacted, and assignments say how to run."""
 
+from collections.abc import Callable
+
 import msgspec
 import structlog
 
@@ -10,45 +12,46 @@ from jitney_core.tasks.requests import Beside
 from jitney_core.tasks.state import Task
 from jitney_core.values.redaction import MASK, redact
 from jitney_core.wire import Event, TaskRequest
+from jitney_supervisor.decisions.interface import Outbound
 from jitney_supervisor.decisions.secrets import Marks
-from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.decisions.state import State
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
 
 
 class Sealer:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._key = world.settings.audit.sealing_key
-        self._marks = Marks(world.registry.catalogue, world.settings.audit.secret_fields)
+    def __init__(self, state: State, new_salt: Callable[[], bytes]) -> None:
+        self._new_salt = new_salt
+        self._state = state
+        self._key = state.settings.audit.sealing_key
+        self._marks = Marks(state.registry.catalogue, state.settings.audit.secret_fields)
 
     def seal(self, task: Task) -> list[Event]:
         """The task's fresh events, as the store keeps them. A secret in any of them is taken out of all."""
-        learned, now = self._learn(task), self._world.now
+        learned, now = self._learn(task), self._state.now
         sealed = []
         for event, payload in task.fresh:
             public = self._public_form(task, event)
             redacted = b"" if public is event or (encoded := _encode(public)) == payload else encoded
             task.length += 1
-            sealed.append(
-                chain.seal(task.id, task.head, task.length, now, event.kind, payload, redacted=redacted, key=self._key)
-            )
+            place = task.id, task.head, task.length, now
+            sealed.append(chain.seal(*place, event.kind, payload, self._new_salt(), redacted=redacted, key=self._key))
             task.head = sealed[-1].hash
         if learned:
             sealed[0].secrets.extend(sorted(learned))
         return sealed
 
-    def stamp(self, share: Share) -> None:
-        world, telemetry = self._world, self._world.settings.telemetry
+    def stamp(self, messages: list[Outbound]) -> None:
+        state, telemetry = self._state, self._state.settings.telemetry
         discreet = self._current_marks().any
-        if not (discreet or world.degraded or telemetry.otlp_url):
+        if not (discreet or state.degraded or telemetry.otlp_url):
             return
-        for _, _, message in share.sendings:
+        for _, _, message in messages:
             if message.HasField("assignment"):
-                assignment, task = message.assignment, world.tasks[message.task_id]
+                assignment, task = message.assignment, state.tasks.by_id[message.task_id]
                 assignment.task.discreet = discreet
-                assignment.task.degraded[:] = sorted(world.degraded)
+                assignment.task.degraded[:] = sorted(state.degraded)
                 if telemetry.otlp_url and task.admitted_at:
                     context = task_context(task.id, task.admitted_at, task.request.traceparent, telemetry.sample)
                     assignment.task.traceparent = context.child(assignment.step, assignment.attempt).traceparent
@@ -59,19 +62,19 @@ class Sealer:
     def _spare_reflection(self, request: TaskRequest) -> None:
         """A reflection is a task of its own, and what it is told may end up in memory."""
         beside = msgspec.json.decode(request.beside, type=Beside)
-        if beside.role == "reflection" and (task := self._world.tasks.get(beside.task_id)) and task.secrets:
+        if beside.role == "reflection" and (task := self._state.tasks.by_id.get(beside.task_id)) and task.secrets:
             request.task_description = redact(request.task_description, task.secrets)
             request.typed_parameters = _encode(redact(msgspec.json.decode(request.typed_parameters), task.secrets))
 
     def _current_marks(self) -> Marks:
-        if (catalogue := self._world.registry.catalogue) is not self._marks.catalogue:
-            self._marks = Marks(catalogue, self._world.settings.audit.secret_fields)
+        if (catalogue := self._state.registry.catalogue) is not self._marks.catalogue:
+            self._marks = Marks(catalogue, self._state.settings.audit.secret_fields)
         return self._marks
 
     def _learn(self, task: Task) -> set[str]:
         found: set[str] = set()
         request = task.request
-        if origin := self._world.tasks.get(request.beside.task_id if request.beside else request.retry_of):
+        if origin := self._state.tasks.by_id.get(request.beside.task_id if request.beside else request.retry_of):
             found |= origin.secrets
         if (marks := self._current_marks()).any:
             for event, _ in task.fresh:

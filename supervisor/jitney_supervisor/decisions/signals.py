@@ -3,12 +3,14 @@
 from jitney_core.bus import Lane, Topic
 from jitney_core.errors import shorten
 from jitney_core.plans.names import AmbiguousName
+from jitney_core.settings import Settings
 from jitney_core.tasks import events
 from jitney_core.tasks.repository.ownership import StandingSignal
 from jitney_core.tasks.requests import clamp_priority
 from jitney_core.tasks.state import Task
 from jitney_core.wire import AgentMessage, ControlSignal, Selector, SignalAnswer
-from jitney_supervisor.decisions.world import Letter, Share, World
+from jitney_supervisor.decisions.interface import Delivery
+from jitney_supervisor.decisions.state import State, Tasks
 
 _STANDING_SECONDS = 600.0
 """How long a bulk signal outlasts its backlog, for tasks that are still being forwarded or routed."""
@@ -31,86 +33,82 @@ def fault_of(message: AgentMessage) -> str | None:
     return None
 
 
-def hear(world: World, task: Task, letter: Letter) -> None:
+def hear(state: State, task: Task, delivery: Delivery) -> None:
     """A signal for a task that has not arrived goes into the journal that the task will have."""
     if task.ended:
-        outcome = "applied" if letter.id in task.signals else "already_finished"
+        outcome = "applied" if delivery.id in task.signals else "already_finished"
     else:
-        _apply(world, task, letter.id, letter.message)
+        _apply(state.tasks, state.settings, task, delivery.id, delivery.message)
         outcome = "applied" if task.open else "unknown_so_far"
-    world.answer(letter, SignalAnswer(outcome=outcome))
+    state.outbox.answer(delivery, SignalAnswer(outcome=outcome))
 
 
-def _spread(world: World, letter: Letter, ends: dict[int, int]) -> None:
-    """Pass a bulk signal to every partition, to cover the tasks that had been published by now."""
-    message = AgentMessage()
-    message.CopyFrom(letter.message)
-    message.message_id = letter.id
-    message.control.selector.before.update(ends)
-    for share in world.shares.values():  # At once, since this very batch may hold some of those tasks.
-        _stand(world, share, message)
-    _broadcast(world, letter.record.lane.partition, message)
-
-
-def hear_bulk(world: World, letter: Letter) -> None:
+def hear_bulk(state: State, delivery: Delivery) -> None:
+    """A bulk signal is passed to every partition, saying which tasks it covers. Each partition then answers it."""
+    message, partition = delivery.message, delivery.record.lane.partition
     try:
-        world.registry.catalogue.playbook_names.resolve(letter.message.control.selector.playbook)
+        state.registry.catalogue.playbook_names.resolve(message.control.selector.playbook)
     except AmbiguousName as error:
-        world.refuse(letter.record, "bad_signal", str(error))
-        world.answer(letter, SignalAnswer(outcome="refused", reason=str(error)))
+        state.outbox.refuse(delivery.record, "bad_signal", str(error), state.now)
+        state.outbox.answer(delivery, SignalAnswer(outcome="refused", reason=str(error)))
         return
-    if letter.task_ends:
-        _spread(world, letter, letter.task_ends)
-    else:
-        letter.message.message_id = letter.id
-        standing = _stand(world, world.shares[letter.record.lane.partition], letter.message)
-        world.answer(letter, SignalAnswer(outcome="applied", matched=standing.matched))
+    message.message_id = delivery.id
+    if not delivery.task_ends:
+        standing = _stand(state, partition, message)
+        state.outbox.answer(delivery, SignalAnswer(outcome="applied", matched=standing.matched))
+        return
+    message.control.selector.before.update(delivery.task_ends)
+    for owned in state.partitions.owned:  # At once, since this very batch may hold some of those tasks.
+        _stand(state, owned, message)
+    _broadcast(state, partition, message)
 
 
-def apply_standing(world: World, task: Task) -> None:
+def apply_standing(state: State, task: Task) -> None:
     named_at = task.first_at if task.reprioritised and task.first_at != task.admitted_at else None
-    for standing in world.shares[task.partition].ownership.standing:
+    for standing in state.partitions.owned[task.partition].standing:
         message = AgentMessage.FromString(standing.message)
         overruled = named_at is not None and named_at >= standing.received_at
         if overruled and message.control.type == ControlSignal.PRIORITY_CHANGE:
             continue  # While the task was unread, a later signal gave it a priority of its own.
         if _matches(task, message.control.selector):
-            _apply(world, task, message.message_id, message)
+            _apply(state.tasks, state.settings, task, message.message_id, message)
 
 
-def retire_standing(world: World, share: Share) -> None:
-    """A task that is unread here may belong to any partition, so all are reminded while there may be one."""
-    ownership, is_full = share.ownership, len(world.tasks) >= world.settings.max_open_tasks
-    for standing in list(ownership.standing):
-        if (idle_seconds := world.now - max(standing.received_at, standing.needed_at)) < _STANDING_SECONDS / 2:
-            continue
-        message = AgentMessage.FromString(standing.message)
-        unread = ownership.offsets.get(Topic.TASKS, 0) < message.control.selector.before.get(share.number, 0)
-        if unread or (is_full and world.now < standing.received_at + world.settings.retention_seconds):
-            standing.needed_at = world.now
-            _broadcast(world, share.number, message)
-        elif idle_seconds > _STANDING_SECONDS:
-            ownership.standing.remove(standing)
+def retire_standing(state: State) -> None:
+    """Forget old bulk signals. A task that is unread here may belong to any partition, so until then remind all."""
+    is_full = len(state.tasks.by_id) >= state.settings.max_open_tasks
+    for partition, ownership in state.partitions.owned.items():
+        for standing in list(ownership.standing):
+            if (idle_seconds := state.now - max(standing.received_at, standing.needed_at)) < _STANDING_SECONDS / 2:
+                continue
+            message = AgentMessage.FromString(standing.message)
+            unread = ownership.offsets.get(Topic.TASKS, 0) < message.control.selector.before.get(partition, 0)
+            if unread or (is_full and state.now < standing.received_at + state.settings.retention_seconds):
+                standing.needed_at = state.now
+                _broadcast(state, partition, message)
+            elif idle_seconds > _STANDING_SECONDS:
+                ownership.standing.remove(standing)
 
 
-def _broadcast(world: World, source: int, message: AgentMessage) -> None:
-    for partition in range(world.partitions):
-        world.send(source, Lane(Topic.CONTROL, partition), "", message)
+def _broadcast(state: State, source: int, message: AgentMessage) -> None:
+    for partition in range(state.partitions.count):
+        state.outbox.send(source, Lane(Topic.CONTROL, partition), "", message)
 
 
-def _stand(world: World, share: Share, message: AgentMessage) -> StandingSignal:
+def _stand(state: State, partition: int, message: AgentMessage) -> StandingSignal:
     """Apply a bulk signal to a partition's open tasks, once, and keep it for those still to be read."""
-    share.dirty = True
-    for standing in share.ownership.standing:
+    state.partitions.dirty.add(partition)
+    ownership = state.partitions.owned[partition]
+    for standing in ownership.standing:
         if AgentMessage.FromString(standing.message).message_id == message.message_id:
-            standing.needed_at = world.now
+            standing.needed_at = state.now
             return standing
     selector = message.control.selector
-    tasks = [task for task in world.tasks.values() if task.partition == share.number and _matches(task, selector)]
+    tasks = [task for task in state.tasks.by_id.values() if task.partition == partition and _matches(task, selector)]
     for task in tasks:
-        _apply(world, task, message.message_id, message)
-    share.ownership.standing.append(StandingSignal(message.SerializeToString(), world.now, matched=len(tasks)))
-    return share.ownership.standing[-1]
+        _apply(state.tasks, state.settings, task, message.message_id, message)
+    ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks)))
+    return ownership.standing[-1]
 
 
 def _matches(task: Task, selector: Selector) -> bool:
@@ -132,17 +130,17 @@ def _runs(task: Task, playbook: str) -> bool:
     return playbook == task.playbook or bool(task.planned and task.playbook and playbook.endswith(f".{task.playbook}"))
 
 
-def _apply(world: World, task: Task, id: str, message: AgentMessage) -> None:
+def _apply(tasks: Tasks, settings: Settings, task: Task, id: str, message: AgentMessage) -> None:
     if id in task.signals or task.cancel:
         return
     signal = message.control
     by, reason = shorten(message.sender_id, 200), shorten(signal.reason)
     match signal.type:
         case ControlSignal.CANCEL:
-            world.record(task, events.CancelRequested(id, by, reason))
+            tasks.record(task, events.CancelRequested(id, by, reason))
         case ControlSignal.PRIORITY_CHANGE:
-            world.record(task, events.PriorityChanged(id, clamp_priority(signal.new_priority), by, reason))
+            tasks.record(task, events.PriorityChanged(id, clamp_priority(signal.new_priority), by, reason))
         case ControlSignal.PAUSE:
-            world.record(task, events.Paused(id, world.now + world.settings.pause_seconds, by, reason))
+            tasks.record(task, events.Paused(id, tasks.now + settings.pause_seconds, by, reason))
         case ControlSignal.RESUME:
-            world.record(task, events.Resumed(id, by, reason))
+            tasks.record(task, events.Resumed(id, by, reason))

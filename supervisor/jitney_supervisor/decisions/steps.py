@@ -19,9 +19,9 @@ from jitney_supervisor.decisions import criteria
 from jitney_supervisor.decisions.planning import replanning
 from jitney_supervisor.decisions.planning.consulting import senders_day
 from jitney_supervisor.decisions.planning.rollout import playbook_for
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import Outbox, State
 from jitney_supervisor.routing.parameters import bind
-from jitney_supervisor.scheduling.fleet import home_of
+from jitney_supervisor.scheduling.fleet import Fleet, home_of
 
 _LONGEST_BACKOFF_SECONDS = 60.0
 
@@ -37,104 +37,104 @@ def input_of(step: Step) -> dict[str, Json]:
     return input
 
 
-def succeed(world: World, step: Step, value: Json) -> None:
+def succeed(state: State, step: Step, value: Json) -> None:
     """Unless the value does not meet the step's criteria."""
     task = step.task
     if failure := criteria.unmet(step, value):
-        fail(world, step, failure)
+        fail(state, step, failure)
         return
-    world.record(task, events.StepSucceeded(step.id, value))
+    state.tasks.record(task, events.StepSucceeded(step.id, value))
     if task.agenda and step.group is task.root and (failure := criteria.contradiction(step)):
-        if replanning.may_replan(world, task, failure):
-            world.record(task, events.SetBack(step.id, failure))
+        if replanning.may_replan(state, task, failure):
+            state.tasks.record(task, events.SetBack(step.id, failure))
         else:  # It may be no fault at all, so it does not fail a task that nobody can look at again.
-            world.record(task, events.Noted(step.id, Note("contradiction", "contradiction", failure.message)))
+            state.tasks.record(task, events.Noted(step.id, Note("contradiction", "contradiction", failure.message)))
 
 
-def fail(world: World, step: Step, failure: Failure) -> None:
+def fail(state: State, step: Step, failure: Failure) -> None:
     """The failure climbs until it meets an optional step. At the top it calls for a replan, or ends the task."""
     task, failing = step.task, step
     while True:
         tolerated = failing.spec.optional
-        world.record(task, events.StepFailed(failing.id, failure, tolerated))
+        state.tasks.record(task, events.StepFailed(failing.id, failure, tolerated))
         if tolerated:
             return
         if failing.group.owner is None:
             break
         failing = failing.group.owner
-    if replanning.may_replan(world, task, failure):
-        world.record(task, events.SetBack(step.id, failure))
+    if replanning.may_replan(state, task, failure):
+        state.tasks.record(task, events.SetBack(step.id, failure))
     else:
-        world.end(task, events.Ended(TaskState.FAILED, code=failure.code, message=failure.message, step=step.id))
+        state.tasks.end(task, events.Ended(TaskState.FAILED, code=failure.code, message=failure.message, step=step.id))
 
 
-def fail_attempt(world: World, step: Step, failure: Failure) -> None:
-    if failure.code == MODELS_DOWN and not failure.final and Level.NO_MODEL in world.degraded:
-        world.record(step.task, events.StepHandedBack(step.id, str(ForModel()), ForModel()))
+def fail_attempt(state: State, step: Step, failure: Failure) -> None:
+    if failure.code == MODELS_DOWN and not failure.final and Level.NO_MODEL in state.degraded:
+        state.tasks.record(step.task, events.StepHandedBack(step.id, str(ForModel()), ForModel()))
         return
-    retries = world.settings.retries if step.retries is None else step.retries
+    retries = state.settings.retries if step.retries is None else step.retries
     if not failure.final:  # An agent that rightly says "no such order" has done nothing wrong.
-        world.fleet.observe(step, False, world.now)
+        state.fleet.observe(step, False, state.now)
     if failure.final or step.failures >= retries:
-        fail(world, step, failure)
+        fail(state, step, failure)
     else:
-        world.record(step.task, events.AttemptFailed(step.id, failure, world.now + _backoff(world, step)))
+        state.tasks.record(step.task, events.AttemptFailed(step.id, failure, state.now + _backoff(state, step)))
 
 
-def stop(world: World, step: Step, *, interrupt_writes: bool = False) -> None:
+def stop(fleet: Fleet, outbox: Outbox, step: Step, *, interrupt_writes: bool = False) -> None:
     """Tell the worker that holds the step, if any does, to give it up."""
-    if slot := world.fleet.slots.get(step):
+    if slot := fleet.slots.get(step):
         message = AgentMessage(stop=Stop(step=step.id, attempt=step.attempt, interrupt_writes=interrupt_writes))
-        world.tell(slot.seat.worker.address, step.task, message)
+        outbox.tell(slot.seat.worker.address, step.task, message)
 
 
-def fan_out(world: World, step: Step) -> None:
+def fan_out(state: State, step: Step) -> None:
     items = fill(step, step.spec.each)
     if items is None:
-        world.record(step.task, events.StepSkipped(step.id, "The list that it runs over is null."))
+        state.tasks.record(step.task, events.StepSkipped(step.id, "The list that it runs over is null."))
     elif not isinstance(items, list):
         raise InputError(f"'each' needs a list, and got {shorten(repr(items), 80)}.")
-    elif _has_room(world, step, len(items)):
-        world.record(step.task, events.StepFannedOut(step.id, items))
+    elif _has_room(state, step, len(items)):
+        state.tasks.record(step.task, events.StepFannedOut(step.id, items))
 
 
-def enter_playbook(world: World, step: Step, name: str) -> None:
-    playbooks = world.registry.catalogue.playbooks
-    if playbook := playbook_for(world, step.task, name, home_of(step)):
-        parameters = bind(playbook, input_of(step), text="", today=senders_day(world, step.task))
+def enter_playbook(state: State, step: Step, name: str) -> None:
+    playbooks = state.registry.catalogue.playbooks
+    if playbook := playbook_for(state, step.task, name, home_of(step)):
+        parameters = bind(playbook, input_of(step), text="", today=senders_day(state, step.task))
         event = events.StepExpanded(step.id, playbook.plan, playbook.name, parameters)
-        _expand(world, step, event, world.registry.faults(playbook))
+        _expand(state, step, event, state.registry.faults(playbook))
     else:
         fail(
-            world, step, Failure("unknown_playbook", f"There is no playbook {name!r}. {nearest(name, playbooks)}", True)
+            state, step, Failure("unknown_playbook", f"There is no playbook {name!r}. {nearest(name, playbooks)}", True)
         )
 
 
-def enter_plan(world: World, step: Step, plan: PlanSpec) -> None:
-    faults = feasibility.check(plan, world.registry.catalogue)
-    _expand(world, step, events.StepExpanded(step.id, plan), faults)
+def enter_plan(state: State, step: Step, plan: PlanSpec) -> None:
+    faults = feasibility.check(plan, state.registry.catalogue)
+    _expand(state, step, events.StepExpanded(step.id, plan), faults)
 
 
-def _expand(world: World, step: Step, event: events.StepExpanded, faults: list[Fault]) -> None:
+def _expand(state: State, step: Step, event: events.StepExpanded, faults: list[Fault]) -> None:
     if faults:
-        fail(world, step, Failure(faults[0].code, " ".join(fault.message for fault in faults), True))
+        fail(state, step, Failure(faults[0].code, " ".join(fault.message for fault in faults), True))
     elif step.scope.depth >= limits.PLAN_DEPTH:
         message = f"Plans are nested more than {limits.PLAN_DEPTH} deep, which is the limit."
-        fail(world, step, Failure("too_deep", message, True))
-    elif _has_room(world, step, len(event.plan.steps)):
-        world.record(step.task, event)
+        fail(state, step, Failure("too_deep", message, True))
+    elif _has_room(state, step, len(event.plan.steps)):
+        state.tasks.record(step.task, event)
 
 
-def _has_room(world: World, step: Step, more: int) -> bool:
+def _has_room(state: State, step: Step, more: int) -> bool:
     total = len(step.task.steps) + more
     if total > limits.STEPS_PER_TASK:
         message = f"The task would have {total:,} steps, and the limit is {limits.STEPS_PER_TASK:,}."
-        fail(world, step, Failure("too_many_steps", message, True))
+        fail(state, step, Failure("too_many_steps", message, True))
     return total <= limits.STEPS_PER_TASK
 
 
-def _backoff(world: World, step: Step) -> float:
+def _backoff(state: State, step: Step) -> float:
     """The jitter comes from the step's name, so that steps which failed together do not return together."""
     jitter = zlib.crc32(f"{step.task.id}\0{step.id}\0{step.attempt}".encode()) / 2**32
-    seconds = world.settings.backoff_seconds * 2.0 ** min(step.failures, 30)
+    seconds = state.settings.backoff_seconds * 2.0 ** min(step.failures, 30)
     return min(seconds * (1 + jitter / 4), _LONGEST_BACKOFF_SECONDS)

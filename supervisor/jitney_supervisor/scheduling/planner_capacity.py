@@ -7,7 +7,7 @@ from jitney_core.settings import Settings
 from jitney_core.tasks.state import Task
 
 
-class Capacity:
+class PlannerCapacity:
     """`available` and `limit` may be changed at any time. Tasks that already have a place keep it."""
 
     def __init__(self, settings: Settings) -> None:

@@ -6,15 +6,17 @@ from contextlib import suppress
 
 import structlog
 
-from jitney_core.crew.degradation import SHARE_UNDER_LOAD, Level, read_degradation, report_causes
+from jitney_core.crew.degradation import Level, read_degradation, report_causes
 from jitney_core.errors import JitneyError, Unreachable
 from jitney_core.models import Message, Models, ModelsDown, Prompt
 from jitney_core.models.pacing import Pacer
 from jitney_core.process import clock
+from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.tasks.waits import ForModel
+from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_supervisor.decisions.interface import Decision, LevelsChanged
 from jitney_supervisor.decisions.symptoms import Symptoms
-from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.stored_answers import StoredAnswers
 
 _log = structlog.get_logger()
@@ -26,48 +28,50 @@ _PROBE = Prompt([Message("user", "Reply with OK.")])
 
 
 class Governor:
-    def __init__(self, world: World, store: Store, woken: asyncio.Event) -> None:
-        self._world = world
+    def __init__(self, driver: Driver, store: Store, partitions: int, settings: Settings, supervisor_id: str) -> None:
+        self._driver = driver
         self._store = store
-        self._woken = woken
-        self._settings = world.settings.degradation
-        self._symptoms = Symptoms(self._settings, world.supervisor_id)
-        self._answers = StoredAnswers(world, store)
+        self._settings = settings
+        self._supervisor_id = supervisor_id
+        self._symptoms = Symptoms(settings.degradation, supervisor_id)
+        self._answers = StoredAnswers(driver, store, partitions, settings.retention_seconds)
+        self._levels: frozenset[int] = frozenset()
         self._has_reported = False
 
-    def observe(self, share: Share) -> None:
-        self._answers.observe(share)
-        hear, now = self._symptoms.hear, self._world.now
-        for task in share.changed if self._settings.automatic else ():
-            for event, _ in task.fresh:
-                hear(event, now)
+    def observe(self, change: PartitionChange, decision: Decision) -> None:
+        self._answers.observe(change)
+        for changed in change.tasks if self._settings.degradation.automatic else ():
+            for event in changed.events:
+                self._symptoms.hear(event, decision.at)
 
     async def run(self) -> None:
         while True:
             started_at, cpu_seconds = time.monotonic(), time.process_time()
-            await asyncio.sleep(self._world.settings.lease_seconds / _LOOKS_PER_LEASE)
-            if self._settings.automatic:
+            await asyncio.sleep(self._settings.lease_seconds / _LOOKS_PER_LEASE)
+            if self._settings.degradation.automatic:
                 cpu = (time.process_time() - cpu_seconds) / (time.monotonic() - started_at)
-                self._symptoms.review(clock.now(), cpu=cpu, waiting=self._waiting())
-            await self.confer()
+                census = await self._driver.census()
+                self._symptoms.review(clock.now(), cpu=cpu, waiting=census.servable)
+            await self.agree_on_levels()
 
-    async def confer(self) -> None:
-        world, causes = self._world, list(self._symptoms.causes.values())
+    async def agree_on_levels(self) -> None:
+        """Store this supervisor's findings, and take the levels that follow from everyone's."""
+        causes = list(self._symptoms.causes.values())
         with suppress(Unreachable):  # The levels then stay as they are.
             if causes or self._has_reported:
-                until = clock.now() + _LEASES_A_FINDING_LASTS * world.settings.lease_seconds
-                await report_causes(self._store, world.supervisor_id, causes, until)
+                until = clock.now() + _LEASES_A_FINDING_LASTS * self._settings.lease_seconds
+                await report_causes(self._store, self._supervisor_id, causes, until)
                 self._has_reported = bool(causes)
             agreed = (await read_degradation(self._store)).causes
-            if (levels := frozenset(cause.level for cause in agreed if cause.level)) != world.degraded:
+            if (levels := frozenset(cause.level for cause in agreed if cause.level)) != self._levels:
                 _log.warning("degradation changed", levels=sorted(levels), reasons=[it.reason for it in agreed])
-                self._change_to(levels)
-            if await self._answers.exchange():
-                self._woken.set()
+                self._levels = levels
+                self._driver.submit(LevelsChanged(levels))
+            await self._answers.save_and_find()
 
     async def keep_probing(self) -> None:
         """At level 3 no task calls a model, so only this can tell that one is back."""
-        settings = self._world.settings
+        settings = self._settings
         models = Models(
             {
                 name: it.model_copy(update={"retries": 0, "max_output_tokens": 16})
@@ -77,27 +81,11 @@ class Governor:
         )
         try:
             while True:
-                await asyncio.sleep(self._settings.calm_seconds / _PROBES_PER_CALM)
+                await asyncio.sleep(settings.degradation.calm_seconds / _PROBES_PER_CALM)
                 if Level.NO_MODEL in self._symptoms.causes:
                     self._symptoms.hear_models(clock.now(), up=await _any_answers(models, list(settings.models)))
         finally:
             await models.close()
-
-    def _waiting(self) -> int:
-        """Steps whose workers are away are no load on anything."""
-        lines = (line for need, line in self._world.queue.lines.items() if self._world.fleet.candidates(need))
-        return sum(level.size for line in lines for level in line.levels.values())
-
-    def _change_to(self, levels: frozenset[int]) -> None:
-        world = self._world
-        if Level.NO_MODEL in world.degraded - levels:
-            for task in world.tasks.values():
-                for step in task.steps.values():
-                    if step.wait == ForModel():
-                        world.timers.set(step, world.now)
-        share = SHARE_UNDER_LOAD if Level.LOAD in levels else 1
-        world.degraded, world.planner.limit = levels, max(int(world.settings.planner.max_tasks * share), 1)
-        self._woken.set()
 
 
 async def _any_answers(models: Models, names: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""A batch of records goes to the core, with whatever the core will need from the store."""
+"""From records to inputs whose shape the decider can trust."""
 
 import asyncio
 from functools import partial
@@ -6,49 +6,54 @@ from functools import partial
 from google.protobuf.message import DecodeError
 
 from jitney_core.bus import Bus, Lane, Record, Topic
+from jitney_core.bus.refusals import refusal_of
 from jitney_core.crew.mailbox import read_once
-from jitney_core.errors import ServiceError
+from jitney_core.errors import InputError, ServiceError
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import Blobs
-from jitney_core.store import Store
-from jitney_core.tasks.repository.tables import task_tables
-from jitney_core.wire import AgentMessage, SignalAnswer
-from jitney_supervisor.decisions.decider import Decider
-from jitney_supervisor.decisions.world import Letter
-from jitney_supervisor.shell import envelopes
-from jitney_supervisor.shell.envelopes import Unreadable
-from jitney_supervisor.shell.loading import load_tasks
+from jitney_core.tasks.requests import check_name, check_task_id
+from jitney_core.wire import AgentMessage
+from jitney_core.wire.formats import decode_message
+from jitney_supervisor.decisions import signals
+from jitney_supervisor.decisions.interface import BadRecord, Delivery
 
 _PAGE = 200
+SCHEMA_VERSION = 1
+
+_CONTENT = {
+    Topic.TASKS: "task_request",
+    Topic.CONTROL: "control",
+    Topic.REVIEWS: "review_answer",
+    Topic.REPORTS: "report",
+}
+
+
+class _Unreadable(Exception):
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
 
 
 class Intake:
-    def __init__(self, decider: Decider, bus: Bus, store: Store, blobs: Blobs) -> None:
-        self._decider = decider
+    def __init__(self, bus: Bus, blobs: Blobs) -> None:
         self._bus = bus
-        self._store = store
         self._blobs = blobs
 
-    async def open(self, records: list[Record]) -> list[Letter]:
-        """The records count as read from here on. Those that cannot be used become dead letters."""
-        world, letters = self._decider.world, []
+    async def open(self, records: list[Record]) -> list[Delivery | BadRecord]:
+        inputs: list[Delivery | BadRecord] = []
         for record in records:
-            share = world.shares[record.lane.partition]
-            share.ownership.offsets[record.lane.topic.value], share.dirty = record.offset + 1, True
-            share.ownership.published_at[record.lane.topic.value] = record.at
             try:
-                message = envelopes.parse(record)
+                message = _parse(record)
                 if message.HasField("parcel"):
                     message = await self._unwrap(message)
-                envelopes.check(record, message)
-            except Unreadable as fault:
-                world.refuse(record, fault.code, str(fault))
-                if fault.code == "bad_signal":
-                    world.answer(Letter(record, message), SignalAnswer(outcome="refused", reason=str(fault)))
+                _check(record, message)
+            except _Unreadable as fault:
+                inputs.append(
+                    BadRecord(record, fault.code, str(fault), message if fault.code == "bad_signal" else None)
+                )
             else:
-                letters.append(Letter(record, message, await self._task_ends(record, message)))
-        await self._fetch_tasks(letters)
-        return letters
+                inputs.append(Delivery(record, message, await self._task_ends(record, message)))
+        return inputs
 
     async def _task_ends(self, record: Record, message: AgentMessage) -> dict[int, int] | None:
         if not message.control.HasField("selector") or message.control.selector.before:
@@ -75,21 +80,45 @@ class Intake:
         try:
             return await retry_until_reachable(partial(self._blobs.unwrap, message))
         except (ServiceError, DecodeError) as error:
-            raise Unreadable("lost_parcel", str(error)) from None
+            raise _Unreadable("lost_parcel", str(error)) from None
 
-    async def _fetch_tasks(self, letters: list[Letter]) -> None:
-        """Most ids that are not in memory are new, so ask first which have a summary."""
-        world, wanted = self._decider.world, set()
-        for record, message, _ in letters:
-            wanted.add(message.task_id)
-            if record.lane.topic is Topic.TASKS:
-                request = message.task_request
-                wanted.add(request.retry_of or request.parameters.get("jitney.retry_of", ""))
-        ids = sorted(id for id in wanted if id and id not in world.tasks)
-        if not ids:
-            return
-        keys = [(task_tables(id, world.partitions).summaries, id) for id in ids]
-        stored = [
-            id for id, row in zip(ids, await retry_until_reachable(partial(self._store.get, keys)), strict=True) if row
-        ]
-        self._decider.lend(await load_tasks(self._store, world.partitions, stored))
+
+def _parse(record: Record) -> AgentMessage:
+    if refusal := refusal_of(record):
+        raise _Unreadable(*refusal)
+    if record.value is None:
+        raise _Unreadable("null_value", "The record's value is null.")
+    if not record.value:
+        raise _Unreadable("empty_record", "The record's value is empty.")
+    try:
+        return decode_message(record.value)
+    except InputError as error:
+        raise _Unreadable("not_an_envelope", str(error)) from None
+
+
+def _check(record: Record, message: AgentMessage) -> None:
+    topic, content = record.lane.topic, message.WhichOneof("content")
+    if message.schema_version > SCHEMA_VERSION:
+        reason = f"The schema_version is {message.schema_version}, and this supervisor reads up to {SCHEMA_VERSION}."
+        raise _Unreadable("unknown_schema_version", reason)
+    if content != _CONTENT[topic]:
+        raise _Unreadable(
+            "wrong_content", f"Topic '{topic}' takes {_CONTENT[topic]}, and this holds {content or 'nothing'}."
+        )
+    if topic is Topic.REPORTS:
+        return
+    try:
+        check_name("message_id", message.message_id)
+    except InputError as error:
+        raise _Unreadable("bad_message_id", str(error)) from None
+    try:
+        if message.task_id or not message.control.HasField("selector"):
+            check_task_id(message.task_id)
+    except InputError as error:
+        raise _Unreadable("bad_task_id" if message.task_id.strip() else "missing_task_id", str(error)) from None
+    if topic is Topic.CONTROL and (fault := signals.fault_of(message)):
+        raise _Unreadable("bad_signal", fault)
+    if topic is Topic.TASKS and not message.task_request.traceparent:
+        header = next((value for name, value in record.headers if name == "traceparent"), None)
+        if header and len(header) <= 200 and (text := header.decode(errors="replace")).isprintable():
+            message.task_request.traceparent = text

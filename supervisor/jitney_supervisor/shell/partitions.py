@@ -1,6 +1,7 @@
-"""The partitions that this supervisor owns: taking them, reading them, committing to them and losing them."""
+"""The partitions that this supervisor owns: taking them, reading them and giving them up."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 
 import structlog
@@ -8,16 +9,12 @@ import structlog
 from jitney_core.bus import Bus, Lane, Membership, Topic
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
-from jitney_core.store import Change
-from jitney_supervisor.decisions.decider import Decider
-from jitney_supervisor.decisions.world import Share
+from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
+from jitney_supervisor.decisions.interface import CommitWanted, Decision
 from jitney_supervisor.shell import halting
-from jitney_supervisor.shell.catching_up import Backlog
-from jitney_supervisor.shell.committing import Committer, Tenure
-from jitney_supervisor.shell.feed import Feed
-from jitney_supervisor.shell.observers import Observer
+from jitney_supervisor.shell.driver import Driver
+from jitney_supervisor.shell.feed import Backlog, Feed
 from jitney_supervisor.shell.takeover import Takeover, lanes_of
-from jitney_supervisor.shell.telemetry.logs import narrate
 
 _log = structlog.get_logger()
 
@@ -28,125 +25,105 @@ _MARK_SECONDS = 0.2
 
 class Partitions:
     def __init__(
-        self, decider: Decider, bus: Bus, takeover: Takeover, committer: Committer, *, urgent: Feed, tasks: Feed
+        self,
+        driver: Driver,
+        writer: TaskWriter,
+        bus: Bus,
+        membership: Membership,
+        takeover: Takeover,
+        *,
+        urgent: Feed,
+        tasks: Feed,
     ) -> None:
-        self.wanted: frozenset[int] = frozenset()
-        self.observers: list[Observer] = []
-        self._decider = decider
-        self._world = decider.world
+        self._driver = driver
+        self._owned = writer.owned
         self._bus = bus
+        self._membership = membership
         self._takeover = takeover
-        self._committer = committer
         self._urgent = urgent
         self._tasks = tasks
+        self._wanted: frozenset[int] = frozenset()
+        self._followed: set[int] = set()
         self._retake_at = 0.0
         self._backlog = Backlog(bus, urgent)
         self._unmarked: dict[Lane, int] = {}
         self._marks_due = asyncio.Event()
+        driver.observers.append(self._note_offsets)
 
     async def rebalance(self) -> bool:
-        """Between batches, when nothing is uncommitted. Says whether it took over any open task."""
-        shares = self._world.shares
-        if self.wanted == shares.keys():
+        """Own and read the partitions that the group gave. Says whether any open task was taken over."""
+        if self._wanted == self._owned.keys() == self._followed:
             return False
-        surplus = [share for number, share in shares.items() if number not in self.wanted]
-        missing = sorted(self.wanted - shares.keys()) if clock.now() >= self._retake_at else []
-        if surplus:
+        if self._followed - self._owned.keys():
+            self._retake_at = clock.now() + _RETAKE_SECONDS
+        missing = sorted(self._wanted - self._owned.keys()) if clock.now() >= self._retake_at else []
+        if surplus := self._owned.keys() - self._wanted:
             await self.empty_outboxes(surplus)
-            for number in shares.keys() - self.wanted:
-                self._drop(number)
-        before = len(self._world.tasks)
-        for taken in await self._takeover.take(missing) if missing else ():
-            self._world.now = clock.now()
-            self._committer.tenures[taken.partition] = Tenure(taken.row, 0.0 if taken.had_outbox else None)
-            self._decider.take(taken.partition, taken.ownership, taken.tasks)
-            self._world.shares[taken.partition].dirty = True  # The commit renews the marks.
-        if surplus or missing:
+            await self._driver.drop(sorted(self._owned.keys() - self._wanted))
+        taken = await self._takeover.take(missing) if missing else []
+        if taken:
+            await self._driver.decide(taken)
+        if taken or self._followed != self._owned.keys():
             await self._follow()
-            _log.info("partitions changed", owned=sorted(shares), open_tasks=len(self._world.tasks))
-        return len(self._world.tasks) > before
+            _log.info("partitions changed", owned=sorted(self._owned), open_tasks=self._driver.decision.tasks_held)
+        return any(it.open_tasks for it in taken)
 
     def fall_behind(self) -> None:
-        lanes = (lane for partition in self._world.shares for lane in lanes_of(partition))
-        self._backlog.expect([lane for lane in lanes if lane.topic is not Topic.TASKS])
+        self._backlog.expect([lane for lane in self._positions() if lane.topic is not Topic.TASKS])
 
     async def caught_up(self) -> bool:
         return await self._backlog.is_read()
 
-    async def check_tenure(self) -> None:
+    async def renew(self) -> None:
         """Only a commit shows that a partition was taken, or the store wiped. So an idle owner makes one now and then.
 
-        It also renews the marks, which the bus drops if they come during a rebalance.
+        It also renews the bus's copy of the offsets, which the bus drops if they come during a rebalance.
         """
-        for share in self._world.shares.values():
-            share.dirty = True
-        await self.commit()
+        await self._driver.decide([CommitWanted(list(self._owned))])
 
-    async def keep_checking_topics(self) -> None:
-        """To a reader, a topic that was made anew looks quiet, and then grows past the records that it never read."""
-        while True:
-            await asyncio.sleep(self._world.settings.lease_seconds)
-            positions = self._positions()  # Before the ends, which only rise.
-            with suppress(Unreachable):
-                await self._bus.check_layout()
-                for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
-                    if positions[lane] > kept.stop:
-                        raise halting.topic_recreated(lane, halting.ends_early(positions[lane], kept.stop))
-
-    async def commit(self, extras: dict[int, Change] | None = None) -> None:
-        world, extras = self._world, extras or {}
-        shares = [share for share in world.shares.values() if share.dirty or share.number in extras]
-        fenced = await self._committer.commit(shares, extras) if shares else []
-        changed = [task for share in shares for task in share.changed]
-        for share in shares:
-            if share not in fenced:
-                narrate(share, everything=world.settings.log_level == "debug")
-                for observe in self.observers:
-                    observe(share)
-                self._unmarked.update((lane, self._position(lane)) for lane in lanes_of(share.number))
-                self._marks_due.set()
-            share.dirty, share.changed, share.sendings, share.dead_letters = False, {}, [], []
-        for task in changed:
-            task.fresh.clear()
-        self._decider.committed(changed)
-        if fenced:
-            _log.warning("another supervisor has taken over", partitions=[share.number for share in fenced])
-            for share in fenced:
-                self._drop(share.number)
-            self._retake_at = clock.now() + _RETAKE_SECONDS
-            await self._follow()
-
-    async def empty_outboxes(self, shares: list[Share], *, older_than: float = float("inf")) -> None:
+    async def empty_outboxes(self, among: Collection[int] | None = None, *, older_than: float = float("inf")) -> None:
         """What is in them has been published. This only spares its readers a repeat after a restart."""
-        for share in shares:
-            filled_at = self._committer.tenures[share.number].outbox_at
-            share.dirty |= filled_at is not None and filled_at < older_than
-        await self.commit()
+        full = [number for number, it in self._owned.items() if it.outbox_at is not None and it.outbox_at < older_than]
+        if full := [number for number in full if among is None or number in among]:
+            await self._driver.decide([CommitWanted(full)])
 
-    async def keep_marking(self, membership: Membership) -> None:
+    async def follow_group(self) -> None:
+        while True:
+            self._wanted = await self._membership.changed()
+            self._driver.woken.set()
+
+    async def check_topics(self) -> None:
+        """To a reader, a topic that was made anew looks quiet, and then grows past the records that it never read."""
+        positions = self._positions()  # Before the ends, which only rise.
+        with suppress(Unreachable):
+            await self._bus.check_layout()
+            for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
+                if positions[lane] > kept.stop:
+                    raise halting.topic_recreated(lane, halting.ends_early(positions[lane], kept.stop))
+
+    async def keep_marking(self) -> None:
+        """Copy committed offsets to the bus. A store that is later found behind these marks has lost data."""
         while True:
             await self._marks_due.wait()
-            await self.mark(membership)
+            await self.mark()
             await asyncio.sleep(_MARK_SECONDS)
 
-    async def mark(self, membership: Membership) -> None:
+    async def mark(self) -> None:
         self._marks_due.clear()
         marks, self._unmarked = self._unmarked, {}
         if marks:
-            await membership.mark(marks)
+            await self._membership.mark(marks)
 
-    def _drop(self, partition: int) -> None:
-        self._decider.drop(partition)
-        del self._committer.tenures[partition]
-
-    def _position(self, lane: Lane) -> int:
-        return self._world.shares[lane.partition].ownership.offsets.get(lane.topic, 0)
+    def _note_offsets(self, change: PartitionChange, _: Decision) -> None:
+        offsets = change.ownership.offsets
+        self._unmarked.update((lane, offsets.get(lane.topic, 0)) for lane in lanes_of(change.partition))
+        self._marks_due.set()
 
     def _positions(self) -> dict[Lane, int]:
-        return {lane: self._position(lane) for partition in self._world.shares for lane in lanes_of(partition)}
+        return {lane: it.offsets.get(lane.topic, 0) for number, it in self._owned.items() for lane in lanes_of(number)}
 
     async def _follow(self) -> None:
-        positions = self._positions()
+        positions, self._followed = self._positions(), set(self._owned)
         await self._urgent.follow({lane: at for lane, at in positions.items() if lane.topic is not Topic.TASKS})
         await self._tasks.follow({lane: at for lane, at in positions.items() if lane.topic is Topic.TASKS})
         self.fall_behind()

@@ -11,10 +11,12 @@ from jitney_core.store import Change, Store, Table
 from jitney_core.tasks import events
 from jitney_core.tasks.repository.reading import read_journals
 from jitney_core.tasks.repository.tables import split_time_key, time_key
+from jitney_core.tasks.repository.writing import PartitionChange
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForModel
-from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.decisions.interface import AnswerFound
+from jitney_supervisor.shell.driver import Driver
 
 _ANSWERS = Table("answers", "tasks")
 _EXPIRY = Table("answers", "expiry", ordered=True)
@@ -22,40 +24,38 @@ _AT_ONCE = 200
 
 
 class StoredAnswers:
-    def __init__(self, world: World, store: Store) -> None:
-        self._world = world
+    def __init__(self, driver: Driver, store: Store, partitions: int, retention_seconds: float) -> None:
+        self._driver = driver
         self._store = store
+        self._partitions = partitions
+        self._retention_seconds = retention_seconds
         self._unsaved: dict[str, str] = {}
         self._asked: dict[Task, None] = {}
 
-    def observe(self, share: Share) -> None:
-        for task in share.changed:
+    def observe(self, change: PartitionChange) -> None:
+        for changed in change.tasks:
+            task, new = changed.task, changed.events
             if (task.agenda or task.consultations) and not (task.request.beside or task.request.conversation):
-                fresh = [event for event, _ in task.fresh]
-                if any(isinstance(it, events.Ended) and it.state is TaskState.SUCCEEDED for it in fresh):
+                if any(isinstance(it, events.Ended) and it.state is TaskState.SUCCEEDED for it in new):
                     if task.agenda and not (task.degraded or task.secrets or task.answers):
                         self._unsaved[_key(task)] = task.id
                 elif not task.root and any(
-                    isinstance(it, events.StepHandedBack) and it.wait == ForModel() for it in fresh
+                    isinstance(it, events.StepHandedBack) and it.wait == ForModel() for it in new
                 ):
                     self._asked[task] = None
 
-    async def exchange(self) -> bool:
-        """Save new answers, and look for those that kept tasks could use. True if the loop has one to give."""
+    async def save_and_find(self) -> None:
+        """Save new answers, and give the decider those that tasks which wait for a model can use."""
         if self._unsaved:
             await self._save()
-        found = False
         for task in list(self._asked):
-            if earlier := await self._find(task):
-                self._world.stored_answers[task.id] = earlier
-                self._world.timers.set(task, self._world.now)
-                found = True
+            if found := await self._find(task):
+                self._driver.submit(found)
             del self._asked[task]
-        return found
 
-    async def _find(self, task: Task) -> tuple[events.AnswerReused, events.Ended] | None:
+    async def _find(self, task: Task) -> AnswerFound | None:
         [row] = await self._store.get([(_ANSWERS, _key(task))])
-        [journal] = await read_journals(self._store, self._world.partitions, [row.decode()]) if row else [[]]
+        [journal] = await read_journals(self._store, self._partitions, [row.decode()]) if row else [[]]
         allowed = (events.decode_event(it.kind, it.payload) for it in journal if it.kind == events.CallAllowed.kind)
         if any(getattr(it, "call_kind", "") == "tool" for it in allowed):  # A read needs no gate.
             return None
@@ -63,7 +63,7 @@ class StoredAnswers:
         if any(self._is_too_old(events.decode_event(it.kind, it.payload), it.at) for it in recorded):
             return None
         ends = {it.kind: it for it in journal if it.kind in (events.Admitted.kind, events.Ended.kind)}
-        if row is None or len(ends) < 2 or not task.open or self._world.tasks.get(task.id) is not task:
+        if row is None or len(ends) < 2 or not task.open:
             return None
         admitted, ended = (events.decode_event(it.kind, it.payload) for it in ends.values())
         assert isinstance(admitted, events.Admitted) and isinstance(ended, events.Ended)
@@ -71,12 +71,12 @@ class StoredAnswers:
         is_same = (admitted.fingerprint, admitted.request.user) == (task.fingerprint, task.request.user)
         if not is_same or ended.state is not TaskState.SUCCEEDED:
             return None
-        return events.AnswerReused(row.decode(), ends[ended.kind].at), ended
+        return AnswerFound(task.id, events.AnswerReused(row.decode(), ends[ended.kind].at), ended)
 
     def _is_too_old(self, event: object, at: float) -> bool:
         if not (isinstance(event, events.CallRecorded) and event.call.kind == "tool"):
             return False
-        tool = self._world.registry.catalogue.tools.get(event.call.name)
+        tool = self._driver.decision.catalogue.tools.get(event.call.name)
         return not (tool and tool.stale_seconds and clock.now() - at <= tool.stale_seconds)
 
     async def _save(self) -> None:
@@ -90,7 +90,7 @@ class StoredAnswers:
                 change.delete(*place)
         for key, id in saving.items():
             change.put(_ANSWERS, key, id.encode())
-            change.put(_EXPIRY, time_key(now + self._world.settings.retention_seconds, key), id.encode())
+            change.put(_EXPIRY, time_key(now + self._retention_seconds, key), id.encode())
         await self._store.commit(change)
         self._unsaved = {key: id for key, id in self._unsaved.items() if saving.get(key) != id}
 

@@ -17,46 +17,46 @@ from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.values import Json
 from jitney_supervisor.agents.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
 from jitney_supervisor.decisions.planning.rollout import playbook_for
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State, Tasks
 
 
 def consult(
-    world: World, task: Task, purpose: Purpose, reason: str, *, playbooks: Sequence[str] = (), mode: Mode | None = None
+    tasks: Tasks, task: Task, purpose: Purpose, reason: str, *, playbooks: Sequence[str] = (), mode: Mode | None = None
 ) -> None:
     number = 1
     while (id := f"jitney.{purpose}-{number}") in task.steps:
         number += 1
-    world.record(task, Consulted(id, purpose, reason, list(playbooks), mode))
+    tasks.record(task, Consulted(id, purpose, reason, list(playbooks), mode))
 
 
-def senders_day(world: World, task: Task) -> date:
+def senders_day(state: State, task: Task) -> date:
     """The date where the sender was when the task was admitted."""
-    return day_in(_senders_zone(world, task), task.admitted_at or world.now)
+    return day_in(_senders_zone(state, task), task.admitted_at or state.now)
 
 
-def _senders_zone(world: World, task: Task) -> str:
-    return task.request.zone or world.settings.zone
+def _senders_zone(state: State, task: Task) -> str:
+    return task.request.zone or state.settings.zone
 
 
-def input_of(world: World, step: Step) -> dict[str, Json]:
+def input_of(state: State, step: Step) -> dict[str, Json]:
     """Made at each assignment and never journaled, so that it names what is live at that moment."""
-    return {"brief": msgspec.to_builtins(_brief(world, step))}
+    return {"brief": msgspec.to_builtins(_brief(state, step))}
 
 
-def _brief(world: World, step: Step) -> Brief:
+def _brief(state: State, step: Step) -> Brief:
     task, asked = step.task, step.consults
     assert asked is not None
     if asked.purpose == "choose":
         return ChooseBrief(asked.playbooks)
     if asked.purpose == "fill":
-        if (playbook := playbook_for(world, task, asked.playbooks[0])) is None:
+        if (playbook := playbook_for(state, task, asked.playbooks[0])) is None:
             raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
-        today, zone = senders_day(world, task), _senders_zone(world, task)
-        return FillBrief(playbook, task.request.parameters, today, world.planner.available, zone)
+        today, zone = senders_day(state, task), _senders_zone(state, task)
+        return FillBrief(playbook, task.request.parameters, today, state.planning.capacity.available, zone)
     brief = PlanBrief(
-        agenda=task.agenda or Agenda(asked.mode or world.settings.planner.mode),
-        today=senders_day(world, task),
-        offer=_offer(world, task),
+        agenda=task.agenda or Agenda(asked.mode or state.settings.planner.mode),
+        today=senders_day(state, task),
+        offer=_offer(state, task),
         given=task.request.parameters,
     )
     if root := task.root:
@@ -67,15 +67,15 @@ def _brief(world: World, step: Step) -> Brief:
     return brief
 
 
-def _offer(world: World, task: Task) -> Manifest:
+def _offer(state: State, task: Task) -> Manifest:
     """If no app is live at all, as in a restart, what was last seen is the best guess."""
-    live = [it for it in world.registry.live if it.app != BUILT_IN_APP]
-    manifests = live or [it for it in world.registry.manifests if it.app != BUILT_IN_APP]
+    live = [it for it in state.registry.live if it.app != BUILT_IN_APP]
+    manifests = live or [it for it in state.registry.manifests if it.app != BUILT_IN_APP]
     workers = [it for it in manifests if it.role == "worker"]
     eligible: list[Manifest] = []
     for app in dict.fromkeys(it.app for it in workers):
-        eligible += world.routes.eligible(task.choice, (it for it in workers if it.app == app))
-    offer = world.registry.catalogue.offer([*eligible, *(it for it in manifests if it.role != "worker")])
+        eligible += state.fleet.routes.eligible(task.choice, (it for it in workers if it.app == app))
+    offer = state.registry.catalogue.offer([*eligible, *(it for it in manifests if it.role != "worker")])
     offer.playbooks = [msgspec.structs.replace(it, examples=it.examples[:1]) for it in offer.playbooks]
     caller = Caller(tenant=task.request.tenant, user=task.request.user, task_id=task.id, agent=TOOL_SKILL)
     offer.tools = [it for it in offer.tools if may_ever_call(it.allow, caller)]

@@ -16,7 +16,7 @@ from jitney_supervisor.agents.briefs import Filled, Proposal
 from jitney_supervisor.decisions import signals
 from jitney_supervisor.decisions.planning import guesses, rollout
 from jitney_supervisor.decisions.planning.consulting import consult, senders_day
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 from jitney_supervisor.routing.parameters import ParameterError, bind
 from jitney_supervisor.routing.route import Route
 
@@ -35,71 +35,71 @@ class _NotYet(Exception):
     """The router or the planner is at work, and its answer will bring the task back here."""
 
 
-def plan(world: World, task: Task) -> None:
+def plan(state: State, task: Task) -> None:
     try:
-        planned = _choose(world, task)
+        planned = _choose(state, task)
     except _NotYet:
         return
     except _Obstacle as obstacle:
-        _wait_or_refuse(world, task, obstacle)
+        _wait_or_refuse(state, task, obstacle)
     else:
-        world.unplanned.pop(task, None)
-        world.record(task, planned)
-        signals.apply_standing(world, task)  # A signal for a playbook can match only now.
+        state.planning.unplanned.pop(task, None)
+        state.tasks.record(task, planned)
+        signals.apply_standing(state, task)  # A signal for a playbook can match only now.
 
 
-def _wait_or_refuse(world: World, task: Task, obstacle: _Obstacle) -> None:
+def _wait_or_refuse(state: State, task: Task, obstacle: _Obstacle) -> None:
     assert task.admitted_at is not None
-    until = task.deadline_at if obstacle.patient else task.admitted_at + world.settings.grace_seconds
-    if obstacle.may_pass and world.now < until:
-        _wait(world, task, ForDefinition(str(obstacle)), until)
+    until = task.deadline_at if obstacle.patient else task.admitted_at + state.settings.grace_seconds
+    if obstacle.may_pass and state.now < until:
+        _wait(state, task, ForDefinition(str(obstacle)), until)
     else:
-        world.end(task, Ended(TaskState.REFUSED, code=obstacle.code, message=str(obstacle)))
+        state.tasks.end(task, Ended(TaskState.REFUSED, code=obstacle.code, message=str(obstacle)))
 
 
-def _wait(world: World, task: Task, wait: Wait, until: float) -> None:
-    world.unplanned.setdefault(task, None)
+def _wait(state: State, task: Task, wait: Wait, until: float) -> None:
+    state.planning.unplanned.setdefault(task, None)
     if (task.wait, task.wait_until) != (wait, until):
-        world.record(task, PlanningWaits(str(wait), until, wait))
+        state.tasks.record(task, PlanningWaits(str(wait), until, wait))
 
 
-def _choose(world: World, task: Task) -> Planned:
+def _choose(state: State, task: Task) -> Planned:
     request = task.request
     if task.consultations:
-        return _from_consultation(world, task)
-    if world.routes.rules and task.routed is None and request.beside is None:
+        return _from_consultation(state, task)
+    if state.fleet.routes.rules and task.routed is None and request.beside is None:
         is_text = not request.playbook and request.plan is None and request.skills is None
-        routed = _route(world, task).playbook if is_text and world.routes.read_playbook else None
-        rollout.choose(world, task, routed or request.playbook)
+        routed = _route(state, task).playbook if is_text and state.fleet.routes.read_playbook else None
+        rollout.choose(state, task, routed or request.playbook)
     try:
         if request.plan is not None:
-            return _from_plan(world, task, parsing.parse_plan(request.plan), "The request holds its plan.")
+            return _from_plan(state, task, parsing.parse_plan(request.plan), "The request holds its plan.")
         if request.skills is not None:
             step = parsing.single_step(request.skills, request.parameters)
-            return _from_plan(world, task, step, "The request names the skills of one step.")
+            return _from_plan(state, task, step, "The request names the skills of one step.")
     except (DefinitionError, InputError) as error:
         raise _Obstacle("bad_plan", str(error)) from None
     choice = task.choice
     if choice.playbook:
-        return _from_playbook(world, task, choice.playbook, f"Route {choice.route!r} chose the playbook.")
-    if choice.mode and world.planner.available:
-        raise _ask_for_plan(world, task, f"Route {choice.route!r} chose the planner.", choice.mode)
+        return _from_playbook(state, task, choice.playbook, f"Route {choice.route!r} chose the playbook.")
+    if choice.mode and state.planning.capacity.available:
+        raise _ask_for_plan(state, task, f"Route {choice.route!r} chose the planner.", choice.mode)
     if request.playbook:
-        return _from_playbook(world, task, request.playbook, "The request names the playbook.")
-    return _from_text(world, task)
+        return _from_playbook(state, task, request.playbook, "The request names the playbook.")
+    return _from_text(state, task)
 
 
-def _from_plan(world: World, task: Task, plan: PlanSpec, reason: str) -> Planned:
+def _from_plan(state: State, task: Task, plan: PlanSpec, reason: str) -> Planned:
     parameters = task.request.parameters if task.request.plan is not None else {}
     schema = {"type": "object", "properties": {name: {} for name in parameters}, "additionalProperties": False}
-    _stop_at(feasibility.check(plan, world.registry.catalogue, parameters=schema))
+    _stop_at(feasibility.check(plan, state.registry.catalogue, parameters=schema))
     return Planned(reason, plan, parameters=parameters)
 
 
-def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Filled | None = None) -> Planned:
-    registry, request = world.registry, task.request
+def _from_playbook(state: State, task: Task, name: str, reason: str, filled: Filled | None = None) -> Planned:
+    registry, request = state.registry, task.request
     try:
-        playbook = rollout.playbook_for(world, task, name)
+        playbook = rollout.playbook_for(state, task, name)
     except AmbiguousName as error:
         raise _Obstacle(error.code, str(error)) from None
     if playbook is None:
@@ -110,64 +110,64 @@ def _from_playbook(world: World, task: Task, name: str, reason: str, filled: Fil
         raise _Obstacle("unknown_playbook", message, may_pass=True, patient=known)
     try:
         given = filled.parameters if filled else request.parameters
-        parameters = bind(playbook, given, text=request.text, today=senders_day(world, task))
+        parameters = bind(playbook, given, text=request.text, today=senders_day(state, task))
     except ParameterError as error:
-        if filled or error.name in request.parameters or not _may_fill(world, task):
+        if filled or error.name in request.parameters or not _may_fill(state, task):
             raise _Obstacle(error.code, str(error)) from None
-        consult(world, task, "fill", reason, playbooks=[name])
+        consult(state.tasks, task, "fill", reason, playbooks=[name])
         raise _NotYet from None
     _stop_at(registry.faults(playbook))
-    guess = guesses.about_playbook(world, task, playbook, parameters, filled.answered if filled else ())
+    guess = guesses.about_playbook(state, task, playbook, parameters, filled.answered if filled else ())
     return Planned(reason, playbook.plan, playbook.name, parameters, guess=guess)
 
 
-def _may_fill(world: World, task: Task) -> bool:
+def _may_fill(state: State, task: Task) -> bool:
     request = task.request
-    can_read = world.planner.available and request.text.strip()
-    return bool(request.conversation or can_read or world.settings.planner.missing_parameter == "ask")
+    can_read = state.planning.capacity.available and request.text.strip()
+    return bool(request.conversation or can_read or state.settings.planner.missing_parameter == "ask")
 
 
-def _from_text(world: World, task: Task) -> Planned:
-    route, settings = _route(world, task), world.settings.planner
+def _from_text(state: State, task: Task) -> Planned:
+    route, settings = _route(state, task), state.settings.planner
     if route.playbook is not None:
         rivals = f" Next: {', '.join(route.candidates[1:3])}." if route.candidates[1:] else ""
         reason = f"The text is most like this playbook's examples, with confidence {route.confidence:.2f}.{rivals}"
-        return _from_playbook(world, task, route.playbook, reason)
+        return _from_playbook(state, task, route.playbook, reason)
     closest = f"Nearest: {', '.join(route.candidates[:3])}." if route.candidates else "No playbook has examples."
     unsure = f"The text fits no playbook. {closest}"
-    if world.planner.available and _has_apps(world):
-        raise _ask_for_plan(world, task, unsure, settings.mode)
-    if not world.registry.playbooks:
+    if state.planning.capacity.available and _has_apps(state):
+        raise _ask_for_plan(state, task, unsure, settings.mode)
+    if not state.registry.playbooks:
         raise _Obstacle("no_playbook", "No playbook is known, so the text cannot be routed.", may_pass=True)
     if settings.unsure == "ask":
-        names = dict.fromkeys([*route.candidates, *world.registry.catalogue.playbooks])
-        consult(world, task, "choose", unsure, playbooks=list(names))
+        names = dict.fromkeys([*route.candidates, *state.registry.catalogue.playbooks])
+        consult(state.tasks, task, "choose", unsure, playbooks=list(names))
         raise _NotYet
     raise _Obstacle("no_playbook", unsure)
 
 
-def _has_apps(world: World) -> bool:
-    return any(manifest.app != BUILT_IN_APP for manifest in world.registry.manifests)
+def _has_apps(state: State) -> bool:
+    return any(manifest.app != BUILT_IN_APP for manifest in state.registry.manifests)
 
 
-def _route(world: World, task: Task) -> Route:
-    if not world.registry.playbooks:
+def _route(state: State, task: Task) -> Route:
+    if not state.registry.playbooks:
         return Route(None, 0.0, [])
-    if (route := world.unplanned.setdefault(task, None)) is None:
-        world.to_route.append(task)
+    if (route := state.planning.unplanned.setdefault(task, None)) is None:
+        state.planning.to_route[task.id] = task.request.text
         raise _NotYet
     return route
 
 
-def _ask_for_plan(world: World, task: Task, reason: str, mode: Mode) -> _NotYet:
-    if world.planner.ask(task):
-        consult(world, task, "plan", reason, mode=mode)
+def _ask_for_plan(state: State, task: Task, reason: str, mode: Mode) -> _NotYet:
+    if state.planning.capacity.ask(task):
+        consult(state.tasks, task, "plan", reason, mode=mode)
     else:
-        _wait(world, task, ForPlanner(), task.deadline_at)
+        _wait(state, task, ForPlanner(), task.deadline_at)
     return _NotYet()
 
 
-def _from_consultation(world: World, task: Task) -> Planned:
+def _from_consultation(state: State, task: Task) -> Planned:
     *_, step = task.consultations.values()
     asked = step.consults
     assert asked is not None
@@ -177,10 +177,10 @@ def _from_consultation(world: World, task: Task) -> Planned:
         raise _refusal(step, step.failure)
     match asked.purpose:
         case "choose":
-            return _from_playbook(world, task, step.value, f"{asked.reason} A person chose the playbook.")
+            return _from_playbook(state, task, step.value, f"{asked.reason} A person chose the playbook.")
         case "fill":
             filled = msgspec.convert(step.value, Filled)
-            return _from_playbook(world, task, asked.playbooks[0], f"{asked.reason} {filled.reason}", filled)
+            return _from_playbook(state, task, asked.playbooks[0], f"{asked.reason} {filled.reason}", filled)
         case "plan":
             proposal = msgspec.convert(step.value, Proposal)
             reason, agenda = f"{asked.reason} {proposal.reason}", proposal.agenda

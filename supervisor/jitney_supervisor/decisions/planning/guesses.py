@@ -7,13 +7,13 @@ from jitney_core.tasks.events import Guess
 from jitney_core.tasks.state import Task
 from jitney_core.values import Json
 from jitney_supervisor.decisions.planning.consulting import senders_day
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 
 _IN_ADVANCE = Guess(False, "The sender confirmed it in advance.")
 
 
 def about_playbook(
-    world: World, task: Task, playbook: Playbook, parameters: Mapping[str, Json], answered: Sequence[str]
+    state: State, task: Task, playbook: Playbook, parameters: Mapping[str, Json], answered: Sequence[str]
 ) -> Guess | None:
     """None if the sender or another person gave the playbook, and every parameter that does not have its default."""
     request, fields = task.request, playbook.parameters.get("properties", {})
@@ -27,7 +27,7 @@ def about_playbook(
         return Guess(bool(playbook.confirm), f"Playbook {playbook.name!r} has confirm={playbook.confirm}.")
     from jitney_supervisor.routing.plain.judging import objection  # Its patterns are slow to compile.
 
-    if fault := objection(playbook, request.text, parameters, given, senders_day(world, task), named=named):
+    if fault := objection(playbook, request.text, parameters, given, senders_day(state, task), named=named):
         return Guess(True, f"The text is not a plain request: {fault}.")
     return Guess(False, "The text is a plain request for this playbook.")
 

@@ -12,61 +12,61 @@ from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
 from jitney_supervisor.agents.briefs import Proposal
 from jitney_supervisor.decisions.planning.consulting import consult
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State, Tasks
 
 _PAST_MENDING = frozenset({"rejected", "expired", "over_budget", "too_many_steps"})
 """Another plan could only be a way round a person's no, or round a limit."""
 
 
-def may_replan(world: World, task: Task, failure: Failure) -> bool:
+def may_replan(state: State, task: Task, failure: Failure) -> bool:
     return (
         task.agenda is not None
-        and world.planner.available
-        and task.replans < world.settings.planner.max_replans
+        and state.planning.capacity.available
+        and task.replans < state.settings.planner.max_replans
         and failure.code not in _PAST_MENDING
     )
 
 
-def advance(world: World, task: Task) -> None:
+def advance(state: State, task: Task) -> None:
     assert task.root is not None
     if not task.awaits_planner or not all(step.finished for step in task.root.steps.values()):
         return
     step = task.consultations.get("plan")
     if step is None:
-        _ask(world, task)
+        _ask(state, task)
     elif step.failure and step.finished:
-        _give_up(world, task, step.failure)
+        _give_up(state.tasks, task, step.failure)
     elif step.finished:
-        _revise(world, task, msgspec.convert(step.value, Proposal))
+        _revise(state, task, msgspec.convert(step.value, Proposal))
 
 
-def _ask(world: World, task: Task) -> None:
-    most = world.settings.planner.max_rounds
+def _ask(state: State, task: Task) -> None:
+    most = state.settings.planner.max_rounds
     if task.troubles:
         trouble = task.troubles[0]
-        consult(world, task, "plan", f"Step {trouble.step!r} set the task back: {trouble.failure.message}")
+        consult(state.tasks, task, "plan", f"Step {trouble.step!r} set the task back: {trouble.failure.message}")
     elif task.rounds - task.replans >= most:
         message = f"The planner had not finished after {most} rounds, which is planner.max_rounds."
-        _give_up(world, task, Failure("too_many_rounds", message))
+        _give_up(state.tasks, task, Failure("too_many_rounds", message))
     else:
-        consult(world, task, "plan", "The steps so far are done, and there is more to plan.")
+        consult(state.tasks, task, "plan", "The steps so far are done, and there is more to plan.")
 
 
-def _revise(world: World, task: Task, proposal: Proposal) -> None:
+def _revise(state: State, task: Task, proposal: Proposal) -> None:
     if len(task.steps) + len(proposal.plan.steps) > limits.STEPS_PER_TASK:
-        _give_up(world, task, Failure("too_many_steps", f"A task may have {limits.STEPS_PER_TASK:,} steps."))
+        _give_up(state.tasks, task, Failure("too_many_steps", f"A task may have {limits.STEPS_PER_TASK:,} steps."))
         return
     if writes := task.writes:
         unsettled = [msgspec.structs.replace(write, result=None) for write in writes]
-        world.record(task, WritesGuarded(unsettled, any_arguments=bool(task.troubles)))
-    world.record(task, PlanRevised(proposal.reason, proposal.plan, proposal.agenda, proposal.parameters))
+        state.tasks.record(task, WritesGuarded(unsettled, any_arguments=bool(task.troubles)))
+    state.tasks.record(task, PlanRevised(proposal.reason, proposal.plan, proposal.agenda, proposal.parameters))
 
 
-def _give_up(world: World, task: Task, failure: Failure) -> None:
+def _give_up(tasks: Tasks, task: Task, failure: Failure) -> None:
     """What set the task back matters more than why the planner could not mend it."""
     if task.troubles:
         trouble = task.troubles[0]
         message = f"{trouble.failure.message} Replanning did not help: {failure.message}"
-        world.end(task, Ended(TaskState.FAILED, code=trouble.failure.code, message=message, step=trouble.step))
+        tasks.end(task, Ended(TaskState.FAILED, code=trouble.failure.code, message=message, step=trouble.step))
     else:
-        world.end(task, Ended(TaskState.FAILED, code=failure.code, message=failure.message))
+        tasks.end(task, Ended(TaskState.FAILED, code=failure.code, message=failure.message))

@@ -6,17 +6,16 @@ from jitney_core.plans.model import Playbook
 from jitney_core.tasks.events import Routed
 from jitney_core.tasks.requests import Beside, Choice
 from jitney_core.tasks.state import Task
-from jitney_supervisor.decisions import beside
-from jitney_supervisor.decisions.world import World
+from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.routes import RouteRule, in_words
 
 
-def choose(world: World, task: Task, playbook: str) -> None:
+def choose(state: State, task: Task, playbook: str) -> None:
     """`playbook` is the one that the task would get with no routes, if any."""
-    request, playbook = task.request, world.registry.catalogue.playbook_names.shorten(playbook)
+    request, playbook = task.request, state.registry.catalogue.playbook_names.shorten(playbook)
     taken: dict[bool, RouteRule] = {}
     reasons, passed = [], []
-    for rule in world.routes.rules:
+    for rule in state.fleet.routes.rules:
         if rule.shadow in taken or not rule.holds(request, playbook):
             continue
         position = rule.position(task.id, request)
@@ -30,22 +29,22 @@ def choose(world: World, task: Task, playbook: str) -> None:
     live, shadow, shadow_id = taken.get(False), taken.get(True), ""
     if shadow:
         twin = msgspec.structs.replace(request, retry_of="", beside=Beside("shadow", task.id, shadow.choice))
-        shadow_id = beside.start(world, task, twin, "shadow")
-    world.record(task, Routed(" ".join(reasons), live.choice if live else Choice(), passed, shadow_id))
+        shadow_id = state.outbox.submit_beside(task, twin, "shadow")
+    state.tasks.record(task, Routed(" ".join(reasons), live.choice if live else Choice(), passed, shadow_id))
 
 
-def playbook_for(world: World, task: Task, name: str, home: str = "") -> Playbook | None:
+def playbook_for(state: State, task: Task, name: str, home: str = "") -> Playbook | None:
     """As the version of its app that may serve this task declares it. Raises `AmbiguousName`.
 
     It comes under its shortest name, which is the one for the journal.
     """
-    registry, names = world.registry, world.registry.catalogue.playbook_names
+    registry, names = state.registry, state.registry.catalogue.playbook_names
     if (full := names.resolve(name, home)) is None:
         return None
-    if not (world.routes.name_versions or task.choice.version):
+    if not (state.fleet.routes.name_versions or task.choice.version):
         return registry.catalogue.playbooks[names.shortest(full)]
     having = [it for it in registry.manifests if it.app == full.app and full.name in (one.name for one in it.playbooks)]
-    if not (eligible := world.routes.eligible(task.choice, having)):
+    if not (eligible := state.fleet.routes.eligible(task.choice, having)):
         return None
     playbook = next(it for it in eligible[-1].playbooks if it.name == full.name)
     return msgspec.structs.replace(playbook, name=names.shortest(full))

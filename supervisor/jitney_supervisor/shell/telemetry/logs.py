@@ -4,31 +4,32 @@ import structlog
 
 from jitney_core.process import logs
 from jitney_core.tasks import events
+from jitney_core.tasks.repository.writing import PartitionChange
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.values.redaction import redact
-from jitney_supervisor.decisions.world import Share
 
 _log = structlog.get_logger()
 
 _TROUBLE = (events.AttemptFailed, events.AttemptLost, events.ReviewOpened, events.Ended)
 
 
-def narrate(share: Share, *, everything: bool) -> None:
-    for letter in share.dead_letters:
+def log_change(change: PartitionChange, everything: bool) -> None:
+    for letter in change.dead_letters:
         origin = letter.origin
         _log.warning(
             "dead letter", reason=letter.reason, topic=origin.topic, partition=origin.partition, offset=origin.offset
         )
-    for task in share.changed:
-        for event, _ in task.fresh:
+    for changed in change.tasks:
+        task = changed.task
+        for event in changed.events:
             if isinstance(event, _TROUBLE):
-                _tell_trouble(task, redact(event, task.secrets))
+                _log_trouble(task, redact(event, task.secrets))
             if everything:
                 _log.debug(event.kind.replace("_", " "), **_ids(task, event))
 
 
-def _tell_trouble(task: Task, event: events.TaskEvent) -> None:
+def _log_trouble(task: Task, event: events.TaskEvent) -> None:
     match event:
         case events.AttemptFailed():
             _log.info("attempt failed", reason=event.failure.message, **_ids(task, event))

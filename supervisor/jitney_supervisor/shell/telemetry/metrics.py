@@ -1,22 +1,26 @@
 """Metrics, counted from committed events. No label holds a task, tenant or user, or a name that was never declared."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from jitney_core.crew.degradation import Level
 from jitney_core.process.metrics import OTHER, Histogram, Metric
 from jitney_core.tasks import events
 from jitney_core.tasks.calls import Usage
+from jitney_core.tasks.repository.writing import PartitionChange
 from jitney_core.tasks.state import Task
-from jitney_supervisor.decisions.world import Share, World
+from jitney_supervisor.decisions.interface import Census, Decision
+from jitney_supervisor.shell.driver import Driver
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1_800, 7_200)
 _ROUNDS = (1, 2, 3, 5, 8, 13, 21, 50)
 
 
 class Meter:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
         self._tasks = Metric("counter", "tasks", "Tasks that ended.", "outcome", "playbook")
         self._degraded = Metric("counter", "degraded_tasks", "Tasks that ended with less than normal service.", value=0)
         self._task_seconds = Histogram("task_seconds", "From admission to the end.", _SECONDS, "playbook")
@@ -29,7 +33,8 @@ class Meter:
         self._tool_errors = Metric("counter", "tool_errors", "Tool calls that ended in an error.", "tool", "code")
         self._reviews = Metric("counter", "reviews", "Reviews that were opened.", "kind")
         self._dead_letters = Metric("counter", "dead_letters", "Records that were refused.", value=0)
-        self._model_calls: dict[tuple[str, str], int] = {}
+        self._model_calls: WeakKeyDictionary[Task, Counter[str]] = WeakKeyDictionary()
+        """By step. The keys are weak, since a task that another supervisor takes never ends here."""
         self._counters: dict[type, Callable[[Task, Any], None]] = {
             events.Ended: self._ended,
             events.StepSucceeded: self._step_ended,
@@ -42,47 +47,35 @@ class Meter:
             events.TokensSpent: lambda _, event: self._spent(OTHER, event.usage),
         }
 
-    def observe(self, share: Share) -> None:
-        counters = self._counters
-        for task in share.changed:
-            for event, _ in task.fresh:
-                if count := counters.get(type(event)):
-                    count(task, event)
-        if share.dead_letters:
-            self._dead_letters.add((), len(share.dead_letters))
-        if len(self._model_calls) > 2 * len(self._world.fleet.slots) + 10_000:  # Cancelled steps leave theirs behind.
-            self._model_calls = {key: calls for key, calls in self._model_calls.items() if key[0] in self._world.tasks}
+    def observe(self, change: PartitionChange, decision: Decision) -> None:
+        for changed in change.tasks:
+            for event in changed.events:
+                if count := self._counters.get(type(event)):
+                    count(changed.task, event)
+        if change.dead_letters:
+            self._dead_letters.add((), len(change.dead_letters))
 
     async def collect(self) -> list[Metric | Histogram]:
         counted = [it for it in vars(self).values() if isinstance(it, Metric | Histogram)]
-        return [*counted, *self._gauges()]
+        return [*counted, *self._gauges(await self._driver.census())]
 
-    def _gauges(self) -> list[Metric]:
-        world = self._world
-        skills = world.registry.catalogue.skills
+    def _gauges(self, census: Census) -> list[Metric]:
         waiting = Metric("gauge", "waiting_steps", "Steps that are ready, and have no worker yet.", "skill")
-        for skill in skills:
-            waiting.add((skill,), 0)
-        for need, line in world.queue.lines.items():
-            for skill, _ in need.skills:
-                waiting.add((skill if skill in skills else OTHER,), sum(it.size for it in line.levels.values()))
         running = Metric("gauge", "running_steps", "Steps that workers hold.", "skill")
-        for skill in skills:
-            running.add((skill,), 0)
-        for step in world.fleet.slots:
-            for skill in step.spec.skills:
-                running.add((skill if skill in skills else OTHER,))
+        declared = self._driver.decision.catalogue.skills
+        for gauge, counts in ((waiting, census.queued), (running, census.running)):
+            for skill in {*declared, *counts}:
+                gauge.add((skill if skill in declared else OTHER,), counts[skill])
         levels = Metric("gauge", "degraded", "1 while this level of degradation holds.", "level")
         for level in Level:
-            levels.add((str(level.value),), level in world.degraded)
-        reviews = sum(len(task.reviews) for task in world.tasks.values())
+            levels.add((str(level.value),), level in census.levels)
         return [
             waiting,
             running,
             levels,
-            Metric("gauge", "open_tasks", "Tasks that have not ended.", value=sum(world.open_tasks.values())),
-            Metric("gauge", "open_reviews", "Questions that open tasks have for a person.", value=reviews),
-            Metric("gauge", "partitions", "Partitions that this supervisor owns.", value=len(world.shares)),
+            Metric("gauge", "open_tasks", "Tasks that have not ended.", value=census.open_tasks),
+            Metric("gauge", "open_reviews", "Questions that open tasks have for a person.", value=census.open_reviews),
+            Metric("gauge", "partitions", "Partitions that this supervisor owns.", value=census.partitions),
         ]
 
     def _ended(self, task: Task, event: events.Ended) -> None:
@@ -90,7 +83,7 @@ class Meter:
             return
         playbook = task.planned.playbook if task.planned else ""
         self._tasks.add((event.state.value, playbook))
-        self._task_seconds.observe((playbook,), self._world.now - (task.admitted_at or self._world.now))
+        self._task_seconds.observe((playbook,), (task.ended_at or 0) - (task.admitted_at or 0))
         if task.degraded:
             self._degraded.add()
 
@@ -98,8 +91,8 @@ class Meter:
         step = task.steps.get(event.step)
         if step and step.assigned and step.started_at and not (step.children and type(event) is events.StepSucceeded):
             agent = (step.assigned.winner.agent,)
-            self._step_seconds.observe(agent, self._world.now - step.started_at)
-            if self._model_calls and (rounds := self._model_calls.pop((task.id, step.id), 0)):
+            self._step_seconds.observe(agent, self._driver.decision.at - step.started_at)
+            if task in self._model_calls and (rounds := self._model_calls[task].pop(step.id, 0)):
                 self._rounds.observe(agent, rounds)
 
     def _step_failed(self, task: Task, event: events.StepFailed) -> None:
@@ -110,12 +103,12 @@ class Meter:
     def _called(self, task: Task, event: events.CallRecorded) -> None:
         call, name = event.call, event.call.name
         if call.kind == "model":
-            key, name = (task.id, event.step), call.details.get("model", name)
-            self._model_calls[key] = self._model_calls.get(key, 0) + 1
+            name = call.details.get("model", name)
+            self._model_calls.setdefault(task, Counter())[event.step] += 1
             if call.usage:
                 self._spent(name, call.usage)
         elif call.kind == "tool":
-            name = name if name in self._world.registry.catalogue.tools else OTHER
+            name = name if name in self._driver.decision.catalogue.tools else OTHER
             if call.error:
                 self._tool_errors.add((name, call.error.code))
         elif call.kind != "memory":

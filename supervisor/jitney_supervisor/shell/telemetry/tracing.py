@@ -2,67 +2,90 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from weakref import WeakKeyDictionary
 
-from jitney_core.errors import Unreachable
+from jitney_core.errors import SettingsError, Unreachable
+from jitney_core.process.background import Background, stop_tasks
+from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.events import TaskEvent, decode_event
 from jitney_core.tasks.repository.reading import read_journals
-from jitney_supervisor.decisions.world import Share, World
+from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_core.tasks.state import Task
+from jitney_core.values.functions import in_thread
+from jitney_supervisor.decisions.interface import Decision
 from jitney_supervisor.shell.telemetry.spans import Span, Trace
 
 _MOST_WAITING = 20_000
 _UNSENT_SECONDS = 10.0
 """Spans this close to the end of an inherited journal are sent again, as its last owner may have died with them."""
-_SWEEP_SECONDS = 30.0
+_FLUSH_SECONDS = 3.0
 
 
 class Tracer:
-    def __init__(self, world: World, store: Store, export: Callable[[Span], None]) -> None:
-        self._world = world
+    def __init__(self, store: Store, partitions: int, settings: Settings, export: Callable[[Span], None]) -> None:
         self._store = store
+        self._partitions = partitions
+        self._settings = settings
         self._export = export
-        self._traces: dict[str, Trace] = {}
-        self._waiting: deque[tuple[str, int, float, list[TaskEvent]]] = deque(maxlen=_MOST_WAITING)
+        self._traces: WeakKeyDictionary[Task, Trace] = WeakKeyDictionary()
+        """The keys are weak, since a task that another supervisor takes never ends here."""
+        self._waiting: deque[tuple[Task, int, float, list[TaskEvent]]] = deque(maxlen=_MOST_WAITING)
         self._woken = asyncio.Event()
 
-    def observe(self, share: Share) -> None:
-        for task in share.changed:
-            fresh = [event for event, _ in task.fresh]
-            self._waiting.append((task.id, task.length - len(fresh), self._world.now, fresh))
+    def observe(self, change: PartitionChange, decision: Decision) -> None:
+        for changed in change.tasks:
+            self._waiting.append((changed.task, changed.sealed[0].number - 1, decision.at, changed.events))
             self._woken.set()
 
     async def run(self) -> None:
-        swept_at = self._world.now
         while True:
             await self._woken.wait()
             self._woken.clear()
             await self.catch_up()
-            if self._world.now - swept_at > _SWEEP_SECONDS:  # Of tasks that another supervisor has taken.
-                swept_at = self._world.now
-                self._traces = {id: trace for id, trace in self._traces.items() if id in self._world.tasks}
 
     async def catch_up(self) -> None:
         while self._waiting:
-            task_id, before, at, fresh = self._waiting.popleft()
+            task, before, at, new = self._waiting.popleft()
             with suppress(Unreachable):
-                trace = self._traces.pop(task_id, None)
+                trace = self._traces.pop(task, None)
                 if trace is None or trace.length != before:
-                    trace = await self._inherit(task_id, before)
-                for event in fresh:
+                    trace = await self._inherit(task.id, before)
+                for event in new:
                     for span in trace.add(event, at):
                         self._export(span)
                 if trace.is_open:
-                    self._traces[task_id] = trace
+                    self._traces[task] = trace
 
     async def _inherit(self, task_id: str, length: int) -> Trace:
-        trace = Trace(task_id, self._world.settings)
+        trace = Trace(task_id, self._settings)
         if length:
-            [journal] = await read_journals(self._store, self._world.partitions, [task_id])
+            [journal] = await read_journals(self._store, self._partitions, [task_id])
             past = journal[:length]
             spans = [span for it in past for span in trace.add(decode_event(it.kind, it.payload), it.at)]
             for span in spans if trace.is_open else ():
                 if span.end >= past[-1].at - _UNSENT_SECONDS:
                     self._export(span)
         return trace
+
+
+@asynccontextmanager
+async def tracing(store: Store, partitions: int, settings: Settings, background: Background) -> AsyncIterator[Tracer]:
+    try:
+        from jitney_supervisor.shell.telemetry.otlp import Exporter
+    except ImportError as error:
+        raise SettingsError(f"telemetry.otlp_url needs an extra ({error}): pip install 'jitney[telemetry]'") from None
+    assert settings.telemetry.otlp_url
+    exporter = Exporter(settings.telemetry.otlp_url, settings)
+    tracer = Tracer(store, partitions, settings, exporter.export)
+    running = background.spawn(tracer.run())
+    try:
+        yield tracer
+    finally:
+        await stop_tasks(running)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await tracer.catch_up()
+                await in_thread(exporter.close, "flush-spans")

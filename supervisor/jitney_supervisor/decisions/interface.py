@@ -1,0 +1,185 @@
+"""All that enters or leaves the core: the inputs that `Decider.step` takes, and the decision that `drain` gives."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jitney_core.bus import Lane, Record
+from jitney_core.plans.manifest import Catalogue, Manifest
+from jitney_core.plans.model import Playbook
+from jitney_core.tasks.events import AnswerReused, Ended
+from jitney_core.tasks.repository.ownership import Ownership
+from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_core.tasks.state import Task
+from jitney_core.wire import Address, AgentMessage, Origin, Presence
+from jitney_supervisor.routing.route import Route
+from jitney_supervisor.scheduling.routes import Routes
+
+
+class Delivery(NamedTuple):
+    """A record from `tasks`, `control`, `reviews` or `reports`, and the message in it."""
+
+    record: Record
+    message: AgentMessage
+    task_ends: dict[int, int] | None = None
+    """For a bulk signal that does not say itself: where each partition of `tasks` ended when it was published."""
+
+    @property
+    def origin(self) -> Origin:
+        """Where its sender published it."""
+        if self.message.HasField("forwarded_from"):
+            return self.message.forwarded_from
+        lane = self.record.lane
+        return Origin(topic=lane.topic, partition=lane.partition, offset=self.record.offset)
+
+    @property
+    def id(self) -> str:
+        return self.message.message_id or f"{self.origin.topic}-{self.origin.partition}-{self.origin.offset}"
+
+    @property
+    def retry_of(self) -> str:
+        request = self.message.task_request
+        return request.retry_of or request.parameters.get("jitney.retry_of", "")
+
+
+class BadRecord(NamedTuple):
+    """A record from one of those topics that can only become a dead letter."""
+
+    record: Record
+    code: str
+    reason: str
+    signal: AgentMessage | None = None
+    """Set if it is a signal whose sender is owed an answer."""
+
+
+class Tick(NamedTuple):
+    """Decide on the records given so far, and on whatever has come due."""
+
+    caught_up: bool
+    """All that came while nobody was listening has been read. Until then, what looks overdue may have been on time."""
+    stopping: bool = False
+
+
+class PartitionTaken(NamedTuple):
+    partition: int
+    ownership: Ownership
+    open_tasks: list[Task]
+
+
+class PartitionsDropped(NamedTuple):
+    partitions: Collection[int]
+
+
+class CommitWanted(NamedTuple):
+    """These partitions are to be committed even if nothing has changed in them."""
+
+    partitions: Collection[int]
+
+
+class TasksLoaded(NamedTuple):
+    """The answer to `Decision.to_load`."""
+
+    asked: Sequence[str]
+    found: list[Task]
+
+
+class TextRouted(NamedTuple):
+    """An answer to `Decision.to_route`."""
+
+    task_id: str
+    route: Route
+
+
+class ManifestsFound(NamedTuple):
+    """They replace whatever was known of their apps."""
+
+    manifests: list[Manifest]
+    stored: bool
+
+
+class LevelsChanged(NamedTuple):
+    """The levels of degradation that now hold."""
+
+    levels: frozenset[int]
+
+
+class AnswerFound(NamedTuple):
+    """An earlier task's answer, for one that waits for a model."""
+
+    task_id: str
+    reused: AnswerReused
+    ended: Ended
+
+
+class CensusWanted(NamedTuple):
+    pass
+
+
+Input = (
+    Delivery
+    | BadRecord
+    | Presence
+    | Tick
+    | PartitionTaken
+    | PartitionsDropped
+    | CommitWanted
+    | TasksLoaded
+    | TextRouted
+    | ManifestsFound
+    | Routes
+    | LevelsChanged
+    | AnswerFound
+    | CensusWanted
+)
+
+
+class Outbound(NamedTuple):
+    lane: Lane
+    key: str
+    message: AgentMessage
+
+
+@dataclass(slots=True)
+class Census:
+    """How much the core holds, for gauges and for judging load."""
+
+    open_tasks: int = 0
+    unplanned_tasks: int = 0
+    open_reviews: int = 0
+    queued: Counter[str] = field(default_factory=Counter)
+    """Steps that are ready and have no worker yet, by skill."""
+    servable: int = 0
+    """How many queued steps some live worker could take. The others are no load on anything."""
+    running: Counter[str] = field(default_factory=Counter)
+    taken_slots: int = 0
+    levels: frozenset[int] = frozenset()
+    partitions: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class Decision:
+    """It must be carried out, in the order of these fields, before the next `step`. Its tasks are only to be read."""
+
+    at: float
+    """The time of all its events."""
+    manifests: dict[str, Manifest]
+    """To be stored before the changes, whose plans may rest on them."""
+    changes: list[PartitionChange]
+    """To be committed, each with its partition's messages."""
+    messages: dict[int, list[Outbound]]
+    """By partition. They may be published only once that partition's change is committed."""
+    strangers: list[Address]
+    """Processes that are to be asked for their manifests."""
+    to_load: list[str]
+    """Tasks that the records speak of. Nothing is decided on any record until `TasksLoaded` has answered."""
+    to_route: dict[str, str]
+    """Texts by task id, to be matched against `playbooks`."""
+    playbooks: list[Playbook]
+    catalogue: Catalogue
+    tasks_held: int
+    reflecting: bool
+    """A reflection that this supervisor started is still open."""
+    wake_at: float | None
+    """When the next `Tick` is due, if no input comes first."""
+    census: Census | None
