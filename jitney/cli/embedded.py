@@ -40,9 +40,9 @@ async def run_here(
         file = _usual_file() if is_bare else file
         submissions = await gather(invocation.settings, given, file, hints, runs_here=True)
         return show_dry_run(submissions, as_json=invocation.json)
-    submissions = [] if is_bare else await gather(invocation.settings, given, file, hints, runs_here=True)
     if output:
         check_writable(output, read_from=_usual_file() if is_bare else file)
+    submissions = [] if is_bare else await gather(invocation.settings, given, file, hints, runs_here=True)
     run = _Run(invocation, given, hints, many=is_bare or file is not None)
     with ExitStack() as stack:
         if invocation.json:

@@ -17,7 +17,7 @@ from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Task
 from jitney_core.tasks.status import TaskState
 
-_PATIENCE_SECONDS = 5.0
+_REMINDER_SECONDS = 5.0
 
 
 async def submit_there(
@@ -30,12 +30,12 @@ async def submit_there(
     wait: bool,
     dry_run: bool,
 ) -> int:
+    if output and not dry_run:
+        check_writable(output, read_from=file)
     submissions = await gather(invocation.settings, given, file, hints, runs_here=False)
     if dry_run:
         return show_dry_run(submissions, as_json=invocation.json)
     many, started = file is not None, time.monotonic()
-    if output:
-        check_writable(output, read_from=file)
     async with invocation.client() as client:
         tasks = [task async for batch in submit_all(client, submissions) for task in batch]
         if not wait:
@@ -76,7 +76,7 @@ async def watch_there(invocation: Invocation, task_id: str) -> int:
 
 async def _say_why_it_waits(invocation: Invocation, task: Task) -> None:
     """Without this, a crew that was never started looks just like a slow one."""
-    await asyncio.sleep(_PATIENCE_SECONDS)
+    await asyncio.sleep(_REMINDER_SECONDS)
     status = await task.status()
     if status.reason and status.state != TaskState.RUNNING and not status.state.final:
         advice = f" Start a crew with: {invocation.suggest('serve')}" if status.admitted_at is None else ""

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from tests.support.data import ROOT
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+LOADED_BY_STDLIB = {"zoneinfo": "tzdata"}
 
 
 def imported():
@@ -26,7 +27,9 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     project = PYPROJECT["project"]
     extras = [line for name, lines in project["optional-dependencies"].items() if name != "dev" for line in lines]
     declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"] + extras}
-    modules = {name.partition(".")[0] for name in imported() if not name.startswith("jitney")} - sys.stdlib_module_names
+    declared.remove(project["name"])  # One extra includes another.
+    modules = {name.partition(".")[0] for name in imported() if not name.startswith("jitney")}
+    modules = {LOADED_BY_STDLIB.get(module, module) for module in modules} - sys.stdlib_module_names
     known = packages_distributions()
     providers = {module: set(map(canonicalize_name, known.get(module, ()))) for module in modules}
 
