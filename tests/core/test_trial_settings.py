@@ -5,7 +5,7 @@ from pydantic import create_model
 from jitney import App
 from jitney.testing import Crew
 from jitney_core.settings import Settings
-from jitney_core.settings.memory import MemorySettings
+from jitney_core.settings.services import MemorySettings
 from jitney_core.settings.trials import trial_settings
 
 LIVE = {

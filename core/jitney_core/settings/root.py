@@ -4,16 +4,12 @@ from pydantic import Field, field_validator, model_validator
 
 from jitney_core.errors import InputError
 from jitney_core.process.clock import check_zone
-from jitney_core.settings.agents import AgentSettings
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.settings.kafka import KafkaSettings
-from jitney_core.settings.memory import MemorySettings
-from jitney_core.settings.models import ModelSettings
+from jitney_core.settings.models import AgentSettings, ModelSettings
 from jitney_core.settings.operations import AuditSettings, DegradationSettings, TelemetrySettings
-from jitney_core.settings.planner import PlannerSettings
-from jitney_core.settings.rollout import RolloutSettings
-from jitney_core.settings.routing import RoutingSettings
 from jitney_core.settings.section import Section
+from jitney_core.settings.services import MemorySettings, PlannerSettings, RolloutSettings, RoutingSettings
 from jitney_core.settings.sources import SourceName, SourceSettings
 from jitney_core.settings.tools import ToolSettings
 from jitney_core.settings.web import WebSettings

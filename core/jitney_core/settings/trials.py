@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jitney_core.settings.loading.entries import FROM_ARGUMENT, flatten, merge
+from jitney_core.settings.loading import FROM_ARGUMENT, flatten, merge
 from jitney_core.settings.root import Settings
 
 INHERITED = {

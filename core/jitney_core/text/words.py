@@ -1,7 +1,9 @@
-"""Text as terms for keyword search: folded, stemmed, and findable in scripts that use no spaces."""
+"""Keyword search: text as terms (folded, stemmed, and findable in scripts that use no spaces), and BM25 scores."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Mapping
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
@@ -65,3 +67,25 @@ FUNCTION_WORDS = frozenset(
         "whom why with would you your"
     )
 )
+
+
+_SATURATION = 1.2
+"""BM25's k1."""
+_LENGTH_EFFECT = 0.75
+"""BM25's b."""
+
+
+def rarity(having: int, total: int) -> float:
+    """A term's inverse document frequency."""
+    return math.log(1 + (total - having + 0.5) / (having + 0.5))
+
+
+def damping(length: int, mean_length: float) -> float:
+    """A term that occurs `count` times in a text of this length earns `count / (count + damping)` of its rarity."""
+    return _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * length / mean_length)
+
+
+def bm25(words: list[str], rarities: Mapping[str, float], mean_length: float) -> float:
+    damped = damping(len(words), mean_length)
+    counts = ((rarities[term], words.count(term)) for term in rarities.keys() & words)
+    return math.fsum(weight * count / (count + damped) for weight, count in counts)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from jitney_core.errors import shorten
 from jitney_core.services.memory import Finding, Stored
-from jitney_core.settings.memory import MemorySettings
+from jitney_core.settings.services import MemorySettings
 from jitney_memory.long_term.records import EXPERIENCE
 from jitney_memory.ranking.revisions import Claim, claim_of
 

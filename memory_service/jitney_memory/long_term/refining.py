@@ -19,7 +19,7 @@ from jitney_memory.long_term.replica import Replica
 from jitney_memory.prompts import Complete
 
 if TYPE_CHECKING:
-    from jitney_core.text.onnx import CrossEncoder
+    from jitney_core.text.embedding.onnx import CrossEncoder
 
 log = structlog.get_logger()
 
@@ -77,7 +77,7 @@ class Refiner:
                 return None
 
     def _cross_encode(self, query: str, texts: list[str]) -> list[float]:
-        from jitney_core.text.onnx import CrossEncoder
+        from jitney_core.text.embedding.onnx import CrossEncoder
 
         self._cross_encoder = self._cross_encoder or CrossEncoder(self._cross_encoder_name or "")
         return self._cross_encoder.relevance(query, texts)

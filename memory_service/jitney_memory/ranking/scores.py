@@ -13,9 +13,8 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from jitney_core.services.memory import Hit
-from jitney_core.settings.memory import MemorySettings
-from jitney_core.text.bm25 import bm25
-from jitney_core.text.words import UNSPACED, terms
+from jitney_core.settings.services import MemorySettings
+from jitney_core.text.words import UNSPACED, bm25, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
 from jitney_memory.ranking.periods import Period
 from jitney_memory.ranking.revisions import claim_of, contradicts, varies

@@ -6,8 +6,7 @@ from typing import Protocol
 from tantivy import Document, Index, Occur, Query, SchemaBuilder
 
 from jitney_core.errors import JitneyError
-from jitney_core.text.bm25 import rarity
-from jitney_core.text.words import analyzer, spell_out
+from jitney_core.text.words import analyzer, rarity, spell_out
 from jitney_memory.long_term.records import Head, Record
 from jitney_memory.search.labels import Conditions
 

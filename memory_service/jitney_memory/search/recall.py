@@ -8,8 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from jitney_core.services.memory import Hit, Recall, Recalled
-from jitney_core.text.bm25 import rarity
-from jitney_core.text.words import FUNCTION_WORDS, query_terms, terms
+from jitney_core.text.words import FUNCTION_WORDS, query_terms, rarity, terms
 from jitney_memory.long_term.records import Reach, Record
 from jitney_memory.ranking.periods import period_in
 from jitney_memory.ranking.scores import Candidate, Question, best_passage, matches, rank

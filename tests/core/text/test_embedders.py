@@ -6,7 +6,7 @@ import pytest
 
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
-from jitney_core.text.endpoint import EndpointEmbedder
+from jitney_core.text.embedding.endpoint import EndpointEmbedder
 from tests.memory.embedding_server import EmbeddingServer
 
 TEXTS = ["Where is my parcel?", "My delivery has not come.", "Bananas are yellow."]

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitney_core.plans.manifest import ToolSpec
-from jitney_core.text.bm25 import damping, rarity
-from jitney_core.text.vectors import unit_rows
-from jitney_core.text.words import query_terms
+from jitney_core.text.embedding.contract import unit_rows
+from jitney_core.text.words import damping, query_terms, rarity
 from jitney_core.values import Json
 
 Vector = NDArray[np.float32]

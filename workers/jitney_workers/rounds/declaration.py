@@ -9,7 +9,7 @@ import pydantic
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.plans.declarations import name_of
 from jitney_core.process import clock
-from jitney_core.settings.agents import AgentSettings
+from jitney_core.settings.models import AgentSettings
 from jitney_core.values import schemas
 from jitney_core.values.functions import describe
 from jitney_workers.agents import Agent, Skills

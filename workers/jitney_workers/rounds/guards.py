@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.settings.agents import GuardSettings
+from jitney_core.settings.models import GuardSettings
 from jitney_core.values import Json, Schema, schemas
 from jitney_core.values.rules import Rule
 

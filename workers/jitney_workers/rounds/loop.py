@@ -10,7 +10,7 @@ from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
 from jitney_core.services.memory import FEWEST_TOKENS, Hit
-from jitney_core.settings.agents import AgentSettings
+from jitney_core.settings.models import AgentSettings
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
 from jitney_workers.calls.hints import as_exactly

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.services.optional_memory import if_memory_answers
-from jitney_core.settings.planner import PlannerSettings
+from jitney_core.settings.services import PlannerSettings
 from jitney_core.tasks.events import Agenda
 from jitney_supervisor.agents import experience
 from jitney_supervisor.agents.briefs import PlanBrief, Proposal

@@ -1,7 +1,5 @@
 """Text as unit vectors, from an ONNX model or an OpenAI-compatible server. Everything here blocks."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Sequence
@@ -9,26 +7,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from jitney_core.errors import JitneyError, shorten
 from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.text.embedding.contract import Embedder, EmbedderUnavailable
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+__all__ = ["RETRY_SECONDS", "Embedder", "EmbedderUnavailable", "load_embedder"]
 
 RETRY_SECONDS = 60
 """How long a failure to load is remembered, so that a hub that is down does not slow every request."""
-
-
-class EmbedderUnavailable(JitneyError):
-    """The embedding model cannot be loaded or run. Callers go on with keywords."""
-
-
-class Embedder(Protocol):
-    identity: str
-    """Vectors can be compared only if their embedders have the same identity."""
-    dimensions: int
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row of length 1 for each text. Any thread may call it. Raises `EmbedderUnavailable`."""
 
 
 _lock = threading.Lock()
@@ -51,11 +35,11 @@ def _load(settings: EmbeddingSettings) -> Embedder:
     if time.monotonic() < retry_at:
         raise EmbedderUnavailable(message)
     if settings.url:
-        from jitney_core.text.endpoint import EndpointEmbedder
+        from jitney_core.text.embedding.endpoint import EndpointEmbedder
 
         return EndpointEmbedder(settings)
     try:
-        from jitney_core.text.onnx import OnnxEmbedder
+        from jitney_core.text.embedding.onnx import OnnxEmbedder
 
         return OnnxEmbedder(settings.model)
     except Exception as error:  # The hub, the tokenizer and onnxruntime share no narrower class.

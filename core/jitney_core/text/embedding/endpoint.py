@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from jitney_core.errors import shorten
 from jitney_core.settings.embedding import EmbeddingSettings
-from jitney_core.text.embedding import EmbedderUnavailable
-from jitney_core.text.vectors import unit_rows
+from jitney_core.text.embedding.contract import EmbedderUnavailable, unit_rows
 
 _BATCH = 32
 _CHARACTERS = 2_000
 """About 500 tokens of English. Many servers refuse a text that is longer than their model reads."""
 _TIMEOUT = httpx2.Timeout(30, connect=3)
-_REST_SECONDS = 5
+_BACKOFF_SECONDS = 5
 """How long a server that did not answer is left alone, so that every request does not wait for it."""
 
 
@@ -49,7 +48,7 @@ class EndpointEmbedder:
             timeout=_TIMEOUT,
         )
         self._model = settings.model
-        self._rest_until = 0.0
+        self._retry_at = 0.0
         try:
             self.identity, probe = self._request(["dimensions"])
         except EmbedderUnavailable:
@@ -67,13 +66,13 @@ class EndpointEmbedder:
         return unit_rows(vectors)
 
     def _request(self, texts: Sequence[str]) -> tuple[str, NDArray[np.float32]]:
-        if time.monotonic() < self._rest_until:
+        if time.monotonic() < self._retry_at:
             raise self._unavailable("did not answer a moment ago")
         inputs = [text[:_CHARACTERS].encode(errors="replace").decode() or " " for text in texts]
         try:
             response = self._client.post("embeddings", json={"model": self._model, "input": inputs})
         except httpx2.HTTPError as error:
-            self._rest_until = time.monotonic() + _REST_SECONDS
+            self._retry_at = time.monotonic() + _BACKOFF_SECONDS
             raise self._unavailable(f"did not answer ({type(error).__name__})") from None
         if not response.is_success:
             raise self._unavailable(f"answered {response.status_code}: {shorten(response.text, 200)}")
