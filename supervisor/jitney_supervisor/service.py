@@ -27,7 +27,7 @@ from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import Loop
 from jitney_supervisor.shell.partitions import Partitions
-from jitney_supervisor.shell.presence import PresenceReader
+from jitney_supervisor.shell.presence_reader import PresenceReader
 from jitney_supervisor.shell.sources import reading_sources
 from jitney_supervisor.shell.takeover import Takeover
 from jitney_supervisor.shell.telemetry.logs import log_change

@@ -15,7 +15,7 @@ from jitney_core.tasks.events import CallRecorded
 from jitney_core.tasks.fold import WAITED
 from jitney_core.tasks.waits import ForModel
 from jitney_core.values import to_json
-from jitney_supervisor.decisions.symptoms import Symptoms
+from jitney_supervisor.decisions.degradation_causes import Symptoms
 from tests.operations import vault
 from tests.operations.rig import jitney, running
 from tests.support.crew import messages_on

@@ -14,8 +14,8 @@ from jitney_core.process import clock
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_supervisor.decisions.degradation_causes import Symptoms
 from jitney_supervisor.decisions.interface import Decision, LevelsChanged
-from jitney_supervisor.decisions.symptoms import Symptoms
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.stored_answers import StoredAnswers
 

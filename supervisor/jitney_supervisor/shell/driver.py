@@ -19,7 +19,7 @@ from jitney_core.tasks.repository.writing import CommitLost, PartitionChange, Ta
 from jitney_core.wire import AgentMessage, Report
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.interface import Census, CensusWanted, Decision, Input, Outbound, PartitionsDropped
-from jitney_supervisor.shell import halting
+from jitney_supervisor.shell import takeover
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
@@ -92,7 +92,7 @@ class Driver:
         try:
             fenced = await self._writer.commit(decision.changes, outboxes, decision.at)
         except CommitLost as lost:
-            raise halting.data_lost(lost.partition, "it no longer holds this supervisor's last commit") from None
+            raise takeover.data_lost(lost.partition, "it no longer holds this supervisor's last commit") from None
         committed = [change for change in decision.changes if change.partition not in fenced]
         if records := [record for change in committed for record in outboxes[change.partition]]:
             records.sort(key=lambda record: record.lane.topic is not Topic.INBOX)  # Workers are waiting.

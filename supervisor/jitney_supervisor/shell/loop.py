@@ -21,7 +21,7 @@ from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Feed
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.partitions import Partitions
-from jitney_supervisor.shell.presence import PresenceReader
+from jitney_supervisor.shell.presence_reader import PresenceReader
 from jitney_supervisor.shell.routes_file import RoutesFile
 
 _log = structlog.get_logger()

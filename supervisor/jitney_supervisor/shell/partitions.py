@@ -11,7 +11,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
 from jitney_supervisor.decisions.interface import CommitWanted, Decision
-from jitney_supervisor.shell import halting
+from jitney_supervisor.shell import takeover
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Backlog, Feed
 from jitney_supervisor.shell.takeover import Takeover, lanes_of
@@ -99,7 +99,7 @@ class Partitions:
             await self._bus.check_layout()
             for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
                 if positions[lane] > kept.stop:
-                    raise halting.topic_recreated(lane, halting.ends_early(positions[lane], kept.stop))
+                    raise takeover.topic_recreated(lane, takeover.ends_early(positions[lane], kept.stop))
 
     async def keep_marking(self) -> None:
         """Copy committed offsets to the bus. A store that is later found behind these marks has lost data."""

@@ -16,6 +16,7 @@ import structlog
 
 from jitney_core.bus import SUPERVISED, Bus, Lane, Membership, Topic
 from jitney_core.crew.mailbox import read_between
+from jitney_core.errors import JitneyError
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Store
@@ -23,8 +24,38 @@ from jitney_core.tasks.repository.ownership import Ownership
 from jitney_core.tasks.repository.reading import load_open
 from jitney_core.tasks.repository.writing import TaskWriter
 from jitney_supervisor.decisions.interface import PartitionTaken
-from jitney_supervisor.shell import halting
-from jitney_supervisor.shell.halting import Halted
+
+_REMEDY = "To go on regardless, start one supervisor with --accept-data-loss."
+
+
+class Halted(JitneyError):
+    """The supervisor stopped because the store and the bus disagree."""
+
+
+def data_lost(partition: int, evidence: str) -> Halted:
+    return Halted(
+        f"The store has lost data in partition {partition}: {evidence}. Restore the store. {_REMEDY} "
+        "Tasks will then run again, and a person will be asked about each of their writes."
+    )
+
+
+def topic_recreated(lane: Lane, evidence: str) -> Halted:
+    return Halted(
+        f"Topic '{lane.topic}' has been recreated or cut short: partition {lane.partition} {evidence}. Point Jitney at "
+        f"the original bus, or use a new namespace. {_REMEDY} It will then read that partition from its start."
+    )
+
+
+def ends_early(offset: int, end: int) -> str:
+    return f"was read to offset {offset}, and now ends at {end}"
+
+
+def partitions_changed(stored: int, found: int) -> Halted:
+    return Halted(
+        f"The store's tasks are spread over {stored} partitions, and the bus now has {found}. The count decides where "
+        f"each task lives, so it cannot change: recreate the topics with {stored}, or use a new namespace."
+    )
+
 
 _log = structlog.get_logger()
 
@@ -84,7 +115,7 @@ class Takeover:
         extents = await retry_until_reachable(partial(self._bus.extents, lanes))
         for ownership in found.values():
             if ownership.partitions != self._bus.partitions:
-                raise halting.partitions_changed(ownership.partitions, self._bus.partitions)
+                raise partitions_changed(ownership.partitions, self._bus.partitions)
         losses = [fault for it in found.items() for fault in _losses(*it, marks, extents)]
         last_read = await self._times_of_last_read(found, extents)
         recreated = [fault for it in found.items() for fault in _rewind_recreated(*it, last_read, extents)]
@@ -124,7 +155,7 @@ def _losses(
     for lane in lanes_of(partition):
         offset, mark = ownership.offsets.get(lane.topic, 0), marks.get(lane, 0)
         if offset < mark <= extents[lane].stop:
-            yield halting.data_lost(lane.partition, f"it has read '{lane.topic}' to {offset}, and the bus says {mark}")
+            yield data_lost(lane.partition, f"it has read '{lane.topic}' to {offset}, and the bus says {mark}")
 
 
 def _rewind_recreated(
@@ -133,9 +164,9 @@ def _rewind_recreated(
     for lane in lanes_of(partition):
         offset, kept = ownership.offsets.get(lane.topic, 0), extents[lane]
         if offset > kept.stop:
-            yield halting.topic_recreated(lane, halting.ends_early(offset, kept.stop))
+            yield topic_recreated(lane, ends_early(offset, kept.stop))
         elif lane in last_read and last_read[lane] != ownership.published_at[lane.topic]:
-            yield halting.topic_recreated(lane, f"holds another record at offset {offset - 1} than was read there")
+            yield topic_recreated(lane, f"holds another record at offset {offset - 1} than was read there")
         else:
             continue
         ownership.offsets[lane.topic.value] = kept.start

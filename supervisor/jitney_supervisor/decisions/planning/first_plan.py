@@ -13,8 +13,8 @@ from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForDefinition, ForPlanner, Wait
 from jitney_supervisor.agents.briefs import Filled, Proposal
-from jitney_supervisor.decisions import signals
-from jitney_supervisor.decisions.planning import guesses, rollout
+from jitney_supervisor.decisions import confirmation, signals
+from jitney_supervisor.decisions.planning import rollout
 from jitney_supervisor.decisions.planning.consulting import consult, senders_day
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.routing.parameters import ParameterError, bind
@@ -117,7 +117,7 @@ def _from_playbook(state: State, task: Task, name: str, reason: str, filled: Fil
         consult(state.tasks, task, "fill", reason, playbooks=[name])
         raise _NotYet from None
     _stop_at(registry.faults(playbook))
-    guess = guesses.about_playbook(state, task, playbook, parameters, filled.answered if filled else ())
+    guess = confirmation.about_playbook(state, task, playbook, parameters, filled.answered if filled else ())
     return Planned(reason, playbook.plan, playbook.name, parameters, guess=guess)
 
 
@@ -184,7 +184,7 @@ def _from_consultation(state: State, task: Task) -> Planned:
         case "plan":
             proposal = msgspec.convert(step.value, Proposal)
             reason, agenda = f"{asked.reason} {proposal.reason}", proposal.agenda
-            guess = guesses.about_model_plan(task, reused=bool(agenda.reused))
+            guess = confirmation.about_model_plan(task, reused=bool(agenda.reused))
             return Planned(reason, proposal.plan, "", proposal.parameters, agenda, guess)
 
 
