@@ -49,7 +49,7 @@ def round_robin(candidate: Candidate) -> float:
 
 
 def least_loaded(candidate: Candidate) -> float:
-    return -candidate.seat.ours / candidate.seat.capacity
+    return -candidate.agent.ours / candidate.agent.capacity
 
 
 POLICIES = {"score": ranking.score_of, "round-robin": round_robin, "least-loaded": least_loaded}

@@ -31,8 +31,8 @@ def playbook_file(task: Task, name: str) -> str:
     """Raises InputError if the task proves nothing, or if its plan would carry its values to other requests."""
     if task.agenda is None:
         raise InputError(f"Task {task.id!r} was not planned by a model, so it has no plan to export.")
-    if task.state is not TaskState.SUCCEEDED or task.faulted:
-        why = "It had low feedback." if task.faulted else f"Its state: {task.state}."
+    if task.state is not TaskState.SUCCEEDED or task.has_low_feedback:
+        why = "It had low feedback." if task.has_low_feedback else f"Its state: {task.state}."
         raise InputError(f"Task {task.id!r} does not prove its plan. {why}")
     course, text = course_of(task), task.request.text
     try:

@@ -21,12 +21,12 @@ from jitney_core.tasks.repository.writing import TaskWriter
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.interface import ManifestsFound
-from jitney_supervisor.shell.degradation import Governor
+from jitney_supervisor.shell.degradation import DegradationMonitor
 from jitney_supervisor.shell.driver import Driver
-from jitney_supervisor.shell.feed import Feed
+from jitney_supervisor.shell.feed import Prefetcher
 from jitney_supervisor.shell.intake import Intake
-from jitney_supervisor.shell.loop import Loop
-from jitney_supervisor.shell.partitions import Partitions
+from jitney_supervisor.shell.loop import SupervisorLoop
+from jitney_supervisor.shell.partitions import OwnedPartitions
 from jitney_supervisor.shell.presence_reader import PresenceReader
 from jitney_supervisor.shell.sources import reading_sources
 from jitney_supervisor.shell.takeover import Takeover
@@ -83,7 +83,7 @@ class Supervisor:
             membership = await bus.join(self.id)
             stack.push_async_callback(membership.leave)
             takeover = Takeover(bus, store, writer, membership, self.id, self._accept_data_loss)
-            partitions = Partitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
+            partitions = OwnedPartitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
             stack.push_async_callback(_mark_last, partitions)
             await self._observe(stack)
 
@@ -94,7 +94,7 @@ class Supervisor:
             self._spawn(stack, heartbeat.keep_beating(), partitions.follow_group(), partitions.keep_marking())
             self._spawn(stack, self._keep_checking_topics(partitions))
 
-            loop = Loop(
+            loop = SupervisorLoop(
                 driver,
                 writer,
                 store,
@@ -120,12 +120,12 @@ class Supervisor:
     async def _observe(self, stack: AsyncExitStack) -> None:
         """Start what hears of each commit. What is not configured is not started."""
         settings, driver, partitions = self._settings, self.driver, self._bus.partitions
-        governor = Governor(driver, self._store, partitions, settings, self.id)
-        driver.observers += [lambda change, _: log_change(change, settings.log_level == "debug"), governor.observe]
-        await governor.agree_on_levels()
-        self._spawn(stack, governor.run())
+        monitor = DegradationMonitor(driver, self._store, partitions, settings, self.id)
+        driver.observers += [lambda change, _: log_change(change, settings.log_level == "debug"), monitor.observe]
+        await monitor.agree_on_levels()
+        self._spawn(stack, monitor.run())
         if settings.models:
-            self._spawn(stack, governor.keep_probing())
+            self._spawn(stack, monitor.keep_probing())
         if settings.telemetry.port:
             meter = Meter(driver)
             driver.observers.append(meter.observe)
@@ -134,7 +134,7 @@ class Supervisor:
             tracer = await stack.enter_async_context(tracing(self._store, partitions, settings, self._background))
             driver.observers.append(tracer.observe)
 
-    async def _keep_checking_topics(self, partitions: Partitions) -> None:
+    async def _keep_checking_topics(self, partitions: OwnedPartitions) -> None:
         while True:
             await asyncio.sleep(self._settings.lease_seconds)
             await partitions.check_topics()
@@ -143,8 +143,8 @@ class Supervisor:
         for work in works:
             stack.push_async_callback(stop_tasks, self._background.spawn(work))
 
-    async def _feed(self, stack: AsyncExitStack, batch: int) -> Feed:
-        feed = Feed(await self._bus.reader(), batch, self.driver.woken, self._background)
+    async def _feed(self, stack: AsyncExitStack, batch: int) -> Prefetcher:
+        feed = Prefetcher(await self._bus.reader(), batch, self.driver.woken, self._background)
         stack.push_async_callback(feed.close)
         return feed
 
@@ -152,7 +152,7 @@ class Supervisor:
         presence.partitions.extend(self._writer.owned)
         presence.load = self.driver.decision.tasks_held
 
-    async def _stop(self, loop: Loop, running: "asyncio.Task[None]") -> None:
+    async def _stop(self, loop: SupervisorLoop, running: "asyncio.Task[None]") -> None:
         loop.stopping = True
         self.driver.woken.set()
         try:
@@ -161,7 +161,7 @@ class Supervisor:
             await stop_tasks(running)
 
 
-async def _mark_last(partitions: Partitions) -> None:
+async def _mark_last(partitions: OwnedPartitions) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(2):
             await partitions.mark()

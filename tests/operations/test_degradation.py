@@ -15,7 +15,7 @@ from jitney_core.tasks.events import CallRecorded
 from jitney_core.tasks.fold import WAITED
 from jitney_core.tasks.waits import ForModel
 from jitney_core.values import to_json
-from jitney_supervisor.decisions.degradation_causes import Symptoms
+from jitney_supervisor.decisions.degradation_causes import CauseDetector
 from tests.operations import vault
 from tests.operations.rig import jitney, running
 from tests.support.crew import messages_on
@@ -68,7 +68,7 @@ def plan_of(**step):
 
 def levels(samples):
     """Whether level 1 holds after each second of (cpu, waiting)."""
-    symptoms, held = Symptoms(DegradationSettings(), "s"), []
+    symptoms, held = CauseDetector(DegradationSettings(), "s"), []
     for second, (cpu, waiting) in enumerate(samples):
         symptoms.review(second, cpu=cpu, waiting=waiting)
         held.append(Level.LOAD in symptoms.causes)
@@ -230,7 +230,7 @@ async def test_level_1_halves_the_tasks_that_the_planner_takes_on(sqlite_backend
 
 
 def test_recall_that_keeps_falling_back_is_an_outage_and_one_sound_answer_starts_the_count_again():
-    symptoms, held = Symptoms(DegradationSettings(), "s"), []
+    symptoms, held = CauseDetector(DegradationSettings(), "s"), []
     for second, degraded in enumerate([True] * 29 + [False] + [True] * 40 + [False] * 100):
         recall = Checkpoint("id", "memory", RECALL.name, value=to_json(Recalled([], degraded)))
         assert bool(shortfall_of(recall)) == degraded

@@ -9,7 +9,7 @@ from jitney_core.tasks.calls import MODELS_DOWN, Checkpoint, shortfall_of
 from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
 from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
 from jitney_core.tasks.reviews import OpenReview
-from jitney_core.tasks.state import Calls, Phase, Step, Task, turn_of
+from jitney_core.tasks.state import Calls, Phase, Step, Task, stray_key
 from jitney_core.tasks.waits import ForModel, ForResume, ForRetry, ForReview, ForSlot, Wait, from_sentence
 from jitney_core.wire import Event
 
@@ -27,11 +27,11 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
     if rule := _RULES.get(type(event)):
         rule(task, event, at)
     if task.paused_until is not None or task.parked:
-        if task.still_since is None and task.admitted_at is not None:
-            task.still_since = at
-    elif task.still_since is not None:
-        task.deadline_at += at - task.still_since
-        task.still_since = None
+        if task.deadline_stopped_at is None and task.admitted_at is not None:
+            task.deadline_stopped_at = at
+    elif task.deadline_stopped_at is not None:
+        task.deadline_at += at - task.deadline_stopped_at
+        task.deadline_stopped_at = None
 
 
 def fold_stored(task: Task, event: Event) -> None:
@@ -47,7 +47,7 @@ def replay(task_id: str, journal: Iterable[Event]) -> Task:
         fold_stored(task, event)
     task.touched.clear()
     task.fence_moved = task.reviews_changed = False
-    task.followed_up = task.ended is not None
+    task.end_handled = task.ended is not None
     return task
 
 
@@ -109,7 +109,7 @@ def _consulted(task: Task, event: events.Consulted, at: float) -> None:
 def _set_back(task: Task, event: events.SetBack, at: float) -> None:
     assert task.root is not None
     task.setbacks += (event,)
-    task.troubles += (event,)
+    task.pending_setbacks += (event,)
     _abandon([step for step in task.root.steps.values() if step.phase is Phase.PENDING and not step.assigned], at)
 
 
@@ -117,8 +117,8 @@ def _set_back(task: Task, event: events.SetBack, at: float) -> None:
 def _plan_revised(task: Task, event: events.PlanRevised, at: float) -> None:
     task.root, task.agenda = revise_plan(task, event.plan, event.parameters), event.agenda
     task.rounds += 1
-    task.replans += bool(task.troubles)
-    task.troubles = ()
+    task.replans += bool(task.pending_setbacks)
+    task.pending_setbacks = ()
     task.consultations.clear()
 
 
@@ -227,7 +227,7 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
     calls, call = task.steps[event.step].calls, event.call
     calls.checkpoints[call.id] = call
     calls.counted.add((event.attempt, call.id))
-    _fall_short(task, shortfall_of(call))
+    _note_degraded(task, shortfall_of(call))
     if call.usage:
         task.usage += call.usage
     if call.wrote or call.idempotent:
@@ -241,7 +241,7 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
 
 def _note_recall(task: Task, hits: list[dict[str, Any]]) -> None:
     for hit in hits:
-        # Users who dislike what the handbook says must not be able to vote it out of reach.
+        # Low feedback must not push a document out of recall.
         spared = hit.get("kind") == "document" and hit["confidence"] < _DOCUMENT_FLOOR
         if not spared and hit["id"] not in task.recalled and len(task.recalled) < _RECALLS_KEPT:
             task.recalled += (hit["id"],)
@@ -252,7 +252,7 @@ def _answer_reused(task: Task, event: events.AnswerReused, at: float) -> None:
     task.degraded = (f"No model was available, so this is the stored answer of task {event.task_id!r}.",)
 
 
-def _fall_short(task: Task, how: str) -> None:
+def _note_degraded(task: Task, how: str) -> None:
     if how and how not in task.degraded:
         task.degraded += (how,)
 
@@ -293,7 +293,7 @@ def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> Non
         task.lasting_results[question.run or event.review] = event.answer.value
     if (step := task.steps.get(event.step)) is None:
         return  # Feedback is reviewed for the whole task.
-    if event.answer.verdict != "approved" and (turn := turn_of(question)):
+    if event.answer.verdict != "approved" and (turn := stray_key(question)):
         step.calls.declined[turn] = event.answer
     for waiting in [step, *(other for other in task.steps.values() if other.shared_review == event.review)]:
         waiting.answered = True
@@ -303,18 +303,18 @@ def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> Non
 
 @_rule
 def _step_handed_back(task: Task, event: events.StepHandedBack, at: float) -> None:
-    _fall_short(task, WAITED if event.waits_for == ForModel() else "")
-    _set_aside(task.steps[event.step], event.waits_for, at)
+    _note_degraded(task, WAITED if event.waits_for == ForModel() else "")
+    _give_up_slot(task.steps[event.step], event.waits_for, at)
 
 
 @_rule
 def _attempt_lost(task: Task, event: events.AttemptLost, at: float) -> None:
     step = task.steps[event.step]
     step.crashes += event.crash
-    _set_aside(step, ForSlot(lost=event.reason), at)
+    _give_up_slot(step, ForSlot(lost=event.reason), at)
 
 
-def _set_aside(step: Step, wait: Wait, at: float) -> None:
+def _give_up_slot(step: Step, wait: Wait, at: float) -> None:
     reviews = step.task.reviews
     asked = not step.answered and (step.shared_review in reviews or any(it.step == step.id for it in reviews.values()))
     move(step, Phase.REVIEW if asked else Phase.PENDING, at)

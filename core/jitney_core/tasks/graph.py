@@ -40,7 +40,7 @@ def revise_plan(task: Task, plan: PlanSpec, parameters: dict[str, Json]) -> Grou
 
 
 def add_consultation(task: Task, asked: Consulted) -> Step:
-    """It is optional, so that its failure is for whoever asked to read, and does not end the task."""
+    """The step is optional, so its failure does not end the task. The rule that consulted reads the failure."""
     spec = StepSpec(asked.step, {PLANNER_SKILL: Skill()}, optional=True)
     [step] = add_plan(task, None, PlanSpec([spec]), "", {}).steps.values()
     step.consults = asked
@@ -77,7 +77,7 @@ def move(step: Step, phase: Phase, at: float) -> None:
 
 
 def release_dependents(step: Step) -> None:
-    """For a step that has a value, even if that is null."""
+    """Unblock what waits for a step that now has a value, even if that is null."""
     task, group = step.task, step.group
     group.unfinished -= 1
     for dependent in step.dependents:
@@ -120,7 +120,7 @@ def _measure_heights(group: Group) -> None:
 
 
 def _withdraw_reviews(step: Step) -> None:
-    """A finished step has no use for an answer, but somebody must still find out what became of a write."""
+    """Close a finished step's reviews, except those of writes in doubt, which somebody must still settle."""
     task = step.task
     for review in list(task.reviews.values()):
         if review.step == step.id and review.question.kind != "in_doubt":

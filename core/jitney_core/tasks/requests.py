@@ -31,9 +31,6 @@ class Budget(Struct, omit_defaults=True, forbid_unknown_fields=True):
     money: float | None = None
 
 
-"""How much of a task the model planner plans at a time."""
-
-
 class Choice(Struct, frozen=True, omit_defaults=True):
     """What a route chose for a task. It leaves alone whatever is empty."""
 

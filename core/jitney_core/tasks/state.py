@@ -54,19 +54,19 @@ class Calls:
 
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
     writes: dict[str, Write] = field(default_factory=dict)
-    """Those that were allowed, less those that provably did nothing."""
+    """The writes that the gate allowed, less those that provably did nothing."""
     doubtful: set[str] = field(default_factory=set)
     """Writes with no outcome that began in a task whose ledger this one does not share."""
     allowed: set[str] = field(default_factory=set)
-    """In the current attempt."""
+    """The calls that the gate has allowed in the current attempt."""
     counted: set[tuple[int, str]] = field(default_factory=set)
     """Each attempt and call that has been journaled, since a report may arrive twice."""
     notes: set[str] = field(default_factory=set)
     declined: dict[str, Answer] = field(default_factory=dict)
-    """Strayed writes that a person did not let run, by `turn_of`. The next replay may word them differently again."""
+    """Strayed writes that a person did not let run, by `stray_key`. The next replay may word them differently again."""
 
 
-def turn_of(question: Question) -> str:
+def stray_key(question: Question) -> str:
     """Which of a run's calls to which tool a question about a strayed write concerns, whatever its arguments."""
     turn = question.id.partition(":strayed:")[2]
     return turn and f"{question.tool} {turn}"
@@ -135,7 +135,7 @@ class Step:
 
     @property
     def has_value(self) -> bool:
-        """Even if that is null."""
+        """A skipped step, and an optional one that failed, have the value null."""
         return self.phase in (Phase.SUCCEEDED, Phase.SKIPPED) or (self.phase is Phase.FAILED and self.spec.optional)
 
     @property
@@ -178,8 +178,8 @@ class Task:
     admitted_at: float | None = None
     """None while only signals have arrived."""
     deadline_at: float = 0.0
-    still_since: float | None = None
-    """The deadline stands still during a pause or a review."""
+    deadline_stopped_at: float | None = None
+    """Set during a pause or a review, when the deadline stands still."""
     wait: Wait | None = None
     """What keeps it from getting a plan."""
     wait_until: float = 0.0
@@ -217,7 +217,7 @@ class Task:
     rounds: int = 0
     replans: int = 0
     setbacks: tuple[events.SetBack, ...] = ()
-    troubles: tuple[events.SetBack, ...] = ()
+    pending_setbacks: tuple[events.SetBack, ...] = ()
     """The setbacks that no replan has answered yet."""
     guards: tuple[events.WritesGuarded, ...] = ()
     recalled: tuple[str, ...] = ()
@@ -238,7 +238,7 @@ class Task:
     stored_summary: Summary | None = None
     fence_moved: bool = False
     reviews_changed: bool = False
-    followed_up: bool = False
+    end_handled: bool = False
 
     @property
     def open(self) -> bool:
@@ -246,11 +246,11 @@ class Task:
 
     @property
     def awaits_planner(self) -> bool:
-        """Its steps may all finish, and it will not be done."""
-        return self.agenda is not None and (self.agenda.more or bool(self.troubles))
+        """The planner must be asked again once the present steps are done."""
+        return self.agenda is not None and (self.agenda.more or bool(self.pending_setbacks))
 
     @property
-    def faulted(self) -> bool:
+    def has_low_feedback(self) -> bool:
         return any(given.low for given in self.feedback)
 
     @property

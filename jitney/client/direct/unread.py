@@ -13,7 +13,7 @@ from jitney_core.tasks.status import Status, TaskState
 from jitney_core.values.redaction import redact
 from jitney_core.values.secrets import texts_of
 from jitney_core.wire import AgentMessage
-from jitney_supervisor.decisions.secrets import Marks
+from jitney_supervisor.decisions.secrets import SecretFinder
 
 
 async def unread_status(message: AgentMessage, store: Store, settings: Settings) -> Status:
@@ -39,6 +39,6 @@ async def unread_status(message: AgentMessage, store: Store, settings: Settings)
 
 async def _secrets_in(request: Request, store: Store, settings: Settings) -> frozenset[str]:
     manifests = await read_manifests(store)
-    marks = Marks(Catalogue(manifests.values()), settings.audit.secret_fields)
+    marks = SecretFinder(Catalogue(manifests.values()), settings.audit.secret_fields)
     unvouched = () if marks.knows(request) else texts_of(request.parameters)
     return frozenset([*marks.in_request(request), *unvouched])

@@ -20,7 +20,7 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
         request = Request.from_wire(wire)
         fingerprint = request.fingerprint()
     except InputError as error:
-        # Its id is good, so whoever waits for it is owed a result.
+        # The id is valid, so somebody may be waiting for a result. The task is admitted, and then refused.
         request, refusal = Request.remains_of(wire), ("bad_request", str(error))
         fingerprint = hashlib.blake2b(wire.SerializeToString(deterministic=True), digest_size=16).hexdigest()
 
@@ -38,7 +38,7 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
     refusal = refusal or (_too_many_beside(state) if request.beside else _over_limit(state, request.tenant))
 
     _open(state, task, delivery, request, fingerprint, earlier)
-    if earlier:  # Even if it is over a limit, since the next retry can only go on from this one.
+    if earlier:  # A retry that is refused inherits too, since the next retry can only go on from this one.
         retries.inherit(state.tasks, task, earlier)
     if refusal:
         state.tasks.end(task, Ended(TaskState.REFUSED, code=refusal[0], message=refusal[1]))
@@ -77,7 +77,7 @@ def _continuation(retry: Request, first: Request) -> Request:
 
 
 def _too_many_beside(state: State) -> tuple[str, str] | None:
-    """Or those that wait for a candidate that is not running would in time shut out live work."""
+    """Without a limit, shadow runs for a version that is not running would pile up and shut out live tasks."""
     limit = max(1, state.settings.max_open_tasks // 10)
     reason = f"{limit:,} shadow runs and reflections are open, which is a tenth of max_open_tasks."
     return ("too_many_tasks", reason) if state.tasks.open_by_tenant[BESIDE] >= limit else None

@@ -14,22 +14,26 @@ Invariants:
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
 
-import msgspec
-
-from jitney_core import limits
 from jitney_core.bus import Lane, Topic
 from jitney_core.crew.degradation import SHARE_UNDER_LOAD, Level
 from jitney_core.settings import Settings
-from jitney_core.tasks.events import HistoryLost
 from jitney_core.tasks.repository.writing import PartitionChange, TaskChange
 from jitney_core.tasks.state import Phase, Task
-from jitney_core.tasks.view import status_of
 from jitney_core.tasks.waits import ForModel
 from jitney_core.wire import Address, ControlSignal, Presence, SignalAnswer
 from jitney_core.wire.partitioning import partition_of
-from jitney_supervisor.decisions import admission, dispatch, feedback, progress, reflection, reports, reviews, signals
+from jitney_supervisor.decisions import (
+    admission,
+    dispatch,
+    feedback,
+    handover,
+    progress,
+    reflection,
+    reports,
+    reviews,
+    signals,
+)
 from jitney_supervisor.decisions.announcing import announce
 from jitney_supervisor.decisions.interface import (
     AnswerFound,
@@ -98,7 +102,7 @@ class Decider:
                     self._looked_up.update(asked)
                     self._borrow(found)
                 case PartitionTaken():
-                    self._take(input)
+                    handover.take(state, input)
                 case PartitionsDropped(partitions):
                     self._drop(set(partitions))
                 case CommitWanted(partitions):
@@ -176,9 +180,8 @@ class Decider:
         if isinstance(input, BadRecord):
             state.outbox.refuse(record, input.code, input.reason, state.now)
             if input.signal is not None:
-                state.outbox.answer(
-                    Delivery(record, input.signal), SignalAnswer(outcome="refused", reason=input.reason)
-                )
+                refusal = SignalAnswer(outcome="refused", reason=input.reason)
+                state.outbox.answer(Delivery(record, input.signal), refusal)
             return
         message = input.message
         if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
@@ -204,7 +207,7 @@ class Decider:
             case Topic.REVIEWS:
                 reviews.hear(state.tasks, state.outbox, task, delivery)
             case Topic.CONTROL if message.control.type == ControlSignal.STATUS_QUERY:
-                state.outbox.answer(delivery, self._status(task))
+                state.outbox.answer(delivery, dispatch.status_answer(state.fleet, state.queue, task))
             case Topic.CONTROL if message.control.type == ControlSignal.FEEDBACK:
                 feedback.hear(state, task, delivery)
             case Topic.CONTROL:
@@ -238,25 +241,6 @@ class Decider:
         deferred[id] = False
         return True
 
-    def _status(self, task: Task) -> SignalAnswer:
-        if task.admitted_at is None:
-            return SignalAnswer(outcome="unknown_so_far")
-        status = status_of(task, partial(dispatch.wait_in_queue, self._state.fleet, self._state.queue))
-        if len(encoded := msgspec.json.encode(status)) > limits.RECORD_BYTES - 4_096:
-            encoded = msgspec.json.encode(msgspec.structs.replace(status, steps=[]))
-        return SignalAnswer(outcome="already_finished" if task.ended else "applied", status=encoded)
-
-    def _take(self, taken: PartitionTaken) -> None:
-        state, ownership = self._state, taken.ownership
-        state.partitions.owned[taken.partition] = ownership
-        state.partitions.dirty.add(taken.partition)  # The commit renews the bus's copy of the offsets.
-        for task in sorted(taken.open_tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
-            task.partition = taken.partition
-            self._adopt(task)
-            if ownership.loss_pending:
-                state.tasks.record(task, HistoryLost(ownership.lost_at))
-        ownership.loss_pending = False  # It is committed with those events, so a crash cannot leave a task untold.
-
     def _borrow(self, tasks: list[Task]) -> None:
         state = self._state
         for task in tasks:
@@ -265,37 +249,15 @@ class Decider:
             if task.open and task.partition in state.partitions.owned:
                 # Another supervisor admitted it, so this commit will be refused and the partition dropped.
                 state.partitions.dirty.add(task.partition)
-                self._adopt(task)
-
-    def _adopt(self, task: Task) -> None:
-        state = self._state
-        task.touched = [step for step in task.steps.values() if not (step.finished or step.blockers)]
-        state.tasks.by_id[task.id], state.tasks.unsettled[task] = task, None
-        state.tasks.count_open(task)
-        for step in task.touched:
-            # The slot is registered before the task is first examined. That may end the step, and the stop message
-            # goes only to a worker that holds a slot.
-            if step.phase is Phase.RUNNING:
-                state.fleet.hold(step, state.now)
+                handover.adopt(state, task)
 
     def _drop(self, partitions: set[int]) -> None:
-        state, count = self._state, self._state.partitions.count
-        for partition in partitions:
-            del state.partitions.owned[partition]
+        handover.drop(self._state, partitions)
+        count = self._state.partitions.count
         self._records = [it for it in self._records if it.record.lane.partition not in partitions]
         self._deferred_retries = {
             id: it for id, it in self._deferred_retries.items() if partition_of(id, count) not in partitions
         }
-        for task in [task for task in state.tasks.by_id.values() if task.partition in partitions]:
-            state.tasks.count_closed(task)
-            del state.tasks.by_id[task.id]
-            state.tasks.unsettled.pop(task, None)
-            state.planning.forget(task)
-            state.timers.set(task, None)
-            for step in task.steps.values():
-                state.queue.discard(step)
-                state.fleet.release(step)
-                state.timers.set(step, None)
 
     def _degrade(self, levels: frozenset[int]) -> None:
         state = self._state
@@ -350,7 +312,7 @@ class Decider:
             queued=queued,
             servable=servable,
             running=Counter(skill for step in state.fleet.slots for skill in step.spec.skills),
-            taken_slots=sum(seat.ours for worker in workers for seat in worker.seats.values()),
+            taken_slots=sum(agent.ours for worker in workers for agent in worker.agents.values()),
             levels=state.degraded,
             partitions=len(state.partitions.owned),
         )

@@ -13,7 +13,7 @@ from jitney_core.tasks import events
 from jitney_core.tasks.calls import MODELS_DOWN, SHED, Checkpoint
 
 _STILL_LOADED = 0.75
-"""Of each threshold."""
+"""Level 1 is left only once the load is below this share of each threshold."""
 _MODELS = "Every model"
 _NOT_OUTAGES = {SHED, "switched_off", "switched_to_fallback", "overloaded"}
 
@@ -26,7 +26,7 @@ class _Outage:
     last_at: float
 
 
-class Symptoms:
+class CauseDetector:
     def __init__(self, settings: DegradationSettings, supervisor: str) -> None:
         self.causes: dict[Level, Cause] = {}
         self._settings = settings
@@ -85,7 +85,7 @@ class Symptoms:
             del self.causes[level]
 
     def _is_old(self, outage: _Outage, now: float) -> bool:
-        """Nobody has tried it lately, so nothing is known of it."""
+        """No call has tried the component lately, so its outage may be over."""
         return now - outage.last_at > max(self._settings.outage_seconds, self._settings.calm_seconds)
 
     def _hear_call(self, call: Checkpoint, now: float) -> None:

@@ -1,6 +1,7 @@
 """Ready steps go to the best-scored agents that have a free slot."""
 
 import heapq
+from functools import partial
 
 import msgspec
 
@@ -11,11 +12,11 @@ from jitney_core.plans.names import AmbiguousName, FullName
 from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.events import Score, StepAssigned, StepWaiting
 from jitney_core.tasks.requests import Choice
-from jitney_core.tasks.state import Step
-from jitney_core.tasks.view import needs_of
+from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.view import needs_of, status_of
 from jitney_core.tasks.waits import ForSkill, ForSlot, Wait
 from jitney_core.values import Json
-from jitney_core.wire import AgentMessage, Assignment, TaskInfo
+from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
 from jitney_supervisor.decisions import progress, steps
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
@@ -27,7 +28,7 @@ from jitney_supervisor.scheduling.routes import in_words
 from jitney_supervisor.scheduling.scoring import load_factor
 
 _JOURNALED = 4
-"""The winner and the runners-up."""
+"""How many scores an assignment records: the winner's and the runners-up's."""
 
 
 def dispatch(state: State) -> None:
@@ -42,7 +43,8 @@ def dispatch(state: State) -> None:
     rankings: dict[Need, Ranking] = {}
     while contenders and room_bytes > 0:
         _, line = heapq.heappop(contenders)
-        if line.need.suspect or line.need not in rankings:  # One suspect closes a whole worker to the next.
+        # A worker takes only one step that is suspected of crashing workers, so their ranking is never reused.
+        if line.need.suspect or line.need not in rankings:
             rankings[line.need] = Ranking(fleet.free(line.need))
         if line.levels and (best := rankings[line.need].best(_JOURNALED)):
             step, gained = queue.pop(line, now)
@@ -60,7 +62,16 @@ def dispatch(state: State) -> None:
     state.newly_queued.clear()
 
 
-def wait_in_queue(fleet: Fleet, queue: ReadyQueue, step: Step) -> Wait | None:
+def status_answer(fleet: Fleet, queue: ReadyQueue, task: Task) -> SignalAnswer:
+    if task.admitted_at is None:
+        return SignalAnswer(outcome="unknown_so_far")
+    status = status_of(task, partial(_wait_in_queue, fleet, queue))
+    if len(encoded := msgspec.json.encode(status)) > limits.RECORD_BYTES - 4_096:
+        encoded = msgspec.json.encode(msgspec.structs.replace(status, steps=[]))
+    return SignalAnswer(outcome="already_finished" if task.ended else "applied", status=encoded)
+
+
+def _wait_in_queue(fleet: Fleet, queue: ReadyQueue, step: Step) -> Wait | None:
     if step not in queue:
         return None
     return ForSlot(needs_of(step.spec), queue.ahead_of(step)) if fleet.candidates(need_of(step)) else _for_skill(step)
@@ -74,14 +85,14 @@ def _for_skill(step: Step) -> ForSkill:
 
 def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> None:
     task, catalogue = step.task, state.registry.catalogue
-    if step.assigned and step.history:  # Its checkpoints replay best on the code that made them.
-        alike = [it for it in state.fleet.free(need_of(step)) if it.seat.worker.version == step.assigned.version]
+    if step.assigned and step.history:  # Prefer the version of the app that made the step's checkpoints.
+        alike = [it for it in state.fleet.free(need_of(step)) if it.agent.worker.version == step.assigned.version]
         best = Ranking(alike).best(_JOURNALED) or best
     winner, *others = best
-    worker = winner.seat.worker
+    worker = winner.agent.worker
     try:
         input = consulting.input_of(state, step) if step.consults else steps.input_of(step)
-        if step.consults or FullName(worker.app, winner.seat.agent) in catalogue.prompted:
+        if step.consults or FullName(worker.app, winner.agent.name) in catalogue.prompted:
             input = without_passwords(input, task, catalogue)
         encoded = values.encode(_addressed(catalogue, step, input))
     except AmbiguousName as error:  # Another app has taken the name since the plan was checked.
@@ -96,7 +107,7 @@ def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> Non
         StepAssigned(step.id, step.attempt + 1, worker.address.partition, worker.version, _score(winner), runners_up),
     )
     state.fleet.hold(step, state.now).gained = gained
-    state.outbox.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.seat.agent, encoded)))
+    state.outbox.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.agent.name, encoded)))
 
 
 def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:
@@ -112,9 +123,11 @@ def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:
 
 
 def _score(candidate: Candidate) -> Score:
-    seat, track = candidate.seat, candidate.track
-    factors = candidate.fit, load_factor(seat.ours + seat.others, seat.capacity), track.success, track.latency
-    return Score(seat.worker.address.id, seat.agent, *[round(it * 1e4) / 1e4 for it in (score_of(candidate), *factors)])
+    agent, track = candidate.agent, candidate.track
+    factors = candidate.fit, load_factor(agent.ours + agent.others, agent.capacity), track.success, track.latency
+    return Score(
+        agent.worker.address.id, agent.name, *[round(it * 1e4) / 1e4 for it in (score_of(candidate), *factors)]
+    )
 
 
 def _assignment(step: Step, agent: str, input: bytes) -> Assignment:

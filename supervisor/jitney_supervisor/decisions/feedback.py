@@ -37,13 +37,13 @@ def _check(task: Task, delivery: Delivery) -> None:
 
 
 def _record(state: State, task: Task, delivery: Delivery) -> None:
-    signal, was_faulted = delivery.message.control, task.faulted
+    signal, was_low = delivery.message.control, task.has_low_feedback
     low = signal.score < state.settings.rollout.low_score
     given = FeedbackGiven(
         delivery.id, signal.score, shorten(signal.reason), shorten(delivery.message.sender_id, 200), low
     )
     state.tasks.record(task, given)
-    if low and not was_faulted:  # One unhappy user is one review and one mark, however often they say so.
+    if low and not was_low:  # One unhappy user is one review and one mark, however often they say so.
         assert task.ended is not None
         said = f": {given.comment}" if given.comment else "."
         text = f"Task {task.id!r} ({shorten(task.request.text or task.playbook, 200)}) was scored {given.score:g}{said}"

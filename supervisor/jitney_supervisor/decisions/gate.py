@@ -5,7 +5,7 @@ from jitney_core.tasks.calls import Answered, GateRequest, Go, GoUnlessMade, Ove
 from jitney_core.tasks.events import CallAllowed
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Gap
-from jitney_core.tasks.state import Step, Task, turn_of
+from jitney_core.tasks.state import Step, Task, stray_key
 from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, Wait
 from jitney_supervisor.decisions import confirmation, repeats, reviews
 from jitney_supervisor.decisions.state import State
@@ -25,7 +25,9 @@ def _judge(state: State, step: Step, request: GateRequest) -> Ruling | Wait:
     if confirmation.holds(state, step, request):
         return ForReview()
     for question in [*repeats.questions(step, request), *request.questions]:
-        answer = step.calls.declined.get(turn_of(question)) or reviews.ask(state.tasks, state.settings, step, question)
+        answer = step.calls.declined.get(stray_key(question)) or reviews.ask(
+            state.tasks, state.settings, step, question
+        )
         if answer is None:
             return ForReview()
         if answer.verdict != "approved" or request.kind == "ask":

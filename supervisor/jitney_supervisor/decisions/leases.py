@@ -10,7 +10,7 @@ from jitney_core.tasks.events import AttemptLost
 from jitney_core.wire import AgentMessage, Presence, Recall
 from jitney_supervisor.decisions import steps
 from jitney_supervisor.decisions.state import Outbox, State
-from jitney_supervisor.scheduling.fleet import Seat, Slot, Worker, need_of
+from jitney_supervisor.scheduling.fleet import LiveAgent, LiveWorker, Slot, need_of
 from jitney_supervisor.scheduling.yielding import is_in_the_way
 
 _RECONNECT_SECONDS = 5.0
@@ -22,18 +22,18 @@ class Leases:
     def __init__(self, state: State) -> None:
         self._state = state
         self._echoed_at = state.now
-        self._truce_until = 0.0
+        self._grace_until = 0.0
 
     def hear_echo(self, own: Presence) -> None:
         state, lease_seconds = self._state, self._state.settings.lease_seconds
         if state.now - min(self._echoed_at, own.sent_at) > lease_seconds / 2:
-            self._truce_until = state.now + lease_seconds + _RECONNECT_SECONDS
+            self._grace_until = state.now + lease_seconds + _RECONNECT_SECONDS
         self._echoed_at = state.now
-        if state.now >= self._truce_until:
+        if state.now >= self._grace_until:
             for worker in [it for it in state.fleet.workers.values() if it.lease_until < own.sent_at]:
-                self._bury(worker)
+                self._expire(worker)
             state.registry.expire(own.sent_at)
-        self._even_out()
+        self._rebalance()
 
     def hear_worker(self, presence: Presence) -> None:
         state = self._state
@@ -45,31 +45,31 @@ class Leases:
             slot.missed_beats = 0 if slot.digest in held else slot.missed_beats + 1
             if slot.missed_beats >= 2 and state.now - slot.since > presence.lease_seconds / 2:
                 slot.missed_beats, slot.recalled = 0, False
-                recall(state.outbox, slot)  # Its answer comes after any report that is still on its way.
+                recall(state.outbox, slot)  # The worker's answer will come after any report that is still on its way.
 
-    def _bury(self, worker: Worker) -> None:
+    def _expire(self, worker: LiveWorker) -> None:
         state = self._state
         alone = sum(not step.queued for step in worker.slots) == 1
         for step in list(worker.slots):
-            steps.stop(state.fleet, state.outbox, step)  # It may only have been frozen.
+            steps.stop(state.fleet, state.outbox, step)  # The worker may only be frozen, and wake up.
             if not step.finished and step.assigned is worker.slots[step].assigned:
                 state.tasks.guard(step.task, _lose, state, worker.slots[step], alone)
         for step in list(worker.slots):
             state.fleet.release(step)
         state.fleet.forget(worker)
 
-    def _even_out(self) -> None:
+    def _rebalance(self) -> None:
         """Take back steps that are queued at one worker while another has nothing to do, or more urgent steps wait."""
         state = self._state
-        promised: dict[Seat, int] = {}
+        promised: dict[LiveAgent, int] = {}
         for slot in [it for it in state.fleet.slots.values() if it.step.queued and not it.recalled]:
             if is_in_the_way(slot, state.fleet, state.queue, state.now):
                 recall(state.outbox, slot)
                 continue
             for candidate in state.fleet.free(need_of(slot.step)):
-                seat = candidate.seat
-                if seat is not slot.seat and seat.ours + seat.others + promised.get(seat, 0) < seat.capacity:
-                    promised[seat] = promised.get(seat, 0) + 1
+                agent = candidate.agent
+                if agent is not slot.agent and agent.ours + agent.others + promised.get(agent, 0) < agent.capacity:
+                    promised[agent] = promised.get(agent, 0) + 1
                     recall(state.outbox, slot)
                     break
 
@@ -78,11 +78,11 @@ def recall(outbox: Outbox, slot: Slot) -> None:
     if not slot.recalled:
         slot.recalled = True
         message = AgentMessage(recall=Recall(step=slot.step.id, attempt=slot.assigned.attempt))
-        outbox.tell(slot.seat.worker.address, slot.step.task, message)
+        outbox.tell(slot.agent.worker.address, slot.step.task, message)
 
 
 def _lose(state: State, slot: Slot, alone: bool) -> None:
-    step, worker = slot.step, slot.seat.worker
+    step, worker = slot.step, slot.agent.worker
     crash = not (step.queued or worker.gone)
     if crash and step.crashes + 1 >= (_CRASHES_ALONE if alone else _CRASHES):
         message = f"Step {step.id!r} was running each of the {step.crashes + 1} times that its worker died."

@@ -59,8 +59,8 @@ def _advance(state: State, task: Task) -> None:
             _advance_step(state, step)
             _place(state, step)
         _plan(state, task)
-    if task.ended and not task.followed_up:
-        task.followed_up = True
+    if task.ended and not task.end_handled:
+        task.end_handled = True
         state.planning.forget(task)
         reflection.follow(state, task)
     state.timers.set(task, _next_due(state, task) if task.open else None)
@@ -89,7 +89,7 @@ def _end_if_due(state: State, task: Task) -> None:
         state.tasks.end(task, events.Ended(TaskState.CANCELLED, code="cancelled", message=message))
     elif not state.caught_up:
         return
-    elif task.still_since is None and state.now >= task.deadline_at:
+    elif task.deadline_stopped_at is None and state.now >= task.deadline_at:
         seconds = task.request.deadline_seconds or state.settings.deadline_seconds
         step = next((step.id for step in task.steps.values() if not (step.finished or step.blockers)), "")
         message = f"The task did not finish within its deadline of {seconds:g} s."
@@ -103,7 +103,7 @@ def _next_due(state: State, task: Task) -> float | None:
     if (task.root is None or task.awaits_planner) and not state.caught_up:
         return state.now
     times = [review.expires_at for review in task.reviews.values()]
-    if task.still_since is None:
+    if task.deadline_stopped_at is None:
         times.append(task.deadline_at)
     if task.paused_until is not None:
         times.append(task.paused_until)
@@ -143,7 +143,7 @@ def _advance_step(state: State, step: Step) -> None:
 
 
 def _open(state: State, step: Step) -> None:
-    """Its parents are done. An `each` step whose rule reads the item leaves the rule to its elements."""
+    """Start a step whose parents are done. If an `each` step's rule reads `item`, each element checks it."""
     spec = step.spec
     if spec.when is not None and not (step.fans_out and "item" in Rule(spec.when).names) and not _passes(step):
         state.tasks.record(step.task, events.StepSkipped(step.id, f"Its rule does not hold: {spec.when}"))
@@ -214,6 +214,6 @@ def _follow_signals(state: State, step: Step) -> None:
     slot = state.fleet.slots.get(step) or state.fleet.hold(step, state.now)
     if slot.priority != task.priority:
         slot.priority = task.priority
-        state.outbox.tell(slot.seat.worker.address, task, AgentMessage(reorder=Reorder()))
+        state.outbox.tell(slot.agent.worker.address, task, AgentMessage(reorder=Reorder()))
     if step.queued and task.paused_until is not None:
         leases.recall(state.outbox, slot)

@@ -40,12 +40,14 @@ def hear(state: State, task: Task, encoded: bytes) -> None:
     tenant, reflected = msgspec.json.decode(encoded, type=tuple[str, Reflected])
     if task.ended and task.reflected is None and tenant == task.request.tenant:
         state.tasks.record(task, reflected)
-        if task.faulted and (left := _left_by_success(task)):  # The feedback came first, and could not know of these.
+        if task.has_low_feedback and (
+            left := _left_by_success(task)
+        ):  # The feedback came first, and could not know of these.
             _start(state, task, DiscreditBrief(left, []), "late-feedback")
 
 
 def discredit(state: State, task: Task) -> None:
-    """Low feedback. What the task's failure or setback counts against already is not marked down twice."""
+    """After low feedback, mark down the memories that the task used, except those that its failure already did."""
     cause = task.reflected.report["cause"] if task.reflected else derive(task).cause
     blamed = cause not in (None, "environment") and _deserves_reflection(state, task)
     experience = list(dict.fromkeys([*(() if blamed else task.experience), *_left_by_success(task)]))
@@ -78,7 +80,7 @@ def _review_brief(state: State, task: Task) -> ReviewBrief:
 
 
 def _left_by_success(task: Task) -> list[str]:
-    """A low score for a failure bears out the lesson that was drawn from it."""
+    """The memories that a success left. Those of a failure stay, since a low score only confirms them."""
     return task.reflected.memories if task.reflected and task.state is TaskState.SUCCEEDED else []
 
 

@@ -34,7 +34,7 @@ def hear(state: State, task: Task, message: AgentMessage) -> None:
 
 
 def _is_current(step: Step, attempt: int, worker: str) -> bool:
-    """A worker that lost its lease can still finish late."""
+    """Only the latest attempt may act: a worker that lost its lease can still report late."""
     assigned = step.assigned
     return (
         step.phase is Phase.RUNNING
@@ -57,7 +57,7 @@ def _hear_current(state: State, step: Step, report: Report) -> None:
             request = _decode_gate_request(report.gate_request)
             ruling = msgspec.json.encode(gate.rule(state, step, request))
             answer = GateAnswer(step=step.id, attempt=report.attempt, request_id=request.id, ruling=ruling)
-            state.outbox.tell(state.fleet.slots[step].seat.worker.address, task, AgentMessage(gate_answer=answer))
+            state.outbox.tell(state.fleet.slots[step].agent.worker.address, task, AgentMessage(gate_answer=answer))
         case "queued" if not step.queued:
             state.tasks.record(task, events.StepQueued(step.id))
         case "started" if step.queued:
@@ -92,7 +92,7 @@ def _expand(state: State, step: Step, report: Report) -> None:
 
 
 def _hear_late(state: State, step: Step, attempt: int, call: Checkpoint) -> None:
-    """It counts for what it spent, and for settling a write that no later attempt will ask about."""
+    """A superseded attempt's call counts for its tokens, and settles a write that no later attempt will reach."""
     calls = step.calls
     if (attempt, call.id) in calls.counted:
         return

@@ -1,4 +1,4 @@
-"""The last touches before a commit: events are chained and redacted, and assignments say how to run."""
+"""Before a commit, new events are hash-chained and redacted, and assignments get the crew-wide settings."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from jitney_core.tasks.state import Task
 from jitney_core.values.redaction import MASK, redact
 from jitney_core.wire import Event, TaskRequest
 from jitney_supervisor.decisions.interface import Outbound
-from jitney_supervisor.decisions.secrets import Marks
+from jitney_supervisor.decisions.secrets import SecretFinder
 from jitney_supervisor.decisions.state import State
 
 _log = structlog.get_logger()
@@ -25,7 +25,7 @@ class Sealer:
         self._new_salt = new_salt
         self._state = state
         self._key = state.settings.audit.sealing_key
-        self._marks = Marks(state.registry.catalogue, state.settings.audit.secret_fields)
+        self._finder = SecretFinder(state.registry.catalogue, state.settings.audit.secret_fields)
 
     def seal(self, task: Task) -> list[Event]:
         """The task's fresh events, as the store keeps them. A secret in any of them is taken out of all."""
@@ -44,7 +44,7 @@ class Sealer:
 
     def stamp(self, messages: list[Outbound]) -> None:
         state, telemetry = self._state, self._state.settings.telemetry
-        discreet = self._current_marks().any
+        discreet = self._current_finder().any
         if not (discreet or state.degraded or telemetry.otlp_url):
             return
         for _, _, message in messages:
@@ -57,29 +57,29 @@ class Sealer:
                     assignment.task.traceparent = context.child(assignment.step, assignment.attempt).traceparent
                     assignment.task.traced = True
             elif message.task_request.beside:
-                self._spare_reflection(message.task_request)
+                self._redact_reflection(message.task_request)
 
-    def _spare_reflection(self, request: TaskRequest) -> None:
-        """A reflection is a task of its own, and what it is told may end up in memory."""
+    def _redact_reflection(self, request: TaskRequest) -> None:
+        """A reflection may store what it is told as a memory, so it is not told the task's secrets."""
         beside = msgspec.json.decode(request.beside, type=Beside)
         if beside.role == "reflection" and (task := self._state.tasks.by_id.get(beside.task_id)) and task.secrets:
             request.task_description = redact(request.task_description, task.secrets)
             request.typed_parameters = _encode(redact(msgspec.json.decode(request.typed_parameters), task.secrets))
 
-    def _current_marks(self) -> Marks:
-        if (catalogue := self._state.registry.catalogue) is not self._marks.catalogue:
-            self._marks = Marks(catalogue, self._state.settings.audit.secret_fields)
-        return self._marks
+    def _current_finder(self) -> SecretFinder:
+        if (catalogue := self._state.registry.catalogue) is not self._finder.catalogue:
+            self._finder = SecretFinder(catalogue, self._state.settings.audit.secret_fields)
+        return self._finder
 
     def _learn(self, task: Task) -> set[str]:
         found: set[str] = set()
         request = task.request
         if origin := self._state.tasks.by_id.get(request.beside.task_id if request.beside else request.retry_of):
             found |= origin.secrets
-        if (marks := self._current_marks()).any:
+        if (finder := self._current_finder()).any:
             for event, _ in task.fresh:
                 try:
-                    found.update(marks.secrets_in(task, event))
+                    found.update(finder.secrets_in(task, event))
                 except Exception:  # A malformed schema must not stop the partition.
                     _log.exception("cannot look for secrets", task=task.id, kind=event.kind)
         found -= task.secrets
@@ -96,4 +96,4 @@ class Sealer:
 
     def _may_hide_secrets(self, task: Task) -> bool:
         """Nothing says which values are secret if their contract is unknown, or they were refused for misnaming one."""
-        return not self._marks.knows(task.request) or bool(task.ended and self._marks.any)
+        return not self._finder.knows(task.request) or bool(task.ended and self._finder.any)

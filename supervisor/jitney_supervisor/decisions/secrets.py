@@ -26,7 +26,7 @@ _Schemas = defaultdict[tuple[str, str], list[Schema]]
 _ANY_DAY = date(2024, 6, 15)  # A date can be hidden only where it is written out, and then today does not matter.
 
 
-class Marks:
+class SecretFinder:
     """The schemas in a catalogue that mark anything, and the names that are secret everywhere."""
 
     def __init__(self, catalogue: Catalogue, names: Iterable[str]) -> None:

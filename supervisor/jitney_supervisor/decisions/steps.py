@@ -38,7 +38,7 @@ def input_of(step: Step) -> dict[str, Json]:
 
 
 def succeed(state: State, step: Step, value: Json) -> None:
-    """Unless the value does not meet the step's criteria."""
+    """Record the step's value, or fail the step if the value does not meet its criteria."""
     task = step.task
     if failure := criteria.unmet(step, value):
         fail(state, step, failure)
@@ -47,7 +47,7 @@ def succeed(state: State, step: Step, value: Json) -> None:
     if task.agenda and step.group is task.root and (failure := criteria.contradiction(step)):
         if replanning.may_replan(state, task, failure):
             state.tasks.record(task, events.SetBack(step.id, failure))
-        else:  # It may be no fault at all, so it does not fail a task that nobody can look at again.
+        else:  # The difference may be harmless, so it is only noted if the planner cannot be asked.
             state.tasks.record(task, events.Noted(step.id, Note("contradiction", "contradiction", failure.message)))
 
 
@@ -85,7 +85,7 @@ def stop(fleet: Fleet, outbox: Outbox, step: Step, *, interrupt_writes: bool = F
     """Tell the worker that holds the step, if any does, to give it up."""
     if slot := fleet.slots.get(step):
         message = AgentMessage(stop=Stop(step=step.id, attempt=step.attempt, interrupt_writes=interrupt_writes))
-        outbox.tell(slot.seat.worker.address, step.task, message)
+        outbox.tell(slot.agent.worker.address, step.task, message)
 
 
 def fan_out(state: State, step: Step) -> None:

@@ -16,7 +16,7 @@ from jitney_core.tasks.state import Step
 from jitney_core.tasks.waits import Wait
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.scheduling.routes import Routes, in_pool
-from jitney_supervisor.scheduling.scoring import Pace, Track, skill_fit
+from jitney_supervisor.scheduling.scoring import TrackRecord, UsualTime, skill_fit
 
 _TOOL_SKILLS = ((TOOL_SKILL, Skill()),)
 
@@ -25,7 +25,7 @@ class Need(NamedTuple):
     skills: tuple[tuple[str, Skill], ...]
     suspect: bool
     choice: Choice | None = None
-    """Of a route that names a version or a pool."""
+    """Set if a route chose a version or a pool for the task."""
     home: str = ""
     """The app whose plan has the step, and whose agent a bare name therefore means."""
 
@@ -46,7 +46,7 @@ _TAKEOVER_GRACE_SECONDS = 3.0
 
 
 @dataclass(slots=True, eq=False)
-class Worker:
+class LiveWorker:
     address: Address
     lease_until: float
     app: str = ""
@@ -54,21 +54,22 @@ class Worker:
     pool: str = ""
     ready: bool = False
     gone: bool = False
-    """It said goodbye, so it did not crash."""
-    seats: dict[str, "Seat"] = field(default_factory=dict)
+    """The worker announced that it was stopping, so it did not crash."""
+    agents: dict[str, "LiveAgent"] = field(default_factory=dict)
     slots: dict[Step, "Slot"] = field(default_factory=dict)
     suspects: int = 0
 
 
 @dataclass(slots=True, eq=False)
-class Seat:
+class LiveAgent:
     """One agent on one worker."""
 
-    worker: Worker
-    agent: str
+    worker: LiveWorker
+    name: str
     skills: dict[str, float] = field(default_factory=dict)
     capacity: int = 0
     ours: int = 0
+    """Slots that this supervisor's steps hold."""
     others: int = 0
     """Slots that other supervisors' steps, and stopped code, held at the last heartbeat."""
     room: int = 0
@@ -76,22 +77,22 @@ class Seat:
     queued: list[int] = field(default_factory=list)
     """The priorities of the steps, any supervisor's, that waited at the worker at the last heartbeat."""
     used_at: int = 0
-    tracks: dict[tuple[str, ...], Track] = field(default_factory=dict)
+    tracks: dict[tuple[str, ...], TrackRecord] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
 class Slot:
     step: Step
-    seat: Seat
+    agent: LiveAgent
     assigned: StepAssigned
     since: float
     suspect: bool
     priority: int
-    """As its worker knows it."""
+    """The priority that the worker was last told."""
     base: int
     """Its priority when it was assigned."""
     gained: int = 0
-    """The levels that ageing took it past. It keeps them, or it would yield as soon as it started."""
+    """The levels of priority that ageing added. The step keeps them, or it would yield as soon as it started."""
     missed_beats: int = 0
     recalled: bool = False
     yielding: bool = False
@@ -111,24 +112,24 @@ class Slot:
 
 @dataclass(slots=True)
 class Candidate:
-    seat: Seat
+    agent: LiveAgent
     fit: float
-    track: Track
+    track: TrackRecord
 
 
 class Fleet:
     def __init__(self, partitions: int, lease_seconds: float) -> None:
-        self.workers: dict[str, Worker] = {}
+        self.workers: dict[str, LiveWorker] = {}
         self.slots: dict[Step, Slot] = {}
         self._partitions = partitions
         self._lease_seconds = lease_seconds
-        self._paces: defaultdict[tuple[str, ...], Pace] = defaultdict(Pace)
+        self._usual_times: defaultdict[tuple[str, ...], UsualTime] = defaultdict(UsualTime)
         self._candidates: dict[Need, list[Candidate]] = {}
         self._uses = 0
         self.routes = Routes()
         self._catalogue = Catalogue([])
 
-    def hear(self, presence: Presence, owned: Collection[int], now: float) -> Worker:
+    def hear(self, presence: Presence, owned: Collection[int], now: float) -> LiveWorker:
         worker = self._worker(presence.address.id, presence.address.partition, now)
         worker.lease_until = now + presence.lease_seconds
         worker.app, worker.version, worker.pool = presence.app, presence.version, presence.pool
@@ -137,16 +138,16 @@ class Fleet:
             worker.ready = not worker.ready
             self._candidates.clear()
         for load in presence.agents:
-            seat = self._seat(worker, load.name)
-            if not seat.capacity:
-                seat.skills, seat.capacity = dict(load.skills), load.capacity
+            agent = self._agent(worker, load.name)
+            if not agent.capacity:
+                agent.skills, agent.capacity = dict(load.skills), load.capacity
                 self._candidates.clear()
             foreign = sum(count for partition, count in load.steps.items() if partition not in owned)
             usable = load.capacity - load.lingering
             share = max(1, usable * len(owned) // self._partitions) if usable > 0 else 0
-            seat.others, seat.room = foreign + load.lingering, max(share, usable - foreign)
-            seat.queued = list(load.queued)
-            for track in seat.tracks.values():
+            agent.others, agent.room = foreign + load.lingering, max(share, usable - foreign)
+            agent.queued = list(load.queued)
+            for track in agent.tracks.values():
                 track.refresh(now)
         return worker
 
@@ -159,7 +160,7 @@ class Fleet:
             self._catalogue = catalogue
             self._candidates.clear()
 
-    def forget(self, worker: Worker) -> None:
+    def forget(self, worker: LiveWorker) -> None:
         del self.workers[worker.address.id]
         self._candidates.clear()
 
@@ -172,56 +173,58 @@ class Fleet:
             with suppress(AmbiguousName):  # The step fails with the reason when its turn comes.
                 app, skills = self._catalogue.place(skills, need.home)
             qualified = [
-                Candidate(seat, fit, self.track(seat, need))
+                Candidate(agent, fit, self.track(agent, need))
                 for worker in self.workers.values()
                 if worker.ready and app in (None, worker.app)
-                for seat in worker.seats.values()
-                if (fit := skill_fit(tuple(skills.items()), seat.skills)) is not None
+                for agent in worker.agents.values()
+                if (fit := skill_fit(tuple(skills.items()), agent.skills)) is not None
             ]
             choice = need.choice or Choice()
-            pooled = {it.seat.worker for it in qualified if in_pool(choice, it.seat.worker.app, it.seat.worker.pool)}
+            pooled = {it.agent.worker for it in qualified if in_pool(choice, it.agent.worker.app, it.agent.worker.pool)}
             eligible = set(self.routes.eligible(choice, pooled))
-            self._candidates[need] = [it for it in qualified if it.seat.worker in eligible]
+            self._candidates[need] = [it for it in qualified if it.agent.worker in eligible]
         return self._candidates[need]
 
     def free(self, need: Need) -> list[Candidate]:
-        free = [candidate for candidate in self.candidates(need) if candidate.seat.ours < candidate.seat.room]
-        return [candidate for candidate in free if not candidate.seat.worker.suspects] if need.suspect else free
+        free = [candidate for candidate in self.candidates(need) if candidate.agent.ours < candidate.agent.room]
+        return [candidate for candidate in free if not candidate.agent.worker.suspects] if need.suspect else free
 
-    def track(self, seat: Seat, need: Need) -> Track:
+    def track(self, agent: LiveAgent, need: Need) -> TrackRecord:
         skills = tuple(name for name, _ in need.skills)
-        return seat.tracks.get(skills) or seat.tracks.setdefault(skills, Track(self._paces[skills]))
+        return agent.tracks.get(skills) or agent.tracks.setdefault(skills, TrackRecord(self._usual_times[skills]))
 
     def hold(self, step: Step, now: float) -> Slot:
         """Take the slot of a step's latest attempt. After a takeover, its worker may not have been heard from yet."""
         assigned = step.assigned
         assert assigned is not None
         worker = self._worker(assigned.winner.worker, assigned.inbox, now)
-        seat = self._seat(worker, assigned.winner.agent)
+        agent = self._agent(worker, assigned.winner.agent)
         priority = step.task.priority
-        slot = self.slots[step] = worker.slots[step] = Slot(step, seat, assigned, now, step.suspect, priority, priority)
+        slot = self.slots[step] = worker.slots[step] = Slot(
+            step, agent, assigned, now, step.suspect, priority, priority
+        )
         self._uses += 1
-        seat.ours, seat.used_at = seat.ours + 1, self._uses
+        agent.ours, agent.used_at = agent.ours + 1, self._uses
         worker.suspects += slot.suspect
         return slot
 
     def release(self, step: Step) -> Slot | None:
         if slot := self.slots.pop(step, None):
-            worker = slot.seat.worker
+            worker = slot.agent.worker
             del worker.slots[step]
-            slot.seat.ours -= 1
+            slot.agent.ours -= 1
             worker.suspects -= slot.suspect
         return slot
 
     def observe(self, step: Step, succeeded: bool, now: float) -> None:
         if slot := self.slots.get(step):
-            self.track(slot.seat, need_of(step)).observe(succeeded, now - (step.started_at or now), now)
+            self.track(slot.agent, need_of(step)).observe(succeeded, now - (step.started_at or now), now)
 
-    def _worker(self, id: str, inbox: int, now: float) -> Worker:
+    def _worker(self, id: str, inbox: int, now: float) -> LiveWorker:
         if id not in self.workers:
             lease_until = now + self._lease_seconds + _TAKEOVER_GRACE_SECONDS
-            self.workers[id] = Worker(Address(id=id, partition=inbox), lease_until)
+            self.workers[id] = LiveWorker(Address(id=id, partition=inbox), lease_until)
         return self.workers[id]
 
-    def _seat(self, worker: Worker, agent: str) -> Seat:
-        return worker.seats.get(agent) or worker.seats.setdefault(agent, Seat(worker, agent))
+    def _agent(self, worker: LiveWorker, name: str) -> LiveAgent:
+        return worker.agents.get(name) or worker.agents.setdefault(name, LiveAgent(worker, name))

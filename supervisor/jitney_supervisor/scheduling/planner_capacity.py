@@ -41,7 +41,7 @@ class PlannerCapacity:
             return called
         # A task whose partition has moved is not ours, and one that waits for a person uses no model.
         self._placed = {task for task in self._placed if open_tasks.get(task.id) is task}
-        room = self.limit - sum(task.still_since is None for task in self._placed)
+        room = self.limit - sum(task.deadline_stopped_at is None for task in self._placed)
         called = heapq.nsmallest(room, self._waiting, key=lambda task: (-task.priority, task.serial))
         for task in called:
             del self._waiting[task]

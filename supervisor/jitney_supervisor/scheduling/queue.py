@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Pile:
+class _TenantHeap:
     """One tenant's steps at one priority. The heap may hold entries that have since been removed."""
 
     heap: list[_Entry] = field(default_factory=list)
@@ -41,12 +41,14 @@ class _Pile:
 class _Level:
     priority: int
     served_at: float
-    tenants: OrderedDict[str, _Pile] = field(default_factory=OrderedDict)
+    tenants: OrderedDict[str, _TenantHeap] = field(default_factory=OrderedDict)
     size: int = 0
 
 
 @dataclass(slots=True, eq=False)
 class Line:
+    """The steps that have one need, by priority."""
+
     need: Need
     levels: dict[int, _Level] = field(default_factory=dict)
 
@@ -79,12 +81,12 @@ class ReadyQueue:
         line = self.lines.get(need) or self.lines.setdefault(need, Line(need))
         level = line.levels.get(task.priority) or line.levels.setdefault(task.priority, _Level(task.priority, now))
         level.served_at = min(level.served_at, since)
-        pile = level.tenants.get(task.request.tenant) or level.tenants.setdefault(task.request.tenant, _Pile())
+        waiting = level.tenants.get(task.request.tenant) or level.tenants.setdefault(task.request.tenant, _TenantHeap())
         entry = self._entries[step] = _Entry(
             task.admitted_at or now, task.serial, -step.height, next(self._serials), step, task.priority, line
         )
-        heapq.heappush(pile.heap, entry)
-        pile.size, pile.in_order = pile.size + 1, False
+        heapq.heappush(waiting.heap, entry)
+        waiting.size, waiting.in_order = waiting.size + 1, False
         level.size += 1
 
     def discard(self, step: Step) -> None:
@@ -92,12 +94,12 @@ class ReadyQueue:
             return
         line, tenant = entry.line, step.task.request.tenant
         level = line.levels[entry.priority]
-        pile = level.tenants[tenant]
-        pile.size, pile.in_order = pile.size - 1, False
+        waiting = level.tenants[tenant]
+        waiting.size, waiting.in_order = waiting.size - 1, False
         level.size -= 1
-        if len(pile.heap) > 2 * pile.size + 64:
-            self._sort(pile)
-        if not pile.size:
+        if len(waiting.heap) > 2 * waiting.size + 64:
+            self._sort(waiting)
+        if not waiting.size:
             del level.tenants[tenant]
         if not level.size:
             del line.levels[entry.priority]
@@ -109,14 +111,14 @@ class ReadyQueue:
     def order_of(self, line: Line, now: float) -> tuple[int, int, int, _Entry]:
         """Of lines that compete for the same slots, the lowest goes first."""
         level = self._next_level(line, now)
-        tenant, pile = next(iter(level.tenants.items()))
-        return -self._rank(level, now), level.priority, self._served.get(tenant, 0), self._head(pile)
+        tenant, waiting = next(iter(level.tenants.items()))
+        return -self._rank(level, now), level.priority, self._served.get(tenant, 0), self._head(waiting)
 
     def pop(self, line: Line, now: float) -> tuple[Step, int]:
         """The line's next step, and how many levels of more urgent work ageing has taken it past."""
         level = self._next_level(line, now)
-        tenant, pile = next(iter(level.tenants.items()))
-        step, gained = self._head(pile).step, self._rank(level, now) - level.priority
+        tenant, waiting = next(iter(level.tenants.items()))
+        step, gained = self._head(waiting).step, self._rank(level, now) - level.priority
         if gained:
             passed_it = [priority for priority, at in self._priorities_served.items() if at > level.served_at]
             gained = min(gained, max([*line.levels, *passed_it]) - level.priority)
@@ -129,23 +131,23 @@ class ReadyQueue:
     def ahead_of(self, step: Step) -> int:
         """How many steps in its line would start first, if nothing aged and nothing else arrived."""
         entry, tenant = self._entries[step], step.task.request.tenant
-        piles = entry.line.levels[entry.priority].tenants
-        own = bisect.bisect_left(self._sort(piles[tenant]), entry)  # A status asks this of thousands of steps.
+        heaps = entry.line.levels[entry.priority].tenants
+        own = bisect.bisect_left(self._sort(heaps[tenant]), entry)  # A status asks this of thousands of steps.
         ahead, turns = entry.line.count_above(entry.priority) + own, own + 1
-        for other, pile in piles.items():
+        for other, waiting in heaps.items():
             if other == tenant:
                 turns = own
             else:
-                ahead += min(pile.size, turns)
+                ahead += min(waiting.size, turns)
         return ahead
 
     def levels_gained(self, since: float, now: float) -> int:
         return int(max(0.0, now - since) / self._ageing_seconds)
 
-    def _sort(self, pile: _Pile) -> list[_Entry]:
-        if not pile.in_order:
-            pile.heap, pile.in_order = sorted(filter(self._is_live, pile.heap)), True
-        return pile.heap
+    def _sort(self, waiting: _TenantHeap) -> list[_Entry]:
+        if not waiting.in_order:
+            waiting.heap, waiting.in_order = sorted(filter(self._is_live, waiting.heap)), True
+        return waiting.heap
 
     def _next_level(self, line: Line, now: float) -> _Level:
         if len(line.levels) == 1:
@@ -156,10 +158,10 @@ class ReadyQueue:
     def _rank(self, level: _Level, now: float) -> int:
         return level.priority + self.levels_gained(level.served_at, now)
 
-    def _head(self, pile: _Pile) -> _Entry:
-        while not self._is_live(pile.heap[0]):
-            heapq.heappop(pile.heap)
-        return pile.heap[0]
+    def _head(self, waiting: _TenantHeap) -> _Entry:
+        while not self._is_live(waiting.heap[0]):
+            heapq.heappop(waiting.heap)
+        return waiting.heap[0]
 
     def _is_live(self, entry: _Entry) -> bool:
         return self._entries.get(entry.step) is entry

@@ -7,12 +7,12 @@ from jitney_supervisor.scheduling.scoring import load_factor
 
 
 def score_of(candidate: Candidate) -> float:
-    seat, track = candidate.seat, candidate.track
-    return candidate.fit * load_factor(seat.ours + seat.others, seat.capacity) * track.success * track.latency
+    agent, track = candidate.agent, candidate.track
+    return candidate.fit * load_factor(agent.ours + agent.others, agent.capacity) * track.success * track.latency
 
 
 class Ranking:
-    """It holds while slots are taken and none is freed. A score can then only fall, and is renewed when it comes up."""
+    """Valid until a slot is freed. Until then a score can only fall, so it is recomputed only on reaching the top."""
 
     def __init__(self, free: list[Candidate]) -> None:
         self._heap = [_entry(place, candidate) for place, candidate in enumerate(free)]
@@ -23,9 +23,9 @@ class Ranking:
         heap, found = self._heap, list[tuple[float, int, int, Candidate]]()
         while heap and len(found) < count:
             _, used_at, place, candidate = entry = heapq.heappop(heap)
-            if used_at == candidate.seat.used_at:
+            if used_at == candidate.agent.used_at:
                 found.append(entry)
-            elif candidate.seat.ours < candidate.seat.room:
+            elif candidate.agent.ours < candidate.agent.room:
                 heapq.heappush(heap, _entry(place, candidate))
         for entry in found:
             heapq.heappush(heap, entry)
@@ -33,4 +33,4 @@ class Ranking:
 
 
 def _entry(place: int, candidate: Candidate) -> tuple[float, int, int, Candidate]:
-    return -score_of(candidate), candidate.seat.used_at, place, candidate
+    return -score_of(candidate), candidate.agent.used_at, place, candidate

@@ -31,7 +31,7 @@ def load_factor(load: int, capacity: int) -> float:
 
 
 @dataclass(slots=True)
-class Pace:
+class UsualTime:
     """How long steps of some skills usually take, over all agents."""
 
     seconds: float | None = None
@@ -41,10 +41,10 @@ class Pace:
 
 
 @dataclass(slots=True)
-class Track:
+class TrackRecord:
     """One agent's record at some skills."""
 
-    usual: Pace
+    usual: UsualTime
     success: float = 1.0
     latency: float = 1.0
     _success_rate: float = 1.0

@@ -14,7 +14,7 @@ from jitney_core.process import clock
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.repository.writing import PartitionChange
-from jitney_supervisor.decisions.degradation_causes import Symptoms
+from jitney_supervisor.decisions.degradation_causes import CauseDetector
 from jitney_supervisor.decisions.interface import Decision, LevelsChanged
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.stored_answers import StoredAnswers
@@ -27,13 +27,13 @@ _PROBES_PER_CALM = 4
 _PROBE = Prompt([Message("user", "Reply with OK.")])
 
 
-class Governor:
+class DegradationMonitor:
     def __init__(self, driver: Driver, store: Store, partitions: int, settings: Settings, supervisor_id: str) -> None:
         self._driver = driver
         self._store = store
         self._settings = settings
         self._supervisor_id = supervisor_id
-        self._symptoms = Symptoms(settings.degradation, supervisor_id)
+        self._detector = CauseDetector(settings.degradation, supervisor_id)
         self._answers = StoredAnswers(driver, store, partitions, settings.retention_seconds)
         self._levels: frozenset[int] = frozenset()
         self._has_reported = False
@@ -42,7 +42,7 @@ class Governor:
         self._answers.observe(change)
         for changed in change.tasks if self._settings.degradation.automatic else ():
             for event in changed.events:
-                self._symptoms.hear(event, decision.at)
+                self._detector.hear(event, decision.at)
 
     async def run(self) -> None:
         while True:
@@ -51,12 +51,12 @@ class Governor:
             if self._settings.degradation.automatic:
                 cpu = (time.process_time() - cpu_seconds) / (time.monotonic() - started_at)
                 census = await self._driver.census()
-                self._symptoms.review(clock.now(), cpu=cpu, waiting=census.servable)
+                self._detector.review(clock.now(), cpu=cpu, waiting=census.servable)
             await self.agree_on_levels()
 
     async def agree_on_levels(self) -> None:
         """Store this supervisor's findings, and take the levels that follow from everyone's."""
-        causes = list(self._symptoms.causes.values())
+        causes = list(self._detector.causes.values())
         with suppress(Unreachable):  # The levels then stay as they are.
             if causes or self._has_reported:
                 until = clock.now() + _LEASES_A_FINDING_LASTS * self._settings.lease_seconds
@@ -82,8 +82,8 @@ class Governor:
         try:
             while True:
                 await asyncio.sleep(settings.degradation.calm_seconds / _PROBES_PER_CALM)
-                if Level.NO_MODEL in self._symptoms.causes:
-                    self._symptoms.hear_models(clock.now(), up=await _any_answers(models, list(settings.models)))
+                if Level.NO_MODEL in self._detector.causes:
+                    self._detector.hear_models(clock.now(), up=await _any_answers(models, list(settings.models)))
         finally:
             await models.close()
 

@@ -105,7 +105,7 @@ class Driver:
     async def _shrink(self, partition: int, outbound: Outbound) -> tuple[Outbound, bytes]:
         """Put the bulk of a message that is too large for the bus into the store."""
         message = outbound.message
-        if message.HasField("task_result"):  # Its readers know nothing of parcels.
+        if message.HasField("task_result"):  # Upstream readers cannot open a parcel, so only the value is replaced.
             name = "result_data" if message.task_result.success else "partial"
             data = getattr(message.task_result, name)
             if len(data) <= limits.PARCEL_BYTES:

@@ -25,7 +25,7 @@ _STUCK_SECONDS = 5.0
 _log = structlog.get_logger()
 
 
-class Feed:
+class Prefetcher:
     def __init__(self, reader: Reader, batch: int, arrived: asyncio.Event, background: Background) -> None:
         self.records: deque[Record] = deque()
         self._sizes: deque[int] = deque()
@@ -97,7 +97,7 @@ class Backlog:
     Otherwise a step could start ahead of its cancel, or be timed out although its result had been published.
     """
 
-    def __init__(self, bus: Bus, feed: Feed) -> None:
+    def __init__(self, bus: Bus, feed: Prefetcher) -> None:
         self._bus = bus
         self._feed = feed
         self._rounds: list[list[Lane]] = []

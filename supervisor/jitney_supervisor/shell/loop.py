@@ -18,9 +18,9 @@ from jitney_supervisor.decisions.interface import Input, ManifestsFound, TasksLo
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from jitney_supervisor.shell.driver import Driver
-from jitney_supervisor.shell.feed import Feed
+from jitney_supervisor.shell.feed import Prefetcher
 from jitney_supervisor.shell.intake import Intake
-from jitney_supervisor.shell.partitions import Partitions
+from jitney_supervisor.shell.partitions import OwnedPartitions
 from jitney_supervisor.shell.presence_reader import PresenceReader
 from jitney_supervisor.shell.routes_file import RoutesFile
 
@@ -33,7 +33,7 @@ _EXPIRY_SECONDS = 30.0
 _URGENCY = {topic: rank for rank, topic in enumerate(SUPERVISED)}
 
 
-class Loop:
+class SupervisorLoop:
     def __init__(
         self,
         driver: Driver,
@@ -42,10 +42,10 @@ class Loop:
         settings: Settings,
         background: Background,
         *,
-        urgent: Feed,
-        tasks: Feed,
+        urgent: Prefetcher,
+        tasks: Prefetcher,
         presence: PresenceReader,
-        partitions: Partitions,
+        partitions: OwnedPartitions,
         intake: Intake,
     ) -> None:
         self.stopping = False

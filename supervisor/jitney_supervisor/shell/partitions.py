@@ -13,7 +13,7 @@ from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
 from jitney_supervisor.decisions.interface import CommitWanted, Decision
 from jitney_supervisor.shell import takeover
 from jitney_supervisor.shell.driver import Driver
-from jitney_supervisor.shell.feed import Backlog, Feed
+from jitney_supervisor.shell.feed import Backlog, Prefetcher
 from jitney_supervisor.shell.takeover import Takeover, lanes_of
 
 _log = structlog.get_logger()
@@ -23,7 +23,7 @@ _RETAKE_SECONDS = 2.0
 _MARK_SECONDS = 0.2
 
 
-class Partitions:
+class OwnedPartitions:
     def __init__(
         self,
         driver: Driver,
@@ -32,8 +32,8 @@ class Partitions:
         membership: Membership,
         takeover: Takeover,
         *,
-        urgent: Feed,
-        tasks: Feed,
+        urgent: Prefetcher,
+        tasks: Prefetcher,
     ) -> None:
         self._driver = driver
         self._owned = writer.owned
@@ -82,7 +82,7 @@ class Partitions:
         await self._driver.decide([CommitWanted(list(self._owned))])
 
     async def empty_outboxes(self, among: Collection[int] | None = None, *, older_than: float = float("inf")) -> None:
-        """What is in them has been published. This only spares its readers a repeat after a restart."""
+        """The messages in them have been published. Deleting them only spares readers a repeat after a restart."""
         full = [number for number, it in self._owned.items() if it.outbox_at is not None and it.outbox_at < older_than]
         if full := [number for number in full if among is None or number in among]:
             await self._driver.decide([CommitWanted(full)])

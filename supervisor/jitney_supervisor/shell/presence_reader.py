@@ -7,13 +7,13 @@ from jitney_core.crew.heartbeat import BEATS_PER_LEASE
 from jitney_core.crew.mailbox import HEARTBEATS, addressed, parse, who_is_present
 from jitney_core.process import clock
 from jitney_core.wire import Address, AgentMessage, ManifestWanted, Presence
-from jitney_supervisor.shell.feed import Feed
+from jitney_supervisor.shell.feed import Prefetcher
 
 _MANIFEST_WANTED = AgentMessage(manifest_wanted=ManifestWanted()).SerializeToString()
 
 
 class PresenceReader:
-    def __init__(self, bus: Bus, feed: Feed, supervisor_id: str, lease_seconds: float) -> None:
+    def __init__(self, bus: Bus, feed: Prefetcher, supervisor_id: str, lease_seconds: float) -> None:
         self._bus = bus
         self._feed = feed
         self._supervisor_id = supervisor_id

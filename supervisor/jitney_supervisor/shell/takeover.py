@@ -29,7 +29,7 @@ _REMEDY = "To go on regardless, start one supervisor with --accept-data-loss."
 
 
 class Halted(JitneyError):
-    """The supervisor stopped because the store and the bus disagree."""
+    """The store and the bus disagree. Going on would repeat work or lose it, so only an operator can decide."""
 
 
 def data_lost(partition: int, evidence: str) -> Halted:
@@ -124,7 +124,7 @@ class Takeover:
         # A copy may be no more than a folder that was moved, so it halts nobody. Its writes are in doubt all the same.
         if copied := [partition for partition, ownership in found.items() if ownership.copies < self._copies]:
             _log.warning(_COPIED, partitions=copied)
-        # Marks trail the commits, so a partition that shows no loss may have had one too.
+        # The bus's copy of the offsets trails the commits, so a partition that shows no loss may have had one too.
         for partition in found if losses else copied:
             ownership = found[partition]
             ownership.lost_before = extents[Lane(Topic.TASKS, partition)].stop

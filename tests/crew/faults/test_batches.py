@@ -7,13 +7,13 @@ from jitney_core.bus import Lane, Outgoing, Topic, open_bus
 from jitney_core.process.background import Background
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage, Parcel
-from jitney_supervisor.shell.feed import Feed
+from jitney_supervisor.shell.feed import Prefetcher
 from tests.support.waiting import until
 
 
 async def test_large_parcels_are_taken_a_few_at_a_time_and_in_order(sqlite_backend):
     bus, lane = await open_bus(Settings(**sqlite_backend)), Lane(Topic.REPORTS, 0)
-    feed = Feed(await bus.reader(), 2_000, asyncio.Event(), Background())
+    feed = Prefetcher(await bus.reader(), 2_000, asyncio.Event(), Background())
     chunks = limits.VALUE_BYTES // 2 // (180 * 1024) + 1
     half = AgentMessage(parcel=Parcel(blob=f"id-{chunks}")).SerializeToString()
     try:

@@ -1,7 +1,7 @@
 import pytest
 
 from jitney_core.plans.model import Skill
-from jitney_supervisor.scheduling.scoring import Pace, Track, load_factor, skill_fit
+from jitney_supervisor.scheduling.scoring import TrackRecord, UsualTime, load_factor, skill_fit
 
 
 def test_a_level_counts_up_to_what_is_wanted():
@@ -20,7 +20,7 @@ def test_load_lowers_the_score_but_never_to_nothing():
 
 
 def test_failures_lower_the_score_and_time_restores_it():
-    track = Track(Pace())
+    track = TrackRecord(UsualTime())
     assert (track.success, track.latency) == (1, 1)
     for _ in range(5):
         track.observe(False, 1.0, now=0)
@@ -30,8 +30,8 @@ def test_failures_lower_the_score_and_time_restores_it():
 
 
 def test_a_slow_agent_scores_below_a_newcomer_and_a_quick_one_above():
-    usual = Pace()
-    slow, quick = Track(usual), Track(usual)
+    usual = UsualTime()
+    slow, quick = TrackRecord(usual), TrackRecord(usual)
     for _ in range(10):
         slow.observe(True, 4.0, now=0)
         quick.observe(True, 1.0, now=0)

@@ -39,7 +39,7 @@ def _senders_zone(state: State, task: Task) -> str:
 
 
 def input_of(state: State, step: Step) -> dict[str, Json]:
-    """Made at each assignment and never journaled, so that it names what is live at that moment."""
+    """The planner's input. It is made at each assignment and never journaled, so it names what is live then."""
     return {"brief": msgspec.to_builtins(_brief(state, step))}
 
 
@@ -63,7 +63,7 @@ def _brief(state: State, step: Step) -> Brief:
         brief.first, brief.parameters, brief.writes = False, root.parameters, task.writes
         brief.finished = [Finished(it.spec, it.value) for it in root.steps.values() if it.has_value]
         brief.dropped = [it.spec for it in root.steps.values() if it.phase is Phase.CANCELLED]
-        brief.troubles = [Trouble(it.step, task.steps[it.step].spec, it.failure) for it in task.troubles]
+        brief.troubles = [Trouble(it.step, task.steps[it.step].spec, it.failure) for it in task.pending_setbacks]
     return brief
 
 

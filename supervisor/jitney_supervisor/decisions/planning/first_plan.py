@@ -28,7 +28,7 @@ class _Obstacle(Exception):
         self.may_pass = may_pass
         """A process that has not announced itself yet could remove it."""
         self.patient = patient
-        """It is worth waiting for until the deadline, and not just for the grace."""
+        """The task waits for that until its deadline, and not just for `grace_seconds`."""
 
 
 class _NotYet(Exception):

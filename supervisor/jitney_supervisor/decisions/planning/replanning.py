@@ -14,8 +14,8 @@ from jitney_supervisor.agents.briefs import Proposal
 from jitney_supervisor.decisions.planning.consulting import consult
 from jitney_supervisor.decisions.state import State, Tasks
 
-_PAST_MENDING = frozenset({"rejected", "expired", "over_budget", "too_many_steps"})
-"""Another plan could only be a way round a person's no, or round a limit."""
+_NO_REPLAN = frozenset({"rejected", "expired", "over_budget", "too_many_steps"})
+"""After these failures, another plan could only get round a person's refusal or a limit."""
 
 
 def may_replan(state: State, task: Task, failure: Failure) -> bool:
@@ -23,7 +23,7 @@ def may_replan(state: State, task: Task, failure: Failure) -> bool:
         task.agenda is not None
         and state.planning.capacity.available
         and task.replans < state.settings.planner.max_replans
-        and failure.code not in _PAST_MENDING
+        and failure.code not in _NO_REPLAN
     )
 
 
@@ -42,9 +42,9 @@ def advance(state: State, task: Task) -> None:
 
 def _ask(state: State, task: Task) -> None:
     most = state.settings.planner.max_rounds
-    if task.troubles:
-        trouble = task.troubles[0]
-        consult(state.tasks, task, "plan", f"Step {trouble.step!r} set the task back: {trouble.failure.message}")
+    if task.pending_setbacks:
+        setback = task.pending_setbacks[0]
+        consult(state.tasks, task, "plan", f"Step {setback.step!r} set the task back: {setback.failure.message}")
     elif task.rounds - task.replans >= most:
         message = f"The planner had not finished after {most} rounds, which is planner.max_rounds."
         _give_up(state.tasks, task, Failure("too_many_rounds", message))
@@ -58,15 +58,15 @@ def _revise(state: State, task: Task, proposal: Proposal) -> None:
         return
     if writes := task.writes:
         unsettled = [msgspec.structs.replace(write, result=None) for write in writes]
-        state.tasks.record(task, WritesGuarded(unsettled, any_arguments=bool(task.troubles)))
+        state.tasks.record(task, WritesGuarded(unsettled, any_arguments=bool(task.pending_setbacks)))
     state.tasks.record(task, PlanRevised(proposal.reason, proposal.plan, proposal.agenda, proposal.parameters))
 
 
 def _give_up(tasks: Tasks, task: Task, failure: Failure) -> None:
     """What set the task back matters more than why the planner could not mend it."""
-    if task.troubles:
-        trouble = task.troubles[0]
-        message = f"{trouble.failure.message} Replanning did not help: {failure.message}"
-        tasks.end(task, Ended(TaskState.FAILED, code=trouble.failure.code, message=message, step=trouble.step))
+    if task.pending_setbacks:
+        setback = task.pending_setbacks[0]
+        message = f"{setback.failure.message} Replanning did not help: {failure.message}"
+        tasks.end(task, Ended(TaskState.FAILED, code=setback.failure.code, message=message, step=setback.step))
     else:
         tasks.end(task, Ended(TaskState.FAILED, code=failure.code, message=failure.message))

@@ -38,7 +38,7 @@ class Relay:
         self._supervisor_id = supervisor_id
         self._check_seconds = settings.lease_seconds
         self._log = structlog.get_logger().bind(source=name, topic=source.topic)
-        self._trouble = ""
+        self._last_error = ""
 
     async def try_to_begin(self) -> None:
         with suppress(JitneyError):  # `run` meets it again, and reports it.
@@ -51,11 +51,11 @@ class Relay:
                 await self._begin(extents := await self._topic.extents())
                 if not extents:
                     raise JitneyError("The topic does not exist.")
-                await self._take_part(len(extents))
+                await self._consume(len(extents))
             except JitneyError as error:
-                if str(error) != self._trouble:
+                if str(error) != self._last_error:
                     self._log.error("A source cannot be read, and will be tried again.", reason=str(error))
-                self._trouble = str(error)
+                self._last_error = str(error)
                 await asyncio.sleep(self._check_seconds)
 
     async def close(self) -> None:
@@ -69,7 +69,7 @@ class Relay:
             change.put(self._table, str(partition), b"%d" % start)
         await self._store.commit(change)
 
-    async def _take_part(self, partitions: int) -> None:
+    async def _consume(self, partitions: int) -> None:
         """Returns when the topic has changed its shape."""
         async with AsyncExitStack() as stack:
             membership = self._topic.join(self._group, self._supervisor_id, partitions)
@@ -88,24 +88,24 @@ class Relay:
     async def _follow_group(
         self, membership: Membership, reader: Reader, partitions: int, positions: dict[Lane, int]
     ) -> None:
-        sharing_out = asyncio.create_task(membership.changed())
+        rebalance = asyncio.create_task(membership.changed())
         try:
             while True:
-                if sharing_out.done():
+                if rebalance.done():
                     # The group's leader may have heard of new partitions before this member has.
-                    resumed = await self._resume(sharing_out.result() & frozenset(range(partitions)))
-                    sharing_out = asyncio.create_task(membership.changed())
+                    resumed = await self._resume(rebalance.result() & frozenset(range(partitions)))
+                    rebalance = asyncio.create_task(membership.changed())
                     positions.clear()
                     positions.update(resumed)
                     reader.follow(positions)
                     await membership.mark(positions)
-                    self._trouble = ""
+                    self._last_error = ""
                     self._log.info("reading a source", partitions=sorted(lane.partition for lane in positions))
-                await self._carry(reader, membership, positions)
+                await self._relay_batch(reader, membership, positions)
         finally:
-            await stop_tasks(sharing_out)
+            await stop_tasks(rebalance)
 
-    async def _carry(self, reader: Reader, membership: Membership, positions: dict[Lane, int]) -> None:
+    async def _relay_batch(self, reader: Reader, membership: Membership, positions: dict[Lane, int]) -> None:
         events = await reader.read(_EVENTS_AT_ONCE, _READ_SECONDS)
         moved = {lane: offset for lane in positions if (offset := reader.position(lane)) != positions[lane]}
         await self._bus.publish([task for event in events if (task := self._translator.translate(event))])
@@ -114,10 +114,10 @@ class Relay:
             positions.update(moved)
             await membership.mark(moved)
 
-    async def _resume(self, share: frozenset[int]) -> dict[Lane, int]:
+    async def _resume(self, assigned: frozenset[int]) -> dict[Lane, int]:
         (stored,) = await self._store.rows([self._table])
         extents, positions = await self._topic.extents(), {}
-        for lane in self._topic.lanes(share & frozenset(range(len(extents)))):
+        for lane in self._topic.lanes(assigned & frozenset(range(len(extents)))):
             kept = extents[lane.partition]
             positions[lane] = int(stored.get(str(lane.partition), kept.start))
             if positions[lane] > kept.stop:

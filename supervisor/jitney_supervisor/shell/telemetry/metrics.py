@@ -25,7 +25,7 @@ class Meter:
         self._degraded = Metric("counter", "degraded_tasks", "Tasks that ended with less than normal service.", value=0)
         self._task_seconds = Histogram("task_seconds", "From admission to the end.", _SECONDS, "playbook")
         self._step_seconds = Histogram("step_seconds", "Of the attempt that finished a step.", _SECONDS, "agent")
-        self._setbacks = Metric("counter", "attempt_failures", "Attempts that failed or were lost.", "code")
+        self._attempt_failures = Metric("counter", "attempt_failures", "Attempts that failed or were lost.", "code")
         self._rounds = Histogram("model_rounds", "Model calls in a step that made any.", _ROUNDS, "agent")
         self._tokens = Metric("counter", "tokens", "Tokens that model calls used.", "direction", "model")
         self._money = Metric("counter", "model_cost", "What model calls cost.", "model")
@@ -40,8 +40,8 @@ class Meter:
             events.StepSucceeded: self._step_ended,
             events.StepExpanded: self._step_ended,
             events.StepFailed: self._step_failed,
-            events.AttemptFailed: lambda _, event: self._setbacks.add((event.failure.code,)),
-            events.AttemptLost: lambda *_: self._setbacks.add(("attempt_lost",)),
+            events.AttemptFailed: lambda _, event: self._attempt_failures.add((event.failure.code,)),
+            events.AttemptLost: lambda *_: self._attempt_failures.add(("attempt_lost",)),
             events.CallRecorded: self._called,
             events.ReviewOpened: lambda _, event: self._reviews.add((event.question.kind,)),
             events.TokensSpent: lambda _, event: self._spent(OTHER, event.usage),
@@ -97,7 +97,7 @@ class Meter:
 
     def _step_failed(self, task: Task, event: events.StepFailed) -> None:
         if (step := task.steps.get(event.step)) and not step.children:  # A failure climbs, and counts once.
-            self._setbacks.add((event.failure.code,))
+            self._attempt_failures.add((event.failure.code,))
             self._step_ended(task, event)
 
     def _called(self, task: Task, event: events.CallRecorded) -> None:
