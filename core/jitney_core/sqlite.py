@@ -62,6 +62,20 @@ def is_busy(error: Exception) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
+async def begin(connection: sqlite3.Connection, timeout_seconds: float) -> None:
+    """Take the write lock by polling, since SQLite's own wait would block the loop. `busy_timeout` must be 0."""
+    started = time.monotonic()
+    while True:
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            return
+        except sqlite3.OperationalError as error:
+            waited = time.monotonic() - started
+            if not is_busy(error) or waited > timeout_seconds:
+                raise
+        await asyncio.sleep(0.001 if waited < 1 else 0.01)
+
+
 class Syncer:
     """Commits, which wait for the disk. They run on a thread, unless the disk has lately answered within a millisecond.
 

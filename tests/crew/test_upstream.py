@@ -11,13 +11,10 @@ import pytest
 from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.wire.partitioning import partition_of
 from tests.support.crew import messages_on
-from tests.support.data import DATA
 from tests.support.waiting import until
+from tests.upstream.base_envelope import base_schema
 
-ENVELOPE = DATA.parent / "envelope.proto"
 PROGRAM = Path(__file__).with_name("upstream.py")
-
-pytestmark = pytest.mark.skipif(not ENVELOPE.exists(), reason=f"This needs {ENVELOPE}, which is absent.")
 
 
 class Upstream:
@@ -57,8 +54,9 @@ class Upstream:
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("upstream")
-    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ENVELOPE.parent}", f"--python_out={folder}"]
-    subprocess.run([*protoc, ENVELOPE.name], check=True)
+    (folder / "envelope.proto").write_text(base_schema())
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{folder}", f"--python_out={folder}"]
+    subprocess.run([*protoc, "envelope.proto"], check=True)
     return folder
 
 

@@ -7,9 +7,9 @@ from jitney_core.bus import Record
 from jitney_core.bus.layout import CLOSED, HEARTBEATS, check_records
 from jitney_core.bus.sharing import Member, share_of
 from jitney_core.bus.turns import TurnTakingReader
-from jitney_core.bus.waiting import settle
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.background import settle
 
 SESSION_SECONDS = 4.0
 _RETRY_SECONDS = 0.5

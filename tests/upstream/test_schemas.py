@@ -6,24 +6,10 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
 from jitney_core import wire
 from tests.support.servers.programs import buf_program
+from tests.upstream.base_envelope import BASE_FIELDS, BASE_SIGNALS
 from tests.upstream.rig import ROOT
 
 SCHEMAS = ROOT / "proto"
-
-# Upstream systems have compiled these. Unlike the baseline, they can never be moved.
-BASE_FIELDS = {
-    wire.AgentMessage: [
-        "string task_id = 1",
-        "string sender_id = 2",
-        "int32 priority = 3",
-        "content: TaskRequest task_request = 4",
-        "content: TaskResult task_result = 5",
-        "content: ControlSignal control = 6",
-    ],
-    wire.TaskRequest: ["string task_description = 1", "map<string, string> parameters = 2", "int32 timeout_sec = 3"],
-    wire.TaskResult: ["bool success = 1", "bytes result_data = 2", "string error_message = 3"],
-    wire.ControlSignal: ["SignalType type = 1", "_new_priority: int32 new_priority = 2"],
-}
 
 
 def type_of(field):
@@ -47,9 +33,10 @@ def breaking_changes(schemas):
 
 
 def test_the_base_fields_are_as_upstream_compiled_them():
-    for message, expected in BASE_FIELDS.items():
+    for name, expected in BASE_FIELDS.items():
+        message = getattr(wire, name)
         assert [declaration_of(field) for field in message.DESCRIPTOR.fields if field.number < 10] == expected
-    assert wire.ControlSignal.SignalType.items()[:3] == [("CANCEL", 0), ("PRIORITY_CHANGE", 1), ("STATUS_QUERY", 2)]
+    assert wire.ControlSignal.SignalType.items()[:3] == list(BASE_SIGNALS.items())
 
 
 def test_the_schemas_break_nothing_in_the_baseline():

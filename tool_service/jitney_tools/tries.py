@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from jitney_core.crew.degradation import Level
+from jitney_core.process.upkeep import backoff
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.tasks.calls import SHED
@@ -41,7 +42,7 @@ class Tries:
 
     async def make(self, call: Call, performer: Call) -> Effort:
         contract = performer.contract
-        backoff_seconds = self.settings.backoff_seconds
+        pauses = backoff(self.settings.backoff_seconds, _LONGEST_WAIT_SECONDS)
         runs: list[Run] = []
         while True:
             run = Run(call, performer, self.settings.tools.timeout_seconds, self.interceptors)
@@ -56,8 +57,7 @@ class Tries:
             asked_seconds = outcome.details.get("retry_after_seconds", 0)
             if asked_seconds > _LONGEST_WAIT_SECONDS:
                 break
-            await asyncio.sleep(asked_seconds + backoff_seconds * random.uniform(0.5, 1))
-            backoff_seconds = min(backoff_seconds * 2, _LONGEST_WAIT_SECONDS)
+            await asyncio.sleep(asked_seconds + next(pauses) * random.uniform(0.5, 1))
         if runs:
             # Any other error is an answer, which shows that the tool is up.
             last = runs[-1].seen

@@ -22,6 +22,7 @@ from jitney_core.models.exchange import (
 )
 from jitney_core.models.pacing import Turn
 from jitney_core.process import clock
+from jitney_core.process.upkeep import backoff
 from jitney_core.settings.models import ModelSettings
 from jitney_core.tasks.calls import Usage
 from jitney_core.values.functions import in_thread
@@ -120,6 +121,7 @@ class Models:
 
     async def _persist(self, link: _Link, prompt: Prompt, failures: list[str]) -> Completion | None:
         server, tries, concessions = await _connected(link), 0, Concessions()
+        pauses = backoff(BACKOFF_SECONDS, 30)
         while tries <= link.settings.retries:
             if (held_seconds := link.held_until - clock.now()) > LONGEST_WAIT_SECONDS:
                 failures.append(f"Model {link.name!r} asked to be left alone for {held_seconds:.0f} s.")
@@ -130,10 +132,11 @@ class Models:
             except Setback as setback:
                 failures.append(f"Model {link.name!r}: {setback}.")
                 tries += not setback.mended
+                pause_seconds = 0 if setback.mended else next(pauses)
                 if setback.retry_after_seconds:
                     link.held_until = max(link.held_until, clock.now() + setback.retry_after_seconds)
-                elif not setback.mended and tries <= link.settings.retries:
-                    await asyncio.sleep(min(BACKOFF_SECONDS * 2 ** (tries - 1), 30) * random.uniform(0.5, 1))
+                elif pause_seconds and tries <= link.settings.retries:
+                    await asyncio.sleep(pause_seconds * random.uniform(0.5, 1))
         return None
 
     async def _wait_for_turn(self, link: _Link) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from jitney_core.process import clock
 from jitney_core.services.operations import Caller, Handlers, Operation
-from jitney_core.store import Change, Store, Table
+from jitney_core.store import Store, Table, rows
 
 _TURNS = Table("models", "turns")
 
@@ -38,9 +38,7 @@ class Pacer:
 
     async def take(self, turn: Turn) -> float:
         async with self._booking:
-            while True:
-                [row] = await self._store.get([(_TURNS, turn.model)])
-                at = max(float(row or 0), clock.now() + turn.not_for_seconds)
-                change = Change(_TURNS.shard).expect(_TURNS, turn.model, row)
-                if all(await self._store.commit(change.put(_TURNS, turn.model, b"%f" % (at + turn.interval_seconds)))):
-                    return max(at - clock.now(), 0.0)
+            _, first_free = await rows.reserve_slots(
+                self._store, _TURNS, turn.model, turn.interval_seconds, lead_seconds=turn.not_for_seconds
+            )
+        return max(first_free - turn.interval_seconds - clock.now(), 0.0)

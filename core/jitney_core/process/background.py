@@ -1,8 +1,10 @@
-"""Work that runs beside its owner, and whose crash is never silent."""
+"""Starting and stopping background tasks, so that a crash in one is never silent."""
 
 import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+
+import structlog
 
 T = TypeVar("T")
 
@@ -10,7 +12,9 @@ T = TypeVar("T")
 class Background:
     """Keeps tasks alive, and remembers the first that fails so that the process can stop with its error."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, log_failures: bool = False) -> None:
+        """An owner that does not watch `crash` must set `log_failures`."""
+        self._log_failures = log_failures
         self._tasks: set[asyncio.Task[Any]] = set()
         self.crash: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
 
@@ -22,8 +26,11 @@ class Background:
 
     def _finished(self, task: "asyncio.Task[Any]") -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not self.crash.done():
-            self.crash.set_result(error)
+        if not task.cancelled() and (error := task.exception()):
+            if self._log_failures:
+                structlog.get_logger().error("A background task failed.", exc_info=error)
+            if not self.crash.done():
+                self.crash.set_result(error)
 
     async def close(self) -> None:
         await stop_tasks(*self._tasks)
@@ -35,3 +42,13 @@ async def stop_tasks(*tasks: "asyncio.Future[Any]") -> None:
         task.cancel()
     if tasks:
         await asyncio.wait(tasks, timeout=2)
+
+
+def settle(future: asyncio.Future[None], error: BaseException | None = None) -> None:
+    """Answer a caller, unless it has stopped waiting."""
+    if future.done():
+        return
+    if error:
+        future.set_exception(error)
+    else:
+        future.set_result(None)

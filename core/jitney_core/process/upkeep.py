@@ -1,7 +1,7 @@
-"""Work that goes on through an outage of the bus or the store."""
+"""Periodic work and retries, which go on through an outage of the bus or the store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 import structlog
@@ -9,40 +9,53 @@ import structlog
 from jitney_core.errors import ServiceError, Unreachable
 
 T = TypeVar("T")
-Chore = Callable[[], Awaitable[None]]
+Chore = Callable[[], Awaitable[bool | None]]
+"""One round of periodic work. It returns True if it has left a backlog."""
+
+_BACKLOG_PAUSE_SECONDS = 0.01
 
 _log = structlog.get_logger()
 
 
-async def repeat(seconds: float, *chores: Chore) -> None:
+async def repeat(seconds: float, *chores: Chore, after_seconds: float = 0) -> None:
+    """Run the chores in order until cancelled. The pause between rounds is cut short while one has a backlog."""
+    if after_seconds:
+        await asyncio.sleep(after_seconds)
     while True:
-        for chore in chores:
-            await attempt(chore)
-        await asyncio.sleep(seconds)
+        backlogs = [await attempt(chore) for chore in chores]
+        await asyncio.sleep(_BACKLOG_PAUSE_SECONDS if any(backlogs) else seconds)
 
 
-async def attempt(chore: Chore) -> None:
+async def attempt(chore: Chore) -> bool:
     """No request depends on a chore, so its failure is only logged."""
     try:
-        await chore()
+        return await chore() is True
     except (Unreachable, ServiceError) as error:  # The requests that meet an outage report it.
         _log.debug("upkeep put off", reason=str(error))
     except Exception:
         _log.exception("upkeep failed")
+    return False
+
+
+def backoff(seconds: float, longest_seconds: float) -> Iterator[float]:
+    """The pauses between tries, each twice as long as the last."""
+    while True:
+        yield seconds
+        seconds = min(2 * seconds, longest_seconds)
 
 
 async def retry_until_reachable(operation: Callable[[], Awaitable[T]]) -> T:
     """For work that can do nothing useful without the bus or the store, and so waits for as long as an outage lasts."""
-    pause_seconds = 0.0
+    pauses, failed = backoff(0.05, 1.0), False
     while True:
         try:
             result = await operation()
         except Unreachable as error:
-            if not pause_seconds:
+            if not failed:
                 _log.warning("waiting out an outage", reason=str(error))
-            pause_seconds = min(1.0, 2 * pause_seconds or 0.05)
-            await asyncio.sleep(pause_seconds)
+            failed = True
+            await asyncio.sleep(next(pauses))
         else:
-            if pause_seconds:
+            if failed:
                 _log.info("the outage is over")
             return result

@@ -8,7 +8,6 @@
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import Self
 
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
-from jitney_core.sqlite import BUSY_SECONDS, Syncer, connect, folder_of, is_busy
+from jitney_core.sqlite import BUSY_SECONDS, Syncer, begin, connect, folder_of, is_busy
 from jitney_core.store import witness
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table
@@ -104,7 +103,7 @@ class SqliteStore:
 
     async def _write(self, changes: list[Change]) -> list[bool]:
         with self._as_unreachable():
-            await self._begin()
+            await begin(self._writer, BUSY_SECONDS)
             try:
                 outcomes = [self._apply(change) for change in changes]
             except BaseException:
@@ -112,18 +111,6 @@ class SqliteStore:
                 raise
             await self._syncer.commit()
         return outcomes
-
-    async def _begin(self) -> None:
-        started = time.monotonic()
-        while True:
-            try:
-                self._writer.execute("BEGIN IMMEDIATE")
-                return
-            except sqlite3.OperationalError as error:
-                waited = time.monotonic() - started
-                if not is_busy(error) or waited > BUSY_SECONDS:
-                    raise
-                await asyncio.sleep(0.001 if waited < 1 else 0.01)
 
     def _apply(self, change: Change) -> bool:
         writer = self._writer

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import structlog
 
+from jitney_core.process.background import stop_tasks
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
 from jitney_memory.long_term.records import Vector
@@ -56,8 +57,7 @@ class Embeddings:
 
     async def close(self) -> None:
         if self._loading:
-            self._loading.cancel()
-            await asyncio.wait([self._loading])
+            await stop_tasks(self._loading)
 
     async def _load(self) -> None:
         patience = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._waited.set)

@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from jitney_core.store import Change, Store, Table
-from jitney_tools import rows
+from jitney_core.store import Change, Store, Table, rows
 from jitney_tools.discovery.index import Profile
 from jitney_tools.operands import digest
 

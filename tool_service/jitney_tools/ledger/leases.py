@@ -9,13 +9,13 @@ import asyncio
 import itertools
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import msgspec
 from msgspec import Struct
 
 from jitney_core.crew.heartbeat import BEATS_PER_LEASE
-from jitney_core.errors import Unreachable
+from jitney_core.process.upkeep import repeat
 from jitney_core.store import Change, Store, Table
 
 LEASES = Table("tools", "leases")
@@ -52,10 +52,7 @@ class Lease:
             self._holders -= 1
 
     async def keep(self) -> None:
-        while True:
-            await asyncio.sleep(self._seconds / BEATS_PER_LEASE)
-            with suppress(Unreachable):
-                await self.beat()
+        await repeat(self._seconds / BEATS_PER_LEASE, self.beat)
 
     async def beat(self) -> None:
         """Renew the lease, or give it up if no call needs it."""

@@ -22,8 +22,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import Position, Raised
-from jitney_core.store import Store, Table
-from jitney_tools import rows
+from jitney_core.store import Store, Table, rows
 from jitney_tools.contract import Contract
 
 log = structlog.get_logger()

@@ -7,8 +7,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct, field
 
-from jitney_core.store import Store, Table
-from jitney_tools import rows
+from jitney_core.store import Store, Table, rows
 
 _HISTOGRAMS = Table("tools", "latency")
 _SHORTEST_SECONDS = 0.0001

@@ -17,8 +17,8 @@ from jitney_core.bus.contract import Lane, Topic
 from jitney_core.bus.kafka.access import Access
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, addresses_in
 from jitney_core.bus.kafka.setbacks import Denied, Setback, check
-from jitney_core.bus.waiting import stop
 from jitney_core.errors import SettingsError, Unreachable
+from jitney_core.process.background import stop_tasks
 from jitney_core.settings.kafka import KafkaSettings
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ class Cluster:
                 if not pending:
                     return max(attempts, key=lambda attempt: isinstance(attempt.exception(), Denied)).result()
         finally:
-            await stop(*attempts)
+            await stop_tasks(*attempts)
 
     async def refresh(self) -> dict[Topic, tuple[int, int]]:
         """Learn the leaders. Returns each topic's error code and number of partitions."""
@@ -154,7 +154,7 @@ class Cluster:
         return {lane: range(starts[lane], stops[lane]) for lane in lanes}
 
     async def close(self) -> None:
-        await stop(self._watcher, *filter(None, [self._recovery]))
+        await stop_tasks(self._watcher, *filter(None, [self._recovery]))
         for channel in self._channels:
             channel.close()
 

@@ -20,8 +20,8 @@ from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.setbacks import Setback, check, name_of
 from jitney_core.bus.layout import lanes_of
 from jitney_core.bus.sharing import Member, share_of
-from jitney_core.bus.waiting import stop
 from jitney_core.errors import SettingsError
+from jitney_core.process.background import stop_tasks
 
 _BEAT_SECONDS = 0.25
 _LEAVE_SECONDS = 1.5
@@ -52,7 +52,7 @@ class KafkaMembership(Member):
         self._task = asyncio.create_task(self._take_part())
 
     async def leave(self) -> None:
-        await stop(self._task)
+        await stop_tasks(self._task)
         with suppress(Setback, TimeoutError):  # The session runs out instead.
             async with asyncio.timeout(_LEAVE_SECONDS):
                 if member_id := self._member_id:

@@ -19,9 +19,9 @@ from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.setbacks import Setback, name_of
 from jitney_core.bus.layout import CLOSED, LARGEST_RECORD_BYTES
-from jitney_core.bus.waiting import Tasks, settle
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process import clock
+from jitney_core.process.background import Background, settle
 
 _ALL_REPLICAS = -1
 _REPLICATION_MILLISECONDS = int(REQUEST_SECONDS * 750)
@@ -55,7 +55,7 @@ class Publisher:
         self._queues: dict[Lane, deque[tuple[Outgoing, _Call]]] = {}
         self._routes: dict[Address, _Route] = {}
         self._batch_bytes = LARGEST_RECORD_BYTES
-        self._tasks = Tasks()
+        self._tasks = Background(log_failures=True)
         self._closed = False
 
     async def publish(self, records: Sequence[Outgoing]) -> None:
@@ -71,18 +71,18 @@ class Publisher:
 
     async def close(self) -> None:
         self._closed = True
-        await self._tasks.stop()
+        await self._tasks.close()
         for queue in self._queues.values():
             for _, call in queue:
                 settle(call.done, Unreachable(CLOSED))
 
     def _route(self, lane: Lane) -> None:
         if not (leader := self._cluster.leaders.get(lane)):
-            self._tasks.start(self._hold(lane, f"{self._cluster.names[lane.topic]} has a partition with no leader"))
+            self._tasks.spawn(self._hold(lane, f"{self._cluster.names[lane.topic]} has a partition with no leader"))
             return
         if not (route := self._routes.get(leader)):
             route = self._routes[leader] = _Route(self._cluster.channel(leader))
-            self._tasks.start(self._serve(route))
+            self._tasks.spawn(self._serve(route))
         route.ready.append(lane)
         route.wanted.set()
 
@@ -109,7 +109,7 @@ class Publisher:
             response = await route.channel.ask(ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_MILLISECONDS, topics))
         except Setback as setback:
             for lane in [*batches, *route.ready]:
-                self._tasks.start(self._hold(lane, f"{route.channel.address}: {setback}"))
+                self._tasks.spawn(self._hold(lane, f"{route.channel.address}: {setback}"))
             route.ready.clear()
             return
         for lane, (code, *_) in self._cluster.by_lane(response):
@@ -122,7 +122,7 @@ class Publisher:
             elif code in _REFUSALS:
                 self._finish(lane, count, self._refusal(lane, code, len(data)))
             else:
-                self._tasks.start(self._hold(lane, f"{self._cluster.names[lane.topic]}: {name_of(code)}"))
+                self._tasks.spawn(self._hold(lane, f"{self._cluster.names[lane.topic]}: {name_of(code)}"))
 
     def _batch(self, lane: Lane, now_ms: int) -> tuple[int, bytes]:
         """The oldest records of the lane that fit a batch, and at least one."""

@@ -21,7 +21,7 @@ from jitney_core.bus.kafka.fetching import Fetch
 from jitney_core.bus.kafka.setbacks import Setback, name_of
 from jitney_core.bus.layout import check_lanes, report_gap
 from jitney_core.bus.turns import TurnTakingReader
-from jitney_core.bus.waiting import Tasks
+from jitney_core.process.background import Background
 
 _LANE_BYTES = 256 * 1024
 _RESPONSE_BYTES = 4 * 1024 * 1024
@@ -54,7 +54,7 @@ class KafkaReader(TurnTakingReader):
         self._partitions = partitions
         self._cursors: dict[Lane, _Cursor] = {}
         self._polls: dict[Address | None, _Poll] = {}
-        self._tasks = Tasks()
+        self._tasks = Background(log_failures=True)
 
     def follow(self, positions: Mapping[Lane, int]) -> None:
         check_lanes(positions, self._partitions)
@@ -69,7 +69,7 @@ class KafkaReader(TurnTakingReader):
 
     async def close(self) -> None:
         self.follow({})
-        await self._tasks.stop()
+        await self._tasks.close()
 
     def _take_from(self, lane: Lane, limit: int) -> tuple[list[Record], bool]:
         cursor = self._cursors[lane]
@@ -90,7 +90,7 @@ class KafkaReader(TurnTakingReader):
             if leader not in self._polls:
                 taken = asyncio.Event()
                 work = self._poll(leader, list(lanes), taken) if leader else self._await_leaders()
-                self._polls[leader] = _Poll(lanes, self._tasks.start(work), taken)
+                self._polls[leader] = _Poll(lanes, self._tasks.spawn(work), taken)
 
     async def _await_leaders(self) -> None:
         while True:

@@ -15,9 +15,10 @@ from jitney_core.bus.sqlite.membership import SqliteMembership
 from jitney_core.bus.sqlite.reader import SqliteReader, Tail
 from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.bus.sqlite.writer import Writer
-from jitney_core.bus.waiting import stop
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
+from jitney_core.process.upkeep import repeat
 from jitney_core.settings import Settings
 from jitney_core.sqlite import connect, folder_of
 
@@ -45,7 +46,7 @@ class SqliteBus:
         self._closing = closing
         closing.callback(self._tail.close)
         closing.push_async_callback(self._writer.close)
-        closing.push_async_callback(stop, asyncio.create_task(self._keep_sweeping()))
+        closing.push_async_callback(stop_tasks, asyncio.create_task(self._keep_sweeping()))
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -106,12 +107,14 @@ class SqliteBus:
             self._memberships.clear()
 
     async def _keep_sweeping(self) -> None:
-        await asyncio.sleep(min(1, self._log.retention_seconds))  # Early, so that short runs take their share.
-        while True:
-            more = False
-            with suppress(sqlite3.Error):  # The writer reports an outage.
-                more = await self._transactions.run(lambda: self._log.sweep(clock.now()))
-            await asyncio.sleep(0.01 if more else min(_SWEEP_SECONDS, self._log.retention_seconds / 2))
+        """The first sweep comes early, so that a folder that only short commands use is swept too."""
+        retention = self._log.retention_seconds
+        await repeat(min(_SWEEP_SECONDS, retention / 2), self._sweep, after_seconds=min(1, retention))
+
+    async def _sweep(self) -> bool:
+        with suppress(sqlite3.Error):  # The writer reports an outage.
+            return await self._transactions.run(lambda: self._log.sweep(clock.now()))
+        return False
 
 
 @contextmanager

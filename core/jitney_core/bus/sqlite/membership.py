@@ -18,8 +18,9 @@ from jitney_core.bus.contract import Lane
 from jitney_core.bus.sharing import Member, share_of
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
-from jitney_core.bus.waiting import stop
 from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
+from jitney_core.process.upkeep import repeat
 from jitney_core.sqlite import is_busy
 
 _BEAT_SECONDS = 0.2
@@ -41,19 +42,21 @@ class SqliteMembership(Member):
         self._lease_ends = 0.0
         self._members: list[Path] = []
         self._beat()
-        self._tasks = [asyncio.create_task(self._keep_beating()), asyncio.create_task(self._keep_marking())]
+        seconds = min(_BEAT_SECONDS, lease_seconds / 4)
+        self._tasks = [
+            asyncio.create_task(repeat(seconds, self._try_to_beat, after_seconds=seconds)),
+            asyncio.create_task(repeat(_BEAT_SECONDS, self._try_to_flush_marks)),
+        ]
 
     async def leave(self) -> None:
-        await stop(*self._tasks)
+        await stop_tasks(*self._tasks)
         await self._try_to_flush_marks()
         self._lock.close()
         self._file.unlink(missing_ok=True)
 
-    async def _keep_beating(self) -> None:
-        while True:
-            await asyncio.sleep(min(_BEAT_SECONDS, self._lease_seconds / 4))
-            with suppress(OSError, sqlite3.Error):  # The lease runs out, as in any outage.
-                self._beat()
+    async def _try_to_beat(self) -> None:
+        with suppress(OSError, sqlite3.Error):  # The lease runs out, as in any outage.
+            self._beat()
 
     def _beat(self) -> None:
         now = clock.now()
@@ -67,11 +70,6 @@ class SqliteMembership(Member):
             self._members = members
             self._announce(frozenset(share_of(members.index(self._file), len(members), self._view.partitions)))
         self._lease_ends = now + self._lease_seconds
-
-    async def _keep_marking(self) -> None:
-        while True:
-            await asyncio.sleep(_BEAT_SECONDS)
-            await self._try_to_flush_marks()
 
     async def _try_to_flush_marks(self) -> None:
         with suppress(TimeoutError, sqlite3.Error):

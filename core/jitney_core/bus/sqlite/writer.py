@@ -11,9 +11,9 @@ from jitney_core.bus.contract import Lane, Outgoing
 from jitney_core.bus.layout import CLOSED
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
-from jitney_core.bus.waiting import settle, stop
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.background import settle, stop_tasks
 
 _RETRY_SECONDS = 0.5
 
@@ -36,7 +36,7 @@ class Writer:
         await written
 
     async def close(self) -> None:
-        await stop(self._task)
+        await stop_tasks(self._task)
         self._answer(len(self._calls), Unreachable(CLOSED))
 
     async def _run(self) -> None:

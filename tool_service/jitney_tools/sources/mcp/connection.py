@@ -15,6 +15,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
 from jitney_core.errors import ToolError, shorten
 from jitney_core.process.background import stop_tasks
+from jitney_core.process.upkeep import backoff
 from jitney_tools.sources.mcp.transport import Transport, http_responses
 from jitney_tools.sources.statuses import asks_to_wait
 
@@ -155,7 +156,7 @@ class Connection:
     async def _listen(self, client: Client) -> None:
         """Since protocol 2026-07-28, a server announces changes only to those who ask. Before, `_hear` gets them."""
         tools = client.server_capabilities.tools
-        pause_seconds = _FIRST_PAUSE_SECONDS
+        pauses = backoff(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         while tools and tools.list_changed:
             try:
                 async with client.listen(tools_list_changed=True) as changes:
@@ -168,8 +169,7 @@ class Connection:
                 return
             except (MCPError, SubscriptionLost) as error:
                 log.debug("An MCP server's announcements have stopped.", reason=self._describe(error))
-            await asyncio.sleep(pause_seconds)
-            pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(next(pauses))
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
