@@ -2,10 +2,8 @@
 
 import threading
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
 
-from jitney_core.errors import JitneyError, shorten
+from jitney_core.errors import shorten
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding.contract import Embedder, EmbedderUnavailable
 
