@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
 
+from jitney_workers import execution
 from jitney_workers.agents import Agent
 from jitney_workers.attempt import Attempt
+from jitney_workers.calls.recorder import Recorder
 
 
 class Crash:
@@ -21,15 +23,15 @@ class Crash:
 
     @contextmanager
     def armed(self) -> Iterator[None]:
-        run_code = Attempt._run_code
+        run_code = execution._run_code
 
-        async def run_then_crash(attempt: Attempt, agent: Agent) -> object:
-            result = await run_code(attempt, agent)
-            if attempt.settings.bus == self._bus:
-                await self._strike(attempt)
+        async def run_then_crash(agent: Agent, calls: Recorder) -> object:
+            result = await run_code(agent, calls)
+            if calls.attempt.settings.bus == self._bus:
+                await self._strike(calls.attempt)
             return result
 
-        with patch.object(Attempt, "_run_code", run_then_crash):
+        with patch.object(execution, "_run_code", run_then_crash):
             yield
 
     async def _strike(self, attempt: Attempt) -> None:

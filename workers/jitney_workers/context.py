@@ -1,6 +1,4 @@
-"""What an agent is given to reach the world with."""
-
-from __future__ import annotations
+"""`Context`, through which an agent calls tools, models, memory and people."""
 
 import asyncio
 import inspect
@@ -8,7 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import Any, TypeVar, cast, overload
 
 from jitney_core.models import DEFAULT
 from jitney_core.process.clock import Duration
@@ -17,10 +15,8 @@ from jitney_workers.calls.memory import use_memory
 from jitney_workers.calls.models import ask_model
 from jitney_workers.calls.once import once
 from jitney_workers.calls.questions import ask
+from jitney_workers.calls.recorder import Recorder
 from jitney_workers.calls.tools import call_tool
-
-if TYPE_CHECKING:
-    from jitney_workers.attempt import Attempt
 
 T = TypeVar("T")
 Pending = Coroutine[Any, Any, T]
@@ -44,9 +40,9 @@ class Context:
     An `async def` agent awaits the calls. In a plain `def` agent they block, and return their values.
     """
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._calls = attempt.calls
+    def __init__(self, calls: Recorder) -> None:
+        self._attempt = calls.attempt
+        self._calls = calls
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
 
@@ -58,7 +54,7 @@ class Context:
     @property
     def cancelled(self) -> bool:
         """Whether this run's result is no longer wanted. Blocking code should poll it, and return."""
-        return self._calls.closed
+        return self._attempt.ended
 
     @property
     def memory(self) -> AgentMemory:
@@ -136,7 +132,7 @@ class Context:
 
 
 class _Blocking:
-    """Memory as a thread sees it."""
+    """Wraps the memory API for a plain `def` agent, so that each method blocks and returns its value."""
 
     def __init__(self, memory: AgentMemory | WorkingMemory, run: Callable[[Pending[Any]], Any]) -> None:
         self._memory = memory

@@ -19,8 +19,8 @@ _HELD_SECONDS = 0.01
 
 
 @dataclass(frozen=True, slots=True)
-class Links:
-    """A worker's ways out."""
+class WorkerResources:
+    """What all the attempts of one worker share."""
 
     worker_id: str
     declared: Declarations
@@ -28,14 +28,14 @@ class Links:
     services: ServiceClient
     models: Models
     settings: Settings
-    is_cut: Callable[[], bool]
+    is_aborting: Callable[[], bool]
     """Whether the worker's tasks are being cancelled all at once, as when its event loop ends."""
 
 
 class Reports:
-    def __init__(self, links: Links, task_id: str, step: str, attempt: int) -> None:
-        self.partition = partition_of(task_id, links.bus.partitions)
-        self._links = links
+    def __init__(self, resources: WorkerResources, task_id: str, step: str, attempt: int) -> None:
+        self.partition = partition_of(task_id, resources.bus.partitions)
+        self._resources = resources
         self._task_id = task_id
         self._step = step
         self._attempt = attempt
@@ -46,7 +46,7 @@ class Reports:
     async def send(self, **what: Any) -> Outgoing:
         """Publish a `Report` with this field, after those already begun. Returns once it is durable."""
         record = await self._record(what)
-        await self._links.bus.publish([*self._take_held(), record])
+        await self._resources.bus.publish([*self._take_held(), record])
         return record
 
     async def send_with_next(self, **what: Any) -> None:
@@ -58,21 +58,21 @@ class Reports:
         release.add_done_callback(self._releases.discard)
 
     async def repeat(self, record: Outgoing) -> None:
-        await self._links.bus.publish([record])
+        await self._resources.bus.publish([record])
 
     async def _record(self, what: dict[str, Any]) -> Outgoing:
-        links = self._links
+        resources = self._resources
         report = Report(step=self._step, attempt=self._attempt, **what)
-        message = AgentMessage(task_id=self._task_id, sender_id=links.worker_id, report=report)
-        async with self._turn:  # A small report must not overtake one that is being made into a parcel.
-            value = await links.services.blobs.wrap(message, links.settings.retention_seconds)
+        message = AgentMessage(task_id=self._task_id, sender_id=resources.worker_id, report=report)
+        async with self._turn:  # A small report must not overtake a large one that is being uploaded.
+            value = await resources.services.blobs.wrap(message, resources.settings.retention_seconds)
         return Outgoing(Lane(Topic.REPORTS, self.partition), self._task_id.encode(), value)
 
     async def _release(self) -> None:
         await asyncio.sleep(_HELD_SECONDS)
         if held := self._take_held():
             with suppress(Unreachable):  # The worker has closed its bus.
-                await self._links.bus.publish(held)
+                await self._resources.bus.publish(held)
 
     def _take_held(self) -> list[Outgoing]:
         held, self._held = self._held, []

@@ -19,7 +19,9 @@ from jitney_core.tasks.calls import Failure
 from jitney_core.wire import AgentMessage, GateAnswer, Presence, Recall, Stop
 from jitney_workers.agents import Agent
 from jitney_workers.attempt import Attempt
-from jitney_workers.reports import Links, Reports
+from jitney_workers.calls.recorder import Recorder
+from jitney_workers.failures import execute
+from jitney_workers.reports import Reports, WorkerResources
 from jitney_workers.slots import Slots
 
 _log = structlog.get_logger()
@@ -32,14 +34,15 @@ _RECALLED = "it was recalled"
 _Step = tuple[str, str]
 
 
-class Roster:
-    def __init__(self, agents: Sequence[Agent], links: Links, background: Background) -> None:
+class AttemptPool:
+    def __init__(self, agents: Sequence[Agent], resources: WorkerResources, background: Background) -> None:
         self._agents = {agent.name: agent for agent in agents}
-        self._links = links
+        self._resources = resources
         self._background = background
-        self._slots = Slots((agent.spec for agent in agents), links.settings.ageing_seconds)
+        self._slots = Slots((agent.spec for agent in agents), resources.settings.ageing_seconds)
         self._held: dict[_Step, list[Attempt]] = {}
         self._latest: OrderedDict[_Step, int] = OrderedDict()
+        self._recorders: dict[Attempt, Recorder] = {}
         self._runs: dict[Attempt, asyncio.Task[None]] = {}
         self._draining = False
         self._emptied = asyncio.Event()
@@ -48,32 +51,33 @@ class Roster:
     def assign(self, message: AgentMessage) -> None:
         assignment = message.assignment
         step = (message.task_id, assignment.step)
-        if not self._is_news(step, assignment.attempt):
+        if not self._observe(step, assignment.attempt):
             return
-        attempt = Attempt(message, self._links, self._interrupted)
+        attempt = Attempt(message, self._resources, self._interrupted)
         self._held.setdefault(step, []).append(attempt)
+        self._recorders[attempt] = Recorder(attempt)
         if self._draining:
             attempt.hand_back(_STOPPING)
         elif assignment.agent not in self._agents:
             reason = f"This worker has no agent {assignment.agent!r}. {nearest(assignment.agent, self._agents)}"
             attempt.fail(Failure("unknown_agent", reason))
         elif self._slots.take(attempt):
-            self._runs[attempt] = self._spawn(self._run(attempt))
+            self._start(attempt)
         else:
             self._spawn(attempt.reports.send(queued=True))
 
     def stop(self, task_id: str, order: Stop) -> None:
-        self._is_news((task_id, order.step), order.attempt)
+        self._observe((task_id, order.step), order.attempt)
         for attempt in self._held.get((task_id, order.step), ()):
             if attempt.number <= order.attempt:
                 attempt.stop()
                 if order.interrupt_writes:
-                    attempt.calls.interrupt_writes()
+                    self._recorders[attempt].interrupt_writes()
 
     def recall(self, task_id: str, order: Recall) -> None:
-        self._is_news((task_id, order.step), order.attempt)
+        self._observe((task_id, order.step), order.attempt)
         if (attempt := self._find(task_id, order.step, order.attempt)) is None:
-            self._spawn(Reports(self._links, task_id, order.step, order.attempt).send(handed_back=_RECALLED))
+            self._spawn(Reports(self._resources, task_id, order.step, order.attempt).send(handed_back=_RECALLED))
         elif attempt in self._slots.queue:
             attempt.hand_back(_RECALLED)
 
@@ -82,9 +86,9 @@ class Roster:
             if attempt.task_id == task_id:
                 attempt.priority = priority
 
-    def rule(self, task_id: str, answer: GateAnswer) -> None:
+    def answer_gate(self, task_id: str, answer: GateAnswer) -> None:
         if attempt := self._find(task_id, answer.step, answer.attempt):
-            attempt.calls.gate.answer(answer.request_id, answer.ruling)
+            self._recorders[attempt].gate.answer(answer.request_id, answer.ruling)
 
     def describe(self, presence: Presence) -> None:
         presence.agents.extend(self._slots.loads())
@@ -101,7 +105,7 @@ class Roster:
             attempt.hand_back(_STOPPING)
 
     async def emptied(self, timeout_seconds: float) -> bool:
-        """Whether, within this time, there comes a moment when nothing is held."""
+        """Wait until no attempt is held. False if the time runs out first."""
         try:
             async with asyncio.timeout(timeout_seconds):
                 while self._held:
@@ -115,11 +119,11 @@ class Roster:
         """Abandon whatever is left."""
         for attempt in self._attempts():
             attempt.stop()
-            attempt.calls.interrupt_writes()
+            self._recorders[attempt].interrupt_writes()
         await stop_tasks(*self._runs.values())
 
-    def _is_news(self, step: _Step, number: int) -> bool:
-        """Take note of an attempt that an order names. If it is the step's latest, earlier ones are stopped."""
+    def _observe(self, step: _Step, number: int) -> bool:
+        """Note an attempt that an order names. True if it is the step's newest, which also stops the earlier ones."""
         held = self._held.get(step, ())
         if number <= self._latest.get(step, -1) or (held and number <= held[-1].number):
             return False
@@ -131,21 +135,24 @@ class Roster:
             earlier.stop()
         return True
 
-    async def _run(self, attempt: Attempt) -> None:
+    def _start(self, attempt: Attempt) -> None:
+        self._runs[attempt] = self._spawn(self._run(attempt, self._recorders[attempt]))
+
+    async def _run(self, attempt: Attempt, calls: Recorder) -> None:
         try:
             if attempt.assignment.suspect:  # If it kills this process, the supervisor must know that it had begun.
                 await attempt.reports.send(started=True)
-            await attempt.run(self._agents[attempt.assignment.agent])
+            await execute(self._agents[attempt.assignment.agent], calls)
         finally:
             del self._runs[attempt]
-        if self._links.is_cut():
+        if self._resources.is_aborting():
             return
         for promoted in self._slots.free(attempt):
             if not promoted.assignment.suspect:
                 self._spawn(promoted.reports.send(started=True))
-            self._runs[promoted] = self._spawn(self._run(promoted))
+            self._start(promoted)
         if not attempt.interrupted:
-            await self._conclude(attempt)
+            await self._finish(attempt)
 
     def _interrupted(self, attempt: Attempt) -> None:
         if attempt in self._slots.queue:
@@ -155,16 +162,17 @@ class Roster:
     async def _unwind(self, attempt: Attempt) -> None:
         if run := self._runs.get(attempt):
             await asyncio.wait([run], timeout=_UNWIND_SECONDS)  # Code that takes longer is left to linger.
-        await self._conclude(attempt)
+        await self._finish(attempt)
 
-    async def _conclude(self, attempt: Attempt) -> None:
+    async def _finish(self, attempt: Attempt) -> None:
         try:
-            await attempt.calls.writes_ended()
+            await self._recorders[attempt].writes_ended()
             if attempt.final:
                 await attempt.reports.send(**attempt.final)
         except ServiceError as error:  # No longer held, the attempt will be found lost and run again.
             _log.warning("a large report was not sent", task=attempt.task_id, step=attempt.step, reason=str(error))
         finally:
+            del self._recorders[attempt]
             step = (attempt.task_id, attempt.step)
             self._held[step].remove(attempt)
             if not self._held[step]:

@@ -10,7 +10,7 @@ from jitney_workers.attempt import Attempt
 
 
 class Slots:
-    """Each agent has its own. Beyond that only one suspect runs at a time, so that a crash has one likely cause."""
+    """Each agent has its own slots. Only one suspect step runs at a time, so that a crash has one likely cause."""
 
     def __init__(self, agents: Iterable[AgentSpec], ageing_seconds: float) -> None:
         self._ageing_seconds = ageing_seconds

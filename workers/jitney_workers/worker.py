@@ -24,8 +24,8 @@ from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
-from jitney_workers.reports import Links
-from jitney_workers.roster import Roster
+from jitney_workers.reports import WorkerResources
+from jitney_workers.roster import AttemptPool
 
 _log = structlog.get_logger()
 
@@ -55,7 +55,7 @@ class Worker:
         self._fetching: Counter[str] = Counter()
         """By task, the large messages that are being fetched."""
         self._deferred: dict[str, dict[bytes, AgentMessage]] = {}
-        """Orders that must not overtake those, since one may be the assignment that they speak of."""
+        """Orders held until those fetches end, since the assignment that they refer to may be among them."""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Heartbeat]:
@@ -69,34 +69,37 @@ class Worker:
             services.catch_up(mailbox.present)
             self.models = Models(settings.models, lambda turn: services.request(TAKE_TURN, turn, Caller()))
             stack.push_async_callback(self.models.close)
-            links = Links(address.id, self._declared, bus, services, self.models, settings, self._is_cut)
-            self._roster = roster = Roster(self._agents, links, background)
+            resources = WorkerResources(
+                address.id, self._declared, bus, services, self.models, settings, self._is_aborting
+            )
+            self._roster = pool = AttemptPool(self._agents, resources, background)
             lane = Lane(Topic.PRESENCE, 0)
-            self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", roster.describe)
+            self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", pool.describe)
             heartbeat.describe(self.manifest)
             await heartbeat.beat()
             stack.push_async_callback(heartbeat.say_goodbye)
 
-            chores = [mailbox.deliver(self._handle), heartbeat.keep_beating()]
+            loops = [mailbox.deliver(self._handle), heartbeat.keep_beating()]
             if self._stall_guard:
-                chores.append(heartbeat.guard_against_stalls())
-            self._chores = [background.spawn(chore) for chore in chores]
-            # It does nothing, because a chore also counts as cancelling for a moment whenever a timeout in it fires.
-            self._canary = background.spawn(asyncio.Event().wait())
-            stack.push_async_callback(stop_tasks, self._canary, *self._chores)
-            stack.push_async_callback(roster.close)
+                loops.append(heartbeat.guard_against_stalls())
+            self._loops = [background.spawn(loop) for loop in loops]
+            # An idle task shows when all tasks are being cancelled. The loops cannot show that, because a task also
+            # counts as cancelling for a moment whenever a timeout inside it fires.
+            self._sentinel = background.spawn(asyncio.Event().wait())
+            stack.push_async_callback(stop_tasks, self._sentinel, *self._loops)
+            stack.push_async_callback(pool.close)
             stack.push_async_callback(self._drain, settings.drain_seconds)
             yield heartbeat
 
     async def _drain(self, seconds: float) -> None:
-        if self._is_cut():
+        if self._is_aborting():
             return
         self._heartbeat.drain()
         self._roster.drain()
         if await self._roster.emptied(seconds):
             return
         self._roster.hand_all_back()
-        # The tool service ends a write at its timeout. So only the lack of that service, or of the bus, could last.
+        # The tool service ends a write at its timeout, so this wait is long only if that service or the bus is down.
         self._services.lose_patience()
         lease_seconds = self._settings.lease_seconds
         while not await self._roster.emptied(lease_seconds):
@@ -104,8 +107,8 @@ class Worker:
                 _log.warning("stopping without handing steps back, because the bus is not answering")
                 return
 
-    def _is_cut(self) -> bool:
-        return bool(self._canary.cancelling()) or any(chore.done() for chore in self._chores)
+    def _is_aborting(self) -> bool:
+        return bool(self._sentinel.cancelling()) or any(loop.done() for loop in self._loops)
 
     def _handle(self, message: AgentMessage) -> None:
         match message.WhichOneof("content"):
@@ -114,7 +117,7 @@ class Worker:
             case "service_reply":
                 self._services.receive(message.service_reply)
             case "gate_answer":
-                self._roster.rule(message.task_id, message.gate_answer)
+                self._roster.answer_gate(message.task_id, message.gate_answer)
             case "presence":
                 self._services.hear(message.presence)
             case "stop":

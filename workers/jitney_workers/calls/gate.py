@@ -1,17 +1,12 @@
 """Asking the supervisor whether a call may go ahead."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from jitney_core.services.operations import decoder_of
 from jitney_core.tasks.calls import GateRequest, Ruling
-
-if TYPE_CHECKING:
-    from jitney_workers.reports import Reports
+from jitney_workers.reports import Reports
 
 REMINDER_SECONDS = 3.0
 

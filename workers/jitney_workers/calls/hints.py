@@ -28,7 +28,7 @@ def as_exactly(hint: object, value: Json) -> Any:
     try:
         return value if isinstance(hint, dict) else hint_of(hint).read(values.encode(value))
     except pydantic.ValidationError as error:
-        raise InputError(re.sub(r"(^|(?<=\. ))0[.:] ?", "", describe(error))) from None  # Its place in our tuple.
+        raise InputError(re.sub(r"(^|(?<=\. ))0[.:] ?", "", describe(error))) from None  # Drop `hint_of`'s tuple index.
 
 
 def as_returned_by(function: Callable[..., Any], value: Json) -> Any:
@@ -43,7 +43,7 @@ def check_returned_by(function: Callable[..., Any], value: object, data: Json) -
 
 
 def schema_of(hint: object) -> Schema:
-    """Of a type. A dict is taken to be a JSON Schema already."""
+    """The JSON Schema of a type. A dict is taken to be a schema already."""
     if isinstance(hint, dict):
         return hint
     try:

@@ -7,14 +7,14 @@ from jitney_core.errors import ServiceError
 from jitney_core.services.memory import FORGET, REINFORCE, REMEMBER, REMEMBER_ALL
 from jitney_core.services.operations import UNAVAILABLE, Operation, Reply, Request, decoder_of
 from jitney_core.tasks.calls import CallError, Checkpoint
-from jitney_workers.calls.recorder import Call, Recorder
+from jitney_workers.calls.recorder import PendingCall, Recorder
 
 _WITHHELD: dict[str, object] = {REMEMBER.name: "withheld", REMEMBER_ALL.name: [], FORGET.name: 0, REINFORCE.name: None}
 """What a shadow run gets in place of each write to long-term memory. Its working memory is its own."""
 
 
 async def use_memory(calls: Recorder, operation: Operation[Request, Reply], request: Request) -> Reply:
-    async def perform(call: Call) -> Checkpoint:
+    async def perform(call: PendingCall) -> Checkpoint:
         if calls.attempt.assignment.task.shadow and operation.name in _WITHHELD:
             return await call.record(_WITHHELD[operation.name], details={"withheld": True})
         try:

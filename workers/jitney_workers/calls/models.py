@@ -14,7 +14,7 @@ from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json
 from jitney_workers.calls.hints import as_exactly, schema_of
-from jitney_workers.calls.recorder import Call, Recorder
+from jitney_workers.calls.recorder import PendingCall, Recorder
 
 TRIES = 3
 """For one readable reply."""
@@ -68,7 +68,7 @@ async def call_model(
 ) -> Checkpoint:
     """A replay recognises the call by `identity`, which the journal shows as its arguments."""
 
-    async def perform(call: Call) -> Checkpoint:
+    async def perform(call: PendingCall) -> Checkpoint:
         await call.gate(budget=budget)
         try:
             async with asyncio.timeout(seconds):

@@ -1,4 +1,4 @@
-"""`ctx.once`."""
+"""`ctx.once`: runs a function once, and gives later runs of the step the recorded value."""
 
 import inspect
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from jitney_core.tasks.calls import Checkpoint
 from jitney_core.values import Json
 from jitney_core.values.functions import in_thread
 from jitney_workers.calls.hints import as_returned_by, check_returned_by
-from jitney_workers.calls.recorder import Call, Recorder, enclosing_call
+from jitney_workers.calls.recorder import PendingCall, Recorder, enclosing_call
 
 # Clocks and id makers have no return hints, so the checkpoint says which of these its text stands for.
 _TYPES = {kind.__name__: kind for kind in (datetime, date, time, timedelta, UUID, Decimal, bytes)}
@@ -28,7 +28,7 @@ async def once(calls: Recorder, name: str, function: Callable[[], Any], *, may_b
             f"not {shorten(repr(name), 80)} and {shorten(repr(function), 80)}."
         )
 
-    async def perform(call: Call) -> Checkpoint:
+    async def perform(call: PendingCall) -> Checkpoint:
         token = enclosing_call.set(f"ctx.once({name!r})")
         try:
             value = await in_thread(function, f"once {name}") if may_block else function()

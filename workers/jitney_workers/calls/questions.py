@@ -12,7 +12,7 @@ from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Answer, Question, ReviewKind
 from jitney_core.values import Json, Schema
 from jitney_workers.calls.hints import as_type, schema_of
-from jitney_workers.calls.recorder import Call, Recorder
+from jitney_workers.calls.recorder import PendingCall, Recorder
 
 
 async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None) -> Any:
@@ -24,7 +24,7 @@ async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: 
     expires_seconds = _seconds(expires)
     text = shorten(text, limits.VALUE_BYTES // 8)
 
-    async def perform(call: Call) -> Checkpoint:
+    async def perform(call: PendingCall) -> Checkpoint:
         question = Question(
             f"{call.id}:question",
             "question",
@@ -34,7 +34,7 @@ async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: 
             returns=schema,
             expires_seconds=expires_seconds,
         )
-        return await _put(call, question, if_approved=True)
+        return await _ask_at_gate(call, question, if_approved=True)
 
     answer = await calls.make("ask", "question", {"question": text, "to": queue, "returns": schema}, perform)
     return answer.value if returns is None else as_type(returns, answer.value)
@@ -43,24 +43,32 @@ async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: 
 async def review_result(calls: Recorder, question: Question) -> Json:
     """The result that the question shows, or the one that a person put in its place."""
     about = {"call": question.call_id, "tool": question.tool}
-    answer = await calls.make("ask", "result", about, lambda call: _put(call, question, if_approved=question.result))
+    answer = await calls.make(
+        "ask", "result", about, lambda call: _ask_at_gate(call, question, if_approved=question.result)
+    )
     return answer.value
 
 
 async def hand_over(calls: Recorder, reason: str, text: str, output: Schema | None, *, draft: Json = None) -> Json:
     """A person's answer in an agent's place. It is known by its `reason`, since a replay may word it otherwise."""
 
-    def perform(call: Call) -> Awaitable[Checkpoint]:
+    def perform(call: PendingCall) -> Awaitable[Checkpoint]:
         kind: ReviewKind = "question" if draft is None else "result"
         returns = output or {"type": "string"}
         question = Question(f"{call.id}:{kind}", kind, text, call_id=call.id, result=draft, returns=returns)
-        return _put(call, question, if_approved=True if draft is None else draft)
+        return _ask_at_gate(call, question, if_approved=True if draft is None else draft)
 
     return (await calls.make("ask", "handover", {"reason": reason}, perform)).value
 
 
 async def record_answer(
-    call: Call, answer: Answer, subject: str, *, wrote: bool = False, idempotent: bool = False, not_called: bool = False
+    call: PendingCall,
+    answer: Answer,
+    subject: str,
+    *,
+    wrote: bool = False,
+    idempotent: bool = False,
+    not_called: bool = False,
 ) -> Checkpoint:
     """Let a person's answer, or the lack of one, be the call's outcome."""
     facts = {"verdict": answer.verdict, "by": answer.by, "not_called": not_called}
@@ -75,7 +83,7 @@ async def record_answer(
     return await call.record(error=error, details=details, wrote=wrote, idempotent=idempotent)
 
 
-async def _put(call: Call, question: Question, *, if_approved: Json) -> Checkpoint:
+async def _ask_at_gate(call: PendingCall, question: Question, *, if_approved: Json) -> Checkpoint:
     answer = await call.gate(question) or Answer("approved")
     if answer.verdict == "approved":
         answer.value = if_approved

@@ -1,13 +1,16 @@
-"""The calls of one attempt.
+"""Records the calls of one attempt, and replays those of earlier attempts.
 
-- A call's id depends only on the step and on what was called, so a later run finds the checkpoint of an earlier one.
-- A checkpoint is durable before the agent sees its outcome. A model agent's read is the exception: nothing comes of it
-  until the next gate request or the final report, and its checkpoint travels ahead of those.
-- After a Park, calls in flight finish and no new one starts, except to put a question. Then the step is unwound.
-- A write that has been sent outlives the code that asked for it, so that its outcome is not left in doubt.
-- A write whose caller stopped waiting, as at a timeout, is taken over by the next identical call, and not made twice.
-- So is one that gave an error and may yet have taken effect. The repeat has the same id in the ledger, and so the same
-  idempotency key and the same doubt. It has a checkpoint of its own, so that a replay sees both outcomes in turn.
+Invariants:
+
+- A call's id depends only on the step, what was called and how often, so a later run finds an earlier run's checkpoint.
+- A checkpoint is durable before the agent sees the outcome. A model agent's read is the exception: it affects nothing
+  until the next gate request or the final report, and its checkpoint is published ahead of those.
+- Once the gate rules `Park`, calls in flight finish and only questions may start. Then the attempt is handed back.
+- A write that has been sent is shielded from its caller's cancellation, so that its outcome is still recorded.
+- If the caller stops waiting for a write, as at a timeout, the next identical call takes that write over. Otherwise
+  the agent's own retry would make the write twice.
+- The same holds after an error that leaves the outcome unknown. The repeat keeps the call's id, and so its ledger entry
+  and idempotency key. It gets a checkpoint of its own, so that a replay sees both outcomes in order.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, assert_never
+from typing import Any, NoReturn, TypeVar, assert_never
 
 import msgspec
 
@@ -43,10 +46,8 @@ from jitney_core.tasks.calls import (
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Answer, Gap, Question
 from jitney_core.values import Json
+from jitney_workers.attempt import Attempt
 from jitney_workers.calls.gate import Gate
-
-if TYPE_CHECKING:
-    from jitney_workers.attempt import Attempt
 
 T = TypeVar("T")
 
@@ -63,7 +64,7 @@ class BudgetSpent(Fail):
 
 
 @dataclass(slots=True)
-class Call:
+class PendingCall:
     """A call that has no checkpoint yet, as the code that performs it sees it."""
 
     recorder: Recorder
@@ -73,16 +74,16 @@ class Call:
     arguments: Json
     started_at: float
     repeat: int = 0
-    """How many times it has already given the agent an error that left its outcome unknown."""
+    """How many times this call has already given the agent an error that left its outcome unknown."""
     idempotent: bool = False
-    """As the tool service said."""
+    """Whether the tool service said that the tool is idempotent."""
     gap: Gap | None = None
     needs_price: bool = False
-    """Both as the gate's go-ahead said."""
+    """The gate's go-ahead sets this and `gap`."""
     is_write: bool = False
-    """It has asked the gate for leave to write."""
+    """Whether the call has asked the gate for permission to write."""
     sent: asyncio.Task[Any] | None = None
-    """Its latest sending as a write."""
+    """The shielded task that last sent this write to the tool service."""
 
     @property
     def checkpoint_id(self) -> str:
@@ -154,19 +155,17 @@ class Recorder:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.gate = Gate(attempt.reports)
-        self.closed = False
         self.checkpoints: dict[str, Checkpoint] = {}
-        """Those of earlier runs."""
+        """The checkpoints of earlier runs of the step, by id."""
         self.reached: set[str] = set()
         """The ids of this run's calls."""
         self.turns: dict[str, int] = {}
         """How many times this run has called each tool."""
         self._repeats: Counter[bytes] = Counter()
-        self._callers: set[asyncio.Task[Any]] = set()
         self._parked: set[asyncio.Task[Any]] = set()
         self._park_reason: str | None = None
         self._writes: set[asyncio.Task[Any]] = set()
-        self._unsettled: dict[bytes, list[Call]] = {}
+        self._unsettled: dict[bytes, list[PendingCall]] = {}
         """The writes whose outcome the agent has not learned, by the digest of what was called."""
 
     def load(self, checkpoints: bytes) -> None:
@@ -174,9 +173,9 @@ class Recorder:
             self.checkpoints = {call.id: call for call in decoder_of(list[Checkpoint]).decode(checkpoints)}
 
     async def make(
-        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[Call], Awaitable[Checkpoint]]
+        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[PendingCall], Awaitable[Checkpoint]]
     ) -> Checkpoint:
-        """The checkpoint of an earlier run, or else that of `perform`, which ends with `Call.record`.
+        """The checkpoint of an earlier run, or else that of `perform`, which ends with `PendingCall.record`.
 
         A recorded error is raised. An exception from `perform` is not recorded, so a later run makes the call again.
         """
@@ -188,23 +187,23 @@ class Recorder:
     async def observe(self, name: str, look: Callable[[], Any], about: Json = None) -> Json:
         """Record something that Jitney's own code learns and then acts on. `look` may return an awaitable."""
 
-        async def perform(call: Call) -> Checkpoint:
+        async def perform(call: PendingCall) -> Checkpoint:
             seen = look()
             return await call.record(values.to_json(await seen if inspect.isawaitable(seen) else seen))
 
         return (await self.make("once", f"jitney.{name}", about, perform)).value
 
     async def settle(
-        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[Call], Awaitable[Checkpoint]]
+        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[PendingCall], Awaitable[Checkpoint]]
     ) -> Checkpoint:
         """As `make`, but a recorded error is returned in its checkpoint."""
         await self._admit()
         now, digest = asyncio.get_running_loop().time(), self._digest(kind, name, arguments)
-        call = self._take_unsettled(digest) or Call(self, self._next_id(digest), kind, name, arguments, now)
+        call = self._take_unsettled(digest) or PendingCall(self, self._next_id(digest), kind, name, arguments, now)
         self.reached.add(call.checkpoint_id)
         if (checkpoint := self.checkpoints.get(call.checkpoint_id)) is None:
             caller = _current_task()
-            self._callers.add(caller)
+            self.attempt.callers.add(caller)
             call.started_at = call.started_at if call.sent else now
             try:
                 if self._park_reason is not None and kind != "ask":
@@ -216,10 +215,10 @@ class Recorder:
                     self._unsettled.setdefault(digest.digest(), []).append(call)
                 raise
             finally:
-                self._callers.discard(caller)
+                self.attempt.callers.discard(caller)
                 self._consider_unwinding()
         if checkpoint.leaves_doubt:
-            repeat = Call(self, call.id, kind, name, arguments, now, call.repeat + 1)
+            repeat = PendingCall(self, call.id, kind, name, arguments, now, call.repeat + 1)
             self._unsettled.setdefault(digest.digest(), []).append(repeat)
         return checkpoint
 
@@ -229,7 +228,7 @@ class Recorder:
         note = Note(self._next_id(self._digest("note", kind, data)), kind, data)
         await self.attempt.reports.send(note=values.encode(note))
 
-    async def shield(self, call: Call, write: Coroutine[Any, Any, T]) -> T:
+    async def shield(self, call: PendingCall, write: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(write)
         call.sent = task
         self._writes.add(task)
@@ -249,11 +248,9 @@ class Recorder:
             self._parked.discard(caller)
         raise AssertionError("Nothing resolves that future.")
 
-    def close(self) -> None:
-        """Cancel the calls in flight, writes apart, and refuse any more."""
-        self.closed = True
-        for caller in self._callers:
-            caller.cancel()
+    def missed_writes(self) -> list[str]:
+        """The writes of earlier attempts that this attempt has not reached so far."""
+        return [write for write in self.attempt.assignment.writes if write not in self.reached]
 
     def interrupt_writes(self) -> None:
         for write in self._writes:
@@ -267,15 +264,18 @@ class Recorder:
         if enclosing := enclosing_call.get():
             raise DefinitionError(f"The function given to {enclosing} uses the context. Make that call outside it.")
         if len(self.reached) >= limits.CALLS_PER_STEP:
-            # An exception would not do: the loop that has run away may well catch it.
+            # Fail the attempt from outside, because a runaway loop might catch an exception and carry on.
             message = f"The step made {limits.CALLS_PER_STEP:,} calls, which is the limit. Split it into several steps."
             self.attempt.fail(Failure("too_many_calls", message, final=True))
-        if self.closed:
+        if self.attempt.ended:
             await asyncio.sleep(_REFUSAL_SECONDS)  # Code that retries on any exception must not take over the loop.
             raise asyncio.CancelledError
 
-    def _take_unsettled(self, digest: hashlib.blake2b) -> Call | None:
-        """None also if an earlier run made this call as a write of its own, as with two that ran side by side."""
+    def _take_unsettled(self, digest: hashlib.blake2b) -> PendingCall | None:
+        """The unsettled write that this call repeats, if any.
+
+        It is not a repeat if an earlier run made it under an id of its own, as when two equal writes ran concurrently.
+        """
         if not (calls := self._unsettled.get(digest.digest())):
             return None
         if calls[0].repeat and calls[0].checkpoint_id not in self.checkpoints:
@@ -304,7 +304,7 @@ class Recorder:
             asyncio.get_running_loop().call_soon(self._unwind_if_idle, self._park_reason)
 
     def _unwind_if_idle(self, reason: str) -> None:
-        if self._callers <= self._parked:
+        if self.attempt.callers <= self._parked:
             self.attempt.hand_back(reason)
 
     def _write_ended(self, write: asyncio.Task[Any]) -> None:

@@ -30,7 +30,7 @@ from jitney_core.values import Json, Schema
 from jitney_core.values.secrets import check_marked
 from jitney_workers.calls.hints import as_returned_by
 from jitney_workers.calls.questions import record_answer, review_result
-from jitney_workers.calls.recorder import Call, Recorder, exception_for
+from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
 
 
 async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: dict[str, object]) -> Any:
@@ -83,7 +83,7 @@ async def reviewed(calls: Recorder, checkpoint: Checkpoint) -> Json:
 class _Exchange:
     """One call's messages to and from the tool service and the gate."""
 
-    def __init__(self, call: Call, address: str, turn: int, request: str, page_characters: int) -> None:
+    def __init__(self, call: PendingCall, address: str, turn: int, request: str, page_characters: int) -> None:
         self._call = call
         self._address = address
         self._turn = turn
@@ -109,14 +109,14 @@ class _Exchange:
                 )
             reply = await (call.recorder.shield(call, self._send()) if self._is_write else self._send())
         if isinstance(reply, Raised):
-            # The ledger's refusal of this attempt must not be replayed to the next. But a tool may use the same code,
-            # and only the supervisor, which stops a stale attempt at the gate, can tell which it was.
+            # The code is "revoked". If the ledger refused a stale attempt, recording that would replay the error to the
+            # next attempt. A tool may use the same code, so ask the gate first, where a stale attempt is stopped.
             await call.gate()
             return await self._record_error(reply)
         return reply
 
     def _prepare(self, reply: NeedsPermit | InDoubt) -> list[Question]:
-        """Make out the next permit, and return what a person must approve before it is sent."""
+        """Build the next permit, and return what a person must approve before it is sent."""
         permit = self._permit or Permit()
         if isinstance(reply, InDoubt):
             if reply.question.kind == "in_doubt":  # Otherwise it is an error that the tool escalates.
@@ -155,9 +155,9 @@ class _Exchange:
         return await self._call.record(error=error, details=reply.details, wrote=wrote, idempotent=idempotent)
 
     def _strayed(self) -> Question | None:
-        """A new write, in a run that has not come to one that an earlier run made, may be that write reworded."""
+        """Ask before a new write if this run has skipped an earlier run's write, since it may be that one reworded."""
         call, recorder = self._call, self._call.recorder
-        missed = recorder.attempt.missed_writes()
+        missed = recorder.missed_writes()
         if not self._is_write or call.id in self._earlier_writes or not missed:
             return None
         known = [recorder.checkpoints[write] for write in missed if write in recorder.checkpoints]
@@ -167,7 +167,7 @@ class _Exchange:
             f"An earlier run of this step {before}. This run has not repeated that, and would call "
             f"{_show(call.name, call.arguments)}. Run it as well only if both should happen."
         )
-        id = f"{call.id}:strayed:{self._turn}"  # The supervisor holds a refusal against this turn, however reworded.
+        id = f"{call.id}:strayed:{self._turn}"  # A refusal holds for this turn, even if the call is reworded.
         return Question(id, "strayed", text, call_id=call.id, tool=call.name, arguments=call.arguments)
 
 
