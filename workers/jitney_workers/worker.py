@@ -24,8 +24,8 @@ from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
+from jitney_workers.pool import AttemptPool
 from jitney_workers.reports import WorkerResources
-from jitney_workers.roster import AttemptPool
 
 _log = structlog.get_logger()
 

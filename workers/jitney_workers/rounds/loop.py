@@ -18,7 +18,7 @@ from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complain
 from jitney_workers.calls.questions import hand_over
 from jitney_workers.calls.recorder import BudgetSpent
 from jitney_workers.context import Context
-from jitney_workers.failures import Stopped
+from jitney_workers.execution import Stopped
 from jitney_workers.rounds import memories, prompts
 from jitney_workers.rounds.guards import Guards
 from jitney_workers.rounds.history import CONVERSATION_SHARE, History

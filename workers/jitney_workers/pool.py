@@ -20,7 +20,7 @@ from jitney_core.wire import AgentMessage, GateAnswer, Presence, Recall, Stop
 from jitney_workers.agents import Agent
 from jitney_workers.attempt import Attempt
 from jitney_workers.calls.recorder import Recorder
-from jitney_workers.failures import execute
+from jitney_workers.execution import execute
 from jitney_workers.reports import Reports, WorkerResources
 from jitney_workers.slots import Slots
 
