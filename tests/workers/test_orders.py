@@ -218,7 +218,7 @@ async def test_an_agent_that_blocks_the_loop_does_not_cost_the_lease(rig):
 async def test_a_step_that_ends_as_the_heartbeats_timeout_fires_is_still_reported(rig):
     async def meet_the_timeout():
         """For one turn of the loop after its timeout, the heartbeat's task counts as being cancelled."""
-        while not any(chore.cancelling() for chore in rig.worker._chores):
+        while not any(loop.cancelling() for loop in rig.worker._loops):
             await asyncio.sleep(0)
         return "met"
 
