@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from jitney_core.bus.kafka.access import Access
 from jitney_core.bus.kafka.channel import Address, Channel
-from jitney_core.settings.kafka import KafkaSettings
+from jitney_core.settings.operations import KafkaSettings
 from tests.support.servers import KafkaCluster, free_port
 from tests.support.servers.kafka import QUICK_JVM
 from tests.support.servers.process import HOST

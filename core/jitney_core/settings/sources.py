@@ -1,11 +1,53 @@
+"""The `[sources]` tables, and the paths with which they point into an event.
+
+A path looks like `event.order.lines[0].sku`, `headers['x-tenant']`, or `event.note?` if the value may be absent.
+"""
+
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from jitney_core.errors import DefinitionError
-from jitney_core.settings.event_paths import ROOTS, EventPath, constant_in
+from jitney_core.errors import DefinitionError, InputError
 from jitney_core.settings.section import Section
+from jitney_core.values import Json
 from jitney_core.values.rules import Rule
+
+ROOTS = ("event", "key", "headers")
+
+_STEP = re.compile(r"""\.([\w-]+)|\[([0-9]{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]""")
+_PATH = re.compile(rf"(?P<root>{'|'.join(ROOTS)})(?P<steps>(?:{_STEP.pattern})*)(?P<optional>\?)?")
+_CONSTANT = re.compile(r"'(.*)'", re.DOTALL)
+
+
+class EventPath:
+    def __init__(self, text: str) -> None:
+        if not (parts := _PATH.fullmatch(text.strip())):
+            raise InputError('write a path such as "event.order.id", or text in single quotes such as "\'acme\'"')
+        self.text = text
+        self.optional = bool(parts["optional"])
+        self._steps: list[str | int] = [parts["root"]]
+        for name, index, quoted, double_quoted in _STEP.findall(parts["steps"]):
+            self._steps.append(int(index) if index else name or quoted or double_quoted)
+
+    def find(self, variables: Mapping[str, Json]) -> Json:
+        """None where an optional path leads to nothing. A null counts as nothing."""
+        value: Json = variables
+        for step in self._steps:
+            if isinstance(step, int):
+                value = value[step] if isinstance(value, list) and step < len(value) else None
+            else:
+                value = value.get(step) if isinstance(value, dict) else None
+        if value is None and not self.optional:
+            raise InputError(f"It has no {self.text}.")
+        return value
+
+
+def constant_in(text: str) -> str | None:
+    quoted = _CONSTANT.fullmatch(text)
+    return quoted[1] if quoted else None
+
 
 SourceName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 

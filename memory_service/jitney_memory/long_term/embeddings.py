@@ -10,7 +10,7 @@ from jitney_core.process.background import stop_tasks
 from jitney_core.settings.embedding import EmbeddingSettings
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
 from jitney_memory.long_term.records import Vector
-from jitney_memory.search.passages import passages_of
+from jitney_memory.ranking.passages import passages_of
 
 log = structlog.get_logger()
 

@@ -21,7 +21,7 @@ from jitney_core.settings import Settings
 from jitney_memory.long_term.archive import PAGE, Archive, Changes
 from jitney_memory.long_term.embeddings import Embeddings
 from jitney_memory.long_term.records import Head, Reach, Record
-from jitney_memory.search.passages import is_long
+from jitney_memory.ranking.passages import is_long
 
 if TYPE_CHECKING:
     from jitney_memory.search.index import Index

@@ -16,9 +16,9 @@ from jitney_core.services.memory import Hit
 from jitney_core.settings.services import MemorySettings
 from jitney_core.text.words import UNSPACED, bm25, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
+from jitney_memory.ranking.passages import passages_of
 from jitney_memory.ranking.periods import Period
 from jitney_memory.ranking.revisions import claim_of, contradicts, varies
-from jitney_memory.search.passages import passages_of
 from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
 
 # Added to a match, which is at most 1.

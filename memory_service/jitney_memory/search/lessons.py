@@ -4,9 +4,9 @@ from itertools import islice
 
 from jitney_core.text.words import terms
 from jitney_memory.long_term.records import Record
+from jitney_memory.ranking.passages import is_long
 from jitney_memory.search.index import Index
 from jitney_memory.search.labels import kind_label, owner_label, scope_label
-from jitney_memory.search.passages import is_long
 from jitney_memory.wording import NEGATION
 
 _REPEAT_COSINE = 0.92

@@ -11,7 +11,7 @@ from jitney_core.settings import Settings
 from jitney_core.values import Json
 from jitney_supervisor.agents import experience
 from jitney_supervisor.agents.context import Context
-from jitney_supervisor.agents.planner.proposals import read_object
+from jitney_supervisor.agents.planner.proposing import read_object
 from jitney_supervisor.agents.recipes import Recipe, recipe_of
 from jitney_supervisor.agents.reflection_briefs import Brief, DiscreditBrief, ReviewBrief, Reviewed
 from jitney_supervisor.agents.reports import Cause, Reflection

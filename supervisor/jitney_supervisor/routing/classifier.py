@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from jitney_core.text.embedding import Embedder
 from jitney_supervisor.routing import wording
 from jitney_supervisor.routing.confidence import Evidence
-from jitney_supervisor.routing.keywords import Floats, Keywords
+from jitney_supervisor.routing.spelling import Floats, Keywords
 
 # Chosen by cross-validating examples. A change here calls for a new `router.VERSION` and a new fit of `confidence`.
 _RIDGE = 0.2

@@ -10,7 +10,7 @@ from aiokafka.conn import AIOKafkaConnection
 from jitney_core.bus.kafka.setbacks import Denied
 from jitney_core.bus.kafka.tokens import Tokens
 from jitney_core.errors import SettingsError
-from jitney_core.settings.kafka import KafkaSettings
+from jitney_core.settings.operations import KafkaSettings
 
 
 class Access:

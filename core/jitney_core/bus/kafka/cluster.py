@@ -19,7 +19,7 @@ from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, add
 from jitney_core.bus.kafka.setbacks import Denied, Setback, check
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process.background import stop_tasks
-from jitney_core.settings.kafka import KafkaSettings
+from jitney_core.settings.operations import KafkaSettings
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from urllib.parse import quote_plus
 
 from jitney_core.bus.kafka.setbacks import Denied, Setback
 from jitney_core.errors import InputError
-from jitney_core.settings.kafka import KafkaSettings
+from jitney_core.settings.operations import KafkaSettings
 from jitney_core.values.files import read_text
 
 _BEARER_TOKEN = re.compile(r"[!-~]+")

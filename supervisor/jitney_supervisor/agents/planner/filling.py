@@ -17,7 +17,7 @@ from jitney_core.values import Json
 from jitney_supervisor.agents.briefs import FillBrief, Filled
 from jitney_supervisor.agents.context import Context
 from jitney_supervisor.agents.planner import prompts
-from jitney_supervisor.agents.planner.proposals import read_object
+from jitney_supervisor.agents.planner.proposing import read_object
 from jitney_supervisor.routing.kinds import Kind
 from jitney_supervisor.routing.parameters import ParameterError, bind, declared_parameters
 

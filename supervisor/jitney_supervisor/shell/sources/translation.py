@@ -7,8 +7,7 @@ from jitney_core.bus import Lane, Outgoing, Record, Topic
 from jitney_core.bus.layout import check_records
 from jitney_core.bus.refusals import refusal_header, refusal_of
 from jitney_core.errors import InputError, shorten
-from jitney_core.settings.event_paths import EventPath, constant_in
-from jitney_core.settings.sources import SourceSettings
+from jitney_core.settings.sources import EventPath, SourceSettings, constant_in
 from jitney_core.tasks.requests import Request, check_task_id, clamp_priority
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
