@@ -11,13 +11,12 @@ from jitney.cli.commands import (
     check,
     control,
     dead_letters,
+    evaluation,
     explain,
-    improving,
     init,
     inspection,
     memory,
     operating,
-    retry,
     reviews,
     running,
     tools,
@@ -34,9 +33,8 @@ cli = typer.Typer(
 cli.add_typer(init.commands)
 cli.add_typer(running.commands)
 cli.add_typer(control.commands)
-cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
-cli.add_typer(improving.commands)
+cli.add_typer(evaluation.commands)
 cli.add_typer(explain.commands)
 cli.add_typer(check.commands)
 cli.add_typer(operating.commands)

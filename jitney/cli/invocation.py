@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate
 
 import typer
 
-from jitney.cli.faults import INTERRUPTED, explained
+from jitney.cli.exits import INTERRUPTED, explained
 from jitney_core.errors import without_password
 
 if TYPE_CHECKING:

@@ -1,9 +1,10 @@
-"""Arguments and flags that several commands take."""
+"""Arguments, flags and parsing that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the journal.")]
@@ -35,3 +36,13 @@ Conversation = Annotated[str, Option("--conversation", metavar="ID", help="The c
 Zone = Annotated[str, Option("--zone", metavar="NAME", help="The sender's time zone, such as Europe/Berlin.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Confirm in advance whatever is inferred from the text.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label. Repeatable.")]
+
+
+class ListsByDefault(TyperGroup):
+    """`jitney reviews --json` is `jitney reviews list --json`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_completing = ctx.resilient_parsing and not args
+        if not is_completing and (not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)):
+            args = ["list", *args]
+        return super().parse_args(ctx, args)

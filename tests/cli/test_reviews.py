@@ -2,7 +2,7 @@
 
 import pytest
 
-from jitney.cli.asking import typed_value
+from jitney.cli.batch.review_prompt import typed_value
 from jitney.client import Review
 from jitney_core.tasks.reviews import OpenReview, Question
 

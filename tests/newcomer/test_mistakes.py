@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 from jitney import App, Context, TaskFailed
 from jitney.cli import cli
-from jitney.cli.faults import explained
+from jitney.cli.exits import explained
 from jitney_core.process import logs
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from jitney import App, Context, Fail, TaskFailed, TaskRefused
-from jitney.cli.improving.folding import folded
+from jitney.cli.actions.ended_tasks import folded
 from jitney.operations.recipe_export import playbook_file
 from jitney_core.errors import InputError
 from tests.planner.shop import ending, is_review, pay, plan, reflected, step

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jitney import App, Context, Plan
-from jitney.cli.improving.folding import folded
+from jitney.cli.actions.ended_tasks import folded
 from jitney.loading import load_app
 from jitney.operations.route_comparison import compare
 from jitney_core.bus import Topic, open_bus

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError
 

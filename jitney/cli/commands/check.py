@@ -2,7 +2,7 @@
 
 import typer
 
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import DefinitionError
 

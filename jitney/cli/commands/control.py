@@ -1,4 +1,4 @@
-"""Commands that send signals."""
+"""Commands that steer a task: its signals, and `retry`."""
 
 import re
 from typing import Annotated, Any
@@ -109,3 +109,31 @@ def _show_matched(invocation: Invocation, matched: int, verb: str) -> None:
         show_json({"matched": matched})
     else:
         show(f"{verb} {count(matched, 'open task')}. The signal also covers any that are still unread on the bus.")
+
+
+@commands.command()
+@command
+async def retry(
+    invocation: Invocation,
+    task_id: options.TaskId,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the new task until it ends.")] = False,
+) -> int:
+    """Go on from a task's failed steps, as a new task."""
+    from jitney.cli.batch.follower import Follower
+    from jitney.cli.batch.results import report
+    from jitney.cli.display.live import View
+    from jitney.cli.display.text import note, safe, show, show_json
+
+    async with invocation.client() as client:
+        task = await client.task(task_id).retry()
+        if wait:
+            follower = Follower(client, {task: ""}, View())
+            async with follower.following():
+                await follower.until_ended()
+            return report(follower.outcomes(), many=False, as_json=invocation.json, output=None, seconds=0)
+    if invocation.json:
+        show_json({"id": task.id, "retry_of": task_id})
+    else:
+        show(safe(task.id))
+        note(f"Follow it with: {invocation.suggest('watch', task.id)}")
+    return 0

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jitney.cli import options
-from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command
+from jitney.cli.options import ListsByDefault
 
 if TYPE_CHECKING:
     from jitney.client.transport import DeadLetter

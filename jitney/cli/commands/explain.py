@@ -19,7 +19,7 @@ async def explain(
     step: Annotated[str | None, typer.Option("--step", metavar="ID", help="Only this step.")] = None,
 ) -> None:
     """Show why each of a task's steps went to its worker."""
-    from jitney.cli.display.choices import choices_in, show_choice
+    from jitney.cli.display.assignments import choices_in, show_choice
     from jitney.cli.display.text import joined, note, one_line, safe, show, show_json
 
     async with invocation.client() as client:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jitney.cli.faults import explained
+from jitney.cli.exits import explained
 from jitney_core.errors import InputError
 
 commands = typer.Typer()

@@ -36,7 +36,7 @@ async def status(invocation: Invocation, task_id: options.TaskId) -> None:
 @command
 async def watch(invocation: Invocation, task_id: options.TaskId) -> int:
     """Follow a task until it ends."""
-    from jitney.cli.remote import watch_there
+    from jitney.cli.actions.submit import watch_there
 
     return await watch_there(invocation, task_id)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError
@@ -36,7 +36,7 @@ async def add(
     """Remember documents section by section, and tables and JSON row by row."""
     from jitney.cli.display.text import note
     from jitney.cli.memory.files import Defaults, key_prefix, read_paths
-    from jitney.cli.memory.loading import forget_dropped, store_all
+    from jitney.cli.memory.storing import forget_dropped, store_all
 
     found = read_paths(paths, Defaults(tenant, scope or "", kind, hints))
     for reason in found.passed_over:
@@ -150,7 +150,7 @@ async def import_memories(
 ) -> None:
     """Read an export back in. Doing so twice makes no copies."""
     from jitney.cli.memory.files import read_export
-    from jitney.cli.memory.loading import store_all
+    from jitney.cli.memory.storing import store_all
 
     memories = read_export(path, tenant)
     async with _memory(invocation) as memory:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from jitney.cli import options
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError, shorten
@@ -119,7 +119,7 @@ async def drill(
 
     With no task named, it runs the first example of each playbook.
     """
-    from jitney.cli.drilling import drill_here
+    from jitney.cli.actions.drill import drill_here
     from jitney.cli.submissions import Submission
 
     given = Submission.from_flags(text, playbook, skills, parameters)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jitney.cli import options
-from jitney.cli.faults import FAILED
-from jitney.cli.groups import ListsByDefault
+from jitney.cli.exits import FAILED
 from jitney.cli.invocation import Invocation, command
+from jitney.cli.options import ListsByDefault
 from jitney_core.errors import InputError, JitneyError
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ async def answer(
     comment: Comment = "",
 ) -> int:
     """Answer a question, correct a result, or give the result of a write in doubt."""
-    from jitney.cli.asking import typed_value
+    from jitney.cli.batch.review_prompt import typed_value
 
     *ids, typed = words
     if len(ids) > 1 or typed.startswith("--") or not (ids or task):
@@ -140,7 +140,7 @@ async def _settle(
 
 def _check_repeats(reviews: list["Review"], *, is_named: bool) -> None:
     """A write is repeated only for a review that is named by its id, and on a terminal only once that is confirmed."""
-    from jitney.cli.asking import can_ask
+    from jitney.cli.batch.review_prompt import can_ask
     from jitney.cli.display.reviews import review_card
     from jitney.cli.display.text import show
 

@@ -43,7 +43,7 @@ async def run(
 
     With no task named, it finishes those that are still open or, if none is, runs the file tasks.csv.
     """
-    from jitney.cli.embedded import run_here
+    from jitney.cli.actions.run import run_here
     from jitney.cli.submissions import Submission
 
     who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
@@ -74,11 +74,11 @@ async def serve(
 ) -> None:
     """Run roles until SIGTERM or Ctrl-C, then drain."""
     if reload:
-        from jitney.cli.reloading import serve_reloading
+        from jitney.cli.actions.reload import serve_reloading
 
         return await serve_reloading(invocation.settings)
 
-    from jitney.cli.serving import serve_roles
+    from jitney.cli.actions.serve import serve_roles
 
     return await serve_roles(
         invocation, roles or (), only or (), accept_data_loss=accept_data_loss, health_file=health_file
@@ -110,7 +110,7 @@ async def submit(
     dry_run: options.DryRun = False,
 ) -> int:
     """Put tasks on the bus, and print their ids."""
-    from jitney.cli.remote import submit_there
+    from jitney.cli.actions.submit import submit_there
     from jitney.cli.submissions import Submission
 
     if output and not wait:

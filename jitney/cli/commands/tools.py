@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from jitney.cli import options
-from jitney.cli.groups import ListsByDefault
 from jitney.cli.invocation import Invocation, command, treat_sigterm_as_ctrl_c
+from jitney.cli.options import ListsByDefault
 from jitney_core.errors import InputError, nearest
 
 if TYPE_CHECKING:

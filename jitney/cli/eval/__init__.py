@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory
 import msgspec
 from rich.text import Text
 
+from jitney.cli.batch.follower import Follower
 from jitney.cli.display.live import View
 from jitney.cli.display.text import duration, note, one_line, show, show_json, show_table
 from jitney.cli.eval.baselines import Mark, Marks, Totals, read_baseline, regressions, write_baseline
 from jitney.cli.eval.cases import Case, read_cases
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
-from jitney.cli.following import Follower
 from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.submissions import Submission
 from jitney.client import Client

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.text import Text
 
+from jitney.cli.actions.ended_tasks import folded
 from jitney.cli.display.text import duration, note, one_line, safe, show, show_json, show_table
-from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
 from jitney.client import Client
 from jitney.operations.route_comparison import Comparison, Side, compare

@@ -4,15 +4,15 @@ import asyncio
 import time
 from pathlib import Path
 
+from jitney.cli.batch.follower import Follower
+from jitney.cli.batch.inputs import gather, show_dry_run
+from jitney.cli.batch.results import report
 from jitney.cli.display.live import EventJson, EventLines, Progress, Tree, View
 from jitney.cli.display.text import count, note, on_terminal, safe, show, show_json
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.writing import check_writable
-from jitney.cli.following import Follower
-from jitney.cli.gathering import gather, show_dry_run
 from jitney.cli.invocation import Invocation
-from jitney.cli.results import report
 from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Task
 from jitney_core.tasks.status import TaskState

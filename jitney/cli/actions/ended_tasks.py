@@ -1,12 +1,20 @@
 """`jitney feedback` and `jitney reflection`: what people and the crew make of a task that has ended."""
 
+from pathlib import Path
+
 from rich.text import Text
 
 from jitney.cli.display.text import note, one_line, safe, show, show_json, show_table
-from jitney.cli.improving.folding import folded
 from jitney.cli.invocation import Invocation
+from jitney.client import Client
+from jitney.operations.recipe_export import playbook_file
 from jitney_core import values
 from jitney_core.errors import InputError
+from jitney_core.plans.parsing import parse_name
+from jitney_core.tasks.events import decode_event
+from jitney_core.tasks.fold import fold
+from jitney_core.tasks.state import Task
+from jitney_core.values.files import writing_to
 from jitney_supervisor.agents.reports import derive
 
 
@@ -47,3 +55,25 @@ async def show_reflection(invocation: Invocation, task_id: str) -> None:
         if value not in (None, "", []):
             words = ", ".join(value) if isinstance(value, list) else str(value)
             show(Text.assemble((f"{name.replace('_', ' '):<12}", "dim"), one_line(words, limit=1_000)))
+
+
+async def export_plan(invocation: Invocation, task_id: str, name: str, output: Path | None) -> None:
+    async with invocation.client() as client:
+        text = playbook_file(await folded(client, task_id), parse_name(name))
+    if output:
+        # It is never overwritten, as it may hold examples that someone has added since.
+        with writing_to(output), output.open("x", encoding="utf-8") as file:
+            file.write(text)
+    if invocation.json:
+        show_json({"name": name, "yaml": text})
+    elif output:
+        note(f"Wrote {output}. To use it: app.include({str(output)!r})")
+    else:
+        show(safe(text.rstrip()))
+
+
+async def folded(client: Client, task_id: str) -> Task:
+    task = Task(task_id)
+    for event in await client.task(task_id).journal():
+        fold(task, decode_event(event.kind, values.canonical(event.data)), event.at)
+    return task

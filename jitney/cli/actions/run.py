@@ -8,19 +8,19 @@ from pathlib import Path
 
 from rich.text import Text
 
-from jitney.cli.asking import ask, can_ask
 from jitney.cli.backlog import until_read
+from jitney.cli.batch.follower import Follower
+from jitney.cli.batch.inputs import gather, show_dry_run
+from jitney.cli.batch.results import CARDS_ON_A_TERMINAL, report
+from jitney.cli.batch.review_prompt import ask, can_ask
 from jitney.cli.display.live import EventLines, Progress, Tree, View, transient
 from jitney.cli.display.outcomes import Outcome, card
 from jitney.cli.display.reviews import review_card
 from jitney.cli.display.text import count, note, on_terminal, out, safe, show, show_json
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.writing import check_writable
-from jitney.cli.following import Follower
-from jitney.cli.gathering import gather, show_dry_run
 from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.leftovers import forget_old_apps
-from jitney.cli.results import CARDS_ON_A_TERMINAL, report
 from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Client, Review, Task
 from jitney.loading import app_to_run

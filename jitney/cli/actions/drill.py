@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from jitney.app import App
+from jitney.cli.batch.inputs import gather
 from jitney.cli.display.text import count, joined, mark, one_line, safe, show, show_json
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints
-from jitney.cli.gathering import gather
 from jitney.cli.invocation import Invocation
 from jitney.cli.submissions import Submission
 from jitney.loading import load_app

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jitney.cli.display.outcomes import Outcome, answer, card, tally
 from jitney.cli.display.text import count, err, note, on_terminal, show, show_json
-from jitney.cli.faults import FAILED
+from jitney.cli.exits import FAILED
 from jitney.cli.files.writing import write_rows
 from jitney_core.values import to_json
 

@@ -52,7 +52,7 @@ async def feedback(
     comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="What was good or bad.")] = "",
 ) -> None:
     """Score a task that has ended, or list its scores."""
-    from jitney.cli.improving.feedback import give, show_scores
+    from jitney.cli.actions.ended_tasks import give, show_scores
 
     if score is None:
         await show_scores(invocation, task_id, comment)
@@ -64,7 +64,7 @@ async def feedback(
 @command
 async def reflection(invocation: Invocation, task_id: options.TaskId) -> None:
     """Show what went wrong in a task that has ended, and why."""
-    from jitney.cli.improving.feedback import show_reflection
+    from jitney.cli.actions.ended_tasks import show_reflection
 
     await show_reflection(invocation, task_id)
 
@@ -76,7 +76,7 @@ async def check(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: the setting rollout.routes.")] = None,
 ) -> None:
     """Read a file of routes, and list them."""
-    from jitney.cli.improving.rollout import show_routes
+    from jitney.cli.actions.rollout_report import show_routes
 
     show_routes(invocation, file)
 
@@ -89,7 +89,7 @@ async def report(
     limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="Of the latest N tasks.")] = 1_000,
 ) -> None:
     """Compare each route's outcome, cost and time."""
-    from jitney.cli.improving.rollout import show_report
+    from jitney.cli.actions.rollout_report import show_report
 
     await show_report(invocation, tenant, limit)
 
@@ -103,6 +103,6 @@ async def export(
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="A new .yaml file.")] = None,
 ) -> None:
     """Write the plan of a task that succeeded as a playbook file."""
-    from jitney.cli.improving.playbooks import export_plan
+    from jitney.cli.actions.ended_tasks import export_plan
 
     await export_plan(invocation, task_id, name, output)

@@ -1,1 +1,0 @@
-"""What the commands that judge tasks and changes need."""
