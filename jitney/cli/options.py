@@ -1,5 +1,8 @@
 """Arguments, flags and parsing that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,3 +49,21 @@ class ListsByDefault(TyperGroup):
         if not is_completing and (not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)):
             args = ["list", *args]
         return super().parse_args(ctx, args)
+
+
+def with_flags(name: str, build: Callable[..., object]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Replace a command's parameter `name` with the parameters of `build`. The command gets what `build` returns."""
+    flags = inspect.signature(build).parameters
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*positional: Any, **arguments: Any) -> Any:
+            built = build(**{flag: arguments.pop(flag) for flag in flags})
+            return function(*positional, **arguments, **{name: built})
+
+        own = inspect.signature(function).parameters.values()
+        parameters = [it for each in own for it in (flags.values() if each.name == name else [each])]
+        vars(call)["__signature__"] = inspect.Signature([it.replace(kind=it.KEYWORD_ONLY) for it in parameters])
+        return call
+
+    return decorate

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from jitney.client import Client, Task
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
@@ -20,28 +18,6 @@ class Submission:
     request: Request
     task_id: str | None = None
     priority: int = 0
-
-    @staticmethod
-    def from_flags(
-        text: str,
-        playbook: str,
-        skills: str | None,
-        parameters: Iterable[str] | None,
-        task_id: str | None = None,
-        priority: int = 0,
-        deadline: float | None = None,
-        labels: Iterable[str] | None = None,
-        **who: str | bool,
-    ) -> "Submission":
-        request = Request(
-            text=text,
-            playbook=playbook,
-            skills=parse_skills(skills),
-            parameters=parse_pairs(parameters or (), "parameter"),
-            deadline_seconds=deadline,
-            labels=parse_pairs(labels or (), "label"),
-        )
-        return Submission(msgspec.structs.replace(request, **who), task_id, priority)
 
     def check(self) -> None:
         self.request.check()
@@ -68,6 +44,12 @@ class Submission:
             budget=values.to_json(request.budget),
             confirmed=request.confirmed,
         )
+
+
+def request_from_flags(text: str, playbook: str, skills: str | None, parameters: Iterable[str] | None) -> Request:
+    return Request(
+        text=text, playbook=playbook, skills=parse_skills(skills), parameters=parse_pairs(parameters or (), "parameter")
+    )
 
 
 async def submit_all(client: Client, submissions: Sequence[Submission]) -> AsyncIterator[list[Task]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jitney.app import App
-from jitney.cli.batch.inputs import gather
+from jitney.cli.batch.inputs import read_tasks
 from jitney.cli.display.text import count, joined, mark, one_line, safe, show, show_json
 from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints
@@ -21,7 +21,7 @@ _MOST_TASKS = 200
 _MARKS = {True: "succeeded", False: "failed", None: "skipped"}
 
 
-async def drill_here(
+async def run_drill(
     invocation: Invocation,
     tool: str,
     given: Submission,
@@ -40,7 +40,7 @@ async def drill_here(
     if tool not in app.tools and not settings.tools.has_sources:
         raise InputError(f"The app has no tool {tool!r}. {nearest(tool, app.tools)}")
     is_given = file or given.request != Request()
-    tasks = await gather(settings, given, file, hints, runs_here=True) if is_given else _examples_of(app)
+    tasks = await read_tasks(settings, given, file, hints, runs_here=True) if is_given else _examples_of(app)
     if not 0 < len(tasks) <= _MOST_TASKS:
         raise InputError(f"A drill takes 1 to {_MOST_TASKS} tasks, and has {len(tasks):,}. Give TEXT or --file.")
     submits = [replace(it, task_id=None).submit for it in tasks]  # Each runs many times.

@@ -1,4 +1,4 @@
-"""`jitney feedback` and `jitney reflection`: what people and the crew make of a task that has ended."""
+"""`jitney feedback`, `reflection` and `playbooks export`: commands that work from the journal of an ended task."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from jitney_core.values.files import writing_to
 from jitney_supervisor.agents.reports import derive
 
 
-async def give(invocation: Invocation, task_id: str, score: float, comment: str) -> None:
+async def give_feedback(invocation: Invocation, task_id: str, score: float, comment: str) -> None:
     async with invocation.client() as client:
         outcome = await client.task(task_id).feedback(score, comment)
     if invocation.json:
@@ -33,7 +33,7 @@ async def show_scores(invocation: Invocation, task_id: str, comment: str) -> Non
     if comment:
         raise InputError("A comment goes with a score. Give one from 0 to 1.")
     async with invocation.client() as client:
-        scores = (await folded(client, task_id)).feedback
+        scores = (await read_task_state(client, task_id)).feedback
     if invocation.json:
         show_json([{"score": it.score, "comment": it.comment, "low": it.low} for it in scores])
     elif scores:
@@ -44,7 +44,7 @@ async def show_scores(invocation: Invocation, task_id: str, comment: str) -> Non
 
 async def show_reflection(invocation: Invocation, task_id: str) -> None:
     async with invocation.client() as client:
-        task = await folded(client, task_id)
+        task = await read_task_state(client, task_id)
     if task.ended is None:
         raise InputError(f"Task {task_id!r} has not ended, so there is nothing to reflect on yet.")
     report = task.reflected.report if task.reflected else values.to_json(derive(task))
@@ -59,7 +59,7 @@ async def show_reflection(invocation: Invocation, task_id: str) -> None:
 
 async def export_plan(invocation: Invocation, task_id: str, name: str, output: Path | None) -> None:
     async with invocation.client() as client:
-        text = playbook_file(await folded(client, task_id), parse_name(name))
+        text = playbook_file(await read_task_state(client, task_id), parse_name(name))
     if output:
         # It is never overwritten, as it may hold examples that someone has added since.
         with writing_to(output), output.open("x", encoding="utf-8") as file:
@@ -72,7 +72,7 @@ async def export_plan(invocation: Invocation, task_id: str, name: str, output: P
         show(safe(text.rstrip()))
 
 
-async def folded(client: Client, task_id: str) -> Task:
+async def read_task_state(client: Client, task_id: str) -> Task:
     task = Task(task_id)
     for event in await client.task(task_id).journal():
         fold(task, decode_event(event.kind, values.canonical(event.data)), event.at)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from jitney.cli.actions.ended_tasks import folded
+from jitney.cli.actions.ended_tasks import read_task_state
 from jitney.cli.display.text import duration, note, one_line, safe, show, show_json, show_table
 from jitney.cli.invocation import Invocation
 from jitney.client import Client
@@ -64,7 +64,7 @@ async def show_report(invocation: Invocation, tenant: str | None, limit: int) ->
 async def _fold_all(client: Client, ids: Sequence[str]) -> list[Task]:
     async def unless_expired(id: str) -> Task | None:
         with suppress(TaskNotFound):
-            return await folded(client, id)
+            return await read_task_state(client, id)
         return None
 
     tasks: list[Task] = []

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from jitney.cli.backlog import until_read
 from jitney.cli.batch.follower import Follower
-from jitney.cli.batch.inputs import gather, show_dry_run
+from jitney.cli.batch.inputs import read_tasks, show_dry_run
 from jitney.cli.batch.results import CARDS_ON_A_TERMINAL, report
 from jitney.cli.batch.review_prompt import ask, can_ask
 from jitney.cli.display.live import EventLines, Progress, Tree, View, transient
@@ -29,20 +29,20 @@ from jitney_core.errors import InputError
 from jitney_core.tasks.requests import Request
 
 _RECENT_TASKS = 1_000
-_USUAL_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt", ".xlsx", ".ods")]
+_DEFAULT_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt", ".xlsx", ".ods")]
 
 
-async def run_here(
+async def run_embedded(
     invocation: Invocation, given: Submission, file: Path | None, output: Path | None, hints: Hints, *, dry_run: bool
 ) -> int:
     is_bare = file is None and given == Submission(Request(confirmed=given.request.confirmed))
     if dry_run:
-        file = _usual_file() if is_bare else file
-        submissions = await gather(invocation.settings, given, file, hints, runs_here=True)
+        file = _default_file() if is_bare else file
+        submissions = await read_tasks(invocation.settings, given, file, hints, runs_here=True)
         return show_dry_run(submissions, as_json=invocation.json)
     if output:
-        check_writable(output, read_from=_usual_file() if is_bare else file)
-    submissions = [] if is_bare else await gather(invocation.settings, given, file, hints, runs_here=True)
+        check_writable(output, read_from=_default_file() if is_bare else file)
+    submissions = [] if is_bare else await read_tasks(invocation.settings, given, file, hints, runs_here=True)
     run = _Run(invocation, given, hints, many=is_bare or file is not None)
     with ExitStack() as stack:
         if invocation.json:
@@ -57,7 +57,7 @@ async def run_here(
         follower.outcomes(), many=run.many, as_json=invocation.json, output=output, seconds=run.seconds, seen=run.seen
     )
     if run.unanswered and not invocation.json:
-        _list(invocation, run.unanswered, after_gap=run.many or not on_terminal())
+        _show_unanswered(invocation, run.unanswered, after_gap=run.many or not on_terminal())
     if run.others_open:
         note(f"Left open from before: {count(run.others_open, 'task')}. To finish: {invocation.suggest('run')}")
     return code
@@ -78,14 +78,14 @@ class _Run:
         self.others_open = 0
 
     async def work(self, submissions: list[Submission]) -> Follower | None:
-        """With no submissions, it takes up the tasks that are open. None if there turns out to be nothing to do."""
+        """With no submissions, it resumes the tasks that are open. None if there turns out to be nothing to do."""
         treat_sigterm_as_ctrl_c()
         self._unsubmitted, began_at = len(submissions), time.time()
         try:
             async with AsyncExitStack() as stack:
                 client = await self._start(stack)
                 started = time.monotonic()
-                await self._submit(client, submissions or await self._take_up(client, began_at))
+                await self._submit(client, submissions or await self._resume_open_tasks(client, began_at))
                 if not self._tasks:
                     return None
                 follower = await self._follow(client)
@@ -110,16 +110,16 @@ class _Run:
             await until_read(settings)
         return running.client
 
-    async def _take_up(self, client: Client, began_at: float) -> list[Submission]:
-        """Follow the open tasks. If there are none, return those of the usual file."""
+    async def _resume_open_tasks(self, client: Client, began_at: float) -> list[Submission]:
+        """Follow the open tasks. If there are none, return those of the default file."""
         known = await client.tasks(limit=sys.maxsize)
         for summary in reversed(known):
             if summary.ended_at is None or summary.ended_at >= began_at:
                 self._tasks[client.task(summary.id)] = summary.text
         if self._tasks:
             return []
-        if file := _usual_file():
-            return await gather(self._invocation.settings, self._given, file, self._hints, runs_here=True)
+        if file := _default_file():
+            return await read_tasks(self._invocation.settings, self._given, file, self._hints, runs_here=True)
         if not known:
             raise InputError("There is nothing to run. Give TEXT, --playbook, --skills or --file.")
         return []
@@ -134,11 +134,11 @@ class _Run:
     async def _follow(self, client: Client) -> Follower:
         view = self._view()
         follower = Follower(client, self._tasks, view)
-        put_off: set[str] = set()
+        postponed: set[str] = set()
         asks = self._drawn and can_ask()
         async with follower.following():
             while reviews := await follower.until_blocked():
-                review = next((review for review in reviews if review.id not in put_off), None)
+                review = next((review for review in reviews if review.id not in postponed), None)
                 if not (asks and review):
                     self.unanswered = reviews
                     break
@@ -147,7 +147,7 @@ class _Run:
                 text = next(it.text for it in outcomes if it.id == review.task_id)
                 # The request of a lone task has just been typed, and its confirmation is one line.
                 if not await ask(client, review, text if self.many or review.kind != "confirm" else ""):
-                    put_off.add(review.id)
+                    postponed.add(review.id)
         view.conclude()
         return follower
 
@@ -172,11 +172,11 @@ class _Run:
         return resume
 
 
-def _usual_file() -> Path | None:
-    return next(filter(Path.is_file, _USUAL_FILES), None)
+def _default_file() -> Path | None:
+    return next(filter(Path.is_file, _DEFAULT_FILES), None)
 
 
-def _list(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> None:
+def _show_unanswered(invocation: Invocation, reviews: list[Review], *, after_gap: bool) -> None:
     if after_gap:
         out.line()
     show(*map(review_card, reviews))

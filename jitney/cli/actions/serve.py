@@ -47,7 +47,7 @@ async def serve_roles(
             facts = {"roles": roles, "app": app.name if app else None, "namespace": settings.namespace}
             if url:
                 facts |= {"roles": [*roles, WEB], "url": url}
-            asked = stop.gently()
+            asked = stop.on_next_signal()
             log.info("ready", **facts, pid=os.getpid())
             if invocation.json:
                 from jitney.cli.display.text import show_json
@@ -73,8 +73,8 @@ class _Stop:
             with suppress(NotImplementedError):  # Windows.
                 asyncio.get_running_loop().add_signal_handler(number, self._signalled)
 
-    def gently(self) -> asyncio.Future[None]:
-        """The next signal only sets this."""
+    def on_next_signal(self) -> asyncio.Future[None]:
+        """From now on, the first signal only completes the returned future, so that the roles can drain."""
         self._asked = asyncio.get_running_loop().create_future()
         return self._asked
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from jitney.cli.batch.follower import Follower
-from jitney.cli.batch.inputs import gather, show_dry_run
+from jitney.cli.batch.inputs import read_tasks, show_dry_run
 from jitney.cli.batch.results import report
 from jitney.cli.display.live import EventJson, EventLines, Progress, Tree, View
 from jitney.cli.display.text import count, note, on_terminal, safe, show, show_json
@@ -20,7 +20,7 @@ from jitney_core.tasks.status import TaskState
 _REMINDER_SECONDS = 5.0
 
 
-async def submit_there(
+async def submit_to_crew(
     invocation: Invocation,
     given: Submission,
     file: Path | None,
@@ -32,7 +32,7 @@ async def submit_there(
 ) -> int:
     if output and not dry_run:
         check_writable(output, read_from=file)
-    submissions = await gather(invocation.settings, given, file, hints, runs_here=False)
+    submissions = await read_tasks(invocation.settings, given, file, hints, runs_here=False)
     if dry_run:
         return show_dry_run(submissions, as_json=invocation.json)
     many, started = file is not None, time.monotonic()
@@ -61,7 +61,7 @@ async def submit_there(
     return report(follower.outcomes(), many=many, as_json=invocation.json, output=output, seconds=seconds)
 
 
-async def watch_there(invocation: Invocation, task_id: str) -> int:
+async def watch_task(invocation: Invocation, task_id: str) -> int:
     view = EventJson() if invocation.json else Tree(task_id) if on_terminal() else EventLines()
     async with invocation.client() as client:
         follower = Follower(client, {client.task(task_id): ""}, view)

@@ -75,7 +75,7 @@ class Follower:
         if len({review.task_id for review in self._reviews}) < len(self._open):
             return False
         statuses = await asyncio.gather(*(task.status() for task in self._open.values()))
-        # Steps that were still running at the first look may have opened more, or their tasks may have ended.
+        # Steps that were still running at the first listing may have opened more, or their tasks may have ended.
         self._reviews = await self._open_reviews()
         held_up = {review.task_id for review in self._reviews}
         return all(map(_only_awaits_review, statuses)) and held_up == self._open.keys()

@@ -13,7 +13,7 @@ from jitney_core.errors import InputError
 from jitney_core.settings import Settings
 
 
-async def gather(
+async def read_tasks(
     settings: Settings, given: Submission, file: Path | None, hints: Hints, *, runs_here: bool
 ) -> list[Submission]:
     """All are checked before any is submitted."""

@@ -14,7 +14,7 @@ from jitney_core.errors import InputError
 from jitney_core.values import Json, schemas
 
 _KEYBOARD_SECONDS = 0.05
-_LOOKS_PER_CHECK = 20
+_POLLS_PER_CHECK = 20
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
 
@@ -95,7 +95,7 @@ async def _settle(review: Review, line: str) -> None:
 async def _read_line(client: Client, review: Review) -> str | None:
     """None once the review is no longer open. It polls, since a thread blocked on the keyboard cannot be stopped."""
     while any(it.id == review.id for it in await client.reviews.list(task_id=review.task_id)):
-        for _ in range(_LOOKS_PER_CHECK):
+        for _ in range(_POLLS_PER_CHECK):
             if select.select([sys.stdin], [], [], 0)[0]:
                 return os.read(sys.stdin.fileno(), 65_536).decode(sys.stdin.encoding, "replace").strip()
             await asyncio.sleep(_KEYBOARD_SECONDS)

@@ -21,7 +21,6 @@ commands.add_typer(playbooks, name="playbooks")
 @with_hints
 async def evaluate(
     invocation: Invocation,
-    hints: Hints,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Tasks, as for --file, with what to expect of each.")],
     baseline: Annotated[
         Path | None, typer.Option("--baseline", metavar="PATH", help="Default: FILE with .baseline.json as its suffix.")
@@ -34,6 +33,8 @@ async def evaluate(
         bool, typer.Option("--crew", help="Use the running crew, not a fresh one in this process.")
     ] = False,
     yes: options.Yes = False,
+    *,
+    hints: Hints,
 ) -> int:
     """Run a task set, and compare it with a baseline."""
     from jitney.cli.eval import run_eval
@@ -52,12 +53,12 @@ async def feedback(
     comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="What was good or bad.")] = "",
 ) -> None:
     """Score a task that has ended, or list its scores."""
-    from jitney.cli.actions.ended_tasks import give, show_scores
+    from jitney.cli.actions.ended_tasks import give_feedback, show_scores
 
     if score is None:
         await show_scores(invocation, task_id, comment)
     else:
-        await give(invocation, task_id, score, comment)
+        await give_feedback(invocation, task_id, score, comment)
 
 
 @commands.command()

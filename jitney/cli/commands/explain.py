@@ -19,7 +19,7 @@ async def explain(
     step: Annotated[str | None, typer.Option("--step", metavar="ID", help="Only this step.")] = None,
 ) -> None:
     """Show why each of a task's steps went to its worker."""
-    from jitney.cli.display.assignments import choices_in, show_choice
+    from jitney.cli.display.assignments import assignments_in, show_assignment
     from jitney.cli.display.text import joined, note, one_line, safe, show, show_json
 
     async with invocation.client() as client:
@@ -29,7 +29,7 @@ async def explain(
     if step is not None and step not in steps:
         raise InputError(f"Task {task_id!r} has no step {step!r}. {nearest(step, steps)}")
     plan = next((event.data["reason"] for event in reversed(journal) if event.kind == "planned"), "")
-    choices = [choice for choice in choices_in(journal) if step in (None, choice.step)]
+    choices = [choice for choice in assignments_in(journal) if step in (None, choice.step)]
     if invocation.json:
         show_json({"id": task_id, "state": status.state, "reason": status.reason, "plan": plan, "choices": choices})
         return
@@ -37,5 +37,5 @@ async def explain(
     if plan:
         show(one_line(f"Plan: {plan}", limit=1_000))
     for choice in choices:
-        show_choice(choice)
+        show_assignment(choice)
     note("\nscore = skill × load × success × latency" if choices else "No step has been given to a worker.")

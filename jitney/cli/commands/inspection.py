@@ -36,9 +36,9 @@ async def status(invocation: Invocation, task_id: options.TaskId) -> None:
 @command
 async def watch(invocation: Invocation, task_id: options.TaskId) -> int:
     """Follow a task until it ends."""
-    from jitney.cli.actions.submit import watch_there
+    from jitney.cli.actions.submit import watch_task
 
-    return await watch_there(invocation, task_id)
+    return await watch_task(invocation, task_id)
 
 
 @commands.command()

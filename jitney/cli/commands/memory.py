@@ -27,11 +27,12 @@ OfKind = Annotated[Literal["fact", "preference", "document", "plan", "lesson"] |
 @with_hints
 async def add(
     invocation: Invocation,
-    hints: Hints,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders. - is a pipe of records.")],
     tenant: Tenant = None,
     scope: Scope = None,
     kind: OfKind = None,
+    *,
+    hints: Hints,
 ) -> None:
     """Remember documents section by section, and tables and JSON row by row."""
     from jitney.cli.display.text import note

@@ -100,7 +100,6 @@ async def degradation(
 @with_hints
 async def drill(
     invocation: Invocation,
-    hints: Hints,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool that is to misbehave.")],
     text: options.Text = "",
     file: options.File = None,
@@ -114,16 +113,18 @@ async def drill(
     patience: Annotated[
         float, typer.Option("--patience", metavar="SECONDS", min=1, help="After this, a task counts as stuck.")
     ] = 60,
+    *,
+    hints: Hints,
 ) -> int:
     """Run the app on scratch state, with writes withheld and faults put into one tool.
 
     With no task named, it runs the first example of each playbook.
     """
-    from jitney.cli.actions.drill import drill_here
-    from jitney.cli.submissions import Submission
+    from jitney.cli.actions.drill import run_drill
+    from jitney.cli.submissions import Submission, request_from_flags
 
-    given = Submission.from_flags(text, playbook, skills, parameters)
-    return await drill_here(invocation, tool, given, file, hints, faults or [], patience)
+    given = Submission(request_from_flags(text, playbook, skills, parameters))
+    return await run_drill(invocation, tool, given, file, hints, faults or [], patience)
 
 
 def _time_of(flag: str, when: str) -> float:

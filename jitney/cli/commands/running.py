@@ -2,29 +2,26 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from jitney.cli import options
 from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
 from jitney_core.errors import InputError
 
+if TYPE_CHECKING:
+    from jitney.cli.submissions import Submission
+
 commands = typer.Typer()
 
 _ROLES = ["supervisor", "worker", "tools", "memory", "web"]
 
 
-@commands.command()
-@command
-@with_hints
-async def run(
-    invocation: Invocation,
-    hints: Hints,
+def _submission(
     text: options.Text = "",
-    file: options.File = None,
-    output: options.Output = None,
     task_id: options.NewId = None,
     playbook: options.Playbook = "",
     skills: options.Skills = None,
@@ -37,20 +34,42 @@ async def run(
     zone: options.Zone = "",
     labels: options.Labels = None,
     yes: options.Yes = False,
+) -> "Submission":
+    from jitney.cli.submissions import Submission, parse_pairs, request_from_flags
+
+    request = replace(
+        request_from_flags(text, playbook, skills, parameters),
+        deadline_seconds=deadline,
+        tenant=tenant,
+        user=user,
+        conversation=conversation,
+        zone=zone,
+        labels=parse_pairs(labels or (), "label"),
+        confirmed=yes,
+    )
+    return Submission(request, task_id, priority)
+
+
+@commands.command()
+@command
+@with_hints
+@options.with_flags("given", _submission)
+async def run(
+    invocation: Invocation,
+    file: options.File = None,
+    output: options.Output = None,
+    *,
+    given: "Submission",
     dry_run: options.DryRun = False,
+    hints: Hints,
 ) -> int:
     """Run tasks with every role in this process.
 
     With no task named, it finishes those that are still open or, if none is, runs the file tasks.csv.
     """
-    from jitney.cli.actions.run import run_here
-    from jitney.cli.submissions import Submission
+    from jitney.cli.actions.run import run_embedded
 
-    who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
-    given = Submission.from_flags(
-        text, playbook, skills, parameters, task_id, priority, deadline, labels, confirmed=yes, **who
-    )
-    return await run_here(invocation, given, file, output, hints, dry_run=dry_run)
+    return await run_embedded(invocation, given, file, output, hints, dry_run=dry_run)
 
 
 @commands.command()
@@ -88,35 +107,20 @@ async def serve(
 @commands.command()
 @command
 @with_hints
+@options.with_flags("given", _submission)
 async def submit(
     invocation: Invocation,
-    hints: Hints,
-    text: options.Text = "",
     file: options.File = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the results, and print them.")] = False,
     output: options.Output = None,
-    task_id: options.NewId = None,
-    playbook: options.Playbook = "",
-    skills: options.Skills = None,
-    parameters: options.Parameters = None,
-    priority: options.Priority = 0,
-    deadline: options.Deadline = None,
-    tenant: options.Tenant = "",
-    user: options.User = "",
-    conversation: options.Conversation = "",
-    zone: options.Zone = "",
-    labels: options.Labels = None,
-    yes: options.Yes = False,
+    *,
+    given: "Submission",
     dry_run: options.DryRun = False,
+    hints: Hints,
 ) -> int:
     """Put tasks on the bus, and print their ids."""
-    from jitney.cli.actions.submit import submit_there
-    from jitney.cli.submissions import Submission
+    from jitney.cli.actions.submit import submit_to_crew
 
     if output and not wait:
         raise InputError("--output writes results, so it needs --wait.")
-    who = {"tenant": tenant, "user": user, "conversation": conversation, "zone": zone}
-    given = Submission.from_flags(
-        text, playbook, skills, parameters, task_id, priority, deadline, labels, confirmed=yes, **who
-    )
-    return await submit_there(invocation, given, file, output, hints, wait=wait, dry_run=dry_run)
+    return await submit_to_crew(invocation, given, file, output, hints, wait=wait, dry_run=dry_run)

@@ -18,7 +18,7 @@ _FACTORS = {
 }
 
 
-class Choice(Struct):
+class ExplainedAssignment(Struct):
     step: str
     attempt: int
     at: float
@@ -29,13 +29,13 @@ class Choice(Struct):
     """Why the attempt did not finish the step."""
 
 
-def choices_in(journal: Iterable[Event]) -> list[Choice]:
-    choices: list[Choice] = []
-    latest: dict[str, Choice] = {}
+def assignments_in(journal: Iterable[Event]) -> list[ExplainedAssignment]:
+    choices: list[ExplainedAssignment] = []
+    latest: dict[str, ExplainedAssignment] = {}
     for event in journal:
         if event.kind == StepAssigned.kind:
             it = msgspec.convert(event.data, StepAssigned)
-            latest[it.step] = Choice(it.step, it.attempt, event.at, _why(it), it.winner, it.runners_up)
+            latest[it.step] = ExplainedAssignment(it.step, it.attempt, event.at, _why(it), it.winner, it.runners_up)
             choices.append(latest[it.step])
         elif choice := latest.get(event.data.get("step", "")):
             if event.kind == AttemptFailed.kind:
@@ -47,7 +47,7 @@ def choices_in(journal: Iterable[Event]) -> list[Choice]:
     return choices
 
 
-def show_choice(choice: Choice) -> None:
+def show_assignment(choice: ExplainedAssignment) -> None:
     show("", one_line(f"{choice.step}, attempt {choice.attempt}: {choice.why}", "bold", limit=1_000))
     show_table(("agent", "score", *_FACTORS, "worker"), map(_row, (choice.winner, *choice.runners_up)))
     if choice.setback:

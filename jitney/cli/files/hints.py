@@ -1,12 +1,11 @@
 """What a command's flags say about a file."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
+
+from jitney.cli.options import with_flags
 
 
 @dataclass(frozen=True)
@@ -24,15 +23,4 @@ class Hints:
     skip_bad: Annotated[bool, Option("--skip-bad", help="List the file's bad rows, and go on without them.")] = False
 
 
-def with_hints(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a command a flag for each hint, in place of its parameter `hints`."""
-    flags = inspect.signature(Hints).parameters
-
-    @functools.wraps(function)
-    def gathering(*positional: Any, **arguments: Any) -> Any:
-        hints = Hints(**{name: arguments.pop(name) for name in flags})
-        return function(*positional, hints=hints, **arguments)
-
-    own = [it for it in inspect.signature(function).parameters.values() if it.name != "hints"]
-    gathering.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
-    return gathering
+with_hints = with_flags("hints", Hints)
