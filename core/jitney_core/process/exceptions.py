@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
+import jitney_core
 from jitney_core.errors import shorten
 
 _in_users_code: ContextVar[bool] = ContextVar("in_users_code", default=False)
@@ -104,7 +105,7 @@ async def _without_exit(work: Coroutine[Any, Any, Any]) -> Any:
 
 
 _CHARACTERS = 8_000
-_PLUMBING = (__file__, asyncio.__file__, concurrent.futures.__file__)
+_PLUMBING = (jitney_core.__file__, asyncio.__file__, concurrent.futures.__file__)
 
 
 def users_traceback(error: BaseException, caller: str, mask: Callable[[str], str] = str) -> str:
