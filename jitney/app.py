@@ -21,8 +21,8 @@ from jitney_core.plans.parsing import parse_name
 from jitney_core.settings import load_settings
 from jitney_tools.options import ToolOptions
 from jitney_tools.sources.python import PythonTool
+from jitney_workers.agent_loop.declaration import ModelAgentOptions, model_agent
 from jitney_workers.agents import Agent, Skills
-from jitney_workers.rounds.declaration import ModelAgentOptions, model_agent
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from jitney.app import App
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.settings import Settings
 from jitney_core.settings.root import SETTINGS_APP
-from jitney_workers.rounds.declaration import model_agent
+from jitney_workers.agent_loop.declaration import model_agent
 
 _FORMS = "Write module:attribute, or the path of a .py file."
 

@@ -14,8 +14,8 @@ from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, read_answer
 from jitney_core.plans.manifest import ToolSpec
 from jitney_tools.repair import repair
-from jitney_workers.rounds.moves import Acting, Answering, read_move
-from jitney_workers.rounds.names import ToolNames
+from jitney_workers.agent_loop.replies import Acting, Answering, read_move
+from jitney_workers.agent_loop.tool_names import ToolNames
 from tests.support.data import read_jsonl, shared_data
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "metric": {"type": "boolean"}}}

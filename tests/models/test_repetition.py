@@ -1,6 +1,6 @@
 import pytest
 
-from jitney_workers.rounds.repetition import Repetition
+from jitney_workers.agent_loop.repetition import Repetition
 from tests.support.data import read_jsonl, shared_data
 
 

@@ -9,7 +9,7 @@ from jitney_core.models import Action
 from jitney_core.models.reading import Unreadable, end_of, expression, literal, read_value, why_not_json
 from jitney_core.plans.manifest import ToolSpec
 from jitney_core.values import Json, schemas
-from jitney_workers.rounds.names import ToolNames
+from jitney_workers.agent_loop.tool_names import ToolNames
 
 _NAME_KEYS = ("name", "tool", "function", "func", "action", "tool_name", "function_name", "recipient_name")
 _ARGUMENT_KEYS = ("parameters", "arguments", "params", "args", "input", "action_input", "tool_input")

@@ -10,9 +10,9 @@ from jitney_core import values
 from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, bracketed, read_answer, read_value
 from jitney_core.values import Json, Schema, schemas
+from jitney_workers.agent_loop.text_calls import action_of, actions_in, calls_in
+from jitney_workers.agent_loop.tool_names import ToolNames
 from jitney_workers.calls.models import require_whole
-from jitney_workers.rounds.names import ToolNames
-from jitney_workers.rounds.written_calls import action_of, actions_in, calls_in
 
 MOST_ACTIONS = 20
 

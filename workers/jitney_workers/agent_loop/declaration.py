@@ -12,12 +12,11 @@ from jitney_core.process import clock
 from jitney_core.settings.models import AgentSettings
 from jitney_core.values import schemas
 from jitney_core.values.functions import describe
+from jitney_workers.agent_loop.guards import Guards, Verifier
+from jitney_workers.agent_loop.loop import Brief, Loop
 from jitney_workers.agents import Agent, Skills
 from jitney_workers.calls.hints import schema_of
 from jitney_workers.context import Context
-from jitney_workers.rounds.guards import Guards
-from jitney_workers.rounds.loop import Brief, Loop
-from jitney_workers.rounds.verifier import Verifier
 
 
 class ModelAgentOptions(TypedDict, total=False):

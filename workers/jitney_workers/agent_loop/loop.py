@@ -13,20 +13,19 @@ from jitney_core.services.memory import FEWEST_TOKENS, Hit
 from jitney_core.settings.models import AgentSettings
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
+from jitney_workers.agent_loop import memories, prompts
+from jitney_workers.agent_loop.guards import Guards, Verifier
+from jitney_workers.agent_loop.history import CONVERSATION_SHARE, History
+from jitney_workers.agent_loop.monitor import Watch
+from jitney_workers.agent_loop.replies import Acting, Answering, GivingUp, Move, as_text, read_move
+from jitney_workers.agent_loop.toolbox import Toolbox
+from jitney_workers.agent_loop.window import Window
 from jitney_workers.calls.hints import as_exactly
 from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complaint, completion_in
 from jitney_workers.calls.questions import hand_over
 from jitney_workers.calls.recorder import BudgetSpent
 from jitney_workers.context import Context
 from jitney_workers.execution import Stopped
-from jitney_workers.rounds import memories, prompts
-from jitney_workers.rounds.guards import Guards
-from jitney_workers.rounds.history import CONVERSATION_SHARE, History
-from jitney_workers.rounds.moves import Acting, Answering, GivingUp, Move, as_text, read_move
-from jitney_workers.rounds.toolbox import Toolbox
-from jitney_workers.rounds.verifier import Verifier
-from jitney_workers.rounds.watch import Watch
-from jitney_workers.rounds.window import Window
 
 _ACHIEVEMENTS_SHOWN = 10
 _PAGE_CHARACTERS = range(1_000, 16_000)
