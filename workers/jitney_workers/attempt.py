@@ -13,7 +13,7 @@ import msgspec
 from jitney_core.errors import shorten
 from jitney_core.process import clock
 from jitney_core.process.tracing import call_traceparent
-from jitney_core.services.operations import Caller
+from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.tasks.calls import Failure, attempt_digest
 from jitney_core.wire import AgentMessage
 from jitney_workers.reports import Reports, WorkerResources
@@ -54,9 +54,12 @@ class Attempt:
     def digest(self) -> int:
         return attempt_digest(self.task_id, self.step, self.number)
 
-    def caller(self, call_id: str) -> Caller:
+    async def request(
+        self, operation: Operation[Request, Reply], request: Request, call_id: str = "", tool: str = ""
+    ) -> Reply:
+        """Send a request to a service on behalf of this attempt. Nothing is recorded."""
         task = self.assignment.task
-        return Caller(
+        caller = Caller(
             tenant=task.tenant,
             user=task.user,
             conversation=task.conversation,
@@ -73,6 +76,7 @@ class Attempt:
             app=self.app,
             earlier_tasks=tuple(task.earlier_tasks),
         )
+        return await self.services.request(operation, request, caller, tool=tool)
 
     def end(self, final: Final | None) -> None:
         """Cancel the calls in flight and refuse any more. A write that was sent is shielded, and goes on."""

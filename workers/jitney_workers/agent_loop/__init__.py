@@ -1,1 +1,1 @@
-"""Model agents: a loop of thought, action and outcome, kept within its limits."""
+"""The agent loop: a model agent thinks, calls tools and reads their outcomes, until it answers or meets a limit."""

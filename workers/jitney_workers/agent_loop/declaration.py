@@ -13,7 +13,7 @@ from jitney_core.settings.models import AgentSettings
 from jitney_core.values import schemas
 from jitney_core.values.functions import describe
 from jitney_workers.agent_loop.guards import Guards, Verifier
-from jitney_workers.agent_loop.loop import Brief, Loop
+from jitney_workers.agent_loop.loop import AgentDefinition, AgentLoop
 from jitney_workers.agents import Agent, Skills
 from jitney_workers.calls.hints import schema_of
 from jitney_workers.context import Context
@@ -38,16 +38,16 @@ class ModelAgentOptions(TypedDict, total=False):
 
 def model_agent(name: str, options: Mapping[str, Any] | AgentSettings) -> Agent:
     try:
-        brief = _brief(options.model_dump() if isinstance(options, AgentSettings) else options)
+        definition = _definition(options.model_dump() if isinstance(options, AgentSettings) else options)
     except pydantic.ValidationError as error:
         raise DefinitionError(f"Agent {name!r}: {describe(error)}") from None
     except DefinitionError as error:
         raise DefinitionError(f"Agent {name!r}: {error}") from None
 
     async def run(_context: Context, **input: Any) -> Any:
-        return await Loop(brief, _context, input).run()
+        return await AgentLoop(definition, _context, input).run()
 
-    settings = brief.settings
+    settings = definition.settings
     agent = Agent(run, name=name, skills=settings.skills or {name: 1.0}, capacity=settings.capacity)
     agent.spec.prompted = True
     agent.spec.description = settings.instructions.strip().partition("\n\n")[0][:500]
@@ -55,7 +55,7 @@ def model_agent(name: str, options: Mapping[str, Any] | AgentSettings) -> Agent:
     return agent
 
 
-def _brief(options: Mapping[str, Any]) -> Brief:
+def _definition(options: Mapping[str, Any]) -> AgentDefinition:
     given = {key: value for key, value in options.items() if value is not None}
     if unknown := min(given.keys() - AgentSettings.model_fields.keys(), default=None):
         raise DefinitionError(f"There is no option {unknown!r}. {nearest(unknown, AgentSettings.model_fields)}")
@@ -69,4 +69,4 @@ def _brief(options: Mapping[str, Any]) -> Brief:
         given["max_seconds"] = clock.seconds(given["max_seconds"])
     settings = AgentSettings.model_validate(given)
     verifier = None if verify is None else Verifier(verify)
-    return Brief(settings, output, Guards(settings.guards, settings.output), verifier)
+    return AgentDefinition(settings, output, Guards(settings.guards, settings.output), verifier)

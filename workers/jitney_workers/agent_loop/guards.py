@@ -41,12 +41,12 @@ class Guards:
                 return {self.clean(key): self.clean(item) for key, item in value.items()}
         return value
 
-    def against_input(self, goal: str, variables: Mapping[str, Json]) -> str | None:
+    def input_refusal(self, goal: str, variables: Mapping[str, Json]) -> str | None:
         if self.settings.enabled and len(goal) > self.settings.max_input_characters:
             return f"It has {len(goal):,} characters, and the limit is {self.settings.max_input_characters:,}."
         return _first_to_hold(self._input_rules, variables)
 
-    def against_output(self, variables: Mapping[str, Json]) -> str | None:
+    def output_refusal(self, variables: Mapping[str, Json]) -> str | None:
         return _first_to_hold(self._output_rules, variables)
 
 
@@ -70,6 +70,8 @@ def _first_to_hold(rules: list[Rule], variables: Mapping[str, Json]) -> str | No
 
 
 class Verifier:
+    """An agent's own check of its answer. A failure is shown to the model before its next try."""
+
     def __init__(self, check: Callable[..., Any] | str) -> None:
         self._check = rule_over(check, "text", "input", "answer") if isinstance(check, str) else check
         self._takes_context = not isinstance(check, str) and _takes_context(check)

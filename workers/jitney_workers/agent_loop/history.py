@@ -16,7 +16,7 @@ from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
 from jitney_core.models.tokens import message_tokens
 from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.agent_loop.prompts import as_data
-from jitney_workers.agent_loop.toolbox import Outcome
+from jitney_workers.agent_loop.toolbox import ToolOutcome
 
 _FIGURE = re.compile(r"""(?:(?<!\w)(\w{1,40})"?: ?"?)?(?<![\w-])(-?(?=[\w@./:#-]{0,60}?[\d@])\w[\w@./:#-]{0,60}+)""")
 _CODE = re.compile(r"""(?<!\w)(\w{0,40}(?:id|code|reference|number))": ?"([^\d"@]{1,60})\"""", re.IGNORECASE)
@@ -24,7 +24,9 @@ _OPENING_TOKENS = 40
 _FIGURES_TOKENS = 160
 
 
-class Summary(NamedTuple):
+class CallSummary(NamedTuple):
+    """An earlier call in one line, which keeps the ids and numbers that a later round may need."""
+
     line: str
     tokens: int
     failed: bool
@@ -32,19 +34,19 @@ class Summary(NamedTuple):
     call: str
     """The line without the result."""
 
-    def without_result(self) -> "Summary":
+    def without_result(self) -> "CallSummary":
         line = f"{self.call} {'may have taken effect' if self.failed else 'is done'}"
         return self._replace(line=line, tokens=count_tokens(line)) if len(line) < len(self.line) else self
 
 
-def summarise(outcome: Outcome) -> Summary:
-    arguments = _gist(values.encode(outcome.action.arguments).decode())
+def summarise(outcome: ToolOutcome) -> CallSummary:
+    arguments = _abridge(values.encode(outcome.action.arguments).decode())
     call = f"- {outcome.action.name}({arguments})"
-    line = f"{call} gave {_gist(outcome.text)}"
-    return Summary(line, count_tokens(line), outcome.failed, outcome.wrote, call)
+    line = f"{call} gave {_abridge(outcome.text)}"
+    return CallSummary(line, count_tokens(line), outcome.failed, outcome.wrote, call)
 
 
-def _gist(text: str) -> str:
+def _abridge(text: str) -> str:
     """How a text opens, and then the ids and numbers in the rest of it, each with its label."""
     text = " ".join(text.split())
     if len(text) <= 3 * _OPENING_TOKENS:
@@ -69,25 +71,25 @@ _HEADINGS_TOKENS = 90
 class _Round:
     messages: list[Message]
     tokens: int
-    outcomes: list[Outcome]
+    outcomes: list[ToolOutcome]
 
 
-class History:
+class RoundHistory:
     def __init__(self, goal: str) -> None:
         self.conversation = ""
         self.memories: list[tuple[str, str]] = []
         """Each with its source, best first."""
         self.lessons: list[str] = []
         self.used_tokens = 0
-        """By the latest prompt, beyond the goal."""
+        """The tokens that the latest prompt used beyond the goal."""
         self._goal = goal
         self._recent: list[_Round] = []
-        self._summaries: list[Summary] = []
+        self._summaries: list[CallSummary] = []
         self._forgotten = 0
         self._calls = 0
 
     def add(
-        self, thought: str, outcomes: list[Outcome], aliases: Mapping[str, str], reasoning: Reasoning | None = None
+        self, thought: str, outcomes: list[ToolOutcome], aliases: Mapping[str, str], reasoning: Reasoning | None = None
     ) -> None:
         # Ids of our own, since models reuse theirs. Some servers insist on nine letters and digits.
         actions = [
@@ -193,7 +195,7 @@ class History:
         return tokens + excess
 
 
-def _round(asked: Message, outcomes: list[Outcome], tokens_each: int | None = None) -> _Round:
+def _round(asked: Message, outcomes: list[ToolOutcome], tokens_each: int | None = None) -> _Round:
     messages = [asked]
     for action, outcome in zip(asked.actions, outcomes, strict=True):
         text = outcome.text if tokens_each is None else cut_to(outcome.text, tokens_each)

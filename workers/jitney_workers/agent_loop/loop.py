@@ -1,7 +1,8 @@
 """One run of a model agent.
 
-A resumed step runs this again from the top, with its calls replayed. So all that steers it is recorded, or follows from
-what is: a model call is known by its round, and time is the sum of the calls' recorded durations.
+A resumed step runs the loop again from the top, with its calls replayed, and must take the same path. So everything
+that steers the loop is recorded or follows from a record: a model call is identified by its round, and elapsed time is
+the sum of the calls' recorded durations.
 """
 
 from dataclasses import dataclass
@@ -15,11 +16,11 @@ from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
 from jitney_workers.agent_loop import memories, prompts
 from jitney_workers.agent_loop.guards import Guards, Verifier
-from jitney_workers.agent_loop.history import CONVERSATION_SHARE, History
-from jitney_workers.agent_loop.monitor import Watch
-from jitney_workers.agent_loop.replies import Acting, Answering, GivingUp, Move, as_text, read_move
+from jitney_workers.agent_loop.history import CONVERSATION_SHARE, RoundHistory
+from jitney_workers.agent_loop.monitor import Monitor
+from jitney_workers.agent_loop.replies import Acting, Answering, GivingUp, Intent, as_text, read_intent
 from jitney_workers.agent_loop.toolbox import Toolbox
-from jitney_workers.agent_loop.window import Window
+from jitney_workers.agent_loop.window import ContextWindow
 from jitney_workers.calls.hints import as_exactly
 from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complaint, completion_in
 from jitney_workers.calls.questions import hand_over
@@ -32,7 +33,7 @@ _PAGE_CHARACTERS = range(1_000, 16_000)
 
 
 @dataclass(frozen=True, slots=True)
-class Brief:
+class AgentDefinition:
     """What every run of one agent shares."""
 
     settings: AgentSettings
@@ -42,9 +43,9 @@ class Brief:
     verifier: Verifier | None
 
 
-class Loop:
-    def __init__(self, brief: Brief, context: Context, input: dict[str, Json]) -> None:
-        self._brief, self._settings, self._guards = brief, brief.settings, brief.guards
+class AgentLoop:
+    def __init__(self, definition: AgentDefinition, context: Context, input: dict[str, Json]) -> None:
+        self._definition, self._settings, self._guards = definition, definition.settings, definition.guards
         self._context, self._calls = context, context._calls
         self._given = self._guards.clean({"text": context.task.text, "input": input})
         self._goal = prompts.goal_of(**self._given)
@@ -55,8 +56,8 @@ class Loop:
             citations=self._guards.settings.citations,
         )
         self._toolbox = Toolbox(self._calls)
-        self._history = History(self._goal)
-        self._watch = Watch(
+        self._history = RoundHistory(self._goal)
+        self._monitor = Monitor(
             self._calls,
             self._history,
             [self._goal, self._settings.instructions],
@@ -68,15 +69,15 @@ class Loop:
         self._seconds = 0.0
 
     async def run(self) -> Json:
-        if reason := self._guards.against_input(self._goal, self._given):
+        if reason := self._guards.input_refusal(self._goal, self._given):
             raise Fail(f"The input was refused. {reason}", code="input_refused")
         try:
             return await self._solve(await self._prepare())
         except Fail as stop:
             return await self._stop(stop)
 
-    async def _prepare(self) -> Window:
-        window = Window(self._calls.attempt.models.settings_of(self._settings.model), self._system, self._goal)
+    async def _prepare(self) -> ContextWindow:
+        window = ContextWindow(self._calls.attempt.models.settings_of(self._settings.model), self._system, self._goal)
         await self._toolbox.open(self._settings.tools, self._goal)
         tokens = max(int(window.room(self._toolbox.offers()) * CONVERSATION_SHARE), FEWEST_TOKENS)
         if self._context.task.conversation:
@@ -85,28 +86,28 @@ class Loop:
         self._history.memories = [(memories.source_of(hit), hit.text) for hit in self._memories]
         return window
 
-    async def _solve(self, window: Window) -> Json:
+    async def _solve(self, window: ContextWindow) -> Json:
         notice, faults = "", list[str]()
         while True:
             completion = await self._think(window, notice)
             if completion.finish == "refused":
                 return await self._refuse("The model declined to answer.")
             try:
-                move = self._read(completion)
+                intent = self._read(completion)
             except InputError as fault:
                 faults.append(str(fault))
                 notice = await self._correct(completion, faults)
                 continue
             notice, faults = "", []
-            match move:
+            match intent:
                 case Acting():
-                    notice = await self._act(move, completion.reasoning, window)
+                    notice = await self._act(intent, completion.reasoning, window)
                 case GivingUp():
-                    raise Fail(f"It cannot go on: {shorten(move.reason, 500)}", code="gave_up")
-                case Answering() if await self._passes(move.answer):
-                    return await self._release(move.answer)
+                    raise Fail(f"It cannot go on: {shorten(intent.reason, 500)}", code="gave_up")
+                case Answering() if await self._passes(intent.answer):
+                    return await self._release(intent.answer)
 
-    async def _think(self, window: Window, notice: str) -> Completion:
+    async def _think(self, window: ContextWindow, notice: str) -> Completion:
         settings = self._settings
         if self._round >= settings.max_rounds:
             raise Fail(f"It has used all {settings.max_rounds} of its rounds.", code="out_of_rounds")
@@ -114,7 +115,7 @@ class Loop:
         offers, budget = self._toolbox.offers(), Budget(settings.budget.tokens, settings.budget.money)
         while (seconds := settings.max_seconds - self._seconds) > 0:
             messages = self._history.messages(window.room(offers), notice)
-            prompt = Prompt(messages, self._system, offers, settings.output, self._watch.temperature)
+            prompt = Prompt(messages, self._system, offers, settings.output, self._monitor.temperature)
             try:
                 checkpoint = await call_model(
                     self._calls, settings.model, prompt, {"round": self._round}, budget=budget, seconds=seconds
@@ -131,11 +132,11 @@ class Loop:
                 return completion_in(checkpoint)
         raise Fail(f"It has used all {settings.max_seconds:g} of its seconds.", code=OUT_OF_TIME)
 
-    def _read(self, completion: Completion) -> Move:
-        move = read_move(completion, self._toolbox.names, self._settings.output, self._watch.has_made)
-        if isinstance(move, Answering):
-            as_exactly(self._brief.output, move.answer)
-        return move
+    def _read(self, completion: Completion) -> Intent:
+        intent = read_intent(completion, self._toolbox.names, self._settings.output, self._monitor.has_made)
+        if isinstance(intent, Answering):
+            as_exactly(self._definition.output, intent.answer)
+        return intent
 
     async def _correct(self, completion: Completion, faults: list[str]) -> str:
         await self._calls.note("guard", {"guard": "reply", "verdict": "ask again", "reason": faults[-1]})
@@ -144,19 +145,21 @@ class Loop:
         calls = [f"{action.name}({as_text(action.arguments)})" for action in completion.actions]
         return complaint(" ".join([completion.text, *calls]).strip(), faults[-1]).text
 
-    async def _act(self, move: Acting, reasoning: Reasoning | None, window: Window) -> str:
-        self._watch.permit(move.actions)
+    async def _act(self, intent: Acting, reasoning: Reasoning | None, window: ContextWindow) -> str:
+        self._monitor.permit(intent.actions)
         room = window.room(self._toolbox.offers())  # That many characters are about a third of the room.
-        outcomes = await self._toolbox.run(move.actions, min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop))
+        outcomes = await self._toolbox.run(
+            intent.actions, min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop)
+        )
         self._seconds += max(outcome.seconds for outcome in outcomes)
-        self._history.add(move.thought, outcomes, self._toolbox.names.aliases, reasoning)
-        return await self._watch.review(outcomes, critical=move.critical)
+        self._history.add(intent.thought, outcomes, self._toolbox.names.aliases, reasoning)
+        return await self._monitor.review(outcomes, critical=intent.critical)
 
     async def _passes(self, answer: Json) -> bool:
-        if self._brief.verifier is None:
+        if self._definition.verifier is None:
             return True
-        typed = as_exactly(self._brief.output, answer)
-        fault = await self._brief.verifier.fault_in(typed, self._given | {"answer": answer}, self._context)
+        typed = as_exactly(self._definition.output, answer)
+        fault = await self._definition.verifier.fault_in(typed, self._given | {"answer": answer}, self._context)
         if fault is None:
             return True
         self._history.lessons.append(f"- {fault} (You answered {schemas.show(answer, 300)}.)")
@@ -166,7 +169,7 @@ class Loop:
 
     async def _release(self, answer: Json) -> Json:
         answer = self._guards.clean(answer)
-        if reason := self._guards.against_output(self._given | {"answer": answer}):
+        if reason := self._guards.output_refusal(self._given | {"answer": answer}):
             return await self._refuse(reason)
         if self._guards.settings.citations and (
             doubt := await memories.doubt_about_citations(self._context, as_text(answer), self._memories)

@@ -1,4 +1,4 @@
-"""A model agent watching itself: it warns, starts afresh or stops, and sets the next round's temperature."""
+"""Detects loops, stalls and denials in a model agent, and then warns it, resets its history or stops it."""
 
 from functools import partial
 
@@ -8,9 +8,9 @@ from jitney_core.models import Action
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
 from jitney_core.values.functions import in_thread
 from jitney_workers.agent_loop import prompts
-from jitney_workers.agent_loop.history import History
-from jitney_workers.agent_loop.repetition import Finding, Repetition
-from jitney_workers.agent_loop.toolbox import Outcome
+from jitney_workers.agent_loop.history import RoundHistory
+from jitney_workers.agent_loop.repetition import Repeat, Repetition
+from jitney_workers.agent_loop.toolbox import ToolOutcome
 from jitney_workers.calls.recorder import Recorder
 
 IDLE_ROUNDS = 3
@@ -19,27 +19,32 @@ RELATED = 0.15
 _CHARACTERS = 300
 
 
-class Progress:
+class ProgressCheck:
+    """A round makes progress if it writes, gets a new result, or finds something close to the goal by embedding.
+
+    Only three idle rounds in a row matter, so embeddings are computed late, and most rounds need none.
+    """
+
     def __init__(self, calls: Recorder, goals: list[str]) -> None:
         """A finding may be close to any of `goals`, since a task's own text can be as bare as "yes"."""
         self._calls = calls
         self._goals = [goal[:_CHARACTERS] for goal in goals]
         self._goal_vectors: list[list[float]] = []
-        self._unproven: list[list[str]] = []
+        self._unchecked: list[list[str]] = []
 
     def made(self) -> None:
-        self._unproven.clear()
+        self._unchecked.clear()
 
     async def stalled(self, findings: list[str]) -> bool:
         """Take in what a round found, and say whether it is the third in a row without progress."""
-        self._unproven.append([finding[:_CHARACTERS] for finding in findings])
-        if len(self._unproven) < IDLE_ROUNDS:
+        self._unchecked.append([finding[:_CHARACTERS] for finding in findings])
+        if len(self._unchecked) < IDLE_ROUNDS:
             return False
         for index in reversed(range(IDLE_ROUNDS)):
-            if self._unproven[index] and await self._is_related(self._unproven[index]):
-                self._unproven = self._unproven[index + 1 :]
+            if self._unchecked[index] and await self._is_related(self._unchecked[index]):
+                self._unchecked = self._unchecked[index + 1 :]
                 return False
-            self._unproven[index] = []
+            self._unchecked[index] = []
         self.made()
         return True
 
@@ -62,31 +67,33 @@ USUAL_TEMPERATURE = 0.3
 EXPLORING_TEMPERATURE = 0.7
 
 
-class Watch:
-    def __init__(self, calls: Recorder, history: History, goals: list[str], *, enabled: bool, may_replan: bool) -> None:
+class Monitor:
+    def __init__(
+        self, calls: Recorder, history: RoundHistory, goals: list[str], *, enabled: bool, may_replan: bool
+    ) -> None:
         self.temperature = USUAL_TEMPERATURE
         self._calls = calls
         self._history = history
         self._enabled = enabled
         self._may_replan = may_replan
         self._repetition = Repetition()
-        self._progress = Progress(calls, goals)
-        self._loop: Finding | None = None
+        self._progress = ProgressCheck(calls, goals)
+        self._loop: Repeat | None = None
         self._denial = ""
 
     def has_made(self, action: Action) -> bool:
         return self._repetition.has_called(action.name, action.arguments)
 
     def permit(self, actions: list[Action]) -> None:
-        """Raises `Fail` rather than let them run."""
+        """Raise `Fail` if these actions follow a denial, or continue a loop that a new plan did not end."""
         if self._denial:
             raise Fail(f"It asked for {actions[0].name} after a call was denied. {self._denial}", code="denied")
         if self._loop and any(self._repetition.has_repeated(action.name, action.arguments) for action in actions):
             raise Fail(f"It is in a loop, and a new plan did not help. {self._loop.text}", code="loop")
 
-    async def review(self, outcomes: list[Outcome], *, critical: bool) -> str:
+    async def review(self, outcomes: list[ToolOutcome], *, critical: bool) -> str:
         """Take in a round, and return what the model must be told before the next."""
-        findings, found, advanced = list[Finding](), list[str](), False
+        findings, found, advanced = list[Repeat](), list[str](), False
         for outcome in outcomes:
             action, again = outcome.action, self.has_made(outcome.action)
             if finding := self._repetition.see(action.name, action.arguments, outcome.text):
@@ -112,7 +119,7 @@ class Watch:
             self.temperature = EXPLORING_TEMPERATURE if notice else USUAL_TEMPERATURE
         return notice
 
-    async def _on_repetition(self, findings: list[Finding]) -> str:
+    async def _on_repetition(self, findings: list[Repeat]) -> str:
         if not findings:
             return ""
         worst = max(findings, key=lambda finding: finding.is_loop)

@@ -1,4 +1,4 @@
-"""Noticing that an agent goes round in circles. The same call with a new result is progress, not repetition."""
+"""Detects repeated and cyclic tool calls. The same call with a new result is progress, not repetition."""
 
 import re
 from collections import Counter, deque
@@ -17,7 +17,7 @@ _LONGEST_CYCLE = 8
 Pattern = Literal["repeat", "cycle", "near repeat"]
 
 
-class Finding(NamedTuple):
+class Repeat(NamedTuple):
     pattern: Pattern
     is_loop: bool
     """Otherwise it is only worth a warning."""
@@ -48,7 +48,7 @@ class Repetition:
     def has_repeated(self, tool: str, arguments: Json) -> bool:
         return _call(tool, arguments) in self._repeated
 
-    def see(self, tool: str, arguments: Json, result: Json) -> Finding | None:
+    def see(self, tool: str, arguments: Json, result: Json) -> Repeat | None:
         call = _call(tool, arguments)
         key = (call, hash(values.canonical(result)))
         self._counts[key] += 1
@@ -59,8 +59,8 @@ class Repetition:
             self._repeated.add(call)
             if period := self._period():
                 text = f"A cycle of {period} calls has come to {shown} {times} times, with the same results."
-                return Finding("cycle", times > 2, text)
-            return Finding("repeat", times > 2, f"{shown} was repeated: {times} calls gave the same result.")
+                return Repeat("cycle", times > 2, text)
+            return Repeat("repeat", times > 2, f"{shown} was repeated: {times} calls gave the same result.")
 
         wording = _wording(tool, call, arguments, result)
         times = 1 + sum(_is_near(wording, earlier) for earlier in self._recent)
@@ -68,7 +68,7 @@ class Repetition:
         if times < 3:  # Rewording a search once is ordinary.
             return None
         self._repeated.add(call)
-        return Finding("near repeat", times > 3, f"{shown} is a near repeat: {times} wordings gave the same result.")
+        return Repeat("near repeat", times > 3, f"{shown} is a near repeat: {times} wordings gave the same result.")
 
     def _period(self) -> int | None:
         """How many calls ago the latest was last made, if the one before it came round in the same way."""

@@ -39,19 +39,21 @@ class GivingUp:
     reason: str
 
 
-Move = Acting | Answering | GivingUp
+Intent = Acting | Answering | GivingUp
 
 
-def read_move(completion: Completion, names: ToolNames, output: Schema | None, made: Callable[[Action], bool]) -> Move:
+def read_intent(
+    completion: Completion, names: ToolNames, output: Schema | None, made: Callable[[Action], bool]
+) -> Intent:
     """Raises `Unreadable`. Then no part of the reply is acted on."""
     require_whole(completion)
     text = completion.text.strip()
     if completion.actions:
         return _acting(text, [action_of(names.require(call.name), call.arguments) for call in completion.actions])
-    if move := _as_round(text, names, output):
-        return move
+    if intent := _as_round(text, names, output):
+        return intent
     if output is not None:
-        with suppress(Unreadable):  # An answer may look like a call, and the schema is the better witness.
+        with suppress(Unreadable):  # An answer may look like a call, so a reply that fits the schema is the answer.
             if output.get("required") and not schemas.faults(output, value := read_value(text, mend=False)):
                 return Answering(value)
     if names.specs and not _CANNOT.match(text) and (written := calls_in(text, names)).actions:
@@ -60,14 +62,14 @@ def read_move(completion: Completion, names: ToolNames, output: Schema | None, m
         # "I called refund(order_id=7)" is a report. What follows a call that opens the reply is mostly examples.
         meant = written.actions[:1] if written.leading else written.actions
         if new := [action for action in meant if not made(action)]:
-            move = _acting(text, new)
-            if len(move.actions) > 1 or names.specs[new[0].name].effect != "read":
+            intent = _acting(text, new)
+            if len(intent.actions) > 1 or names.specs[new[0].name].effect != "read":
                 raise Unreadable(_MENTIONED)
-            return move
-    return _final_move(text, output)
+            return intent
+    return _final_intent(text, output)
 
 
-def _final_move(answer: Json, output: Schema | None) -> Answering | GivingUp:
+def _final_intent(answer: Json, output: Schema | None) -> Answering | GivingUp:
     if isinstance(answer, str) and (cannot := _CANNOT.match(answer)):
         return GivingUp(cannot[1])
     if output is not None:
@@ -78,7 +80,7 @@ def _final_move(answer: Json, output: Schema | None) -> Answering | GivingUp:
     return Answering(as_text(answer))
 
 
-def _as_round(text: str, names: ToolNames, output: Schema | None) -> Move | None:
+def _as_round(text: str, names: ToolNames, output: Schema | None) -> Intent | None:
     """The JSON form of a round, which a model with no tool calls of its own is asked for."""
     if not names.specs:
         return None
@@ -101,7 +103,7 @@ def _as_round(text: str, names: ToolNames, output: Schema | None) -> Move | None
             return Answering(answer if isinstance(answer, dict) and not schemas.faults(output, answer) else value)
         if value.get("actions"):
             raise Unreadable('Each action needs a tool\'s "name" and its "parameters".')
-        return _final_move(answer, output)
+        return _final_intent(answer, output)
     return None
 
 

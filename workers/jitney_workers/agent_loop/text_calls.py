@@ -26,7 +26,7 @@ _MOST_STARTS = 200
 
 
 @dataclass(slots=True)
-class Written:
+class TextCalls:
     actions: list[Action] = field(default_factory=list)
     in_prose: bool = False
     """They stand among other words, so they may be only mentioned."""
@@ -34,9 +34,9 @@ class Written:
     """The text opens with the first of them."""
 
 
-def calls_in(text: str, names: ToolNames) -> Written:
+def calls_in(text: str, names: ToolNames) -> TextCalls:
     """Raises `Unreadable` if the text is plainly meant as a call and cannot be read as one."""
-    written, faults, rest = Written(), list[Unreadable](), list[str]()
+    written, faults, rest = TextCalls(), list[Unreadable](), list[str]()
     position = kept = 0
     tagged = bool(_TAG.search(text))
     for _ in range(_MOST_STARTS):

@@ -1,4 +1,4 @@
-"""The names by which a model knows its tools. Providers allow fewer signs in a name than Jitney does."""
+"""The names by which a model knows its tools. Providers allow fewer characters in a name than Jitney."""
 
 import hashlib
 import re

@@ -11,7 +11,6 @@ from jitney_core import values
 from jitney_core.errors import Rejected, ServiceError
 from jitney_core.models import Action, Offer
 from jitney_core.plans.manifest import ToolSpec
-from jitney_core.services.operations import Operation, Reply, Request
 from jitney_core.services.tools import DESCRIBE, FIND, PAGE, Describe, Find, ReadPage
 from jitney_core.values import Json, Schema, schemas
 from jitney_workers.agent_loop.prompts import contract_of
@@ -47,7 +46,7 @@ READ_PAGE = ToolSpec(
 
 
 @dataclass(slots=True)
-class Outcome:
+class ToolOutcome:
     action: Action
     text: str
     failed: bool = False
@@ -59,15 +58,15 @@ class Outcome:
 class Toolbox:
     def __init__(self, calls: Recorder) -> None:
         self.names = ToolNames(())
-        self._calls = calls
+        self._calls, self._attempt = calls, calls.attempt
         self._allowed: list[str] = []
         self._offered: dict[str, str] = {}
-        """Each with the words for which it was found, if it was."""
+        """The tools on offer, each with the query that found it, if a search did."""
 
     async def open(self, patterns: list[str], goal: str) -> None:
         if not patterns:
             return
-        patterns = [self._calls.attempt.declared.local("tool", pattern) for pattern in patterns]
+        patterns = [self._attempt.declared.local("tool", pattern) for pattern in patterns]
         tools = msgspec.convert(await self._calls.observe("tools", lambda: self._describe(patterns)), list[ToolSpec])
         self._allowed = [tool.name for tool in tools]
         if len(tools) <= MOST_OFFERED:
@@ -85,8 +84,8 @@ class Toolbox:
             for name in self._offered
         ]
 
-    async def run(self, actions: list[Action], page_characters: int) -> list[Outcome]:
-        """All at once. Each gets an outcome, whatever becomes of the others."""
+    async def run(self, actions: list[Action], page_characters: int) -> list[ToolOutcome]:
+        """Run the actions concurrently. Each gets an outcome, even if others fail."""
         offered = set(self._offered)
         outcomes = await asyncio.gather(*(self._run(action, page_characters) for action in actions))
         # Calls end in any order, and a replay must be left with the same offers.
@@ -97,13 +96,13 @@ class Toolbox:
             del self._offered[name]
         return outcomes
 
-    async def _run(self, action: Action, page_characters: int) -> Outcome:
+    async def _run(self, action: Action, page_characters: int) -> ToolOutcome:
         tool = self.names.specs[action.name]
         if tool is FIND_TOOLS or tool is READ_PAGE:
             return await self._run_own(tool, action)
         request = self._offered.get(tool.name, "")
         checkpoint = await settle_tool(self._calls, tool.name, action.arguments, request, page_characters)
-        outcome = Outcome(action, "", wrote=checkpoint.wrote or checkpoint.idempotent, seconds=checkpoint.seconds)
+        outcome = ToolOutcome(action, "", wrote=checkpoint.wrote or checkpoint.idempotent, seconds=checkpoint.seconds)
         if error := checkpoint.error:
             outcome.text = f"Error ({error.code}): {error.message}"
             outcome.failed, outcome.denied = True, error.type == "rejected" or error.code in _DENIALS
@@ -120,22 +119,22 @@ class Toolbox:
             outcome.text = f"The tool is down. This is an earlier result, and may be out of date. {outcome.text}"
         return outcome
 
-    async def _run_own(self, tool: ToolSpec, action: Action) -> Outcome:
+    async def _run_own(self, tool: ToolSpec, action: Action) -> ToolOutcome:
         given = action.arguments
         if faults := schemas.faults(tool.input, given):
-            return Outcome(action, f"Error (invalid_arguments): {' '.join(faults)}", failed=True)
+            return ToolOutcome(action, f"Error (invalid_arguments): {' '.join(faults)}", failed=True)
         if tool is FIND_TOOLS:
             found = await self._find(given["query"], _FOUND)
-            return Outcome(action, f"You can now call: {', '.join(self.names.aliases[name] for name in found)}.")
+            return ToolOutcome(action, f"You can now call: {', '.join(self.names.aliases[name] for name in found)}.")
         request = ReadPage(given["reference"], int(given["page"]))
         text, failed = await self._calls.observe("tools.page", lambda: self._page(request), values.to_json(request))
-        return Outcome(action, text, failed)
+        return ToolOutcome(action, text, failed)
 
     async def _find(self, words: str, count: int) -> list[str]:
         words = words[:1_000]
 
         async def find() -> Json:
-            return [tool.name for tool in await self._request(FIND, Find(words, count, self._allowed))]
+            return [tool.name for tool in await self._attempt.request(FIND, Find(words, count, self._allowed))]
 
         found: list[str] = await self._calls.observe("tools.find", find, words)
         for name in found:
@@ -144,7 +143,7 @@ class Toolbox:
 
     async def _page(self, request: ReadPage) -> tuple[str, bool]:
         try:
-            page = await self._request(PAGE, request)
+            page = await self._attempt.request(PAGE, request)
         except ServiceError as error:
             if error.code != "unknown_page":
                 raise
@@ -152,7 +151,7 @@ class Toolbox:
         return f"Page {page.page} of {page.pages}: {page.text}", False
 
     async def _describe(self, patterns: list[str]) -> list[ToolSpec]:
-        known = await self._request(DESCRIBE, Describe(patterns))
+        known = await self._attempt.request(DESCRIBE, Describe(patterns))
         matches = {pattern: [tool for tool in known if fnmatchcase(tool.name, pattern)] for pattern in patterns}
         if missing := ", ".join(pattern for pattern, tools in matches.items() if not tools):
             reason = f"No tool service has {missing}, or this task may not call it."
@@ -160,7 +159,3 @@ class Toolbox:
                 raise ServiceError(f"The agent has none of its tools. {reason}", code="unknown_tool")
             _log.warning("an agent lacks some of its tools", reason=reason)
         return list({tool.name: tool for tools in matches.values() for tool in tools}.values())
-
-    async def _request(self, operation: Operation[Request, Reply], request: Request) -> Reply:
-        attempt = self._calls.attempt
-        return await attempt.services.request(operation, request, attempt.caller(""))

@@ -12,7 +12,7 @@ _FORMAT_TOKENS = 120
 _LEAST_ROOM = 200
 
 
-class Window:
+class ContextWindow:
     def __init__(self, model: ModelSettings, system: str, goal: str) -> None:
         self._tokens = model.context_tokens - model.reply_tokens
         self._fixed = prompt_tokens(Prompt([Message("user", goal)], system)) + _FORMAT_TOKENS

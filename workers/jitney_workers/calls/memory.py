@@ -18,7 +18,7 @@ async def use_memory(calls: Recorder, operation: Operation[Request, Reply], requ
         if calls.attempt.assignment.task.shadow and operation.name in _WITHHELD:
             return await call.record(_WITHHELD[operation.name], details={"withheld": True})
         try:
-            reply = await call.request(operation, request)
+            reply = await calls.attempt.request(operation, request, call.id)
         except ServiceError as error:
             if error.code == "superseded":  # The Stop is on its way.
                 calls.attempt.stop()

@@ -28,7 +28,7 @@ import msgspec
 
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
-from jitney_core.services.operations import Operation, Reply, Request, decoder_of
+from jitney_core.services.operations import decoder_of
 from jitney_core.tasks.calls import (
     Answered,
     CallError,
@@ -88,10 +88,6 @@ class PendingCall:
     @property
     def checkpoint_id(self) -> str:
         return f"{self.id}+{self.repeat}" if self.repeat else self.id
-
-    async def request(self, operation: Operation[Request, Reply], request: Request, *, tool: str = "") -> Reply:
-        attempt = self.recorder.attempt
-        return await attempt.services.request(operation, request, attempt.caller(self.id), tool=tool)
 
     async def gate(self, *questions: Question, write: bool = False, budget: Budget | None = None) -> Answer | None:
         """Wait for the go-ahead, which is None, or for a person's answer in the call's place.

@@ -56,7 +56,7 @@ async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: 
 
 
 async def _input_schema(calls: Recorder, name: str) -> Schema:
-    found = await calls.attempt.services.request(DESCRIBE, Describe([name]), calls.attempt.caller(""))
+    found = await calls.attempt.request(DESCRIBE, Describe([name]))
     return found[0].input if found else {}
 
 
@@ -133,7 +133,7 @@ class _Exchange:
         call = self._call
         permit = self._permit and replace(self._permit, gap=call.gap)
         asked = ToolCall(call.id, self._address, call.arguments, permit, self._request, self._page_characters)
-        reply = await call.request(CALL, asked, tool=self._address)
+        reply = await call.recorder.attempt.request(CALL, asked, call.id, self._address)
         if isinstance(reply, Returned):
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.

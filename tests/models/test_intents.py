@@ -14,7 +14,7 @@ from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, read_answer
 from jitney_core.plans.manifest import ToolSpec
 from jitney_tools.repair import repair
-from jitney_workers.agent_loop.replies import Acting, Answering, read_move
+from jitney_workers.agent_loop.replies import Acting, Answering, read_intent
 from jitney_workers.agent_loop.tool_names import ToolNames
 from tests.support.data import read_jsonl, shared_data
 
@@ -24,7 +24,7 @@ OSLO = Action("sky.weather", {"city": "Oslo", "metric": True})
 
 
 def move_for(text, output=None):
-    return read_move(Completion(text), NAMES, output, made=lambda _: False)
+    return read_intent(Completion(text), NAMES, output, made=lambda _: False)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +109,8 @@ def test_any_arguments_come_back_as_they_were_written(value):
 @given(st.lists(st.sampled_from(PIECES), max_size=16).map("".join))
 def test_any_text_is_a_move_or_unreadable(text):
     with suppress(Unreadable):
-        move = move_for(text)
-        assert not isinstance(move, Acting) or {action.name for action in move.actions} <= {"pay", "sky.weather"}
+        intent = move_for(text)
+        assert not isinstance(intent, Acting) or {action.name for action in intent.actions} <= {"pay", "sky.weather"}
 
 
 def test_recorded_outputs_of_real_models_give_accepted_calls():
@@ -133,8 +133,8 @@ def _judge(raw, case):
     text = "\n".join(part for part in parts if isinstance(part, str))
     accepted = []
     with suppress(Unreadable):
-        move = read_move(Completion(text, native), names, None, made=lambda _: False)
-        for action in move.actions if isinstance(move, Acting) else ():
+        intent = read_intent(Completion(text, native), names, None, made=lambda _: False)
+        for action in intent.actions if isinstance(intent, Acting) else ():
             with suppress(InputError):
                 accepted.append((action.name, repair(names.specs[action.name].input, action.arguments)[0]))
     if not accepted:
