@@ -13,12 +13,12 @@ from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
     UNPRICED,
     Completion,
-    Concessions,
     ModelError,
     ModelsDown,
     Prompt,
     PromptRefused,
-    Setback,
+    RequestFailed,
+    Workarounds,
 )
 from jitney_core.models.pacing import Turn
 from jitney_core.process import clock
@@ -36,18 +36,19 @@ DEFAULT = "default"
 
 BACKOFF_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120
-"""A model that asks for a longer one counts as down until then."""
-_PASSED_OVER_SECONDS = 30
+"""A model whose `Retry-After` is longer than this counts as down until that time has passed."""
+_DEMOTED_SECONDS = 30
+"""How long a model that has failed is tried after its fallbacks, so that calls do not all wait for its retries."""
 
 
 @dataclass(slots=True)
-class _Link:
+class _ChainLink:
     name: str
     settings: ModelSettings
     server: "Server | None" = None
     connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
     held_until: float = 0.0
-    """By the server's `Retry-After`."""
+    """No request is sent before this time, which comes from the server's `Retry-After`."""
     failed_at: float | None = None
     """When it last used up its retries, unless it has answered since."""
 
@@ -57,7 +58,7 @@ class Models:
         """`take_turn` is `Pacer.take`, or a request for `TAKE_TURN`. Nothing is imported until the first call."""
         self.reply_share = 1.0
         """Lower it to shorten every generation."""
-        self._links = {name: _Link(name, model) for name, model in settings.items()}
+        self._links = {name: _ChainLink(name, model) for name, model in settings.items()}
         self._take_turn = take_turn
 
     def settings_of(self, model: str = DEFAULT) -> ModelSettings:
@@ -73,13 +74,13 @@ class Models:
         now, failures, wasted = clock.now(), list[str](), Usage()
         refusals: list[ModelError] = []
         chain = sorted(
-            self._chain(model), key=lambda link: bool(link.failed_at and now - link.failed_at < _PASSED_OVER_SECONDS)
+            self._chain(model), key=lambda link: bool(link.failed_at and now - link.failed_at < _DEMOTED_SECONDS)
         )
         for link in chain:
             try:
                 if needs_price:
                     await _require_price(link)
-                completion = await self._persist(link, prompt, failures)
+                completion = await self._complete_with_retries(link, prompt, failures)
             except ModelError as error:
                 if error.code == "bad_key":  # A fallback would hide it until the bill came.
                     raise
@@ -110,7 +111,7 @@ class Models:
             if link.server:
                 await link.server.close()
 
-    def _chain(self, model: str) -> list[_Link]:
+    def _chain(self, model: str) -> list[_ChainLink]:
         if model not in self._links:
             advice = nearest(model, self._links) if self._links else f"Add [models.{model}], with a name and a url."
             raise ModelError(f"The settings have no model {model!r}. {advice}", code="no_model")
@@ -119,8 +120,8 @@ class Models:
             names += [other for other in dict.fromkeys(self._links[name].settings.fallback) if other not in names]
         return [self._links[name] for name in names]
 
-    async def _persist(self, link: _Link, prompt: Prompt, failures: list[str]) -> Completion | None:
-        server, tries, concessions = await _connected(link), 0, Concessions()
+    async def _complete_with_retries(self, link: _ChainLink, prompt: Prompt, failures: list[str]) -> Completion | None:
+        server, tries, workarounds = await _connected(link), 0, Workarounds()
         pauses = backoff(BACKOFF_SECONDS, 30)
         while tries <= link.settings.retries:
             if (held_seconds := link.held_until - clock.now()) > LONGEST_WAIT_SECONDS:
@@ -128,18 +129,18 @@ class Models:
                 break
             await self._wait_for_turn(link)
             try:
-                return await server.complete(prompt, int(link.settings.reply_tokens * self.reply_share), concessions)
-            except Setback as setback:
-                failures.append(f"Model {link.name!r}: {setback}.")
-                tries += not setback.mended
-                pause_seconds = 0 if setback.mended else next(pauses)
-                if setback.retry_after_seconds:
-                    link.held_until = max(link.held_until, clock.now() + setback.retry_after_seconds)
+                return await server.complete(prompt, int(link.settings.reply_tokens * self.reply_share), workarounds)
+            except RequestFailed as failure:
+                failures.append(f"Model {link.name!r}: {failure}.")
+                tries += not failure.worked_around
+                pause_seconds = 0 if failure.worked_around else next(pauses)
+                if failure.retry_after_seconds:
+                    link.held_until = max(link.held_until, clock.now() + failure.retry_after_seconds)
                 elif pause_seconds and tries <= link.settings.retries:
                     await asyncio.sleep(pause_seconds * random.uniform(0.5, 1))
         return None
 
-    async def _wait_for_turn(self, link: _Link) -> None:
+    async def _wait_for_turn(self, link: _ChainLink) -> None:
         while True:
             held_until = link.held_until
             seconds = max(held_until - clock.now(), 0.0)
@@ -151,14 +152,14 @@ class Models:
                 return
 
 
-async def _require_price(link: _Link) -> None:
+async def _require_price(link: _ChainLink) -> None:
     if missing := (await _connected(link)).prices.missing:
         settings = " and ".join(f"models.{link.name}.{name}" for name in missing)
         message = f"A money budget cannot count model {link.name!r}. Set {settings}, to 0 if it is free."
         raise ModelError(message, code=UNPRICED)
 
 
-async def _connected(link: _Link) -> "Server":
+async def _connected(link: _ChainLink) -> "Server":
     def connect() -> "Server":
         try:
             from jitney_core.models.client.server import Server

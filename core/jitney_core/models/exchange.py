@@ -90,7 +90,7 @@ class ModelsDown(ServiceError):
         super().__init__(message, code="model_unavailable")
 
 
-class Concessions(Struct):
+class Workarounds(Struct):
     """What one call has given up after refusals, for its later requests. It never leaves this package."""
 
     halvings: int = 0
@@ -99,11 +99,11 @@ class Concessions(Struct):
     """Earlier rounds go as text."""
 
 
-class Setback(Exception):
+class RequestFailed(Exception):
     """One request failed, and the next may not. It never leaves this package."""
 
-    def __init__(self, reason: str, *, retry_after_seconds: float | None = None, mended: bool = False) -> None:
+    def __init__(self, reason: str, *, retry_after_seconds: float | None = None, worked_around: bool = False) -> None:
         super().__init__(reason)
         self.retry_after_seconds = retry_after_seconds
-        self.mended = mended
+        self.worked_around = worked_around
         """The server refused something that the next request leaves out."""

@@ -24,7 +24,7 @@ _TAG = re.compile(rf"(?P<quoted>`(?:{_OPENS}|{_CLOSES})`)|(?P<opens>{_OPENS})|{_
 _LEADING = re.compile(r"\s*<(reasoning|thought)>.*?(?:(?P<closed></\1>)|\Z)", re.DOTALL)
 
 
-class Said(NamedTuple):
+class SplitReply(NamedTuple):
     text: str
     """Without the reasoning."""
     reasoned: bool
@@ -32,7 +32,7 @@ class Said(NamedTuple):
     """The reply ended inside its reasoning, so any calls that the server found in it are drafts."""
 
 
-def split_reasoning(reply: str) -> Said:
+def split_reasoning(reply: str) -> SplitReply:
     position, kept, inside = 0, "", False
     if leading := _LEADING.match(reply):
         position, inside = leading.end(), not leading["closed"]
@@ -47,8 +47,8 @@ def split_reasoning(reply: str) -> Said:
             kept = ""  # It closes reasoning that began in the prompt.
         position, inside = tag.end(), bool(tag["opens"])
     if not position:
-        return Said(reply, reasoned=False, unfinished=False)
-    return Said((kept if inside else kept + reply[position:]).strip(), reasoned=True, unfinished=inside)
+        return SplitReply(reply, reasoned=False, unfinished=False)
+    return SplitReply((kept if inside else kept + reply[position:]).strip(), reasoned=True, unfinished=inside)
 
 
 def _is_json(text: str) -> bool:

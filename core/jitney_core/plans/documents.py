@@ -26,7 +26,7 @@ _BARE = "tag:jitney,bare"
 _TAGS = frozenset({_BARE, *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))})
 
 
-class Unreadable(DefinitionError):
+class DocumentError(DefinitionError):
     def __init__(self, message: str, line: int) -> None:
         super().__init__(message)
         self.line = line
@@ -45,7 +45,7 @@ class Document:
 
 
 def read_documents(text: str) -> list[Document]:
-    """Raises Unreadable."""
+    """Raises DocumentError."""
     text = _json_as_yaml(text)
     loader = None
     try:
@@ -61,10 +61,10 @@ def read_documents(text: str) -> list[Document]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = next((hint for sign, hint in _HINTS.items() if sign in str(error.problem)), "")
         start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise Unreadable(f"This is not valid YAML or JSON: {error.problem}{start}.{hint}", line) from None
+        raise DocumentError(f"This is not valid YAML or JSON: {error.problem}{start}.{hint}", line) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        raise Unreadable(f"It holds the control character U+{error.character:04X}.", line) from None
+        raise DocumentError(f"It holds the control character U+{error.character:04X}.", line) from None
     except RecursionError:
         raise _too_deep(loader.line + 1 if loader else 1) from None
     return documents
@@ -92,11 +92,11 @@ class _Loader(yaml.SafeLoader):
     def plain(self, node: yaml.Node, place: tuple[Key, ...], document: Document) -> Json:
         self.values += 1
         if self.values > _VALUES:
-            raise Unreadable(f"With its aliases opened it has over {_VALUES:,} values, the limit.", _line(node))
+            raise DocumentError(f"With its aliases opened it has over {_VALUES:,} values, the limit.", _line(node))
         if len(place) > limits.NESTING:
             raise _too_deep(_line(node))
         if node.tag not in _TAGS:
-            raise Unreadable(
+            raise DocumentError(
                 f"The tag {shorten(node.tag, 80)} is not supported. Quote text that starts with !.", _line(node)
             )
         if isinstance(node, yaml.ScalarNode):
@@ -110,18 +110,20 @@ class _Loader(yaml.SafeLoader):
         own: dict[str, Json] = {}
         for key, child in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise Unreadable("A key must be text. To use a value, write {$param: name}, not {{name}}.", _line(key))
+                raise DocumentError(
+                    "A key must be text. To use a value, write {$param: name}, not {{name}}.", _line(key)
+                )
             name = _text(key)
             if name in own:
                 first = document.lines[(*place, name)]
-                raise Unreadable(f"The key {shorten(name, 80)!r} is given again, after line {first}.", _line(key))
+                raise DocumentError(f"The key {shorten(name, 80)!r} is given again, after line {first}.", _line(key))
             document.lines[(*place, name)] = _line(key)
             own[name] = self.plain(child, (*place, name), document)
         if any(key.value == "<<" and key.tag == _BARE for key, _ in node.value):
             merged = own.pop("<<")
             for other in merged if isinstance(merged, list) else [merged]:
                 if not isinstance(other, dict):
-                    raise Unreadable("Only a map can be merged with <<.", document.lines[(*place, "<<")])
+                    raise DocumentError("Only a map can be merged with <<.", document.lines[(*place, "<<")])
                 own = other | own
         return own
 
@@ -148,12 +150,12 @@ def _text(node: yaml.ScalarNode) -> str:
     try:
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeError:
-        raise Unreadable("The text holds half of a surrogate pair.", _line(node)) from None
+        raise DocumentError("The text holds half of a surrogate pair.", _line(node)) from None
 
 
 def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 
-def _too_deep(line: int) -> Unreadable:
-    return Unreadable(f"It is nested more than {limits.NESTING} levels deep, or an alias holds itself.", line)
+def _too_deep(line: int) -> DocumentError:
+    return DocumentError(f"It is nested more than {limits.NESTING} levels deep, or an alias holds itself.", line)

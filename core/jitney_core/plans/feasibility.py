@@ -15,7 +15,7 @@ from jitney_core.plans.manifest import AgentSpec, Catalogue
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
 from jitney_core.plans.names import AmbiguousName
 from jitney_core.plans.shapes import ANY, NULL, Shape
-from jitney_core.plans.structure import Fault, offer
+from jitney_core.plans.structure import Fault, suggest
 from jitney_core.values import Schema
 
 __all__ = ["Fault", "check"]
@@ -24,7 +24,7 @@ _FAULTS = 50
 _LIST = shapes.shape_of({"type": ["array", "null"]})
 
 
-class _Doer(NamedTuple):
+class _Executor(NamedTuple):
     """An agent, tool or playbook that could take a step."""
 
     label: str
@@ -33,7 +33,7 @@ class _Doer(NamedTuple):
 
 
 def check(plan: PlanSpec, catalogue: Catalogue, *, parameters: Schema | None = None) -> list[Fault]:
-    """The first fifty faults of a plan and of the playbooks that it uses, with those that may pass last.
+    """The first fifty faults of a plan and of the playbooks that it uses, with the transient ones (`may_pass`) last.
 
     `parameters` is the schema of the plan's parameters. Without it, references to parameters are taken on trust.
     """
@@ -69,41 +69,45 @@ def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None)
     yield from structure.faults(plan, parameters)
     if len(plan.steps) > limits.STEPS_PER_TASK:
         return
-    by_need: dict[object, list[_Doer]] = {}
-    doers, outputs = [], {}
+    by_need: dict[object, list[_Executor]] = {}
+    executors, outputs = [], {}
     for step in plan.steps:
         need = (step.tool, step.playbook, *((name, skill.min) for name, skill in step.skills.items()))
         if need not in by_need:
             try:
-                by_need[need] = _doers(step, catalogue, plan.app)
+                by_need[need] = _executors(step, catalogue, plan.app)
             except AmbiguousName as error:
                 by_need[need] = []
                 yield Fault(error.code, step.id, f"Step {step.id!r}: {error}")
             else:
                 if not by_need[need]:
-                    yield _nobody(step, catalogue, plan.app)
-        doers.append(by_need[need])
+                    yield _no_executor(step, catalogue, plan.app)
+        executors.append(by_need[need])
         outputs[step.id] = ANY if step.id in outputs else _output(step, by_need[need])
 
     declared = (parameters or {}).get("properties", {})
     scope = Scope(outputs, {name: shapes.shape_of(schema, parameters) for name, schema in declared.items()}, ANY)
-    for step, able in zip(plan.steps, doers, strict=True):
+    for step, able in zip(plan.steps, executors, strict=True):
         if reason := _mismatch(step, able, scope):
             yield Fault("input_mismatch", step.id, f"Step {step.id!r} {reason}")
-    if reason := scope.dead_end(plan.result):
+    if reason := scope.broken_reference(plan.result):
         yield Fault("input_mismatch", None, f"The result {reason}")
 
 
-def _doers(step: StepSpec, catalogue: Catalogue, home: str) -> list[_Doer]:
+def _executors(step: StepSpec, catalogue: Catalogue, home: str) -> list[_Executor]:
     if step.tool:
         tool = catalogue.tool_names.get(step.tool, home)
-        return [_Doer(f"tool {tool.name!r}", shapes.shape_of(tool.input), shapes.shape_of(tool.output))] if tool else []
+        return (
+            [_Executor(f"tool {tool.name!r}", shapes.shape_of(tool.input), shapes.shape_of(tool.output))]
+            if tool
+            else []
+        )
     if step.playbook:
         playbook = catalogue.playbook_names.get(step.playbook, home)
-        return [_Doer(f"playbook {playbook.name!r}", shapes.shape_of(playbook.parameters), ANY)] if playbook else []
+        return [_Executor(f"playbook {playbook.name!r}", shapes.shape_of(playbook.parameters), ANY)] if playbook else []
     wanted, skills = catalogue.place(step.skills, home)
     return [
-        _Doer(f"agent {agent.name!r}", shapes.shape_of(agent.input), shapes.shape_of(agent.output))
+        _Executor(f"agent {agent.name!r}", shapes.shape_of(agent.input), shapes.shape_of(agent.output))
         for app, agent in catalogue.agents
         if wanted in (None, app) and _qualifies(agent, skills)
     ]
@@ -113,18 +117,18 @@ def _qualifies(agent: AgentSpec, skills: Mapping[str, Skill]) -> bool:
     return all(name in agent.skills and agent.skills[name] >= skill.min for name, skill in skills.items())
 
 
-def _nobody(step: StepSpec, catalogue: Catalogue, home: str) -> Fault:
+def _no_executor(step: StepSpec, catalogue: Catalogue, home: str) -> Fault:
     start = f"Step {step.id!r} needs"
     if step.tool:
-        known = offer(step.tool, catalogue.tools, "Tools")
+        known = suggest(step.tool, catalogue.tools, "Tools")
         return Fault("unknown_tool", step.id, f"{start} tool {step.tool!r}, which no service has. {known}")
     if step.playbook:
-        known = offer(step.playbook, catalogue.playbooks, "Playbooks")
+        known = suggest(step.playbook, catalogue.playbooks, "Playbooks")
         return Fault("unknown_playbook", step.id, f"{start} playbook {step.playbook!r}, which no app has. {known}")
     needed, skills = catalogue.place(step.skills, home)
     for name in skills:
         if name not in catalogue.skills:
-            known = offer(name, sorted(catalogue.skills), "Skills")
+            known = suggest(name, sorted(catalogue.skills), "Skills")
             return Fault("unknown_skill", step.id, f"{start} skill {name!r}, which no agent has. {known}")
     wanted = " and ".join(f"{name!r} at {s.min:g} or more" if s.min else repr(name) for name, s in step.skills.items())
     agents = [agent for app, agent in catalogue.agents if needed in (None, app)]
@@ -134,28 +138,28 @@ def _nobody(step: StepSpec, catalogue: Catalogue, home: str) -> Fault:
     return Fault("unknown_skill", step.id, shorten(message))
 
 
-def _output(step: StepSpec, doers: list[_Doer]) -> Shape:
-    shape = [option for doer in doers for option in doer.output] or ANY
+def _output(step: StepSpec, executors: list[_Executor]) -> Shape:
+    shape = [option for executor in executors for option in executor.output] or ANY
     absent = NULL if step.optional or step.when is not None else []
     return shape + absent if step.each is None else shapes.list_of(shape + absent) + NULL
 
 
-def _mismatch(step: StepSpec, doers: list[_Doer], plan_scope: Scope) -> str | None:
+def _mismatch(step: StepSpec, executors: list[_Executor], plan_scope: Scope) -> str | None:
     scope = plan_scope
     if step.each is not None:
-        if reason := scope.dead_end(step.each):
+        if reason := scope.broken_reference(step.each):
             return reason
         if reason := scope.misfit(step.each, _LIST, "each"):
             return f"cannot run: {reason}"
         scope = Scope(scope.steps, scope.parameters, scope.elements(step.each))
-    if reason := scope.dead_end(step.input):
+    if reason := scope.broken_reference(step.input):
         return reason
     first = None
-    for doer in doers:
-        reason = scope.misfit(step.input, doer.input, "input")
+    for executor in executors:
+        reason = scope.misfit(step.input, executor.input, "input")
         if reason is None:
             return None
-        first = first or f"does not fit {doer.label}: {reason}"
+        first = first or f"does not fit {executor.label}: {reason}"
     return first
 
 

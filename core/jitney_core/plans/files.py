@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.plans import shapes, structure
-from jitney_core.plans.documents import Unreadable, read_documents
+from jitney_core.plans.documents import DocumentError, read_documents
 from jitney_core.plans.fitting import Scope
 from jitney_core.plans.model import Playbook
 from jitney_core.plans.parsing import (
@@ -51,7 +51,7 @@ def read_playbooks(path: Path) -> list[Playbook]:
     """A file holds one playbook, a list of them, or several YAML documents. Errors name the file and the line."""
     try:
         documents = read_documents(read_text(path))
-    except Unreadable as error:
+    except DocumentError as error:
         raise DefinitionError(f"{path}, line {error.line}: {error}") from None
     playbooks: dict[str, Playbook] = {}
     for document in documents:

@@ -7,7 +7,7 @@ from jitney_core.errors import shorten
 from jitney_core.plans import shapes, templates
 from jitney_core.plans.parsing import show
 from jitney_core.plans.shapes import ANY, Option, Shape
-from jitney_core.plans.structure import offer
+from jitney_core.plans.structure import suggest
 from jitney_core.plans.templates import Reference
 from jitney_core.values import Json
 
@@ -20,7 +20,7 @@ class Scope:
     parameters: Mapping[str, Shape]
     item: Shape
 
-    def dead_end(self, template: Json) -> str | None:
+    def broken_reference(self, template: Json) -> str | None:
         """Why one of the template's references can never find its value."""
         for found in templates.references(template):
             shape, reason = self._follow(found)
@@ -67,7 +67,7 @@ class Scope:
         fields = schema.get("properties", {})
         unknown = [name for name in template if name not in fields]
         if unknown and schema.get("additionalProperties") is False and "patternProperties" not in schema:
-            return f"{place} has {show(unknown[0])}, which it does not take. {offer(unknown[0], fields, 'It takes')}"
+            return f"{place} has {show(unknown[0])}, which it does not take. {suggest(unknown[0], fields, 'It takes')}"
         missing = [name for name in schema.get("required", ()) if name not in template]
         # A nested model may take a field by its name as well as by the alias that its schema shows.
         if missing and (schema is option.root or not unknown):
@@ -100,7 +100,7 @@ class Scope:
             whole, shape = shape, shapes.part(shape, key)
             if not shape:
                 fields = dict.fromkeys(name for option in whole for name in option.schema.get("properties", ()))
-                there = offer(str(key), fields, "Fields") if fields else f"It is {shapes.describe(whole)}."
+                there = suggest(str(key), fields, "Fields") if fields else f"It is {shapes.describe(whole)}."
                 return shape, f"uses {found}, but that value never has {show(key)}. {there}"
         return shape, None
 

@@ -9,8 +9,8 @@ def cycles(edges: Mapping[str, Collection[str]]) -> Iterator[list[str]]:
     """Enough cycles to show every edge that lies on one. Each follows the edges, and ends where it starts."""
     if _in_order(edges):
         return
-    for knot in _knots(edges):
-        inside = {node: [other for other in edges[node] if other in knot] for node in knot}
+    for component in _components(edges):
+        inside = {node: [other for other in edges[node] if other in component] for node in component}
         shown: set[tuple[str, str]] = set()
         for node, others in inside.items():
             for other in others:
@@ -30,19 +30,19 @@ def _in_order(edges: Mapping[str, Collection[str]]) -> bool:
     return True
 
 
-def _knots(edges: Mapping[str, Collection[str]]) -> Iterator[dict[str, None]]:
+def _components(edges: Mapping[str, Collection[str]]) -> Iterator[dict[str, None]]:
     """Strongly connected components, by Kosaraju's algorithm. No recursion: a plan may be 10,000 steps deep."""
     finished, seen = [], set()
-    trail: list[tuple[str | None, Iterator[str]]] = [(None, iter(edges))]
+    stack: list[tuple[str | None, Iterator[str]]] = [(None, iter(edges))]
     backward: dict[str, list[str]] = {node: [] for node in edges}
-    while trail:
-        node, others = trail[-1]
+    while stack:
+        node, others = stack[-1]
         other = next((other for other in others if other in edges and other not in seen), None)
         if other is not None:
             seen.add(other)
-            trail.append((other, iter(edges[other])))
+            stack.append((other, iter(edges[other])))
             continue
-        trail.pop()
+        stack.pop()
         if node is not None:
             finished.append(node)
             for other in backward.keys() & edges[node]:
@@ -50,12 +50,12 @@ def _knots(edges: Mapping[str, Collection[str]]) -> Iterator[dict[str, None]]:
     for start in reversed(finished):
         if start in seen:
             seen.remove(start)
-            knot = [start]
-            for member in knot:
+            component = [start]
+            for member in component:
                 fresh = [other for other in backward[member] if other in seen]
                 seen.difference_update(fresh)
-                knot += fresh
-            yield dict.fromkeys(knot)
+                component += fresh
+            yield dict.fromkeys(component)
 
 
 def _shortest_path(edges: Mapping[str, Collection[str]], start: str, end: str) -> list[str]:

@@ -78,7 +78,7 @@ def show_chain(names: list[str]) -> str:
     return " → ".join(names)
 
 
-def offer(name: str, known: Collection[str], noun: str) -> str:
+def suggest(name: str, known: Collection[str], noun: str) -> str:
     """A sentence with all the known names if they are few, else the nearest."""
     if len(known) <= _NAMES_SHOWN:
         return f"{noun}: {', '.join(known) or 'none'}."
@@ -93,11 +93,13 @@ def _missing_steps(plan: PlanSpec, ids: Collection[str]) -> Iterator[Fault]:
     for step in plan.steps:
         for name in step.after:
             if name not in ids:
-                message = f"Step {step.id!r} waits for {show(name)}, which does not exist. {offer(name, ids, 'Steps')}"
+                message = (
+                    f"Step {step.id!r} waits for {show(name)}, which does not exist. {suggest(name, ids, 'Steps')}"
+                )
                 yield Fault("missing_step", step.id, message)
     for name in _names(plan.result, "$step"):
         if name not in ids:
-            message = f"The result uses step {show(name)}, which does not exist. {offer(name, ids, 'Steps')}"
+            message = f"The result uses step {show(name)}, which does not exist. {suggest(name, ids, 'Steps')}"
             yield Fault("missing_step", None, message)
 
 
@@ -106,7 +108,7 @@ def _unknown_parameters(plan: PlanSpec, ids: Collection[str], known: Collection[
         for name in _names(template, "$param"):
             if name not in known:
                 message = (
-                    f"{user} uses parameter {show(name)}, which does not exist. {offer(name, known, 'Parameters')}"
+                    f"{user} uses parameter {show(name)}, which does not exist. {suggest(name, known, 'Parameters')}"
                 )
                 yield Fault("unknown_parameter", step, message)
 
@@ -117,7 +119,7 @@ def _unknown_parameters(plan: PlanSpec, ids: Collection[str], known: Collection[
                 others = [*known, *(other for other in ids if other != step.id)]
                 message = (
                     f"Step {step.id!r} has {show(name)} in its rule, which is neither another step nor a parameter. "
-                    f"{offer(name, others, 'Names')}"
+                    f"{suggest(name, others, 'Names')}"
                 )
                 yield Fault("unknown_parameter", step.id, message)
     yield from unknown(None, "The result", plan.result)

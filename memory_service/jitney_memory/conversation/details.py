@@ -44,7 +44,7 @@ _LABEL_WORD = re.compile(r"[^\W\d]{2,}")
 _ID_WORTH, _NAME_WORTH = 1, -2
 
 
-class Found(NamedTuple):
+class FoundDetail(NamedTuple):
     value: str
     label: str
     """What it is: its key in JSON, or the words before it."""
@@ -52,7 +52,7 @@ class Found(NamedTuple):
     """Nothing can stand in for a lost id, while names are many and often mere capitals."""
 
 
-def details_in(value: Json) -> Iterator[Found]:
+def details_in(value: Json) -> Iterator[FoundDetail]:
     """Those at the start of a value, however large it is."""
     left = _CHARACTERS_READ
     for key, leaf in _leaves(value, ""):
@@ -78,7 +78,7 @@ def _leaves(value: Json, key: str) -> Iterator[tuple[str | None, Json]]:
         yield key, value
 
 
-def _in_leaf(text: str, key: str, is_text: bool) -> Iterator[Found]:
+def _in_leaf(text: str, key: str, is_text: bool) -> Iterator[FoundDetail]:
     words = text.split()
     if (is_text and not key) or len(text) > _LONGEST_VALUE:
         yield from _in_text(text, "")
@@ -90,10 +90,10 @@ def _in_leaf(text: str, key: str, is_text: bool) -> Iterator[Found]:
             worth = _NAME_WORTH
         elif is_text and len(words) == 1:
             worth = _ID_WORTH
-        yield Found(" ".join(words), key or "number", worth)
+        yield FoundDetail(" ".join(words), key or "number", worth)
 
 
-def _in_text(text: str, key: str) -> Iterator[Found]:
+def _in_text(text: str, key: str) -> Iterator[FoundDetail]:
     for match in _DETAIL.finditer(text):
         value, kind = match[0], match.lastgroup or ""
         before = text[max(0, match.start() - _LABEL_REACH) : match.start()]
@@ -103,9 +103,11 @@ def _in_text(text: str, key: str) -> Iterator[Found]:
                 if not rest:
                     continue  # Any word has a capital here.
                 value = rest if set(terms(first)) <= FUNCTION_WORDS else value
-            yield Found(value, key or "name", _NAME_WORTH)
+            yield FoundDetail(value, key or "name", _NAME_WORTH)
         elif not (kind == "number" and _LIST_NUMBER.search(before) and text.startswith((". ", ") "), match.end())):
-            yield Found(value, _label(before) or key or kind, _ID_WORTH if kind in ("id", "address", "phone") else 0)
+            yield FoundDetail(
+                value, _label(before) or key or kind, _ID_WORTH if kind in ("id", "address", "phone") else 0
+            )
 
 
 def _label(before: str) -> str:

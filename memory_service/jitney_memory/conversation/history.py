@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from jitney_core import values
 from jitney_core.errors import shorten
 from jitney_core.values import Json
-from jitney_memory.conversation.details import Found, details_in
+from jitney_memory.conversation.details import FoundDetail, details_in
 from jitney_memory.conversation.sentences import constraints_in, gist
 
 WHOLE_TURNS = 5
@@ -107,7 +107,7 @@ class History(Struct, omit_defaults=True):
     def ranked_pins(self) -> list[Pin]:
         return sorted(self.pins, key=lambda pin: (pin.firmness, pin.turn), reverse=True)
 
-    def _note(self, found: Iterable[Found], weight: int) -> None:
+    def _note(self, found: Iterable[FoundDetail], weight: int) -> None:
         for value, label, worth in islice(found, _DETAILS):
             detail = self.details.setdefault(value, Detail(label, weight, worth, self.turns))
             if weight > detail.weight:

@@ -24,8 +24,8 @@ from jitney_memory.long_term.records import Head, Reach, Record
 from jitney_memory.ranking.passages import is_long
 
 if TYPE_CHECKING:
-    from jitney_memory.search.index import Index
-    from jitney_memory.search.recall import Search
+    from jitney_memory.search.index import MemoryIndex
+    from jitney_memory.search.recall import RecallSearch
 
 Outcome = TypeVar("Outcome")
 
@@ -43,7 +43,7 @@ class Replica:
         self._embeddings = embeddings
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="memory-index")
-        self._index: Index | None = None
+        self._index: MemoryIndex | None = None
         self._following = asyncio.Lock()
         self._embedding = asyncio.Lock()
         self._head = Head()
@@ -58,10 +58,10 @@ class Replica:
             return Recalled([])
         now = datetime.fromtimestamp(clock.now(), UTC)
 
-        def search(index: Index) -> Search:  # One for each job, since the index may change in between.
-            from jitney_memory.search.recall import Search
+        def search(index: MemoryIndex) -> RecallSearch:  # One for each job, since the index may change in between.
+            from jitney_memory.search.recall import RecallSearch
 
-            return Search(index, reach, request, now)
+            return RecallSearch(index, reach, request, now)
 
         vectors = await self._embeddings.embed(await self._run(lambda index: search(index).wordings()))
         await self._fetch_vectors()
@@ -109,7 +109,7 @@ class Replica:
             return head.position > 0
 
     async def _merge_lessons(self) -> None:
-        def find(index: Index) -> list[tuple[Record, Record]]:
+        def find(index: MemoryIndex) -> list[tuple[Record, Record]]:
             from jitney_memory.search.lessons import repeated_lessons
 
             return repeated_lessons(index)
@@ -169,12 +169,12 @@ class Replica:
         parts = {row: _split(data, self._embeddings.vectors_in(data)) for row, data in vectors.items()}
         await self._run(lambda index: index.add_vectors(parts))
 
-    async def _run(self, job: Callable[[Index], Outcome]) -> Outcome:
+    async def _run(self, job: Callable[[MemoryIndex], Outcome]) -> Outcome:
         def in_thread() -> Outcome:
             if self._index is None:
-                from jitney_memory.search.index import Index
+                from jitney_memory.search.index import MemoryIndex
 
-                self._index = Index(self._settings)
+                self._index = MemoryIndex(self._settings)
             return job(self._index)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, in_thread)

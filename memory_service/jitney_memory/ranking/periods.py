@@ -25,7 +25,7 @@ _DAYS_AFTER = 7
 _DAYS_BEFORE = 2
 
 
-class Period(NamedTuple):
+class QueryPeriod(NamedTuple):
     year: int | None
     month: int | None
     day: int | None
@@ -40,14 +40,14 @@ class Period(NamedTuple):
         return math.exp(-max(0, (day - last).days / _DAYS_AFTER, (first - day).days / _DAYS_BEFORE))
 
 
-def period_in(query: str) -> Period | None:
+def period_in(query: str) -> QueryPeriod | None:
     for form in _FORMS:
         for match in form.finditer(query):
             parts = match.groupdict()
             year, day = (int(part) if part else None for part in (parts["year"], parts.get("day") or parts.get("late")))
             if name := parts.get("month"):
                 if year or day or _PREPOSITION.search(query[max(0, match.start() - 12) : match.start()]):
-                    return Period(year, month_number(name), day)  # Without one of those, "may" is a verb.
+                    return QueryPeriod(year, month_number(name), day)  # Without one of those, "may" is a verb.
             elif (month := int(parts.get("number") or 0)) <= 12:
-                return Period(year, month or None, day)
+                return QueryPeriod(year, month or None, day)
     return None

@@ -9,20 +9,20 @@ _FILLER = FUNCTION_WORDS | set(terms("now still any more anymore longer actually
 _LONGEST_CLAIM = 400
 
 
-class Claim(NamedTuple):
+class Statement(NamedTuple):
     words: frozenset[str]
     denied: bool
 
 
-def claim_of(text: str) -> Claim | None:
+def statement_of(text: str) -> Statement | None:
     """None for a text too long to be one claim."""
     if len(text) > _LONGEST_CLAIM:
         return None
     affirmed, denials = NEGATION.subn(" ", text)
-    return Claim(frozenset(terms(affirmed)) - _FILLER, denials > 0)
+    return Statement(frozenset(terms(affirmed)) - _FILLER, denials > 0)
 
 
-def contradicts(one: Claim, other: Claim) -> bool:
+def contradicts(one: Statement, other: Statement) -> bool:
     """As "Ana likes tea" and "Ana no longer likes tea" do."""
     if one.denied == other.denied:
         return False
@@ -30,6 +30,6 @@ def contradicts(one: Claim, other: Claim) -> bool:
     return len(smaller) > 1 and smaller <= larger and len(larger) <= 2 * len(smaller)
 
 
-def varies(newer: Claim, older: Claim) -> bool:
+def varies(newer: Statement, older: Statement) -> bool:
     """It says the same but for one word. That may be a new value, or another fact altogether."""
     return len(older.words) == len(newer.words) > 2 and len(older.words - newer.words) == 1

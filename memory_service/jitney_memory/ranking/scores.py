@@ -17,8 +17,8 @@ from jitney_core.settings.services import MemorySettings
 from jitney_core.text.words import UNSPACED, bm25, terms
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
 from jitney_memory.ranking.passages import passages_of
-from jitney_memory.ranking.periods import Period
-from jitney_memory.ranking.revisions import claim_of, contradicts, varies
+from jitney_memory.ranking.periods import QueryPeriod
+from jitney_memory.ranking.revisions import contradicts, statement_of, varies
 from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
 
 # Added to a match, which is at most 1.
@@ -45,12 +45,12 @@ Why = dict[str, float]
 
 
 @dataclass
-class Question:
+class Query:
     """A query, and what it means among the memories that passed the filter."""
 
     text: str
     now: datetime
-    period: Period | None
+    period: QueryPeriod | None
     rarities: Mapping[str, float] = field(default_factory=dict)
     """Of those of its terms that occur."""
     names: set[str] = field(default_factory=set)
@@ -65,7 +65,7 @@ class Question:
 
 
 @dataclass
-class Candidate:
+class CandidateHit:
     record: Record
     around: Sequence[Record]
     cosine: float | None
@@ -75,7 +75,7 @@ class Candidate:
         self.words = terms(self.record.text)
 
 
-def matches(question: Question, candidates: Sequence[Candidate], settings: MemorySettings) -> dict[int, Why]:
+def matches(question: Query, candidates: Sequence[CandidateHit], settings: MemorySettings) -> dict[int, Why]:
     """How well each candidate's own text matches, by row."""
     mean_length = sum(min(len(candidate.words), _WINDOW_TERMS) for candidate in candidates) / len(candidates) or 1
     topic = question.topic
@@ -93,7 +93,7 @@ def matches(question: Question, candidates: Sequence[Candidate], settings: Memor
     }
 
 
-def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: MemorySettings) -> list[Hit]:
+def rank(question: Query, candidates: Sequence[CandidateHit], k: int, settings: MemorySettings) -> list[Hit]:
     """The best `k`. Of equals, the newer comes first."""
     whys = matches(question, candidates, settings)
     matched = {row: sum(why.values()) for row, why in whys.items()}
@@ -115,7 +115,7 @@ def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: 
         if record.confidence < INITIAL_CONFIDENCE:
             why["confidence"] = -_MOST_LOST_TO_DOUBT * sum(why.values()) * (1 - record.confidence / INITIAL_CONFIDENCE)
 
-    def standing(candidate: Candidate) -> tuple[float, datetime, int]:
+    def standing(candidate: CandidateHit) -> tuple[float, datetime, int]:
         return sum(whys[candidate.record.row].values()), candidate.record.at, candidate.record.row
 
     best = sorted(candidates, key=standing, reverse=True)[: k + _CHECKED_FOR_REVISIONS]
@@ -123,13 +123,13 @@ def rank(question: Question, candidates: Sequence[Candidate], k: int, settings: 
     return [one.record.hit(whys[one.record.row]) for one in sorted(best, key=standing, reverse=True)[:k]]
 
 
-def best_passage(question: Question, record: Record, cosines: Sequence[float], settings: MemorySettings) -> str:
+def best_passage(question: Query, record: Record, cosines: Sequence[float], settings: MemorySettings) -> str:
     """The passage of a long text that would rank first among its passages. `cosines` has one for each, or none."""
     if not (passages := passages_of(record.text)):
         return ""
     nearness: Sequence[float | None] = cosines if len(cosines) == len(passages) else [None] * len(passages)
     candidates = [
-        Candidate(replace(record, text=passage, row=place), (), nearness[place])
+        CandidateHit(replace(record, text=passage, row=place), (), nearness[place])
         for place, passage in enumerate(passages)
     ]
     whys = matches(question, candidates, settings)
@@ -151,7 +151,7 @@ def _keyword_share(query: str, settings: MemorySettings) -> float:
     return max(share, 1 - share) if share and mostly_unspaced else share
 
 
-def _in_dialogue(candidate: Candidate, matched: Mapping[int, float]) -> Why:
+def _in_dialogue(candidate: CandidateHit, matched: Mapping[int, float]) -> Why:
     record = candidate.record
     best = max(matched.get(turn.row, 0) for turn in candidate.around)
     earlier = [turn for turn in candidate.around if turn.row < record.row]
@@ -163,10 +163,10 @@ def _in_dialogue(candidate: Candidate, matched: Mapping[int, float]) -> Why:
     }
 
 
-def _lift_revisions(best: Sequence[Candidate], whys: Mapping[int, Why]) -> None:
+def _lift_revisions(best: Sequence[CandidateHit], whys: Mapping[int, Why]) -> None:
     """Put a memory just above an older one that it contradicts, or that it varies and nearly ties with."""
     oldest_first = sorted(best, key=lambda candidate: (candidate.record.at, candidate.record.row))
-    claims = [(one, claim) for one in oldest_first if (claim := claim_of(one.record.text))]
+    claims = [(one, claim) for one in oldest_first if (claim := statement_of(one.record.text))]
     for place, (newer, claim) in enumerate(claims):
         why = whys[newer.record.row]
         for older, earlier_claim in claims[:place]:
@@ -178,7 +178,7 @@ def _lift_revisions(best: Sequence[Candidate], whys: Mapping[int, Why]) -> None:
                     why["newer"] = why.get("newer", 0) + behind + 1e-6
 
 
-def _same_voice(newer: Candidate, older: Candidate) -> bool:
+def _same_voice(newer: CandidateHit, older: CandidateHit) -> bool:
     one, other = newer.record, older.record
     if one.kind in EXPERIENCE or one.confidence < min(other.confidence, INITIAL_CONFIDENCE):
         return False  # These stand on their record, not on coming last.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 
-class Index:
+class MemoryIndex:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings.memory
         self.records: dict[int, Record] = {}

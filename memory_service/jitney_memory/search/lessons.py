@@ -5,7 +5,7 @@ from itertools import islice
 from jitney_core.text.words import terms
 from jitney_memory.long_term.records import Record
 from jitney_memory.ranking.passages import is_long
-from jitney_memory.search.index import Index
+from jitney_memory.search.index import MemoryIndex
 from jitney_memory.search.labels import kind_label, owner_label, scope_label
 from jitney_memory.wording import NEGATION
 
@@ -14,7 +14,7 @@ _LESSONS_AT_ONCE = 20
 _COMPARED_WITH = 5
 
 
-def repeated_lessons(index: Index) -> list[tuple[Record, Record]]:
+def repeated_lessons(index: MemoryIndex) -> list[tuple[Record, Record]]:
     """Pairs of lessons that say the same thing, the earlier first."""
     pairs: list[tuple[Record, Record]] = []
     if not (vectors := index.vectors):

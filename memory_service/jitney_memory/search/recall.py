@@ -11,8 +11,8 @@ from jitney_core.services.memory import Hit, Recall, Recalled
 from jitney_core.text.words import FUNCTION_WORDS, query_terms, rarity, terms
 from jitney_memory.long_term.records import Reach, Record
 from jitney_memory.ranking.periods import period_in
-from jitney_memory.ranking.scores import Candidate, Question, best_passage, matches, rank
-from jitney_memory.search.index import Index
+from jitney_memory.ranking.scores import CandidateHit, Query, best_passage, matches, rank
+from jitney_memory.search.index import MemoryIndex
 from jitney_memory.search.keywords import KeywordsUnavailable
 from jitney_memory.search.labels import (
     NAME_WORDS,
@@ -37,13 +37,13 @@ _NARROW_ROWS = 20_000
 _WORD = re.compile(r"(\w+)(?:['’]s\b)?")
 
 
-class Search:
-    def __init__(self, index: Index, reach: Reach, request: Recall, now: datetime) -> None:
+class RecallSearch:
+    def __init__(self, index: MemoryIndex, reach: Reach, request: Recall, now: datetime) -> None:
         self._index = index
         self._tenant = reach.tenant
         self._k = request.k
         self._conditions = conditions_of(reach, request)
-        self._question = Question(request.query, now, period_in(request.query))
+        self._question = Query(request.query, now, period_in(request.query))
         self._keywords_up = True
 
     def wordings(self) -> list[str]:
@@ -147,7 +147,7 @@ class Search:
         """A filter that passes everything would only slow the keyword index."""
         return conditions if len(among) < len(self._index.records) or self._index.settings.keyword_url else []
 
-    def _candidates(self, nominated: Iterable[int], query: bytes | None, topic: bytes | None) -> list[Candidate]:
+    def _candidates(self, nominated: Iterable[int], query: bytes | None, topic: bytes | None) -> list[CandidateHit]:
         index, cosines = self._index, {}
         rows = sorted(row for row in nominated if row in self._selected)
         arounds = {row: index.dialogues.around(index.records[row]) for row in rows}
@@ -158,7 +158,7 @@ class Search:
             turns = [row for row in embedded if arounds[row]]
             for row, cosine in index.vectors.cosines(self._tenant, topic, turns).items():
                 cosines[row] = (cosines[row] + cosine) / 2
-        return [Candidate(index.records[row], arounds[row], cosines.get(row)) for row in rows]
+        return [CandidateHit(index.records[row], arounds[row], cosines.get(row)) for row in rows]
 
     def _keywords_failed(self, error: KeywordsUnavailable) -> None:
         self._keywords_up = False

@@ -19,7 +19,7 @@ from jitney_core.tasks.state import Step, Task
 from jitney_core.values import Json, Schema
 from jitney_core.values.redaction import redact
 from jitney_core.values.secrets import has_marks, marked_in, named_in, passwords_in, texts_of
-from jitney_supervisor.routing.mentions.finder import Finder, Unclear
+from jitney_supervisor.routing.mentions.finder import MentionFinder, Unclear
 from jitney_supervisor.routing.parameters import declared_parameters
 
 _Schemas = defaultdict[tuple[str, str], list[Schema]]
@@ -45,7 +45,7 @@ class SecretFinder:
                     # A bare name has the marks of every app that has it. A model writes each dot as an underscore.
                     for name in {spelling for it in (full.name, str(full)) for spelling in (it, it.replace(".", "_"))}:
                         schemas[kind, name].append(schema)
-        self._finders: dict[str, list[Finder]] = {}
+        self._finders: dict[str, list[MentionFinder]] = {}
         """For each playbook, what reads its secret parameters from a text."""
         self.any = bool(self._names or self._inputs or self._outputs)
 
@@ -121,7 +121,7 @@ class SecretFinder:
                 for mention in finder.within(text[: finder.most_characters], _ANY_DAY):
                     yield from texts_of(mention.value)
 
-    def _finders_of_secrets(self, name: str) -> Iterator[Finder]:
+    def _finders_of_secrets(self, name: str) -> Iterator[MentionFinder]:
         playbooks = self.catalogue.playbook_names
         for playbook in (playbooks.things[full] for full in playbooks.meanings(name)):
             # With its own name as its value, each parameter that would be secret gives its name back.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from jitney_core.text.embedding import Embedder
 from jitney_supervisor.routing import wording
 from jitney_supervisor.routing.confidence import Evidence
-from jitney_supervisor.routing.spelling import Floats, Keywords
+from jitney_supervisor.routing.spelling import Floats, SpellingIndex
 
 # Chosen by cross-validating examples. A change here calls for a new `router.VERSION` and a new fit of `confidence`.
 _RIDGE = 0.2
@@ -33,7 +33,7 @@ class Classifier(NamedTuple):
     weights: Floats
     """A row for each example and a column for each playbook."""
     spelling_share: float
-    keywords: Keywords
+    keywords: SpellingIndex
 
     @classmethod
     def train(cls, examples: Sequence[Sequence[str]], embedder: Embedder | None) -> Self:
@@ -41,7 +41,7 @@ class Classifier(NamedTuple):
         texts = [_plain(text) for group in examples for text in group]
         owners = np.repeat(np.arange(len(examples)), [len(group) for group in examples])
         targets = np.eye(len(examples), dtype=np.float32)[owners]
-        keywords = Keywords.of(texts)
+        keywords = SpellingIndex.of(texts)
         vectors = embedder.embed(texts) if embedder else targets[:, :0]
         share = _spelling_share(texts, vectors, embedder) if embedder else 1.0
         kernel = _likeness(vectors @ vectors.T, np.stack([keywords.similarities(text) for text in texts]), share)
@@ -74,7 +74,7 @@ class Classifier(NamedTuple):
     def unpack(cls, packed: bytes) -> Self:
         with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
             owners, vectors, weights, share, *keywords = arrays.values()
-        return cls(owners, vectors, weights, float(share), Keywords(*keywords))
+        return cls(owners, vectors, weights, float(share), SpellingIndex(*keywords))
 
 
 def _plain(text: str) -> str:

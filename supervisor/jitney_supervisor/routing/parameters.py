@@ -13,7 +13,7 @@ from jitney_core.plans.model import Playbook
 from jitney_core.values import Json
 from jitney_supervisor.routing.kinds import Kind
 from jitney_supervisor.routing.mentions.by_type import finder_for
-from jitney_supervisor.routing.mentions.finder import Finder, Mention, Unclear, names_currency
+from jitney_supervisor.routing.mentions.finder import Mention, MentionFinder, Unclear, names_currency
 
 Code = Literal["missing_parameter", "ambiguous_parameter", "bad_parameter"]
 
@@ -29,7 +29,7 @@ class Parameter(NamedTuple):
     name: str
     kind: Kind
     required: bool
-    finder: Finder | None
+    finder: MentionFinder | None
 
 
 def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: date) -> dict[str, Json]:

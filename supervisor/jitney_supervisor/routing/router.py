@@ -40,7 +40,7 @@ _CANDIDATES = 5
 
 
 @dataclass(slots=True)
-class _Request:
+class _PendingRoute:
     text: str
     playbooks: Sequence[Playbook]
     answer: asyncio.Future[Route]
@@ -50,7 +50,7 @@ class Router:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._settings = settings
-        self._waiting: list[_Request] = []
+        self._waiting: list[_PendingRoute] = []
         self._serving: asyncio.Task[None] | None = None
         self._embedder: Embedder | None = None
         self._embedder_tried = False
@@ -60,7 +60,7 @@ class Router:
 
     async def route(self, text: str, playbooks: Sequence[Playbook]) -> Route:
         """The first call, and the first after the examples change, waits for training or for the stored result."""
-        request = _Request(text, tuple(playbooks), asyncio.get_running_loop().create_future())
+        request = _PendingRoute(text, tuple(playbooks), asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if self._serving is None:
             self._serving = asyncio.create_task(self._serve(), name="routing")
@@ -84,7 +84,7 @@ class Router:
             del self._waiting[: len(batch)]
         self._serving = None
 
-    async def _answer(self, batch: list[_Request], playbooks: Sequence[Playbook]) -> None:
+    async def _answer(self, batch: list[_PendingRoute], playbooks: Sequence[Playbook]) -> None:
         try:
             if playbooks != self._playbooks:
                 await self._learn(playbooks)
@@ -116,7 +116,7 @@ class Router:
         elif examples.digest != self._examples.digest:
             await self._load_embedder()
             key = f"{VERSION}:{examples.digest}:{self._embedder.identity if self._embedder else 'keywords'}"
-            self._classifier = await self._recall(key) or await self._train(key, examples)
+            self._classifier = await self._load_stored(key) or await self._train(key, examples)
         self._playbooks, self._examples = playbooks, examples
 
     async def _load_embedder(self) -> None:
@@ -128,7 +128,7 @@ class Router:
             _log.warning("routing by keywords alone", reason=str(error))
         self._embedder_tried = True
 
-    async def _recall(self, key: str) -> Classifier | None:
+    async def _load_stored(self, key: str) -> Classifier | None:
         try:
             [packed] = await self._store.get([(CLASSIFIERS, key)])
             return await asyncio.to_thread(_unpack, packed) if packed else None

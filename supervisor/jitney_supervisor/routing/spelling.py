@@ -12,7 +12,7 @@ from jitney_supervisor.routing.wording import fragments
 Floats = NDArray[np.float32]
 
 
-class Keywords(NamedTuple):
+class SpellingIndex(NamedTuple):
     """An inverted index, with one entry for each fragment of each example."""
 
     hashes: NDArray[np.uint32]

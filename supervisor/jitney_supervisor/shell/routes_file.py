@@ -6,7 +6,7 @@ from typing import Any, get_args
 import structlog
 
 from jitney_core.errors import DefinitionError, InputError, nearest
-from jitney_core.plans.documents import Unreadable, read_documents
+from jitney_core.plans.documents import DocumentError, read_documents
 from jitney_core.plans.model import Mode
 from jitney_core.plans.parsing import Malformed, check_keys, located, parse_flag, parse_name, show
 from jitney_core.tasks.requests import Choice
@@ -23,7 +23,7 @@ def parse_routes(text: str, source: str) -> Routes:
         raise DefinitionError(f"{source} is empty. For no routes, write [] in it.")
     try:
         documents = read_documents(text)
-    except Unreadable as error:
+    except DocumentError as error:
         raise DefinitionError(f"{source}, line {error.line}: {error}") from None
     rules: dict[str, RouteRule] = {}
     for document in documents:

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 
 from jitney_core.errors import DefinitionError
-from jitney_core.plans.documents import Document, Unreadable, read_documents
+from jitney_core.plans.documents import Document, DocumentError, read_documents
 from jitney_core.plans.files import parse_parameters
 from jitney_core.plans.parsing import Malformed, check_keys, located, parse_name, show
 from jitney_core.plans.templates import Key
@@ -64,7 +64,7 @@ class Declarations:
         """A file holds one entry, a list of them, or several YAML documents. Errors name the file and the line."""
         try:
             documents = read_documents(read_text(path))
-        except Unreadable as error:
+        except DocumentError as error:
             raise DefinitionError(f"{file}, line {error.line}: {error}") from None
         if all(document.data is None for document in documents):
             raise DefinitionError(f"{file}, line 1: It is empty. To declare no tools, write [].")

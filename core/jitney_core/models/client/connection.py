@@ -26,7 +26,7 @@ _RESPONSES = {"openai": "openai-responses", "azure": "azure-responses"}
 
 
 @dataclass(frozen=True, slots=True)
-class Connection:
+class ModelConnection:
     model: Model
     provider: Provider[Any]
     key: Key
@@ -43,7 +43,7 @@ class Connection:
                 pass
 
 
-def connect(name: str, settings: ModelSettings) -> Connection:
+def connect(name: str, settings: ModelSettings) -> ModelConnection:
     """Raises `ImportError` if the provider's SDK is not installed."""
     provider_class = infer_provider_class(settings.provider)
     key = key_for(name, settings, provider_class.credential_env_vars)
@@ -66,7 +66,7 @@ def connect(name: str, settings: ModelSettings) -> Connection:
         make_lenient(provider.client, settings.name)
     if not key.value and isinstance(found := getattr(provider.client, "api_key", None), str):
         key = Key(found, key.origin)  # The provider found it by itself, and errors must not show it either.
-    return Connection(model, provider, key, is_generic, uses_responses=api in _RESPONSES.values())
+    return ModelConnection(model, provider, key, is_generic, uses_responses=api in _RESPONSES.values())
 
 
 def _api(settings: ModelSettings) -> str:

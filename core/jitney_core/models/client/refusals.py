@@ -19,14 +19,14 @@ _OPTIONS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class ServerError:
     error: Exception
     status: int | None
     said: str
     """The status and the server's message, without the key."""
 
     @classmethod
-    def of(cls, error: Exception, key: Key) -> "Refusal":
+    def of(cls, error: Exception, key: Key) -> "ServerError":
         status = getattr(error, "status_code", None)
         said = f"HTTP {status}: {_field(error, 'message') or getattr(error, 'body', None)}" if status else str(error)
         return cls(error, status, shorten(" ".join(key.mask(said).split()), 500).rstrip("."))
@@ -77,7 +77,7 @@ class Refusal:
         return self._is_invalid and not isinstance(self.error, exceptions.ModelQuotaExceededError)
 
     @property
-    def is_passing(self) -> bool:
+    def is_transient(self) -> bool:
         if isinstance(self.error, exceptions.ModelQuotaExceededError):
             return False
         if self.status:

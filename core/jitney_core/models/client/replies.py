@@ -32,7 +32,7 @@ _FEWEST_COUNTED = 256
 """A lower count is no window's, and comes from a server that leaves out the tokens in its cache."""
 
 
-class Reading:
+class ResponseReader:
     def __init__(self, prompt: Prompt, response: ModelResponse) -> None:
         self._prompt, self._response = prompt, response
         self._text = "".join(part.content for part in response.parts if isinstance(part, TextPart))

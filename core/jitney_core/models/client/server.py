@@ -13,18 +13,18 @@ from jitney_core.models.client import dialect
 from jitney_core.models.client.connection import connect
 from jitney_core.models.client.history import history_of, reasoning_of
 from jitney_core.models.client.prices import Prices
-from jitney_core.models.client.refusals import Refusal
-from jitney_core.models.client.replies import Reading
+from jitney_core.models.client.refusals import ServerError
+from jitney_core.models.client.replies import ResponseReader
 from jitney_core.models.emulation import as_transcript, without_native_tools
 from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
     Completion,
-    Concessions,
     ModelError,
     Offer,
     Prompt,
     PromptRefused,
-    Setback,
+    RequestFailed,
+    Workarounds,
 )
 from jitney_core.models.tokens import prompt_tokens
 from jitney_core.settings.models import ModelSettings
@@ -53,15 +53,15 @@ class Server:
     async def close(self) -> None:
         await self._connection.close()
 
-    async def complete(self, prompt: Prompt, reply_tokens: int, concessions: Concessions) -> Completion:
-        """Raises `Setback` if trying again with the same `concessions` may help, and `ModelError` if it cannot."""
+    async def complete(self, prompt: Prompt, reply_tokens: int, workarounds: Workarounds) -> Completion:
+        """Raises `RequestFailed` if a retry with the same `workarounds` may help, and `ModelError` if it cannot."""
         if "tools" in self._left_out or not self._settings.native_tools:
             prompt = without_native_tools(prompt)
-        elif concessions.transcript:
+        elif workarounds.transcript:
             prompt = as_transcript(prompt)
         if self._connection.uses_responses and (self._reasons or any(it.reasoning for it in prompt.messages)):
             self._use_encrypted_reasoning()
-        room = self._reasoning_room(prompt, reply_tokens, concessions)
+        room = self._reasoning_room(prompt, reply_tokens, workarounds)
         options, parameters = self._options(prompt, reply_tokens + room), self._parameters(prompt)
         history, left_out = list(history_of(prompt, self._model)), set(self._left_out)
         try:
@@ -74,17 +74,17 @@ class Server:
                     instrument=False,
                 )
         except TimeoutError:
-            raise Setback(f"no reply in {self._settings.timeout_seconds:g} s") from None
+            raise RequestFailed(f"no reply in {self._settings.timeout_seconds:g} s") from None
         except Exception as error:  # pydantic-ai lets some of an SDK's own through, such as missing credentials.
-            refusal = Refusal.of(error, self._connection.key)
+            refusal = ServerError.of(error, self._connection.key)
         else:
             return self._completion(prompt, response, room)
         if refusal.is_filtered:
             return Completion(finish="refused", model=self._name, details={"filtered": refusal.said})
         if refusal.is_malformed_reply:
             return self._unread_reply(prompt, refusal)
-        if self._concede(refusal, prompt, room, left_out, concessions):
-            raise Setback(refusal.said, mended=True)
+        if self._work_around(refusal, prompt, room, left_out, workarounds):
+            raise RequestFailed(refusal.said, worked_around=True)
         raise self._explain(refusal)
 
     def _use_encrypted_reasoning(self) -> None:
@@ -94,15 +94,15 @@ class Server:
             model_class: Any = type(self._model)
             self._model = model_class(self._settings.name, provider=self._connection.provider, profile=self._profile)
 
-    def _reasoning_room(self, prompt: Prompt, reply_tokens: int, concessions: Concessions) -> int:
+    def _reasoning_room(self, prompt: Prompt, reply_tokens: int, workarounds: Workarounds) -> int:
         """A server has one limit for the reasoning and the reply, so a model that reasons gets this much more."""
         if not self._reasons:
             return 0
         window = self._settings.context_tokens
         if self._settings.url is None:  # Anybody else may serve the model with a smaller window than it can have.
             window = max(window, self._profile.get("context_window") or 0)
-        room = min(self._most_reasoning, window - prompt_tokens(prompt) - reply_tokens) >> concessions.halvings
-        return room if room >= (_LEAST_REASONING_TOKENS if concessions.halvings else 0) else 0
+        room = min(self._most_reasoning, window - prompt_tokens(prompt) - reply_tokens) >> workarounds.halvings
+        return room if room >= (_LEAST_REASONING_TOKENS if workarounds.halvings else 0) else 0
 
     def _options(self, prompt: Prompt, max_tokens: int) -> Any:
         options: dict[str, Any] = {
@@ -137,20 +137,20 @@ class Server:
         return ModelRequestParameters()
 
     def _completion(self, prompt: Prompt, response: ModelResponse, room: int) -> Completion:
-        reading, name = Reading(prompt, response), self._name
-        completion = reading.completion()
-        completion.model, completion.usage = name, self.prices.usage_of(response, *reading.tokens())
-        if reading.prompt_was_cut:
+        reader, name = ResponseReader(prompt, response), self._name
+        completion = reader.completion()
+        completion.model, completion.usage = name, self.prices.usage_of(response, *reader.tokens())
+        if reader.prompt_was_cut:
             raise PromptRefused(
                 f"Model {name!r} read {completion.usage.input_tokens:,} of about {prompt_tokens(prompt):,} tokens: "
                 f"its server cut the prompt. Enlarge the server's window, and set models.{name}.context_tokens to it.",
                 code=CONTEXT_LENGTH,
                 usage=completion.usage,
             )
-        self._reasons |= reading.shows_reasoning
+        self._reasons |= reader.shows_reasoning
         if completion.finish == "cut_off":
             limits = "max_output_tokens, reasoning_tokens and context_tokens" if self._reasons else "max_output_tokens"
-            will_have_room = reading.shows_reasoning and not room
+            will_have_room = reader.shows_reasoning and not room
             advice = "" if will_have_room else " Be briefer."
             completion.fault = f"It was cut off at the length limit ({limits} in [models.{name}]).{advice}"
         if prompt.tools:  # Without tools, no later round has this reply as a turn.
@@ -159,19 +159,19 @@ class Server:
             completion.details["left_out"] = sorted(self._left_out)
         return completion
 
-    def _unread_reply(self, prompt: Prompt, refusal: Refusal) -> Completion:
+    def _unread_reply(self, prompt: Prompt, refusal: ServerError) -> Completion:
         """The model did run, so the call counts against a budget."""
         response = ModelResponse([], model_name=self._settings.name, provider_name=self._model.system)
         usage = self.prices.usage_of(response, prompt_tokens(prompt), 0)
         fault = f"The server could not read it. {refusal.said}."
         return Completion(finish="malformed", fault=fault, usage=usage, model=self._name, details={"estimated": True})
 
-    def _concede(
-        self, refusal: Refusal, prompt: Prompt, room: int, left_out: set[str], concessions: Concessions
+    def _work_around(
+        self, refusal: ServerError, prompt: Prompt, room: int, left_out: set[str], workarounds: Workarounds
     ) -> bool:
         """Give up something that the server refused, if the request had it. `left_out` is as it was then."""
         if refusal.is_too_long:
-            concessions.halvings += 1
+            workarounds.halvings += 1
             return room > 0
         refused = [
             name for name in refusal.options_refused() if name not in left_out and getattr(prompt, name, 1) is not None
@@ -184,22 +184,22 @@ class Server:
             return True
         if (
             refusal.is_about_reasoning_state
-            and not concessions.transcript
+            and not workarounds.transcript
             and any(it.actions for it in prompt.messages)
         ):
-            concessions.transcript = True
+            workarounds.transcript = True
             return True
         return False
 
-    def _explain(self, refusal: Refusal) -> Exception:
+    def _explain(self, refusal: ServerError) -> Exception:
         name, said = self._name, refusal.said
         if refusal.is_bad_key:
             message = f"Model {name!r} refused the key: HTTP {refusal.status}. Check {self._connection.key.origin}."
             return ModelError(message, code="bad_key")
         if refusal.is_too_long:
             return PromptRefused(f"The prompt is too long for model {name!r}. {said}.", code=CONTEXT_LENGTH)
-        if refusal.is_passing:
-            return Setback(said, retry_after_seconds=getattr(refusal.error, "retry_after", None))
+        if refusal.is_transient:
+            return RequestFailed(said, retry_after_seconds=getattr(refusal.error, "retry_after", None))
         advice = f" Check the name, url and provider in [models.{name}]." if refusal.status == 404 else ""
         kind = PromptRefused if refusal.is_about_request else ModelError
         return kind(f"Model {name!r} refused the request. {said}.{advice}", code="model_error")

@@ -6,7 +6,7 @@ from jitney_core.values import Schema
 from jitney_supervisor.routing.kinds import Kind, branches, spellings, synonyms
 from jitney_supervisor.routing.mentions.choices import Choices
 from jitney_supervisor.routing.mentions.dates import Days, Ranges, end_named
-from jitney_supervisor.routing.mentions.finder import Finder, name_words, names_currency, tidy
+from jitney_supervisor.routing.mentions.finder import MentionFinder, name_words, names_currency, tidy
 from jitney_supervisor.routing.mentions.ids import ids_for
 from jitney_supervisor.routing.mentions.patterns import Patterns
 
@@ -16,7 +16,7 @@ _SIZES = {"limit", "top", "count", "n", "k"}
 
 def finder_for(
     name: str, kinds: Mapping[str, Kind], definitions: Schema, examples: Sequence[str], currency: str, *, required: bool
-) -> Finder | None:
+) -> MentionFinder | None:
     """`kinds` holds all the playbook's parameters, as they compete for what the text mentions."""
     options = [branch for branch in kinds[name].branches if branch.get("type") != "null"]
     others = {other: kind for other, kind in kinds.items() if other != name}
@@ -41,7 +41,9 @@ def finder_for(
     return _ranges(options[0], definitions) if len(options) == 1 else None
 
 
-def _numbers(name: str, kinds: Mapping[str, Kind], examples: Sequence[str], currency: str, required: bool) -> Finder:
+def _numbers(
+    name: str, kinds: Mapping[str, Kind], examples: Sequence[str], currency: str, required: bool
+) -> MentionFinder:
     from jitney_supervisor.routing.mentions.money import Money
     from jitney_supervisor.routing.mentions.numbers import Numbers  # Its patterns are slow to compile.
 
@@ -59,7 +61,7 @@ def _labels(name: str, kind: Kind) -> set[str]:
     return labels.union(filter(None, declared))
 
 
-def _ranges(branch: Schema, definitions: Schema) -> Finder | None:
+def _ranges(branch: Schema, definitions: Schema) -> MentionFinder | None:
     def are_two_dates(schemas: list[Schema]) -> bool:
         return len(schemas) == 2 and all(_is_date(list(branches(schema, definitions))) for schema in schemas)
 

@@ -31,7 +31,7 @@ class Unclear(Exception):
     """Its message is the reason why the text cannot settle the value."""
 
 
-class Finder(Protocol):
+class MentionFinder(Protocol):
     most_characters: ClassVar[int]
 
     def within(self, text: str, today: date) -> Iterator[Mention]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence, Set
 
 from jitney_supervisor.routing.plain import grammar, lexicon
 from jitney_supervisor.routing.plain.cues import UNKNOWN_WORDS, VALUE, NotPlain
-from jitney_supervisor.routing.plain.grammar import OBJECT, WANT, Phrase, Request
+from jitney_supervisor.routing.plain.grammar import OBJECT, WANT, ParsedRequest, Phrase
 
 _ONLY_VALUES = re.compile(rf"(?:(?:for|on) )?{VALUE}(?: (?:(?:for|on) )?{VALUE})*(?: please)?")
 _VARIED = 2
@@ -70,7 +70,7 @@ class English:
             if not (self._has(request, phrase) if takes_values else self._allows(request, phrase)):
                 raise NotPlain(UNKNOWN_WORDS)
 
-    def _check_action(self, request: Request) -> None:
+    def _check_action(self, request: ParsedRequest) -> None:
         if _action(request) not in self._actions and not self._is_reworded(request):
             raise NotPlain("it does not ask for an action that the examples name")
         # In "remind me to call Ana", the verb says all that the examples could.
@@ -78,7 +78,7 @@ class English:
         if has_topic and not any(self._is_known(request, phrase) for phrase in request.phrases):
             raise NotPlain("it is not about anything that the examples name")
 
-    def _is_reworded(self, request: Request) -> bool:
+    def _is_reworded(self, request: ParsedRequest) -> bool:
         """ "Refund order 7", "I want a refund" and "arrange a refund" are one action, whichever the examples have."""
         if not (thing := request.object) or request.particles - {"up"}:
             return False
@@ -98,19 +98,19 @@ class English:
             for action, rest in ((title[0], title[1:]), (title[-1], title[:-1]))
         )
 
-    def _is_known(self, request: Request, phrase: Phrase) -> bool:
+    def _is_known(self, request: ParsedRequest, phrase: Phrase) -> bool:
         if phrase.link == OBJECT:
             return phrase.head in self._objects or self._is_reworded(request)
         return phrase.head in self._labels or (phrase.head in self._heads and lexicon.is_name(phrase.head))
 
-    def _has(self, request: Request, phrase: Phrase) -> bool:
+    def _has(self, request: ParsedRequest, phrase: Phrase) -> bool:
         """Whether the examples have every word of the phrase. A number or a day that is left over was not read."""
         words = self._words - {lexicon.NUMBER, lexicon.DAY}
         links = self._value_links if VALUE in phrase.words else self._links
         known = self._is_known(request, phrase) and phrase.link in links
         return known and all(word in words or word == phrase.head for word in phrase.words) and _is_read(phrase)
 
-    def _allows(self, request: Request, phrase: Phrase) -> bool:
+    def _allows(self, request: ParsedRequest, phrase: Phrase) -> bool:
         new = [word for word in phrase.words if word not in self._words]
         if self._mentioned & lexicon.TIMES:
             new = [word for word in new if word not in lexicon.TIMES and word != lexicon.NUMBER]
@@ -130,7 +130,7 @@ class English:
         return self._any_detail and (not is_doubtful or phrase.link in self._shown_links)
 
 
-def _action(request: Request) -> tuple[object, ...]:
+def _action(request: ParsedRequest) -> tuple[object, ...]:
     """What tells "refund $5" from "refund of $5", and "I want a card" from "I want my card"."""
     first = request.phrases[0] if request.phrases else None
     if first and request.verb == WANT:

@@ -79,7 +79,7 @@ class Phrase(NamedTuple):
         return next((word for word in reversed(self.words) if word != VALUE), VALUE)
 
 
-class Request(NamedTuple):
+class ParsedRequest(NamedTuple):
     verb: str
     particles: frozenset[str]
     """What tells "turn on" from "turn off"."""
@@ -108,7 +108,7 @@ def is_polite_question(clause: str) -> bool:
     return bool(match and (match["asks"] or match["begs"]))
 
 
-def parse(clause: str) -> Request:
+def parse(clause: str) -> ParsedRequest:
     """Raises NotPlain unless all of the clause is a request."""
     verb, words = _opened(clause)
     if stray := next((word for word in words if not _is_plain(word)), None):
@@ -116,7 +116,7 @@ def parse(clause: str) -> Request:
     return _request(verb, words)
 
 
-def parse_example(clause: str) -> Request:
+def parse_example(clause: str) -> ParsedRequest:
     """An example also names its action if it asks how that is done, or goes on to give a reason."""
     if (how_to := _HOW_TO.match(clause)) and not _DENIAL.search(how_to[0]):
         clause = clause[how_to.end() :]
@@ -148,7 +148,7 @@ def _is_plain(word: str) -> bool:
     return bool(_WORD.fullmatch(word)) and word.removesuffix("'s") not in lexicon.GRAMMAR
 
 
-def _request(verb: str, words: list[str]) -> Request:
+def _request(verb: str, words: list[str]) -> ParsedRequest:
     phrases = _phrases(words)
     # A particle stands straight after the verb or its object. A later one is part of a name, as in "a day off".
     particles = {it.link for it in phrases[1:2] if it.link in lexicon.PARTICLES or not it.words}
@@ -161,7 +161,7 @@ def _request(verb: str, words: list[str]) -> Request:
         verb = lexicon.verb_class(phrases[0].words.pop())  # "I want $20 refunded"
     if verb == WANT and not phrases:
         raise NotPlain("it does not say what is wanted")
-    return Request(verb, frozenset(particles), phrases)
+    return ParsedRequest(verb, frozenset(particles), phrases)
 
 
 def _phrases(words: list[str]) -> list[Phrase]:
