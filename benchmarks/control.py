@@ -15,7 +15,7 @@ import jitney
 from benchmarks import crews
 from jitney import App, Context
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
-from jitney_core.tasks.repository.ownership import read_offsets
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
@@ -80,7 +80,8 @@ async def publish_backlog(bus: Bus, count: int) -> None:
 
 async def unread_tasks(scene: Scene) -> int:
     extents = await scene.bus.extents([Lane(Topic.TASKS, partition) for partition in range(scene.bus.partitions)])
-    offsets = await asyncio.gather(*(read_offsets(scene.store, lane.partition) for lane in extents))
+    read = await TaskRepository(scene.store, scene.bus.partitions).offsets()
+    offsets = [read[lane.partition] for lane in extents]
     return sum(kept.stop - read.get(Topic.TASKS, 0) for kept, read in zip(extents.values(), offsets, strict=True))
 
 

@@ -22,8 +22,8 @@ from jitney.client.direct import open_back_ends
 from jitney.web.server import serving
 from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
-from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.tables import task_tables, time_key
+from jitney_core.store import Change, Store, time_key
+from jitney_core.tasks.repository.tables import task_tables
 from jitney_core.tasks.status import Summary, TaskState
 from tests.support.servers import KafkaCluster, RedisServer
 

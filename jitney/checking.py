@@ -12,7 +12,7 @@ from jitney_core.plans.names import AmbiguousName
 from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
-from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository import read_manifests
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 from jitney_tools.discovery.directory import Tools, named

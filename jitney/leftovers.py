@@ -6,7 +6,6 @@ app shares with the new one would be refused.
 """
 
 import sys
-from collections.abc import Collection
 
 from jitney.app import App
 from jitney.client import Client
@@ -15,9 +14,8 @@ from jitney_core.bus import Bus
 from jitney_core.crew.mailbox import who_is_present
 from jitney_core.plans.manifest import Manifest
 from jitney_core.settings import Settings
-from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.reading import read_manifests
-from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.store import Store
+from jitney_core.tasks.repository import forget_apps, read_manifests
 
 
 def is_local(settings: Settings) -> bool:
@@ -36,19 +34,10 @@ async def forget_namesakes(app: App, bus: Bus, store: Store, client: Client) -> 
 
     old = {it.app for it in (await read_manifests(store)).values() if shares_a_name(it)} - {app.name}
     if old and not await who_is_present(bus) and not await has_work_left(bus, store, client):
-        await forget(old, store)
+        await forget_apps(store, old)
 
 
 async def has_work_left(bus: Bus, store: Store, client: Client) -> bool:
     if await unread_of(await ends_of(bus), bus, store):
         return True
     return any(summary.ended_at is None for summary in await client.tasks(limit=sys.maxsize))
-
-
-async def forget(apps: Collection[str], store: Store) -> None:
-    """An app that starts again is learned again."""
-    change = Change(MANIFESTS.shard)
-    for key, manifest in (await read_manifests(store)).items():
-        if manifest.app in apps:
-            change.delete(MANIFESTS, key)
-    await store.commit(change)

@@ -3,10 +3,10 @@
 from jitney.cli.display.text import note
 from jitney.client import open_client
 from jitney.client.direct import open_back_ends
-from jitney.leftovers import forget, has_work_left, is_local
+from jitney.leftovers import has_work_left, is_local
 from jitney_core.crew.mailbox import who_is_present
 from jitney_core.settings import Settings
-from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository import forget_apps, read_manifests
 
 
 async def forget_old_apps(settings: Settings, current: str = "") -> None:
@@ -21,7 +21,7 @@ async def forget_old_apps(settings: Settings, current: str = "") -> None:
         async with open_client(settings) as client:
             is_busy = await has_work_left(bus, store, client)
         if not is_busy:
-            await forget(old, store)
+            await forget_apps(store, old)
         elif current:
             note(
                 f"Text may be routed to the app {min(old)!r}, which is not running, and wait for it. "

@@ -11,7 +11,7 @@ from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
 from jitney.client.task import Task, submit
 from jitney.client.tools import Tools
-from jitney.client.transport import TaskFilter, Ticket, Transport, WorkerInfo
+from jitney.client.transport import Ticket, Transport, WorkerInfo
 from jitney_core.crew.degradation import Degradation, Level
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.builder import Plan
@@ -21,6 +21,7 @@ from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import Memory
 from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings, load_settings
+from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.requests import Budget, Request
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.values import to_json
@@ -107,7 +108,7 @@ class Client:
         found: list[Summary] = []
         # A task has its playbook's full name only if another app had the bare one when it was planned.
         for name in {name_of("playbook", playbook), bare_name_of("playbook", playbook)}:
-            found += await self._transport.tasks(TaskFilter(state, tenant, name), limit, after)
+            found += await self._transport.tasks(TaskFilter((state,) if state else (), tenant, name), limit, after)
         return sorted(found, key=lambda summary: summary.admitted_at or 0, reverse=True)[:limit]
 
     async def workers(self) -> list[WorkerInfo]:

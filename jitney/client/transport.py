@@ -7,8 +7,9 @@ from msgspec import Struct, field
 
 from jitney_core.crew.degradation import Degradation
 from jitney_core.services.operations import Requester
+from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
-from jitney_core.tasks.status import Status, Summary, TaskState
+from jitney_core.tasks.status import Status, Summary
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
@@ -82,21 +83,6 @@ class DeadLetter(Struct, frozen=True, kw_only=True):
     message: dict[str, Json] | None = None
     """The value decoded, if it holds a message."""
     resent: Resending | None = None
-
-
-class TaskFilter(Struct, frozen=True):
-    """A task passes if it has all that is set here."""
-
-    state: TaskState | None = None
-    tenant: str | None = None
-    playbook: str | None = None
-
-    def passes(self, summary: Summary) -> bool:
-        return (
-            self.state in (None, summary.state)
-            and self.tenant in (None, summary.tenant)
-            and self.playbook in (None, summary.playbook)
-        )
 
 
 class Ticket(Struct, frozen=True):

@@ -17,7 +17,7 @@ from jitney_core.services.operations import Caller, Handlers
 from jitney_core.services.tools import HEALTH
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.tasks.repository import count_manifests
 
 _SCRAPE_SECONDS = 5.0
 _CHECK_SECONDS = 3.0
@@ -129,7 +129,7 @@ class Probes:
     async def _out_of_touch(self) -> str:
         checks: dict[str, Awaitable[object]] = {"bus": self._bus.extents([Lane(Topic.PRESENCE, 0)])}
         if self._store:
-            checks["store"] = self._store.count(MANIFESTS)
+            checks["store"] = count_manifests(self._store)
         timed = map(_in_time, checks.values())
         answers = zip(checks, await asyncio.gather(*timed, return_exceptions=True), strict=True)
         return " ".join(f"The {name} does not answer." for name, answer in answers if isinstance(answer, Exception))

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from jitney.operations.journals import stored_journals
 from jitney_core.errors import shorten
 from jitney_core.store import Store
 from jitney_core.tasks import events
 from jitney_core.tasks.calls import SHED, Checkpoint, Usage, shortfall_of
 from jitney_core.tasks.chain import public_payload
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForModel
 from jitney_core.wire import Event
@@ -66,7 +66,7 @@ class Health(Struct, kw_only=True):
 
 async def health_of(store: Store, partitions: int, since: float, until: float) -> Health:
     tally = _Tally(Health(since=since, until=until))
-    async for task_id, journal in stored_journals(store, partitions, since, until):
+    async for task_id, journal in TaskRepository(store, partitions).listed_journals(since, until):
         tally.add(task_id, journal)
     return tally.total()
 

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from jitney.web.index import BAND, Tallies
-from jitney.web.listing import Listing
+from jitney.web.live_index import LiveIndex
 from jitney_core.process import clock
 from jitney_core.tasks.status import TaskState
 
@@ -37,10 +37,10 @@ class Activity(Struct):
     intervals: list[Interval]
 
 
-async def activity_of(listing: Listing, tenant: str | None, period_seconds: float) -> Activity:
+async def activity_of(index: LiveIndex, tenant: str | None, period_seconds: float) -> Activity:
     width = period_seconds / _INTERVALS
     start = (clock.now() // width + 1 - _INTERVALS) * width  # Aligned, so that bars keep their shape as time passes.
-    return _summed(await listing.tallies(tenant, start, width), start, width)
+    return _summed(await index.tallies(tenant, start, width), start, width)
 
 
 def _summed(tallies: Tallies, start: float, width: float) -> Activity:

@@ -13,7 +13,9 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.tasks.repository.listing import TaskFilter, folded, label_lines, searched_text
+from jitney_core.tasks.repository.reading import Arrival
+from jitney_core.tasks.status import Summary
 
 T = TypeVar("T")
 
@@ -34,17 +36,6 @@ CREATE INDEX by_ending ON tasks (ended_at, tenant, state, band);
 """
 
 
-class Query(Struct, frozen=True):
-    """A task passes if it has all that is set here."""
-
-    states: Sequence[TaskState] = ()
-    tenant: str | None = None
-    playbook: str | None = None
-    labels: Sequence[str] = ()
-    """Each is `key=value`."""
-    words: Sequence[str] = ()
-
-
 class Tallies(Struct):
     """Intervals are numbered from the start of the period."""
 
@@ -54,7 +45,7 @@ class Tallies(Struct):
     """Interval, state, band of duration, and how many."""
 
 
-class Index:
+class SqliteIndex:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "jitney-index")
         self._database = sqlite3.connect("", check_same_thread=False)  # Unnamed: it spills to a file that nobody sees.
@@ -72,18 +63,18 @@ class Index:
 
         await self._run(write)
 
-    async def page(self, query: Query, limit: int, before: tuple[float, str] | None) -> list[tuple[float, str]]:
+    async def matches(self, wanted: TaskFilter, limit: int, before: Arrival | None) -> list[Arrival]:
         """The time of admission and the id of each match, newest first."""
         # The plus signs keep SQLite walking in order of admission. Through an index it would have to sort.
         tests: list[tuple[str, Sequence[object]]] = [("(admitted_at, id) < (?, ?)", before or (math.inf, ""))]
-        if query.states:
-            tests.append((f"+state IN ({', '.join('?' * len(query.states))})", query.states))
-        if query.tenant is not None:
-            tests.append(("+tenant = ?", [query.tenant]))
-        if query.playbook is not None:
-            tests.append(("playbook = ?", [query.playbook]))
-        tests += [("instr(labels, ?)", [f"\n{label}\n"]) for label in query.labels]
-        tests += [("words GLOB ?", [pattern]) for pattern in await self._rarest_first(query.words)]
+        if wanted.states:
+            tests.append((f"+state IN ({', '.join('?' * len(wanted.states))})", wanted.states))
+        if wanted.tenant is not None:
+            tests.append(("+tenant = ?", [wanted.tenant]))
+        if wanted.playbook is not None:
+            tests.append(("playbook = ?", [wanted.playbook]))
+        tests += [("instr(labels, ?)", [f"\n{label}\n"]) for label in wanted.labels]
+        tests += [("words GLOB ?", [pattern]) for pattern in await self._rarest_first(wanted.words)]
         where = " AND ".join(test for test, _ in tests)
         statement = f"SELECT admitted_at, id FROM tasks WHERE {where} ORDER BY admitted_at DESC, id DESC LIMIT ?"
         return await self._select(statement, [*(value for _, values in tests for value in values), limit])
@@ -121,16 +112,11 @@ class Index:
 
 def _holding(word: str) -> str:
     """A GLOB pattern, since SQLite matches those twice as fast as it runs `instr`."""
-    return "*" + re.sub(r"[*?[]", r"[\g<0>]", _folded(word)) + "*"
-
-
-def _folded(text: str) -> str:
-    return text.casefold().replace("\0", " ")  # GLOB stops at a NUL.
+    return "*" + re.sub(r"[*?[]", r"[\g<0>]", folded(word)) + "*"
 
 
 def _row(task: Summary) -> tuple[object, ...]:
     assert task.admitted_at is not None
-    labels = "".join(f"\n{key}={value}" for key, value in task.labels.items()) + "\n"
-    words = _folded("\n".join((task.id, task.text, task.tenant, task.playbook, task.error_code, labels)))
+    labels, words = label_lines(task), searched_text(task)
     band = None if task.ended_at is None else round(math.log(max(task.ended_at - task.admitted_at, 0.001), BAND))
     return task.admitted_at, task.id, task.state, task.tenant, task.playbook, task.ended_at, band, labels, words

@@ -13,12 +13,11 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from jitney.client.direct import DirectTransport, open_back_ends
-from jitney.client.direct.records import Records
 from jitney.client.http.bodies import PREFIX
 from jitney.web import problems
 from jitney.web.guard import Guard
-from jitney.web.index import Index
-from jitney.web.listing import Listing
+from jitney.web.index import SqliteIndex
+from jitney.web.live_index import LiveIndex
 from jitney.web.routes import ROUTES
 from jitney.web.routing import mount
 from jitney.web.visit import Crew
@@ -26,6 +25,7 @@ from jitney_core.errors import SettingsError
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.settings.web import WebSettings
+from jitney_core.tasks.repository import TaskRepository
 
 _CONSOLE = Path(__file__).parent / "console"
 _DRAIN_SECONDS = 3
@@ -47,12 +47,12 @@ async def serving(settings: Settings, background: Background) -> AsyncIterator[s
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.web))
         bus, store = await stack.enter_async_context(open_back_ends(settings))
-        index = Index()
-        stack.push_async_callback(index.close)
-        listing = Listing(bus, store, index, settings.retention_seconds)
-        stack.push_async_callback(stop_tasks, background.spawn(listing.run()))
+        tasks, database = TaskRepository(store, bus.partitions), SqliteIndex()
+        stack.push_async_callback(database.close)
+        index = LiveIndex(bus, tasks, database, settings.retention_seconds)
+        stack.push_async_callback(stop_tasks, background.spawn(index.run()))
         transport = DirectTransport(bus, store, settings)
-        crew = Crew(settings, transport, Records(bus, store, settings.retention_seconds), listing)
+        crew = Crew(settings, transport, tasks, index)
         server = _Server(
             uvicorn.Config(
                 _application(crew),

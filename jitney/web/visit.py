@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from jitney.client.direct import DirectTransport
-from jitney.client.direct.records import Records
 from jitney.client.login import login_name
 from jitney.web.access import Identity, Refusal
-from jitney.web.listing import Listing
+from jitney.web.live_index import LiveIndex
 from jitney_core import limits
 from jitney_core.errors import InputError, TaskNotFound
 from jitney_core.settings import Settings
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.requests import check_name, check_task_id
 from jitney_core.tasks.status import Summary
 
@@ -24,8 +24,8 @@ from jitney_core.tasks.status import Summary
 class Crew:
     settings: Settings
     transport: DirectTransport
-    records: Records
-    listing: Listing
+    tasks: TaskRepository
+    index: LiveIndex
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Visit:
 
     async def check_again(self, task: Located) -> None:
         """An id that was free when it was located may since have been given to another tenant's task."""
-        if self._prefix and not task.summary and (summary := await self.crew.records.summary(task.id)):
+        if self._prefix and not task.summary and (summary := await self.crew.tasks.summary(task.id)):
             self.check_tenant(task.id, summary.tenant)
 
     def is_own(self, task_id: str) -> bool:
@@ -75,12 +75,12 @@ class Visit:
     async def locate(self, task_id: str, *, unread_too: bool = True) -> Located:
         """`unread_too` also finds a task from upstream that is still on the bus, which takes a search."""
         check_task_id(task_id)
-        records, own_id = self.crew.records, self._prefix + task_id
-        if summary := await records.summary(own_id):
+        tasks, own_id = self.crew.tasks, self._prefix + task_id
+        if summary := await tasks.summary(own_id):
             self.check_tenant(own_id, summary.tenant)
             return Located(own_id, summary)
         if self._prefix:
-            summary = await records.summary(task_id)
+            summary = await tasks.summary(task_id)
             if summary and self.sees(summary.tenant):
                 return Located(task_id, summary)
             if unread_too and not summary and await self._is_queued_for_tenant(task_id):

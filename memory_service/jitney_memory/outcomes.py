@@ -20,8 +20,7 @@ from jitney_core.services.operations import UNAVAILABLE
 from jitney_core.store import Store, Table
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.events import Admitted, CallRecorded, Ended, StepFailed, decode_event
-from jitney_core.tasks.repository.reading import read_journals
-from jitney_core.tasks.repository.tables import partition_tables, split_time_key
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.status import TaskState
 from jitney_core.values.redaction import redact
@@ -57,11 +56,12 @@ class Outcomes:
     def __init__(self, bus: Bus, store: Store, archive: Archive, conversations: Conversations) -> None:
         self._bus = bus
         self._store = store
+        self._tasks = TaskRepository(store, bus.partitions)
         self._archive = archive
         self._conversations = conversations
         self._lanes = [Lane(Topic.RESULTS, partition) for partition in range(bus.partitions)]
         self._reader: Reader | None = None
-        self._newest_endings: set[str] = set()
+        self._newest_endings: set[tuple[float, str]] = set()
         self._reading = asyncio.Lock()
         self._begun = self._finished = 0
 
@@ -99,18 +99,14 @@ class Outcomes:
 
     async def _read_newest_endings(self) -> None:
         """A client can learn from the store that a task has ended, a moment before its result is on the bus."""
-        tables = [partition_tables(lane.partition).endings for lane in self._lanes]
-        scans = await asyncio.gather(
-            *(self._store.scan(table, limit=_NEWEST_ENDINGS, reverse=True) for table in tables)
-        )
-        keys = {key for rows in scans for key, _ in rows}
-        fresh = [split_time_key(key) for key in keys - self._newest_endings]
+        endings = await self._tasks.newest_endings(_NEWEST_ENDINGS)
+        fresh = endings - self._newest_endings
         since = clock.now() - RECEIPT_SECONDS / 2  # An older one may have been learned, and lost its receipt.
         await self._learn(list({task_id for at, task_id in fresh if at > since}), {}, since)
-        self._newest_endings = keys
+        self._newest_endings = endings
 
     async def _learn(self, task_ids: Sequence[str], reached: dict[str, int], since: float = 0) -> None:
-        journals = await read_journals(self._store, len(self._lanes), task_ids)
+        journals = await self._tasks.journals(task_ids)
         found = []
         for task_id, journal in zip(task_ids, journals, strict=True):
             with _costing_only(task_id):

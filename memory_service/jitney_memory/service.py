@@ -28,8 +28,7 @@ from jitney_core.services.memory import (
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.tasks.repository.fences import change_if_current
-from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.repository import TaskRepository
 from jitney_memory.callers import (
     BUILT_IN,
     call_key,
@@ -60,7 +59,7 @@ class MemoryService:
         """With a bus, it learns from the tasks that end."""
         self._store = store
         self._settings = chosen = settings.memory
-        self._partitions = partitions
+        self._tasks = TaskRepository(store, partitions)
         self._working = Working(store, partitions)
         self._archive = Archive(store)
         self._embeddings = Embeddings(settings.embedding)
@@ -198,10 +197,8 @@ class MemoryService:
 
     async def _check_current(self, caller: Caller) -> None:
         """The fence is in another shard than long-term memory, so a write that has passed this check goes through."""
-        if caller.task_id:
-            tables = task_tables(caller.task_id, self._partitions)
-            if await change_if_current(self._store, tables, caller) is None:
-                raise superseded(caller)
+        if caller.task_id and await self._tasks.change_if_current(caller) is None:
+            raise superseded(caller)
 
     async def _follow_memories(self) -> None:
         await attempt(self._replica.follow)

@@ -13,10 +13,9 @@ from jitney_core.errors import InputError, ServiceError
 from jitney_core.process import clock
 from jitney_core.services.memory import ReadWorking, UpdateWorking, is_number
 from jitney_core.services.operations import UNAVAILABLE, Caller
-from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.fences import change_if_current
-from jitney_core.tasks.repository.tables import TaskTables, partition_tables, split_time_key, task_tables, time_key
-from jitney_core.tasks.status import decode_summary
+from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.status import Summary
 from jitney_core.values import Json
 from jitney_memory.callers import call_key, superseded
 from jitney_memory.long_term.records import digest
@@ -30,12 +29,12 @@ _TRIES = 100
 class _Pad:
     """One task's tables. The tenant is in their names, as a task's id is free for another once the task expires."""
 
-    def __init__(self, tables: TaskTables, tenant: str, task_id: str) -> None:
+    def __init__(self, shard: str, tenant: str, task_id: str) -> None:
         self._name = digest(tenant, task_id)
         self._owner = values.encode([tenant, task_id])
-        self._checks = _checks(tables)
-        self.values = Table(tables.shard, f"working:{self._name}")
-        self.receipts = Table(tables.shard, f"working-receipts:{self._name}")
+        self._checks = _checks(shard)
+        self.values = Table(shard, f"working:{self._name}")
+        self.receipts = Table(shard, f"working-receipts:{self._name}")
 
     def check_at(self, change: Change, at: float) -> None:
         # Rounded, so that a task's many writes ask for few checks.
@@ -43,19 +42,19 @@ class _Pad:
         change.put(self._checks, time_key(due, self._name), self._owner)
 
 
-def _checks(tables: TaskTables) -> Table:
+def _checks(shard: str) -> Table:
     """Each pad's tenant and task, by the `time_key` of when to see whether it is still needed."""
-    return Table(tables.shard, "working-checks", ordered=True)
+    return Table(shard, "working-checks", ordered=True)
 
 
 class Working:
     def __init__(self, store: Store, partitions: int) -> None:
         self._store = store
-        self._partitions = partitions
+        self._tasks = TaskRepository(store, partitions)
         self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def read(self, caller: Caller, request: ReadWorking) -> dict[str, Json]:
-        pad = _Pad(self._tables(caller), caller.tenant, caller.task_id)
+        pad = _Pad(self._shard(caller), caller.tenant, caller.task_id)
         if request.key is None:
             [rows] = await self._store.rows([pad.values])
             return {key: values.decode(row) for key, row in rows.items()}
@@ -63,12 +62,11 @@ class Working:
         return {} if row is None else {request.key: values.decode(row)}
 
     async def update(self, caller: Caller, request: UpdateWorking) -> Json:
-        tables = self._tables(caller)
-        pad, call = _Pad(tables, caller.tenant, caller.task_id), call_key(caller)
+        pad, call = _Pad(self._shard(caller), caller.tenant, caller.task_id), call_key(caller)
         # Steps that update one key take turns here, so only other replicas can make a commit fail.
         async with self._turns.setdefault((caller.task_id, request.key), asyncio.Lock()):
             for _ in range(_TRIES):
-                change = await change_if_current(self._store, tables, caller)
+                change = await self._tasks.change_if_current(caller)
                 if change is None:
                     raise superseded(caller)
                 receipt, old = await self._store.get([(pad.receipts, call or ""), (pad.values, request.key)])
@@ -89,37 +87,35 @@ class Working:
 
     async def expire(self) -> None:
         """Drop the working memory of tasks that ended over an hour ago."""
-        for partition in range(self._partitions):
-            tables = partition_tables(partition)
+        for shard in self._tasks.shards:
             while due := [
                 row
-                for row in await self._store.scan(_checks(tables), limit=_PAGE)
+                for row in await self._store.scan(_checks(shard), limit=_PAGE)
                 if split_time_key(row[0])[0] <= clock.now()
             ]:
-                await self._store.commit(*[await self._check(tables, key, owner) for key, owner in due])
+                await self._store.commit(*[await self._check(shard, key, owner) for key, owner in due])
 
-    async def _check(self, tables: TaskTables, key: str, owner: bytes) -> Change:
+    async def _check(self, shard: str, key: str, owner: bytes) -> Change:
         tenant, task_id = values.decode(owner)
-        pad, now = _Pad(tables, tenant, task_id), clock.now()
-        [row] = await self._store.get([(tables.summaries, task_id)])
+        pad, now = _Pad(shard, tenant, task_id), clock.now()
         # A task that is retried meanwhile changes its summary, and so keeps its memory.
-        change = Change(tables.shard).expect(tables.summaries, task_id, row).delete(_checks(tables), key)
-        needed_until = _needed_until(row, now)
+        summary, change = await self._tasks.change_if_unchanged(task_id)
+        change.delete(_checks(shard), key)
+        needed_until = _needed_until(summary, now)
         if needed_until <= now:
             return change.drop(pad.values).drop(pad.receipts)
         pad.check_at(change, needed_until)
         return change
 
-    def _tables(self, caller: Caller) -> TaskTables:
+    def _shard(self, caller: Caller) -> str:
         if not caller.task_id:
             raise ServiceError("Working memory belongs to a task. Use it from an agent.", code="no_task")
-        return task_tables(caller.task_id, self._partitions)
+        return self._tasks.shard_of(caller.task_id)
 
 
-def _needed_until(row: bytes | None, now: float) -> float:
-    if row is None:
+def _needed_until(summary: Summary | None, now: float) -> float:
+    if summary is None:
         return now
-    summary = decode_summary(row)
     ended_at = summary.ended_at if summary.state and summary.state.final else None
     return (now if ended_at is None else ended_at) + LINGER_SECONDS
 

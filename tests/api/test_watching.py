@@ -4,10 +4,10 @@ import pytest
 
 from jitney import InputError, TaskNotFound, Unreachable
 from jitney.client.direct import feed, following
-from jitney.client.direct.records import Records
 from jitney.roles import ROLES
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
 from jitney_core.settings import load_settings
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import AgentMessage, TaskRequest
 from jitney_core.wire.partitioning import partition_of
 from tests.api.shop import HELD
@@ -129,8 +129,8 @@ async def test_waits_outlast_an_outage_of_the_store(local, shop, monkeypatch):
     await shop.holding.wait()
     monkeypatch.setattr(following, "_FIRST_LOOK_SECONDS", 0.01)
     with monkeypatch.context() as outage:
-        outage.setattr(Records, "summary", down)
-        outage.setattr(Records, "journal", down)
+        outage.setattr(TaskRepository, "summary", down)
+        outage.setattr(TaskRepository, "journal", down)
         waits = asyncio.gather(task.result(30), collect(task))
         await until(lambda: len(failed_reads) > 4)
     shop.release.set()

@@ -10,7 +10,7 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.chain import first_fault
 from jitney_core.tasks.events import decode_event
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 from tests.support.crew import Crew, messages_on
 from tests.support.stores import opened_store
 from tests.support.waiting import until
@@ -34,7 +34,7 @@ class Scene:
 
     async def journal(self, task_id, kind=None):
         """The task's events, or those of one kind. The chain must be whole."""
-        (entries,) = await read_journals(self.store, self.bus.partitions, [task_id])
+        entries = await TaskRepository(self.store, self.bus.partitions).journal(task_id)
         assert first_fault(task_id, entries) is None
         return [decode_event(entry.kind, entry.payload) for entry in entries if kind in (None, entry.kind)]
 

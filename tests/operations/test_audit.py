@@ -11,8 +11,8 @@ from jitney.operations.audit.store_check import verify_store
 from jitney_core.bus import Topic
 from jitney_core.store import Change
 from jitney_core.tasks import chain
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.repository.expiry import expired
-from jitney_core.tasks.repository.reading import read_journals
 from jitney_core.tasks.repository.tables import task_tables
 from jitney_core.tasks.requests import Beside, Request
 from jitney_core.wire import Events
@@ -72,7 +72,7 @@ async def test_verify_finds_each_kind_of_harm_in_the_store(backend):
         sound = await verify_store(client.bus, client.store, client.settings)
         assert (sound.faults, sound.tasks, sound.unfinished, sound.keyed) == ([], 8, 0, True)
         for task_id, (harm, _) in harms.items():
-            [journal] = await read_journals(client.store, client.bus.partitions, [task_id])
+            journal = await TaskRepository(client.store, client.bus.partitions).journal(task_id)
             await replace_journal(client, task_id, harm(journal))
     done = await jitney(backend | {"audit": {"key": KEY}}, "audit", "verify", "--json")
     faults = {fault["place"]: fault["message"] for fault in json.loads(done.stdout)["faults"]}
@@ -83,7 +83,7 @@ async def test_verify_finds_each_kind_of_harm_in_the_store(backend):
 async def test_without_a_key_only_the_bus_shows_a_recomputed_chain(sqlite_backend):
     async with running(sqlite_backend) as client:
         await finish(client, "t")
-        [journal] = await read_journals(client.store, client.bus.partitions, ["t"])
+        journal = await TaskRepository(client.store, client.bus.partitions).journal("t")
         [result] = await messages_on(client.bus, Topic.RESULTS)
         assert result.task_result.journal_head == journal[-1].hash
         await replace_journal(client, "t", forged := recomputed(journal, "t"))
@@ -146,7 +146,7 @@ async def test_an_id_that_only_a_signal_had_can_be_used_again_once_that_has_expi
         await client.task("t").cancel()
         await export.catch_up()
         partitions = client.bus.partitions
-        change, _ = await expired(client.store, partitions, partition_of("t", partitions), math.inf, 0)
+        change, _ = await expired(TaskRepository(client.store, partitions), partition_of("t", partitions), math.inf, 0)
         await client.store.commit(change)
         await finish(client, "t")
         await export.catch_up()

@@ -13,7 +13,7 @@ from jitney_core.bus import Topic
 from jitney_core.errors import shorten
 from jitney_core.tasks import events
 from jitney_core.tasks.calls import Checkpoint
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.values.redaction import MASK, redact
 from jitney_core.values.secrets import marked_in
 from tests.operations.rig import jitney, running
@@ -48,7 +48,7 @@ async def test_a_secret_is_in_no_public_form_wherever_it_flowed(backend, tmp_pat
         assert_clean(repr(failure.value.partial) + await public_forms(client, task))
         assert_clean(str(await until(lambda: messages_on(client.bus, Topic.RESULTS))))
 
-        [stored] = await read_journals(client.store, client.bus.partitions, [task.id])
+        stored = await TaskRepository(client.store, client.bus.partitions).journal(task.id)
         assert any(TOKEN.encode() in event.payload for event in stored)
 
         retried = await task.retry()

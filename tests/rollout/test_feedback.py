@@ -3,7 +3,7 @@ import pytest
 from jitney import App, Context, InputError, TaskNotFound
 from jitney_core.settings import load_settings
 from jitney_core.tasks.chain import first_fault
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 from tests.planner.shop import open_review
 from tests.support.stores import opened_store
 from tests.support.waiting import until
@@ -41,7 +41,7 @@ async def test_feedback_chains_after_the_end_and_a_low_score_is_reviewed_and_low
         assert not await client.reviews.list()
         assert await task.result() == "Returns take a year."
     async with opened_store(load_settings(**backend)) as store:
-        [journal] = await read_journals(store, backend["partitions"], [task.id])
+        journal = await TaskRepository(store, backend["partitions"]).journal(task.id)
     assert first_fault(task.id, journal) is None
     after = ["ended", "feedback_given", "feedback_given", "review_opened", "feedback_given", "review_answered"]
     assert [event.kind for event in journal[-6:]] == after

@@ -4,13 +4,14 @@ import pytest
 
 from benchmarks.listing import made_up_tasks, store_tasks
 from jitney.web.activity import activity_of
-from jitney.web.index import Index, Query
-from jitney.web.listing import Listing
+from jitney.web.index import SqliteIndex
+from jitney.web.live_index import LiveIndex
 from jitney_core.bus import open_bus
 from jitney_core.process import clock
 from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
 from jitney_core.store import Change, open_store
+from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.repository.tables import task_tables
 from jitney_core.tasks.status import TaskState
 from tests.api.shop import HELD
@@ -22,18 +23,20 @@ TASKS = made_up_tasks(1_500, seconds=7_200)
 
 @pytest.fixture
 async def stored(backend):
-    settings, background, index = load_settings(**backend), Background(), Index()
+    settings, background, index = load_settings(**backend), Background(), SqliteIndex()
     bus, store = await open_bus(settings), await open_store(settings)
     await store_tasks(store, bus.partitions, TASKS)
-    listing = Listing(bus, store, index, settings.retention_seconds)
-    background.spawn(listing.run())
-    yield listing, store
+    tasks = TaskRepository(store, bus.partitions)
+    live = LiveIndex(bus, tasks, index, settings.retention_seconds)
+    background.spawn(live.run())
+    yield tasks, live
     for it in (background, index, bus, store):
         await it.close()
 
 
-async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored):
-    listing, chance = stored[0], random.Random(1)
+@pytest.mark.parametrize("indexed", [True, False])
+async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored, indexed):
+    tasks, index, chance = stored[0], stored[1] if indexed else None, random.Random(1)
     for _ in range(25):
         like = chance.choice(TASKS)
         states = chance.choice([(), [like.state], [TaskState.FAILED, TaskState.RUNNING]])
@@ -49,23 +52,24 @@ async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored):
             and labels.items() <= task.labels.items()
             and word.lower() in task.text.lower()
         ]
-        query = Query(states, tenant, playbook, [f"{key}={value}" for key, value in labels.items()], [word])
+        query = TaskFilter(states, tenant, playbook, [f"{key}={value}" for key, value in labels.items()], [word])
         found = []
-        while page := await listing.page(query, 200, found[-1] if found else None):
+        while page := await tasks.page(query, 200, found[-1] if found else None, index):
             found += page
         assert found == expected, query
 
 
-async def test_a_task_that_has_expired_leaves_no_hole_in_a_page(stored):
-    listing, store = stored
-    first = await listing.page(Query(), 10, None)
+@pytest.mark.parametrize("wanted", [TaskFilter(), TaskFilter(words=["hello"])])
+async def test_a_task_that_has_expired_leaves_no_hole_in_a_page(stored, wanted):
+    tasks, index = stored
+    first = await tasks.page(wanted, 10, None, index)
     tables = task_tables(first[0].id, 4)
-    await store.commit(Change(tables.shard).delete(tables.summaries, first[0].id))
-    assert await listing.page(Query(), 10, None) == TASKS[-2:-12:-1]
+    await tasks.store.commit(Change(tables.shard).delete(tables.summaries, first[0].id))
+    assert await tasks.page(wanted, 10, None, index) == TASKS[-2:-12:-1]
 
 
 async def test_the_charts_agree_with_the_tasks(stored):
-    activity = await activity_of(stored[0], None, 3_600)
+    activity = await activity_of(stored[1], None, 3_600)
     start = activity.intervals[0].at
     seconds = sorted(task.ended_at - task.admitted_at for task in TASKS if (task.ended_at or 0) >= start)
     assert activity.p95_seconds == pytest.approx(seconds[-1 - len(seconds) // 20], rel=0.03)

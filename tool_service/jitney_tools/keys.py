@@ -13,7 +13,7 @@ import msgspec
 
 from jitney_core.plans.names import FullName
 from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository import read_manifests
 from jitney_tools.protection.breakers import CIRCUITS
 
 _FIRST_OWNERS = (Table(CIRCUITS.shard, "first-owners"), "apps")

@@ -10,8 +10,7 @@ from jitney_core import limits
 from jitney_core.errors import InputError, ServiceError
 from jitney_core.process import clock
 from jitney_core.services.operations import Caller, Handlers, Operation, Requester
-from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.tables import split_time_key, time_key
+from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.wire import AgentMessage, Parcel
 
 REFERENCE = "$jitney_ref"

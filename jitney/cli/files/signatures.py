@@ -16,7 +16,7 @@ from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
 from jitney_core.tasks.calls import BUILT_IN_APP
-from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository import read_manifests
 from jitney_core.tasks.requests import Request
 from jitney_core.values import Json, Schema
 from jitney_core.values.spellings import moment_readings, written_boolean

@@ -1,12 +1,9 @@
 """Searches of the part of the bus that no supervisor has read yet."""
 
-import asyncio
-
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.mailbox import read_between, read_once
 from jitney_core.store import Store
-from jitney_core.tasks.repository.ownership import OUTBOX, read_offsets, unsent
-from jitney_core.tasks.repository.tables import partition_tables
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import message_or_nothing
 from jitney_core.wire.partitioning import partition_of
@@ -15,15 +12,14 @@ _RECORDS_AT_ONCE = 2_000
 _TOPICS = (Topic.TASKS, Topic.CONTROL, Topic.REVIEWS)
 
 
-async def unread_task(bus: Bus, store: Store, task_id: str) -> AgentMessage | None:
-    partitions = range(bus.partitions)
-    positions = await asyncio.gather(*(read_offsets(store, partition) for partition in partitions))
-    # On its way to its own partition, a task is for a moment in an outbox alone. So: offsets, outboxes, ends.
-    for outbox in await store.get([(partition_tables(partition).ownership, OUTBOX) for partition in partitions]):
-        for moving in unsent(outbox) if outbox else ():
-            if moving.lane.topic is Topic.TASKS and (message := _request_for(task_id, moving.value or b"")):
-                return message
-    extents = await bus.extents([Lane(Topic.TASKS, partition) for partition in partitions])
+async def unread_task(bus: Bus, tasks: TaskRepository, task_id: str) -> AgentMessage | None:
+    # A task that is being forwarded to its own partition is for a moment only in an outbox. Reading the offsets, then
+    # the outboxes and then the ends of the bus finds it wherever it is on that way.
+    positions = await tasks.offsets()
+    for moving in await tasks.outboxes():
+        if moving.lane.topic is Topic.TASKS and (message := _request_for(task_id, moving.value or b"")):
+            return message
+    extents = await bus.extents([Lane(Topic.TASKS, partition) for partition in range(bus.partitions)])
     # Its own partition first. A producer with another partitioner may have put it on any.
     home = partition_of(task_id, bus.partitions)
     reader = await bus.reader()
@@ -41,15 +37,15 @@ async def unread_task(bus: Bus, store: Store, task_id: str) -> AgentMessage | No
     return None
 
 
-async def unread_answers(bus: Bus, store: Store, task_ids: set[str]) -> set[str]:
+async def unread_answers(bus: Bus, tasks: TaskRepository, task_ids: set[str]) -> set[str]:
     """The reviews whose answers wait on the bus. The first answer stands, so nobody else should be asked."""
     lanes = list({Lane(Topic.REVIEWS, partition_of(task_id, bus.partitions)) for task_id in task_ids})
-    positions = await asyncio.gather(*(read_offsets(store, lane.partition) for lane in lanes))
+    positions = await tasks.offsets() if lanes else []
     extents = await bus.extents(lanes) if lanes else {}
     unread = {
         lane: offsets[:_RECORDS_AT_ONCE]
-        for lane, read in zip(lanes, positions, strict=True)
-        if (offsets := range(max(extents[lane].start, read.get(Topic.REVIEWS, 0)), extents[lane].stop))
+        for lane in lanes
+        if (offsets := extents[lane][max(0, positions[lane.partition].get(Topic.REVIEWS, 0) - extents[lane].start) :])
     }
     if not unread:
         return set()
@@ -70,5 +66,5 @@ async def ends_of(bus: Bus) -> dict[Lane, int]:
 
 
 async def unread_of(ends: dict[Lane, int], bus: Bus, store: Store) -> int:
-    offsets = await asyncio.gather(*(read_offsets(store, number) for number in range(bus.partitions)))
+    offsets = await TaskRepository(store, bus.partitions).offsets()
     return sum(max(0, end - offsets[lane.partition].get(lane.topic, 0)) for lane, end in ends.items())

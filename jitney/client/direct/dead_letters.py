@@ -1,7 +1,4 @@
-"""Dead letters in the store. Each partition keeps its own, in order of time."""
-
-import asyncio
-import re
+"""Dead letters as a client shows them, with what became of each one that was sent again."""
 
 import msgspec
 from msgspec.structs import replace
@@ -11,48 +8,39 @@ from jitney_core import wire
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import InputError, JitneyError, shorten
-from jitney_core.process import clock
-from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.tables import partition_tables, split_time_key, time_key
+from jitney_core.tasks.repository import TaskRepository, dead_letter_id
 from jitney_core.values import Json
 from jitney_core.wire.formats import message_or_nothing
 
-_ID = re.compile(r"[a-z]+-([0-9]{1,4})-[0-9]+")
-_ROWS_AT_ONCE = 100
 _CLOCK_SKEW_SECONDS = 5
 
 
-class _Sending(msgspec.Struct):
+class _ResendNote(msgspec.Struct):
     resent: Resending
     partition: int
     offset: int
     """The record went to this partition, at this offset or a later one."""
 
 
-class StoredLetters:
-    def __init__(self, bus: Bus, store: Store) -> None:
+class DeadLetterLookup:
+    def __init__(self, bus: Bus, tasks: TaskRepository) -> None:
         self._bus = bus
-        self._store = store
-        self._tables = [partition_tables(partition).dead_letters for partition in range(bus.partitions)]
+        self._stored = tasks.dead_letters
 
     async def page(self, limit: int, after: str | None) -> list[DeadLetter]:
-        cursor = None if after is None else time_key((await self.find(after)).at, after)
-        pages = await asyncio.gather(
-            *(self._store.scan(table, after=cursor, limit=limit, reverse=True) for table in self._tables)
-        )
-        return await self._letters(sorted((row for page in pages for row in page), reverse=True)[:limit])
+        return await self._described(await self._stored.page(limit, None if after is None else await self.find(after)))
 
-    async def find(self, id: str) -> DeadLetter:
-        if (parts := _ID.fullmatch(id)) and int(parts[1]) < len(self._tables):
-            table, cursor = self._tables[int(parts[1])], None
-            while rows := await self._store.scan(table, after=cursor, limit=_ROWS_AT_ONCE, reverse=True):
-                for cursor, row in rows:
-                    if split_time_key(cursor)[1] == id:
-                        return (await self._letters([(cursor, row)]))[0]
+    async def get(self, id: str) -> DeadLetter:
+        return (await self._described([await self.find(id)]))[0]
+
+    async def find(self, id: str) -> wire.DeadLetter:
+        if letter := await self._stored.find(id):
+            return letter
         raise JitneyError(f"There is no dead letter {shorten(id, 80)!r}. It may have expired.")
 
-    async def original(self, letter: DeadLetter) -> Outgoing:
-        """From the bus while it is there, since a letter has no headers and only the start of a long value."""
+    async def original(self, stored: wire.DeadLetter) -> Outgoing:
+        """From the bus while it is there, since a dead letter has no headers and only the start of a long value."""
+        letter = _public(stored)
         lane = Lane(Topic(letter.topic), letter.partition)
         if letter.offset in (await self._bus.extents([lane]))[lane]:
             for record in await read_once(self._bus, {lane: range(letter.offset, letter.offset + 1)}):
@@ -62,34 +50,24 @@ class StoredLetters:
             raise JitneyError(f"Dead letter {letter.id} holds only the start of its record, which has left the bus.")
         return Outgoing(lane, letter.key, letter.value)
 
-    async def note_resending(self, letter: DeadLetter, by: str, task_id: str | None, lane: Lane, offset: int) -> None:
+    async def note_resending(self, letter: wire.DeadLetter, resent: Resending, lane: Lane, offset: int) -> None:
         """`offset` is where the lane ended before the record was published on it."""
-        tables, key = partition_tables(letter.partition), time_key(letter.at, letter.id)
-        sending = _Sending(Resending(clock.now(), by, task_id), lane.partition, offset)
-        [row] = await self._store.get([(tables.dead_letters, key)])
-        if row:  # A note that outlived its letter would never expire.
-            change = Change(tables.shard).expect(tables.dead_letters, key, row)
-            await self._store.commit(change.put(tables.resendings, key, msgspec.json.encode(sending)))
+        await self._stored.save_note(letter, msgspec.json.encode(_ResendNote(resent, lane.partition, offset)))
 
-    async def _letters(self, rows: list[tuple[str, bytes]]) -> list[DeadLetter]:
-        letters = [_letter(*row) for row in rows]
-        keys = [(partition_tables(it.partition).resendings, time_key(it.at, it.id)) for it in letters]
-        notes = await self._store.get(keys) if keys else []
+    async def _described(self, stored: list[wire.DeadLetter]) -> list[DeadLetter]:
         return [
-            replace(letter, resent=await self._outcome(letter, msgspec.json.decode(note, type=_Sending)))
+            replace(letter, resent=await self._outcome(letter, msgspec.json.decode(note, type=_ResendNote)))
             if note
             else letter
-            for letter, note in zip(letters, notes, strict=True)
+            for letter, note in zip(map(_public, stored), await self._stored.notes(stored), strict=True)
         ]
 
-    async def _outcome(self, letter: DeadLetter, sending: _Sending) -> Resending:
-        """Look among the letters that came soonest after the sending for one that holds the same record."""
-        resent = sending.resent
-        since = time_key(resent.at - _CLOCK_SKEW_SECONDS, "")
-        for row in await self._store.scan(self._tables[sending.partition], after=since, limit=_ROWS_AT_ONCE):
-            later = _letter(*row)
+    async def _outcome(self, letter: DeadLetter, note: _ResendNote) -> Resending:
+        """Look among the dead letters that came soonest after the resending for one that holds the same record."""
+        resent = note.resent
+        for later in map(_public, await self._stored.first_since(note.partition, resent.at - _CLOCK_SKEW_SECONDS)):
             is_same = later.key == resent.task_id.encode() if resent.task_id else later.value == letter.value
-            if is_same and later.topic == letter.topic and later.offset >= sending.offset:
+            if is_same and later.topic == letter.topic and later.offset >= note.offset:
                 return replace(resent, refused_as=later.id)
         return resent
 
@@ -101,10 +79,9 @@ def message_in(record: Outgoing) -> wire.AgentMessage:
     return message
 
 
-def _letter(key: str, row: bytes) -> DeadLetter:
-    letter = wire.DeadLetter.FromString(row)
+def _public(letter: wire.DeadLetter) -> DeadLetter:
     return DeadLetter(
-        id=split_time_key(key)[1],
+        id=dead_letter_id(letter),
         at=letter.at,
         topic=letter.origin.topic,
         partition=letter.origin.partition,

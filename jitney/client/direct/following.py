@@ -11,7 +11,7 @@ import msgspec
 
 from jitney.client.direct.feed import Feed
 from jitney.client.direct.lifeline import Lifeline
-from jitney.client.direct.records import Records
+from jitney.client.direct.lookup import TaskLookup
 from jitney.client.transport import Event, Ticket
 from jitney_core import wire
 from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
@@ -28,17 +28,17 @@ _REFERENCE = REFERENCE.encode()
 _ERRORS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
 
 
-async def wait_for_result(records: Records, results: Feed, ticket: Ticket) -> Json:
+async def wait_for_result(lookup: TaskLookup, results: Feed, ticket: Ticket) -> Json:
     task_id = ticket.task_id
-    await records.check_exists(ticket)
+    await lookup.check_exists(ticket)
     async with results.listening(task_id) as listener:
         pause_seconds = _FIRST_LOOK_SECONDS
         while True:
             # Looking again now and then finds a rival for the id that was admitted since, which no result announces.
             with suppress(Unreachable):
-                if summary := await records.summary(task_id):
+                if summary := await lookup.tasks.summary(task_id):
                     _check_same(ticket, summary.fingerprint)
-                    if summary.ended_at is not None and (journal := await records.journal(task_id)):
+                    if summary.ended_at is not None and (journal := await lookup.tasks.journal(task_id)):
                         return _outcome(task_id, journal)
             for message in await listener.take(pause_seconds):
                 result = message.task_result
@@ -50,12 +50,12 @@ async def wait_for_result(records: Records, results: Feed, ticket: Ticket) -> Js
 
 
 async def follow_events(
-    records: Records, feed: Feed, lifeline: Lifeline, ticket: Ticket, after: int
+    lookup: TaskLookup, feed: Feed, lifeline: Lifeline, ticket: Ticket, after: int
 ) -> AsyncGenerator[Event, None]:
     """The lifeline is never held across a `yield`, where it would interrupt the caller's own code."""
     async with AsyncExitStack() as stack:
         async with lifeline.held():
-            await records.check_exists(ticket)
+            await lookup.check_exists(ticket)
             listener = await stack.enter_async_context(feed.listening(ticket.task_id))
         seen = 0
         news: list[wire.Event] | None = None
@@ -67,7 +67,7 @@ async def follow_events(
                 if news is None:
                     news = []
                     with suppress(Unreachable):
-                        news = (await records.journal(ticket.task_id))[seen:]
+                        news = (await lookup.tasks.journal(ticket.task_id))[seen:]
             for event in news:
                 seen = event.number
                 if seen > after:

@@ -4,7 +4,7 @@ from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.tasks.repository import read_packed_manifests
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 
@@ -17,8 +17,8 @@ class DryRouter:
         self._playbooks: list[Playbook] = []
 
     async def route(self, text: str) -> Route:
-        [rows] = await self._store.rows([MANIFESTS])
+        rows = await read_packed_manifests(self._store)
         if rows != self._rows:
-            catalogue = Catalogue(Manifest.unpack(rows[key]) for key in sorted(rows))
+            catalogue = Catalogue(map(Manifest.unpack, rows.values()))
             self._rows, self._playbooks = rows, list(catalogue.playbooks.values())
         return await self._router.route(text, self._playbooks)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Self, cast
 import msgspec
 
 from jitney.client.direct.crew import Crew
-from jitney.client.direct.dead_letters import StoredLetters, message_in
+from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
 from jitney.client.direct.feed import Feed
 from jitney.client.direct.following import follow_events, public_event, wait_for_result
 from jitney.client.direct.lifeline import Lifeline
-from jitney.client.direct.records import Records
+from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.unread import unread_status
 from jitney.client.login import login_name
-from jitney.client.transport import Absence, DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
+from jitney.client.transport import Absence, DeadLetter, Event, Resending, SignalOutcome, Ticket, WorkerInfo
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
 from jitney_core.crew.degradation import Degradation, read_degradation, set_by_hand
@@ -30,6 +30,7 @@ from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.services.tools import ToolCall
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
+from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.reviews import Answer, OpenReview
 from jitney_core.tasks.status import Status, Summary
 from jitney_core.tasks.view import JournalView
@@ -73,8 +74,9 @@ class DirectTransport:
         self._id = fresh_id("client")
         self._background = background = Background()
         self._blobs = Blobs(StoredChunks(store))
-        self._records = Records(bus, store, settings.retention_seconds)
-        self._letters = StoredLetters(bus, store)
+        self._tasks = TaskRepository(store, bus.partitions)
+        self.lookup = TaskLookup(bus, self._tasks, settings.retention_seconds)
+        self._dead_letters = DeadLetterLookup(bus, self._tasks)
         self._crew = Crew(bus, StoredChunks(store), background, patient=patient)
         self._results = Feed(bus, Topic.RESULTS, background)
         self._events = Feed(bus, Topic.EVENTS, background)
@@ -98,32 +100,32 @@ class DirectTransport:
 
     async def retry(self, task_id: str) -> Ticket:
         async with self._lifeline.held():
-            if not (failed := await self._records.summary(task_id)):
+            if not (failed := await self._tasks.summary(task_id)):
                 raise TaskNotFound(f"Task {task_id!r} has expired.")
-            id, request = await self._records.next_retry(failed)
+            id, request = await self.lookup.next_retry(failed)
         await self.submit(id, request.to_wire(), failed.priority, by=login_name())
         return Ticket(id, request.fingerprint(), clock.now())
 
     async def result(self, ticket: Ticket) -> Json:
         async with self._lifeline.held():
-            return await wait_for_result(self._records, self._results, ticket)
+            return await wait_for_result(self.lookup, self._results, ticket)
 
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
-        return follow_events(self._records, self._events, self._lifeline, ticket, after)
+        return follow_events(self.lookup, self._events, self._lifeline, ticket, after)
 
     async def status(self, task_id: str) -> Status:
         async with self._lifeline.held():
-            found = await self._records.find(task_id)
+            found = await self.lookup.find(task_id)
             if isinstance(found, AgentMessage):
                 return await unread_status(found, self._store, self._settings)
             if found.ended_at is None and (live := await self._live_status(task_id)):
                 return live
-            return JournalView(task_id, await self._records.journal(task_id)).status()
+            return JournalView(task_id, await self._tasks.journal(task_id)).status()
 
     async def journal(self, task_id: str) -> list[Event]:
         async with self._lifeline.held():
-            await self._records.find(task_id)
-            journal = await self._records.journal(task_id)
+            await self.lookup.find(task_id)
+            journal = await self._tasks.journal(task_id)
         return [public_event(event) for event in journal]
 
     async def signal(self, task_id: str, signal: ControlSignal, *, by: str = "") -> SignalOutcome:
@@ -154,24 +156,27 @@ class DirectTransport:
 
     async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
         async with self._lifeline.held():
-            return await self._records.page(wanted, limit, after)
+            last = None if after is None else await self._tasks.summary(after)
+            if after is not None and not last:
+                raise TaskNotFound(f"There is no admitted task {after!r} to list from.")
+            return await self._tasks.page(wanted, limit, last)
 
     async def reviews(self, task_id: str | None) -> list[OpenReview]:
         async with self._lifeline.held():
-            return await self._records.reviews(task_id)
+            return await self.lookup.reviews(task_id)
 
     async def dead_letters(self, limit: int, after: str | None) -> list[DeadLetter]:
         async with self._lifeline.held():
-            return await self._letters.page(limit, after)
+            return await self._dead_letters.page(limit, after)
 
     async def dead_letter(self, id: str) -> DeadLetter:
         async with self._lifeline.held():
-            return await self._letters.find(id)
+            return await self._dead_letters.get(id)
 
     async def resend(self, id: str, task_id: str | None, *, by: str = "") -> None:
         async with self._lifeline.held():
-            letter = await self._letters.find(id)
-            record = await self._letters.original(letter)
+            letter = await self._dead_letters.find(id)
+            record = await self._dead_letters.original(letter)
             lane = Lane(record.lane.topic, partition_of(task_id, self._bus.partitions)) if task_id else record.lane
             end = (await self._bus.extents([lane]))[lane].stop
             if task_id is None:
@@ -180,7 +185,9 @@ class DirectTransport:
                 message = await self._blobs.unwrap(message_in(record))
                 message.task_id = task_id
                 await self._publish(lane.topic, message)
-            await self._letters.note_resending(letter, by or login_name(), task_id, lane, end)
+            await self._dead_letters.note_resending(
+                letter, Resending(clock.now(), by or login_name(), task_id), lane, end
+            )
 
     async def absent_roles(self) -> list[Absence]:
         async with self._lifeline.held():

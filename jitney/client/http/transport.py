@@ -13,7 +13,7 @@ import msgspec
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.http import bodies
 from jitney.client.login import login_name
-from jitney.client.transport import DeadLetter, Event, SignalOutcome, TaskFilter, Ticket, WorkerInfo
+from jitney.client.transport import DeadLetter, Event, SignalOutcome, Ticket, WorkerInfo
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
 from jitney_core.errors import (
@@ -28,6 +28,7 @@ from jitney_core.errors import (
 from jitney_core.services.operations import Caller, Operation, Reply, Request, decoder_of
 from jitney_core.services.tools import HEALTH, ToolCall
 from jitney_core.tasks import requests
+from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
 from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
@@ -149,7 +150,10 @@ class HttpTransport:
         return (await self._post("/bulk/priority", body | {"priority": signal.new_priority}, bodies.Matched)).matched
 
     async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
-        return await self._pages("/tasks", list[Summary], limit, after, **msgspec.to_builtins(wanted))
+        query = {"state": wanted.states, "label": wanted.labels, "search": " ".join(wanted.words) or None}
+        return await self._pages(
+            "/tasks", list[Summary], limit, after, tenant=wanted.tenant, playbook=wanted.playbook, **query
+        )
 
     async def workers(self) -> list[WorkerInfo]:
         return await self._get("/workers", list[WorkerInfo])

@@ -9,21 +9,21 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from jitney.operations.audit.segments import Closing, Segment, closing_of, files_in
-from jitney.operations.journals import every_journal, records_between
+from jitney.operations.audit.topics import records_between
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.mailbox import parse
 from jitney_core.errors import InputError, Unreachable
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.chain import public_payload
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 
 
 class Export:
     def __init__(self, folder: Path, bus: Bus, store: Store, settings: Settings) -> None:
         self._folder = folder
         self._bus = bus
-        self._store = store
+        self._tasks = TaskRepository(store, bus.partitions)
         self._settings = settings
         self._lanes = [Lane(Topic.EVENTS, partition) for partition in range(bus.partitions)]
 
@@ -58,7 +58,7 @@ class Export:
             if not segment.events:
                 return None
         else:
-            async for task_id, journal in every_journal(self._store, self._bus.partitions):
+            async for task_id, journal in self._tasks.every_journal():
                 for event in journal:
                     segment.add(task_id, event)
         offsets = [kept[lane].stop for lane in self._lanes]
@@ -69,7 +69,7 @@ class Export:
             message = parse(record)
             events = list(message.events.events)
             if not all(map(public_payload, events)):  # Too large for the bus.
-                [journal] = await read_journals(self._store, self._bus.partitions, [message.task_id])
+                journal = await self._tasks.journal(message.task_id)
                 stored = {event.hash: event for event in journal}
                 events = [stored.get(event.hash, event) for event in events]
             for event in events:

@@ -6,8 +6,8 @@ The witnesses are the `events` and `results` topics, and the task's summary.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jitney.operations.audit.topics import records_between
 from jitney.operations.audit.verdict import Fault, Verdict
-from jitney.operations.journals import records_between, stored_journals
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.mailbox import parse
 from jitney_core.process import clock
@@ -15,7 +15,7 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks import chain
 from jitney_core.tasks.events import Ended
-from jitney_core.tasks.repository.reading import read_journals, read_summaries
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import Event
 
 
@@ -28,7 +28,7 @@ class _Head(NamedTuple):
 
 
 async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verdict:
-    keys = settings.audit.accepted_keys
+    tasks, keys = TaskRepository(store, bus.partitions), settings.audit.accepted_keys
     verdict = Verdict(keyed=all(keys))
     heads, results = await _witnesses(bus)  # First, since the store is always ahead of the bus.
 
@@ -37,7 +37,7 @@ async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verdict:
         ended = any(event.kind == Ended.kind for event in journal)
         fault = _stored_fault(task_id, journal, keys) or _cut_fault(journal, head, result)
         if not (fault or ended):
-            fault = await _summary_fault(store, bus.partitions, task_id)
+            fault = await _summary_fault(tasks, task_id)
         if not journal and (head is None or clock.now() - head.at > settings.retention_seconds * 0.99):
             return  # It has expired.
         verdict.tasks, verdict.events = verdict.tasks + 1, verdict.events + len(journal)
@@ -45,10 +45,10 @@ async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verdict:
         if fault:
             verdict.faults.append(Fault(task_id, fault))
 
-    async for task_id, journal in stored_journals(store, bus.partitions):
+    async for task_id, journal in tasks.listed_journals():
         await check(task_id, journal)
     for task_id in list(heads):  # Those that no list shows: shadow runs, and tasks that were removed.
-        await check(task_id, (await read_journals(store, bus.partitions, [task_id]))[0])
+        await check(task_id, await tasks.journal(task_id))
     return verdict
 
 
@@ -91,11 +91,11 @@ def _cut_fault(journal: list[Event], head: _Head | None, result: tuple[bytes, fl
     return None
 
 
-async def _summary_fault(store: Store, partitions: int, task_id: str) -> str | None:
-    [summary] = await read_summaries(store, partitions, [task_id])
+async def _summary_fault(tasks: TaskRepository, task_id: str) -> str | None:
+    summary = await tasks.summary(task_id)
     if summary is None or summary.ended_at is None:
         return None
-    [journal] = await read_journals(store, partitions, [task_id])  # It may have ended since the first look.
+    journal = await tasks.journal(task_id)  # It may have ended since the first look.
     if any(event.kind == Ended.kind for event in journal):
         return None
     return f"The journal is cut off: the task has {summary.state}, and no event says so."

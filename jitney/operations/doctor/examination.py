@@ -13,13 +13,12 @@ from jitney_core.crew.mailbox import who_is_present
 from jitney_core.errors import JitneyError, without_password
 from jitney_core.models import Message, Models, Offer, Prompt
 from jitney_core.models.pacing import Turn
-from jitney_core.plans.manifest import Manifest
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import HEALTH
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
 from jitney_core.tasks.calls import BUILT_IN_APP
-from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.tasks.repository import count_manifests, read_manifests
 
 _TRIAL_TOOL = Offer("tell_time", "Tells the time.", {"type": "object", "properties": {}})
 _PATIENCE_SECONDS = 20.0
@@ -32,7 +31,7 @@ async def examine(settings: Settings) -> AsyncIterator[Check]:
         try:
             opened = await open_store(settings)
             stack.push_async_callback(opened.close)
-            await opened.count(MANIFESTS)
+            await count_manifests(opened)
         except JitneyError as error:
             yield Check("store", "fault", str(error), "Start it, or correct JITNEY_STORE.")
         else:
@@ -87,8 +86,8 @@ async def _examine_crew(settings: Settings, bus: Bus, store: Store) -> AsyncIter
         remedy = "A rebalance ends in seconds. If it lasts, read the supervisors' logs."
         yield Check("partitions", "warning", f"No supervisor owns {idle}.", remedy)
     if "worker" in roles:
-        [rows] = await store.rows([MANIFESTS])
-        known = {skill for row in rows.values() for agent in Manifest.unpack(row).agents for skill in agent.skills}
+        manifests = await read_manifests(store)
+        known = {skill for it in manifests.values() for agent in it.agents for skill in agent.skills}
         live = {skill for it in everyone for agent in it.agents for skill in agent.skills}
         if away := sorted(known - live):
             finding = f"No running worker has {', '.join(away)}, so steps that need them wait."

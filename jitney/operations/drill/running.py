@@ -15,9 +15,8 @@ from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError, TaskError
 from jitney_core.settings import Settings
 from jitney_core.settings.trials import trial_settings
-from jitney_core.store import Store
 from jitney_core.tasks import chain, events
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.calls import Call
 from jitney_tools.results.stand_ins import stand_in
 from jitney_tools.runs import Proceed
@@ -63,7 +62,7 @@ async def drill(
             run_roles(app, ROLES, scratch, embedded=True, interceptors=[saboteur]) as running,
             open_back_ends(scratch) as (bus, store),
         ):
-            ground = _Ground(running.client, store, bus.partitions, tool, seconds)
+            ground = _Ground(running.client, TaskRepository(store, bus.partitions), tool, seconds)
             usual = await ground.run(tasks)
             if tool not in saboteur.seen:
                 outcomes = ", ".join(dict.fromkeys(run.outcome for run in usual))
@@ -89,8 +88,7 @@ async def drill(
 @dataclass
 class _Ground:
     client: Client
-    store: Store
-    partitions: int
+    tasks: TaskRepository
     tool: str
     seconds: float
 
@@ -106,7 +104,7 @@ class _Ground:
             await task.cancel(f"It was stuck for {self.seconds:g} s.")
             with suppress(TaskError):
                 await task.result()
-        [journal] = await read_journals(self.store, self.partitions, [task.id])
+        journal = await self.tasks.journal(task.id)
         told = [events.decode_event(it.kind, chain.public_payload(it)) for it in journal]
         calls = [it.call for it in told if isinstance(it, events.CallRecorded) and it.call.name == self.tool]
         asked = [it.question for it in told if isinstance(it, events.ReviewOpened) and it.question.tool == self.tool]

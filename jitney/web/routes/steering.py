@@ -89,14 +89,14 @@ async def answer_review(visit: Visit, task_id: str, review_id: str, body: Verdic
         visit.identity.require("operate", crew_wide=False)
     answer = Answer(body.verdict, body.value, visit.decider(body.by), shorten(body.comment))
     outcome = await visit.crew.transport.answer(task.id, review_id, answer)
-    visit.crew.listing.touch(task.id)
+    visit.crew.index.touch(task.id)
     return Signalled(outcome)
 
 
 async def _signal(visit: Visit, task_id: str, by: str, signal: ControlSignal) -> Signalled:
     task = await visit.locate(task_id)
     outcome = await visit.crew.transport.signal(task.id, signal, by=visit.decider(by))
-    visit.crew.listing.touch(task.id)
+    visit.crew.index.touch(task.id)
     return Signalled(outcome)
 
 

@@ -7,14 +7,13 @@ from fastapi import Header, Query
 from msgspec.structs import asdict, replace
 
 from jitney.client.http.bodies import Decision, Submission, Submitted, Text
-from jitney.client.transport import TaskFilter
-from jitney.web import index
 from jitney.web.access import Refusal
 from jitney.web.activity import Activity, activity_of
 from jitney.web.routing import Routes
 from jitney.web.visit import Located, Visit
 from jitney_core.errors import TaskNotFound
 from jitney_core.process import clock
+from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.requests import Request, clamp_priority
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_supervisor.routing.route import Route
@@ -37,8 +36,8 @@ async def retry(visit: Visit, task_id: str, body: Decision) -> Submitted:
     failed = await _admitted(visit, task_id)
     if failed.ended_at is None or failed.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
         raise Refusal(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
-    id, request = await visit.crew.records.next_retry(failed)
-    task = Located(id, await visit.crew.records.summary(id))
+    id, request = await visit.crew.transport.lookup.next_retry(failed)
+    task = Located(id, await visit.crew.tasks.summary(id))
     return await _publish(visit, task, request, failed.priority, visit.decider(body.by))
 
 
@@ -54,11 +53,10 @@ async def list_tasks(
     after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
 ) -> list[Summary]:
     """Admitted tasks, newest first. A page shorter than `limit` is the last."""
-    query = index.Query(state or (), visit.tenant(tenant), playbook, label or (), tuple(set(search.split())))
+    wanted = TaskFilter(state or (), visit.tenant(tenant), playbook, label or (), tuple(set(search.split())))
     last = None if after is None else await _admitted(visit, after)
-    if query == index.Query():  # The store has this order itself, and is never behind.
-        return await visit.crew.transport.tasks(TaskFilter(), limit, after)
-    return [replace(task, id=visit.shown(task.id)) for task in await visit.crew.listing.page(query, limit, last)]
+    page = await visit.crew.tasks.page(wanted, limit, last, visit.crew.index)
+    return [replace(task, id=visit.shown(task.id)) for task in page]
 
 
 @routes.add("GET", "/activity", "view")
@@ -66,7 +64,7 @@ async def activity(
     visit: Visit, tenant: str | None = None, seconds: Annotated[int, Query(ge=60, le=31 * 86_400)] = 3_600
 ) -> Activity:
     """Throughput, open tasks and latency over the last `seconds`, in 60 intervals."""
-    return await activity_of(visit.crew.listing, visit.tenant(tenant), seconds)
+    return await activity_of(visit.crew.index, visit.tenant(tenant), seconds)
 
 
 @routes.add("POST", "/route", "view")

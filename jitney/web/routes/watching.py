@@ -38,7 +38,7 @@ async def status(visit: Visit, task_id: str) -> Status:
     task = await visit.locate(task_id)
     found = await visit.crew.transport.status(task.id)
     visit.check_tenant(task.id, found.tenant)
-    visit.crew.listing.touch(task.id)
+    visit.crew.index.touch(task.id)
     return msgspec.structs.replace(found, id=task_id)
 
 
@@ -57,7 +57,7 @@ async def result(
     except TimeoutError:
         return Outcome(None)
     finally:
-        visit.crew.listing.touch(task.id)
+        visit.crew.index.touch(task.id)
         await visit.check_again(task)
     if visit.identity.role == "view":  # Only those who may ask for work are given its secrets.
         events = await visit.crew.transport.journal(task.id)
@@ -93,7 +93,7 @@ async def _find(visit: Visit, task_id: str, receipt: str) -> tuple[Located, Tick
     fingerprint, _, submitted_at = receipt.partition("-")
     task = await visit.locate(task_id, unread_too=not submitted_at)
     if not task.summary:
-        await visit.crew.records.check_exists(Ticket(task.id, fingerprint, float(submitted_at or 0)))
+        await visit.crew.transport.lookup.check_exists(Ticket(task.id, fingerprint, float(submitted_at or 0)))
     return task, Ticket(task.id, fingerprint, clock.now())
 
 

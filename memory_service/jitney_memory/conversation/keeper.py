@@ -8,7 +8,7 @@ import msgspec
 from jitney_core.services.memory import Conversation, Remember
 from jitney_core.store import Store, Table
 from jitney_core.tasks.events import Admitted, decode_event
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.text.tokens import cut_to
 from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.history import EPISODE_TURNS, Exchange, History, decode_history
@@ -27,7 +27,7 @@ _FACTS_PER_TURN = 10
 class Conversations:
     def __init__(self, store: Store, partitions: int, archive: Archive, summariser: Complete | None) -> None:
         self._store = store
-        self._partitions = partitions
+        self._tasks = TaskRepository(store, partitions)
         self._archive = archive
         self._summariser = summariser
         self._unsummarised: set[str] = set()
@@ -92,7 +92,7 @@ class Conversations:
     async def _senders(self, tenant: str, id: str, history: History) -> dict[str, str]:
         """The user of each recent turn whose task has not expired, by the task's id."""
         task_ids = [turn.task_id for turn in history.recent]
-        journals = await read_journals(self._store, self._partitions, task_ids) if task_ids else []
+        journals = await self._tasks.journals(task_ids) if task_ids else []
         senders = {}
         for task_id, journal in zip(task_ids, journals, strict=True):
             for admitted in (decode_event(it.kind, it.payload) for it in journal if it.kind == Admitted.kind):

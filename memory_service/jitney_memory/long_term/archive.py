@@ -10,8 +10,7 @@ from jitney_core.errors import ServiceError
 from jitney_core.process import clock
 from jitney_core.services.memory import Page, Remember
 from jitney_core.services.operations import UNAVAILABLE
-from jitney_core.store import Change, Row, Store, Table
-from jitney_core.tasks.repository.tables import split_time_key, time_key
+from jitney_core.store import Change, Row, Store, Table, split_time_key, time_key
 from jitney_core.values import Json
 from jitney_memory.long_term import confidence
 from jitney_memory.long_term.edit import Edit

@@ -8,8 +8,7 @@ import msgspec
 from jitney_core import values
 from jitney_core.process import clock
 from jitney_core.services.memory import Remember
-from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.tables import time_key
+from jitney_core.store import Change, Store, Table, time_key
 from jitney_core.values import Json
 from jitney_memory.long_term.records import (
     CURRENT,

@@ -13,7 +13,7 @@ from jitney_core.plans.names import FullName, Names
 from jitney_core.services.operations import Caller
 from jitney_core.services.permissions import may_ever_call
 from jitney_core.store import Store
-from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.tasks.repository import read_packed_manifests
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery import roll
 
@@ -34,7 +34,7 @@ class Directory:
         self._built: tuple[object, Tools] | None = None
 
     async def read(self) -> Tools:
-        [self._rows], instances = await asyncio.gather(self._store.rows([MANIFESTS]), roll.running(self._store))
+        self._rows, instances = await asyncio.gather(read_packed_manifests(self._store), roll.running(self._store))
         self._running = {FullName(it.app, name) for it in instances for name in it.digests}
         return self._last_read()
 
@@ -56,7 +56,7 @@ class Directory:
         own = self._catalogue.manifest
         sources = (own, self._rows, self._running)
         if self._built is None or self._built[0] != sources:
-            known = dict.fromkeys(self._running) | tools_in(_unpack(row) for _, row in sorted(self._rows.items()))
+            known = dict.fromkeys(self._running) | tools_in(map(_unpack, self._rows.values()))
             tools = {full: spec for full, spec in known.items() if full.app != own.app}
             tools |= {FullName(own.app, name): tool.contract.spec for name, tool in self._catalogue.tools.items()}
             self._built = sources, Names("tool", tools)

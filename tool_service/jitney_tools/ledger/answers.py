@@ -8,29 +8,24 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jitney_core.store import Store
 from jitney_core.tasks.events import ReviewAnswered, decode_event
-from jitney_core.tasks.repository.reading import read_journals
-from jitney_core.tasks.repository.tables import partition_tables, task_tables
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question, review_id
 from jitney_tools.ledger.entries import Entry
 from jitney_tools.runs import Done
 
 
-async def given_result(store: Store, partitions: int, entry: Entry, chain: Sequence[str]) -> Done | None:
+async def given_result(tasks: TaskRepository, entry: Entry, chain: Sequence[str]) -> Done | None:
     """`chain` is the tasks of the call that has found the entry. Any of them may have asked about it."""
-    keys = [(partition_tables(partition).answers, entry.run) for partition in range(partitions)]
-    if entry.doubt:
-        keys.append((task_tables(entry.task_id, partitions).answers, review_id(entry.task_id, entry.doubt)))
-    for row in await store.get(keys):
-        if row:
-            return Done(msgspec.json.decode(row))
+    keys = [entry.run, review_id(entry.task_id, entry.doubt)] if entry.doubt else [entry.run]
+    if row := await tasks.lasting_result(keys):
+        return Done(msgspec.json.decode(row))
     askers = [id for id in dict.fromkeys([entry.task_id, *chain]) if id]
-    return await _from_journals(store, partitions, entry.doubt, askers) if entry.doubt and askers else None
+    return await _from_journals(tasks, entry.doubt, askers) if entry.doubt and askers else None
 
 
-async def _from_journals(store: Store, partitions: int, doubt: Question, task_ids: list[str]) -> Done | None:
-    for task_id, journal in zip(task_ids, await read_journals(store, partitions, task_ids), strict=True):
+async def _from_journals(tasks: TaskRepository, doubt: Question, task_ids: list[str]) -> Done | None:
+    for task_id, journal in zip(task_ids, await tasks.journals(task_ids), strict=True):
         wanted = review_id(task_id, doubt)
         for event in (decode_event(it.kind, it.payload) for it in journal if wanted.encode() in it.payload):
             if isinstance(event, ReviewAnswered) and event.review == wanted and event.answer.verdict == "answered":

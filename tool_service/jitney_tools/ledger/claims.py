@@ -12,8 +12,7 @@ import msgspec
 from jitney_core.bus import Bus
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.tables import task_tables, time_key
+from jitney_core.store import Change, Store, time_key
 from jitney_core.tasks.reviews import Gap
 from jitney_tools.calls import Call
 from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
@@ -47,7 +46,7 @@ class Claim:
         self._note = None
         """The row by which others find this write if the instance dies."""
         if caller.task_id and self.entry.doubt:
-            self._note = Place(unsettled(task_tables(caller.task_id, bus.partitions), instance), self.entry.run)
+            self._note = Place(unsettled(self._shard, instance), self.entry.run)
 
     async def take(self, fence: Change) -> bool:
         """Record the start, unless the fence or an entry has changed since it was read."""

@@ -19,7 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.tables import TaskTables, task_tables
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
 from jitney_tools.calls import Call
 from jitney_tools.operands import digest
@@ -85,11 +85,11 @@ class Place(NamedTuple):
         return swapped
 
 
-def places_of(call: Call, partitions: int) -> list[Place]:
+def places_of(call: Call, tasks: TaskRepository) -> list[Place]:
     """One in each task of the call's chain of retries. Its own task's comes last."""
     if not call.caller.task_id:
         return [Place(DIRECT, call.global_id)]
-    return [Place(task_tables(task_id, partitions).ledger(task_id), call.id) for task_id in call.chain]
+    return [Place(tasks.ledger_of(task_id), call.id) for task_id in call.chain]
 
 
 async def once_place_of(call: Call, store: Store) -> Place | None:
@@ -123,6 +123,6 @@ def spellings(value: object) -> list[object]:
     return [value, text.rstrip("0").removesuffix(".") if "." in text else text]
 
 
-def unsettled(tables: TaskTables, instance: str) -> Table:
+def unsettled(shard: str, instance: str) -> Table:
     """The writes that an instance started, by run, until their outcome is recorded or their doubt is published."""
-    return Table(tables.shard, f"unsettled:{instance}")
+    return Table(shard, f"unsettled:{instance}")

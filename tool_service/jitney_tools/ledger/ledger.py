@@ -16,8 +16,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.fences import change_if_current
-from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.calls import Call
 from jitney_tools.ledger.claims import Claim
 from jitney_tools.ledger.entries import DIRECT
@@ -33,6 +32,7 @@ class Ledger:
     def __init__(self, bus: Bus, store: Store, settings: Settings, namesakes: Namesakes) -> None:
         self._bus = bus
         self._store = store
+        self._tasks = TaskRepository(store, bus.partitions)
         self._grace_seconds = settings.lease_seconds
         self.lease = Lease(store, settings.lease_seconds)
         self._finder = Finder(store, bus.partitions)
@@ -112,7 +112,7 @@ class Ledger:
     async def _fence(self, call: Call) -> Change | None:
         if not call.caller.task_id:
             return Change(DIRECT.shard)
-        return await change_if_current(self._store, task_tables(call.caller.task_id, self._bus.partitions), call.caller)
+        return await self._tasks.change_if_current(call.caller)
 
     async def _fly(self, run: Run, claim: Claim, fence: Change) -> Verdict | None:
         """None if another run or a fence got there first."""

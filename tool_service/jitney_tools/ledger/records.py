@@ -9,7 +9,7 @@ import asyncio
 from dataclasses import dataclass
 
 from jitney_core.store import Store
-from jitney_core.tasks.repository.reading import read_summaries
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Gap
 from jitney_tools.calls import Call
 from jitney_tools.ledger.answers import given_result
@@ -39,11 +39,11 @@ class Records:
 class Finder:
     def __init__(self, store: Store, partitions: int) -> None:
         self._store = store
-        self._partitions = partitions
+        self._tasks = TaskRepository(store, partitions)
 
     async def records_of(self, call: Call) -> Records:
         """It waits for any run that is under way, and first records any result that a person has given."""
-        chain, once = places_of(call, self._partitions), await once_place_of(call, self._store)
+        chain, once = places_of(call, self._tasks), await once_place_of(call, self._store)
         while True:
             rows = await self._at_rest([*chain, once] if once else chain)
             entries = {place: Entry.decode(row) for place, row in rows.items() if row}
@@ -78,7 +78,7 @@ class Finder:
         for place, entry in entries.items():
             if entry.done:
                 continue
-            if done := known.get(entry.call) or await given_result(self._store, self._partitions, entry, call.chain):
+            if done := known.get(entry.call) or await given_result(self._tasks, entry, call.chain):
                 await self._store.commit(place.swap(rows[place], entry.finished(done).encode()))
                 return True
         return False
@@ -90,5 +90,5 @@ class Finder:
             return call.permit.gap
         # A chain expires from its first task on, and a retry can be admitted just as that begins.
         first = call.chain[0]
-        [summary] = await read_summaries(self._store, self._partitions, [first])
+        [summary] = await self._tasks.summaries([first])
         return None if summary else Gap("expired", f"Task {first!r} has expired, and its record of writes with it.")

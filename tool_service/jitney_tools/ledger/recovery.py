@@ -11,8 +11,8 @@ from jitney_core.crew.heartbeat import BEATS_PER_LEASE
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.settings import Settings
-from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables
+from jitney_core.store import Change, Store, split_time_key
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, Entry, Place, unsettled
@@ -40,6 +40,7 @@ class Recovery:
         self._instance = instance
         self._bus = bus
         self._store = store
+        self._tasks = TaskRepository(store, bus.partitions)
         self._retention_seconds = settings.retention_seconds
         self._interval_seconds = settings.lease_seconds / BEATS_PER_LEASE
 
@@ -54,11 +55,11 @@ class Recovery:
             await asyncio.sleep(self._interval_seconds)
 
     async def _wind_up(self, instance: str, lease: bytes) -> None:
-        tables = [unsettled(partition_tables(partition), instance) for partition in range(self._bus.partitions)]
+        tables = [unsettled(shard, instance) for shard in self._tasks.shards]
         for table, runs in zip(tables, await self._store.rows(tables), strict=True):
             for run, row in runs.items():
                 task_id, call_id = msgspec.json.decode(row, type=tuple[str, str])
-                await self._doubt(Place(task_tables(task_id, self._bus.partitions).ledger(task_id), call_id), run)
+                await self._doubt(Place(self._tasks.ledger_of(task_id), call_id), run)
                 await self._store.commit(Change(table.shard).delete(table, run))
         # Last, because the lease is what leads anyone here. Its absence settles the instance's other entries.
         await self._store.commit(Change(LEASES.shard).expect(LEASES, instance, lease).delete(LEASES, instance))

@@ -8,8 +8,8 @@ import itertools
 import msgspec
 
 from jitney_core.services.tools import Raised
-from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.store import Change, Store
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
 from jitney_tools.calls import Call
 
@@ -19,7 +19,7 @@ _READ_AT_ONCE = 16
 class Escalations:
     def __init__(self, store: Store, partitions: int) -> None:
         self._store = store
-        self._partitions = partitions
+        self._tasks = TaskRepository(store, partitions)
 
     async def asked(self, call: Call) -> Question | None:
         """The call's latest escalation, unless a person has approved trying again."""
@@ -31,13 +31,13 @@ class Escalations:
         if latest and latest.id not in call.permit.again:  # The request came twice, and the other failed first.
             return latest
         question = call.escalation(failure, number + 1)
-        table = self._table(call)
+        table = self._tasks.ledger_of(call.caller.task_id)
         await self._store.commit(Change(table.shard).put(table, question.id, msgspec.json.encode(question)))
         return question
 
     async def _latest(self, call: Call) -> tuple[int, Question | None]:
         """With its number, or -1. Stored numbers may skip, since earlier releases counted doubts along with them."""
-        table, latest = self._table(call), (-1, b"")
+        table, latest = self._tasks.ledger_of(call.caller.task_id), (-1, b"")
         for start in itertools.count(0, _READ_AT_ONCE):
             numbers = range(start, start + _READ_AT_ONCE)
             rows = await self._store.get([(table, call.escalation_id(number)) for number in numbers])
@@ -45,6 +45,3 @@ class Escalations:
                 break
             latest = found[-1]
         return latest[0], msgspec.json.decode(latest[1], type=Question) if latest[1] else None
-
-    def _table(self, call: Call) -> Table:
-        return task_tables(call.caller.task_id, self._partitions).ledger(call.caller.task_id)

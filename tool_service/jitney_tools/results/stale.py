@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from jitney_core import values
 from jitney_core.process import clock
-from jitney_core.store import Change, Store, Table
-from jitney_core.tasks.repository.tables import split_time_key, time_key
+from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.operands import digest

@@ -5,10 +5,10 @@ has a write in doubt or is within its own retention. Then they go in order, from
 retry could be retried again, and repeat that retry's writes.
 """
 
-from jitney_core.store import Change, Store, Table
+from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.tasks.events import Admitted, decode_event
-from jitney_core.tasks.repository.reading import read_journals, read_summaries
-from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables, time_key
+from jitney_core.tasks.repository.reading import TaskReader
+from jitney_core.tasks.repository.tables import partition_tables, task_tables
 from jitney_core.tasks.requests import retry_id
 
 AT_ONCE = 500
@@ -17,16 +17,14 @@ _SOON = 0.01
 """The share of retention after which a retry that only waits for an earlier task to go is looked at again."""
 
 
-async def expired(
-    store: Store, partitions: int, partition: int, now: float, retention_seconds: float
-) -> tuple[Change, bool]:
+async def expired(tasks: TaskReader, partition: int, now: float, retention_seconds: float) -> tuple[Change, bool]:
     """A change that removes some of them, and whether there are more."""
     tables, cutoff = partition_tables(partition), now - retention_seconds
     change = Change(tables.shard)
-    endings = await _older(store, tables.endings, cutoff)
+    endings = await _older(tasks.store, tables.endings, cutoff)
     ids = [split_time_key(key)[1] for key in endings]
-    kept = {id: at for id, at in (await _last_needed(store, partitions, ids, now)).items() if at > cutoff}
-    for id in await _behind_earlier_task(store, partitions, [id for id in ids if id not in kept]):
+    kept = {id: at for id, at in (await _last_needed(tasks, ids, now)).items() if at > cutoff}
+    for id in await _behind_earlier_task(tasks, [id for id in ids if id not in kept]):
         kept[id] = cutoff + retention_seconds * _SOON
     for (key, arrival), id in zip(endings.items(), ids, strict=True):
         change.delete(tables.endings, key)
@@ -36,38 +34,38 @@ async def expired(
         change.drop(tables.journal(id)).drop(tables.ledger(id)).delete(tables.summaries, id).delete(tables.fences, id)
         if arrival:
             change.delete(tables.arrivals, arrival.decode())
-    letters = await _older(store, tables.dead_letters, cutoff)
+    letters = await _older(tasks.store, tables.dead_letters, cutoff)
     for key in letters:
         change.delete(tables.dead_letters, key).delete(tables.resendings, key)
     return change, AT_ONCE in (len(endings), len(letters))
 
 
-async def _last_needed(store: Store, partitions: int, ids: list[str], now: float) -> dict[str, float]:
+async def _last_needed(tasks: TaskReader, ids: list[str], now: float) -> dict[str, float]:
     """When the last of each task's retries ended, or now if the task or a retry is open or has an open review."""
     needed: dict[str, float] = {}
     reached = {id: id for id in ids}
     while reached:
-        reviews = await store.get([(task_tables(id, partitions).reviews, id) for id in reached.values()])
+        reviews = await tasks.store.get([(task_tables(id, tasks.partitions).reviews, id) for id in reached.values()])
         needed.update((id, now) for id, review in zip(reached, reviews, strict=True) if review)
         following = {id: retry_id(last) for id, last in reached.items() if needed.get(id) != now}
         reached = {}
-        for id, retry in zip(following, await read_summaries(store, partitions, [*following.values()]), strict=True):
+        for id, retry in zip(following, await tasks.summaries([*following.values()]), strict=True):
             if retry and retry.admitted_at is not None:
                 needed[id], reached[id] = retry.ended_at or now, retry.id
     return needed
 
 
-async def _behind_earlier_task(store: Store, partitions: int, ids: list[str]) -> list[str]:
+async def _behind_earlier_task(tasks: TaskReader, ids: list[str]) -> list[str]:
     """Those that retry a task which is still stored."""
     if not (ids := [id for id in ids if ".retry" in id]):
         return []
     admissions = []
-    for id, journal in zip(ids, await read_journals(store, partitions, ids), strict=True):
+    for id, journal in zip(ids, await tasks.journals(ids), strict=True):
         for stored in (event for event in journal if event.kind == Admitted.kind):
             event = decode_event(stored.kind, stored.payload)
             if isinstance(event, Admitted) and retry_id(event.request.retry_of) == id:
                 admissions.append((id, event.request.retry_of, stored.at))
-    earlier = await read_summaries(store, partitions, [retry_of for _, retry_of, _ in admissions])
+    earlier = await tasks.summaries([retry_of for _, retry_of, _ in admissions])
     # A task that was admitted after the retry has only taken over an id that was free again.
     return [id for (id, _, at), it in zip(admissions, earlier, strict=True) if it and (it.admitted_at or at) < at]
 

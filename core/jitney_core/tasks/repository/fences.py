@@ -6,11 +6,7 @@ its own write on condition that the fence is unchanged can therefore never act f
 
 from typing import Protocol
 
-import msgspec
 from msgspec import Struct, field
-
-from jitney_core.store import Change, Store
-from jitney_core.tasks.repository.tables import TaskTables
 
 
 class Fence(Struct, omit_defaults=True):
@@ -25,14 +21,3 @@ class Attempt(Protocol):
     def step(self) -> str: ...
     @property
     def attempt(self) -> int: ...
-
-
-async def change_if_current(store: Store, tables: TaskTables, caller: Attempt) -> Change | None:
-    """An empty change to the task's shard that commits only while the caller may act, or None if it may not.
-
-    A commit can also fail because another step's fence moved, so ask again after a failure.
-    """
-    [row] = await store.get([(tables.fences, caller.task_id)])
-    if row and caller.attempt <= msgspec.json.decode(row, type=Fence).revoked.get(caller.step, 0):
-        return None
-    return Change(tables.shard).expect(tables.fences, caller.task_id, row)

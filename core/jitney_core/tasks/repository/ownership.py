@@ -4,8 +4,6 @@ import msgspec
 from msgspec import Struct, field
 
 from jitney_core.bus import Lane, Outgoing, Topic
-from jitney_core.store import Store
-from jitney_core.tasks.repository.tables import partition_tables
 
 OWNER = "owner"
 OUTBOX = "outbox"
@@ -55,8 +53,3 @@ def pack_outbox(records: list[Outgoing]) -> bytes:
 
 def unsent(outbox: bytes) -> list[Outgoing]:
     return [Outgoing(Lane(topic, partition), key, value) for topic, partition, key, value in _unpack(outbox)]
-
-
-async def read_offsets(store: Store, partition: int) -> dict[str, int]:
-    [row] = await store.get([(partition_tables(partition).ownership, OWNER)])
-    return decode_ownership(row).offsets if row else {}

@@ -1,71 +1,193 @@
-"""Journals, summaries and manifests, read from the store."""
+"""All that may be read of tasks, by any process. A method raises `Unreachable` unless it says that it waits."""
 
-from collections.abc import Sequence
+import asyncio
+import math
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
+import msgspec
+
+from jitney_core.bus import Outgoing
 from jitney_core.errors import Unreachable
-from jitney_core.plans.manifest import Manifest
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.store import Store
+from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.tasks.fold import replay
-from jitney_core.tasks.repository.tables import MANIFESTS, partition_tables, task_tables
+from jitney_core.tasks.repository.fences import Attempt, Fence
+from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, decode_ownership, unsent
+from jitney_core.tasks.repository.tables import TaskTables, partition_tables, task_tables
+from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import Summary, decode_summary
 from jitney_core.tasks.view import summary_of
 from jitney_core.wire import Event, Events
 
-_JOURNALS_AT_ONCE = 500
+Arrival = tuple[float, str]
+"""When a task was admitted, and its id."""
+
+_LOADED_AT_ONCE = 500
+_JOURNALS_AT_ONCE = 200
+_KEYS_AT_ONCE = 1_000
+
+_decode_reviews = msgspec.json.Decoder(list[OpenReview]).decode
 
 
-async def read_summaries(store: Store, partitions: int, task_ids: Sequence[str]) -> list[Summary | None]:
-    rows = await store.get([(task_tables(task_id, partitions).summaries, task_id) for task_id in task_ids])
-    return [decode_summary(row) if row else None for row in rows]
+class TaskReader:
+    def __init__(self, store: Store, partitions: int) -> None:
+        self.store = store
+        self.partitions = partitions
+        self._all = [partition_tables(partition) for partition in range(partitions)]
+        self.shards = [tables.shard for tables in self._all]
 
+    def shard_of(self, task_id: str) -> str:
+        """A service keeps its own tables here if their changes must depend on the task's fence."""
+        return self._tables(task_id).shard
 
-async def read_journals(store: Store, partitions: int, task_ids: Sequence[str]) -> list[list[Event]]:
-    """Each task's events, in order. An unknown task has none."""
-    tables = await store.rows([task_tables(task_id, partitions).journal(task_id) for task_id in task_ids])
-    return [
-        [event for key in sorted(rows, key=int) for event in Events.FromString(rows[key]).events] for rows in tables
-    ]
+    def ledger_of(self, task_id: str) -> Table:
+        """The table for the tool service's record of a task's writes. It is dropped when the task expires."""
+        return self._tables(task_id).ledger(task_id)
 
+    async def summaries(self, task_ids: Sequence[str]) -> list[Summary | None]:
+        rows = await self.store.get([(self._tables(id).summaries, id) for id in task_ids])
+        return [decode_summary(row) if row else None for row in rows]
 
-async def read_manifests(store: Store) -> dict[str, Manifest]:
-    """In the order of their keys, so that all readers agree on which app wins a name that two declare."""
-    [rows] = await store.rows([MANIFESTS])
-    return {key: Manifest.unpack(rows[key]) for key in sorted(rows)}
+    async def summary(self, task_id: str) -> Summary | None:
+        """None until the task is admitted, even if a signal has come ahead of it."""
+        [summary] = await self.summaries([task_id])
+        return summary if summary and summary.state else None
 
+    async def listed(self, task_ids: Sequence[str]) -> list[Summary]:
+        """Those that a page may show. A shadow run or a reflection has a summary too, but is not listed."""
+        admitted = [it for it in await self.summaries(task_ids) if it and it.state]
+        keys = [(self._tables(it.id).arrivals, time_key(it.admitted_at or 0.0, it.id)) for it in admitted]
+        arrivals = await self.store.get(keys) if keys else []
+        return [summary for summary, arrival in zip(admitted, arrivals, strict=True) if arrival is not None]
 
-async def load_tasks(store: Store, partitions: int, ids: Sequence[str]) -> list[Task]:
-    """The tasks that the store has, folded from their journals. It waits out an outage.
+    async def listed_ids(
+        self, partition: int, at_once: int, since: float = 0.0, until: float = math.inf
+    ) -> AsyncIterator[list[str]]:
+        """Batches of the partition's tasks that were admitted in the period, oldest first."""
+        cursor = time_key(since, "")
+        while rows := await self.store.scan(self._all[partition].arrivals, after=cursor, limit=at_once):
+            cursor = rows[-1][0]
+            yield (ids := [id for at, id in (split_time_key(key) for key, _ in rows) if at < until])
+            if len(ids) < len(rows):
+                return
 
-    Journals that together are too large to arrive in time look like an outage, so fewer are then asked for.
-    """
-    tasks: list[Task] = []
-    size = _JOURNALS_AT_ONCE
-    while batch := ids[len(tasks) : len(tasks) + size]:
-        read = partial(read_journals, store, partitions, batch)
-        try:
-            journals = await (read() if len(batch) > 1 else retry_until_reachable(read))
-        except Unreachable:
-            size = max(1, len(batch) // 16)
+    async def newest_endings(self, per_partition: int) -> set[tuple[float, str]]:
+        """When the retention of the latest tasks to end began, and their ids."""
+        scan = partial(self.store.scan, limit=per_partition, reverse=True)
+        pages = await asyncio.gather(*(scan(tables.endings) for tables in self._all))
+        return {split_time_key(key) for page in pages for key, _ in page}
+
+    async def journals(self, task_ids: Sequence[str]) -> list[list[Event]]:
+        """Each task's events, in order. An unknown task has none."""
+        tables = await self.store.rows([self._tables(id).journal(id) for id in task_ids])
+        return [
+            [event for key in sorted(rows, key=int) for event in Events.FromString(rows[key]).events] for rows in tables
+        ]
+
+    async def journal(self, task_id: str) -> list[Event]:
+        return (await self.journals([task_id]))[0]
+
+    async def listed_journals(
+        self, since: float = 0.0, until: float = math.inf
+    ) -> AsyncIterator[tuple[str, list[Event]]]:
+        """Of each task admitted in the period. The journal is empty if the task expired, or was removed, meanwhile."""
+        for partition in range(self.partitions):
+            async for ids in self.listed_ids(partition, _JOURNALS_AT_ONCE, since, until):
+                for pair in zip(ids, await self.journals(ids), strict=True):
+                    yield pair
+
+    async def every_journal(self) -> AsyncIterator[tuple[str, list[Event]]]:
+        """Also those that no list shows: of shadow runs, reflections, and signals that came ahead of their task."""
+        for tables in self._all:
+            ids = await self._every_id(tables)
+            for start in range(0, len(ids), _JOURNALS_AT_ONCE):
+                some = ids[start : start + _JOURNALS_AT_ONCE]
+                for pair in zip(some, await self.journals(some), strict=True):
+                    yield pair
+
+    async def open_reviews(self, task_id: str | None) -> list[OpenReview]:
+        """Of one task, or of all."""
+        if task_id is None:
+            tables = await self.store.rows([tables.reviews for tables in self._all])
+            rows: list[bytes | None] = [row for table in tables for row in table.values()]
         else:
-            tasks += map(_fold, batch, journals)
-            size = min(size + 1, _JOURNALS_AT_ONCE)
-    return tasks
+            rows = await self.store.get([(self._tables(task_id).reviews, task_id)])
+        return [review for row in rows if row for review in _decode_reviews(row)]
 
+    async def lasting_result(self, keys: Sequence[str]) -> bytes | None:
+        """The JSON that a person gave as the result of a `once` write in doubt. Any partition's task may have asked."""
+        rows = await self.store.get([(tables.answers, key) for key in keys for tables in self._all])
+        return next(filter(None, rows), None)
 
-async def load_stored(store: Store, partitions: int, ids: Sequence[str]) -> list[Task]:
-    """For ids of which most are new, so that it pays to ask first which have a summary."""
-    keys = [(task_tables(id, partitions).summaries, id) for id in ids]
-    rows = await retry_until_reachable(partial(store.get, keys))
-    return await load_tasks(store, partitions, [id for id, row in zip(ids, rows, strict=True) if row])
+    async def offsets(self) -> list[dict[str, int]]:
+        """For each partition, the next offset of each topic that its supervisor will read."""
+        rows = await self.store.get([(tables.ownership, OWNER) for tables in self._all])
+        return [decode_ownership(row).offsets if row else {} for row in rows]
 
+    async def outboxes(self) -> list[Outgoing]:
+        """What supervisors have committed, and may not have published yet."""
+        rows = await self.store.get([(tables.ownership, OUTBOX) for tables in self._all])
+        return [record for row in rows if row for record in unsent(row)]
 
-async def load_open(store: Store, partitions: int, partition: int) -> list[Task]:
-    [rows] = await retry_until_reachable(partial(store.rows, [partition_tables(partition).open]))
-    tasks = await load_tasks(store, partitions, sorted(rows))
-    return [task for task in tasks if task.open]  # One may have ended under a still newer owner.
+    async def change_if_current(self, caller: Attempt) -> Change | None:
+        """An empty change to the task's shard that commits only while the caller may act, or None if it may not.
+
+        A commit can also fail because another step's fence moved, so ask again after a failure.
+        """
+        tables = self._tables(caller.task_id)
+        [row] = await self.store.get([(tables.fences, caller.task_id)])
+        if row and caller.attempt <= msgspec.json.decode(row, type=Fence).revoked.get(caller.step, 0):
+            return None
+        return Change(tables.shard).expect(tables.fences, caller.task_id, row)
+
+    async def change_if_unchanged(self, task_id: str) -> tuple[Summary | None, Change]:
+        """The task's summary, and an empty change to its shard that commits only while the summary stays the same."""
+        tables = self._tables(task_id)
+        [row] = await self.store.get([(tables.summaries, task_id)])
+        return decode_summary(row) if row else None, Change(tables.shard).expect(tables.summaries, task_id, row)
+
+    async def load(self, ids: Sequence[str]) -> list[Task]:
+        """Those that are stored, folded from their journals. Most ids are new, so summaries are asked for first."""
+        keys = [(self._tables(id).summaries, id) for id in ids]
+        rows = await retry_until_reachable(partial(self.store.get, keys))
+        return await self._replay([id for id, row in zip(ids, rows, strict=True) if row])
+
+    async def load_open(self, partition: int) -> list[Task]:
+        [rows] = await retry_until_reachable(partial(self.store.rows, [self._all[partition].open]))
+        # A task may have ended meanwhile, under a still newer owner.
+        return [task for task in await self._replay(sorted(rows)) if task.open]
+
+    async def _replay(self, ids: Sequence[str]) -> list[Task]:
+        """Waits out an outage. Journals too large to arrive in time look like one, so fewer are then asked for."""
+        tasks: list[Task] = []
+        size = _LOADED_AT_ONCE
+        while batch := ids[len(tasks) : len(tasks) + size]:
+            read = partial(self.journals, batch)
+            try:
+                journals = await (read() if len(batch) > 1 else retry_until_reachable(read))
+            except Unreachable:
+                size = max(1, len(batch) // 16)
+            else:
+                tasks += map(_fold, batch, journals)
+                size = min(size + 1, _LOADED_AT_ONCE)
+        return tasks
+
+    async def _every_id(self, tables: TaskTables) -> list[str]:
+        """A task is open or among the endings, and may move from either to the other while they are read."""
+        ids: dict[str, None] = {}
+        cursor = None
+        for _ in range(2):
+            [open_ids] = await self.store.rows([tables.open])
+            ids |= dict.fromkeys(open_ids)
+            while rows := await self.store.scan(tables.endings, after=cursor, limit=_KEYS_AT_ONCE):
+                ids |= dict.fromkeys(split_time_key(key)[1] for key, _ in rows)
+                cursor = rows[-1][0]
+        return list(ids)
+
+    def _tables(self, task_id: str) -> TaskTables:
+        return task_tables(task_id, self.partitions)
 
 
 def _fold(task_id: str, journal: list[Event]) -> Task:

@@ -47,13 +47,3 @@ def partition_tables(partition: int) -> TaskTables:
 
 def task_tables(task_id: str, partitions: int) -> TaskTables:
     return partition_tables(partition_of(task_id, partitions))
-
-
-def time_key(at: float, name: str) -> str:
-    """A key that sorts by time."""
-    return f"{at:017.6f} {name}"
-
-
-def split_time_key(key: str) -> tuple[float, str]:
-    at, _, name = key.partition(" ")
-    return float(at), name

@@ -19,12 +19,14 @@ from jitney_core.bus import Outgoing
 from jitney_core.errors import JitneyError
 from jitney_core.plans.manifest import Manifest
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.store import Change, Store
+from jitney_core.store import Change, time_key
 from jitney_core.tasks.events import TaskEvent
-from jitney_core.tasks.repository import expiry
+from jitney_core.tasks.repository.dead_letters import dead_letter_key
+from jitney_core.tasks.repository.expiry import expired
 from jitney_core.tasks.repository.fences import Fence
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, Ownership, decode_ownership, pack_outbox, unsent
-from jitney_core.tasks.repository.tables import MANIFESTS, TaskTables, partition_tables, time_key
+from jitney_core.tasks.repository.reading import TaskReader
+from jitney_core.tasks.repository.tables import MANIFESTS, TaskTables, partition_tables
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import Summary
 from jitney_core.tasks.view import summary_of
@@ -85,10 +87,11 @@ class Stored:
 class TaskWriter:
     """Every method waits out an outage of the store, since a supervisor can do nothing useful without it."""
 
-    def __init__(self, store: Store, partitions: int) -> None:
+    def __init__(self, tasks: TaskReader) -> None:
         self.owned: dict[int, Stored] = {}
-        self._store = store
-        self.partitions = partitions
+        self._tasks = tasks
+        self._store = tasks.store
+        self.partitions = tasks.partitions
         self._inspected: dict[int, bytes | None] = {}
 
     async def inspect(self, partitions: Sequence[int]) -> dict[int, Ownership]:
@@ -143,7 +146,7 @@ class TaskWriter:
         """Remove some of the tasks and dead letters whose retention has passed. Returns whether there are more."""
         changes, any_more = [], False
         for partition, stored in self.owned.items():
-            sweep = partial(expiry.expired, self._store, self.partitions, partition, now, retention_seconds)
+            sweep = partial(expired, self._tasks, partition, now, retention_seconds)
             change, more = await retry_until_reachable(sweep)
             any_more |= more
             if change.rows:
@@ -156,8 +159,7 @@ class TaskWriter:
         for task in decided.tasks:
             _put_task(task, tables, change)
         for letter in decided.dead_letters:
-            name = f"{letter.origin.topic}-{letter.origin.partition}-{letter.origin.offset}"
-            change.put(tables.dead_letters, time_key(letter.at, name), letter.SerializeToString())
+            change.put(tables.dead_letters, dead_letter_key(letter), letter.SerializeToString())
         if outbox:
             change.put(tables.ownership, OUTBOX, pack_outbox(outbox))
         elif stored.outbox_at is not None:

@@ -1,33 +1,30 @@
-"""Pages of tasks, from an index that follows the bus. It costs the supervisors nothing.
+"""Keeps the index of tasks up to date by following the bus, which costs the supervisors nothing.
 
 The bus only says which tasks to look at again, and the store says what they are now. The bus's ends are noted before
 the store is first read, so no change falls between the two.
 """
 
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 
-from jitney.web.index import Index, Query, Tallies
+from jitney.web.index import SqliteIndex, Tallies
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.store import Store
-from jitney_core.tasks.repository.reading import read_summaries
-from jitney_core.tasks.repository.tables import partition_tables, split_time_key, task_tables, time_key
-from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.tasks.repository import TaskFilter, TaskRepository
+from jitney_core.tasks.repository.reading import Arrival
 
 _AT_ONCE = 1_000
 _REFRESH_SECONDS = 0.25
 _SWEEP_SECONDS = 60.0
-_PATIENCE_SECONDS = 10.0
+_LOAD_TIMEOUT_SECONDS = 10.0
 
 
-class Listing:
-    def __init__(self, bus: Bus, store: Store, index: Index, retention_seconds: float) -> None:
+class LiveIndex:
+    def __init__(self, bus: Bus, tasks: TaskRepository, index: SqliteIndex, retention_seconds: float) -> None:
         self._bus = bus
-        self._store = store
+        self._tasks = tasks
         self._index = index
         self._retention_seconds = retention_seconds
         self._changed: set[str] = set()
@@ -39,24 +36,12 @@ class Listing:
         """A caller has seen or changed this task, and their next page must not be behind that."""
         self._served.add(task_id)
 
-    async def page(self, query: Query, limit: int, after: Summary | None) -> list[Summary]:
+    def mark_stale(self, task_id: str) -> None:
+        self._changed.add(task_id)
+
+    async def candidates(self, wanted: TaskFilter, limit: int, before: Arrival | None) -> list[Arrival]:
         await self._catch_up()
-        found: list[Summary] = []
-        cursor = (after.admitted_at or 0.0, after.id) if after else None
-        states = set(query.states or TaskState)
-        while wanted := limit - len(found):
-            keys = await self._index.page(query, wanted, cursor)
-            summaries = await read_summaries(self._store, self._bus.partitions, [id for _, id in keys]) if keys else []
-            for (admitted_at, id), summary in zip(keys, summaries, strict=True):
-                # The id of a task that has expired may since have been taken, by any tenant.
-                if summary and summary.admitted_at == admitted_at and summary.state in states:
-                    found.append(summary)
-                else:
-                    self._changed.add(id)
-            if len(keys) < wanted:
-                break
-            cursor = keys[-1]
-        return found
+        return await self._index.matches(wanted, limit, before)
 
     async def tallies(self, tenant: str | None, start: float, interval_seconds: float) -> Tallies:
         await self._catch_up()
@@ -77,19 +62,15 @@ class Listing:
 
     async def _catch_up(self) -> None:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_LOAD_TIMEOUT_SECONDS):
                 await self._loaded.wait()
         except TimeoutError:
             raise Unreachable("The server is still reading the stored tasks. Ask again in a moment.") from None
         await self._refresh(self._served)
 
     async def _load(self, partition: int) -> None:
-        cursor = None
-        while rows := await self._store.scan(partition_tables(partition).arrivals, after=cursor, limit=_AT_ONCE):
-            ids = [split_time_key(key)[1] for key, _ in rows]
-            summaries = await read_summaries(self._store, self._bus.partitions, ids)
-            await self._index.update([summary for summary in summaries if summary and summary.state])
-            cursor = rows[-1][0]
+        async for ids in self._tasks.listed_ids(partition, _AT_ONCE):
+            await self._index.update([it for it in await self._tasks.summaries(ids) if it and it.state])
 
     async def _follow(self, reader: Reader) -> None:
         swept_at = clock.now()
@@ -111,18 +92,10 @@ class Listing:
                 if not ids:
                     return
                 try:
-                    listed = await self._listed(ids)
+                    listed = await self._tasks.listed(ids)
                     await self._index.update(listed, gone=list(set(ids) - {summary.id for summary in listed}))
                 except BaseException:
                     waiting.update(ids)
                     raise
             if len(ids) < _AT_ONCE:
                 return
-
-    async def _listed(self, ids: Sequence[str]) -> list[Summary]:
-        """A shadow run or a reflection has a summary too, but no place among the arrivals."""
-        partitions = self._bus.partitions
-        admitted = [it for it in await read_summaries(self._store, partitions, ids) if it and it.state]
-        keys = [(task_tables(it.id, partitions).arrivals, time_key(it.admitted_at or 0.0, it.id)) for it in admitted]
-        arrivals = await self._store.get(keys) if keys else []
-        return [summary for summary, arrival in zip(admitted, arrivals, strict=True) if arrival is not None]

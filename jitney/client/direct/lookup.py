@@ -1,0 +1,62 @@
+"""Finding tasks and reviews, in the store and on the part of the bus that no supervisor has read yet."""
+
+import asyncio
+from contextlib import suppress
+
+from jitney.client.direct.backlog import unread_answers, unread_task
+from jitney.client.transport import Ticket
+from jitney_core.bus import Bus
+from jitney_core.errors import TaskNotFound, Unreachable
+from jitney_core.process import clock
+from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.requests import Request, retry_id
+from jitney_core.tasks.reviews import OpenReview
+from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.wire import AgentMessage
+
+_BUS_TIMEOUT_SECONDS = 2
+
+
+class TaskLookup:
+    def __init__(self, bus: Bus, tasks: TaskRepository, retention_seconds: float) -> None:
+        self.tasks = tasks
+        self._bus = bus
+        self._retention_seconds = retention_seconds
+        self._searches = asyncio.Semaphore(4)  # Each has a reader of its own.
+
+    async def find(self, task_id: str) -> Summary | AgentMessage:
+        """An admitted task's summary, or the message of one that is still unread."""
+        found = await self.tasks.summary(task_id)
+        if not found:
+            async with self._searches:
+                unread = await unread_task(self._bus, self.tasks, task_id)
+            # It may have been admitted, and the offsets moved past it, since the first look.
+            if not (found := await self.tasks.summary(task_id)) and unread:
+                return unread
+        if not found:
+            raise TaskNotFound(f"There is no task {task_id!r}: it was never submitted here, or it has expired.")
+        return found
+
+    async def check_exists(self, ticket: Ticket) -> None:
+        """So that a mistyped or expired id is not awaited for ever. One that was just submitted needs no search."""
+        if clock.now() - ticket.submitted_at > self._retention_seconds:
+            await self.find(ticket.task_id)
+
+    async def next_retry(self, failed: Summary) -> tuple[str, Request]:
+        """The id and request that go on from a task, or from the last of its retries to have failed in turn."""
+        while True:
+            id, request = retry_id(failed.id), Request(retry_of=failed.id, tenant=failed.tenant)
+            retry = await self.tasks.summary(id)
+            if not retry or retry.fingerprint != request.fingerprint():
+                return id, request
+            if retry.ended_at is None or retry.state is TaskState.SUCCEEDED:
+                return id, request  # Submitted again, it is the same task.
+            failed = retry
+
+    async def reviews(self, task_id: str | None) -> list[OpenReview]:
+        reviews = await self.tasks.open_reviews(task_id)
+        with suppress(TimeoutError, Unreachable):  # While the bus is down, the store alone answers.
+            async with asyncio.timeout(_BUS_TIMEOUT_SECONDS):
+                answered = await unread_answers(self._bus, self.tasks, {review.task_id for review in reviews})
+                return [review for review in reviews if review.id not in answered]
+        return reviews
