@@ -16,8 +16,7 @@ from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.chain import new_salt
-from jitney_core.tasks.repository.reading import read_manifests
-from jitney_core.tasks.repository.writing import TaskWriter
+from jitney_core.tasks.repository import TaskRepository, read_manifests
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.interface import ManifestsFound
@@ -63,7 +62,8 @@ class Supervisor:
         self._manifests = list(manifests)
         self._accept_data_loss = accept_data_loss
         self._blobs = Blobs(StoredChunks(store))
-        self._writer = TaskWriter(store, bus.partitions)
+        self._repository = TaskRepository(store, bus.partitions)
+        self._writer = self._repository.writer
         decider = Decider(settings, bus.partitions, self.id, clock.now(), new_salt=new_salt, verify=verify)
         self.driver = Driver(decider, self._writer, bus, self._blobs, settings)
 
@@ -82,7 +82,7 @@ class Supervisor:
 
             membership = await bus.join(self.id)
             stack.push_async_callback(membership.leave)
-            takeover = Takeover(bus, store, writer, membership, self.id, self._accept_data_loss)
+            takeover = Takeover(bus, self._repository, membership, self.id, self._accept_data_loss)
             partitions = OwnedPartitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
             stack.push_async_callback(_mark_last, partitions)
             await self._observe(stack)
@@ -96,8 +96,7 @@ class Supervisor:
 
             loop = SupervisorLoop(
                 driver,
-                writer,
-                store,
+                self._repository,
                 settings,
                 self._background,
                 urgent=urgent,

@@ -7,7 +7,7 @@ from jitney_core.plans.manifest import Catalogue
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.tasks.repository.reading import read_manifests
+from jitney_core.tasks.repository import read_manifests
 from jitney_core.tasks.requests import Request, clamp_priority
 from jitney_core.tasks.status import Status, TaskState
 from jitney_core.values.redaction import redact

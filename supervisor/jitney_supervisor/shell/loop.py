@@ -11,9 +11,7 @@ from jitney_core.process.background import Background
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.settings import Settings
-from jitney_core.store import Store
-from jitney_core.tasks.repository.reading import load_stored, read_manifests
-from jitney_core.tasks.repository.writing import TaskWriter
+from jitney_core.tasks.repository import TaskRepository, read_manifests
 from jitney_supervisor.decisions.interface import Input, ManifestsFound, TasksLoaded, TextRouted, Tick
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
@@ -37,8 +35,7 @@ class SupervisorLoop:
     def __init__(
         self,
         driver: Driver,
-        writer: TaskWriter,
-        store: Store,
+        repository: TaskRepository,
         settings: Settings,
         background: Background,
         *,
@@ -50,8 +47,9 @@ class SupervisorLoop:
     ) -> None:
         self.stopping = False
         self._driver = driver
-        self._writer = writer
-        self._store = store
+        self._repository = repository
+        self._writer = repository.writer
+        self._store = repository.store
         self._settings = settings
         self._background = background
         self._urgent = urgent
@@ -59,7 +57,7 @@ class SupervisorLoop:
         self._presence = presence
         self._partitions = partitions
         self._intake = intake
-        self._router = Router(store, settings)
+        self._router = Router(self._store, settings)
         self._routing: dict[str, asyncio.Task[None]] = {}
         self._signals_only = False
         self._expire_at = 0.0
@@ -100,7 +98,7 @@ class SupervisorLoop:
             decision = await driver.decide([*inputs, Tick(caught_up, self.stopping)])
             if not decision.to_load:
                 break
-            found = await load_stored(self._store, self._writer.partitions, decision.to_load)
+            found = await self._repository.load(decision.to_load)
             inputs = [TasksLoaded(decision.to_load, found)]
         for task_id, text in decision.to_route.items():
             if task_id not in self._routing:

@@ -7,10 +7,9 @@ each tool that it read lets an old result stand in. What is stored is its id, so
 from hashlib import blake2b
 
 from jitney_core.process import clock
-from jitney_core.store import Change, Store, Table
+from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.tasks import events
-from jitney_core.tasks.repository.reading import read_journals
-from jitney_core.tasks.repository.tables import split_time_key, time_key
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.repository.writing import PartitionChange
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
@@ -27,7 +26,7 @@ class StoredAnswers:
     def __init__(self, driver: Driver, store: Store, partitions: int, retention_seconds: float) -> None:
         self._driver = driver
         self._store = store
-        self._partitions = partitions
+        self._tasks = TaskRepository(store, partitions)
         self._retention_seconds = retention_seconds
         self._unsaved: dict[str, str] = {}
         self._asked: dict[Task, None] = {}
@@ -55,7 +54,7 @@ class StoredAnswers:
 
     async def _find(self, task: Task) -> AnswerFound | None:
         [row] = await self._store.get([(_ANSWERS, _key(task))])
-        [journal] = await read_journals(self._store, self._partitions, [row.decode()]) if row else [[]]
+        journal = await self._tasks.journal(row.decode()) if row else []
         allowed = (events.decode_event(it.kind, it.payload) for it in journal if it.kind == events.CallAllowed.kind)
         if any(getattr(it, "call_kind", "") == "tool" for it in allowed):  # A read needs no gate.
             return None

@@ -19,10 +19,8 @@ from jitney_core.crew.mailbox import read_between
 from jitney_core.errors import JitneyError
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.store import Store
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.repository.ownership import Ownership
-from jitney_core.tasks.repository.reading import load_open
-from jitney_core.tasks.repository.writing import TaskWriter
 from jitney_supervisor.decisions.interface import PartitionTaken
 
 _REMEDY = "To go on regardless, start one supervisor with --accept-data-loss."
@@ -71,11 +69,11 @@ def lanes_of(partition: int) -> list[Lane]:
 
 class Takeover:
     def __init__(
-        self, bus: Bus, store: Store, writer: TaskWriter, membership: Membership, owner: str, accept_data_loss: bool
+        self, bus: Bus, tasks: TaskRepository, membership: Membership, owner: str, accept_data_loss: bool
     ) -> None:
         self._bus = bus
-        self._store = store
-        self._writer = writer
+        self._tasks = tasks
+        self._writer = tasks.writer
         self._membership = membership
         self._owner = owner
         self._accept_data_loss = accept_data_loss
@@ -93,8 +91,7 @@ class Takeover:
         self._accept_data_loss = False  # It was given for the loss that the operator knew of.
         if unsent := await self._writer.unsent(partitions):
             await self._bus.publish(unsent)
-        count = self._bus.partitions
-        return [PartitionTaken(it, claimed[it], await load_open(self._store, count, it)) for it in partitions]
+        return [PartitionTaken(it, claimed[it], await self._tasks.load_open(it)) for it in partitions]
 
     async def _claim(self, partitions: list[int]) -> dict[int, Ownership]:
         """A last owner that is still at work may commit first. The partition is then inspected again."""
@@ -120,7 +117,7 @@ class Takeover:
         last_read = await self._times_of_last_read(found, extents)
         recreated = [fault for it in found.items() for fault in _rewind_recreated(*it, last_read, extents)]
         if self._copies is None:
-            self._copies = await retry_until_reachable(self._store.copies)
+            self._copies = await retry_until_reachable(self._tasks.store.copies)
         # A copy may be no more than a folder that was moved, so it halts nobody. Its writes are in doubt all the same.
         if copied := [partition for partition, ownership in found.items() if ownership.copies < self._copies]:
             _log.warning(_COPIED, partitions=copied)

@@ -11,7 +11,7 @@ from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.events import TaskEvent, decode_event
-from jitney_core.tasks.repository.reading import read_journals
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.repository.writing import PartitionChange
 from jitney_core.tasks.state import Task
 from jitney_core.values.functions import in_thread
@@ -26,8 +26,7 @@ _FLUSH_SECONDS = 3.0
 
 class Tracer:
     def __init__(self, store: Store, partitions: int, settings: Settings, export: Callable[[Span], None]) -> None:
-        self._store = store
-        self._partitions = partitions
+        self._repository = TaskRepository(store, partitions)
         self._settings = settings
         self._export = export
         self._traces: WeakKeyDictionary[Task, Trace] = WeakKeyDictionary()
@@ -62,7 +61,7 @@ class Tracer:
     async def _inherit(self, task_id: str, length: int) -> Trace:
         trace = Trace(task_id, self._settings)
         if length:
-            [journal] = await read_journals(self._store, self._partitions, [task_id])
+            journal = await self._repository.journal(task_id)
             past = journal[:length]
             spans = [span for it in past for span in trace.add(decode_event(it.kind, it.payload), it.at)]
             for span in spans if trace.is_open else ():
