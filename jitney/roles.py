@@ -201,7 +201,7 @@ def _built_in_app(settings: Settings) -> App:
 
     @app.agent(name=PLANNER_SKILL, capacity=256)
     async def plan(ctx: Context, brief: Any) -> Any:
-        from jitney_supervisor.agents.planner import answer
+        from jitney_supervisor.agents.planner.agent import answer
 
         return await answer(ctx, brief, settings)
 

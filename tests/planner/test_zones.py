@@ -8,7 +8,7 @@ from jitney_core.services.memory import Conversation, Turn
 from jitney_core.settings import load_settings
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import TaskRequest
-from jitney_supervisor.agents.briefs import FillBrief
+from jitney_supervisor.agents.planner.briefs import FillBrief
 from jitney_supervisor.agents.planner.filling import _from_conversation
 from tests.supervisor.routing.playbooks import TODAY, taking
 

@@ -13,7 +13,7 @@ class TaskFacts(Protocol):
     def conversation(self) -> str: ...
 
 
-class Context(Protocol):
+class WorkerContext(Protocol):
     @property
     def task(self) -> TaskFacts: ...
     @property

@@ -18,7 +18,7 @@ LESSONS, PLANS, DISPROVED = "jitney.lessons", "jitney.plans", "jitney.disproved"
 
 PROVEN = 0.7
 """The confidence with which a memory starts. A plan that has fallen below it is only a hint."""
-_MARKS = 3
+_PENALTIES = 3
 """How many times a failure counts. Experience is thin evidence, and three failures in a row should end it."""
 _LESSONS_SHOWN = 3
 _PLANS_SHOWN = 2
@@ -29,8 +29,8 @@ _NEAR = 0.14
 async def recall(memory: AgentMemory, text: str) -> tuple[list[Hit], list[str]]:
     """The lessons that bear on a request, and the outlines of plans for requests like it."""
     query = _gist(text)
-    lessons = _bearing_on(query, await memory.recall(query, scope=LESSONS, k=_LESSONS_SHOWN))
-    plans = _bearing_on(query, await memory.recall(query, scope=PLANS, k=_PLANS_SHOWN))
+    lessons = _relevant_to(query, await memory.recall(query, scope=LESSONS, k=_LESSONS_SHOWN))
+    plans = _relevant_to(query, await memory.recall(query, scope=PLANS, k=_PLANS_SHOWN))
     return lessons, [f"For {hit.text!r}: {hit.metadata.get('outline')}" for hit in plans]
 
 
@@ -47,7 +47,7 @@ async def proven(memory: AgentMemory, text: str) -> list[tuple[str, Recipe]]:
 
 
 async def keep_plan(memory: AgentMemory, text: str, plan: PlanSpec, recipe: Recipe | None, source: str) -> str:
-    """It takes the place of an earlier plan for the same wording and the same fixed values."""
+    """The plan replaces an earlier one for the same wording and the same fixed values."""
     steps = [
         {"id": masked(step.id), "tool": step.tool, "skills": list(step.skills), "playbook": step.playbook}
         | {"input": without_values(step.input), "after": [masked(id) for id in step.after]}
@@ -61,7 +61,7 @@ async def keep_plan(memory: AgentMemory, text: str, plan: PlanSpec, recipe: Reci
 
 
 async def keep_lesson(memory: AgentMemory, text: str, lesson: str, source: str) -> str | None:
-    """Saying a thing again gives a doubted memory a fresh start, and a wrong lesson must not have one."""
+    """A lesson that is known, or was disproved, is not stored: remembering a text again would reset its confidence."""
     lesson = masked(shorten(lesson.strip(), 1_000))
     marked = {"lesson": _digest(terms(lesson))}
     if await memory.recall(lesson, scope=LESSONS, where=marked, k=1):
@@ -82,7 +82,7 @@ async def credit(memory: AgentMemory, ids: Iterable[str]) -> None:
 async def blame(memory: AgentMemory, ids: Iterable[str], floor: float) -> None:
     """What falls below `floor` is out of reach of any recall, so a marker is left for `keep_lesson` to find."""
     for id in ids:
-        for _ in range(_MARKS):
+        for _ in range(_PENALTIES):
             confidence = await memory.reinforce(id, helped=False)
         if confidence is not None and confidence < floor:
             await memory.remember(f"Memory {id} was disproved.", scope=DISPROVED, metadata={"id": id})
@@ -92,8 +92,8 @@ def _gist(text: str) -> str:
     return masked(text.strip()[:LONGEST_TEXT])
 
 
-def _bearing_on(query: str, hits: Iterable[Hit]) -> list[Hit]:
-    """A recall gives its best, however poor they are."""
+def _relevant_to(query: str, hits: Iterable[Hit]) -> list[Hit]:
+    """Drop the unrelated hits. A recall returns its best matches, however poor they are."""
     words = set(terms(query)) - FUNCTION_WORDS - set(terms("value request like"))
     return [hit for hit in hits if hit.why.get("vector", 0) >= _NEAR or not words.isdisjoint(terms(hit.text))]
 

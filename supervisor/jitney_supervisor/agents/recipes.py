@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.[0-9]{1,2})?")
 _EMAIL = r"[A-Za-z0-9._+-]+@[A-Za-z0-9.-]+"
 
 
-class Slot(Struct):
+class ValueSlot(Struct):
     """The place of one value, in the text or among the request's parameters."""
 
     parameter: str = ""
@@ -45,8 +45,8 @@ class Slot(Struct):
 
 class Recipe(Struct):
     wording: str
-    slots: list[Slot]
-    given: dict[str, Slot]
+    slots: list[ValueSlot]
+    given: dict[str, ValueSlot]
     constants: dict[str, Json]
     plan: PlanSpec
 
@@ -76,7 +76,7 @@ def recipe_of(
     if len(text) > LONGEST_TEXT:
         raise InputError(f"Its request is over {LONGEST_TEXT:,} characters long.")
     slots = [_slot_for(value, parameters) for value in values_in(text)]
-    named = {name: _slot(name, value) if _is_value(value) else Slot(fixed=value) for name, value in given.items()}
+    named = {name: _slot(name, value) if _is_value(value) else ValueSlot(fixed=value) for name, value in given.items()}
     varying = {slot.parameter: parameters[slot.parameter] for slot in [*slots, *named.values()] if slot.parameter}
     constants = {name: value for name, value in parameters.items() if name not in varying}
     steady = {it for slot in [*slots, *named.values()] for part in _literals(slot.fixed) for it in values_in(part)}
@@ -84,8 +84,8 @@ def recipe_of(
     pieces = {piece for value in said for piece in _pieces(str(value))}
 
     def check(literal: str, harmless: set[str]) -> None:
-        strangers = set() if all_vary else set(values_in(literal)) - steady - harmless
-        if shared := sorted(pieces & _pieces(literal)) or sorted(strangers):
+        unexplained = set() if all_vary else set(values_in(literal)) - steady - harmless
+        if shared := sorted(pieces & _pieces(literal)) or sorted(unexplained):
             raise InputError(f"It holds {shorten(shared[0], 80)!r} itself, and not by way of a parameter.")
 
     written = [{} if all_vary else constants, plan.result, *((step.input, step.each) for step in plan.steps)]
@@ -132,20 +132,20 @@ def _is_value(value: Json) -> bool:
     return type(value) in (str, int, float) and values_in(str(value)) == [str(value)]
 
 
-def _slot_for(word: str, parameters: Mapping[str, Json]) -> Slot:
+def _slot_for(word: str, parameters: Mapping[str, Json]) -> ValueSlot:
     names = [name for name, value in parameters.items() if _is_value(value) and _slot(name, value).read(word) == value]
     if len(names) > 1:
         raise InputError(f"{shorten(word, 80)!r} could be parameter {names[0]!r} or {names[1]!r}.")
-    return _slot(names[0], parameters[names[0]]) if names else Slot(fixed=word)
+    return _slot(names[0], parameters[names[0]]) if names else ValueSlot(fixed=word)
 
 
-def _slot(name: str, value: Json) -> Slot:
+def _slot(name: str, value: Json) -> ValueSlot:
     if not isinstance(value, str):
-        return Slot(name)
+        return ValueSlot(name)
     if "@" in value:
-        return Slot(name, _EMAIL)
+        return ValueSlot(name, _EMAIL)
     parts = re.split(r"\d+", value)
-    return Slot(name, "[0-9]+".join(re.sub(r"[.+]", r"\\\g<0>", part) for part in parts))
+    return ValueSlot(name, "[0-9]+".join(re.sub(r"[.+]", r"\\\g<0>", part) for part in parts))
 
 
 def _pieces(text: str) -> set[str]:

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from jitney_core import values
 from jitney_core.errors import Fail, InputError, shorten
+from jitney_core.models.reading import read_answer
 from jitney_core.settings import Settings
 from jitney_core.values import Json
 from jitney_supervisor.agents import experience
-from jitney_supervisor.agents.context import Context
-from jitney_supervisor.agents.planner.proposing import read_object
+from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.recipes import Recipe, recipe_of
 from jitney_supervisor.agents.reflection_briefs import Brief, DiscreditBrief, ReviewBrief, Reviewed
 from jitney_supervisor.agents.reports import Cause, Reflection
@@ -37,7 +37,7 @@ class _Verdict(Struct):
     lesson: str = ""
 
 
-async def reflect(ctx: Context, data: Json, settings: Settings) -> Reviewed | None:
+async def reflect(ctx: WorkerContext, data: Json, settings: Settings) -> Reviewed | None:
     try:
         brief: Brief = msgspec.convert(data, Brief)
     except msgspec.ValidationError as error:
@@ -67,11 +67,12 @@ async def reflect(ctx: Context, data: Json, settings: Settings) -> Reviewed | No
     return Reviewed(report, [id for id in kept if id])
 
 
-async def _reviewed(ctx: Context, brief: ReviewBrief, model: str) -> Reflection:
+async def _reviewed(ctx: WorkerContext, brief: ReviewBrief, model: str) -> Reflection:
     """The model has a say in the cause and the lesson, and none in what happened."""
     prompt = _PROMPT.format(report=values.encode(brief.report).decode(), steps="\n".join(brief.steps))
     try:
-        verdict = msgspec.convert(read_object(await ctx.model(prompt, output=None, model=model)), _Verdict)
+        reply = await ctx.model(prompt, output=None, model=model)
+        verdict = msgspec.convert(read_answer(reply, {"type": "object"}), _Verdict)
     except (InputError, Fail, msgspec.ValidationError):
         return brief.report
     return msgspec.structs.replace(

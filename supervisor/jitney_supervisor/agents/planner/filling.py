@@ -8,16 +8,16 @@ import msgspec
 
 from jitney_core import values
 from jitney_core.errors import Fail, InputError, shorten
+from jitney_core.models.reading import read_answer
 from jitney_core.plans.model import Playbook
 from jitney_core.process.clock import day_in
 from jitney_core.services.memory import Conversation
 from jitney_core.services.optional_memory import if_memory_answers
 from jitney_core.settings.services import PlannerSettings
 from jitney_core.values import Json
-from jitney_supervisor.agents.briefs import FillBrief, Filled
-from jitney_supervisor.agents.context import Context
+from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.planner import prompts
-from jitney_supervisor.agents.planner.proposing import read_object
+from jitney_supervisor.agents.planner.briefs import FillBrief, Filled
 from jitney_supervisor.routing.kinds import Kind
 from jitney_supervisor.routing.parameters import ParameterError, bind, declared_parameters
 
@@ -25,7 +25,7 @@ _QUESTIONS = 3
 """For one parameter."""
 
 
-async def fill(ctx: Context, brief: FillBrief, settings: PlannerSettings) -> Filled:
+async def fill(ctx: WorkerContext, brief: FillBrief, settings: PlannerSettings) -> Filled:
     playbook, text, given = brief.playbook, ctx.task.text, dict(brief.given)
     conversation = await if_memory_answers(ctx.memory.conversation()) if ctx.task.conversation else None
     history = conversation.text if conversation else ""
@@ -73,10 +73,12 @@ def _from_conversation(brief: FillBrief, name: str, conversation: Conversation |
     return None
 
 
-async def _read_by_model(ctx: Context, brief: FillBrief, history: str, settings: PlannerSettings) -> dict[str, Json]:
+async def _read_by_model(
+    ctx: WorkerContext, brief: FillBrief, history: str, settings: PlannerSettings
+) -> dict[str, Json]:
     prompt = prompts.for_parameters(brief, ctx.task.text, history)
     with suppress(InputError, Fail):  # A person may still know, or the refusal will name the parameter.
-        return read_object(await ctx.model(prompt, output=None, model=settings.model))
+        return dict(read_answer(await ctx.model(prompt, output=None, model=settings.model), {"type": "object"}))
     return {}
 
 
@@ -114,7 +116,7 @@ def _appears(value: Json, text: str) -> bool:
     return bool(value.strip()) and bool(re.search(rf"(?<![a-z\d]){re.escape(value.casefold())}(?![a-z\d])", text))
 
 
-async def _from_person(ctx: Context, playbook: Playbook, name: str, fault: ParameterError) -> Json:
+async def _from_person(ctx: WorkerContext, playbook: Playbook, name: str, fault: ParameterError) -> Json:
     kind, complaint = _kind(playbook, name), ""
     subject = f"playbook {playbook.name!r}" + (f" and the request {shorten(ctx.task.text)!r}" if ctx.task.text else "")
     for _ in range(_QUESTIONS):

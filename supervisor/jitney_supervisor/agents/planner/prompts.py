@@ -9,7 +9,7 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.tasks.events import Agenda
 from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_core.values import Json
-from jitney_supervisor.agents.briefs import FillBrief, PlanBrief
+from jitney_supervisor.agents.planner.briefs import FillBrief, PlanBrief
 
 _TEXT_CHARACTERS = 8_000
 _VALUE_CHARACTERS = 2_000

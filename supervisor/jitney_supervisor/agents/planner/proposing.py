@@ -1,4 +1,4 @@
-"""One round of planning: a proven plan if one surely fits, and otherwise the model's."""
+"""One round of planning: a proven plan if one surely fits, or else a model's plan that has passed the checks."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,16 +18,16 @@ from jitney_core.settings.services import PlannerSettings
 from jitney_core.tasks.events import Agenda
 from jitney_core.values import Json
 from jitney_supervisor.agents import experience
-from jitney_supervisor.agents.briefs import PlanBrief, Proposal
-from jitney_supervisor.agents.context import Context
+from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.planner import prompts
+from jitney_supervisor.agents.planner.briefs import PlanBrief, Proposal
 
 T = TypeVar("T")
 
 REPAIRS = 3
 
 
-async def propose(ctx: Context, brief: PlanBrief, settings: PlannerSettings) -> Proposal:
+async def propose(ctx: WorkerContext, brief: PlanBrief, settings: PlannerSettings) -> Proposal:
     text = ctx.task.text
     conversation = await if_memory_answers(ctx.memory.conversation()) if ctx.task.conversation else None
     history = conversation.text if conversation else ""
@@ -52,7 +52,7 @@ async def propose(ctx: Context, brief: PlanBrief, settings: PlannerSettings) -> 
     return proposal
 
 
-async def _reuse(ctx: Context, brief: PlanBrief) -> Proposal | None:
+async def _reuse(ctx: WorkerContext, brief: PlanBrief) -> Proposal | None:
     for id, recipe in await if_memory_answers(experience.proven(ctx.memory, ctx.task.text)) or ():
         parameters = recipe.parameters_for(ctx.task.text, brief.given)
         if parameters is not None and not check(recipe.plan, brief, parameters):
@@ -62,7 +62,7 @@ async def _reuse(ctx: Context, brief: PlanBrief) -> Proposal | None:
 
 
 async def _until_usable(
-    ctx: Context, prompt: str, read: Callable[[str], T], settings: PlannerSettings
+    ctx: WorkerContext, prompt: str, read: Callable[[str], T], settings: PlannerSettings
 ) -> tuple[T, int]:
     asking = prompt
     for repairs in range(REPAIRS + 1):
@@ -77,16 +77,16 @@ async def _until_usable(
 
 
 def _phases(text: str, most: int) -> list[str]:
-    phases = [shorten(phase.strip(), 500) for phase in read_reply(text).phases if phase.strip()]
+    phases = [shorten(phase.strip(), 500) for phase in _read_reply(text).phases if phase.strip()]
     if not 1 <= len(phases) <= most:
         raise InputError(f"The reply has {len(phases)} phases. Give from 1 to {most}.")
     return phases
 
 
 def _proposal(brief: PlanBrief, agenda: Agenda, text: str) -> Proposal:
-    reply = read_reply(text)
+    reply = _read_reply(text)
     parameters = brief.parameters | reply.parameters | brief.given
-    plan = plan_of(reply, brief, parameters)
+    plan = _plan_of(reply, brief, parameters)
     more = not reply.done if agenda.mode == "incremental" else len(agenda.phases) > 1
     added = len(plan.steps) - len(brief.finished)
     can_add_nothing = bool(agenda.phases) if more else reply.result is not None  # An empty phase, or the end.
@@ -104,7 +104,7 @@ MOST_STEPS = 50
 """In one reply."""
 
 
-class Reply(Struct):
+class _Reply(Struct):
     """Models add keys of their own, and those are ignored."""
 
     steps: list[Json] = field(default_factory=list)
@@ -116,14 +116,10 @@ class Reply(Struct):
     refuse: str = ""
 
 
-def read_object(text: str) -> dict[str, Json]:
-    data: dict[str, Json] = read_answer(text, {"type": "object"})
-    return data
-
-
-def read_reply(text: str) -> Reply:
+def _read_reply(text: str) -> _Reply:
+    data = read_answer(text, {"type": "object"})
     try:
-        reply = msgspec.convert({key: value for key, value in read_object(text).items() if value is not None}, Reply)
+        reply = msgspec.convert({key: value for key, value in data.items() if value is not None}, _Reply)
     except msgspec.ValidationError as error:
         raise InputError(f"The reply is not in the form that was asked for. {error}.") from None
     if reply.refuse.strip():
@@ -131,7 +127,7 @@ def read_reply(text: str) -> Reply:
     return reply
 
 
-def plan_of(reply: Reply, brief: PlanBrief, parameters: dict[str, Json]) -> PlanSpec:
+def _plan_of(reply: _Reply, brief: PlanBrief, parameters: dict[str, Json]) -> PlanSpec:
     """The finished steps and then the reply's. Raises InputError with every fault."""
     if len(reply.steps) > MOST_STEPS:
         raise InputError(f"The plan has {len(reply.steps)} steps, and the limit is {MOST_STEPS}. Use 'each' for lists.")

@@ -15,7 +15,14 @@ from jitney_core.tasks.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.tasks.events import Agenda, Consulted, Purpose
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.values import Json
-from jitney_supervisor.agents.briefs import Brief, ChooseBrief, FillBrief, Finished, PlanBrief, Trouble
+from jitney_supervisor.agents.planner.briefs import (
+    ChooseBrief,
+    FailedStep,
+    FillBrief,
+    FinishedStep,
+    PlanBrief,
+    PlannerBrief,
+)
 from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.state import State, Tasks
 
@@ -43,7 +50,7 @@ def input_of(state: State, step: Step) -> dict[str, Json]:
     return {"brief": msgspec.to_builtins(_brief(state, step))}
 
 
-def _brief(state: State, step: Step) -> Brief:
+def _brief(state: State, step: Step) -> PlannerBrief:
     task, asked = step.task, step.consults
     assert asked is not None
     if asked.purpose == "choose":
@@ -61,9 +68,9 @@ def _brief(state: State, step: Step) -> Brief:
     )
     if root := task.root:
         brief.first, brief.parameters, brief.writes = False, root.parameters, task.writes
-        brief.finished = [Finished(it.spec, it.value) for it in root.steps.values() if it.has_value]
+        brief.finished = [FinishedStep(it.spec, it.value) for it in root.steps.values() if it.has_value]
         brief.dropped = [it.spec for it in root.steps.values() if it.phase is Phase.CANCELLED]
-        brief.troubles = [Trouble(it.step, task.steps[it.step].spec, it.failure) for it in task.pending_setbacks]
+        brief.troubles = [FailedStep(it.step, task.steps[it.step].spec, it.failure) for it in task.pending_setbacks]
     return brief
 
 

@@ -12,7 +12,7 @@ from jitney_core.tasks.events import Ended, Planned, PlanningWaits
 from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForDefinition, ForPlanner, Wait
-from jitney_supervisor.agents.briefs import Filled, Proposal
+from jitney_supervisor.agents.planner.briefs import Filled, Proposal
 from jitney_supervisor.decisions import confirmation, signals
 from jitney_supervisor.decisions.planning import rollout
 from jitney_supervisor.decisions.planning.consulting import consult, senders_day

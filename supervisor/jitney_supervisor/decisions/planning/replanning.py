@@ -10,7 +10,7 @@ from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.events import Ended, PlanRevised, WritesGuarded
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
-from jitney_supervisor.agents.briefs import Proposal
+from jitney_supervisor.agents.planner.briefs import Proposal
 from jitney_supervisor.decisions.planning.consulting import consult
 from jitney_supervisor.decisions.state import State, Tasks
 

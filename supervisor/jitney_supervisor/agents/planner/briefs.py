@@ -32,12 +32,12 @@ class Filled(Struct):
     """The parameters that a person gave."""
 
 
-class Finished(Struct):
+class FinishedStep(Struct):
     spec: StepSpec
     value: Json
 
 
-class Trouble(Struct):
+class FailedStep(Struct):
     step: str
     spec: StepSpec
     failure: Failure
@@ -52,8 +52,8 @@ class PlanBrief(Struct, tag=True, kw_only=True):
     """The request's own parameters, which the planner cannot change."""
     first: bool = True
     parameters: dict[str, Json] = field(default_factory=dict)
-    finished: list[Finished] = field(default_factory=list)
-    troubles: list[Trouble] = field(default_factory=list)
+    finished: list[FinishedStep] = field(default_factory=list)
+    troubles: list[FailedStep] = field(default_factory=list)
     dropped: list[StepSpec] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
 
@@ -65,4 +65,4 @@ class Proposal(Struct):
     agenda: Agenda
 
 
-Brief = ChooseBrief | FillBrief | PlanBrief
+PlannerBrief = ChooseBrief | FillBrief | PlanBrief
