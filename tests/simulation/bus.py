@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict, deque
 
 from jitney_core.bus import Record
+from jitney_core.bus.fair_reader import TurnTakingReader
+from jitney_core.bus.group_member import Member, share_of
 from jitney_core.bus.layout import CLOSED, HEARTBEATS, check_records
-from jitney_core.bus.sharing import Member, share_of
-from jitney_core.bus.turns import TurnTakingReader
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import settle

@@ -16,7 +16,7 @@ from typing import Self
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
 from jitney_core.sqlite import BUSY_SECONDS, Syncer, begin, connect, folder_of, is_busy
-from jitney_core.store import witness
+from jitney_core.store import restore_detection
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import Change, Row, Table
 from jitney_core.store.layout import FORMAT_VERSION, check_format, decode, encode
@@ -54,7 +54,7 @@ class SqliteStore:
     async def open(cls, settings: Settings) -> Self:
         store = await asyncio.to_thread(cls, folder_of(settings.store).absolute() / f"{settings.namespace}.store.db")
         try:
-            await witness.start_witnessing(store, store._path)
+            await restore_detection.start_witnessing(store, store._path)
         except BaseException:
             await store.close()
             raise
@@ -87,7 +87,7 @@ class SqliteStore:
 
     async def copies(self) -> int:
         self._counts_copies = True
-        return await witness.count_copies(self, self._path)
+        return await restore_detection.count_copies(self, self._path)
 
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)
@@ -96,7 +96,7 @@ class SqliteStore:
         if self._counts_copies:  # A last count replaces the witness, so a backup made meanwhile will show as a copy.
             self._counts_copies = False
             with suppress(SettingsError, Unreachable):
-                await witness.count_copies(self, self._path)
+                await restore_detection.count_copies(self, self._path)
         await self._commits.close()
         self._reader.close()
         await self._syncer.close()

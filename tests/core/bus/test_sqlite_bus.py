@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from structlog.testing import capture_logs
 
-from jitney_core.bus.sharing import share_of
+from jitney_core.bus.group_member import share_of
 from jitney_core.errors import SettingsError
 from jitney_core.sqlite import connect, folder_of
 from tests.core.bus.rig import TASKS, following, numbered, numbers_in, opened, take

@@ -8,7 +8,7 @@ import pytest
 
 from jitney import App, Context, Fail, TaskFailed
 from jitney.testing import Crew
-from jitney_core.store.birth import born_at_ns
+from jitney_core.store.restore_detection import born_at_ns
 
 
 class Shop:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from jitney_core.bus.kafka.access import Access
-from jitney_core.bus.kafka.setbacks import Setback
+from jitney_core.bus.kafka.request_errors import Setback
 from jitney_core.errors import SettingsError
 
 REQUEST_SECONDS = 20.0

@@ -16,7 +16,7 @@ from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 from jitney_core.bus.contract import Lane, Topic
 from jitney_core.bus.kafka.access import Access
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, addresses_in
-from jitney_core.bus.kafka.setbacks import Denied, Setback, check
+from jitney_core.bus.kafka.request_errors import Denied, Setback, check
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process.background import stop_tasks
 from jitney_core.settings.operations import KafkaSettings

@@ -8,7 +8,7 @@ from jitney_core.bus.contract import Lane, Membership, Reader, Topic
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.membership import KafkaMembership
 from jitney_core.bus.kafka.reader import KafkaReader
-from jitney_core.bus.kafka.setbacks import name_of
+from jitney_core.bus.kafka.request_errors import name_of
 from jitney_core.errors import SettingsError
 from jitney_core.settings import Settings
 

@@ -15,11 +15,11 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 
 from jitney_core.bus.contract import SUPERVISED, Lane
+from jitney_core.bus.group_member import Member, share_of
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.kafka.setbacks import Setback, check, name_of
+from jitney_core.bus.kafka.request_errors import Setback, check, name_of
 from jitney_core.bus.layout import lanes_of
-from jitney_core.bus.sharing import Member, share_of
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import stop_tasks
 

@@ -17,7 +17,7 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from jitney_core.bus.contract import Lane, Outgoing
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.kafka.setbacks import Setback, name_of
+from jitney_core.bus.kafka.request_errors import Setback, name_of
 from jitney_core.bus.layout import CLOSED, LARGEST_RECORD_BYTES
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process import clock

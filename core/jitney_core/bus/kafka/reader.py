@@ -14,13 +14,13 @@ from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.errors import OffsetOutOfRangeError
 
 from jitney_core.bus.contract import Lane, Record
+from jitney_core.bus.fair_reader import TurnTakingReader
 from jitney_core.bus.kafka.batches import Damaged, give_up, unpack
 from jitney_core.bus.kafka.channel import Address, Channel
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.fetching import Fetch
-from jitney_core.bus.kafka.setbacks import Setback, name_of
+from jitney_core.bus.kafka.request_errors import Setback, name_of
 from jitney_core.bus.layout import check_lanes, report_gap
-from jitney_core.bus.turns import TurnTakingReader
 from jitney_core.process.background import Background
 
 _LANE_BYTES = 256 * 1024

@@ -9,7 +9,7 @@ from aiokafka.protocol.admin import CreateTopicsRequest
 
 from jitney_core.bus.contract import SINGLE, Topic
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.kafka.setbacks import name_of
+from jitney_core.bus.kafka.request_errors import name_of
 from jitney_core.bus.layout import check_partitions, retention_of, width
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings

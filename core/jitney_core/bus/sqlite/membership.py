@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from jitney_core.bus.contract import Lane
-from jitney_core.bus.sharing import Member, share_of
+from jitney_core.bus.group_member import Member, share_of
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.process import clock

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from jitney_core.bus.contract import Lane, Record
+from jitney_core.bus.fair_reader import TurnTakingReader
 from jitney_core.bus.layout import HEARTBEATS, check_lanes, report_gap
 from jitney_core.bus.sqlite.log import Log
-from jitney_core.bus.turns import TurnTakingReader
 
 _BUSY_POLL_SECONDS = 0.005
 _IDLE_POLL_SECONDS = 0.05
