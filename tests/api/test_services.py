@@ -25,7 +25,7 @@ async def test_tools_are_called_with_their_checks(lonely, start, shop):
 
 
 async def test_an_absent_service_is_named(lonely, monkeypatch):
-    monkeypatch.setattr(service_client, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(service_client, "_GIVE_UP_SECONDS", 0)
     with pytest.raises(ServiceError, match="jitney serve memory"):
         await lonely.memory.recall("anything")
 

@@ -4,8 +4,8 @@ import asyncio
 from collections import defaultdict, deque
 
 from jitney_core.bus import Record
-from jitney_core.bus.fair_reader import TurnTakingReader
-from jitney_core.bus.group_member import Member, share_of
+from jitney_core.bus.fair_reader import FairReader
+from jitney_core.bus.group_member import GroupMember, range_assignment
 from jitney_core.bus.layout import CLOSED, HEARTBEATS, check_records
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
@@ -39,7 +39,7 @@ class Broker:
         if (live := [member for member in self.members if member.in_session]) != self._sharing:
             self._sharing = live
             for index, member in enumerate(live):
-                member.offer(frozenset(share_of(index, len(live), self.partitions)))
+                member.offer(frozenset(range_assignment(index, len(live), self.partitions)))
 
 
 class MemoryBus:
@@ -100,7 +100,7 @@ class MemoryBus:
             settle(landing)
 
 
-class _Reader(TurnTakingReader):
+class _Reader(FairReader):
     def __init__(self, broker, link):
         super().__init__()
         self._broker = broker
@@ -146,7 +146,7 @@ class _Reader(TurnTakingReader):
         return records, self._positions[lane] < len(log)
 
 
-class _Member(Member):
+class _Member(GroupMember):
     """One that is frozen or cut off for a session loses its share, and learns of that only when it is back."""
 
     def __init__(self, broker, link):

@@ -11,7 +11,7 @@ from aiokafka.protocol.admin import CreateAclsRequest
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 
 from jitney_core.bus.kafka.access import Access
-from jitney_core.bus.kafka.channel import Address, Channel
+from jitney_core.bus.kafka.channel import BrokerAddress, Channel
 from jitney_core.settings.operations import KafkaSettings
 from tests.support.servers import KafkaCluster, free_port
 from tests.support.servers.kafka import QUICK_JVM
@@ -92,5 +92,7 @@ class GuardedKafka(KafkaCluster):
         request = CreateAclsRequest(
             _RESOURCES[kind], name, pattern, f"User:{user}", "*", _OPERATIONS[operation], _ALLOW
         )
-        with closing(Channel(Address(HOST, self.brokers[0].port), Access(KafkaSettings()), "tests", 30)) as channel:
+        with closing(
+            Channel(BrokerAddress(HOST, self.brokers[0].port), Access(KafkaSettings()), "tests", 30)
+        ) as channel:
             assert [code for code, _ in (await channel.ask(request)).creation_responses] == [0]

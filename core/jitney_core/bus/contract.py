@@ -66,16 +66,16 @@ class Reader(Protocol):
         """The next records, as soon as there are any, or none at the timeout. An outage looks like silence."""
 
     def position(self, lane: Lane) -> int:
-        """Every record before this offset has been read. Unlike their offsets, it passes what transactions leave."""
+        """Every record before this offset has been read. It also passes the gaps that transactions leave."""
 
     async def close(self) -> None: ...
 
 
 class Membership(Protocol):
-    """A supervisor's place in the group that shares out partitions. It is advice: the store's epochs are the law."""
+    """A supervisor's place in the group that shares out partitions. Only the store's epochs prove ownership."""
 
     async def changed(self) -> frozenset[int]:
-        """Wait for the next sharing-out, the first included, and return this member's partitions."""
+        """Wait for the next rebalance, the first included, and return this member's partitions."""
 
     async def mark(self, positions: Mapping[Lane, int]) -> None:
         """Copy the next offsets to read to the bus, where lag tools see them. A failure is ignored."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from jitney_core.bus.contract import Lane, Record
 
 
-class TurnTakingReader(ABC):
+class FairReader(ABC):
     """Lanes share each read's limit and take turns, so a backlog in one hides no other.
 
     Nothing is awaited once records have been taken, which is why a cancelled `read` loses none.

@@ -7,28 +7,28 @@ from collections.abc import Collection, Mapping
 from jitney_core.bus.contract import Lane
 
 
-def share_of(index: int, members: int, partitions: int) -> range:
+def range_assignment(index: int, members: int, partitions: int) -> range:
     """As Kafka's range assignor does it: the first members take what does not divide evenly."""
     size, spare = divmod(partitions, members)
     start = index * size + min(index, spare)
     return range(start, start + size + (index < spare))
 
 
-class Member(ABC):
+class GroupMember(ABC):
     """Marks are gathered and written a few times a second, so that marking after every commit costs nothing."""
 
     def __init__(self) -> None:
-        self._share: frozenset[int] | Exception = frozenset()
-        self._news = asyncio.Event()
+        self._assigned: frozenset[int] | Exception = frozenset()
+        self._changed = asyncio.Event()
         self._unwritten: dict[Lane, int] = {}
 
     async def changed(self) -> frozenset[int]:
-        """A slow listener hears only of the latest sharing-out."""
-        await self._news.wait()
-        if isinstance(self._share, Exception):
-            raise self._share
-        self._news.clear()
-        return self._share
+        """A caller that misses several rebalances gets only the latest assignment."""
+        await self._changed.wait()
+        if isinstance(self._assigned, Exception):
+            raise self._assigned
+        self._changed.clear()
+        return self._assigned
 
     async def mark(self, positions: Mapping[Lane, int]) -> None:
         self._unwritten.update(positions)
@@ -38,9 +38,9 @@ class Member(ABC):
         marks = await self._read_marks() | unwritten
         return {lane: marks[lane] for lane in lanes if lane in marks}
 
-    def _announce(self, share: frozenset[int] | Exception) -> None:
-        self._share = share
-        self._news.set()
+    def _announce(self, assigned: frozenset[int] | Exception) -> None:
+        self._assigned = assigned
+        self._changed.set()
 
     async def _flush_marks(self) -> None:
         if marks := self._unwritten.copy():

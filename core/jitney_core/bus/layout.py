@@ -67,7 +67,7 @@ def check_partitions(settings: Settings, found: int) -> None:
 
 def report_gap(lane: Lane, topic: str, wanted: int, resumed: int) -> None:
     if lane.topic in HEARTBEATS:
-        return  # Nobody misses one that old, and a process that starts may be reading them just as they expire.
+        return  # An expired heartbeat is no loss, and a starting process may read them just as they expire.
     structlog.get_logger().error(
         "The bus no longer holds the records that were to be read next. If they expired, raise retention_seconds.",
         topic=topic,

@@ -41,15 +41,15 @@ class Degradation(Struct, frozen=True):
     causes: list[Cause] = field(default_factory=list)
 
 
-class _Finding(Struct):
+class _CausesRow(Struct):
     causes: list[Cause]
     until: float | None = None
-    """A supervisor's finding lapses unless it is renewed, so that a dead one's does not stand."""
+    """A supervisor's row expires unless it is renewed, so that a dead supervisor cannot keep the crew degraded."""
 
 
 async def read_degradation(store: Store) -> Degradation:
     [rows] = await store.rows([_CAUSES])
-    findings = {name: msgspec.json.decode(row, type=_Finding) for name, row in rows.items()}
+    findings = {name: msgspec.json.decode(row, type=_CausesRow) for name, row in rows.items()}
     if by_hand := findings.get(_BY_HAND):
         return Degradation(by_hand.causes[0].level, True, by_hand.causes)
     now, lapsed = clock.now(), Change(_CAUSES.shard)
@@ -66,15 +66,15 @@ async def read_degradation(store: Store) -> Degradation:
 
 
 async def set_by_hand(store: Store, level: int | None, reason: str, by: str) -> None:
-    """That level alone holds, whatever supervisors find. None hands the matter back to them."""
-    await _write(store, _BY_HAND, _Finding([] if level is None else [Cause(level, reason, clock.now(), by)]))
+    """That level alone holds, whatever supervisors find. None returns to automatic levels."""
+    await _write(store, _BY_HAND, _CausesRow([] if level is None else [Cause(level, reason, clock.now(), by)]))
 
 
 async def report_causes(store: Store, supervisor: str, causes: list[Cause], until: float) -> None:
-    await _write(store, supervisor, _Finding(causes, until))
+    await _write(store, supervisor, _CausesRow(causes, until))
 
 
-async def _write(store: Store, name: str, finding: _Finding) -> None:
+async def _write(store: Store, name: str, finding: _CausesRow) -> None:
     change = Change(_CAUSES.shard)
     await store.commit(
         change.put(_CAUSES, name, msgspec.json.encode(finding)) if finding.causes else change.delete(_CAUSES, name)

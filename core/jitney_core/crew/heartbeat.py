@@ -69,7 +69,7 @@ class Heartbeat:
             await self.beat()
 
     async def say_goodbye(self) -> None:
-        """Spare the others a wait for the lease. If the bus is down, they will wait."""
+        """Announce that this process has gone, so that the others need not wait for its lease to run out."""
         self._base.condition = Presence.GONE
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
@@ -87,7 +87,7 @@ class Heartbeat:
             while not stopped.wait(self._interval_seconds / 2):
                 if stalled():
                     with suppress(JitneyError, TimeoutError):
-                        asyncio.run(self._stand_in(stalled))
+                        asyncio.run(self._beat_while_stalled(stalled))
 
         threading.Thread(target=watch, name="jitney-heartbeat", daemon=True).start()
         try:
@@ -97,7 +97,7 @@ class Heartbeat:
         finally:
             stopped.set()
 
-    async def _stand_in(self, stalled: Callable[[], bool]) -> None:
+    async def _beat_while_stalled(self, stalled: Callable[[], bool]) -> None:
         bus = await open_bus(self._settings)  # The process's own connection belongs to the blocked loop.
         try:
             while stalled():

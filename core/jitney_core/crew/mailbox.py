@@ -1,4 +1,4 @@
-"""A process's share of the `inbox` topic."""
+"""Reading the messages that are addressed to one process, and the heartbeats of the others."""
 
 import random
 import uuid
@@ -60,18 +60,10 @@ async def read_once(bus: Bus, extents: dict[Lane, range]) -> list[Record]:
 
 async def who_is_present(bus: Bus) -> list[Presence]:
     """The latest heartbeat of each process whose lease has not run out."""
-    reader = await bus.reader()
-    try:
-        return await _latest_heartbeats(bus, reader)
-    finally:
-        await reader.close()
-
-
-async def _latest_heartbeats(bus: Bus, reader: Reader) -> list[Presence]:
     extents = await bus.extents(HEARTBEATS)
     latest: dict[str, Presence] = {}
     now = clock.now()
-    for record in await read_between(reader, {lane: kept[-_HEARTBEATS_REMEMBERED:] for lane, kept in extents.items()}):
+    for record in await read_once(bus, {lane: kept[-_HEARTBEATS_REMEMBERED:] for lane, kept in extents.items()}):
         presence = parse(record).presence
         if now - record.at < presence.lease_seconds:
             latest[presence.address.id] = presence
@@ -82,21 +74,17 @@ class Mailbox:
     def __init__(self, address: Address, reader: Reader, present: list[Presence]) -> None:
         self.address = address
         self.present = present
-        """Who was there when it was opened. Any heartbeat too late for this is delivered, if its lane was asked for."""
+        """The live processes when the mailbox was opened. `deliver` passes on later heartbeats, if `also` has them."""
         self._reader = reader
 
     @classmethod
     async def open(cls, bus: Bus, role: str, *, also: tuple[Lane, ...] = ()) -> "Mailbox":
         """Take a fresh id and a little-used partition. Everything sent to the address from now on will be read."""
+        extents = await bus.extents([*also, *(Lane(Topic.INBOX, number) for number in range(bus.partitions))])
+        present = await who_is_present(bus)
+        use = Counter(presence.address.partition for presence in present)
+        partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
         reader = await bus.reader()
-        try:
-            extents = await bus.extents([*also, *(Lane(Topic.INBOX, number) for number in range(bus.partitions))])
-            present = await _latest_heartbeats(bus, reader)
-            use = Counter(presence.address.partition for presence in present)
-            partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
-        except BaseException:
-            await reader.close()
-            raise
         reader.follow({lane: extents[lane].stop for lane in (Lane(Topic.INBOX, partition), *also)})
         return cls(Address(id=fresh_id(role), partition=partition), reader, present)
 

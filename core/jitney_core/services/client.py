@@ -23,8 +23,8 @@ from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, Ser
 
 _log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 10.0
-_REMINDER_SECONDS = 15.0
+_GIVE_UP_SECONDS = 10.0
+_RESEND_SECONDS = 15.0
 
 
 @dataclass(slots=True)
@@ -60,7 +60,7 @@ class ServiceClient:
         self._bus = bus
         self._address = address
         self._background = background
-        self._patient = patient
+        self._waits_for_ever = patient
         self._instances: dict[str, _Instance] = {}
         self._offers: dict[str, _Offers] = {}
         self._replies: dict[str, asyncio.Future[ServiceReply]] = {}
@@ -68,7 +68,7 @@ class ServiceClient:
         self._arrival = asyncio.Event()
 
     def lose_patience(self) -> None:
-        self._patient = False
+        self._waits_for_ever = False
 
     def catch_up(self, present: list[Presence]) -> None:
         """Take in heartbeats from before this client began, so that its first request need not wait for one."""
@@ -111,8 +111,8 @@ class ServiceClient:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1):  # Before Python 3.12, wait_for can swallow a cancel.
                         await self._arrival.wait()
-            if clock.now() - waiting_since > _PATIENCE_SECONDS:
-                if not self._patient:
+            if clock.now() - waiting_since > _GIVE_UP_SECONDS:
+                if not self._waits_for_ever:
                     raise ServiceError(reason, code=UNAVAILABLE)
                 if not warned:
                     _log.warning("waiting for a service", reason=reason)
@@ -141,7 +141,7 @@ class ServiceClient:
         return min(ready, key=lambda it: (it.quiet, it.presence.load + it.waiting, random.random()), default=None)
 
     async def _having(self, tool: str, home: str, instances: list[_Instance]) -> list[_Instance]:
-        """Only a first choice. The instance also knows the apps that are away, and refuses a call meant for one."""
+        """The instances that have the tool. Each still refuses a call that is meant for an app that is not running."""
         served = [
             (instance, FullName(instance.presence.app, name))
             for instance in instances
@@ -164,13 +164,13 @@ class ServiceClient:
         instance.waiting += 1
         try:
             record = addressed(address, await self.blobs.wrap(message, IN_TRANSIT_SECONDS))
-            remind_at = 0.0
+            resend_at = 0.0
             while not future.done():
                 if not instance.alive:
                     raise ServiceError(f"The service {address.id} has gone.", code=UNAVAILABLE)
-                if clock.now() >= remind_at:  # An instance ignores the repeat of a request that it is working on.
+                if clock.now() >= resend_at:  # An instance ignores the repeat of a request that it is working on.
                     await self._bus.publish([record])
-                    remind_at = clock.now() + _REMINDER_SECONDS
+                    resend_at = clock.now() + _RESEND_SECONDS
                 await asyncio.wait([future], timeout=0.5)
         except asyncio.CancelledError:
             cancel = AgentMessage(service_cancel=ServiceCancel(id=request_id))

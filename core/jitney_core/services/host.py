@@ -118,7 +118,7 @@ class ServiceHost:
                 self._background.spawn(self._open_parcel(message))
 
     async def _open_parcel(self, message: AgentMessage) -> None:
-        with suppress(ServiceError, Unreachable):  # The caller sends a reminder.
+        with suppress(ServiceError, Unreachable):  # The caller sends its request again.
             self._handle(await self._blobs.unwrap(message))
 
     async def _answer(self, request: ServiceRequest) -> None:
@@ -134,7 +134,7 @@ class ServiceHost:
         except Exception as error:
             _log.exception("a handler crashed", operation=request.operation)
             reply.error_code, reply.error_message = "internal_error", shorten(repr(error))
-        with suppress(Unreachable):  # The caller sends a reminder.
+        with suppress(Unreachable):  # The caller sends its request again.
             value = await self._blobs.wrap(AgentMessage(service_reply=reply), IN_TRANSIT_SECONDS)
             await self._bus.publish([addressed(request.reply_to, value)])
 

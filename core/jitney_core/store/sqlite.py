@@ -54,7 +54,7 @@ class SqliteStore:
     async def open(cls, settings: Settings) -> Self:
         store = await asyncio.to_thread(cls, folder_of(settings.store).absolute() / f"{settings.namespace}.store.db")
         try:
-            await restore_detection.start_witnessing(store, store._path)
+            await restore_detection.create_marker(store, store._path)
         except BaseException:
             await store.close()
             raise
@@ -93,7 +93,7 @@ class SqliteStore:
         return await self._commits.submit(changes)
 
     async def close(self) -> None:
-        if self._counts_copies:  # A last count replaces the witness, so a backup made meanwhile will show as a copy.
+        if self._counts_copies:  # A last count replaces the marker, so a backup made meanwhile will show as a copy.
             self._counts_copies = False
             with suppress(SettingsError, Unreachable):
                 await restore_detection.count_copies(self, self._path)

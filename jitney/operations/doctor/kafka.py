@@ -22,8 +22,8 @@ async def examine_topics(settings: Settings) -> list[Check]:
     layout_request = MetadataRequest(names, allow_auto_topic_creation=False)
     config_request = DescribeConfigsRequest([(_TOPIC_RESOURCE, name, None) for name in names])
     try:
-        layout = await cluster.insist(lambda: cluster.ask_any(layout_request))
-        configs = await cluster.insist(lambda: cluster.ask_any(config_request))
+        layout = await cluster.retry_briefly(lambda: cluster.ask_any(layout_request))
+        configs = await cluster.retry_briefly(lambda: cluster.ask_any(config_request))
     except Unreachable as error:
         return [Check("topics", "fault", str(error), "Check the brokers.")]
     finally:

@@ -147,7 +147,7 @@ async def test_a_restart_of_the_broker_loses_nothing(monkeypatch):
             kafka.brokers[0].kill()
             during = [asyncio.create_task(bus.publish(numbered([number]))) for number in range(10, 20)]
             with monkeypatch.context() as patch, pytest.raises(Unreachable):
-                patch.setattr(cluster, "_PATIENCE_SECONDS", 0.5)
+                patch.setattr(cluster, "_RETRY_FOR_SECONDS", 0.5)
                 await bus.extents([CONTROL])
             assert not any(call.done() for call in during)
             await asyncio.to_thread(kafka.restart)

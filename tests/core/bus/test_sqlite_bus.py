@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from structlog.testing import capture_logs
 
-from jitney_core.bus.group_member import share_of
+from jitney_core.bus.group_member import range_assignment
 from jitney_core.errors import SettingsError
 from jitney_core.sqlite import connect, folder_of
 from tests.core.bus.rig import TASKS, following, numbered, numbers_in, opened, take
@@ -33,7 +33,7 @@ def outsider(backend):
 def test_shares_cover_every_partition_once_and_evenly():
     for partitions in range(1, 20):
         for members in range(1, 20):
-            shares = [share_of(index, members, partitions) for index in range(members)]
+            shares = [range_assignment(index, members, partitions) for index in range(members)]
             assert [partition for share in shares for partition in share] == list(range(partitions))
             assert max(map(len, shares)) - min(map(len, shares)) <= 1
 

@@ -179,7 +179,7 @@ async def test_a_call_goes_to_an_instance_that_has_its_tool(network):
 
 
 async def test_a_client_that_loses_patience_names_the_missing_service(network, monkeypatch):
-    monkeypatch.setattr(client_module, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(client_module, "_GIVE_UP_SECONDS", 0)
     client = await network.client()
     request = asyncio.create_task(client.request(ECHO, "hi", Caller()))
     client.lose_patience()

@@ -11,7 +11,7 @@ from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import AIOKafkaConnection
 
-from jitney_core.bus.kafka.request_errors import Denied, Setback
+from jitney_core.bus.kafka.request_errors import AuthenticationError, RetriableError
 from jitney_core.errors import InputError, SettingsError
 from jitney_core.settings.operations import KafkaSettings
 from jitney_core.values.files import read_text
@@ -20,7 +20,7 @@ from jitney_core.values.files import read_text
 class Access:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._tokens = Tokens(settings)
+        self._tokens = OAuthTokens(settings)
         self._tls = _tls_context(settings) if settings.encrypted else None
         self.protocol = ("SASL_" if settings.sasl else "") + ("SSL" if self._tls else "PLAINTEXT")
 
@@ -43,17 +43,17 @@ class Access:
         try:
             await connection.connect()
         except ssl.SSLCertVerificationError as error:
-            raise Denied(f"its certificate is not trusted ({error.verify_message.rstrip('.')})") from None
+            raise AuthenticationError(f"its certificate is not trusted ({error.verify_message.rstrip('.')})") from None
         except errors.UnsupportedSaslMechanismError:
-            raise Denied(f"it does not offer the mechanism {settings.sasl}") from None
+            raise AuthenticationError(f"it does not offer the mechanism {settings.sasl}") from None
         except errors.IllegalSaslStateError:
-            raise Denied("this port does not use SASL") from None
+            raise AuthenticationError("this port does not use SASL") from None
         except errors.SaslAuthenticationFailed:
             self._tokens.forget()
             refused = "the token" if bearer else f"user {settings.user!r} with this password"
-            raise Denied(f"it does not accept {refused}") from None
+            raise AuthenticationError(f"it does not accept {refused}") from None
         except ValueError:  # How aiokafka says that the broker's half of SCRAM is wrong.
-            raise Denied("it could not prove that it knows the password") from None
+            raise AuthenticationError("it could not prove that it knows the password") from None
         return connection
 
 
@@ -103,20 +103,22 @@ _USED_SHARE = 0.8
 _REFUSALS = (400, 401, 403)
 
 
-class Tokens:
+class OAuthTokens:
+    """The token for OAUTHBEARER: from a file that something else renews, or by OAuth's client credentials grant."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._token = ""
         self._renew_at = float("-inf")
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def current(self) -> str:
         if path := self._settings.token_file:
             try:
                 return _checked(read_text(path).strip(), f"kafka.token_file {path}")
             except InputError as error:
-                raise Denied(str(error).rstrip(".")) from None
-        async with self._turn:
+                raise AuthenticationError(str(error).rstrip(".")) from None
+        async with self._lock:
             if time.monotonic() >= self._renew_at:
                 await self._renew()
             return self._token
@@ -135,18 +137,20 @@ class Tokens:
             async with httpx2.AsyncClient() as client:
                 response = await client.post(settings.token_url, data=form, auth=credentials)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise Setback(f"kafka.token_url gave no answer ({type(error).__name__})") from None
+            raise RetriableError(f"kafka.token_url gave no answer ({type(error).__name__})") from None
         if (status := response.status_code) != 200:  # The body is never shown: it may quote what was sent.
-            raise (Denied if status in _REFUSALS else Setback)(f"kafka.token_url answered with status {status}")
+            raise (AuthenticationError if status in _REFUSALS else RetriableError)(
+                f"kafka.token_url answered with status {status}"
+            )
         try:
             grant = response.json()
             self._token = _checked(grant["access_token"], "the answer from kafka.token_url")
             self._renew_at = asked_at + _USED_SHARE * float(grant.get("expires_in") or _UNSTATED_LIFETIME_SECONDS)
         except (ValueError, KeyError, TypeError):
-            raise Denied("the answer from kafka.token_url is not JSON with an access_token") from None
+            raise AuthenticationError("the answer from kafka.token_url is not JSON with an access_token") from None
 
 
 def _checked(token: str, origin: str) -> str:
     if not _BEARER_TOKEN.fullmatch(token):
-        raise Denied(f"{origin} does not hold a token")
+        raise AuthenticationError(f"{origin} does not hold a token")
     return token

@@ -56,14 +56,14 @@ def unpack(lane: Lane, topic: str, data: bytes, aborted: Any, offset: int) -> tu
     return records, fetched.next_fetch_offset
 
 
-def give_up(lane: Lane, data: bytes, offset: int) -> tuple[list[Record], int]:
+def skip_damaged(lane: Lane, data: bytes, offset: int) -> tuple[list[Record], int]:
     """One offset of a batch that stays damaged. Its header cannot be trusted to say where the batch ends."""
     *_, latest_ms, _ = _HEADER.unpack_from(data.ljust(_HEADER.size, b"\0"))
     return [_undecodable(lane, offset, latest_ms / 1000, "it fails its checksum")], offset + 1
 
 
 def _undecodable(lane: Lane, offset: int, at: float, cause: str) -> Record:
-    """It takes the place of a record that cannot be read, and a supervisor makes a dead letter of it."""
+    """A placeholder for a record that cannot be read. A supervisor turns it into a dead letter."""
     headers = [refusal_header("undecodable", f"The record's batch cannot be decoded: {cause}.")]
     return Record(lane, offset, at, None, None, headers)
 

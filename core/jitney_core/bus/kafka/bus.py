@@ -40,7 +40,7 @@ class KafkaBus:
 
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
         check_lanes(lanes, self.partitions)
-        return await self._cluster.insist(lambda: self._cluster.extents(lanes))
+        return await self._cluster.retry_briefly(lambda: self._cluster.extents(lanes))
 
     async def check_layout(self) -> None:
         await check_counts(self._cluster, self.partitions)
@@ -51,7 +51,7 @@ class KafkaBus:
         return reader
 
     async def join(self, member_id: str) -> Membership:
-        await self._cluster.insist(self._cluster.refresh)
+        await self._cluster.retry_briefly(self._cluster.refresh)
         group = f"{self._settings.namespace}.supervisors"
         membership = KafkaMembership(self._cluster, group, member_id, self.partitions, self._settings.lease_seconds)
         self._memberships.add(membership)

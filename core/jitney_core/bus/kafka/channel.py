@@ -1,4 +1,4 @@
-"""A connection to one broker, made when it is needed and dropped at the first doubt."""
+"""A connection to one broker, made when it is needed and closed after any failure."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from jitney_core.bus.kafka.access import Access
-from jitney_core.bus.kafka.request_errors import Setback
+from jitney_core.bus.kafka.request_errors import RetriableError
 from jitney_core.errors import SettingsError
 
 REQUEST_SECONDS = 20.0
@@ -25,7 +25,7 @@ _ADDRESS = re.compile(
 logging.getLogger("aiokafka.conn").setLevel(logging.CRITICAL)
 
 
-class Address(NamedTuple):
+class BrokerAddress(NamedTuple):
     host: str
     port: int
 
@@ -33,7 +33,7 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def addresses_in(url: str) -> list[Address]:
+def addresses_in(url: str) -> list[BrokerAddress]:
     if "@" in url:
         raise SettingsError("The bus URL holds a user or a password. Write kafka://host:9092, and use [kafka].")
     addresses = []
@@ -41,23 +41,23 @@ def addresses_in(url: str) -> list[Address]:
         match = _ADDRESS.fullmatch(part.strip().removeprefix("kafka://"))
         if not match or not 0 < (port := int(match["port"] or 9092)) < 65_536:
             raise SettingsError(f"{url!r} is not a list of brokers. Write kafka://host:9092 or kafka://a:9092,b:9092.")
-        addresses.append(Address(match["ipv6"] or match["name"], port))
+        addresses.append(BrokerAddress(match["ipv6"] or match["name"], port))
     return addresses
 
 
 class Channel:
     """A broker answers one request of a connection at a time, so whatever may wait long has a channel of its own."""
 
-    def __init__(self, address: Address, access: Access, client_id: str, timeout_seconds: float) -> None:
+    def __init__(self, address: BrokerAddress, access: Access, client_id: str, timeout_seconds: float) -> None:
         self.address = address
         self.waiting_since: float | None = None
         self._connect = partial(access.connect, *address, client_id, timeout_seconds)
         self._protocol = access.protocol
         self._connection: Any = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def ask(self, request: Any) -> Any:
-        async with self._turn:
+        async with self._lock:
             self.waiting_since = time.monotonic()
             try:
                 if not (self._connection and self._connection.connected()):
@@ -67,7 +67,7 @@ class Channel:
                 return await self._connection.send(request)
             except (OSError, KafkaError) as error:
                 self.close()
-                raise Setback(_describe(error, self._protocol)) from error
+                raise RetriableError(_describe(error, self._protocol)) from error
             except asyncio.CancelledError:
                 self.close()  # Or the next request would queue behind this one.
                 raise

@@ -1,4 +1,4 @@
-"""Which broker leads each lane, and finding that out again after a setback."""
+"""Which broker leads each lane, and finding that out again after a failure."""
 
 import asyncio
 import random
@@ -15,8 +15,8 @@ from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
 from jitney_core.bus.contract import Lane, Topic
 from jitney_core.bus.kafka.access import Access
-from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel, addresses_in
-from jitney_core.bus.kafka.request_errors import Denied, Setback, check
+from jitney_core.bus.kafka.channel import REQUEST_SECONDS, BrokerAddress, Channel, addresses_in
+from jitney_core.bus.kafka.request_errors import AuthenticationError, RetriableError, check
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process.background import stop_tasks
 from jitney_core.settings.operations import KafkaSettings
@@ -24,9 +24,9 @@ from jitney_core.settings.operations import KafkaSettings
 T = TypeVar("T")
 
 _CLIENT_ID = "jitney"
-_PATIENCE_SECONDS = 6
+_RETRY_FOR_SECONDS = 6
 _FIRST_CONTACT_SECONDS = 4
-"""Less, as a cluster that has never answered is probably a wrong setting, and a person is waiting to be told."""
+"""Shorter, as a cluster that has never answered is probably a wrong setting, and a person is waiting to be told."""
 _BACKOFF_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.05
 _REFRESH_SECONDS = 2
@@ -44,16 +44,16 @@ class Cluster:
         self.where = ", ".join(map(str, self._seeds))
         self.names = names or {topic: f"{namespace}.{topic}" for topic in Topic}
         self._topics = {name: topic for topic, name in self.names.items()}
-        self.brokers: list[Address] = []
-        self.leaders: dict[Lane, Address] = {}
+        self.brokers: list[BrokerAddress] = []
+        self.leaders: dict[Lane, BrokerAddress] = {}
         self._channels: WeakSet[Channel] = WeakSet()
-        self._shared: dict[Address, Channel] = {}
+        self._shared: dict[BrokerAddress, Channel] = {}
         self._recovery: asyncio.Task[None] | None = None
-        self._last_setback = self._warn_at = float("-inf")
+        self._last_failure = self._warn_at = float("-inf")
         self._watcher = asyncio.create_task(self._watch())
 
     def channel(
-        self, address: Address, client_id: str = _CLIENT_ID, timeout_seconds: float = REQUEST_SECONDS
+        self, address: BrokerAddress, client_id: str = _CLIENT_ID, timeout_seconds: float = REQUEST_SECONDS
     ) -> Channel:
         channel = Channel(address, self._access, client_id, timeout_seconds)
         self._channels.add(channel)
@@ -72,8 +72,8 @@ class Cluster:
             for entry in partitions:
                 yield Lane(self._topics[name], entry[0]), entry[1:]
 
-    def by_leader(self, lanes: Iterable[Lane]) -> dict[Address | None, list[Lane]]:
-        leaders: dict[Address | None, list[Lane]] = {}
+    def by_leader(self, lanes: Iterable[Lane]) -> dict[BrokerAddress | None, list[Lane]]:
+        leaders: dict[BrokerAddress | None, list[Lane]] = {}
         for lane in lanes:
             leaders.setdefault(self.leaders.get(lane), []).append(lane)
         return leaders
@@ -81,7 +81,7 @@ class Cluster:
     async def ask_any(self, request: Any) -> Any:
         """The first answer of several brokers, so that a frozen one costs next to nothing."""
 
-        async def ask(address: Address, place: int) -> Any:
+        async def ask(address: BrokerAddress, place: int) -> Any:
             await asyncio.sleep(place * _HEAD_START_SECONDS)
             with closing(Channel(address, self._access, _CLIENT_ID, REQUEST_SECONDS)) as channel:
                 return await channel.ask(request)
@@ -97,16 +97,18 @@ class Cluster:
                     if not attempt.exception():
                         return attempt.result()
                 if not pending:
-                    return max(attempts, key=lambda attempt: isinstance(attempt.exception(), Denied)).result()
+                    return max(
+                        attempts, key=lambda attempt: isinstance(attempt.exception(), AuthenticationError)
+                    ).result()
         finally:
             await stop_tasks(*attempts)
 
     async def refresh(self) -> dict[Topic, tuple[int, int]]:
         """Learn the leaders. Returns each topic's error code and number of partitions."""
         response = await self.ask_any(MetadataRequest(list(self._topics), allow_auto_topic_creation=False))
-        brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
+        brokers = {node: BrokerAddress(host, port) for node, host, port, _ in response.brokers}
         if not brokers:
-            raise Setback("the cluster is still starting")
+            raise RetriableError("the cluster is still starting")
         self.brokers = list(brokers.values())
         self.leaders = {
             Lane(self._topics[name], partition): brokers[leader]
@@ -119,25 +121,25 @@ class Cluster:
     async def recover(self, reason: object) -> None:
         """Pause and learn the leaders afresh, before something is tried again. Concurrent calls share the work."""
         now = time.monotonic()
-        if now - self._last_setback > REQUEST_SECONDS / 2:
+        if now - self._last_failure > REQUEST_SECONDS / 2:
             self._warn_at = now + _OVERDUE_SECONDS  # A change of leader is not worth a warning.
-        self._last_setback = now
+        self._last_failure = now
         if now >= self._warn_at:
             self._warn_at = now + _REMIND_SECONDS
             structlog.get_logger().warning("Waiting for Kafka.", brokers=self.where, reason=str(reason))
         await self._back_off()
 
-    async def insist(self, operation: Callable[[], Awaitable[T]]) -> T:
-        """Try through setbacks for a few seconds, and then raise `Unreachable`."""
+    async def retry_briefly(self, operation: Callable[[], Awaitable[T]]) -> T:
+        """Retry for a few seconds, refreshing the leaders between tries, and then raise `Unreachable`."""
         reason = "no answer"
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS if self.brokers else _FIRST_CONTACT_SECONDS):
+            async with asyncio.timeout(_RETRY_FOR_SECONDS if self.brokers else _FIRST_CONTACT_SECONDS):
                 while True:
                     try:
                         return await operation()
-                    except Setback as setback:
-                        reason = str(setback)
-                        if isinstance(setback, Denied) and not self.brokers:
+                    except RetriableError as error:
+                        reason = str(error)
+                        if isinstance(error, AuthenticationError) and not self.brokers:
                             raise SettingsError(
                                 f"Kafka at {self.where} cannot be used: {reason}. Check the settings in [kafka]."
                             ) from None
@@ -162,14 +164,14 @@ class Cluster:
         offsets = {}
         for leader, led in self.by_leader(set(lanes)).items():
             if leader is None:
-                raise Setback(f"partition {led[0].partition} of {self.names[led[0].topic]} has no leader")
+                raise RetriableError(f"partition {led[0].partition} of {self.names[led[0].topic]} has no leader")
             if leader not in self._shared:
                 self._shared[leader] = self.channel(leader)
             request = OffsetRequest(-1, 0, self.by_topic((lane, (lane.partition, end)) for lane in led))
             try:
                 response = await self._shared[leader].ask(request)
-            except Setback as setback:
-                raise Setback(f"{setback} (the broker that calls itself {leader})") from None
+            except RetriableError as error:
+                raise RetriableError(f"{error} (the broker that calls itself {leader})") from None
             for lane, (code, _, offset, *_) in self.by_lane(response):
                 check(code)
                 offsets[lane] = offset
@@ -182,7 +184,7 @@ class Cluster:
 
     async def _pause_and_refresh(self) -> None:
         await asyncio.sleep(_BACKOFF_SECONDS)
-        with suppress(Setback, TimeoutError):
+        with suppress(RetriableError, TimeoutError):
             async with asyncio.timeout(_REFRESH_SECONDS):
                 await self.refresh()
 

@@ -33,7 +33,7 @@ class Fetch(FetchRequest):  # type: ignore[misc]
 class _Response(FetchResponse_v11):  # type: ignore[misc]
     @classmethod
     def decode(cls, stream: BytesIO) -> Self:
-        """It leaves out the partitions that have neither records nor an error."""
+        """Leave out the partitions that have neither records nor an error."""
         *head, topic_count = _RESPONSE.unpack(stream.read(_RESPONSE.size))
         topics = []
         for _ in range(topic_count):

@@ -14,7 +14,7 @@ from jitney_core.settings import Settings
 
 
 class ForeignTopic:
-    """It has a cluster of its own, in which it takes the place of `tasks`. So its lanes go by that name."""
+    """The topic takes the place of `tasks` in a `Cluster` of its own, so its lanes are named `Topic.TASKS`."""
 
     def __init__(self, settings: Settings, name: str) -> None:
         self._name = name
@@ -27,11 +27,11 @@ class ForeignTopic:
 
     async def extents(self) -> list[range]:
         """By partition. There are none if the topic does not exist."""
-        code, count = (await self._cluster.insist(self._cluster.refresh))[Topic.TASKS]
+        code, count = (await self._cluster.retry_briefly(self._cluster.refresh))[Topic.TASKS]
         if not count and code != UnknownTopicOrPartitionError.errno:
             raise SettingsError(f"Kafka at {self._cluster.where} withholds the topic {self._name}: {name_of(code)}.")
         lanes = self.lanes(range(count))
-        extents = await self._cluster.insist(lambda: self._cluster.extents(lanes))
+        extents = await self._cluster.retry_briefly(lambda: self._cluster.extents(lanes))
         return [extents[lane] for lane in lanes]
 
     def reader(self, partitions: int) -> Reader:

@@ -15,15 +15,15 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 
 from jitney_core.bus.contract import SUPERVISED, Lane
-from jitney_core.bus.group_member import Member, share_of
-from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
+from jitney_core.bus.group_member import GroupMember, range_assignment
+from jitney_core.bus.kafka.channel import REQUEST_SECONDS, BrokerAddress, Channel
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.kafka.request_errors import Setback, check, name_of
+from jitney_core.bus.kafka.request_errors import RetriableError, check, name_of
 from jitney_core.bus.layout import lanes_of
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import stop_tasks
 
-_BEAT_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.25
 _LEAVE_SECONDS = 1.5
 _SESSION_SECONDS = (6, 10, 30, 60)
 """Tried in turn where a broker refuses a session as long as the lease. By default, it wants at least the first."""
@@ -36,7 +36,7 @@ _REFUSALS = {
 }
 
 
-class KafkaMembership(Member):
+class KafkaMembership(GroupMember):
     def __init__(self, cluster: Cluster, group: str, client_id: str, partitions: int, lease_seconds: float) -> None:
         super().__init__()
         self._cluster = cluster
@@ -45,15 +45,15 @@ class KafkaMembership(Member):
         self._partitions = partitions
         self._supervised = [topic for topic in SUPERVISED if topic in cluster.names]
         self._topics = [cluster.names[topic] for topic in self._supervised]
-        self._sessions = [min(max(lease_seconds, 4 * _BEAT_SECONDS), 3_600), *_SESSION_SECONDS]
+        self._sessions = [min(max(lease_seconds, 4 * _HEARTBEAT_SECONDS), 3_600), *_SESSION_SECONDS]
         self._channel: Channel | None = None
         self._member_id = ""
         self._generation: int | None = None
-        self._task = asyncio.create_task(self._take_part())
+        self._task = asyncio.create_task(self._stay_in_group())
 
     async def leave(self) -> None:
         await stop_tasks(self._task)
-        with suppress(Setback, TimeoutError):  # The session runs out instead.
+        with suppress(RetriableError, TimeoutError):  # The session runs out instead.
             async with asyncio.timeout(_LEAVE_SECONDS):
                 if member_id := self._member_id:
                     await self._flush_marks()
@@ -61,18 +61,18 @@ class KafkaMembership(Member):
                     await self._ask(LeaveGroupRequest(self._group, member_id))
         self._disconnect()
 
-    async def _take_part(self) -> None:
+    async def _stay_in_group(self) -> None:
         while True:
             try:
                 if self._generation is None:
                     await self._join()
                 else:
-                    await asyncio.sleep(_BEAT_SECONDS)
+                    await asyncio.sleep(_HEARTBEAT_SECONDS)
                     await self._flush_marks()
                     self._accept(await self._ask(HeartbeatRequest(self._group, self._generation, self._member_id)))
-            except Setback as setback:
+            except RetriableError as error:
                 self._disconnect()
-                await self._cluster.recover(f"group {self._group}: {setback}")
+                await self._cluster.recover(f"group {self._group}: {error}")
             except Exception as error:  # Raised to the supervisor, which must not go on as if it were a member.
                 self._announce(error)
                 return
@@ -99,7 +99,7 @@ class KafkaMembership(Member):
             self._announce(frozenset(each.partition for each in assigned))
 
     def _assignment(self, index: int, members: int) -> bytes:
-        share = list(share_of(index, members, self._partitions))
+        share = list(range_assignment(index, members, self._partitions))
         assignment = ConsumerProtocol.ASSIGNMENT(0, [(topic, share) for topic in self._topics], b"")
         return bytes(assignment.encode())
 
@@ -139,7 +139,7 @@ class KafkaMembership(Member):
                     marks[lane] = offset
             return marks
 
-        return await self._cluster.insist(fetch)
+        return await self._cluster.retry_briefly(fetch)
 
     async def _ask(self, request: Any) -> Any:
         self._channel = self._channel or await self._connect()
@@ -150,7 +150,7 @@ class KafkaMembership(Member):
         if found.error_code:
             self._accept(found)
         timeout_seconds = max(self._sessions[0], _SESSION_SECONDS[0]) + REQUEST_SECONDS
-        return self._cluster.channel(Address(found.host, found.port), self._client_id, timeout_seconds)
+        return self._cluster.channel(BrokerAddress(found.host, found.port), self._client_id, timeout_seconds)
 
     def _disconnect(self) -> None:
         if self._channel:

@@ -1,6 +1,6 @@
 """Publishing: each broker has one request in flight, which carries whatever gathered during the last.
 
-A lane with records is in exactly one place: ready for its leader, in flight, or held after a setback. Its records leave
+A lane with records is in exactly one place: ready for its leader, in flight, or held after a failure. Its records leave
 the queue only when they are acknowledged. So a retry may repeat records but cannot reorder them, and a lane without a
 leader holds up no other.
 """
@@ -15,9 +15,9 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from jitney_core.bus.contract import Lane, Outgoing
-from jitney_core.bus.kafka.channel import REQUEST_SECONDS, Address, Channel
+from jitney_core.bus.kafka.channel import REQUEST_SECONDS, BrokerAddress, Channel
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.kafka.request_errors import Setback, name_of
+from jitney_core.bus.kafka.request_errors import RetriableError, name_of
 from jitney_core.bus.layout import CLOSED, LARGEST_RECORD_BYTES
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process import clock
@@ -43,7 +43,7 @@ class _Call:
 
 
 @dataclass(slots=True)
-class _Route:
+class _Leader:
     channel: Channel
     ready: deque[Lane] = field(default_factory=deque)
     wanted: asyncio.Event = field(default_factory=asyncio.Event)
@@ -53,7 +53,7 @@ class Publisher:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._queues: dict[Lane, deque[tuple[Outgoing, _Call]]] = {}
-        self._routes: dict[Address, _Route] = {}
+        self._leaders: dict[BrokerAddress, _Leader] = {}
         self._batch_bytes = LARGEST_RECORD_BYTES
         self._tasks = Background(log_failures=True)
         self._closed = False
@@ -77,40 +77,40 @@ class Publisher:
                 settle(call.done, Unreachable(CLOSED))
 
     def _route(self, lane: Lane) -> None:
-        if not (leader := self._cluster.leaders.get(lane)):
+        if not (address := self._cluster.leaders.get(lane)):
             self._tasks.spawn(self._hold(lane, f"{self._cluster.names[lane.topic]} has a partition with no leader"))
             return
-        if not (route := self._routes.get(leader)):
-            route = self._routes[leader] = _Route(self._cluster.channel(leader))
-            self._tasks.spawn(self._serve(route))
-        route.ready.append(lane)
-        route.wanted.set()
+        if not (leader := self._leaders.get(address)):
+            leader = self._leaders[address] = _Leader(self._cluster.channel(address))
+            self._tasks.spawn(self._serve(leader))
+        leader.ready.append(lane)
+        leader.wanted.set()
 
     async def _hold(self, lane: Lane, reason: object) -> None:
         await self._cluster.recover(reason)
         self._route(lane)
 
-    async def _serve(self, route: _Route) -> None:
+    async def _serve(self, leader: _Leader) -> None:
         while True:
-            await route.wanted.wait()
-            route.wanted.clear()
-            while route.ready:
-                await self._send(route)
+            await leader.wanted.wait()
+            leader.wanted.clear()
+            while leader.ready:
+                await self._send(leader)
 
-    async def _send(self, route: _Route) -> None:
+    async def _send(self, leader: _Leader) -> None:
         batches: dict[Lane, tuple[int, bytes]] = {}
         size, now_ms = 0, int(clock.now() * 1000)
-        while route.ready and size < _REQUEST_BYTES:
-            lane = route.ready.popleft()
+        while leader.ready and size < _REQUEST_BYTES:
+            lane = leader.ready.popleft()
             batches[lane] = self._batch(lane, now_ms)
             size += len(batches[lane][1])
         topics = self._cluster.by_topic((lane, (lane.partition, data)) for lane, (_, data) in batches.items())
         try:
-            response = await route.channel.ask(ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_MILLISECONDS, topics))
-        except Setback as setback:
-            for lane in [*batches, *route.ready]:
-                self._tasks.spawn(self._hold(lane, f"{route.channel.address}: {setback}"))
-            route.ready.clear()
+            response = await leader.channel.ask(ProduceRequest(None, _ALL_REPLICAS, _REPLICATION_MILLISECONDS, topics))
+        except RetriableError as error:
+            for lane in [*batches, *leader.ready]:
+                self._tasks.spawn(self._hold(lane, f"{leader.channel.address}: {error}"))
+            leader.ready.clear()
             return
         for lane, (code, *_) in self._cluster.by_lane(response):
             count, data = batches[lane]

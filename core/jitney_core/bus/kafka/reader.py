@@ -1,6 +1,15 @@
 """Reading committed records from chosen offsets, with one long poll at each leader.
 
-A lane is fetched only when its buffer is empty. That bounds the memory, and keeps a backlog from hiding other lanes.
+Invariants:
+- Each followed lane belongs to exactly one poll, so it is never fetched twice at once. `_assign` cancels a poll when
+  its lanes, their leader or their offsets change, and a cancelled poll's response is never applied.
+- A lane is fetched only when its buffer is empty. That bounds the memory, and keeps a backlog from hiding other lanes.
+  A lane is in `_unread` exactly when its buffer holds records.
+- A cursor's `fetch_offset` moves in the same step that buffers the records before it, with no await between. So an
+  outage or a cancelled poll neither loses nor repeats a record.
+- `fetch_offset` passes a record without handing it out only if its transaction was aborted or retention removed it,
+  and the latter is logged. A record that cannot be decoded is replaced by one that becomes a dead letter.
+- An outage never raises from `read`. Polls retry until they are cancelled, and the caller sees no records meanwhile.
 """
 
 import asyncio
@@ -14,12 +23,12 @@ from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.errors import OffsetOutOfRangeError
 
 from jitney_core.bus.contract import Lane, Record
-from jitney_core.bus.fair_reader import TurnTakingReader
-from jitney_core.bus.kafka.batches import Damaged, give_up, unpack
-from jitney_core.bus.kafka.channel import Address, Channel
+from jitney_core.bus.fair_reader import FairReader
+from jitney_core.bus.kafka.batches import Damaged, skip_damaged, unpack
+from jitney_core.bus.kafka.channel import BrokerAddress, Channel
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.fetching import Fetch
-from jitney_core.bus.kafka.request_errors import Setback, name_of
+from jitney_core.bus.kafka.request_errors import RetriableError, name_of
 from jitney_core.bus.layout import check_lanes, report_gap
 from jitney_core.process.background import Background
 
@@ -47,13 +56,13 @@ class _Poll:
     """Set when the caller has read, which may have emptied a buffer."""
 
 
-class KafkaReader(TurnTakingReader):
+class KafkaReader(FairReader):
     def __init__(self, cluster: Cluster, partitions: int) -> None:
         super().__init__()
         self._cluster = cluster
         self._partitions = partitions
         self._cursors: dict[Lane, _Cursor] = {}
-        self._polls: dict[Address | None, _Poll] = {}
+        self._polls: dict[BrokerAddress | None, _Poll] = {}
         self._tasks = Background(log_failures=True)
 
     def follow(self, positions: Mapping[Lane, int]) -> None:
@@ -99,9 +108,9 @@ class KafkaReader(TurnTakingReader):
     async def _recover(self, reason: object) -> None:
         await self._cluster.recover(reason)
         self._assign(moved=set())
-        await asyncio.sleep(0)  # That may have ended this very poll.
+        await asyncio.sleep(0)  # `_assign` may have cancelled the poll that called this, which must end here.
 
-    async def _poll(self, leader: Address, lanes: list[Lane], taken: asyncio.Event) -> None:
+    async def _poll(self, leader: BrokerAddress, lanes: list[Lane], taken: asyncio.Event) -> None:
         with closing(self._cluster.channel(leader)) as channel:
             while True:
                 if any(lane in self._unread for lane in lanes):
@@ -109,8 +118,8 @@ class KafkaReader(TurnTakingReader):
                 taken.clear()
                 try:
                     await self._fetch(channel, lanes)
-                except Setback as setback:
-                    await self._recover(f"{leader}: {setback}")
+                except RetriableError as error:
+                    await self._recover(f"{leader}: {error}")
 
     async def _fetch(self, channel: Channel, lanes: list[Lane]) -> None:
         if not (empty := [lane for lane in lanes if lane not in self._unread]):
@@ -124,15 +133,20 @@ class KafkaReader(TurnTakingReader):
             if code:
                 failed[lane] = code
             elif data and self._receive(lane, data, aborted):
-                # Only the first lane with records may pass its limit, so a large batch needs its turn in front.
+                # A broker lets only the first lane with records pass its byte limit. Rotating the lanes brings
+                # each to the front, so that a large batch is not starved.
                 lanes.remove(lane)
                 lanes.append(lane)
         for lane, code in failed.items():
             if code != OffsetOutOfRangeError.errno or not await self._skip_expired(lane):
-                raise Setback(f"{name_of(code)} on partition {lane.partition} of {self._cluster.names[lane.topic]}")
+                raise RetriableError(
+                    f"{name_of(code)} on partition {lane.partition} of {self._cluster.names[lane.topic]}"
+                )
         for lane in empty:
             if 0 < self._cursors[lane].damaged_fetches < _TRIES_OF_A_DAMAGED_BATCH:
-                raise Setback(f"a damaged batch on partition {lane.partition} of {self._cluster.names[lane.topic]}")
+                raise RetriableError(
+                    f"a damaged batch on partition {lane.partition} of {self._cluster.names[lane.topic]}"
+                )
 
     def _receive(self, lane: Lane, data: bytes, aborted: Any) -> bool:
         cursor = self._cursors[lane]
@@ -144,7 +158,7 @@ class KafkaReader(TurnTakingReader):
             cursor.damaged_fetches += 1
             if cursor.damaged_fetches < _TRIES_OF_A_DAMAGED_BATCH:
                 return False
-            records, cursor.fetch_offset = give_up(lane, data, cursor.fetch_offset)
+            records, cursor.fetch_offset = skip_damaged(lane, data, cursor.fetch_offset)
         if records:
             cursor.buffer += records
             self._notice(lane)

@@ -3,17 +3,17 @@
 from aiokafka.errors import for_code
 
 
-class Setback(Exception):
+class RetriableError(Exception):
     """A request failed, and may work if it is made again, perhaps to another broker."""
 
 
-class Denied(Setback):
-    """One side did not accept the other's credentials. That ends a start, but is waited out later: they get rotated."""
+class AuthenticationError(RetriableError):
+    """One side refused the other's credentials. This is fatal at start-up, and retried later, as they get rotated."""
 
 
 def check(error_code: int) -> None:
     if error_code:
-        raise Setback(name_of(error_code))
+        raise RetriableError(name_of(error_code))
 
 
 def name_of(error_code: int) -> str:

@@ -32,7 +32,7 @@ async def ensure_topics(cluster: Cluster, settings: Settings) -> int:
     """Returns the namespace's number of partitions."""
     deadline = time.monotonic() + _APPEAR_SECONDS
     while True:
-        described = await cluster.insist(cluster.refresh)
+        described = await cluster.retry_briefly(cluster.refresh)
         counts = {topic: count for topic, (_, count) in described.items() if count}
         found = _agreed_count(cluster, counts)
         if found:
@@ -56,7 +56,7 @@ async def ensure_topics(cluster: Cluster, settings: Settings) -> int:
 
 
 async def check_counts(cluster: Cluster, partitions: int) -> None:
-    for topic, (_, count) in (await cluster.insist(cluster.refresh)).items():
+    for topic, (_, count) in (await cluster.retry_briefly(cluster.refresh)).items():
         if topic not in SINGLE and count not in (0, partitions):
             raise SettingsError(
                 f"Topic {cluster.names[topic]} now has {count} partitions, and its namespace was made with "
@@ -84,7 +84,7 @@ async def _create(cluster: Cluster, topics: Sequence[Topic], partitions: int, re
         for topic in topics
     ]
     request = CreateTopicsRequest(entries, _CREATE_MILLISECONDS, validate_only=False)
-    response = await cluster.insist(lambda: cluster.ask_any(request))
+    response = await cluster.retry_briefly(lambda: cluster.ask_any(request))
     for _, code, message in response.topic_errors:
         if code not in _MAY_YET_APPEAR:
             return f"{(message or name_of(code)).rstrip('.')}."

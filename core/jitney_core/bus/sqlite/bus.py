@@ -29,7 +29,7 @@ _SWEEP_SECONDS = 10
 
 
 class SqliteBus:
-    """It has two connections, so that reading goes on while a commit waits for the disk."""
+    """The bus has two connections, so that reading goes on while a commit waits for the disk."""
 
     def __init__(
         self, settings: Settings, path: Path, view: Log, log: Log, transactions: Transactions, closing: AsyncExitStack
@@ -52,7 +52,7 @@ class SqliteBus:
     async def open(cls, settings: Settings) -> Self:
         path = folder_of(settings.bus) / f"{settings.namespace}.bus.db"
         async with AsyncExitStack() as closing:
-            with _naming(path):
+            with _as_unreachable(path):
                 writing = await asyncio.to_thread(connect, path)
                 transactions = Transactions(writing)
                 closing.push_async_callback(transactions.close)
@@ -77,7 +77,7 @@ class SqliteBus:
 
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
         check_lanes(lanes, self.partitions)
-        with _naming(self._path):
+        with _as_unreachable(self._path):
             extents = self._view.extents()
         self._tail.refresh()  # So that readers can at once read up to what this call reports.
         return {lane: extents[lane] for lane in lanes}
@@ -89,7 +89,7 @@ class SqliteBus:
         return SqliteReader(self._tail)
 
     async def join(self, member_id: str) -> Membership:
-        with _naming(self._path):
+        with _as_unreachable(self._path):
             membership = SqliteMembership(
                 self._path.with_suffix(".members"),
                 member_id,
@@ -118,7 +118,7 @@ class SqliteBus:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _as_unreachable(path: Path) -> Iterator[None]:
     try:
         yield
     except TimeoutError:

@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from jitney_core.bus.contract import Lane
-from jitney_core.bus.group_member import Member, share_of
+from jitney_core.bus.group_member import GroupMember, range_assignment
 from jitney_core.bus.sqlite.log import Log
 from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.process import clock
@@ -23,12 +23,12 @@ from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat
 from jitney_core.sqlite import is_busy
 
-_BEAT_SECONDS = 0.2
+_HEARTBEAT_SECONDS = 0.2
 _FORGET_SECONDS = 60
 _MARK_SECONDS = 1
 
 
-class SqliteMembership(Member):
+class SqliteMembership(GroupMember):
     def __init__(
         self, folder: Path, member_id: str, lease_seconds: float, *, view: Log, log: Log, transactions: Transactions
     ) -> None:
@@ -42,10 +42,10 @@ class SqliteMembership(Member):
         self._lease_ends = 0.0
         self._members: list[Path] = []
         self._beat()
-        seconds = min(_BEAT_SECONDS, lease_seconds / 4)
+        seconds = min(_HEARTBEAT_SECONDS, lease_seconds / 4)
         self._tasks = [
             asyncio.create_task(repeat(seconds, self._try_to_beat, after_seconds=seconds)),
-            asyncio.create_task(repeat(_BEAT_SECONDS, self._try_to_flush_marks)),
+            asyncio.create_task(repeat(_HEARTBEAT_SECONDS, self._try_to_flush_marks)),
         ]
 
     async def leave(self) -> None:
@@ -68,7 +68,7 @@ class SqliteMembership(Member):
         # After a lapse the members may look the same, though the others have held these partitions meanwhile.
         if members != self._members or now > self._lease_ends:
             self._members = members
-            self._announce(frozenset(share_of(members.index(self._file), len(members), self._view.partitions)))
+            self._announce(frozenset(range_assignment(members.index(self._file), len(members), self._view.partitions)))
         self._lease_ends = now + self._lease_seconds
 
     async def _try_to_flush_marks(self) -> None:

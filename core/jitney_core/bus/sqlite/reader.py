@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jitney_core.bus.contract import Lane, Record
-from jitney_core.bus.fair_reader import TurnTakingReader
+from jitney_core.bus.fair_reader import FairReader
 from jitney_core.bus.layout import HEARTBEATS, check_lanes, report_gap
 from jitney_core.bus.sqlite.log import Log
 
@@ -20,7 +20,7 @@ _IDLE_POLL_SECONDS = 0.05
 _BUSY_FOR_SECONDS = 2.0
 
 _open_tails: set["Tail"] = set()
-"""Those of every thread in this process."""
+"""The tails of every thread in this process, so that a write can wake them all."""
 
 
 class Tail:
@@ -79,7 +79,7 @@ class Tail:
         self._timer = self._loop.call_later(_BUSY_POLL_SECONDS if busy else _IDLE_POLL_SECONDS, self._poll)
 
 
-class SqliteReader(TurnTakingReader):
+class SqliteReader(FairReader):
     def __init__(self, tail: Tail) -> None:
         super().__init__()
         self._tail = tail
