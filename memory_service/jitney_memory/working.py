@@ -13,7 +13,7 @@ from jitney_core.errors import InputError, ServiceError
 from jitney_core.process import clock
 from jitney_core.services.memory import ReadWorking, UpdateWorking, is_number
 from jitney_core.services.operations import UNAVAILABLE, Caller
-from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.store import Change, Store, Table, due_rows, time_key
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.status import Summary
 from jitney_core.values import Json
@@ -22,7 +22,6 @@ from jitney_memory.long_term.records import digest
 
 LINGER_SECONDS = 3_600
 _CHECK_STEP_SECONDS = 300
-_PAGE = 200
 _TRIES = 100
 
 
@@ -88,12 +87,8 @@ class Working:
     async def expire(self) -> None:
         """Drop the working memory of tasks that ended over an hour ago."""
         for shard in self._tasks.shards:
-            while due := [
-                row
-                for row in await self._store.scan(_checks(shard), limit=_PAGE)
-                if split_time_key(row[0])[0] <= clock.now()
-            ]:
-                await self._store.commit(*[await self._check(shard, key, owner) for key, owner in due])
+            while due := await due_rows(self._store, _checks(shard), clock.now()):
+                await self._store.commit(*[await self._check(shard, key, owner) for key, owner in due.items()])
 
     async def _check(self, shard: str, key: str, owner: bytes) -> Change:
         tenant, task_id = values.decode(owner)

@@ -10,7 +10,7 @@ from jitney_core import limits
 from jitney_core.errors import InputError, ServiceError
 from jitney_core.process import clock
 from jitney_core.services.operations import Caller, Handlers, Operation, Requester
-from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.store import Change, Store, Table, expire_rows, time_key
 from jitney_core.wire import AgentMessage, Parcel
 
 REFERENCE = "$jitney_ref"
@@ -19,7 +19,6 @@ IN_TRANSIT_SECONDS = 3_600.0
 
 _CHUNK_BYTES = 180 * 1024  # In base64, it still fits a record.
 _CHUNKS_AT_ONCE = 16
-_EXPIRED_AT_ONCE = 500
 _SHARD = "blobs"
 _EXPIRY = Table(_SHARD, "expiry", ordered=True)
 
@@ -49,25 +48,18 @@ class StoredChunks:
         self._store = store
 
     async def put(self, chunk: Chunk) -> None:
-        change = Change(_SHARD).put(Table(_SHARD, f"blob:{chunk.blob}"), str(chunk.index), chunk.data)
+        change = Change(_SHARD).put(_table_of(chunk.blob), str(chunk.index), chunk.data)
         await self._store.commit(change.put(_EXPIRY, time_key(chunk.expires_at, chunk.blob), b""))
 
     async def get(self, name: ChunkName) -> bytes:
-        [data] = await self._store.get([(Table(_SHARD, f"blob:{name.blob}"), str(name.index))])
+        [data] = await self._store.get([(_table_of(name.blob), str(name.index))])
         if data is None:
             raise ServiceError(f"The large value {name.blob} has expired, or never existed.", code="unknown_blob")
         return data
 
     async def expire(self, now: float) -> bool:
         """Remove some of the values that have expired, and say whether there may be more."""
-        change = Change(_SHARD)
-        for key, _ in await self._store.scan(_EXPIRY, limit=_EXPIRED_AT_ONCE):
-            expires_at, blob = split_time_key(key)
-            if expires_at <= now:
-                change.drop(Table(_SHARD, f"blob:{blob}")).delete(_EXPIRY, key)
-        if change.rows:
-            await self._store.commit(change)
-        return len(change.rows) == _EXPIRED_AT_ONCE
+        return await expire_rows(self._store, _EXPIRY, now, lambda change, blob: change.drop(_table_of(blob)))
 
     def handlers(self) -> Handlers:
         return {PUT_CHUNK: lambda _, chunk: self.put(chunk), GET_CHUNK: lambda _, name: self.get(name)}
@@ -122,6 +114,10 @@ class Blobs:
 def size_of(blob: str) -> int:
     """The most bytes that a blob with this id can hold."""
     return (_chunks_in(blob) or 0) * _CHUNK_BYTES
+
+
+def _table_of(blob: str) -> Table:
+    return Table(_SHARD, f"blob:{blob}")
 
 
 def _chunks_in(blob: str) -> int | None:

@@ -1,9 +1,10 @@
 """The store contract, and the back end that a URL names."""
 
 from jitney_core.settings import Settings
-from jitney_core.store.contract import Change, Row, Store, Table, split_time_key, time_key
+from jitney_core.store.contract import Change, Row, Store, Table
+from jitney_core.store.time_index import due_rows, expire_rows, split_time_key, time_key
 
-__all__ = ["Change", "Row", "Store", "Table", "open_store", "split_time_key", "time_key"]
+__all__ = ["Change", "Row", "Store", "Table", "due_rows", "expire_rows", "open_store", "split_time_key", "time_key"]
 
 
 async def open_store(settings: Settings) -> Store:

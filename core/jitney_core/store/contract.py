@@ -20,16 +20,6 @@ class Table(NamedTuple):
 Row = tuple[str, bytes]
 
 
-def time_key(at: float, name: str) -> str:
-    """A key that sorts by time."""
-    return f"{at:017.6f} {name}"
-
-
-def split_time_key(key: str) -> tuple[float, str]:
-    at, _, name = key.partition(" ")
-    return float(at), name
-
-
 @dataclass(slots=True)
 class Change:
     """Writes to one shard. They all happen, or, if an expectation is wrong, none does."""

@@ -5,13 +5,12 @@ has a write in doubt or is within its own retention. Then they go in order, from
 retry could be retried again, and repeat that retry's writes.
 """
 
-from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.store import Change, due_rows, split_time_key, time_key
+from jitney_core.store.time_index import PAGE_ROWS
 from jitney_core.tasks.events import Admitted, decode_event
 from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.tables import partition_tables, task_tables
 from jitney_core.tasks.requests import retry_id
-
-AT_ONCE = 500
 
 _SOON = 0.01
 """The share of retention after which a retry that only waits for an earlier task to go is looked at again."""
@@ -21,7 +20,7 @@ async def expired(tasks: TaskReader, partition: int, now: float, retention_secon
     """A change that removes some of them, and whether there are more."""
     tables, cutoff = partition_tables(partition), now - retention_seconds
     change = Change(tables.shard)
-    endings = await _older(tasks.store, tables.endings, cutoff)
+    endings = await due_rows(tasks.store, tables.endings, cutoff)
     ids = [split_time_key(key)[1] for key in endings]
     kept = {id: at for id, at in (await _last_needed(tasks, ids, now)).items() if at > cutoff}
     for id in await _behind_earlier_task(tasks, [id for id in ids if id not in kept]):
@@ -34,10 +33,10 @@ async def expired(tasks: TaskReader, partition: int, now: float, retention_secon
         change.drop(tables.journal(id)).drop(tables.ledger(id)).delete(tables.summaries, id).delete(tables.fences, id)
         if arrival:
             change.delete(tables.arrivals, arrival.decode())
-    letters = await _older(tasks.store, tables.dead_letters, cutoff)
+    letters = await due_rows(tasks.store, tables.dead_letters, cutoff)
     for key in letters:
         change.delete(tables.dead_letters, key).delete(tables.resendings, key)
-    return change, AT_ONCE in (len(endings), len(letters))
+    return change, PAGE_ROWS in (len(endings), len(letters))
 
 
 async def _last_needed(tasks: TaskReader, ids: list[str], now: float) -> dict[str, float]:
@@ -68,10 +67,3 @@ async def _behind_earlier_task(tasks: TaskReader, ids: list[str]) -> list[str]:
     earlier = await tasks.summaries([retry_of for _, retry_of, _ in admissions])
     # A task that was admitted after the retry has only taken over an id that was free again.
     return [id for (id, _, at), it in zip(admissions, earlier, strict=True) if it and (it.admitted_at or at) < at]
-
-
-async def _older(store: Store, table: Table, cutoff: float) -> dict[str, bytes]:
-    oldest = await store.scan(table, limit=1)
-    if not oldest or split_time_key(oldest[0][0])[0] > cutoff:
-        return {}
-    return {key: row for key, row in await store.scan(table, limit=AT_ONCE) if split_time_key(key)[0] <= cutoff}
