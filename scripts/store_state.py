@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from jitney.testing import Crew
-from jitney_core.store.layout import FORMAT_VERSION
+from jitney_core.store.contract import FORMAT_VERSION
 from tests.compatibility.surface import RELEASED, shown, surface
 from tests.docs.pages import PAGES
 

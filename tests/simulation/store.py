@@ -3,7 +3,7 @@
 import asyncio
 
 from jitney_core.errors import Unreachable
-from jitney_core.store.layout import encode
+from jitney_core.store.contract import encode
 
 
 class Database:

@@ -10,9 +10,9 @@ from google.protobuf.json_format import MessageToJson
 
 import jitney
 from jitney_core.bus import Lane, Outgoing, Topic
+from jitney_core.bus.contract import refusal_of
 from jitney_core.bus.kafka import reader
 from jitney_core.bus.kafka.batches import unpack
-from jitney_core.bus.refusals import refusal_of
 from jitney_core.errors import InputError
 from jitney_core.settings import Settings
 from jitney_core.store import Change

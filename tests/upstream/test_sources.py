@@ -7,7 +7,7 @@ from aiokafka.admin import NewPartitions
 from structlog.testing import capture_logs
 
 from jitney_core.bus import Lane, Record, Topic
-from jitney_core.bus.refusals import refusal_of
+from jitney_core.bus.contract import refusal_of
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings, load_settings
 from jitney_core.tasks.requests import Request

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from jitney_core.errors import shorten
+
 
 class Topic(StrEnum):
     TASKS = "tasks"
@@ -108,3 +110,19 @@ class Bus(Protocol):
     async def join(self, member_id: str) -> Membership: ...
 
     async def close(self) -> None: ...
+
+
+_HEADER = "jitney.refusal"
+
+
+def refusal_header(code: str, reason: str) -> tuple[str, bytes]:
+    return _HEADER, f"{code} {shorten(reason)}".encode()
+
+
+def refusal_of(record: Record) -> tuple[str, str] | None:
+    """Its code and its reason."""
+    for name, value in record.headers:
+        if name == _HEADER:
+            code, _, reason = value.decode(errors="replace").partition(" ")
+            return code[:40], reason
+    return None

@@ -3,12 +3,15 @@
 An agent's calls are replayed by matching their requests, so nothing here puts a clock or a random value in one.
 """
 
+import asyncio
 import reprlib
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from datetime import UTC, date, datetime
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from jitney_core.errors import InputError
+import structlog
+
+from jitney_core.errors import InputError, ServiceError
 from jitney_core.services.memory import (
     AUDIT,
     BROWSE,
@@ -250,3 +253,19 @@ def in_utc(at: Moment | None) -> datetime | None:
         raise InputError(
             f"`at` is {reprlib.repr(at)}. Give a datetime, a date, ISO 8601 text, or seconds since 1970."
         ) from None
+
+
+T = TypeVar("T")
+
+_log = structlog.get_logger()
+
+_PATIENCE_SECONDS = 30.0
+
+
+async def if_memory_answers(asking: Awaitable[T]) -> T | None:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            return await asking
+    except (TimeoutError, ServiceError) as error:
+        _log.warning("an agent goes on without its memories", reason=str(error) or "the service did not answer")
+        return None

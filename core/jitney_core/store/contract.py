@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from jitney_core.errors import SettingsError
+
 
 class Table(NamedTuple):
     shard: str
@@ -74,3 +76,23 @@ class Store(Protocol):
         """Apply each change on its own, in order, and say which went ahead. They are durable on return."""
 
     async def close(self) -> None: ...
+
+
+FORMAT_VERSION = 1
+
+
+def check_format(found: int, store: str) -> None:
+    if found > FORMAT_VERSION:
+        raise SettingsError(
+            f"The store at {store} has format version {found}, and this Jitney reads up to version {FORMAT_VERSION}. "
+            "Upgrade Jitney, or use another namespace."
+        )
+
+
+def encode(text: str) -> bytes:
+    """UTF-8 that also takes a lone surrogate, which JSON can carry into any key."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")

@@ -19,8 +19,7 @@ from redis.exceptions import (
 from jitney_core.errors import SettingsError, Unreachable, shorten, without_password
 from jitney_core.settings import Settings
 from jitney_core.store.batching import Batcher
-from jitney_core.store.contract import Change, Row, Table
-from jitney_core.store.layout import FORMAT_VERSION, check_format, decode
+from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode
 from jitney_core.store.redis_clients import Client, connect
 from jitney_core.store.redis_scripts import HGET, Call, Scripts, touches_nothing
 

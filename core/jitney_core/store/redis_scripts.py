@@ -7,8 +7,7 @@ Scripts are sent whole: they are short, and a server that has just restarted or 
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from jitney_core.store.contract import Change, Table
-from jitney_core.store.layout import encode
+from jitney_core.store.contract import Change, Table, encode
 
 Call = list[bytes]
 """The arguments of EVAL, or `HGET` and its own."""

@@ -18,8 +18,7 @@ from jitney_core.settings import Settings
 from jitney_core.sqlite import BUSY_SECONDS, Syncer, begin, connect, folder_of, is_busy
 from jitney_core.store import restore_detection
 from jitney_core.store.batching import Batcher
-from jitney_core.store.contract import Change, Row, Table
-from jitney_core.store.layout import FORMAT_VERSION, check_format, decode, encode
+from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode, encode
 
 # Not WITHOUT ROWID: there, a search reads the whole of every large value that it passes.
 _SCHEMA = f"""

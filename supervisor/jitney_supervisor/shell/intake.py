@@ -6,7 +6,7 @@ from functools import partial
 from google.protobuf.message import DecodeError
 
 from jitney_core.bus import Bus, Lane, Record, Topic
-from jitney_core.bus.refusals import refusal_of
+from jitney_core.bus.contract import refusal_of
 from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import InputError, ServiceError
 from jitney_core.process.upkeep import retry_until_reachable

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jitney_core.errors import shorten
 from jitney_core.services.memory import Hit
-from jitney_core.services.optional_memory import if_memory_answers
+from jitney_core.services.memory_facade import if_memory_answers
 from jitney_core.settings.models import AgentSettings
 from jitney_core.tasks.calls import WITHOUT_MEMORIES
 from jitney_workers.context import Context

@@ -15,8 +15,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import calc_crc32c
 from aiokafka.structs import TopicPartition
 
-from jitney_core.bus.contract import Lane, Record
-from jitney_core.bus.refusals import refusal_header
+from jitney_core.bus.contract import Lane, Record, refusal_header
 
 _PREAMBLE = struct.Struct(">qi")
 """The first offset, and the size of the rest."""

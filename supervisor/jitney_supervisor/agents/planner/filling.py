@@ -12,7 +12,7 @@ from jitney_core.models.reading import read_answer
 from jitney_core.plans.model import Playbook
 from jitney_core.process.clock import day_in
 from jitney_core.services.memory import Conversation
-from jitney_core.services.optional_memory import if_memory_answers
+from jitney_core.services.memory_facade import if_memory_answers
 from jitney_core.settings.services import PlannerSettings
 from jitney_core.values import Json
 from jitney_supervisor.agents.context import WorkerContext

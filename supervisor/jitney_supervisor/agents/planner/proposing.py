@@ -13,7 +13,7 @@ from jitney_core.models.reading import read_answer
 from jitney_core.plans import feasibility, parsing
 from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import PlanSpec, StepSpec
-from jitney_core.services.optional_memory import if_memory_answers
+from jitney_core.services.memory_facade import if_memory_answers
 from jitney_core.settings.services import PlannerSettings
 from jitney_core.tasks.events import Agenda
 from jitney_core.values import Json

@@ -4,8 +4,8 @@ import hashlib
 
 from jitney_core import limits, values
 from jitney_core.bus import Lane, Outgoing, Record, Topic
+from jitney_core.bus.contract import refusal_header, refusal_of
 from jitney_core.bus.layout import check_records
-from jitney_core.bus.refusals import refusal_header, refusal_of
 from jitney_core.errors import InputError, shorten
 from jitney_core.settings.sources import EventPath, SourceSettings, constant_in
 from jitney_core.tasks.requests import Request, check_task_id, clamp_priority
