@@ -41,7 +41,7 @@ def queries() -> list[str]:
 
 
 def embedder():
-    from jitney_core.settings.embedding import EmbeddingSettings
+    from jitney_core.settings.models import EmbeddingSettings
     from jitney_core.text.embedding import load_embedder
 
     return load_embedder(EmbeddingSettings())

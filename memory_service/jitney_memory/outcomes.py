@@ -29,7 +29,6 @@ from jitney_memory.callers import BUILT_IN
 from jitney_memory.conversation.history import Exchange
 from jitney_memory.conversation.keeper import Conversations
 from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
-from jitney_memory.long_term.confidence import learn_from_task
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import RECEIPTS, SHARD, digest
 
@@ -109,7 +108,7 @@ class Outcomes:
         journals = await self._tasks.journals(task_ids)
         found = []
         for task_id, journal in zip(task_ids, journals, strict=True):
-            with _costing_only(task_id):
+            with _skip_on_error(task_id):
                 found.append(_outcome_of(task_id, journal))
         outcomes = sorted((it for it in found if it and it.exchange.at > since), key=lambda it: it.exchange.at)
 
@@ -120,7 +119,7 @@ class Outcomes:
             receipts = await edit.get([(RECEIPTS, outcome.receipt) for outcome in outcomes])
             for outcome, receipt in zip(outcomes, receipts, strict=True):
                 if receipt is None:
-                    with _costing_only(outcome.exchange.task_id):
+                    with _skip_on_error(outcome.exchange.task_id):
                         await self._apply(edit, outcome)
 
         if outcomes or reached:
@@ -132,11 +131,11 @@ class Outcomes:
         if request.conversation:
             await self._conversations.record(edit, request.tenant, request.conversation, request.user, outcome.exchange)
         if outcome.succeeded or outcome.gave_up:
-            await learn_from_task(edit, request.tenant, outcome.ranks, outcome.succeeded)
+            await edit.learn_from_task(request.tenant, outcome.ranks, outcome.succeeded)
 
 
 @contextmanager
-def _costing_only(task_id: str) -> Iterator[None]:
+def _skip_on_error(task_id: str) -> Iterator[None]:
     """One task that cannot be learned from must not hold up every conversation."""
     try:
         yield

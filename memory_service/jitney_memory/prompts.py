@@ -16,7 +16,7 @@ Complete = Callable[[str], Awaitable[str]]
 
 log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _REWRITES = 3
 _PASSAGE_CHARACTERS = 600
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
@@ -73,7 +73,7 @@ async def rerank(model: Complete, query: str, texts: Sequence[str]) -> list[floa
 
 async def _ask(model: Complete, prompt: str) -> str | None:
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             return await model(prompt)
     except (JitneyError, TimeoutError) as error:
         log.warning("memory goes on without its model", reason=str(error) or "it did not answer in time")

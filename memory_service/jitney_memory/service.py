@@ -29,25 +29,15 @@ from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.repository import TaskRepository
-from jitney_memory.callers import (
-    BUILT_IN,
-    call_key,
-    is_operator,
-    owners_for,
-    placed,
-    scopes_for,
-    superseded,
-    tenant_for,
-    written_scope,
-)
+from jitney_memory import callers
 from jitney_memory.conversation.keeper import Conversations
 from jitney_memory.long_term.archive import Archive
-from jitney_memory.long_term.embeddings import Embeddings
 from jitney_memory.long_term.records import CONVERSATION_SCOPE, Reach
-from jitney_memory.long_term.refining import Refiner
-from jitney_memory.long_term.replica import Replica
 from jitney_memory.outcomes import Outcomes
 from jitney_memory.prompts import model_named
+from jitney_memory.retrieval.embeddings import Embeddings
+from jitney_memory.retrieval.refining import Refiner
+from jitney_memory.retrieval.replica import Replica
 from jitney_memory.working import Working
 
 FOLLOW_SECONDS = 2
@@ -74,7 +64,7 @@ class MemoryService:
         summariser = model_named(models, store, chosen.summary_model, "summary_model")
         self._conversations = Conversations(store, partitions, self._archive, summariser)
         self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations)
-        self._chores: list[asyncio.Task[None]] = []
+        self._background: list[asyncio.Task[None]] = []
         self._writers: WeakValueDictionary[frozenset[tuple[str, str]], asyncio.Lock] = WeakValueDictionary()
         self.handlers: Handlers = {
             operations.REMEMBER: self._remember,
@@ -90,17 +80,17 @@ class MemoryService:
         }
 
     async def __aenter__(self) -> Self:
-        chores = [self._follow_memories(), repeat(UPKEEP_SECONDS, self._working.expire, self._archive.expire_receipts)]
+        loops = [self._follow_memories(), repeat(UPKEEP_SECONDS, self._working.expire, self._archive.expire_receipts)]
         if self._outcomes:
-            chores.append(repeat(FOLLOW_SECONDS, self._outcomes.follow))
-            chores.append(repeat(FOLLOW_SECONDS, self._conversations.summarise))
-        self._chores = [asyncio.create_task(chore) for chore in chores]
+            loops.append(repeat(FOLLOW_SECONDS, self._outcomes.follow))
+            loops.append(repeat(FOLLOW_SECONDS, self._conversations.summarise))
+        self._background = [asyncio.create_task(loop) for loop in loops]
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.wait(self._chores)
+        for task in self._background:
+            task.cancel()
+        await asyncio.wait(self._background)
         await self._embeddings.close()
         await self._replica.close()
         await self._models.close()
@@ -112,7 +102,10 @@ class MemoryService:
         return id
 
     async def _remember_all(self, caller: Caller, request: RememberAll) -> list[str]:
-        memories = [(tenant_for(caller, memory.tenant) or "", placed(caller, memory)) for memory in request.memories]
+        memories = [
+            (callers.tenant_for(caller, memory.tenant) or "", callers.placed(caller, memory))
+            for memory in request.memories
+        ]
         scopes = frozenset((tenant, memory.scope) for tenant, memory in memories)
         texts = [memory.text for memory in request.memories]
         embedding = asyncio.create_task(self._embeddings.embed(texts, with_passages=True))
@@ -121,50 +114,52 @@ class MemoryService:
             async with self._writers.setdefault(scopes, asyncio.Lock()):
                 vectors = await embedding
                 await self._check_current(caller)
-                ids = await self._archive.remember(memories, vectors, call_key(caller))
+                ids = await self._archive.remember(memories, vectors, callers.call_key(caller))
         finally:
             embedding.cancel()
         self._replica.in_use.set()
         return ids
 
     async def _recall(self, caller: Caller, request: Recall) -> Recalled:
-        tenant = tenant_for(caller, request.tenant) or ""
-        reach = Reach(tenant, scopes_for(caller, request.scope), owners_for(caller, request.scope))
+        tenant = callers.tenant_for(caller, request.tenant) or ""
+        reach = Reach(tenant, callers.scopes_for(caller, request.scope), callers.owners_for(caller, request.scope))
         return await self._refiner.recall(reach, request)
 
     async def _forget(self, caller: Caller, request: Forget) -> int:
-        tenant = tenant_for(caller, request.tenant)
-        scope = None if request.scope is None else written_scope(caller, request.scope)
-        owners = owners_for(caller, scope)
+        tenant = callers.tenant_for(caller, request.tenant)
+        scope = None if request.scope is None else callers.written_scope(caller, request.scope)
+        owners = callers.owners_for(caller, scope)
         await self._check_current(caller)
         if request.id is not None:
-            count = await self._archive.forget_one(request.id, tenant, scope, owners, call_key(caller))
+            count = await self._archive.forget_one(request.id, tenant, scope, owners, callers.call_key(caller))
         else:
             await self._learn_outcomes()  # Or a task that has just ended would bring its conversation back.
             conversations = await self._conversations_to_forget(caller, tenant or "", scope)
-            count = await self._archive.forget_all(tenant or "", scope, owners, conversations, call_key(caller))
+            count = await self._archive.forget_all(tenant or "", scope, owners, conversations, callers.call_key(caller))
         if count:
             await self._replica.purge()
         return count
 
     async def _conversations_to_forget(self, caller: Caller, tenant: str, scope: str | None) -> list[str] | None:
         """None is all of them, whoever their users are."""
-        if is_operator(caller):
+        if callers.is_operator(caller):
             return None
         if scope and scope.startswith(CONVERSATION_SCOPE):
             return await self._conversations.keys_of(tenant, scope.removeprefix(CONVERSATION_SCOPE), caller.user)
         return []
 
     async def _reinforce(self, caller: Caller, request: Reinforce) -> float | None:
-        tenant = tenant_for(caller, request.tenant)
+        tenant = callers.tenant_for(caller, request.tenant)
         await self._check_current(caller)
         # The reflector passes on a low score for a whole task. That may demote a fact, but is no reason to hide it.
-        floor = self._settings.min_confidence if caller.agent.startswith(BUILT_IN) else 0
-        owners = owners_for(caller, None)
-        return await self._archive.reinforce(request.id, tenant, owners, request.helped, floor, call_key(caller))
+        floor = self._settings.min_confidence if caller.agent.startswith(callers.BUILT_IN) else 0
+        owners = callers.owners_for(caller, None)
+        return await self._archive.reinforce(
+            request.id, tenant, owners, request.helped, floor, callers.call_key(caller)
+        )
 
     async def _browse(self, caller: Caller, request: Browse) -> Page:
-        tenant = tenant_for(caller, request.tenant)
+        tenant = callers.tenant_for(caller, request.tenant)
         if request.after is None:
             await self._learn_outcomes()
         if tenant is None and request.scope is not None:  # A scope lies within one tenant.
@@ -172,9 +167,9 @@ class MemoryService:
         return await self._archive.browse(tenant, request.scope, request.after)
 
     async def _audit(self, caller: Caller, request: Audit) -> list[Finding]:
-        from jitney_memory.long_term.audit import audit
+        from jitney_memory.retrieval.findings import audit
 
-        tenant = tenant_for(caller, request.tenant) or ""
+        tenant = callers.tenant_for(caller, request.tenant) or ""
         page = await self._browse(caller, Browse(tenant, request.scope))
         memories = page.memories
         while page.after:
@@ -184,11 +179,11 @@ class MemoryService:
         return await asyncio.to_thread(list, audit(memories, datetime.fromtimestamp(clock.now(), UTC), self._settings))
 
     async def _read_conversation(self, caller: Caller, request: ReadConversation) -> Conversation:
-        tenant = tenant_for(caller, request.tenant) or ""
+        tenant = callers.tenant_for(caller, request.tenant) or ""
         if not (id := caller.conversation if request.id is None else request.id):
             return Conversation("", 0, [])
         await self._learn_outcomes()
-        user = request.user if is_operator(caller) else caller.user
+        user = request.user if callers.is_operator(caller) else caller.user
         return await self._conversations.read(tenant, id, user, request.tokens)
 
     async def _learn_outcomes(self) -> None:
@@ -198,7 +193,7 @@ class MemoryService:
     async def _check_current(self, caller: Caller) -> None:
         """The fence is in another shard than long-term memory, so a write that has passed this check goes through."""
         if caller.task_id and await self._tasks.change_if_current(caller) is None:
-            raise superseded(caller)
+            raise callers.superseded(caller)
 
     async def _follow_memories(self) -> None:
         await attempt(self._replica.follow)

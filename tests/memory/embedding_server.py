@@ -4,7 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.text.embedding import load_embedder
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from jitney import App
 from jitney.testing.model import ScriptedModel
-from jitney_memory.long_term import embeddings
+from jitney_memory.retrieval import embeddings
 from tests.memory.rig import running, texts
 
 FILLER = [f"Form {number} is stamped by the registry and kept in the basement for a decade." for number in range(40)]

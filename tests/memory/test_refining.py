@@ -8,7 +8,7 @@ import pytest
 from jitney.testing.model import Refusal, Reply, ScriptedModel
 from jitney_core.crew.degradation import set_by_hand
 from jitney_core.errors import SettingsError
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from tests.memory.rig import running, texts
 
 NOTES = ["Leave policy", "Paid time off is 25 days a year, and it grows by one day for each year of service"]

@@ -11,7 +11,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import CALL, Permit, ToolCall
 from jitney_core.settings import Settings
-from jitney_core.settings.tools import ToolSettings
+from jitney_core.settings.services import ToolSettings
 from jitney_core.store import Change, open_store
 from jitney_core.tasks.repository.fences import Fence
 from jitney_core.tasks.repository.tables import task_tables

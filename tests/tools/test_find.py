@@ -3,7 +3,7 @@ import pytest
 from jitney_core.errors import InputError
 from jitney_core.plans.manifest import Manifest, ToolSpec
 from jitney_core.services.operations import Caller
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.store import Change
 from jitney_core.tasks.repository.tables import MANIFESTS
 from jitney_tools.sources.python import PythonTool

@@ -4,8 +4,10 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from jitney_core import values
 from jitney_core.errors import Fail, ServiceError
 from jitney_core.tasks.calls import Usage
+from jitney_core.text.tokens import count_tokens
 from jitney_core.values import Json, Schema
 
 CONTEXT_LENGTH = "context_length"
@@ -107,3 +109,16 @@ class RequestFailed(Exception):
         self.retry_after_seconds = retry_after_seconds
         self.worked_around = worked_around
         """The server refused something that the next request leaves out."""
+
+
+_FRAMING_TOKENS = 6
+
+
+def message_tokens(message: Message) -> int:
+    called = values.encode(message.actions).decode() if message.role == "assistant" and message.actions else ""
+    return count_tokens(message.text) + count_tokens(called) + _FRAMING_TOKENS
+
+
+def prompt_tokens(prompt: Prompt) -> int:
+    fixed = count_tokens(prompt.system) + count_tokens(values.encode(prompt.tools).decode())
+    return fixed + sum(map(message_tokens, prompt.messages))

@@ -114,3 +114,13 @@ class AgentSettings(Section):
     @classmethod
     def _switch(cls, guards: object) -> object:
         return {"enabled": guards} if isinstance(guards, bool) else guards
+
+
+class EmbeddingSettings(Section):
+    """The `[embedding]` table."""
+
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    """An ONNX model: a name on Hugging Face, or a folder. With `url`, the name that the server knows."""
+    url: str | None = Field(default=None, pattern=r"^https?://[^/]")
+    """The base of an OpenAI-compatible API, such as `http://localhost:8080/v1`."""
+    api_key: SecretStr | None = None

@@ -1,1 +1,1 @@
-"""Long-term memory: its records in the store, and the replica that keeps indexes level with them."""
+"""Long-term memory in the store: its tables, and the rules for writing them."""

@@ -12,8 +12,7 @@ from jitney_core.services.memory import Page, Remember
 from jitney_core.services.operations import UNAVAILABLE
 from jitney_core.store import Change, Row, Store, Table, split_time_key, time_key
 from jitney_core.values import Json
-from jitney_memory.long_term import confidence
-from jitney_memory.long_term.edit import Edit
+from jitney_memory.long_term.edit import Edit, reinforced
 from jitney_memory.long_term.records import (
     CONVERSATIONS,
     EXPERIENCE,
@@ -80,7 +79,7 @@ class Archive:
             if not record or not record.is_within(tenant, owners):
                 return None
             lowest = 0 if record.kind in EXPERIENCE else min(floor, record.confidence)
-            record.confidence = max(confidence.moved(record.confidence, helped), lowest)
+            record.confidence = max(reinforced(record.confidence, helped), lowest)
             edit.put(record)
             return record.confidence
 
@@ -95,7 +94,7 @@ class Archive:
                 if kept and repeat and (kept, repeat) == pair:
                     kept.credit(repeat.source, *repeat.other_sources)
                     kept.at = max(kept.at, repeat.at)
-                    kept.confidence = confidence.moved(max(kept.confidence, repeat.confidence), helped=True)
+                    kept.confidence = reinforced(max(kept.confidence, repeat.confidence), helped=True)
                     repeat.superseded_by = kept.id
                     edit.put(kept)
                     edit.put(repeat)
@@ -117,7 +116,7 @@ class Archive:
     async def forget_all(
         self, tenant: str, scope: str | None, owners: Owners, conversations: Sequence[str] | None, call: str | None
     ) -> int:
-        """It takes the conversations with the given keys, or with None, all in the tenant or the scope."""
+        """Also forgets the `conversations` with these keys. None means all of those in the tenant or the scope."""
         prefix, forgotten, after = member_prefix(tenant, scope), 0, ""
 
         async def plan(edit: Edit) -> tuple[int, str | None]:

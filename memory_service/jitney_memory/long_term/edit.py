@@ -1,7 +1,11 @@
-"""One atomic change to long-term memory. It alone knows which rows make up a memory, and keeps them in step."""
+"""One atomic change to long-term memory. Only `Edit` knows which rows make up a memory, and keeps them in step.
+
+An edit reads its own writes. It commits only if the head, and each row that it replaced, are as it found them, so the
+writes of all replicas fall into one order. Each change to a memory takes the next position in the feed.
+"""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -12,6 +16,7 @@ from jitney_core.store import Change, Store, Table, time_key
 from jitney_core.values import Json
 from jitney_memory.long_term.records import (
     CURRENT,
+    EXPERIENCE,
     FEED,
     HEAD,
     MEMBERS,
@@ -28,10 +33,11 @@ from jitney_memory.long_term.records import (
     vector_table,
 )
 
+_GAIN = 0.1
+_LOSS = 0.15
+
 
 class Edit:
-    """It reads its own writes, and commits only if the head and each row that it replaced are as it found them."""
-
     def __init__(self, store: Store, head: bytes | None) -> None:
         self._store = store
         self._head = decode_head(head)
@@ -76,6 +82,18 @@ class Edit:
                     self.put(current)
             self.put(record)
         return records
+
+    async def learn_from_task(self, tenant: str, ranks: Mapping[str, int], succeeded: bool) -> None:
+        """`ranks` holds the best place, from 1, at which the task recalled each memory. Lower hits mattered less.
+
+        A failure counts only against advice, that is, plans and lessons. It does not show that a fact is untrue.
+        """
+        for record in await self.records(list(ranks)):
+            if record and record.tenant == tenant and (succeeded or record.kind in EXPERIENCE):
+                confidence = reinforced(record.confidence, succeeded, share=1 / ranks[record.id])
+                if confidence != record.confidence:
+                    record.confidence = confidence
+                    self.put(record)
 
     def put(self, record: Record) -> None:
         record.position = self._next_position(record)
@@ -140,3 +158,9 @@ def _inherit(record: Record, request: Remember, earlier: Record) -> None:
     record.metadata = earlier.metadata | record.metadata
     if request.confidence is None:  # Saying it again gives a doubted memory a fresh start.
         record.confidence = max(record.confidence, earlier.confidence)
+
+
+def reinforced(confidence: float, helped: bool, share: float = 1) -> float:
+    """The new confidence. It is rounded, so that a memory that always helps settles, and stops costing a write."""
+    step = _GAIN * (1 - confidence) if helped else -_LOSS * confidence
+    return round(confidence + share * step, 3)

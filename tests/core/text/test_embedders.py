@@ -4,7 +4,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
 from jitney_core.text.embedding.endpoint import EndpointEmbedder
 from tests.memory.embedding_server import EmbeddingServer

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import structlog
 
 from jitney_core.plans.manifest import ToolSpec
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.store import Store
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
 from jitney_core.text.words import terms

@@ -9,7 +9,7 @@ from pydantic import Field
 from jitney_core.errors import DefinitionError, ErrorKind, InputError, ServiceError, ToolError
 from jitney_core.services.memory import RECALL, Hit, Recall
 from jitney_core.services.operations import UNAVAILABLE, Caller, Requester
-from jitney_core.settings.tools import ToolSettings
+from jitney_core.settings.services import ToolSettings
 from jitney_tools.context import ToolContext
 from jitney_tools.sources import Tool, arithmetic
 from jitney_tools.sources.databases import Databases

@@ -8,7 +8,7 @@ from typing import Self
 import structlog
 
 from jitney_core.errors import DefinitionError, InputError
-from jitney_core.settings.tools import ToolSettings
+from jitney_core.settings.services import ToolSettings
 from jitney_tools.catalogue import Offer, ToolCatalogue
 from jitney_tools.sources.databases import Databases
 from jitney_tools.sources.declarations import Declarations

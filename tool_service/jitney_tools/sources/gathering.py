@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import stop_tasks
 from jitney_core.services.operations import Requester
-from jitney_core.settings.tools import ToolSettings
+from jitney_core.settings.services import ToolSettings
 from jitney_tools.catalogue import Offer, ToolCatalogue
 from jitney_tools.sources import Tool
 

@@ -12,8 +12,7 @@ from typing import NamedTuple
 from jitney_core import values
 from jitney_core.errors import Fail
 from jitney_core.models import Action, Message
-from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
-from jitney_core.models.tokens import message_tokens
+from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning, message_tokens
 from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.agent_loop.prompts import as_data
 from jitney_workers.agent_loop.toolbox import ToolOutcome

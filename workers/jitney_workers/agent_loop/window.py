@@ -2,8 +2,7 @@
 
 from jitney_core.errors import Fail
 from jitney_core.models import Message, Offer, Prompt
-from jitney_core.models.exchange import CONTEXT_LENGTH
-from jitney_core.models.tokens import prompt_tokens
+from jitney_core.models.exchange import CONTEXT_LENGTH, prompt_tokens
 from jitney_core.settings.models import ModelSettings
 from jitney_core.text.tokens import count_tokens
 

@@ -7,9 +7,8 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 
 from jitney_core import values
 from jitney_core.errors import shorten
-from jitney_core.models.exchange import Action, Completion, Finish, Prompt
+from jitney_core.models.exchange import Action, Completion, Finish, Prompt, prompt_tokens
 from jitney_core.models.reasoning import split_reasoning
-from jitney_core.models.tokens import prompt_tokens
 from jitney_core.text.tokens import count_tokens
 
 _FINISHES: dict[str | None, Finish] = {

@@ -25,8 +25,8 @@ from jitney_core.models.exchange import (
     PromptRefused,
     RequestFailed,
     Workarounds,
+    prompt_tokens,
 )
-from jitney_core.models.tokens import prompt_tokens
 from jitney_core.settings.models import ModelSettings
 
 REASONING_TOKENS = 25_000

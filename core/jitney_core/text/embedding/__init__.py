@@ -4,7 +4,7 @@ import threading
 import time
 
 from jitney_core.errors import shorten
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.text.embedding.contract import Embedder, EmbedderUnavailable
 
 __all__ = ["RETRY_SECONDS", "Embedder", "EmbedderUnavailable", "load_embedder"]

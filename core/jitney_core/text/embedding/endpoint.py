@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from jitney_core.errors import shorten
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.text.embedding.contract import EmbedderUnavailable, unit_rows
 
 _BATCH = 32

@@ -7,7 +7,7 @@ import structlog
 from mcp import Client, types
 
 from jitney_core.errors import DefinitionError, nearest
-from jitney_core.settings.tools import McpServer
+from jitney_core.settings.services import McpServer
 from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.sources import Tool
 from jitney_tools.sources.mcp.calls import McpTool

@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from jitney_core.errors import shorten
 from jitney_core.plans.parsing import located
-from jitney_core.settings.tools import McpServer
+from jitney_core.settings.services import McpServer
 from jitney_tools.sources.endpoints import expand_headers
 from jitney_tools.sources.http import new_client
 from jitney_tools.sources.secrets import Secrets

@@ -15,8 +15,8 @@ from jitney_core.services.memory import Hit, Recall, Recalled
 from jitney_core.text.embedding import RETRY_SECONDS
 from jitney_memory import prompts
 from jitney_memory.long_term.records import Reach
-from jitney_memory.long_term.replica import Replica
 from jitney_memory.prompts import Complete
+from jitney_memory.retrieval.replica import Replica
 
 if TYPE_CHECKING:
     from jitney_core.text.embedding.onnx import CrossEncoder

@@ -7,14 +7,14 @@ from itertools import accumulate, pairwise
 import structlog
 
 from jitney_core.process.background import stop_tasks
-from jitney_core.settings.embedding import EmbeddingSettings
+from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
 from jitney_memory.long_term.records import Vector
 from jitney_memory.ranking.passages import passages_of
 
 log = structlog.get_logger()
 
-PATIENCE_SECONDS = 30
+_LOAD_WAIT_SECONDS = 30
 """How long requests wait for the first load, which may be a download, before they go on without it."""
 _RETRY_SECONDS = 2
 _NUMBER_BYTES = 2
@@ -60,7 +60,7 @@ class Embeddings:
             await stop_tasks(self._loading)
 
     async def _load(self) -> None:
-        patience = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._waited.set)
+        timer = asyncio.get_running_loop().call_later(_LOAD_WAIT_SECONDS, self._waited.set)
         try:
             while True:
                 try:
@@ -71,7 +71,7 @@ class Embeddings:
                 self._waited.set()
                 await asyncio.sleep(_RETRY_SECONDS)
         finally:
-            patience.cancel()
+            timer.cancel()
             self._waited.set()
 
     def _warn(self, error: EmbedderUnavailable) -> None:

@@ -1,4 +1,4 @@
-"""This process's copy of the indexes, kept level with the store.
+"""This process's copy of the indexes, kept up to date with the store.
 
 A recall first reads the feed to its end, so it sees every write that any replica has acknowledged. The indexes belong
 to one thread, and run their jobs in order; a job may be repeated, so a cancelled request leaves nothing half done.
@@ -19,9 +19,9 @@ from jitney_core.process import clock
 from jitney_core.services.memory import Recall, Recalled
 from jitney_core.settings import Settings
 from jitney_memory.long_term.archive import PAGE, Archive, Changes
-from jitney_memory.long_term.embeddings import Embeddings
 from jitney_memory.long_term.records import Head, Reach, Record
 from jitney_memory.ranking.passages import is_long
+from jitney_memory.retrieval.embeddings import Embeddings
 
 if TYPE_CHECKING:
     from jitney_memory.search.index import MemoryIndex
@@ -75,7 +75,7 @@ class Replica:
             await self._run(lambda index: index.commit_keywords())
 
     async def follow(self) -> None:
-        """Catch up unasked, so that what is forgotten leaves an idle replica too, then work through any backlog."""
+        """Catch up, so that even an idle replica drops what was forgotten, and then embed any backlog."""
         await self.purge()
         if not self._index:
             return

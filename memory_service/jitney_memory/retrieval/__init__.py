@@ -1,0 +1,1 @@
+"""Answering recalls: this process's replica of the indexes, the embedder, rewriting and reranking."""
