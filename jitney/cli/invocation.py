@@ -42,6 +42,15 @@ class Invocation:
 
         return open_client(self.settings)
 
+    def reply(self, value: object, text: str) -> None:
+        """Print the value under `--json`, and otherwise the text."""
+        from jitney.cli.display.text import safe, show, show_json
+
+        if self.json:
+            show_json(value)
+        else:
+            show(safe(text))
+
     def suggest(self, *words: str) -> str:
         """A command for the user to type next, with the flags that lead to the same crew."""
         flags = (word for name, value in self.flags.items() for word in (f"--{name}", without_password(value)))

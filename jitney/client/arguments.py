@@ -3,19 +3,23 @@
 import reprlib
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
+from jitney.signals import SIGNALS, Decision
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.declarations import name_of
 from jitney_core.process import clock
-from jitney_core.tasks.requests import check_name, clamp_priority
+from jitney_core.tasks.requests import check_name, check_score, clamp_priority
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, Selector
 
 T = TypeVar("T")
+
+_WIRE_NAMES = {"priority": "new_priority", "comment": "reason"}
+"""The fields of a signal's body that `ControlSignal` calls something else."""
 
 
 def converted(what: str, value: object, kind: type[T], secrets: list[Json] | None = None) -> T:
@@ -49,6 +53,32 @@ def signal_of(
     kind: "ControlSignal.SignalType", reason: str, *, priority: int | None = None, selector: Selector | None = None
 ) -> ControlSignal:
     return ControlSignal(type=kind, reason=shorten(str(reason)), new_priority=priority, selector=selector)
+
+
+def encode_signal(name: str, arguments: Mapping[str, Any], selector: Selector | None = None) -> ControlSignal:
+    """`arguments` holds the fields of the signal's body."""
+    checked: dict[str, Any] = {}
+    for field in SIGNALS[name].fields:
+        value = arguments[field.name]
+        match field.name:
+            case "reason" | "comment":
+                value = shorten(str(value))
+            case "priority":
+                value = priority_of(value)
+            case "score":
+                check_score(value)
+            case _:
+                value = converted(field.name, value, field.type)
+        checked[_WIRE_NAMES.get(field.name, field.name)] = value
+    return ControlSignal(type=SIGNALS[name].wire_type, selector=selector, **checked)
+
+
+def decode_signal(wire: ControlSignal, by: str) -> tuple[str, Decision]:
+    """The signal's name and body, as the HTTP API takes them."""
+    wire_type = ControlSignal.SignalType.Name(wire.type)
+    name, signal = next(it for it in SIGNALS.items() if it[1].wire_type == wire_type)
+    arguments = {it.name: getattr(wire, _WIRE_NAMES.get(it.name, it.name)) for it in signal.fields}
+    return name, signal.body(**arguments, by=by)
 
 
 def selector_of(tenant: str | None, playbook: object, labels: Mapping[str, str] | None) -> Selector:

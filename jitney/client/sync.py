@@ -14,6 +14,7 @@ from jitney.client.reviews import Review, Reviews
 from jitney.client.task import Task
 from jitney.client.tools import Tools
 from jitney.client.transport import Event
+from jitney.signals import BlockingTaskSignals, SignalOutcome, TaskSignals
 from jitney_core.errors import JitneyError
 from jitney_core.services.memory_facade import Memory
 
@@ -25,98 +26,96 @@ T = TypeVar("T")
 Method = Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]
 
 
-class _Twin:
+class _Proxy:
     """The blocking side of an object that lives on a client's thread."""
 
-    def __init__(self, thread: ClientThread, twin: Any) -> None:
+    def __init__(self, thread: ClientThread, target: Any) -> None:
         self._thread = thread
-        self._twin = twin
+        self._target = target
 
     def __repr__(self) -> str:
-        return repr(self._twin)
+        return repr(self._target)
 
     def _reach(self) -> tuple[ClientThread, Any]:
-        return self._thread, self._twin
+        return self._thread, self._target
 
 
 def _blocking_as(
     wrap: Callable[[ClientThread, Any], T], method: Method[P, Any]
-) -> Callable[Concatenate["_Twin | SyncClient", P], T]:
+) -> Callable[Concatenate["_Proxy | SyncClient", P], T]:
     @wraps(method)
-    def call(self: "_Twin | SyncClient", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        thread, twin = self._reach()
-        return wrap(thread, thread.run(method(twin, *arguments, **keywords)))
+    def call(self: "_Proxy | SyncClient", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        thread, target = self._reach()
+        return wrap(thread, thread.run(method(target, *arguments, **keywords)))
 
     return call
 
 
-def _blocking(method: Method[P, T]) -> Callable[Concatenate["_Twin | SyncClient", P], T]:
+def _blocking(method: Method[P, T]) -> Callable[Concatenate["_Proxy | SyncClient", P], T]:
     return _blocking_as(lambda _, value: value, method)
 
 
-class SyncTask(_Twin):
+class SyncTask(_Proxy, BlockingTaskSignals):
     result = _blocking(Task.result)
     status = _blocking(Task.status)
     journal = _blocking(Task.journal)
-    cancel = _blocking(Task.cancel)
-    set_priority = _blocking(Task.set_priority)
-    pause = _blocking(Task.pause)
-    resume = _blocking(Task.resume)
-    feedback = _blocking(Task.feedback)
 
     @property
     def id(self) -> str:
-        return str(self._twin.id)
+        return str(self._target.id)
 
     def retry(self) -> "SyncTask":
-        return SyncTask(self._thread, self._thread.run(self._twin.retry()))
+        return SyncTask(self._thread, self._thread.run(self._target.retry()))
 
     def events(self, after: int = 0) -> Iterator[Event]:
-        events = self._twin.events(after)
+        events = self._target.events(after)
 
-        async def following() -> Event | None:
+        async def next_event() -> Event | None:
             return await anext(events, None)
 
-        async def leaving() -> None:
+        async def close() -> None:
             await events.aclose()
 
         try:
-            yield from iter(lambda: self._thread.run(following()), None)
+            yield from iter(lambda: self._thread.run(next_event()), None)
         finally:
             # The client may be closed by now, or Ctrl-C may still be unwinding the generator.
             with suppress(JitneyError, RuntimeError):
-                self._thread.run(leaving())
+                self._thread.run(close())
+
+    def _wait_for(self, send: Callable[[TaskSignals], Coroutine[Any, Any, SignalOutcome]]) -> SignalOutcome:
+        return self._thread.run(send(self._target))
 
 
-class SyncReview(_Twin):
+class SyncReview(_Proxy):
     approve = _blocking(Review.approve)
     reject = _blocking(Review.reject)
     answer = _blocking(Review.answer)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # `copy` looks for such names on an object that has no twin yet.
+        if name.startswith("_"):  # `copy` looks for such names on an object that has no target yet.
             raise AttributeError(name)
-        return getattr(self._twin, name)
+        return getattr(self._target, name)
 
 
-class SyncReviews(_Twin):
+class SyncReviews(_Proxy):
     list = _blocking_as(lambda thread, found: [SyncReview(thread, it) for it in found], Reviews.list)
 
 
-class SyncDeadLetters(_Twin):
+class SyncDeadLetters(_Proxy):
     list = _blocking(DeadLetters.list)
     get = _blocking(DeadLetters.get)
     resend = _blocking(DeadLetters.resend)
 
 
-class SyncTools(_Twin):
+class SyncTools(_Proxy):
     call = _blocking(Tools.call)
     find = _blocking(Tools.find)
     health = _blocking(Tools.health)
     switch = _blocking(Tools.switch)
 
 
-class SyncMemory(_Twin):
+class SyncMemory(_Proxy):
     remember = _blocking(Memory.remember)
     recall = _blocking(Memory.recall)
     forget = _blocking(Memory.forget)

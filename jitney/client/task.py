@@ -5,16 +5,16 @@ import uuid
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from jitney.client.arguments import priority_of, seconds_of, signal_of, whole_number
-from jitney.client.transport import Event, SignalOutcome, Ticket, Transport
+from jitney.client.arguments import encode_signal, priority_of, seconds_of, whole_number
+from jitney.client.transport import Event, Ticket, Transport
+from jitney.signals import SIGNALS, SignalOutcome, TaskSignals
 from jitney_core.errors import TaskRefused
 from jitney_core.process import clock
-from jitney_core.tasks.requests import Request, check_score, check_task_id
+from jitney_core.tasks.requests import Request, check_task_id
 from jitney_core.tasks.status import Status, TaskState
-from jitney_core.wire import ControlSignal
 
 
-class Task:
+class Task(TaskSignals):
     """It holds no state: any process may make another with `client.task(id)`, and dropping one stops nothing."""
 
     def __init__(self, transport: Transport, ticket: Ticket) -> None:
@@ -50,30 +50,6 @@ class Task:
         """The events so far, without waiting for more."""
         return await self._transport.journal(self.id)
 
-    async def cancel(self, reason: str = "") -> SignalOutcome:
-        """Once this is applied, no step and no write starts, and work under way is interrupted."""
-        return await self._transport.signal(self.id, signal_of(ControlSignal.CANCEL, reason))
-
-    async def set_priority(self, priority: int, reason: str = "") -> SignalOutcome:
-        """Higher runs first. It reorders the steps that already wait."""
-        signal = signal_of(ControlSignal.PRIORITY_CHANGE, reason, priority=priority_of(priority))
-        return await self._transport.signal(self.id, signal)
-
-    async def pause(self, reason: str = "") -> SignalOutcome:
-        """Running steps give up their slots at their next gate, and the deadline stands still."""
-        return await self._transport.signal(self.id, signal_of(ControlSignal.PAUSE, reason))
-
-    async def resume(self, reason: str = "") -> SignalOutcome:
-        return await self._transport.signal(self.id, signal_of(ControlSignal.RESUME, reason))
-
-    async def feedback(self, score: float, comment: str = "") -> SignalOutcome:
-        """Score a task that has ended, from 0 to 1. A low score opens a review, and counts against what it recalled."""
-        check_score(score)
-        signal = signal_of(ControlSignal.FEEDBACK, comment)
-        signal.score = score
-        await self.status()  # So that an unknown id raises TaskNotFound.
-        return await self._transport.signal(self.id, signal)
-
     async def retry(self) -> "Task":
         """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated.
 
@@ -84,6 +60,12 @@ class Task:
             message = f"Task {self.id!r} has not failed, so it cannot be retried. Its state: {status.state}."
             raise TaskRefused(message, code="not_failed")
         return Task(self._transport, await self._transport.retry(self.id))
+
+    async def _signal(self, name: str, /, **arguments: Any) -> SignalOutcome:
+        signal = encode_signal(name, arguments)
+        if SIGNALS[name].needs_task:
+            await self.status()
+        return await self._transport.signal(self.id, signal)
 
 
 async def submit(transport: Transport, request: Request, task_id: str | None, priority: int) -> Task:

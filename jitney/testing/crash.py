@@ -28,13 +28,13 @@ class Crash:
         async def run_then_crash(agent: Agent, calls: Recorder) -> object:
             result = await run_code(agent, calls)
             if calls.attempt.settings.bus == self._bus:
-                await self._strike(calls.attempt)
+                await self._crash_if_due(calls.attempt)
             return result
 
         with patch.object(execution, "_run_code", run_then_crash):
             yield
 
-    async def _strike(self, attempt: Attempt) -> None:
+    async def _crash_if_due(self, attempt: Attempt) -> None:
         self.seen.add(attempt.step)
         if attempt.step == self.step and attempt.task_id not in self.tasks and not attempt.interrupted:
             self.tasks.add(attempt.task_id)

@@ -24,9 +24,9 @@ from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.runs import Proceed
 
-_PATIENCE_SECONDS = 60.0
+_TIMEOUT_SECONDS = 60.0
 _POLL_SECONDS = 0.02
-_LOOK_SECONDS = 0.25
+_REVIEW_CHECK_SECONDS = 0.25
 
 _PRICES = {"input_price", "output_price"}
 
@@ -79,10 +79,10 @@ class Crew:
         """Submit a task, with the arguments of `client.submit`, and return its result. It waits for no review."""
         __tracebackhide__ = True
         task = self.client.submit(text, **options)
-        deadline = time.time() + _PATIENCE_SECONDS
+        deadline = time.time() + _TIMEOUT_SECONDS
         while time.time() < deadline:
             try:
-                return task.result(timeout=_LOOK_SECONDS)
+                return task.result(timeout=_REVIEW_CHECK_SECONDS)
             except TaskError as error:
                 raise _with_users_lines(error, task).with_traceback(None) from None
             except TimeoutError:
@@ -91,11 +91,11 @@ class Crew:
                 advice = "To answer it, use crew.client.submit(...) and then crew.review(task)."
                 raise AssertionError(f"The task waits for a person: {review.text} {advice}")
         status = task.status()
-        raise TimeoutError(f"After {_PATIENCE_SECONDS:g} s the task's state is {status.state}. {status.reason}")
+        raise TimeoutError(f"After {_TIMEOUT_SECONDS:g} s the task's state is {status.state}. {status.reason}")
 
     def review(self, task: SyncTask) -> SyncReview:
         """Wait until the task has a question for a person, and return the oldest."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while True:
             status = task.status()
             if reviews := self.client.reviews.list(task_id=task.id):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jitney.app import App
 from jitney.cli.batch.inputs import read_tasks
-from jitney.cli.display.text import count, joined, mark, one_line, safe, show, show_json
+from jitney.cli.display.text import count, joined, mark, one_line, safe, show
 from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints
 from jitney.cli.invocation import Invocation
@@ -52,10 +52,10 @@ async def run_drill(
             show(joined(safe(" "), mark(_MARKS[finding.passed]), safe(f"{finding.check:<9}"), one_line(finding.detail)))
         findings.append(finding)
     failed = sum(finding.passed is False for finding in findings)
-    if invocation.json:
-        show_json({"tool": tool, "passed": not failed, "findings": findings})
-    else:
-        show(safe(f"The drill failed {count(failed, 'check')}." if failed else "The drill passed."))
+    invocation.reply(
+        {"tool": tool, "passed": not failed, "findings": findings},
+        f"The drill failed {count(failed, 'check')}." if failed else "The drill passed.",
+    )
     return FAILED if failed else 0
 
 

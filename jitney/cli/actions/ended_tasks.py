@@ -21,12 +21,9 @@ from jitney_supervisor.agents.reports import derive
 async def give_feedback(invocation: Invocation, task_id: str, score: float, comment: str) -> None:
     async with invocation.client() as client:
         outcome = await client.task(task_id).feedback(score, comment)
-    if invocation.json:
-        show_json({"id": task_id, "outcome": outcome})
-    elif outcome == "pending":
-        show("No supervisor has answered yet. The feedback is on the bus, and is stored once one reads it.")
-    else:
-        show(safe(f"Task {task_id} is scored {score:g}."))
+    pending = "No supervisor has answered yet. The feedback is on the bus, and is stored once one reads it."
+    text = pending if outcome == "pending" else f"Task {task_id} is scored {score:g}."
+    invocation.reply({"id": task_id, "outcome": outcome}, text)
 
 
 async def show_scores(invocation: Invocation, task_id: str, comment: str) -> None:

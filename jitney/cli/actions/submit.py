@@ -8,7 +8,7 @@ from jitney.cli.batch.follower import Follower
 from jitney.cli.batch.inputs import read_tasks, show_dry_run
 from jitney.cli.batch.results import report
 from jitney.cli.display.live import EventJson, EventLines, Progress, Tree, View
-from jitney.cli.display.text import count, note, on_terminal, safe, show, show_json
+from jitney.cli.display.text import count, note, on_terminal
 from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.writing import check_writable
@@ -39,10 +39,10 @@ async def submit_to_crew(
     async with invocation.client() as client:
         tasks = [task async for batch in submit_all(client, submissions) for task in batch]
         if not wait:
-            if invocation.json:
-                show_json([{"id": task.id} for task in tasks] if many else {"id": tasks[0].id})
-            else:
-                show(safe("\n".join(task.id for task in tasks)))
+            invocation.reply(
+                [{"id": task.id} for task in tasks] if many else {"id": tasks[0].id},
+                "\n".join(task.id for task in tasks),
+            )
             return 0
         view = Progress(len(tasks)) if many and on_terminal() and not invocation.json else View()
         texts = {task: submission.request.text for task, submission in zip(tasks, submissions, strict=True)}

@@ -31,26 +31,26 @@ async def export(
     ] = 60,
 ) -> None:
     """Write journals, with their secrets redacted, to files that outlive retention."""
-    from jitney.cli.display.text import count, note, safe, show, show_json
+    from jitney.cli.display.text import count, note, show_json
     from jitney.client.direct import open_back_ends
     from jitney.operations.audit.exporting import Export
 
-    def tell(file: "Closing") -> None:
-        if invocation.json:
-            show_json({"file": file.file, "events": file.events, "seal": file.seal})
-        else:
-            show(safe(f"File {file.file}: {count(file.events, 'event')}. Seal: {file.seal}"))
+    def show_file(file: "Closing") -> None:
+        invocation.reply(
+            {"file": file.file, "events": file.events, "seal": file.seal},
+            f"File {file.file}: {count(file.events, 'event')}. Seal: {file.seal}",
+        )
 
     async with open_back_ends(invocation.settings) as (bus, store):
         exporter = Export(folder, bus, store, invocation.settings)
         if follow:
-            following = asyncio.create_task(exporter.follow(every, tell))
+            following = asyncio.create_task(exporter.follow(every, show_file))
             with suppress(NotImplementedError):  # Windows.
                 asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, following.cancel)
             with suppress(asyncio.CancelledError):
                 await following
         if written := await exporter.catch_up():
-            tell(written)
+            show_file(written)
         elif invocation.json and not follow:
             show_json({"file": None, "events": 0, "seal": None})
         elif not follow:

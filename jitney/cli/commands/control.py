@@ -1,12 +1,15 @@
 """Commands that steer a task: its signals, and `retry`."""
 
+import inspect
 import re
+from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
 
 from jitney.cli import options
 from jitney.cli.invocation import Invocation, command
+from jitney.signals import SIGNALS, Signal
 from jitney_core.errors import InputError
 
 commands = typer.Typer()
@@ -65,50 +68,26 @@ async def priority(
             _show_outcome(invocation, task_id, outcome, f"has priority {level}")
 
 
-@commands.command()
-@command
-async def pause(invocation: Invocation, task_id: options.TaskId, reason: options.Reason = "") -> None:
-    """Hold a task, and stop its deadline's clock."""
-    async with invocation.client() as client:
-        _show_outcome(invocation, task_id, await client.task(task_id).pause(reason), "is paused")
+def _add_command(name: str, signal: Signal) -> None:
+    """Each field of the signal's body is an argument of the command, or a flag if it has a default."""
+
+    async def send(invocation: Invocation, task_id: options.TaskId, **arguments: Any) -> None:
+        async with invocation.client() as client:
+            outcome = await getattr(client.task(task_id), signal.method)(**arguments)
+        _show_outcome(invocation, task_id, outcome, signal.applied)
+
+    *parameters, _ = inspect.signature(send).parameters.values()
+    for field in signal.fields:
+        annotation = options.Reason if field.name == "reason" else field.type
+        default = Parameter.empty if field.required else field.default
+        parameters.append(Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default))
+    vars(send)["__signature__"] = inspect.Signature(parameters)
+    commands.command(name, help=signal.command_help)(command(send))
 
 
-@commands.command()
-@command
-async def resume(invocation: Invocation, task_id: options.TaskId, reason: options.Reason = "") -> None:
-    """Let a paused task go on."""
-    async with invocation.client() as client:
-        _show_outcome(invocation, task_id, await client.task(task_id).resume(reason), "goes on")
-
-
-def _selector(
-    task_id: str | None, tenant: str | None, playbook: str | None, labels: list[str] | None
-) -> dict[str, Any]:
-    from jitney.cli.submissions import parse_pairs
-
-    if (task_id is None) == (tenant is None and playbook is None and not labels):
-        raise InputError("Name one task by its id, or many with --tenant, --playbook or --label, but not both.")
-    if "" in (tenant, playbook):  # An unset shell variable must not widen the match.
-        raise InputError("--tenant and --playbook cannot be empty.")
-    return {"tenant": tenant, "playbook": playbook, "labels": parse_pairs(labels or (), "label")}
-
-
-def _show_outcome(invocation: Invocation, task_id: str, outcome: str, applied: str) -> None:
-    from jitney.cli.display.text import safe, show, show_json
-
-    if invocation.json:
-        show_json({"id": task_id, "outcome": outcome})
-    else:
-        show(safe(f"Task {task_id} {applied}." if outcome == "applied" else _NOT_APPLIED[outcome].format(task_id)))
-
-
-def _show_matched(invocation: Invocation, matched: int, verb: str) -> None:
-    from jitney.cli.display.text import count, show, show_json
-
-    if invocation.json:
-        show_json({"matched": matched})
-    else:
-        show(f"{verb} {count(matched, 'open task')}. The signal also covers any that are still unread on the bus.")
+for _name, _signal in SIGNALS.items():
+    if _signal.command_help:
+        _add_command(_name, _signal)
 
 
 @commands.command()
@@ -137,3 +116,27 @@ async def retry(
         show(safe(task.id))
         note(f"Follow it with: {invocation.suggest('watch', task.id)}")
     return 0
+
+
+def _selector(
+    task_id: str | None, tenant: str | None, playbook: str | None, labels: list[str] | None
+) -> dict[str, Any]:
+    from jitney.cli.submissions import parse_pairs
+
+    if (task_id is None) == (tenant is None and playbook is None and not labels):
+        raise InputError("Name one task by its id, or many with --tenant, --playbook or --label, but not both.")
+    if "" in (tenant, playbook):  # An unset shell variable must not widen the match.
+        raise InputError("--tenant and --playbook cannot be empty.")
+    return {"tenant": tenant, "playbook": playbook, "labels": parse_pairs(labels or (), "label")}
+
+
+def _show_outcome(invocation: Invocation, task_id: str, outcome: str, applied: str) -> None:
+    text = f"Task {task_id} {applied}." if outcome == "applied" else _NOT_APPLIED[outcome].format(task_id)
+    invocation.reply({"id": task_id, "outcome": outcome}, text)
+
+
+def _show_matched(invocation: Invocation, matched: int, verb: str) -> None:
+    from jitney.cli.display.text import count
+
+    text = f"{verb} {count(matched, 'open task')}. The signal also covers any that are still unread on the bus."
+    invocation.reply({"matched": matched}, text)

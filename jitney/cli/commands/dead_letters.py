@@ -72,14 +72,13 @@ async def resend(
     task_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Send it under this task id.")] = None,
 ) -> None:
     """Publish a refused record again."""
-    from jitney.cli.display.text import safe, show, show_json
 
     async with invocation.client() as client:
         await client.dead_letters.resend(letter_id, task_id=task_id)
-    if invocation.json:
-        show_json({"id": letter_id, "task_id": task_id})
-    else:
-        show(safe(f"Sent {letter_id} again. If it is refused again, it makes a new dead letter."))
+    invocation.reply(
+        {"id": letter_id, "task_id": task_id},
+        f"Sent {letter_id} again. If it is refused again, it makes a new dead letter.",
+    )
 
 
 def _about(letter: "DeadLetter") -> dict[str, Any]:

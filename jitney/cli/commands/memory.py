@@ -173,11 +173,7 @@ async def _memory(invocation: Invocation) -> AsyncIterator["Memory"]:
 
 
 def _report(invocation: Invocation, **counts: int) -> None:
-    from jitney.cli.display.text import show, show_json
-
-    if invocation.json:
-        show_json(counts)
-    else:
-        first, *others = counts.items()
-        told = [first, *(item for item in others if item[1])]
-        show(" ".join(f"{done.capitalize()} {n:,} {'memory' if n == 1 else 'memories'}." for done, n in told))
+    first, *others = counts.items()
+    shown = [first, *(item for item in others if item[1])]
+    sentences = (f"{done.capitalize()} {n:,} {'memory' if n == 1 else 'memories'}." for done, n in shown)
+    invocation.reply(counts, " ".join(sentences))

@@ -85,7 +85,7 @@ async def call(
     user: options.User = "",
 ) -> None:
     """Call a tool, with all its checks. A call that needs approval is refused."""
-    from jitney.cli.display.text import compact, safe, show, show_json
+    from jitney.cli.display.text import compact
     from jitney.cli.submissions import parse_pairs
     from jitney_core import values
 
@@ -94,10 +94,7 @@ async def call(
     given |= parse_pairs(parameters or (), "parameter")
     async with _tools(invocation) as tools:
         value = await tools.call(name, given, tenant=tenant, user=user)
-    if invocation.json:
-        show_json(value)
-    else:
-        show(safe(value if isinstance(value, str) else compact(value)))
+    invocation.reply(value, value if isinstance(value, str) else compact(value))
 
 
 @commands.command()
@@ -108,14 +105,13 @@ async def switch(
     position: Annotated[Literal["on", "fallback", "off"], typer.Argument(help="`on` also closes its breaker.")],
 ) -> None:
     """Send a tool's calls to its fallback, refuse them, or serve them again."""
-    from jitney.cli.display.text import safe, show, show_json
 
     async with _tools(invocation) as tools:
         await tools.switch(name, position)
-    if invocation.json:
-        show_json({"name": name, "switch": position})
-    else:
-        show(safe(f"Tool {name!r} is switched {'to its fallback' if position == 'fallback' else position}."))
+    invocation.reply(
+        {"name": name, "switch": position},
+        f"Tool {name!r} is switched {'to its fallback' if position == 'fallback' else position}.",
+    )
 
 
 @asynccontextmanager

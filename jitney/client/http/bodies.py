@@ -5,7 +5,11 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from jitney.client.choices import Choice
-from jitney.client.transport import SignalOutcome
+from jitney.signals import Decision as Decision
+from jitney.signals import Feedback as Feedback
+from jitney.signals import NewPriority as NewPriority
+from jitney.signals import Reason as Reason
+from jitney.signals import SignalOutcome
 from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.settings.web import Role
 from jitney_core.tasks.requests import Budget
@@ -20,12 +24,6 @@ ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, Tas
 
 class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):
     pass
-
-
-class Decision(Body, kw_only=True):
-    """`by` counts only on a server without tokens. Otherwise the token's name is recorded."""
-
-    by: str = ""
 
 
 class Submission(Body):
@@ -68,22 +66,6 @@ class Outcome(Struct, omit_defaults=True):
     message: str = ""
     step: str | None = None
     partial: dict[str, Any] | None = None
-
-
-class Reason(Decision):
-    reason: str = ""
-
-
-class NewPriority(Decision):
-    priority: int
-    reason: str = ""
-
-
-class Feedback(Decision):
-    """The score is from 0 (worst) to 1 (best)."""
-
-    score: float
-    comment: str = ""
 
 
 class Signalled(Struct):
