@@ -15,9 +15,9 @@ from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.collector import collecting_less_often
-from jitney.leftovers import forget_namesakes, is_local
 from jitney.loading import load_app, with_agents_from
 from jitney.operations.probes import Probes, tool_metrics
+from jitney.stale_apps import forget_namesakes, is_local
 from jitney_core.bus import Bus
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.models.pacing import Pacer

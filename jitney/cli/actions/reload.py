@@ -10,7 +10,7 @@ from pathlib import Path
 import structlog
 from watchfiles import PythonFilter, awatch
 
-from jitney.cli.leftovers import forget_old_apps
+from jitney.stale_apps import forget_old_apps
 from jitney_core.process.background import stop_tasks
 from jitney_core.settings import Settings
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from rich.text import Text
 
-from jitney.cli.backlog import until_read
 from jitney.cli.batch.follower import Follower
 from jitney.cli.batch.inputs import read_tasks, show_dry_run
 from jitney.cli.batch.results import CARDS_ON_A_TERMINAL, report
@@ -20,12 +19,15 @@ from jitney.cli.display.text import count, note, on_terminal, out, safe, show, s
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.writing import check_writable
 from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
-from jitney.cli.leftovers import forget_old_apps
 from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Client, Review, Task
+from jitney.client.direct import open_back_ends
+from jitney.client.direct.backlog import ends_of, unread_of
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
+from jitney.stale_apps import forget_old_apps
 from jitney_core.errors import InputError
+from jitney_core.settings import Settings
 from jitney_core.tasks.requests import Request
 
 _RECENT_TASKS = 1_000
@@ -186,3 +188,21 @@ def _show_unanswered(invocation: Invocation, reviews: list[Review], *, after_gap
     if first.kind == "confirm":
         refusal = invocation.suggest("reviews", "reject", first.id)
         show(safe(f"To refuse: {refusal}. To confirm a task in advance, submit it with --yes.", "dim"))
+
+
+_LOOK_SECONDS = 0.02
+_STALL_SECONDS = 10.0
+
+
+async def until_read(settings: Settings) -> None:
+    """Return once all that is on the bus now has been decided, or reading has stalled, as at the limit of tasks."""
+    async with open_back_ends(settings) as (bus, store):
+        ends = await ends_of(bus)
+        before, progress_at = None, time.monotonic()
+        while ends and time.monotonic() - progress_at < _STALL_SECONDS:
+            unread = await unread_of(ends, bus, store)
+            if not unread:
+                return
+            if unread != before:
+                before, progress_at = unread, time.monotonic()
+            await asyncio.sleep(_LOOK_SECONDS)

@@ -8,7 +8,9 @@ app shares with the new one would be refused.
 import sys
 
 from jitney.app import App
-from jitney.client import Client
+from jitney.cli.display.text import note
+from jitney.client import Client, open_client
+from jitney.client.direct import open_back_ends
 from jitney.client.direct.backlog import ends_of, unread_of
 from jitney_core.bus import Bus
 from jitney_core.crew.mailbox import who_is_present
@@ -41,3 +43,24 @@ async def has_work_left(bus: Bus, store: Store, client: Client) -> bool:
     if await unread_of(await ends_of(bus), bus, store):
         return True
     return any(summary.ended_at is None for summary in await client.tasks(limit=sys.maxsize))
+
+
+async def forget_old_apps(settings: Settings, current: str = "") -> None:
+    """Only while nothing runs and no task is open."""
+    if not is_local(settings):
+        return
+    async with open_back_ends(settings) as (bus, store):
+        manifests = await read_manifests(store)
+        old = {it.app for it in manifests.values() if any(playbook.examples for playbook in it.playbooks)} - {current}
+        if not old or await who_is_present(bus):
+            return
+        async with open_client(settings) as client:
+            is_busy = await has_work_left(bus, store, client)
+        if not is_busy:
+            await forget_apps(store, old)
+        elif current:
+            note(
+                f"Text may be routed to the app {min(old)!r}, which is not running, and wait for it. "
+                "If that app is gone, cancel the open tasks and run again, or delete the state folder.",
+                "yellow",
+            )
