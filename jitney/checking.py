@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from jitney.app import App
-from jitney.loading import with_agents_from
+from jitney.definition import AppDefinition, with_agents_from
 from jitney_core.errors import DefinitionError, InputError, SettingsError, nearest
 from jitney_core.plans import feasibility
 from jitney_core.plans.manifest import Catalogue, Manifest
@@ -28,7 +27,7 @@ class Findings:
     """How many of each kind of thing were checked."""
 
 
-async def check(app: App | None, settings: Settings) -> Findings:
+async def check(app: AppDefinition | None, settings: Settings) -> Findings:
     """Check an app against itself and against the other apps of its namespace, and running instances likewise."""
     remembered, instances = await _namespace(settings)
     if app is None:
@@ -56,7 +55,7 @@ async def check(app: App | None, settings: Settings) -> Findings:
     return Findings(list(dict.fromkeys(faults)), counts | {"running tool service": len(instances)})
 
 
-async def _tools(app: App, settings: Settings) -> ToolCatalogue:
+async def _tools(app: AppDefinition, settings: Settings) -> ToolCatalogue:
     """As a service would gather them."""
     catalogue = ToolCatalogue(app.name, app.version)
     async with gathered(catalogue, list(app.tools.values()), settings.tools, None):
@@ -80,7 +79,7 @@ def _playbook_faults(own: Manifest, catalogue: Catalogue) -> Iterator[str]:
             yield fault.within(playbook.name).message
 
 
-def _prompt_faults(app: App, names: Tools) -> Iterator[str]:
+def _prompt_faults(app: AppDefinition, names: Tools) -> Iterator[str]:
     known = named(names, app.name)
     shortest = [spec.name for spec in known.values()]
     tools = {name: spec for full, spec in known.items() for name in (str(full), spec.name)}

@@ -2,16 +2,15 @@
 
 import importlib
 import importlib.util
-import re
 import sys
 from pathlib import Path
 from types import ModuleType
 
 from jitney.app import App
+from jitney.definition import settings_app_name
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.settings import Settings
 from jitney_core.settings.root import SETTINGS_APP
-from jitney_workers.agent_loop.declaration import model_agent
 
 _FORMS = "Write module:attribute, or the path of a .py file."
 
@@ -19,7 +18,7 @@ _FORMS = "Write module:attribute, or the path of a .py file."
 def load_app(spec: str) -> App:
     """Import `module`, `module:attribute`, `file.py` or `file.py:attribute`. Errors in the user's code pass through."""
     if spec == SETTINGS_APP:
-        return App(re.sub(r"\W", "_", f"{Path.cwd().name[:100]}_agents", flags=re.ASCII))
+        return App(settings_app_name())
     source, _, attribute = spec.strip().rpartition(":")
     if not (source and attribute.isidentifier()):
         source, attribute = spec.strip(), ""
@@ -46,17 +45,6 @@ def app_to_run(settings: Settings) -> App:
     if (app := app_of(settings)) is None:
         raise SettingsError('There is no app to run. Give --app, or put app = "your_app.py" in jitney.toml.')
     return app
-
-
-def with_agents_from(settings: Settings, app: App) -> App:
-    """The app, and beside its own agents those of the `[agents]` table."""
-    if not settings.agents:
-        return app
-    whole = App(app.name, version=app.version)
-    whole.agents = {name: model_agent(name, options) for name, options in settings.agents.items()}
-    whole.prompts = {name: (options.instructions, options.tools) for name, options in settings.agents.items()}
-    whole.include(app)
-    return whole
 
 
 def _import_module(name: str) -> ModuleType:

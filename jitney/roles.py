@@ -11,13 +11,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jitney.app import App
 from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.collector import collecting_less_often
-from jitney.loading import load_app, with_agents_from
+from jitney.definition import AppDefinition, settings_app_name, with_agents_from
 from jitney.operations.probes import Probes, tool_metrics
-from jitney.stale_apps import forget_namesakes, is_local
+from jitney.stale_apps import forget_clashing_apps, is_local
 from jitney_core.bus import Bus
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.models.pacing import Pacer
@@ -28,7 +27,6 @@ from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.services.operations import Requester
 from jitney_core.settings import Settings
-from jitney_core.settings.root import SETTINGS_APP
 from jitney_core.store import Store
 from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
@@ -59,7 +57,7 @@ class Running:
 
 @asynccontextmanager
 async def run_roles(
-    app: App | None,
+    app: AppDefinition | None,
     roles: Collection[str],
     settings: Settings,
     *,
@@ -70,7 +68,7 @@ async def run_roles(
 ) -> AsyncIterator[Running]:
     """If `only` names agents, the worker hosts no others. The same goes for tools."""
     if app is None and "tools" in roles and settings.tools.has_sources:
-        app = load_app(SETTINGS_APP)
+        app = AppDefinition(settings_app_name())
     app = app and with_agents_from(settings, app)
     _check(app, roles, only)
     if embedded:
@@ -84,7 +82,7 @@ async def run_roles(
         transport = DirectTransport(bus, store, settings, crash=background.crash, patient=not embedded)
         client = Client(await stack.enter_async_context(transport))
         if app and embedded and is_local(settings):
-            await forget_namesakes(app, bus, store, client)
+            await forget_clashing_apps(app, bus, store, client)
         process = _Process(bus, store, settings, background)
         process.interceptors += interceptors
         probes = Probes(bus, None if set(roles) == {"worker"} else store, settings, background, process.metrics)
@@ -138,7 +136,9 @@ class _Process:
         )
         await stack.enter_async_context(host.running())
 
-    async def start_tools(self, stack: AsyncExitStack, app: App, only: Collection[str], services: Requester) -> None:
+    async def start_tools(
+        self, stack: AsyncExitStack, app: AppDefinition, only: Collection[str], services: Requester
+    ) -> None:
         from jitney_tools.service import ToolService
 
         service = ToolService(
@@ -167,7 +167,7 @@ class _Process:
         self._manifests.append(service.manifest)
         self.metrics.append(tool_metrics(service.handlers))
 
-    async def start_worker(self, stack: AsyncExitStack, app: App, only: Collection[str]) -> None:
+    async def start_worker(self, stack: AsyncExitStack, app: AppDefinition, only: Collection[str]) -> None:
         worker = Worker(
             app.declared,
             app.version,
@@ -195,8 +195,8 @@ class _Process:
         self.metrics += supervisor.metrics
 
 
-def _built_in_app(settings: Settings) -> App:
-    app, runner = App(BUILT_IN_APP), tool_runner()
+def _built_in_app(settings: Settings) -> AppDefinition:
+    app, runner = AppDefinition(BUILT_IN_APP), tool_runner()
     app.agents[runner.name] = runner
 
     @app.agent(name=PLANNER_SKILL, capacity=256)
@@ -214,7 +214,7 @@ def _built_in_app(settings: Settings) -> App:
     return app
 
 
-def _check(app: App | None, roles: Collection[str], only: Collection[str]) -> None:
+def _check(app: AppDefinition | None, roles: Collection[str], only: Collection[str]) -> None:
     for role in roles:
         if role not in ROLES:
             raise SettingsError(f"There is no role {role!r}. Roles: {', '.join(ROLES)}.")

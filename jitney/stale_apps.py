@@ -7,11 +7,10 @@ app shares with the new one would be refused.
 
 import sys
 
-from jitney.app import App
-from jitney.cli.display.text import note
 from jitney.client import Client, open_client
 from jitney.client.direct import open_back_ends
 from jitney.client.direct.backlog import ends_of, unread_of
+from jitney.definition import AppDefinition
 from jitney_core.bus import Bus
 from jitney_core.crew.mailbox import who_is_present
 from jitney_core.plans.manifest import Manifest
@@ -24,7 +23,7 @@ def is_local(settings: Settings) -> bool:
     return settings.bus.startswith("sqlite://") and settings.store.startswith("sqlite://")
 
 
-async def forget_namesakes(app: App, bus: Bus, store: Store, client: Client) -> None:
+async def forget_clashing_apps(app: AppDefinition, bus: Bus, store: Store, client: Client) -> None:
     """Forget the other apps that have one of this app's names, unless anything runs or any work is left."""
 
     def shares_a_name(other: Manifest) -> bool:
@@ -35,32 +34,30 @@ async def forget_namesakes(app: App, bus: Bus, store: Store, client: Client) -> 
         )
 
     old = {it.app for it in (await read_manifests(store)).values() if shares_a_name(it)} - {app.name}
-    if old and not await who_is_present(bus) and not await has_work_left(bus, store, client):
+    if old and not await who_is_present(bus) and not await _has_work_left(bus, store, client):
         await forget_apps(store, old)
 
 
-async def has_work_left(bus: Bus, store: Store, client: Client) -> bool:
+async def _has_work_left(bus: Bus, store: Store, client: Client) -> bool:
     if await unread_of(await ends_of(bus), bus, store):
         return True
     return any(summary.ended_at is None for summary in await client.tasks(limit=sys.maxsize))
 
 
-async def forget_old_apps(settings: Settings, current: str = "") -> None:
-    """Only while nothing runs and no task is open."""
+async def forget_routable_apps(settings: Settings, current: str = "") -> set[str]:
+    """Forget the other apps that text could be routed to, unless anything runs.
+
+    Open tasks may need them, so while there are any, the apps are kept and their names are returned.
+    """
     if not is_local(settings):
-        return
+        return set()
     async with open_back_ends(settings) as (bus, store):
         manifests = await read_manifests(store)
         old = {it.app for it in manifests.values() if any(playbook.examples for playbook in it.playbooks)} - {current}
         if not old or await who_is_present(bus):
-            return
+            return set()
         async with open_client(settings) as client:
-            is_busy = await has_work_left(bus, store, client)
-        if not is_busy:
-            await forget_apps(store, old)
-        elif current:
-            note(
-                f"Text may be routed to the app {min(old)!r}, which is not running, and wait for it. "
-                "If that app is gone, cancel the open tasks and run again, or delete the state folder.",
-                "yellow",
-            )
+            if await _has_work_left(bus, store, client):
+                return old
+        await forget_apps(store, old)
+    return set()

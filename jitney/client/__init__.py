@@ -3,6 +3,7 @@
 from jitney.client.client import Client, connect, open_client
 from jitney.client.reviews import Review
 from jitney.client.task import Task
-from jitney.client.transport import Event, SignalOutcome, WorkerInfo
+from jitney.client.transport import Event, WorkerInfo
+from jitney.signals import SignalOutcome
 
 __all__ = ["Client", "Event", "Review", "SignalOutcome", "Task", "WorkerInfo", "connect", "open_client"]

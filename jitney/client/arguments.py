@@ -49,12 +49,6 @@ def seconds_of(what: str, duration: clock.Duration | None) -> float | None:
     return clock.seconds(duration)
 
 
-def signal_of(
-    kind: "ControlSignal.SignalType", reason: str, *, priority: int | None = None, selector: Selector | None = None
-) -> ControlSignal:
-    return ControlSignal(type=kind, reason=shorten(str(reason)), new_priority=priority, selector=selector)
-
-
 def encode_signal(name: str, arguments: Mapping[str, Any], selector: Selector | None = None) -> ControlSignal:
     """`arguments` holds the fields of the signal's body."""
     checked: dict[str, Any] = {}

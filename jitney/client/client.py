@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from jitney.client.arguments import converted, priority_of, seconds_of, selector_of, signal_of, whole_number
+from jitney.client.arguments import converted, encode_signal, seconds_of, selector_of, whole_number
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
@@ -25,7 +25,6 @@ from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.requests import Budget, Request
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.values import to_json
-from jitney_core.wire import ControlSignal
 from jitney_supervisor.routing.route import Route
 
 PlaybookName = str | Callable[..., Any]
@@ -128,7 +127,7 @@ class Client:
         It also covers matching tasks that are still unread on the bus, which are not counted.
         """
         selector = selector_of(tenant, playbook, labels)
-        return await self._transport.signal_all(signal_of(ControlSignal.CANCEL, reason, selector=selector))
+        return await self._transport.signal_all(encode_signal("cancel", {"reason": reason}, selector))
 
     async def set_priority_all(
         self,
@@ -141,7 +140,7 @@ class Client:
     ) -> int:
         """Give a priority to the tasks that `cancel_all` would cancel, and count them as it does."""
         selector = selector_of(tenant, playbook, labels)
-        signal = signal_of(ControlSignal.PRIORITY_CHANGE, reason, priority=priority_of(priority), selector=selector)
+        signal = encode_signal("priority", {"priority": priority, "reason": reason}, selector)
         return await self._transport.signal_all(signal)
 
     async def degradation(self) -> Degradation:

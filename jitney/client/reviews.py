@@ -1,7 +1,8 @@
 """Questions that wait for a person."""
 
 from jitney.client.choices import choices_for
-from jitney.client.transport import SignalOutcome, Transport
+from jitney.client.transport import Transport
+from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.errors import shorten
 from jitney_core.tasks.requests import check_name, check_task_id

@@ -1,10 +1,11 @@
 """All that a client needs of a crew, whichever way it reaches it. Arguments have been checked by now."""
 
 from collections.abc import AsyncGenerator
-from typing import Literal, Protocol
+from typing import Protocol
 
 from msgspec import Struct, field
 
+from jitney.signals import SignalOutcome as SignalOutcome
 from jitney_core.crew.degradation import Degradation
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter
@@ -13,9 +14,6 @@ from jitney_core.tasks.status import Status, Summary
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
-
-SignalOutcome = Literal["applied", "already_finished", "unknown_so_far", "pending"]
-"""`unknown_so_far`: the signal is kept until its task arrives. `pending`: it is on the bus, and not yet answered."""
 
 
 class Event(Struct, frozen=True):

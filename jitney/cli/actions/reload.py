@@ -10,7 +10,7 @@ from pathlib import Path
 import structlog
 from watchfiles import PythonFilter, awatch
 
-from jitney.stale_apps import forget_old_apps
+from jitney.stale_apps import forget_routable_apps
 from jitney_core.process.background import stop_tasks
 from jitney_core.settings import Settings
 
@@ -28,7 +28,7 @@ async def serve_reloading(settings: Settings) -> None:
             asyncio.get_running_loop().add_signal_handler(
                 getattr(signal, name), lambda: (stop_now if stop.is_set() else stop).set()
             )
-    await forget_old_apps(settings)
+    await forget_routable_apps(settings)
     child = asyncio.create_task(_serve(settings, stop_now))
     try:
         async for changes in awatch(*_folders(settings), watch_filter=_SOURCES, stop_event=stop):
@@ -36,7 +36,7 @@ async def serve_reloading(settings: Settings) -> None:
             await _end(child)
             if stop.is_set():
                 return
-            await forget_old_apps(settings)
+            await forget_routable_apps(settings)
             child = asyncio.create_task(_serve(settings, stop_now))
     finally:
         await _end(child)

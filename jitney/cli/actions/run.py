@@ -25,11 +25,13 @@ from jitney.client.direct import open_back_ends
 from jitney.client.direct.backlog import ends_of, unread_of
 from jitney.loading import app_to_run
 from jitney.roles import ROLES, run_roles
-from jitney.stale_apps import forget_old_apps
+from jitney.stale_apps import forget_routable_apps
 from jitney_core.errors import InputError
 from jitney_core.settings import Settings
 from jitney_core.tasks.requests import Request
 
+_POLL_SECONDS = 0.02
+_STALL_SECONDS = 10.0
 _RECENT_TASKS = 1_000
 _DEFAULT_FILES = [Path("tasks" + suffix) for suffix in (".csv", ".tsv", ".jsonl", ".json", ".txt", ".xlsx", ".ods")]
 
@@ -103,13 +105,18 @@ class _Run:
     async def _start(self, stack: AsyncExitStack) -> Client:
         settings = self._invocation.settings
         app = app_to_run(settings)
-        await forget_old_apps(settings, app.name)
+        if kept := await forget_routable_apps(settings, app.name):
+            note(
+                f"Text may be routed to the app {min(kept)!r}, which is not running, and wait for it. "
+                "If that app is gone, cancel the open tasks and run again, or delete the state folder.",
+                "yellow",
+            )
         with ExitStack() as screen:
             if self._drawn:
                 screen.enter_context(transient(safe(f"Starting {app.name}…", "dim")))
             running = await stack.enter_async_context(run_roles(app, ROLES, settings, embedded=True))
             # Answers and signals sent while nothing ran must count before anything is called open or blocked.
-            await until_read(settings)
+            await _until_caught_up(settings)
         return running.client
 
     async def _resume_open_tasks(self, client: Client, began_at: float) -> list[Submission]:
@@ -190,11 +197,7 @@ def _show_unanswered(invocation: Invocation, reviews: list[Review], *, after_gap
         show(safe(f"To refuse: {refusal}. To confirm a task in advance, submit it with --yes.", "dim"))
 
 
-_LOOK_SECONDS = 0.02
-_STALL_SECONDS = 10.0
-
-
-async def until_read(settings: Settings) -> None:
+async def _until_caught_up(settings: Settings) -> None:
     """Return once all that is on the bus now has been decided, or reading has stalled, as at the limit of tasks."""
     async with open_back_ends(settings) as (bus, store):
         ends = await ends_of(bus)
@@ -205,4 +208,4 @@ async def until_read(settings: Settings) -> None:
                 return
             if unread != before:
                 before, progress_at = unread, time.monotonic()
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)

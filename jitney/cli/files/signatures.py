@@ -8,7 +8,8 @@ from decimal import Decimal
 from jitney.app import App
 from jitney.cli.files.cells import Column, check_unrounded, text_of
 from jitney.cli.files.rows import default_name, key_of
-from jitney.loading import app_of, app_to_run, with_agents_from
+from jitney.definition import with_agents_from
+from jitney.loading import app_of, app_to_run
 from jitney_core.errors import DefinitionError, InputError, nearest
 from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.parsing import parse_skills

@@ -6,9 +6,6 @@ from msgspec import Struct, field
 
 from jitney.client.choices import Choice
 from jitney.signals import Decision as Decision
-from jitney.signals import Feedback as Feedback
-from jitney.signals import NewPriority as NewPriority
-from jitney.signals import Reason as Reason
 from jitney.signals import SignalOutcome
 from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.settings.web import Role

@@ -10,10 +10,12 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 
+from jitney.client.arguments import decode_signal
 from jitney.client.direct.lifeline import Lifeline
 from jitney.client.http import bodies
 from jitney.client.login import login_name
-from jitney.client.transport import DeadLetter, Event, SignalOutcome, Ticket, WorkerInfo
+from jitney.client.transport import DeadLetter, Event, Ticket, WorkerInfo
+from jitney.signals import Decision, SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
 from jitney_core.errors import (
@@ -86,7 +88,7 @@ class HttpTransport:
         return None  # As on the bus, it is `result` that raises.
 
     async def retry(self, task_id: str) -> Ticket:
-        submitted = await self._post(_task_path(task_id, "/retry"), bodies.Decision(by=self._by), bodies.Submitted)
+        submitted = await self._post(_task_path(task_id, "/retry"), Decision(by=self._by), bodies.Submitted)
         return Ticket(submitted.task_id, submitted.receipt)
 
     async def result(self, ticket: Ticket) -> Json:
@@ -124,16 +126,8 @@ class HttpTransport:
         return await self._get(_task_path(task_id, "/journal"), list[Event])
 
     async def signal(self, task_id: str, signal: ControlSignal) -> SignalOutcome:
-        body: bodies.Decision
-        match signal.type:
-            case ControlSignal.PRIORITY_CHANGE:
-                verb, body = "priority", bodies.NewPriority(signal.new_priority, signal.reason)
-            case ControlSignal.FEEDBACK:
-                verb, body = "feedback", bodies.Feedback(signal.score, signal.reason)
-            case _:
-                verb, body = ControlSignal.SignalType.Name(signal.type).lower(), bodies.Reason(signal.reason)
-        body.by = self._by
-        return (await self._post(_task_path(task_id, f"/{verb}"), body, bodies.Signalled)).outcome
+        name, body = decode_signal(signal, self._by)
+        return (await self._post(_task_path(task_id, f"/{name}"), body, bodies.Signalled)).outcome
 
     async def signal_all(self, signal: ControlSignal) -> int:
         selector = signal.selector

@@ -2,72 +2,45 @@
 
 from msgspec.structs import asdict, replace
 
-from jitney.client.arguments import priority_of, selector_of, signal_of
+from jitney.client.arguments import encode_signal, selector_of
 from jitney.client.choices import choices_for
-from jitney.client.http.bodies import (
-    Bulk,
-    BulkPriority,
-    Feedback,
-    ListedReview,
-    Matched,
-    NewPriority,
-    Reason,
-    Signalled,
-    Verdict,
-)
+from jitney.client.http.bodies import Bulk, BulkPriority, ListedReview, Matched, Signalled, Verdict
+from jitney.signals import SIGNALS, Decision, Signal
 from jitney.web.routing import Routes
 from jitney.web.visit import Visit
 from jitney_core.errors import shorten
-from jitney_core.tasks.requests import check_name, check_score
+from jitney_core.tasks.requests import check_name
 from jitney_core.tasks.reviews import Answer, confirmation_id
-from jitney_core.wire import ControlSignal
 
 routes = Routes()
 
 
-@routes.add("POST", "/tasks/{task_id}/cancel", "operate")
-async def cancel(visit: Visit, task_id: str, body: Reason) -> Signalled:
-    """Once this is applied, no step and no write starts. A signal that is ahead of its task is kept for it."""
-    return await _signal(visit, task_id, body.by, signal_of(ControlSignal.CANCEL, body.reason))
+def _add_route(name: str, signal: Signal) -> None:
+    async def send(visit: Visit, task_id: str, body: Decision) -> Signalled:
+        encoded = encode_signal(name, asdict(body))
+        task = await visit.locate(task_id)
+        outcome = await visit.crew.transport.signal(task.id, encoded, by=visit.decider(body.by))
+        visit.crew.index.touch(task.id)
+        return Signalled(outcome)
+
+    send.__name__, send.__doc__, send.__annotations__["body"] = signal.method, signal.description, signal.body
+    routes.add("POST", f"/tasks/{{task_id}}/{name}", signal.role)(send)
 
 
-@routes.add("POST", "/tasks/{task_id}/pause", "operate")
-async def pause(visit: Visit, task_id: str, body: Reason) -> Signalled:
-    """Running steps give up their slots at their next gate, and the deadline stands still."""
-    return await _signal(visit, task_id, body.by, signal_of(ControlSignal.PAUSE, body.reason))
-
-
-@routes.add("POST", "/tasks/{task_id}/resume", "operate")
-async def resume(visit: Visit, task_id: str, body: Reason) -> Signalled:
-    """End a pause."""
-    return await _signal(visit, task_id, body.by, signal_of(ControlSignal.RESUME, body.reason))
-
-
-@routes.add("POST", "/tasks/{task_id}/priority", "operate")
-async def set_priority(visit: Visit, task_id: str, body: NewPriority) -> Signalled:
-    """Higher runs first. It is clamped to ±100."""
-    signal = signal_of(ControlSignal.PRIORITY_CHANGE, body.reason, priority=priority_of(body.priority))
-    return await _signal(visit, task_id, body.by, signal)
-
-
-@routes.add("POST", "/tasks/{task_id}/feedback", "submit")
-async def feedback(visit: Visit, task_id: str, body: Feedback) -> Signalled:
-    """Say how good the outcome of a task was."""
-    check_score(body.score)
-    signal = ControlSignal(type=ControlSignal.FEEDBACK, score=body.score, reason=shorten(body.comment))
-    return await _signal(visit, task_id, body.by, signal)
+for _name, _signal in SIGNALS.items():
+    _add_route(_name, _signal)
 
 
 @routes.add("POST", "/bulk/cancel", "operate")
 async def cancel_all(visit: Visit, body: Bulk) -> Matched:
     """Cancel every open task that matches."""
-    return await _signal_all(visit, body, ControlSignal.CANCEL, None)
+    return await _signal_all(visit, body, "cancel")
 
 
 @routes.add("POST", "/bulk/priority", "operate")
 async def set_priority_all(visit: Visit, body: BulkPriority) -> Matched:
     """Give a priority to every open task that matches."""
-    return await _signal_all(visit, body, ControlSignal.PRIORITY_CHANGE, priority_of(body.priority))
+    return await _signal_all(visit, body, "priority")
 
 
 @routes.add("GET", "/reviews", "view")
@@ -93,15 +66,8 @@ async def answer_review(visit: Visit, task_id: str, review_id: str, body: Verdic
     return Signalled(outcome)
 
 
-async def _signal(visit: Visit, task_id: str, by: str, signal: ControlSignal) -> Signalled:
-    task = await visit.locate(task_id)
-    outcome = await visit.crew.transport.signal(task.id, signal, by=visit.decider(by))
-    visit.crew.index.touch(task.id)
-    return Signalled(outcome)
-
-
-async def _signal_all(visit: Visit, body: Bulk, kind: "ControlSignal.SignalType", priority: int | None) -> Matched:
+async def _signal_all(visit: Visit, body: Bulk, name: str) -> Matched:
     selector_of(body.tenant, body.playbook, body.labels)  # Even a bound token must say what it means by "all".
     selector = selector_of(visit.tenant(body.tenant), body.playbook, body.labels)
-    signal = signal_of(kind, body.reason, priority=priority, selector=selector)
+    signal = encode_signal(name, asdict(body), selector)
     return Matched(await visit.crew.transport.signal_all(signal, by=visit.decider(body.by)))
