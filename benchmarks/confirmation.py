@@ -12,7 +12,7 @@ from datetime import date
 from benchmarks.routing import load, playbooks
 from jitney_core.process import logs
 from jitney_core.settings import Settings
-from jitney_supervisor.routing.plain.judging import objection
+from jitney_supervisor.routing.plain.objection import objection
 from jitney_supervisor.routing.router import Router
 from tests.support.data import read_jsonl, shared_data
 from tests.support.stores import opened_store

@@ -12,8 +12,8 @@ from itertools import islice
 from jitney_core.services.memory import CONTEXT_TOKENS
 from jitney_core.text.tokens import count_tokens
 from jitney_core.values import Json
-from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.history import Exchange, History
+from jitney_memory.conversation.rendering import context_of
 from tests.support.data import read_jsonl, shared_data
 
 TURNS = 100

@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks import memory_context
 from jitney_core.text.tokens import count_tokens, cut_to
-from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.details import details_in
 from jitney_memory.conversation.history import Exchange, History
+from jitney_memory.conversation.rendering import context_of
 from jitney_memory.conversation.sentences import facts_in
 
 CHATTER = "I never thought that the weather in week {} would matter so much. What do you make of it all?"

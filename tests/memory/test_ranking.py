@@ -4,7 +4,7 @@ from statistics import mean
 import pytest
 
 from benchmarks import locomo
-from jitney_memory.ranking.periods import period_in
+from jitney_memory.ranking.query_periods import period_in
 from tests.memory.rig import texts
 
 LONG_AGO = datetime.now(UTC) - timedelta(days=1_000)

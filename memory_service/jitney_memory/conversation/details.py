@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_core.values import Json
-from jitney_memory.wording import MONTH, WEEKDAY
+from jitney_memory.cue_words import MONTH, WEEKDAY
 
 _CHARACTERS_READ = 50_000
 _LEAF_COST = 5

@@ -10,8 +10,8 @@ from jitney_core.store import Store, Table
 from jitney_core.tasks.events import Admitted, decode_event
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.text.tokens import cut_to
-from jitney_memory.conversation.context import context_of
 from jitney_memory.conversation.history import EPISODE_TURNS, Exchange, History, decode_history
+from jitney_memory.conversation.rendering import context_of
 from jitney_memory.conversation.sentences import facts_in
 from jitney_memory.long_term.archive import Archive
 from jitney_memory.long_term.edit import Edit

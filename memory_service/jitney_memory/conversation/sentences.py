@@ -8,7 +8,7 @@ from jitney_core.services.memory import Kind
 from jitney_core.text.tokens import cut_to
 from jitney_core.text.words import FUNCTION_WORDS, terms
 from jitney_memory.conversation.details import details_in
-from jitney_memory.wording import MONTH, WEEKDAY
+from jitney_memory.cue_words import MONTH, WEEKDAY
 
 _SENTENCE_TOKENS = 80
 _CHARACTERS_READ = 20_000

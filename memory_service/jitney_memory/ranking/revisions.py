@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jitney_core.text.words import FUNCTION_WORDS, terms
-from jitney_memory.wording import NEGATION
+from jitney_memory.cue_words import NEGATION
 
 _FILLER = FUNCTION_WORDS | set(terms("now still any more anymore longer actually can will really"))
 _LONGEST_CLAIM = 400

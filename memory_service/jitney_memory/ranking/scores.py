@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from jitney_core.services.memory import Hit
 from jitney_core.settings.services import MemorySettings
 from jitney_core.text.words import UNSPACED, bm25, terms
+from jitney_memory.cue_words import ASKS_WHEN, TELLS_WHEN
 from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Record
 from jitney_memory.ranking.passages import passages_of
-from jitney_memory.ranking.periods import QueryPeriod
+from jitney_memory.ranking.query_periods import QueryPeriod
 from jitney_memory.ranking.revisions import contradicts, statement_of, varies
-from jitney_memory.wording import ASKS_WHEN, TELLS_WHEN
 
 # Added to a match, which is at most 1.
 _CODE = 0.3

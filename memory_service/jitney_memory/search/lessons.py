@@ -3,11 +3,11 @@
 from itertools import islice
 
 from jitney_core.text.words import terms
+from jitney_memory.cue_words import NEGATION
 from jitney_memory.long_term.records import Record
 from jitney_memory.ranking.passages import is_long
 from jitney_memory.search.index import MemoryIndex
 from jitney_memory.search.labels import kind_label, owner_label, scope_label
-from jitney_memory.wording import NEGATION
 
 _REPEAT_COSINE = 0.92
 _LESSONS_AT_ONCE = 20

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jitney_core.services.memory import Hit, Recall, Recalled
 from jitney_core.text.words import FUNCTION_WORDS, query_terms, rarity, terms
 from jitney_memory.long_term.records import Reach, Record
-from jitney_memory.ranking.periods import period_in
+from jitney_memory.ranking.query_periods import period_in
 from jitney_memory.ranking.scores import CandidateHit, Query, best_passage, matches, rank
 from jitney_memory.search.index import MemoryIndex
 from jitney_memory.search.keywords import KeywordsUnavailable

@@ -103,7 +103,7 @@ def about_playbook(
         return _IN_ADVANCE
     if playbook.confirm != "auto":
         return Guess(bool(playbook.confirm), f"Playbook {playbook.name!r} has confirm={playbook.confirm}.")
-    from jitney_supervisor.routing.plain.judging import objection  # Its patterns are slow to compile.
+    from jitney_supervisor.routing.plain.objection import objection
 
     if fault := objection(playbook, request.text, parameters, given, senders_day(state, task), named=named):
         return Guess(True, f"The text is not a plain request: {fault}.")

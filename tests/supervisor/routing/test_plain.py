@@ -9,7 +9,7 @@ from pydantic import Field
 
 from jitney import App, Plan
 from jitney_supervisor.routing.parameters import ParameterError, bind
-from jitney_supervisor.routing.plain.judging import objection
+from jitney_supervisor.routing.plain.objection import objection
 
 TODAY = date(2026, 3, 2)
 app = App("shop")

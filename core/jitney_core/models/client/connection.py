@@ -10,8 +10,8 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import Provider, infer_provider_class
 
+from jitney_core.models.client.api_keys import OWN_URLS, Key, is_providers_own, key_for
 from jitney_core.models.exchange import ModelError
-from jitney_core.models.keys import OWN_URLS, Key, is_providers_own, key_for
 from jitney_core.settings.models import ModelSettings
 
 # pydantic-ai takes reasoning that is never closed for text, and drops its opening tag. Given tags that no model writes,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic_ai import exceptions
 
 from jitney_core.errors import shorten
-from jitney_core.models.keys import Key
+from jitney_core.models.client.api_keys import Key
 
 _OPTIONS = {
     "temperature": r"temperature",

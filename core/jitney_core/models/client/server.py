@@ -11,11 +11,11 @@ from pydantic_ai.tools import ToolDefinition
 
 from jitney_core.models.client import dialect
 from jitney_core.models.client.connection import connect
-from jitney_core.models.client.history import history_of, reasoning_of
+from jitney_core.models.client.emulation import as_transcript, without_native_tools
+from jitney_core.models.client.messages import history_of, reasoning_of
 from jitney_core.models.client.prices import Prices
 from jitney_core.models.client.refusals import ServerError
 from jitney_core.models.client.replies import ResponseReader
-from jitney_core.models.emulation import as_transcript, without_native_tools
 from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
     Completion,

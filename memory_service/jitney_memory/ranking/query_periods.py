@@ -6,7 +6,7 @@ import re
 from datetime import date
 from typing import NamedTuple
 
-from jitney_memory.wording import MONTH, month_number
+from jitney_memory.cue_words import MONTH, month_number
 
 _DAY = r"(?P<{}>[0-3]?\d)(?:st|nd|rd|th)?(?!\d)"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
