@@ -49,7 +49,7 @@ class AppDefinition:
         """Declare a tool. Its schema comes from the type hints, and its description from the docstring."""
         if function is None:
             return partial(self.tool, **options)
-        with self.declared.speaking():
+        with self.declared.active():
             tool = PythonTool(function, **options)
         self._add("tool", self.tools, tool.name, tool)
         self.declared.add_tool(tool.name, tool.signature)
@@ -76,7 +76,7 @@ class AppDefinition:
 
     def model_agent(self, name: str, **options: Unpack[ModelAgentOptions]) -> None:
         """Declare an agent that is a language model in a loop, with `instructions`, `tools` and limits."""
-        with self.declared.speaking():
+        with self.declared.active():
             self._add("agent", self.agents, parse_name(name), model_agent(name, options))
             self.prompts[name] = options["instructions"], [name_of("tool", it) for it in options.get("tools") or ()]
 
@@ -105,7 +105,7 @@ class AppDefinition:
         if function is None:
             return partial(self.playbook, name=name, examples=examples, confirm=confirm)
         name = _name_of("playbook", function, name)
-        with self.declared.speaking():
+        with self.declared.active():
             playbook = playbook_from_function(function, name=name, examples=examples, confirm=confirm)
         self._add("playbook", self.playbooks, name, playbook)
         self.declared.functions["playbook"][name] = function

@@ -207,7 +207,7 @@ def _built_in_app(settings: Settings) -> AppDefinition:
 
     @app.agent(name=REFLECTOR_SKILL, capacity=4)
     async def reflect(ctx: Context, brief: Any) -> Any:
-        from jitney_supervisor.agents.reflector import reflect
+        from jitney_supervisor.agents.reflector.agent import reflect
 
         return await reflect(ctx, brief, settings)
 

@@ -51,7 +51,7 @@ class Crew:
         self.client = SyncClient._opened_by(self._running)
         self._app = app
         self._is_scripted = model is not None
-        with app.declared.speaking():
+        with app.declared.active():
             named = {name_of("tool", tool): function for tool, function in (replace or {}).items()}
         self._replacements = {name: Replacement(name, it, app.tools.get(name)) for name, it in named.items()}
         self._directory = Path(directory).absolute()

@@ -25,7 +25,7 @@ _CHECK_STEP_SECONDS = 300
 _TRIES = 100
 
 
-class _Pad:
+class _TaskTables:
     """One task's tables. The tenant is in their names, as a task's id is free for another once the task expires."""
 
     def __init__(self, shard: str, tenant: str, task_id: str) -> None:
@@ -42,7 +42,7 @@ class _Pad:
 
 
 def _checks(shard: str) -> Table:
-    """Each pad's tenant and task, by the `time_key` of when to see whether it is still needed."""
+    """A task's tenant and id, by the `time_key` of when to check whether its working memory is still needed."""
     return Table(shard, "working-checks", ordered=True)
 
 
@@ -50,36 +50,36 @@ class Working:
     def __init__(self, store: Store, partitions: int) -> None:
         self._store = store
         self._tasks = TaskRepository(store, partitions)
-        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._key_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def read(self, caller: Caller, request: ReadWorking) -> dict[str, Json]:
-        pad = _Pad(self._shard(caller), caller.tenant, caller.task_id)
+        tables = _TaskTables(self._shard(caller), caller.tenant, caller.task_id)
         if request.key is None:
-            [rows] = await self._store.rows([pad.values])
+            [rows] = await self._store.rows([tables.values])
             return {key: values.decode(row) for key, row in rows.items()}
-        [row] = await self._store.get([(pad.values, request.key)])
+        [row] = await self._store.get([(tables.values, request.key)])
         return {} if row is None else {request.key: values.decode(row)}
 
     async def update(self, caller: Caller, request: UpdateWorking) -> Json:
-        pad, call = _Pad(self._shard(caller), caller.tenant, caller.task_id), call_key(caller)
+        tables, call = _TaskTables(self._shard(caller), caller.tenant, caller.task_id), call_key(caller)
         # Steps that update one key take turns here, so only other replicas can make a commit fail.
-        async with self._turns.setdefault((caller.task_id, request.key), asyncio.Lock()):
+        async with self._key_locks.setdefault((caller.task_id, request.key), asyncio.Lock()):
             for _ in range(_TRIES):
                 change = await self._tasks.change_if_current(caller)
                 if change is None:
                     raise superseded(caller)
-                receipt, old = await self._store.get([(pad.receipts, call or ""), (pad.values, request.key)])
+                receipt, old = await self._store.get([(tables.receipts, call or ""), (tables.values, request.key)])
                 if receipt is not None:
                     return values.decode(receipt)
                 new, reply = _apply(request, old)
-                change.expect(pad.values, request.key, old)
+                change.expect(tables.values, request.key, old)
                 if new is None:
-                    change.delete(pad.values, request.key)
+                    change.delete(tables.values, request.key)
                 else:
-                    change.put(pad.values, request.key, new)
+                    change.put(tables.values, request.key, new)
                 if call:
-                    change.expect(pad.receipts, call, None).put(pad.receipts, call, values.encode(reply))
-                pad.check_at(change, clock.now() + LINGER_SECONDS)
+                    change.expect(tables.receipts, call, None).put(tables.receipts, call, values.encode(reply))
+                tables.check_at(change, clock.now() + LINGER_SECONDS)
                 if all(await self._store.commit(change)):
                     return reply
         raise ServiceError(f"Other steps keep updating {request.key!r} first. Ask again.", code=UNAVAILABLE)
@@ -92,14 +92,14 @@ class Working:
 
     async def _check(self, shard: str, key: str, owner: bytes) -> Change:
         tenant, task_id = values.decode(owner)
-        pad, now = _Pad(shard, tenant, task_id), clock.now()
+        tables, now = _TaskTables(shard, tenant, task_id), clock.now()
         # A task that is retried meanwhile changes its summary, and so keeps its memory.
         summary, change = await self._tasks.change_if_unchanged(task_id)
         change.delete(_checks(shard), key)
         needed_until = _needed_until(summary, now)
         if needed_until <= now:
-            return change.drop(pad.values).drop(pad.receipts)
-        pad.check_at(change, needed_until)
+            return change.drop(tables.values).drop(tables.receipts)
+        tables.check_at(change, needed_until)
         return change
 
     def _shard(self, caller: Caller) -> str:

@@ -44,7 +44,7 @@ async def execute(agent: Agent, calls: Recorder) -> None:
     attempt.models.reply_share = SHARE_UNDER_LOAD if Level.LOAD in attempt.assignment.task.degraded else 1.0
     try:
         async with contained():
-            with attempt.declared.speaking():
+            with attempt.declared.active():
                 final = _report_of(await _run_code(agent, calls), agent, calls)
     except (Exception, asyncio.CancelledError) as error:
         if attempt.interrupted:

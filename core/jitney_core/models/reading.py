@@ -12,7 +12,7 @@ from jitney_core.errors import InputError, shorten
 from jitney_core.values import Json, Schema, schemas
 
 _MOST_CANDIDATES = 64
-_LONGEST_MENDED = 50_000
+_LONGEST_REPAIRED = 50_000
 _OPENING = re.compile(r"[\[{]")
 _SIGN = re.compile(r""""(?:\\.|[^"\\])*+"|(?<!\w)'(?:\\.|[^'\\]|'(?=\w))*+'|[\[\]{}()]""", re.DOTALL)
 _FENCED = re.compile(r"```(?:[A-Za-z_]*\n)?(.*?)```", re.DOTALL)
@@ -50,7 +50,7 @@ def read_value(text: str, *, mend: bool = True) -> Json:
     text = text.strip()
     with suppress(InputError):
         return values.decode(text)
-    if len(text) <= _LONGEST_MENDED:
+    if len(text) <= _LONGEST_REPAIRED:
         with suppress(Unreadable):
             return literal(expression(text))
         if mend and text[:1] + text[-1:] in ("{}", "[]") and end_of(text, 0) == len(text):
@@ -73,7 +73,7 @@ def bracketed(text: str) -> Iterator[tuple[int, int]]:
 def end_of(text: str, start: int) -> int | None:
     """The position after the bracket that closes the one at `start`."""
     depth = 0
-    for sign in _SIGN.finditer(text, start, start + 20 * _LONGEST_MENDED):
+    for sign in _SIGN.finditer(text, start, start + 20 * _LONGEST_REPAIRED):
         if len(sign[0]) == 1:
             depth += 1 if sign[0] in "[{(" else -1
             if not depth:

@@ -22,7 +22,7 @@ Kind = Literal["tool", "playbook"]
 _apps: "weakref.WeakKeyDictionary[Declarations, None]" = weakref.WeakKeyDictionary()
 """Every app of this process, oldest first."""
 
-_speaking: ContextVar["Declarations | None"] = ContextVar("speaking", default=None)
+_active_app: ContextVar["Declarations | None"] = ContextVar("active_app", default=None)
 
 
 class Declarations:
@@ -65,14 +65,14 @@ class Declarations:
         return replace(plan, steps=steps, app=self.app)
 
     @contextmanager
-    def speaking(self) -> Iterator[None]:
-        """Around this app's code. A function that several apps have declared then stands for this app's."""
-        before = _speaking.get()
-        _speaking.set(self)
+    def active(self) -> Iterator[None]:
+        """Enter this around the app's code, so that a function that several apps have declared means this app's."""
+        before = _active_app.get()
+        _active_app.set(self)
         try:
             yield
         finally:
-            _speaking.set(before)
+            _active_app.set(before)
 
     def _name_of(self, kind: Kind, function: object) -> str | None:
         # Each look at a bound method makes a new object, which equals the others of the same instance.
@@ -92,7 +92,7 @@ def name_of(kind: Kind, target: object) -> Any:
     found = _declarations(kind, target)
     app, name = found[-1]
     # Which of several apps is deployed is not known here, so their common name is left for the namespace to decide.
-    return name if app is _speaking.get() or len({it.app for it, _ in found}) > 1 else str(FullName(app.app, name))
+    return name if app is _active_app.get() or len({it.app for it, _ in found}) > 1 else str(FullName(app.app, name))
 
 
 def short_name_of(kind: Kind, target: object) -> Any:
@@ -113,11 +113,11 @@ def signature_of(tool: object) -> Function | None:
     if callable(tool):
         app, name = _declarations("tool", tool)[-1]
         return app.tools[name]
-    return home.tools.get(str(tool)) if (home := _speaking.get()) else None
+    return home.tools.get(str(tool)) if (home := _active_app.get()) else None
 
 
 def _declarations(kind: Kind, function: object) -> list[tuple[Declarations, str]]:
-    if (home := _speaking.get()) and (name := home._name_of(kind, function)):
+    if (home := _active_app.get()) and (name := home._name_of(kind, function)):
         return [(home, name)]
     found = [(app, name) for app in list(_apps) if (name := app._name_of(kind, function))]
     if not found:

@@ -64,10 +64,10 @@ def parse_step(data: Json, position: int) -> StepSpec:
                 fields[key] = _FIELDS[key](value)
     step = StepSpec(**fields)
 
-    doers = [key for key in ("skills", "tool", "playbook") if key in fields]
-    if len(doers) != 1:
+    executors = [key for key in ("skills", "tool", "playbook") if key in fields]
+    if len(executors) != 1:
         raise Malformed(
-            f"{label} needs one of 'skills', 'tool' and 'playbook', and has {' and '.join(doers) or 'none'}."
+            f"{label} needs one of 'skills', 'tool' and 'playbook', and has {' and '.join(executors) or 'none'}."
         )
     if step.concurrency is not None and step.each is None:
         raise Malformed(f"{label} has 'concurrency', which limits an 'each' step, but no 'each'.", ("concurrency",))

@@ -68,10 +68,10 @@ class _Writer:
 
     def write(self, value: object) -> Json:
         data = _decode(_encode(value, self))
-        return data if _equal(data, value) else self._mend(value, data, in_model=False)
+        return data if _equal(data, value) else self._correct(value, data, in_model=False)
 
     def other(self, value: Any) -> Json:
-        """What msgspec does not know."""
+        """The encoder's hook for the types that msgspec does not know."""
         if isinstance(value, pydantic.BaseModel):
             return self._model(value)
         if reveal := getattr(value, "get_secret_value", None):
@@ -95,32 +95,32 @@ class _Writer:
             [data] = hint.adapter.dump_python((value,), mode="json", by_alias=True)
         except ValueError as error:
             raise InputError(f"The value cannot be sent as JSON: {error}.") from None
-        data = self._mend(value, data, in_model=True)
+        data = self._correct(value, data, in_model=True)
         hint.check(value, encode(data), type(value).__name__)
         return data
 
-    def _mend(self, value: Any, data: Json, *, in_model: bool) -> Json:
+    def _correct(self, value: Any, data: Json, *, in_model: bool) -> Json:
         """`data` is the value as it was written. Where a serializer has given it another shape, it is left alone."""
         if value is None or type(value) in (str, int, bool):
             return data
         if isinstance(value, float) and not math.isfinite(value) and not isinstance(data, str):
             raise InputError(f"The value cannot be sent as JSON, which has no number {value}. Use None, or text.")
-        if not in_model and isinstance(value, pydantic.BaseModel):  # `other` has seen to it.
+        if not in_model and isinstance(value, pydantic.BaseModel):  # `other` has corrected it already.
             return data
         if not in_model and is_pydantic_dataclass(type(value)):
             return self._model(value)
         if in_model and hasattr(value, "get_secret_value") and data == str(value):
             return self._reveal(value)
         if isinstance(value, pydantic.RootModel):
-            return self._mend(value.root, data, in_model=in_model)
+            return self._correct(value.root, data, in_model=in_model)
         if isinstance(data, list) and isinstance(value, list | tuple | set | frozenset | deque):
             if len(value) == len(data):
-                data = [self._mend(*pair, in_model=in_model) for pair in zip(value, data, strict=True)]
-            return sorted(data, key=_rank) if isinstance(value, set | frozenset) else data
+                data = [self._correct(*pair, in_model=in_model) for pair in zip(value, data, strict=True)]
+            return sorted(data, key=_sort_key) if isinstance(value, set | frozenset) else data
         if isinstance(data, dict):
             for key, member in _members(value, data, in_model).items():
                 if key in data:
-                    data[key] = self._mend(member, data[key], in_model=in_model)
+                    data[key] = self._correct(member, data[key], in_model=in_model)
         return data
 
     def _reveal(self, secret: Any) -> Json:
@@ -161,7 +161,7 @@ def _members(value: Any, data: dict[str, Json], by_alias: bool) -> dict[str, obj
     return {}
 
 
-def _rank(member: Json) -> tuple[bool, Any]:
+def _sort_key(member: Json) -> tuple[bool, Any]:
     return (False, member) if isinstance(member, int | float) else (True, canonical(member))
 
 

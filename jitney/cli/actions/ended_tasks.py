@@ -15,7 +15,7 @@ from jitney_core.tasks.events import decode_event
 from jitney_core.tasks.fold import fold
 from jitney_core.tasks.state import Task
 from jitney_core.values.files import writing_to
-from jitney_supervisor.agents.reports import derive
+from jitney_supervisor.agents.reflector.report import derive
 
 
 async def give_feedback(invocation: Invocation, task_id: str, score: float, comment: str) -> None:

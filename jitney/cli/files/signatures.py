@@ -21,13 +21,13 @@ from jitney_core.tasks.repository import read_manifests
 from jitney_core.tasks.requests import Request
 from jitney_core.values import Json, Schema
 from jitney_core.values.spellings import moment_readings, written_boolean
-from jitney_supervisor.routing.kinds import Kind
+from jitney_supervisor.routing.kinds import ParameterType
 
 
 class Parameter:
     def __init__(self, name: str, schema: Schema, definitions: Schema) -> None:
         self.name = name
-        self.kind = Kind(schema, definitions)
+        self.kind = ParameterType(schema, definitions)
         self._types = {it.get("format", it.get("type")) for it in self.kind.branches} - {"null"}
         self.takes_text = any(it.get("type", "string") == "string" and "format" not in it for it in self.kind.branches)
         self.takes_null = any(it.get("type", "null") == "null" for it in self.kind.branches)

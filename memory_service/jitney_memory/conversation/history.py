@@ -39,7 +39,7 @@ class Exchange(Struct):
     """The tools with which it changed something."""
 
 
-class Spoken(Struct, array_like=True):
+class StoredTurn(Struct, array_like=True):
     task_id: str
     at: float
     text: str
@@ -75,7 +75,7 @@ class Episode(Struct, omit_defaults=True):
 
 class History(Struct, omit_defaults=True):
     turns: int = 0
-    recent: list[Spoken] = field(default_factory=list)
+    recent: list[StoredTurn] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)
     episodes: list[Episode] = field(default_factory=list)
     details: dict[str, Detail] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class History(Struct, omit_defaults=True):
         if exchange.writes:
             self._pin(f"Called {', '.join(exchange.writes[:5])}: {gist(reply, _GIST_TOKENS)}", firmness=0)
         texts = (shorten(text, _TURN_CHARACTERS) for text in (said, reply))
-        self.recent.append(Spoken(exchange.task_id, exchange.at, *texts))
+        self.recent.append(StoredTurn(exchange.task_id, exchange.at, *texts))
         self.recent.sort(key=lambda turn: turn.at)  # Partitions are not read in step.
         if len(self.recent) > WHOLE_TURNS:
             self._fold(self.recent.pop(0), keep_transcript)
@@ -119,7 +119,7 @@ class History(Struct, omit_defaults=True):
         self.pins = [pin for pin in self.pins if pin.text != text] + [Pin(text, firmness, self.turns)]
         self.pins = self.ranked_pins()[:_PINS]
 
-    def _fold(self, turn: Spoken, keep_transcript: bool) -> None:
+    def _fold(self, turn: StoredTurn, keep_transcript: bool) -> None:
         if not self.episodes or self.episodes[-1].turns == EPISODE_TURNS:
             self.episodes = [*self.episodes[1 - _EPISODES :], Episode(first=self.turns - WHOLE_TURNS)]
         episode = self.episodes[-1]

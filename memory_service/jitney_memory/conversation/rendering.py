@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from jitney_core.services.memory import Conversation, Turn
 from jitney_core.text.tokens import count_tokens, cut_to, fits
-from jitney_memory.conversation.history import REPLIED, Detail, History, Spoken
+from jitney_memory.conversation.history import REPLIED, Detail, History, StoredTurn
 
 _LAST_TURN_SHARE = 0.25
 _PINS_SHARE = 0.2
@@ -52,7 +52,7 @@ class _Draft:
         self._details: defaultdict[str, list[str]] = defaultdict(list)
         self._listed: set[str] = set()
 
-    def add_turns(self, recent: list[Spoken]) -> None:
+    def add_turns(self, recent: list[StoredTurn]) -> None:
         for turn in map(_whole, reversed(recent)):
             if not fits(_written(turn), self.left - 1):
                 if self.left < _SHORTEST_CUT_TURN and self.turns:
@@ -99,7 +99,7 @@ class _Draft:
         return Conversation(text, count_tokens(text), self.turns)
 
 
-def _whole(turn: Spoken) -> Turn:
+def _whole(turn: StoredTurn) -> Turn:
     return Turn(turn.task_id, turn.text, turn.reply, turn.at)
 
 

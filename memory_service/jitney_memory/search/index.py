@@ -13,7 +13,7 @@ from jitney_core.sqlite import folder_of
 from jitney_memory.long_term.archive import Changes
 from jitney_memory.long_term.records import Head, Record
 from jitney_memory.search.dialogue import Dialogues
-from jitney_memory.search.keywords import Keywords, KeywordsUnavailable, TantivyKeywords
+from jitney_memory.search.keywords import KeywordIndex, KeywordsUnavailable, TantivyKeywords
 from jitney_memory.search.labels import LabelIndex, labels_of
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class MemoryIndex:
             else:
                 self._rows[id] = record.row
                 self.without_vector.add(record.row)
-                self._enter(record)
+                self._add_to_indexes(record)
             if record and record.kind == "lesson":
                 self.unmerged_lessons.add(record.row)
         self.head = Head(origin, changes.position)
@@ -104,10 +104,10 @@ class MemoryIndex:
         if labels_of(old) == labels_of(record) and old.source == record.source:
             self.records[record.row] = record
         else:
-            self._leave(old)
-            self._enter(record)
+            self._remove_from_indexes(old)
+            self._add_to_indexes(record)
 
-    def _enter(self, record: Record) -> None:
+    def _add_to_indexes(self, record: Record) -> None:
         labels = labels_of(record)
         self.records[record.row] = record
         self.years.add(record.at.year)
@@ -115,21 +115,21 @@ class MemoryIndex:
         self.dialogues.add(record)
         self.keywords.add(record, labels)
 
-    def _leave(self, record: Record) -> None:
+    def _remove_from_indexes(self, record: Record) -> None:
         self.keywords.remove(record)
         self.dialogues.remove(record)
         self.labels.remove(record.row, labels_of(record))
         del self.records[record.row]
 
     def _remove(self, record: Record) -> None:
-        self._leave(record)
+        self._remove_from_indexes(record)
         del self._rows[record.id]
         if self.vectors and record.row not in self.without_vector:
             self.vectors.remove(record.tenant, record.row)
         self.without_vector.discard(record.row)
 
 
-def _open_keywords(settings: Settings) -> Keywords:
+def _open_keywords(settings: Settings) -> KeywordIndex:
     if not settings.memory.keyword_url:
         return TantivyKeywords()
     from jitney_memory.search.opensearch import OpenSearchKeywords

@@ -19,7 +19,7 @@ class KeywordsUnavailable(JitneyError):
     """The keyword server is down. Its changes are kept for it, and recall goes on by vector."""
 
 
-class Keywords(Protocol):
+class KeywordIndex(Protocol):
     """Changes may wait until `commit`, which comes before any search."""
 
     def add(self, record: Record, labels: Iterable[str]) -> None: ...
@@ -28,7 +28,7 @@ class Keywords(Protocol):
         """Take out what was added, perhaps to add it again in another form."""
 
     def gone(self, id: str, position: int) -> None:
-        """By this position a memory could not be recalled, whether or not this process ever added it."""
+        """The memory was forgotten or hidden at this feed position. Another replica may have been the one to add it."""
 
     def commit(self, head: Head) -> None:
         """Every change up to the head's position has been given."""

@@ -39,10 +39,10 @@ def _agree(one: Record, other: Record) -> bool:
         return False
     if is_long(one.text) or is_long(other.text):  # They are near if a single passage is.
         return terms(one.text) == terms(other.text)
-    return _particulars(one.text) == _particulars(other.text)
+    return _exact_details(one.text) == _exact_details(other.text)
 
 
-def _particulars(text: str) -> tuple[int, list[str]]:
+def _exact_details(text: str) -> tuple[int, list[str]]:
     words = text.split()
     exact = [
         word

@@ -24,11 +24,11 @@ from jitney_memory.search.labels import Conditions, labels_of
 
 log = structlog.get_logger()
 
-_MARK = "mark"
+_CHECKPOINT_ID = "mark"
 _LAYOUT = 2
 """Raised whenever documents gain labels or terms, so that an index without them is built again."""
 _BULK = 1_000
-_REST_SECONDS = 5
+_BACKOFF_SECONDS = 5
 """How long a server that did not answer is left alone, so that every recall does not wait for it."""
 _DEFINITION = {
     "mappings": {
@@ -54,7 +54,7 @@ class OpenSearchKeywords:
         self._latest: dict[str, tuple[int, Record | None]] = {}
         self._unsent: set[str] = set()
         self._checked = False
-        self._rest_until = 0.0
+        self._retry_at = 0.0
 
     def add(self, record: Record, labels: Iterable[str]) -> None:
         self._latest[record.id] = (record.position, record)
@@ -71,13 +71,13 @@ class OpenSearchKeywords:
         if not head.origin or (self._checked and not self._unsent):
             return
         self._index = f"{self._prefix}-{digest(head.origin, self._folder)[:16]}"
-        marked = self._marked_position()
+        marked = self._checkpoint()
         self._unsent = {id for id in self._unsent if self._latest[id][0] > marked}
         while ids := list(islice(self._unsent, _BULK)):
             self._bulk([line for id in ids for line in self._lines(id)])
             self._unsent.difference_update(ids)
         mark = {"layout": _LAYOUT, "position": head.position}
-        self._bulk([_action("index", _MARK, head.position), mark])
+        self._bulk([_action("index", _CHECKPOINT_ID, head.position), mark])
         self._call("POST", "/_refresh")
         self._checked = True
 
@@ -105,9 +105,9 @@ class OpenSearchKeywords:
     def close(self) -> None:
         self._client.close()
 
-    def _marked_position(self) -> int:
+    def _checkpoint(self) -> int:
         self._checked = False
-        mark = self._call("GET", f"/_doc/{_MARK}", tolerate=404).get("_source")
+        mark = self._call("GET", f"/_doc/{_CHECKPOINT_ID}", tolerate=404).get("_source")
         if mark and mark["layout"] == _LAYOUT:
             return int(mark["position"])
         if mark:
@@ -142,7 +142,7 @@ class OpenSearchKeywords:
     def _call(self, method: str, path: str, body: Json = None, tolerate: int | None = None) -> Json:
         if not self._index:  # Without a name, the request would be about every index on the server.
             raise self._unavailable("has no index for this store yet")
-        if time.monotonic() < self._rest_until:
+        if time.monotonic() < self._retry_at:
             raise self._unavailable("did not answer a moment ago")
         lines = isinstance(body, bytes)
         try:
@@ -155,7 +155,7 @@ class OpenSearchKeywords:
             if response.is_success or response.status_code == tolerate:
                 return msgspec.json.decode(response.content)
         except (httpx2.HTTPError, msgspec.DecodeError) as error:
-            self._rest_until = time.monotonic() + _REST_SECONDS
+            self._retry_at = time.monotonic() + _BACKOFF_SECONDS
             raise self._unavailable(f"did not answer ({type(error).__name__})") from None
         raise self._unavailable(f"answered {response.status_code}: {shorten(response.text, 200)}")
 

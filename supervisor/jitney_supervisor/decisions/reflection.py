@@ -13,8 +13,8 @@ from jitney_core.tasks.view import needs_of
 from jitney_core.values import schemas
 from jitney_core.wire import AgentMessage, ControlSignal, Report
 from jitney_core.wire.partitioning import partition_of
-from jitney_supervisor.agents.reflection_briefs import Brief, Course, DiscreditBrief, ReviewBrief
-from jitney_supervisor.agents.reports import derive
+from jitney_supervisor.agents.reflector.briefs import DiscreditBrief, ReflectorBrief, ReviewBrief, SuccessfulPlan
+from jitney_supervisor.agents.reflector.report import derive
 from jitney_supervisor.decisions.state import State
 
 _STEPS_TOLD = 30
@@ -56,7 +56,7 @@ def discredit(state: State, task: Task) -> None:
         _start(state, task, DiscreditBrief(experience, recalled), "feedback")
 
 
-def course_of(task: Task) -> Course:
+def course_of(task: Task) -> SuccessfulPlan:
     assert task.agenda and task.root and task.root.plan
     doubt = ""
     if task.rounds > 1:
@@ -65,7 +65,7 @@ def course_of(task: Task) -> Course:
         doubt = "It may rest on earlier turns of its conversation."
     elif any(step.phase is Phase.FAILED and not step.consults for step in task.steps.values()):
         doubt = "One of its steps failed."
-    return Course(task.root.plan, task.root.parameters, task.request.parameters, doubt)
+    return SuccessfulPlan(task.root.plan, task.root.parameters, task.request.parameters, doubt)
 
 
 def _review_brief(state: State, task: Task) -> ReviewBrief:
@@ -93,7 +93,7 @@ def _deserves_reflection(state: State, task: Task) -> bool:
     )
 
 
-def _start(state: State, task: Task, brief: Brief, suffix: str) -> None:
+def _start(state: State, task: Task, brief: ReflectorBrief, suffix: str) -> None:
     request = Request(
         skills=REFLECTOR_SKILL,
         parameters={"brief": msgspec.to_builtins(brief)},

@@ -46,7 +46,7 @@ _FORMATS = {
 }
 
 
-class Kind:
+class ParameterType:
     def __init__(self, schema: Schema, definitions: Schema) -> None:
         self.branches = list(branches(schema, definitions))
         self._decimal = _is_decimal(self.branches)

@@ -11,7 +11,7 @@ from jitney_core import limits, values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.model import Playbook
 from jitney_core.values import Json
-from jitney_supervisor.routing.kinds import Kind
+from jitney_supervisor.routing.kinds import ParameterType
 from jitney_supervisor.routing.mentions.by_type import finder_for
 from jitney_supervisor.routing.mentions.finder import Mention, MentionFinder, Unclear, names_currency
 
@@ -25,9 +25,9 @@ class ParameterError(InputError):
         self.name = name
 
 
-class Parameter(NamedTuple):
+class DeclaredParameter(NamedTuple):
     name: str
-    kind: Kind
+    kind: ParameterType
     required: bool
     finder: MentionFinder | None
 
@@ -60,20 +60,22 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: dat
 
 
 @lru_cache(maxsize=4_096)
-def declared_parameters(encoded_schema: bytes, examples: tuple[str, ...], currency: str = "") -> dict[str, Parameter]:
+def declared_parameters(
+    encoded_schema: bytes, examples: tuple[str, ...], currency: str = ""
+) -> dict[str, DeclaredParameter]:
     """`currency` is what the request gives by that name. An amount in its text must then be in that currency."""
     schema = values.decode(encoded_schema)
     definitions = schema.get("$defs", {})
     fields = schema.get("properties", {})
-    kinds = {name: Kind(field, definitions) for name, field in fields.items()}
+    kinds = {name: ParameterType(field, definitions) for name, field in fields.items()}
     required = {name for name in schema.get("required", ()) if "default" not in fields.get(name, ())}
     finders = {
         name: finder_for(name, kinds, definitions, examples, currency, required=name in required) for name in kinds
     }
-    return {name: Parameter(name, kind, name in required, finders[name]) for name, kind in kinds.items()}
+    return {name: DeclaredParameter(name, kind, name in required, finders[name]) for name, kind in kinds.items()}
 
 
-def _convert(playbook: Playbook, parameter: Parameter, value: Json) -> Json:
+def _convert(playbook: Playbook, parameter: DeclaredParameter, value: Json) -> Json:
     try:
         return parameter.kind.convert(value)
     except InputError as fault:
@@ -84,7 +86,7 @@ def _convert(playbook: Playbook, parameter: Parameter, value: Json) -> Json:
         ) from None
 
 
-def _find(playbook: Playbook, parameter: Parameter, text: str, today: date, bound: Mapping[str, Json]) -> Json:
+def _find(playbook: Playbook, parameter: DeclaredParameter, text: str, today: date, bound: Mapping[str, Json]) -> Json:
     """The one value that the text gives the parameter, or None."""
     if not text or parameter.finder is None:
         return None

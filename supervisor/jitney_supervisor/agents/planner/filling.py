@@ -18,7 +18,7 @@ from jitney_core.values import Json
 from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.planner import prompts
 from jitney_supervisor.agents.planner.briefs import FillBrief, Filled
-from jitney_supervisor.routing.kinds import Kind
+from jitney_supervisor.routing.kinds import ParameterType
 from jitney_supervisor.routing.parameters import ParameterError, bind, declared_parameters
 
 _QUESTIONS = 3
@@ -129,5 +129,5 @@ async def _from_person(ctx: WorkerContext, playbook: Playbook, name: str, fault:
     raise Fail(f"{complaint}{fault}", code="bad_parameter")
 
 
-def _kind(playbook: Playbook, name: str) -> Kind:
-    return Kind(playbook.parameters["properties"][name], playbook.parameters.get("$defs", {}))
+def _kind(playbook: Playbook, name: str) -> ParameterType:
+    return ParameterType(playbook.parameters["properties"][name], playbook.parameters.get("$defs", {}))

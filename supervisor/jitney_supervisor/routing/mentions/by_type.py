@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from jitney_core.values import Schema
-from jitney_supervisor.routing.kinds import Kind, branches, spellings, synonyms
+from jitney_supervisor.routing.kinds import ParameterType, branches, spellings, synonyms
 from jitney_supervisor.routing.mentions.choices import Choices
 from jitney_supervisor.routing.mentions.dates import Days, Ranges, end_named
 from jitney_supervisor.routing.mentions.finder import MentionFinder, name_words, names_currency, tidy
@@ -15,7 +15,13 @@ _SIZES = {"limit", "top", "count", "n", "k"}
 
 
 def finder_for(
-    name: str, kinds: Mapping[str, Kind], definitions: Schema, examples: Sequence[str], currency: str, *, required: bool
+    name: str,
+    kinds: Mapping[str, ParameterType],
+    definitions: Schema,
+    examples: Sequence[str],
+    currency: str,
+    *,
+    required: bool,
 ) -> MentionFinder | None:
     """`kinds` holds all the playbook's parameters, as they compete for what the text mentions."""
     options = [branch for branch in kinds[name].branches if branch.get("type") != "null"]
@@ -42,7 +48,7 @@ def finder_for(
 
 
 def _numbers(
-    name: str, kinds: Mapping[str, Kind], examples: Sequence[str], currency: str, required: bool
+    name: str, kinds: Mapping[str, ParameterType], examples: Sequence[str], currency: str, required: bool
 ) -> MentionFinder:
     from jitney_supervisor.routing.mentions.money import Money
     from jitney_supervisor.routing.mentions.numbers import Numbers  # Its patterns are slow to compile.
@@ -53,7 +59,7 @@ def _numbers(
     return Numbers(own - theirs, theirs - own, money, whole=whole, is_id="id" in name_words(name), required=required)
 
 
-def _labels(name: str, kind: Kind) -> set[str]:
+def _labels(name: str, kind: ParameterType) -> set[str]:
     labels = set(name_words(name)) - _EMPTY_WORDS
     if labels and labels <= _SIZES:
         labels |= {"top", "first", "前"}

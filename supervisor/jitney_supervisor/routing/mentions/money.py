@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import ClassVar
 
 from jitney_core.values import Json
-from jitney_supervisor.routing.kinds import Kind, spellings
+from jitney_supervisor.routing.kinds import ParameterType, spellings
 from jitney_supervisor.routing.mentions.choices import Choices
 from jitney_supervisor.routing.mentions.currencies import Codes, codes_of, is_currency, usual
 from jitney_supervisor.routing.mentions.figures import Figure, figures
@@ -35,7 +35,7 @@ class Money:
     signed: bool
 
     @staticmethod
-    def of(name: str, kinds: Mapping[str, Kind], examples: Sequence[str], given: str) -> "Money":
+    def of(name: str, kinds: Mapping[str, ParameterType], examples: Sequence[str], given: str) -> "Money":
         """`given` is the value that the request gives a parameter `currency`, if it does."""
         words, branches = name_words(name), kinds[name].branches
         declared = [codes_of(it["currency"]) for it in branches if isinstance(it.get("currency"), str)]
@@ -75,7 +75,7 @@ class Currency:
 
     most_characters: ClassVar[int] = 5_000
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: ParameterType) -> None:
         words = [pair for branch in kind.branches for pair in spellings(branch) if isinstance(pair[1], str)]
         self._choices = [(usual(codes_of(word), ""), choice) for word, choice in words]
         self._by_name = Choices(words)

@@ -15,7 +15,7 @@ from jitney_supervisor.routing.kinds import synonyms
 from jitney_supervisor.routing.mentions.figures import figures
 from jitney_supervisor.routing.mentions.finder import Unclear, name_words
 from jitney_supervisor.routing.mentions.numbers import Numbers
-from jitney_supervisor.routing.parameters import Parameter
+from jitney_supervisor.routing.parameters import DeclaredParameter
 from jitney_supervisor.routing.plain import lexicon
 
 VALUE = "\ue000"
@@ -40,7 +40,7 @@ UNKNOWN_WORDS = "it has words or signs that the playbook's examples do not accou
 
 
 class Cues:
-    def __init__(self, parameter: Parameter, all_parameters: Iterable[Parameter]) -> None:
+    def __init__(self, parameter: DeclaredParameter, all_parameters: Iterable[DeclaredParameter]) -> None:
         self._parameter = parameter
         taken = {label for other in all_parameters if other is not parameter for label in _labels(other)}
         self.labels = _labels(parameter) - taken
@@ -114,7 +114,7 @@ def masked(text: str, spans: Iterable[Span | None]) -> str:
     return "".join(parts) + text[reached:]
 
 
-def _labels(parameter: Parameter) -> set[str]:
+def _labels(parameter: DeclaredParameter) -> set[str]:
     declared = (word.lower() for branch in parameter.kind.branches for word in synonyms(branch.get("synonyms")))
     return {word for word in (*name_words(parameter.name), *declared) if word and word not in lexicon.LINKS}
 

@@ -1,4 +1,4 @@
-"""The verdict on one text."""
+"""Decides whether one text is a plain request, and if it is not, says why."""
 
 from collections.abc import Mapping, Set
 from datetime import date

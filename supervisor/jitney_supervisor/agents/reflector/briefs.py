@@ -4,10 +4,10 @@ from msgspec import Struct, field
 
 from jitney_core.plans.model import PlanSpec
 from jitney_core.values import Json
-from jitney_supervisor.agents.reports import Reflection
+from jitney_supervisor.agents.reflector.report import Reflection
 
 
-class Course(Struct):
+class SuccessfulPlan(Struct):
     """A plan that a model made, as it stood when its task succeeded."""
 
     plan: PlanSpec
@@ -26,7 +26,7 @@ class ReviewBrief(Struct, tag=True):
     used: list[str]
     """The ids of the lessons and the plan that the planner used."""
     use_model: bool
-    course: Course | None = None
+    course: SuccessfulPlan | None = None
 
 
 class DiscreditBrief(Struct, tag=True):
@@ -41,4 +41,4 @@ class Reviewed(Struct):
     memories: list[str] = field(default_factory=list)
 
 
-Brief = ReviewBrief | DiscreditBrief
+ReflectorBrief = ReviewBrief | DiscreditBrief

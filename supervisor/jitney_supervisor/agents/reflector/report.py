@@ -12,13 +12,13 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.view import needs_of
 from jitney_core.values import schemas
 
-Cause = Literal["plan", "tool_choice", "arguments", "environment"]
+FailureCause = Literal["plan", "tool_choice", "arguments", "environment"]
 Severity = Literal["none", "low", "medium", "high"]
 
 _SUBGOALS = 50
 _CHARACTERS = 500
 
-_CODES: dict[Cause, str] = {
+_CODES: dict[FailureCause, str] = {
     "plan": """bad_plan no_plan no_playbook bad_result cycle missing_step duplicate_step too_deep too_many_steps
         too_many_rounds criteria_not_met precondition_failed contradiction rejected over_budget""",
     "tool_choice": "unknown_tool unknown_skill unknown_playbook forbidden not_allowed",
@@ -28,7 +28,7 @@ _CODES: dict[Cause, str] = {
         too_many_tasks cancelled""",
 }
 _CAUSES = {code: cause for cause, codes in _CODES.items() for code in codes.split()}
-_FIXES: dict[Cause, str] = {
+_FIXES: dict[FailureCause, str] = {
     "plan": "Change the steps, their order or their criteria.",
     "tool_choice": "Give the step to another tool or skill.",
     "arguments": "Correct the step's input, or look it up in an earlier step.",
@@ -46,7 +46,7 @@ class Reflection(Struct, kw_only=True):
     failed: list[str]
     expected: str = ""
     actual: str = ""
-    cause: Cause | None = None
+    cause: FailureCause | None = None
     fix: str = ""
     severity: Severity = "none"
     confidence: float = 1.0

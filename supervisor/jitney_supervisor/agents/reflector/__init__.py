@@ -1,0 +1,1 @@
+"""The built-in reflector. The supervisor imports only `briefs` and `report`, and a worker runs `agent`."""
