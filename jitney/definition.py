@@ -11,9 +11,9 @@ from jitney.lifespans import Lifespan
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.builder import playbook_from_function
 from jitney_core.plans.declarations import Declarations, name_of
-from jitney_core.plans.files import read_playbooks
 from jitney_core.plans.model import Confirm, Playbook
 from jitney_core.plans.parsing import parse_name
+from jitney_core.plans.playbook_files import read_playbooks
 from jitney_core.settings import Settings
 from jitney_tools.options import ToolOptions
 from jitney_tools.sources.python import PythonTool

@@ -6,7 +6,7 @@ from hypothesis import given
 
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.documents import read_documents
-from jitney_core.plans.files import read_playbooks
+from jitney_core.plans.playbook_files import read_playbooks
 from tests.core.plans.strategies import QUICK, json_values
 
 PLAYBOOK = """\

@@ -9,8 +9,8 @@ import httpx2
 
 from jitney_core.errors import DefinitionError
 from jitney_core.plans.documents import Document, DocumentError, read_documents
-from jitney_core.plans.files import parse_parameters
 from jitney_core.plans.parsing import Malformed, check_keys, located, parse_name, show
+from jitney_core.plans.playbook_files import parse_parameters
 from jitney_core.plans.templates import Key
 from jitney_core.values import Json, Schema, schemas
 from jitney_core.values.files import read_text
