@@ -1,11 +1,14 @@
 """What the SQLite bus and the SQLite store share: where their files are, how they are opened, and commits."""
 
 import asyncio
+import math
 import os
 import sqlite3
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from jitney_core.errors import SettingsError, Unreachable
 
@@ -131,3 +134,32 @@ def _use_wal(connection: sqlite3.Connection) -> None:
             if not is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.005)
+
+
+T = TypeVar("T")
+
+
+class Transactions:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        db.execute("PRAGMA busy_timeout = 0")  # SQLite's own waiting would block the loop.
+        self._db = db
+        self._lock = asyncio.Lock()
+        self._syncer = Syncer(db)
+
+    async def run(self, statements: Callable[[], T]) -> T:
+        """Wait for the file's lock for as long as it takes. If cancelled, the statements may still be committed."""
+        await self._lock.acquire()
+        try:
+            await begin(self._db, math.inf)
+            result = statements()
+            commit = self._syncer.commit()
+        except BaseException:
+            self._lock.release()
+            self._db.rollback()
+            raise
+        commit.add_done_callback(lambda _: self._lock.release())
+        await asyncio.shield(commit)
+        return result
+
+    async def close(self) -> None:
+        await self._syncer.close()

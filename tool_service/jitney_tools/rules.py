@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jitney_core.services.operations import Caller
-from jitney_core.services.permissions import identity_of
+from jitney_core.services.tools import identity_of
 from jitney_core.values.rules import Rule
 from jitney_tools.operands import operand
 

@@ -4,11 +4,12 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from jitney_core.errors import ErrorKind
+from jitney_core.errors import ErrorKind, InputError
 from jitney_core.plans.manifest import Effect, ToolSpec
-from jitney_core.services.operations import Operation
+from jitney_core.services.operations import Caller, Operation
 from jitney_core.tasks.reviews import Gap, Question
 from jitney_core.values import Json
+from jitney_core.values.rules import Rule
 
 
 class Permit(Struct, omit_defaults=True):
@@ -143,3 +144,16 @@ class ToolHealth(Struct):
 
 
 HEALTH: Operation[None, list[ToolHealth]] = Operation("tools", "health", None, list[ToolHealth])
+
+
+def may_ever_call(allow: str, caller: Caller) -> bool:
+    """False if the rule refuses this caller whatever the arguments."""
+    try:
+        return not allow or Rule(allow).holds(identity_of(caller))
+    except InputError:
+        return True
+
+
+def identity_of(caller: Caller) -> dict[str, Json]:
+    who = {"agent": caller.agent, "user": caller.user, "tenant": caller.tenant, "task": caller.task_id}
+    return {"caller": who, "tenant": caller.tenant}

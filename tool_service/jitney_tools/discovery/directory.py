@@ -11,7 +11,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.plans.manifest import Manifest, ToolSpec, tools_in
 from jitney_core.plans.names import FullName, Names
 from jitney_core.services.operations import Caller
-from jitney_core.services.permissions import may_ever_call
+from jitney_core.services.tools import may_ever_call
 from jitney_core.store import Store
 from jitney_core.tasks.repository import read_packed_manifests
 from jitney_tools.catalogue import ToolCatalogue

@@ -13,14 +13,13 @@ from jitney_core.bus.layout import check_lanes, check_partitions, check_records
 from jitney_core.bus.sqlite.log import Log, is_made, make
 from jitney_core.bus.sqlite.membership import SqliteMembership
 from jitney_core.bus.sqlite.reader import SqliteReader, Tail
-from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.bus.sqlite.writer import Writer
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat
 from jitney_core.settings import Settings
-from jitney_core.sqlite import connect, folder_of
+from jitney_core.sqlite import Transactions, connect, folder_of
 
 DEFAULT_PARTITIONS = 4
 

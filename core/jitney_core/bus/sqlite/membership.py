@@ -17,11 +17,10 @@ from urllib.parse import quote
 from jitney_core.bus.contract import Lane
 from jitney_core.bus.group_member import GroupMember, range_assignment
 from jitney_core.bus.sqlite.log import Log
-from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat
-from jitney_core.sqlite import is_busy
+from jitney_core.sqlite import Transactions, is_busy
 
 _HEARTBEAT_SECONDS = 0.2
 _FORGET_SECONDS = 60

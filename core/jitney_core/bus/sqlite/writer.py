@@ -10,10 +10,10 @@ import structlog
 from jitney_core.bus.contract import Lane, Outgoing
 from jitney_core.bus.layout import CLOSED
 from jitney_core.bus.sqlite.log import Log
-from jitney_core.bus.sqlite.transactions import Transactions
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import settle, stop_tasks
+from jitney_core.sqlite import Transactions
 
 _RETRY_SECONDS = 0.5
 

@@ -10,7 +10,7 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.model import Mode
 from jitney_core.process.clock import day_in
 from jitney_core.services.operations import Caller
-from jitney_core.services.permissions import may_ever_call
+from jitney_core.services.tools import may_ever_call
 from jitney_core.tasks.calls import BUILT_IN_APP, TOOL_SKILL
 from jitney_core.tasks.events import Agenda, Consulted, Purpose
 from jitney_core.tasks.state import Phase, Step, Task
