@@ -12,6 +12,8 @@ from typing import TypeVar
 
 from jitney_core.errors import SettingsError, Unreachable
 
+T = TypeVar("T")
+
 BUSY_SECONDS = 5.0
 """How long a connection waits for a lock that another one holds."""
 
@@ -63,20 +65,6 @@ def connect(path: Path) -> sqlite3.Connection:
 def is_busy(error: Exception) -> bool:
     """Whether the error only means that another connection holds a lock."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-
-async def begin(connection: sqlite3.Connection, timeout_seconds: float) -> None:
-    """Take the write lock by polling, since SQLite's own wait would block the loop. `busy_timeout` must be 0."""
-    started = time.monotonic()
-    while True:
-        try:
-            connection.execute("BEGIN IMMEDIATE")
-            return
-        except sqlite3.OperationalError as error:
-            waited = time.monotonic() - started
-            if not is_busy(error) or waited > timeout_seconds:
-                raise
-        await asyncio.sleep(0.001 if waited < 1 else 0.01)
 
 
 class Syncer:
@@ -136,21 +124,25 @@ def _use_wal(connection: sqlite3.Connection) -> None:
             time.sleep(0.005)
 
 
-T = TypeVar("T")
-
-
 class Transactions:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    """Write transactions that wait for neither a lock nor a slow disk on the event loop.
+
+    The statements run on the loop, where they take microseconds; in a thread, each would queue for the interpreter's
+    lock. Nothing is awaited between them and the commit, so a loop that is blocked later cannot keep the file locked.
+    """
+
+    def __init__(self, db: sqlite3.Connection, busy_seconds: float = math.inf) -> None:
         db.execute("PRAGMA busy_timeout = 0")  # SQLite's own waiting would block the loop.
         self._db = db
+        self._busy_seconds = busy_seconds
         self._lock = asyncio.Lock()
         self._syncer = Syncer(db)
 
     async def run(self, statements: Callable[[], T]) -> T:
-        """Wait for the file's lock for as long as it takes. If cancelled, the statements may still be committed."""
+        """Wait up to `busy_seconds` for the file's lock. If cancelled, the statements may still be committed."""
         await self._lock.acquire()
         try:
-            await begin(self._db, math.inf)
+            await self._begin()
             result = statements()
             commit = self._syncer.commit()
         except BaseException:
@@ -163,3 +155,15 @@ class Transactions:
 
     async def close(self) -> None:
         await self._syncer.close()
+
+    async def _begin(self) -> None:
+        started = time.monotonic()
+        while True:
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if not is_busy(error) or waited > self._busy_seconds:
+                    raise
+            await asyncio.sleep(0.001 if waited < 1 else 0.01)

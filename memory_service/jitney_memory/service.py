@@ -9,7 +9,7 @@ from jitney_core.bus import Bus
 from jitney_core.models import Models
 from jitney_core.models.pacing import Pacer
 from jitney_core.process import clock
-from jitney_core.process.upkeep import attempt, repeat
+from jitney_core.process.upkeep import repeat, run_chore
 from jitney_core.services import memory as operations
 from jitney_core.services.memory import (
     Audit,
@@ -196,6 +196,6 @@ class MemoryService:
             raise callers.superseded(caller)
 
     async def _follow_memories(self) -> None:
-        await attempt(self._replica.follow)
+        await run_chore(self._replica.follow)
         await self._replica.in_use.wait()
         await repeat(FOLLOW_SECONDS, self._replica.follow)

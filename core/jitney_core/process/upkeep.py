@@ -22,11 +22,11 @@ async def repeat(seconds: float, *chores: Chore, after_seconds: float = 0) -> No
     if after_seconds:
         await asyncio.sleep(after_seconds)
     while True:
-        backlogs = [await attempt(chore) for chore in chores]
+        backlogs = [await run_chore(chore) for chore in chores]
         await asyncio.sleep(_BACKLOG_PAUSE_SECONDS if any(backlogs) else seconds)
 
 
-async def attempt(chore: Chore) -> bool:
+async def run_chore(chore: Chore) -> bool:
     """No request depends on a chore, so its failure is only logged."""
     try:
         return await chore() is True

@@ -12,39 +12,17 @@ from typing import Protocol, TypeVar
 import structlog
 
 from jitney_core.errors import InputError, ServiceError
-from jitney_core.services.memory import (
-    AUDIT,
-    BROWSE,
-    CONTEXT_TOKENS,
-    FORGET,
-    READ_CONVERSATION,
-    READ_WORKING,
-    RECALL,
-    REINFORCE,
-    REMEMBER,
-    REMEMBER_ALL,
-    UPDATE_WORKING,
-    Audit,
-    Browse,
-    Conversation,
-    Finding,
-    Forget,
-    Hit,
-    Kind,
-    ReadConversation,
-    ReadWorking,
-    Recall,
-    Recalled,
-    Reinforce,
-    Remember,
-    RememberAll,
-    Stored,
-    UpdateWorking,
-)
+from jitney_core.services import memory as api
+from jitney_core.services.memory import CONTEXT_TOKENS, Conversation, Finding, Hit, Kind, Remember, Stored
 from jitney_core.services.operations import Operation, Reply, Request
 from jitney_core.values import Json, to_json
 
+T = TypeVar("T")
+
+_log = structlog.get_logger()
+
 _BATCH = 50
+_OPTIONAL_TIMEOUT_SECONDS = 30.0
 
 Moment = datetime | date | str | float
 """Text is ISO 8601, and a number is seconds since 1970. Without a zone, it is taken as UTC."""
@@ -83,7 +61,7 @@ class Memory:
         """Store a text durably and return its id. It supersedes what the scope held under the same `key`."""
         scope, source = ("" if name is None else name for name in (scope, source))
         request = Remember(text, tenant, scope, key, source, in_utc(at), _as_json(metadata), kind, confidence)
-        return await self._ask(REMEMBER, request)
+        return await self._ask(api.REMEMBER, request)
 
     async def recall(
         self,
@@ -97,15 +75,18 @@ class Memory:
         rewrites: list[str] | None = None,
     ) -> Hits:
         """The tenant's `k` best matches among those whose metadata fits `where`. With no `scope`, from any scope."""
-        return _hits(await self._ask(RECALL, Recall(query, tenant, scope, _as_json(where), k, kind, rewrites or [])))
+        reply = await self._ask(api.RECALL, api.Recall(query, tenant, scope, _as_json(where), k, kind, rewrites or []))
+        hits = Hits(reply.hits)
+        hits.degraded = reply.degraded
+        return hits
 
     async def forget(self, id: str | None = None, *, tenant: str | None = None, scope: str | None = None) -> int:
         """Erase one memory, a scope or a whole tenant, and return how many memories and conversations went."""
-        return await self._ask(FORGET, Forget(id, tenant, scope))
+        return await self._ask(api.FORGET, api.Forget(id, tenant, scope))
 
     async def reinforce(self, id: str, *, helped: bool, tenant: str | None = None) -> float | None:
         """Raise or lower a memory's confidence and return it, or None if there is no such memory."""
-        return await self._ask(REINFORCE, Reinforce(id, helped, tenant))
+        return await self._ask(api.REINFORCE, api.Reinforce(id, helped, tenant))
 
     async def conversation(
         self, id: str, *, tenant: str | None = None, user: str | None = None, tokens: int = CONTEXT_TOKENS
@@ -114,7 +95,7 @@ class Memory:
 
         Users who chose the same id have a conversation each. Without `user`, this reads the one that began first.
         """
-        return await self._ask(READ_CONVERSATION, ReadConversation(id, tenant, tokens, user))
+        return await self._ask(api.READ_CONVERSATION, api.ReadConversation(id, tenant, tokens, user))
 
 
 class Curator:
@@ -126,20 +107,20 @@ class Curator:
     async def remember_all(self, memories: Sequence[Remember]) -> AsyncIterator[list[str]]:
         """Store them in order, and yield the ids of each batch once it is durable."""
         for start in range(0, len(memories), _BATCH):
-            yield await self._ask(REMEMBER_ALL, RememberAll(list(memories[start : start + _BATCH])))
+            yield await self._ask(api.REMEMBER_ALL, api.RememberAll(list(memories[start : start + _BATCH])))
 
     async def everything(self, tenant: str | None, scope: str | None) -> list[Stored]:
         """In the order of writing, history included."""
         memories: list[Stored] = []
         after = None
         while True:
-            page = await self._ask(BROWSE, Browse(tenant, scope, after))
+            page = await self._ask(api.BROWSE, api.Browse(tenant, scope, after))
             memories += page.memories
             if (after := page.after) is None:
                 return sorted(memories, key=lambda memory: memory.number)
 
     async def audit(self, tenant: str | None, scope: str | None) -> list[Finding]:
-        return await self._ask(AUDIT, Audit(tenant, scope))
+        return await self._ask(api.AUDIT, api.Audit(tenant, scope))
 
 
 class AgentMemory:
@@ -193,7 +174,7 @@ class AgentMemory:
 
     async def conversation(self, *, tokens: int = CONTEXT_TOKENS) -> Conversation:
         """The earlier tasks of this task's conversation, within `tokens`. It is empty for a task that has none."""
-        return await self._ask(READ_CONVERSATION, ReadConversation(tokens=tokens))
+        return await self._ask(api.READ_CONVERSATION, api.ReadConversation(tokens=tokens))
 
 
 class WorkingMemory:
@@ -203,36 +184,30 @@ class WorkingMemory:
         self._ask = ask
 
     async def get(self, key: str, default: Json = None) -> Json:
-        return (await self._ask(READ_WORKING, ReadWorking(key))).get(key, default)
+        return (await self._ask(api.READ_WORKING, api.ReadWorking(key))).get(key, default)
 
     async def items(self) -> list[tuple[str, Json]]:
         """Every key with its value, sorted by key."""
-        return sorted((await self._ask(READ_WORKING, ReadWorking())).items())
+        return sorted((await self._ask(api.READ_WORKING, api.ReadWorking())).items())
 
     async def set(self, key: str, value: object) -> None:
-        await self._ask(UPDATE_WORKING, UpdateWorking("set", key, to_json(value)))
+        await self._ask(api.UPDATE_WORKING, api.UpdateWorking("set", key, to_json(value)))
 
     async def delete(self, key: str) -> bool:
         """Remove a key, and say whether it was there."""
-        return bool(await self._ask(UPDATE_WORKING, UpdateWorking("delete", key)))
+        return bool(await self._ask(api.UPDATE_WORKING, api.UpdateWorking("delete", key)))
 
     async def add(self, key: str, amount: float = 1) -> Json:
         """Add to a number, which starts at 0, and return the sum."""
-        return await self._ask(UPDATE_WORKING, UpdateWorking("add", key, to_json(amount)))
+        return await self._ask(api.UPDATE_WORKING, api.UpdateWorking("add", key, to_json(amount)))
 
     async def append(self, key: str, value: object) -> int:
         """Add to the end of a list, which starts empty, and return its length."""
-        return int(await self._ask(UPDATE_WORKING, UpdateWorking("append", key, to_json(value))))
+        return int(await self._ask(api.UPDATE_WORKING, api.UpdateWorking("append", key, to_json(value))))
 
     async def setdefault(self, key: str, value: object) -> Json:
         """Set a key unless it is set, and return its value. Of steps that race, all get the winner's."""
-        return await self._ask(UPDATE_WORKING, UpdateWorking("setdefault", key, to_json(value)))
-
-
-def _hits(reply: Recalled) -> Hits:
-    hits = Hits(reply.hits)
-    hits.degraded = reply.degraded
-    return hits
+        return await self._ask(api.UPDATE_WORKING, api.UpdateWorking("setdefault", key, to_json(value)))
 
 
 def _as_json(mapping: Mapping[str, object] | None) -> Json:
@@ -255,16 +230,10 @@ def in_utc(at: Moment | None) -> datetime | None:
         ) from None
 
 
-T = TypeVar("T")
-
-_log = structlog.get_logger()
-
-_PATIENCE_SECONDS = 30.0
-
-
 async def if_memory_answers(asking: Awaitable[T]) -> T | None:
+    """For memories that an agent can do without. Any other request waits for as long as the service is away."""
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_OPTIONAL_TIMEOUT_SECONDS):
             return await asking
     except (TimeoutError, ServiceError) as error:
         _log.warning("an agent goes on without its memories", reason=str(error) or "the service did not answer")

@@ -1,8 +1,6 @@
 """The store in one SQLite file, shared by the processes of a host.
 
 - Commits that wait at the same time share one transaction, and so one sync of the disk.
-- Statements run on the event loop: on a thread, each row would queue for the interpreter lock again.
-- The write lock is polled for, and a slow disk is waited for on a thread.
 - Reads have their own connection, so they see only what is durable and never wait for a writer.
 """
 
@@ -15,7 +13,7 @@ from typing import Self
 
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
-from jitney_core.sqlite import BUSY_SECONDS, Syncer, begin, connect, folder_of, is_busy
+from jitney_core.sqlite import BUSY_SECONDS, Transactions, connect, folder_of, is_busy
 from jitney_core.store import restore_detection
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode, encode
@@ -42,11 +40,10 @@ class SqliteStore:
             check_format(version, str(path))
             if not version:
                 self._writer.executescript(_SCHEMA)
-            self._writer.execute("PRAGMA busy_timeout = 0")
             self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
             self._reader = connect(path)
             stack.pop_all()
-        self._syncer = Syncer(self._writer)
+        self._transactions = Transactions(self._writer, BUSY_SECONDS)
         self._commits = Batcher(self._write)
 
     @classmethod
@@ -98,18 +95,11 @@ class SqliteStore:
                 await restore_detection.count_copies(self, self._path)
         await self._commits.close()
         self._reader.close()
-        await self._syncer.close()
+        await self._transactions.close()
 
     async def _write(self, changes: list[Change]) -> list[bool]:
         with self._as_unreachable():
-            await begin(self._writer, BUSY_SECONDS)
-            try:
-                outcomes = [self._apply(change) for change in changes]
-            except BaseException:
-                self._writer.rollback()
-                raise
-            await self._syncer.commit()
-        return outcomes
+            return await self._transactions.run(lambda: [self._apply(change) for change in changes])
 
     def _apply(self, change: Change) -> bool:
         writer = self._writer

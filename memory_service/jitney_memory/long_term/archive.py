@@ -10,7 +10,7 @@ from jitney_core.errors import ServiceError
 from jitney_core.process import clock
 from jitney_core.services.memory import Page, Remember
 from jitney_core.services.operations import UNAVAILABLE
-from jitney_core.store import Change, Row, Store, Table, split_time_key, time_key
+from jitney_core.store import Row, Store, Table, expire_rows
 from jitney_core.values import Json
 from jitney_memory.long_term.edit import Edit, reinforced
 from jitney_memory.long_term.records import (
@@ -22,7 +22,6 @@ from jitney_memory.long_term.records import (
     RECEIPT_TIMES,
     RECEIPTS,
     RECORDS,
-    SHARD,
     Head,
     Owners,
     Record,
@@ -187,13 +186,9 @@ class Archive:
 
         await self.write(plan)
 
-    async def expire_receipts(self) -> None:
-        cutoff = time_key(clock.now() - RECEIPT_SECONDS, "")
-        while old := [key for key, _ in await self._store.scan(RECEIPT_TIMES, limit=PAGE) if key < cutoff]:
-            change = Change(SHARD)
-            for key in old:
-                change.delete(RECEIPT_TIMES, key).delete(RECEIPTS, split_time_key(key)[1])
-            await self._store.commit(change)
+    async def expire_receipts(self) -> bool:
+        cutoff = clock.now() - RECEIPT_SECONDS
+        return await expire_rows(self._store, RECEIPT_TIMES, cutoff, lambda change, call: change.delete(RECEIPTS, call))
 
     async def write(self, plan: Callable[[Edit], Awaitable[Outcome]]) -> Outcome:
         """Commit what `plan` does to an edit. It is run again if another replica writes first."""

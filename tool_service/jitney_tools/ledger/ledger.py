@@ -5,14 +5,15 @@ tool, but whatever then happens is still recorded.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from msgspec.structs import replace
 
 from jitney_core.bus import Bus
 from jitney_core.errors import Unreachable
+from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
@@ -58,7 +59,7 @@ class Ledger:
             settled = not self._flights
             for run in [*self._flights.values(), *self._overdue.values()]:
                 run.abandon()
-            await _cancel([*self._upkeep, *self._flights, *self._overdue])
+            await stop_tasks(*self._upkeep, *self._flights, *self._overdue)
         if settled:  # Otherwise the lease is left to lapse, which sends another instance to finish the job.
             with suppress(Unreachable):
                 await self.lease.beat()
@@ -153,9 +154,3 @@ async def _record(claim: Claim, outcome: Outcome) -> None:
 async def _record_late(claim: Claim, run: Run) -> None:
     """A write that overran may yet end. Then even a person's word to run it again gets its result instead."""
     await _record(claim, await run.ending())
-
-
-async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

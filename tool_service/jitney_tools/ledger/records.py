@@ -8,6 +8,7 @@ write's state is a result in any of their ledgers, or else the newest entry.
 import asyncio
 from dataclasses import dataclass
 
+from jitney_core.process.upkeep import backoff
 from jitney_core.store import Store
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Gap
@@ -59,7 +60,7 @@ class Finder:
 
     async def _at_rest(self, places: list[Place]) -> dict[Place, bytes | None]:
         """The rows in these places, once no live instance is running any of them."""
-        pause_seconds = _FIRST_POLL_SECONDS
+        pauses = backoff(_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS)
         while True:
             found = dict(zip(places, await self._store.get(places), strict=True))
             running = [(place, row) for place, row in found.items() if row and Entry.decode(row).state == "running"]
@@ -69,8 +70,7 @@ class Finder:
             if await self._store.get([(LEASES, Entry.decode(row).instance)]) == [None]:
                 await place.lose(self._store, row)
             else:
-                await asyncio.sleep(pause_seconds)
-                pause_seconds = min(pause_seconds * 2, _LAST_POLL_SECONDS)
+                await asyncio.sleep(next(pauses))
 
     async def _adopt_result(self, call: Call, rows: dict[Place, bytes | None], entries: dict[Place, Entry]) -> bool:
         """Settle one entry in doubt whose write is known to have taken effect, and say whether there was one."""

@@ -1,17 +1,16 @@
 """Making sure that a person hears of every write in doubt, even if its caller and its instance are both gone."""
 
 import asyncio
-from contextlib import suppress
 
 import msgspec
 import structlog
 
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.crew.heartbeat import BEATS_PER_LEASE
-from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.upkeep import repeat
 from jitney_core.settings import Settings
-from jitney_core.store import Change, Store, split_time_key
+from jitney_core.store import Change, Store, expire_rows
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
@@ -19,8 +18,6 @@ from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, Entry, Place, uns
 from jitney_tools.ledger.leases import LEASES, LeaseWatch
 
 log = structlog.get_logger()
-
-_EXPIRED_AT_ONCE = 1_000
 
 
 async def report_doubt(bus: Bus, entry: Entry) -> None:
@@ -43,16 +40,17 @@ class Recovery:
         self._tasks = TaskRepository(store, bus.partitions)
         self._retention_seconds = settings.retention_seconds
         self._interval_seconds = settings.lease_seconds / BEATS_PER_LEASE
+        self._watch = LeaseWatch(store, self._interval_seconds)
 
     async def run(self) -> None:
-        watch = LeaseWatch(self._store, self._interval_seconds)
-        while True:
-            with suppress(Unreachable):
-                for instance, lease in (await watch.lapsed()).items():
-                    if instance != self._instance:
-                        await self._wind_up(instance, lease)
-                await self._expire_direct_calls()
-            await asyncio.sleep(self._interval_seconds)
+        # Apart, because a backlog of expired calls shortens the pause, and `LeaseWatch` needs a steady one.
+        seconds = self._interval_seconds
+        await asyncio.gather(repeat(seconds, self._wind_up_lapsed), repeat(seconds, self._expire_direct_calls))
+
+    async def _wind_up_lapsed(self) -> None:
+        for instance, lease in (await self._watch.lapsed()).items():
+            if instance != self._instance:
+                await self._wind_up(instance, lease)
 
     async def _wind_up(self, instance: str, lease: bytes) -> None:
         tables = [unsettled(shard, instance) for shard in self._tasks.shards]
@@ -75,13 +73,6 @@ class Recovery:
                 return
             await place.lose(self._store, row)
 
-    async def _expire_direct_calls(self) -> None:
+    async def _expire_direct_calls(self) -> bool:
         cutoff = clock.now() - self._retention_seconds
-        change = Change(DIRECT.shard)
-        oldest = await self._store.scan(DIRECT_STARTS, limit=1)
-        if oldest and split_time_key(oldest[0][0])[0] < cutoff:
-            for key, _ in await self._store.scan(DIRECT_STARTS, limit=_EXPIRED_AT_ONCE):
-                started, call = split_time_key(key)
-                if started < cutoff:
-                    change.delete(DIRECT_STARTS, key).delete(DIRECT, call)
-            await self._store.commit(change)
+        return await expire_rows(self._store, DIRECT_STARTS, cutoff, lambda change, call: change.delete(DIRECT, call))

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from jitney_core import values
 from jitney_core.process import clock
-from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.store import Change, Store, Table, due_rows, split_time_key, time_key
 from jitney_core.values import Json
 from jitney_tools.calls import Call
 from jitney_tools.operands import digest
@@ -62,8 +62,7 @@ class StaleResults:
 
     async def expire(self) -> None:
         now = clock.now()
-        while (first := await self._store.scan(_EXPIRY, limit=1)) and split_time_key(first[0][0])[0] <= now:
-            due = [entry for entry, _ in await self._store.scan(_EXPIRY, limit=500) if split_time_key(entry)[0] <= now]
+        while due := await due_rows(self._store, _EXPIRY, now):
             places = [(_RESULTS, split_time_key(entry)[1]) for entry in due]
             change = Change(_RESULTS.shard)
             for entry, place, row in zip(due, places, await self._store.get(places), strict=True):
