@@ -9,6 +9,7 @@ from jitney_core.bus import Bus
 from jitney_core.models import Models
 from jitney_core.models.pacing import Pacer
 from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat, run_chore
 from jitney_core.services import memory as operations
 from jitney_core.services.memory import (
@@ -88,9 +89,7 @@ class MemoryService:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._background:
-            task.cancel()
-        await asyncio.wait(self._background)
+        await stop_tasks(*self._background)
         await self._embeddings.close()
         await self._replica.close()
         await self._models.close()

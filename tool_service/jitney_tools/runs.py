@@ -144,7 +144,7 @@ class Run:
             return max(outcomes, key=lambda it: (is_write and isinstance(it, Unknown), _SEVERITY[it.kind]))
         performer = self.performer
         shown = users_traceback(error, __file__, mask_environment) or mask_environment(traceback.format_exc())
-        if performer.caller.discreet or has_marks(performer.contract.input):
+        if performer.caller.has_secrets or has_marks(performer.contract.input):
             shown = frames_only(shown)
         log.warning("A tool raised an exception.", tool=performer.contract.name, exception=shown)
         raised = ", ".join(f"{type(cause).__name__}({text_of(cause)!r})" for cause in causes[:5])

@@ -70,7 +70,7 @@ class Attempt:
             priority=self.priority,
             traceparent=call_traceparent(task.traceparent, call_id) if task.traced else task.traceparent,
             degraded=tuple(task.degraded),
-            discreet=task.discreet,
+            has_secrets=task.discreet,
             call_id=call_id,
             shadow=task.shadow,
             app=self.app,

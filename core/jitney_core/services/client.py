@@ -67,7 +67,7 @@ class ServiceClient:
         self._numbers = itertools.count(1)
         self._arrival = asyncio.Event()
 
-    def lose_patience(self) -> None:
+    def stop_waiting_for_services(self) -> None:
         self._waits_for_ever = False
 
     def catch_up(self, present: list[Presence]) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -33,8 +33,8 @@ class Caller(Struct, omit_defaults=True):
     """The same for a repeat or a replay of one call, and unique in its task."""
     degraded: tuple[int, ...] = ()
     """The levels of degradation that hold."""
-    discreet: bool = False
-    """There may be secrets, so the text of an exception is not logged."""
+    has_secrets: bool = field(default=False, name="discreet")
+    """There may be secrets, so the text of an exception is not logged. The name on the wire is as released."""
     shadow: bool = False
     """The run is a rehearsal: only tools that read are run, and the others give a stand-in result."""
     earlier_tasks: tuple[str, ...] = ()

@@ -178,11 +178,11 @@ async def test_a_call_goes_to_an_instance_that_has_its_tool(network):
     assert [await client.request(ECHO, "", Caller(), tool=name) for name in "abbaab"] == list("abbaab")
 
 
-async def test_a_client_that_loses_patience_names_the_missing_service(network, monkeypatch):
+async def test_a_client_that_stops_waiting_names_the_missing_service(network, monkeypatch):
     monkeypatch.setattr(client_module, "_GIVE_UP_SECONDS", 0)
     client = await network.client()
     request = asyncio.create_task(client.request(ECHO, "hi", Caller()))
-    client.lose_patience()
+    client.stop_waiting_for_services()
     with pytest.raises(ServiceError, match="jitney serve tools"):
         await request
 
