@@ -8,15 +8,13 @@ import typer
 
 from jitney.cli.commands import (
     audit,
-    check,
     control,
     dead_letters,
+    diagnosis,
     evaluation,
-    explain,
     init,
     inspection,
     memory,
-    operating,
     reviews,
     running,
     tools,
@@ -35,9 +33,7 @@ cli.add_typer(running.commands)
 cli.add_typer(control.commands)
 cli.add_typer(inspection.commands)
 cli.add_typer(evaluation.commands)
-cli.add_typer(explain.commands)
-cli.add_typer(check.commands)
-cli.add_typer(operating.commands)
+cli.add_typer(diagnosis.commands)
 cli.add_typer(reviews.commands, name="reviews")
 cli.add_typer(memory.commands, name="memory")
 cli.add_typer(audit.commands, name="audit")

@@ -24,8 +24,8 @@ AsTenant = Annotated[str, typer.Option("--tenant", metavar="NAME", help="On beha
 @command
 async def list_tools(invocation: Invocation) -> None:
     """List the tools, with their breakers and latency."""
+    from jitney.cli.display.lists import show_tools, tool_fields
     from jitney.cli.display.text import note, show_json
-    from jitney.cli.display.tools import show_tools, tool_fields
 
     async with _tools(invocation) as tools:
         report = await tools.health()
@@ -41,8 +41,8 @@ async def list_tools(invocation: Invocation) -> None:
 @command
 async def show(invocation: Invocation, name: Name) -> None:
     """Print one tool's contract and health."""
+    from jitney.cli.display.lists import show_tool, tool_fields
     from jitney.cli.display.text import show_json
-    from jitney.cli.display.tools import show_tool, tool_fields
 
     async with _tools(invocation) as tools:
         report = {health.name: health for health in await tools.health()}

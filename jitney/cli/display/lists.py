@@ -1,4 +1,4 @@
-"""Tables of tasks and of workers."""
+"""Tables of tasks, workers and tools."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from rich.text import Text
 
-from jitney.cli.display.text import duration, one_line, show_table, state_style
+from jitney.cli.display.text import compact, duration, one_line, safe, show, show_table, state_style
 from jitney.client import WorkerInfo
+from jitney_core.services.tools import ToolHealth
 from jitney_core.tasks.status import Summary
 from jitney_core.values import Json
 
@@ -52,3 +53,45 @@ def _rows(worker: WorkerInfo) -> Iterator[tuple[Text, ...]]:
     for agent in worker.agents:
         skills = ", ".join(f"{skill} {level:g}" for skill, level in agent.skills.items())
         yield (*about, one_line(agent.name, "cyan"), Text(f"{agent.load}/{agent.capacity}"), one_line(skills))
+
+
+def tool_fields(health: ToolHealth) -> dict[str, Json]:
+    """The contract and the health as one object, with every key present."""
+    fields = msgspec.structs.asdict(health)
+    return msgspec.structs.asdict(fields.pop("contract")) | fields
+
+
+def show_tools(report: Sequence[ToolHealth]) -> None:
+    rows = (
+        (
+            one_line(health.name, "bold"),
+            Text(health.contract.effect),
+            _state(health),
+            Text(f"{health.failures:,}/{health.tries:,}"),
+            *map(_time, (health.p50_seconds, health.p99_seconds, health.timeout_seconds)),
+            _time(health.suggested_timeout_seconds),
+            one_line(health.contract.description),
+        )
+        for health in report
+    )
+    show_table(("tool", "effect", "state", "failed", "p50", "p99", "timeout", "suggested", "purpose"), rows)
+
+
+def show_tool(health: ToolHealth) -> None:
+    fields = {key: value for key, value in tool_fields(health).items() if value not in (None, "", [], {})}
+    width = max(map(len, fields)) + 2
+    for key, value in fields.items():
+        text = value if isinstance(value, str) else compact(msgspec.to_builtins(value))
+        show(Text(key.ljust(width), "dim") + safe(text.replace("\n", "\n" + " " * width)))
+
+
+def _state(health: ToolHealth) -> Text:
+    if health.switch != "on":
+        return Text("switched off" if health.switch == "off" else "on fallback", "yellow")
+    if health.breaker == "closed":
+        return Text("ok", "green")
+    return Text(f"breaker {health.breaker.replace('_', ' ')}", "red")
+
+
+def _time(seconds: float | None) -> Text:
+    return Text("-" if seconds is None else duration(seconds))

@@ -1,4 +1,4 @@
-"""Commands about a crew's health."""
+"""Commands that find out why: a task's choices, an app's faults, and a crew's health."""
 
 import re
 import time
@@ -13,13 +13,65 @@ from jitney.cli import options
 from jitney.cli.exits import FAILED
 from jitney.cli.files.hints import Hints, with_hints
 from jitney.cli.invocation import Invocation, command
-from jitney_core.errors import InputError, shorten
+from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.values.files import writing_to
 
 commands = typer.Typer()
 
 _AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+@commands.command()
+@command
+async def explain(
+    invocation: Invocation,
+    task_id: options.TaskId,
+    step: Annotated[str | None, typer.Option("--step", metavar="ID", help="Only this step.")] = None,
+) -> None:
+    """Show why each of a task's steps went to its worker."""
+    from jitney.cli.display.assignments import assignments_in, show_assignment
+    from jitney.cli.display.text import joined, note, one_line, safe, show, show_json
+
+    async with invocation.client() as client:
+        task = client.task(task_id)
+        status, journal = await task.status(), await task.journal()
+    steps = [it.id for it in status.steps]
+    if step is not None and step not in steps:
+        raise InputError(f"Task {task_id!r} has no step {step!r}. {nearest(step, steps)}")
+    plan = next((event.data["reason"] for event in reversed(journal) if event.kind == "planned"), "")
+    choices = [choice for choice in assignments_in(journal) if step in (None, choice.step)]
+    if invocation.json:
+        show_json({"id": task_id, "state": status.state, "reason": status.reason, "plan": plan, "choices": choices})
+        return
+    show(joined(one_line(task_id, "bold"), safe(status.state), one_line(status.reason, limit=1_000)))
+    if plan:
+        show(one_line(f"Plan: {plan}", limit=1_000))
+    for choice in choices:
+        show_assignment(choice)
+    note("\nscore = skill × load × success × latency" if choices else "No step has been given to a worker.")
+
+
+@commands.command()
+@command
+async def check(invocation: Invocation) -> int:
+    """Check the app's tools, agents and playbooks without running any of them."""
+    from jitney import checking
+    from jitney.cli.display.text import count, joined, mark, safe, show, show_json
+    from jitney.loading import app_of
+
+    try:
+        findings = await checking.check(app_of(invocation.settings), invocation.settings)
+    except DefinitionError as error:  # Raised as the app is imported.
+        findings = checking.Findings([str(error)])
+    if invocation.json:
+        show_json({"ok": not findings.faults, "faults": findings.faults})
+    elif findings.faults:
+        show(*(joined(mark("failed"), safe(fault), separator=" ") for fault in findings.faults))
+    else:
+        checked = ", ".join(count(number, noun) for noun, number in findings.counts.items())
+        show(joined(mark("succeeded"), safe(f"No faults in {checked}."), separator=" "))
+    return FAILED if findings.faults else 0
 
 
 @commands.command()
