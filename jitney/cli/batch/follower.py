@@ -98,7 +98,7 @@ class Follower:
     async def _relay(self, task: Task) -> None:
         async with aclosing(task.events()) as events:
             async for event in events:
-                self._view.hear(event)
+                self._view.on_event(event)
 
 
 async def _outcome(task: Task) -> Outcome:

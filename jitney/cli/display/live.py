@@ -27,7 +27,7 @@ class View:
 
     wants_events = False
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         """The next event of the one task that is followed."""
 
     def draw(self, *, ended: int, failed: int, in_review: int) -> None:
@@ -45,7 +45,7 @@ class View:
 class EventLines(View):
     wants_events = True
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if line := event_line(event.at, decode_event(event.kind, values.canonical(event.data))):
             show(line)
 
@@ -53,7 +53,7 @@ class EventLines(View):
 class EventJson(View):
     wants_events = True
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         show_json(event)
 
 
@@ -72,19 +72,19 @@ class Tree(_LiveView):
     def __init__(self, task_id: str) -> None:
         self._journal = JournalView(task_id)
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         payload = values.canonical(event.data)
         self._journal.add(wire.Event(number=event.number, at=event.at, kind=event.kind, payload=payload))
 
     def draw(self, *, ended: int, failed: int, in_review: int) -> None:
-        self._live.update(self._picture(), refresh=True)
+        self._live.update(self._render(), refresh=True)
 
     def conclude(self) -> None:
         if self._journal.admitted:
-            out.print(self._picture())
+            out.print(self._render())
             out.line()
 
-    def _picture(self) -> Text:
+    def _render(self) -> Text:
         if not self._journal.admitted:
             return Text(f"{spinner(time.time())} Waiting for a supervisor to read the task", "dim")
         return step_tree(self._journal.status(), time.time(), height=max(6, out.height - _LINES_LEFT_FREE))

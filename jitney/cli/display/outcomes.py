@@ -15,7 +15,7 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 
 _ANSWER_CHARACTERS = 4_000
-_MEASURE = 100  # Longer lines are hard to read, however wide the terminal.
+_LINE_WIDTH = 100  # Longer lines are hard to read, however wide the terminal.
 
 
 class Outcome(Struct, kw_only=True):
@@ -61,7 +61,7 @@ def card(outcome: Outcome) -> RenderableType:
 
 def indented(heading: Text, *parts: Text) -> RenderableType:
     if on_terminal():
-        return Group(heading, Constrain(Padding(Group(*parts), (0, 0, 1, 2), expand=False), _MEASURE))
+        return Group(heading, Constrain(Padding(Group(*parts), (0, 0, 1, 2), expand=False), _LINE_WIDTH))
     return Text("\n  ").join([heading, *(line for part in parts for line in part.split("\n"))]) + "\n"
 
 

@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from typing import Generic, TypeVar
 
 from jitney.cli.files.hints import Hints
-from jitney.cli.files.rows import FileError, Row, Table, fault_at, shown
+from jitney.cli.files.rows import FileError, FileTable, Row, fault_at, shown
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.values import Json
@@ -123,8 +123,8 @@ class _Convention(Generic[T]):
         raise fault_at(self._source, self._lines[cell], f"{problem} {self._advice}")
 
 
-def columns_of(table: Table, rows: list[Row], hints: Hints) -> Callable[[str], Column]:
-    """A column by its heading. Only `rows` have a say in how it is written."""
+def columns_of(table: FileTable, rows: list[Row], hints: Hints) -> Callable[[str], Column]:
+    """A column by its heading. Its decimal mark and date order are inferred from `rows` alone."""
     return cache(lambda heading: Column(table.source, heading, rows, hints))
 
 

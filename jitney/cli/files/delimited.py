@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from jitney.cli.files.rows import Columns, Table, fault_at
-from jitney.cli.files.tables import SAMPLE_LINES, TITLE_LINES, Record, known_header, likely_header, table_of
+from jitney.cli.files.rows import Columns, FileTable, fault_at
+from jitney.cli.files.tables import SAMPLE_LINES, TITLE_LINES, GridLine, known_header, likely_header, table_of
 from jitney_core import limits
 
 _SEPARATORS = ",;\t|"
@@ -18,7 +18,7 @@ _EXCEL_SEPARATOR = re.compile(r'"?sep=([^"\n])"?(?=\n)', re.IGNORECASE)
 _EXCEL_TEXT = re.compile(r'="([^"]*)"')  # How exports keep a spreadsheet from eating leading zeros.
 
 
-def read_delimited(text: str, source: str, columns: Columns, *, named_as_table: bool) -> Table | None:
+def read_delimited(text: str, source: str, columns: Columns, *, named_as_table: bool) -> FileTable | None:
     """None if the text has no header."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.VALUE_BYTES))
     declared = _EXCEL_SEPARATOR.match(text)
@@ -51,15 +51,15 @@ def _sniffed(lines: list[str]) -> str:
     return _NO_SEPARATOR
 
 
-def _sample(lines: list[str], separator: str) -> list[Record]:
+def _sample(lines: list[str], separator: str) -> list[GridLine]:
     """Line by line, so that a stray quote in a title cannot swallow the header."""
     split = (
         next(csv.reader([line[: limits.RECORD_BYTES]], delimiter=separator, skipinitialspace=True)) for line in lines
     )
-    return [Record(number, [cell.strip() for cell in cells]) for number, cells in enumerate(split, start=1)]
+    return [GridLine(number, [cell.strip() for cell in cells]) for number, cells in enumerate(split, start=1)]
 
 
-def _is_not_prose(header: Record, separator: str, lines: list[str], columns: Columns) -> bool:
+def _is_not_prose(header: GridLine, separator: str, lines: list[str], columns: Columns) -> bool:
     """With no file name to go by, a line such as "Hello, user" must not be taken for a header."""
     known = [cell for cell in header.filled if columns.knows(cell)]
     if len(known) > 1:
@@ -84,14 +84,14 @@ def _is_title(lines: list[str]) -> bool:
     return not title or (not kept[-1] and "\n\n" not in title)
 
 
-def _records(text: str, source: str, first_line: int, separator: str) -> Iterator[Record]:
+def _records(text: str, source: str, first_line: int, separator: str) -> Iterator[GridLine]:
     body = islice(io.StringIO(text), first_line - 1, None)
     # Strict, because otherwise one stray quote swallows every row after it.
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     line = first_line
     try:
         for cells in reader:
-            yield Record(line, [_clean(cell) for cell in cells])
+            yield GridLine(line, [_clean(cell) for cell in cells])
             line = first_line + reader.line_num
     except csv.Error as error:
         problem = 'A quote is not closed where its cell ends. Inside a quoted cell, write " as "".'

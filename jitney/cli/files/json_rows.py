@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NoReturn
 
-from jitney.cli.files.rows import Columns, Row, Table, blaming, check_distinct, fault_at
+from jitney.cli.files.rows import Columns, FileTable, Row, blaming, check_distinct, fault_at
 from jitney_core.errors import InputError, shorten
 from jitney_core.values import Json
 
@@ -14,10 +14,10 @@ from jitney_core.values import Json
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
-def read_json(text: str, source: str, columns: Columns) -> Table:
+def read_json(text: str, source: str, columns: Columns) -> FileTable:
     values = _Scanner(text, source).values()
     rows = [_row(line, item, columns) for line, value in values for item in _unwrapped(value, columns)]
-    return Table(source, rows, is_json=True)
+    return FileTable(source, rows, is_json=True)
 
 
 def _unwrapped(value: Json, columns: Columns) -> list[Json]:

@@ -1,4 +1,4 @@
-"""Tells what kind of file this is. What it holds counts for more than its name, and a pipe has no name."""
+"""Tells what kind of file this is. Content decides before the suffix does, and a pipe has no suffix."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from jitney.cli.files.delimited import read_delimited
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.json_rows import read_json
 from jitney.cli.files.opening import XLS_MARK, ZIP_MARK, as_text, name_of, read_bytes, suffix_of
-from jitney.cli.files.rows import Columns, Row, Table, fault_at
+from jitney.cli.files.rows import Columns, FileTable, Row, fault_at
 from jitney.cli.files.tables import FENCE
 from jitney_core.errors import InputError, shorten
 
@@ -20,7 +20,7 @@ _JSON_START = re.compile(r"""\s*(\{\s*["'}]|\[\s*["'{\[\]])""")
 _MARKUP_START = re.compile(r"\s*<(?:!doctype|html|table|\?xml)", re.IGNORECASE)
 
 
-def read_tables(path: Path, columns: Columns, hints: Hints) -> list[Table]:
+def read_tables(path: Path, columns: Columns, hints: Hints) -> list[FileTable]:
     """One table, or one for each sheet of a workbook. The path `-` is standard input."""
     data, source = read_bytes(path), name_of(path)
     if data.startswith((ZIP_MARK, XLS_MARK)):
@@ -40,7 +40,7 @@ def read_tables(path: Path, columns: Columns, hints: Hints) -> list[Table]:
     return tables
 
 
-def read_table(path: Path, columns: Columns, hints: Hints) -> Table:
+def read_table(path: Path, columns: Columns, hints: Hints) -> FileTable:
     first, *others = read_tables(path, columns, hints)
     if others:
         sheets = ", ".join(table.source.removeprefix(f"{name_of(path)}, sheet ") for table in (first, *others))
@@ -48,10 +48,10 @@ def read_table(path: Path, columns: Columns, hints: Hints) -> Table:
     return first
 
 
-def parse_table(text: str, source: str, columns: Columns) -> Table:
+def parse_table(text: str, source: str, columns: Columns) -> FileTable:
     text, suffix = _unfenced(text), suffix_of(source)
     if not text.strip():
-        return Table(source, [])
+        return FileTable(source, [])
     if suffix in JSON_SUFFIXES or _JSON_START.match(text):
         return read_json(text, source, columns)
     named_as_table = suffix in TABLE_SUFFIXES + WORKBOOK_SUFFIXES
@@ -63,7 +63,9 @@ def parse_table(text: str, source: str, columns: Columns) -> Table:
         example = next(iter(columns.needed), "text")
         raise fault_at(source, 1, f"There is no header. Add a line that names the columns, such as {example}.")
     lines = enumerate(map(str.strip, text.split("\n")), start=1)
-    return Table(source, [Row(number, {"text": line}) for number, line in lines if line and not FENCE.fullmatch(line)])
+    return FileTable(
+        source, [Row(number, {"text": line}) for number, line in lines if line and not FENCE.fullmatch(line)]
+    )
 
 
 def _unfenced(text: str) -> str:

@@ -26,7 +26,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     source: str
     rows: list[Row]
     is_json: bool = False
@@ -106,7 +106,7 @@ def blaming(source: str, line: int) -> Iterator[None]:
 class BadRows:
     """Gathers the faults of a table's rows, so that the user can mend them all at once."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: FileTable) -> None:
         self._table = table
         self._faults = [(row.line, row.fault) for row in table.rows if row.fault]
         self.others = [row for row in table.rows if not row.fault]

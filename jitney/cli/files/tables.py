@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from jitney.cli.files.rows import Columns, Row, Table, blaming, check_distinct, key_of, shown
+from jitney.cli.files.rows import Columns, FileTable, Row, blaming, check_distinct, key_of, shown
 from jitney_core.values import Json
 
 TITLE_LINES = 30
@@ -20,7 +20,7 @@ FENCE = re.compile(r"(?:`{3,}|~{3,})[\w-]*")
 _RULE = re.compile(r":?-{3,}:?")
 
 
-class Record(NamedTuple):
+class GridLine(NamedTuple):
     line: int
     cells: list[Json]
     """An empty cell is an empty string."""
@@ -31,10 +31,10 @@ class Record(NamedTuple):
         return [str(cell) for cell in self.cells if cell != ""]
 
 
-def known_header(sample: Sequence[Record], columns: Columns) -> Record | None:
+def known_header(sample: Sequence[GridLine], columns: Columns) -> GridLine | None:
     """The first record that names the most known columns."""
     candidates = []
-    for above, record in zip([Record(0, []), *sample], sample[:TITLE_LINES], strict=False):
+    for above, record in zip([GridLine(0, []), *sample], sample[:TITLE_LINES], strict=False):
         known = {key_of(cell) for cell in record.filled if columns.knows(cell)}
         # One known word proves little: a title block may hold "User: Ana", and so may a row of data.
         if len(known) > 1 or any(map(columns.needs, known)):
@@ -44,7 +44,7 @@ def known_header(sample: Sequence[Record], columns: Columns) -> Record | None:
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
-def likely_header(sample: Sequence[Record]) -> Record | None:
+def likely_header(sample: Sequence[GridLine]) -> GridLine | None:
     """Where no column is known: the first record that is as wide as the rows are, if it is made of words."""
     width = _usual_width(sample)
     for record in sample[:TITLE_LINES]:
@@ -55,7 +55,7 @@ def likely_header(sample: Sequence[Record]) -> Record | None:
     return None
 
 
-def table_of(source: str, header: Record, records: Iterable[Record], columns: Columns) -> Table:
+def table_of(source: str, header: GridLine, records: Iterable[GridLine], columns: Columns) -> FileTable:
     """`records` are those below the header."""
     headings = [str(cell) for cell in header.cells]
     with blaming(source, header.line):
@@ -78,15 +78,15 @@ def table_of(source: str, header: Record, records: Iterable[Record], columns: Co
         if cells or fault:
             rows.append(Row(record.line, cells, fault))
         after_gap = False
-    return Table(source, rows, header=tuple(filter(None, headings)))
+    return FileTable(source, rows, header=tuple(filter(None, headings)))
 
 
-def _usual_width(sample: Sequence[Record]) -> int:
+def _usual_width(sample: Sequence[GridLine]) -> int:
     widths = [len(record.filled) for record in sample]
     return median_low([width for width in widths if width > 1] or [1])
 
 
-def _stray_cell(record: Record, headings: list[str]) -> str:
+def _stray_cell(record: GridLine, headings: list[str]) -> str:
     for position, cell in enumerate(record.cells):
         is_row_number = position == 0 and str(cell).isdigit()  # pandas and R write one, with no heading.
         if cell != "" and not is_row_number and not (position < len(headings) and headings[position]):

@@ -22,7 +22,7 @@ from jitney_core.values import Json
 
 _WAYS = ("playbook", "skills", "plan")
 _WHOSE = ("id", "text", "tenant", "user", "conversation")
-"""A parameter of the same name shares these columns with the task. It takes any other for itself."""
+"""These columns fill both the task's field and a parameter of that name. Any other fills only the parameter."""
 _FIELDS = {name: name for name in (*_WHOSE, *_WAYS, "zone", "priority", "deadline", "labels", "budget", "parameters")}
 _FIELDS |= {"task_id": "id", "task_description": "text", "timeout_sec": "deadline", "params": "parameters"}
 _NUMBERS = {"priority": Parameter("", {"type": "integer"}, {}), "deadline": Parameter("", {"type": "number"}, {})}

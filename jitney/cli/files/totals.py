@@ -15,7 +15,7 @@ from typing import Literal
 
 from jitney.cli.display.text import note
 from jitney.cli.files.cells import amount_readings
-from jitney.cli.files.rows import Row, Table
+from jitney.cli.files.rows import FileTable, Row
 from jitney_core.values import Json
 from jitney_core.values.spellings import DECIMAL_MARKS
 
@@ -36,10 +36,10 @@ _FAULTS = {
 
 _Verdict = Literal["task", "total", "called a total", "sums others", "below a total"]
 _Amounts = dict[tuple[str, str], Decimal]
-"""By heading and decimal mark. The columns' marks are not settled yet, because a row of totals must have no say."""
+"""By heading and decimal mark. The columns' marks are not settled yet, because a row of totals must not affect them."""
 
 
-def without_totals(table: Table, headings: Sequence[str]) -> Table:
+def without_totals(table: FileTable, headings: Sequence[str]) -> FileTable:
     """`headings` are the columns that could hold amounts."""
     if table.is_json or len(table.rows) < 2:
         return table
@@ -124,7 +124,7 @@ class _Sum:
 class _Look:
     """What the rows of a table usually look like."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: FileTable) -> None:
         cells = [(heading, str(cell)) for row in table.rows for heading, cell in row.cells.items()]
         self._others = len(table.rows) - 1
         self._texts = Counter(text for _, text in cells)

@@ -9,8 +9,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from jitney.cli.display.text import note
 from jitney.cli.files.appearance import DIGIT, Appearance, read_appearances
 from jitney.cli.files.cells import amount_readings
-from jitney.cli.files.rows import Columns, Table
-from jitney.cli.files.tables import SAMPLE_LINES, Record, known_header, likely_header, table_of
+from jitney.cli.files.rows import Columns, FileTable
+from jitney.cli.files.tables import SAMPLE_LINES, GridLine, known_header, likely_header, table_of
 from jitney_core import values
 from jitney_core.errors import InputError, nearest
 from jitney_core.values import Json
@@ -19,8 +19,8 @@ _DIGITS = 15
 """What a spreadsheet keeps of a number."""
 
 
-def read_workbook(data: bytes, source: str, columns: Columns, wanted: str | None) -> list[Table]:
-    """The sheet that is `wanted`, or else each visible one that has a table. Any other is named."""
+def read_workbook(data: bytes, source: str, columns: Columns, wanted: str | None) -> list[FileTable]:
+    """The sheet that is `wanted`, or else each visible one that has a table. A note names each sheet left out."""
     try:
         # This comes first because it refuses a sheet that is too large, for which calamine would run out of memory.
         appearances = read_appearances(data, source)
@@ -58,7 +58,7 @@ def _sheet_names(workbook: CalamineWorkbook, source: str, wanted: str | None) ->
     raise InputError(f"{source} has no sheet {wanted!r}. {nearest(wanted, workbook.sheet_names)}")
 
 
-def _records(sheet: CalamineSheet, appearance: Appearance) -> list[Record]:
+def _records(sheet: CalamineSheet, appearance: Appearance) -> list[GridLine]:
     grid: list[list[object]] = list(sheet.to_python(False, preserve_errors=True, empty_as_none=True))  # type: ignore[arg-type]
     faults: dict[int, str] = {}
     for row, column in appearance.formulas:
@@ -82,7 +82,7 @@ def _records(sheet: CalamineSheet, appearance: Appearance) -> list[Record]:
             cells.pop()
         if cells and row in appearance.hidden_rows:
             faults[row] = "This row is hidden or filtered out. Show it, or delete it."
-        records.append(Record(row + 1, cells, faults.get(row, "")))
+        records.append(GridLine(row + 1, cells, faults.get(row, "")))
     return records
 
 

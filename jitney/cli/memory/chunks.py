@@ -17,7 +17,7 @@ _HEADING_CHARACTERS = 200
 _WINDOW_CHARACTERS = 50 * CHUNK_CHARACTERS
 
 
-class Chunk(NamedTuple):
+class SectionPassage(NamedTuple):
     section: str
     text: str
 
@@ -32,7 +32,7 @@ class _Section:
     tables: list[range] = field(default_factory=list)
 
 
-def chunks_of(document: str) -> Iterator[Chunk]:
+def chunks_of(document: str) -> Iterator[SectionPassage]:
     if front_matter := _FRONT_MATTER.match(document):
         document = document[front_matter.end() :]
     lines = document.split("\n")
@@ -44,7 +44,7 @@ def chunks_of(document: str) -> Iterator[Chunk]:
         if not passages and section.title and following.level <= section.level:
             passages = [headings.pop()]  # A heading with nothing under it is all that its section says.
         name = " > ".join(filter(None, headings))
-        yield from (Chunk(name, f"{name}\n{passage}" if name else passage) for passage in passages)
+        yield from (SectionPassage(name, f"{name}\n{passage}" if name else passage) for passage in passages)
         if section.title:
             above[section.level] = section.title
 

@@ -16,7 +16,7 @@ from jitney.cli.files.cells import Column, columns_of, mapping_of, reading_cell,
 from jitney.cli.files.hints import Hints
 from jitney.cli.files.opening import suffix_of
 from jitney.cli.files.reading import JSON_SUFFIXES, TABLE_SUFFIXES, WORKBOOK_SUFFIXES, read_table, read_tables
-from jitney.cli.files.rows import BadRows, Columns, Row, Table, blaming, default_name, key_of, two_columns
+from jitney.cli.files.rows import BadRows, Columns, FileTable, Row, blaming, default_name, key_of, two_columns
 from jitney.cli.memory.chunks import chunks_of
 from jitney.cli.memory.documents import DOCUMENT_SUFFIXES, read_document
 from jitney_core import values
@@ -134,7 +134,7 @@ def _passages(path: Path, defaults: Defaults) -> list[Remember]:
     return memories
 
 
-def _records(table: Table, source: str, defaults: Defaults) -> list[Remember]:
+def _records(table: FileTable, source: str, defaults: Defaults) -> list[Remember]:
     bad_rows, memories = BadRows(table), []
     column = columns_of(table, bad_rows.others, defaults.hints)
     has_text = any(_FIELDS.get(key_of(heading)) == "text" for heading in table.headings)

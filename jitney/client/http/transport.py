@@ -1,4 +1,4 @@
-"""Each call is a request to the HTTP API. Waits are renewed, and streams resumed, for as long as it is away."""
+"""Each call is a request to the HTTP API. Waits and streams are retried for as long as the server is unreachable."""
 
 import asyncio
 import random
