@@ -25,7 +25,7 @@ _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Probes:
-    """Alive: no role has crashed, and the event loop is not stuck. Ready: started, not stopping, and in touch."""
+    """Alive: no role has crashed, and the event loop is not stuck. Ready: started, not stopping, and connected."""
 
     def __init__(
         self, bus: Bus, store: Store | None, settings: Settings, background: Background, metrics: Sequence[Source]
@@ -104,14 +104,14 @@ class Probes:
                 return 200, self._on_loop(self._exposition, _SCRAPE_SECONDS)
             if path not in ("/livez", "/readyz"):
                 return 404, b"Paths: /livez, /readyz, /metrics.\n"
-            trouble = self._death()
+            trouble = self._liveness_fault()
             if path == "/readyz":
-                trouble = trouble or self._unready or self._on_loop(self._out_of_touch, _CHECK_SECONDS + 1)
+                trouble = trouble or self._unready or self._on_loop(self._unreachable_back_ends, _CHECK_SECONDS + 1)
         except TimeoutError:
             trouble = "The event loop is blocked."
         return 503 if trouble else 200, f"{trouble or 'ok'}\n".encode()
 
-    def _death(self) -> str:
+    def _liveness_fault(self) -> str:
         if self._background.crash.done():
             return "A role has crashed."
         # A step may block the loop, and keep its lease, for as long as it is allowed to run.
@@ -126,7 +126,7 @@ class Probes:
         finally:
             future.cancel()
 
-    async def _out_of_touch(self) -> str:
+    async def _unreachable_back_ends(self) -> str:
         checks: dict[str, Awaitable[object]] = {"bus": self._bus.extents([Lane(Topic.PRESENCE, 0)])}
         if self._store:
             checks["store"] = count_manifests(self._store)

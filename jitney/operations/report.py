@@ -25,7 +25,7 @@ _REFUSALS = {"invalid_arguments", "forbidden", "unknown_tool", "needs_approval",
 _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\S*\d\S*""")
 
 
-class Cause(Struct, kw_only=True):
+class FailureGroup(Struct, kw_only=True):
     code: str
     playbook: str
     step: str
@@ -61,7 +61,7 @@ class Health(Struct, kw_only=True):
     cost: float = 0.0
     p50_seconds: float | None = None
     p95_seconds: float | None = None
-    failures: list[Cause] = field(default_factory=list)
+    failures: list[FailureGroup] = field(default_factory=list)
 
 
 async def health_of(store: Store, partitions: int, since: float, until: float) -> Health:
@@ -79,7 +79,7 @@ class _Tally:
         self._usage = Usage()
         self._seconds: list[float] = []
         self._rounds: list[int] = []
-        self._causes: dict[tuple[str, ...], Cause] = {}
+        self._failures: dict[tuple[str, ...], FailureGroup] = {}
 
     def add(self, task_id: str, journal: Iterable[Event]) -> None:
         health, rounds = self._health, Counter[str]()
@@ -128,7 +128,7 @@ class _Tally:
         if seconds:
             health.p50_seconds, health.p95_seconds = (seconds[math.ceil(it * len(seconds)) - 1] for it in (0.5, 0.95))
         health.tokens, health.cost = self._usage.tokens, self._usage.money
-        health.failures = sorted(self._causes.values(), key=lambda it: (-it.count, it.code))[:TOP_FAILURES]
+        health.failures = sorted(self._failures.values(), key=lambda it: (-it.count, it.code))[:TOP_FAILURES]
         return health
 
     def _add_call(self, call: Checkpoint) -> None:
@@ -146,7 +146,7 @@ class _Tally:
             step = re.sub(r"\[\d+\]", "[]", ended.step)
             # An agent's own exceptions all have one code, so only their wording tells them apart.
             wording = _PARTICULARS.sub("", ended.message[:200]) if ended.code == "agent_error" else ""
-            first = Cause(code=ended.code, playbook=playbook, step=step, message=shorten(ended.message, 300))
-            cause = self._causes.setdefault((ended.code, playbook, step, wording), first)
-            cause.count += 1
-            cause.examples = [*cause.examples, task_id][:_EXAMPLES]
+            first = FailureGroup(code=ended.code, playbook=playbook, step=step, message=shorten(ended.message, 300))
+            group = self._failures.setdefault((ended.code, playbook, step, wording), first)
+            group.count += 1
+            group.examples = [*group.examples, task_id][:_EXAMPLES]

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from jitney.operations.audit.segments import Closing, Entry, decode_line, files_in, lines_of
-from jitney.operations.audit.verdict import Fault, Verdict
+from jitney.operations.audit import Verification, Violation
+from jitney.operations.audit.segments import Closing, EventLine, decode_line, files_in, lines_of
 from jitney_core.errors import InputError
 from jitney_core.tasks import chain
 from jitney_core.tasks.events import Admitted, Ended
@@ -16,7 +16,7 @@ from jitney_core.tasks.events import Admitted, Ended
 _HASH_BYTES = 32
 
 
-def verify_export(path: Path, keys: Sequence[bytes], seal: str = "") -> Verdict:
+def verify_export(path: Path, keys: Sequence[bytes], seal: str = "") -> Verification:
     """`seal` is one that an export printed. The files must include it."""
     try:
         files = files_in(path) if path.is_dir() else [path]
@@ -28,8 +28,8 @@ def verify_export(path: Path, keys: Sequence[bytes], seal: str = "") -> Verdict:
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
     if seal and seal.strip().lower() not in check.seals:
-        check.verdict.faults.append(Fault(str(path), "No file has that seal, so the last files are missing."))
-    return check.verdict
+        check.verification.faults.append(Violation(str(path), "No file has that seal, so the last files are missing."))
+    return check.verification
 
 
 class _Journal(Struct):
@@ -42,7 +42,7 @@ class _Journal(Struct):
 
 class _ExportCheck:
     def __init__(self, keys: Sequence[bytes]) -> None:
-        self.verdict = Verdict(keyed=all(keys))
+        self.verification = Verification(keyed=all(keys))
         self.seals: set[str] = set()
         self._keys = keys
         self._journals: dict[str, _Journal] = {}
@@ -64,13 +64,13 @@ class _ExportCheck:
             digest.update(line + b"\n")
         self._close(path.name, closing, digest.digest())
 
-    def _add(self, place: str, entry: Entry) -> None:
-        event, verdict = entry.event(), self.verdict
+    def _add(self, place: str, entry: EventLine) -> None:
+        event, verification = entry.event(), self.verification
         journal = self._journals.get(entry.task)
         is_reused = journal and not journal.open and event.number == 1 and event.hash != journal.hashes[:_HASH_BYTES]
         if journal is None or is_reused:
             journal = self._journals[entry.task] = _Journal()
-            verdict.tasks, verdict.unfinished = verdict.tasks + 1, verdict.unfinished + 1
+            verification.tasks, verification.unfinished = verification.tasks + 1, verification.unfinished + 1
         if journal.broken:
             return
         length = len(journal.hashes) // _HASH_BYTES
@@ -85,11 +85,11 @@ class _ExportCheck:
             self._fault(place, f"Task {entry.task!r}: {fault}")
         elif number > length:
             journal.hashes += event.hash
-            verdict.events += 1
+            verification.events += 1
             if event.kind == Admitted.kind:
                 journal.open = True
             elif event.kind == Ended.kind:
-                journal.open, verdict.unfinished = False, verdict.unfinished - 1
+                journal.open, verification.unfinished = False, verification.unfinished - 1
 
     def _close(self, name: str, closing: Closing | None, lines_digest: bytes) -> None:
         if closing is None:
@@ -97,10 +97,10 @@ class _ExportCheck:
             return
         if all(closing.sealed(lines_digest, key) != closing.seal for key in self._keys):
             self._fault(name, "Its seal does not fit: lines were changed, moved, added or removed, or the key differs.")
-        if closing.previous != self.verdict.seal:
+        if closing.previous != self.verification.seal:
             self._fault(name, f"The file before it, number {closing.file - 1}, is missing or has been replaced.")
-        self.verdict.seal = closing.seal
+        self.verification.seal = closing.seal
         self.seals.add(closing.seal)
 
     def _fault(self, place: str, message: str) -> None:
-        self.verdict.faults.append(Fault(place, message))
+        self.verification.faults.append(Violation(place, message))

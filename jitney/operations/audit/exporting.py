@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from jitney.operations.audit.bus_records import records_between
 from jitney.operations.audit.segments import Closing, Segment, closing_of, files_in
-from jitney.operations.audit.topics import records_between
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.mailbox import parse
 from jitney_core.errors import InputError, Unreachable

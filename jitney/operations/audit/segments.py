@@ -24,7 +24,7 @@ _NAME = re.compile(r"journal-(\d+)\.jsonl")
 _LONGEST_CLOSING_BYTES = 64 * 1024
 
 
-class Entry(Struct, tag_field="line", tag="event", omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+class EventLine(Struct, tag_field="line", tag="event", omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
     task: str
     number: int
     at: float
@@ -37,8 +37,8 @@ class Entry(Struct, tag_field="line", tag="event", omit_defaults=True, forbid_un
     hash: str
 
     @staticmethod
-    def of(task_id: str, event: Event) -> "Entry":
-        return Entry(
+    def of(task_id: str, event: Event) -> "EventLine":
+        return EventLine(
             task=task_id,
             number=event.number,
             at=event.at,
@@ -79,7 +79,7 @@ class Closing(Struct, tag_field="line", tag="closing", forbid_unknown_fields=Tru
         return chain.sign(lines_digest + msgspec.json.encode(msgspec.structs.replace(self, seal="")), key).hex()
 
 
-decode_line = msgspec.json.Decoder(Entry | Closing).decode
+decode_line = msgspec.json.Decoder(EventLine | Closing).decode
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -115,7 +115,7 @@ class Segment:
         self._file = tempfile.NamedTemporaryFile(dir=folder, prefix=".unfinished-")  # noqa: SIM115
 
     def add(self, task_id: str, event: Event) -> None:
-        line = msgspec.json.encode(Entry.of(task_id, event))
+        line = msgspec.json.encode(EventLine.of(task_id, event))
         self._file.write(line + b"\n")
         self._digest.update(line + b"\n")
         self.events += 1

@@ -6,8 +6,8 @@ The witnesses are the `events` and `results` topics, and the task's summary.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jitney.operations.audit.topics import records_between
-from jitney.operations.audit.verdict import Fault, Verdict
+from jitney.operations.audit import Verification, Violation
+from jitney.operations.audit.bus_records import records_between
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.mailbox import parse
 from jitney_core.process import clock
@@ -27,10 +27,10 @@ class _Head(NamedTuple):
     at: float
 
 
-async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verdict:
+async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verification:
     tasks, keys = TaskRepository(store, bus.partitions), settings.audit.accepted_keys
-    verdict = Verdict(keyed=all(keys))
-    heads, results = await _witnesses(bus)  # First, since the store is always ahead of the bus.
+    verification = Verification(keyed=all(keys))
+    heads, results = await _heads_on_bus(bus)  # First, since the store is always ahead of the bus.
 
     async def check(task_id: str, journal: list[Event]) -> None:
         head, result = heads.pop(task_id, None), results.get(task_id)
@@ -40,19 +40,19 @@ async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verdict:
             fault = await _summary_fault(tasks, task_id)
         if not journal and (head is None or clock.now() - head.at > settings.retention_seconds * 0.99):
             return  # It has expired.
-        verdict.tasks, verdict.events = verdict.tasks + 1, verdict.events + len(journal)
-        verdict.unfinished += not ended
+        verification.tasks, verification.events = verification.tasks + 1, verification.events + len(journal)
+        verification.unfinished += not ended
         if fault:
-            verdict.faults.append(Fault(task_id, fault))
+            verification.faults.append(Violation(task_id, fault))
 
     async for task_id, journal in tasks.listed_journals():
         await check(task_id, journal)
     for task_id in list(heads):  # Those that no list shows: shadow runs, and tasks that were removed.
         await check(task_id, await tasks.journal(task_id))
-    return verdict
+    return verification
 
 
-async def _witnesses(bus: Bus) -> tuple[dict[str, _Head], dict[str, tuple[bytes, float]]]:
+async def _heads_on_bus(bus: Bus) -> tuple[dict[str, _Head], dict[str, tuple[bytes, float]]]:
     """A journal's retention runs from its `ended`, so that is the time that a head keeps."""
     heads: dict[str, _Head] = {}
     results: dict[str, tuple[bytes, float]] = {}

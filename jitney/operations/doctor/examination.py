@@ -21,7 +21,7 @@ from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.tasks.repository import count_manifests, read_manifests
 
 _TRIAL_TOOL = Offer("tell_time", "Tells the time.", {"type": "object", "properties": {}})
-_PATIENCE_SECONDS = 20.0
+_TIMEOUT_SECONDS = 20.0
 
 
 async def examine(settings: Settings) -> AsyncIterator[Check]:
@@ -102,7 +102,7 @@ async def _examine_crew(settings: Settings, bus: Bus, store: Store) -> AsyncIter
 
 async def _examine_tools(settings: Settings, bus: Bus, store: Store) -> AsyncIterator[Check]:
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS), DirectTransport(bus, store, settings) as transport:
+        async with asyncio.timeout(_TIMEOUT_SECONDS), DirectTransport(bus, store, settings) as transport:
             tools = await transport.request(HEALTH, None, Caller())
     except (JitneyError, TimeoutError) as error:
         yield Check("tools", "fault", f"The tool service does not answer. {error}".strip(), "Read its logs.")
@@ -128,12 +128,12 @@ async def _examine_model(settings: Settings, name: str) -> Check:
     brief = {"fallback": [], "retries": 0, "max_output_tokens": 16}
     models = Models({name: settings.models[name].model_copy(update=brief)}, at_once)
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             asking = [Message("user", "Reply with OK.")]
             bare = await models.complete(Prompt(asking), name)
             equipped = await models.complete(Prompt(asking, tools=[_TRIAL_TOOL]), name)
     except (JitneyError, TimeoutError) as error:
-        finding = str(error) or f"It did not answer within {_PATIENCE_SECONDS:g} s."
+        finding = str(error) or f"It did not answer within {_TIMEOUT_SECONDS:g} s."
         return Check(f"model {name}", "fault", finding, f"Check url, name and api_key under [models.{name}].")
     finally:
         await models.close()

@@ -14,7 +14,7 @@ class Fence(Struct, omit_defaults=True):
     """For each step, the latest attempt that may no longer act."""
 
 
-class Attempt(Protocol):
+class FencedCaller(Protocol):
     @property
     def task_id(self) -> str: ...
     @property

@@ -12,7 +12,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.tasks.fold import replay
-from jitney_core.tasks.repository.fences import Attempt, Fence
+from jitney_core.tasks.repository.fences import Fence, FencedCaller
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, decode_ownership, unsent
 from jitney_core.tasks.repository.tables import TaskTables, partition_tables, task_tables
 from jitney_core.tasks.reviews import OpenReview
@@ -131,7 +131,7 @@ class TaskReader:
         rows = await self.store.get([(tables.ownership, OUTBOX) for tables in self._all])
         return [record for row in rows if row for record in unsent(row)]
 
-    async def change_if_current(self, caller: Attempt) -> Change | None:
+    async def change_if_current(self, caller: FencedCaller) -> Change | None:
         """An empty change to the task's shard that commits only while the caller may act, or None if it may not.
 
         A commit can also fail because another step's fence moved, so ask again after a failure.

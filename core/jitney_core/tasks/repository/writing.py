@@ -75,7 +75,7 @@ class PartitionChange:
 
 
 @dataclass(slots=True)
-class Stored:
+class LastCommit:
     """What the store holds of a partition, as far as this writer knows."""
 
     row: bytes | None
@@ -88,7 +88,7 @@ class TaskWriter:
     """Every method waits out an outage of the store, since a supervisor can do nothing useful without it."""
 
     def __init__(self, tasks: TaskReader) -> None:
-        self.owned: dict[int, Stored] = {}
+        self.owned: dict[int, LastCommit] = {}
         self._tasks = tasks
         self._store = tasks.store
         self.partitions = tasks.partitions
@@ -109,7 +109,7 @@ class TaskWriter:
             change = Change(table.shard).expect(table, OWNER, self._inspected[partition])
             changes.append(change.put(table, OWNER, rows[partition]))
         claimed = [partition for partition, done in zip(found, await self._commit(changes), strict=True) if done]
-        self.owned.update((number, Stored(rows[number], dict(found[number].offsets))) for number in claimed)
+        self.owned.update((number, LastCommit(rows[number], dict(found[number].offsets))) for number in claimed)
         return claimed
 
     async def unsent(self, partitions: Sequence[int]) -> list[Outgoing]:
@@ -131,7 +131,7 @@ class TaskWriter:
         for change, row, done in zip(changes, rows, await self._commit(drafts), strict=True):
             if done or await self._was_applied(change, row):
                 filled_at = now if outboxes[change.partition] else None
-                self.owned[change.partition] = Stored(row, dict(change.ownership.offsets), filled_at)
+                self.owned[change.partition] = LastCommit(row, dict(change.ownership.offsets), filled_at)
             else:
                 fenced.append(change.partition)
         return fenced
