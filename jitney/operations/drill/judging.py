@@ -32,7 +32,7 @@ class Finding(Struct):
 
 
 @dataclass
-class Run:
+class TaskRun:
     """One task, once."""
 
     task_id: str
@@ -47,11 +47,11 @@ class Run:
         return f"{self.ended.state}{f' ({self.ended.code})' if self.ended.code else ''}"
 
 
-def is_hit(run: Run, before: Run) -> bool:
+def is_hit(run: TaskRun, before: TaskRun) -> bool:
     return bool(run.calls or run.doubts or before.calls)
 
 
-def classed(fault: Fault, pairs: list[tuple[Run, Run]]) -> Finding:
+def classed(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
     runs = [run for run, _ in pairs]
     usual_errors = errors_in([before for _, before in pairs])
     seen = {_class_of(call) for run in runs for call in run.calls if not run.doubts} - usual_errors
@@ -69,7 +69,7 @@ def classed(fault: Fault, pairs: list[tuple[Run, Run]]) -> Finding:
     return Finding(fault, "classed", None, "The tool's return type allows it, so it reached the app.")
 
 
-def errors_in(runs: list[Run]) -> set[str]:
+def errors_in(runs: list[TaskRun]) -> set[str]:
     return {_class_of(call) for run in runs for call in run.calls} - {""}
 
 
@@ -79,7 +79,7 @@ def _class_of(call: Checkpoint) -> str:
     return call.error.code if call.error else ""
 
 
-def degraded(fault: Fault, pairs: list[tuple[Run, Run]]) -> Finding:
+def degraded(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
     for run, before in pairs:
         ended, trouble = run.ended, ""
         if ended.state is TaskState.CANCELLED:
@@ -103,7 +103,7 @@ def _mentions(leak: re.Pattern[str], value: values.Json) -> int:
     return len(leak.findall(value)) if isinstance(value, str) else 0
 
 
-def same(fault: Fault, check: str, pairs: list[tuple[Run, Run]]) -> Finding:
+def same(fault: Fault, check: str, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
     for run, before in pairs:
         if run.outcome != before.outcome:
             return Finding(
@@ -114,7 +114,7 @@ def same(fault: Fault, check: str, pairs: list[tuple[Run, Run]]) -> Finding:
     return Finding(fault, check, True, f"{len(pairs)} of {len(pairs)} ended as they do undisturbed.")
 
 
-def traced(fault: Fault, runs: list[Run], settings: Settings) -> Finding:
+def traced(fault: Fault, runs: list[TaskRun], settings: Settings) -> Finding:
     for run in runs:
         trace = Trace(run.task_id, settings)
         spans = [span for it in run.journal for span in trace.add(events.decode_event(it.kind, it.payload), it.at)]

@@ -10,7 +10,7 @@ from jitney.app import App
 from jitney.client import Client, Task
 from jitney.client.direct import open_back_ends
 from jitney.operations.drill import judging
-from jitney.operations.drill.judging import Fault, Finding, Run
+from jitney.operations.drill.judging import Fault, Finding, TaskRun
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError, TaskError
 from jitney_core.settings import Settings
@@ -30,7 +30,7 @@ _BREAKER_SECONDS = 0.3
 _RECOVERY_TRIES = 3
 
 
-class _Saboteur:
+class _FaultInjector:
     def __init__(self, tool: str) -> None:
         self.tool = tool
         self.fault: Fault | None = None
@@ -53,65 +53,65 @@ async def drill(
     app: App, settings: Settings, tool: str, tasks: Sequence[Submit], faults: Sequence[Fault], seconds: float
 ) -> AsyncIterator[Finding]:
     """A task that has not ended after `seconds` counts as stuck."""
-    saboteur = _Saboteur(tool)
+    injector = _FaultInjector(tool)
     with tempfile.TemporaryDirectory(prefix="jitney-drill-") as folder:
         scratch = trial_settings(
             settings, folder, partitions=1, backoff_seconds=0.01, tools={"breaker_seconds": _BREAKER_SECONDS}
         )
         async with (
-            run_roles(app, ROLES, scratch, embedded=True, interceptors=[saboteur]) as running,
+            run_roles(app, ROLES, scratch, embedded=True, interceptors=[injector]) as running,
             open_back_ends(scratch) as (bus, store),
         ):
-            ground = _Ground(running.client, TaskRepository(store, bus.partitions), tool, seconds)
-            usual = await ground.run(tasks)
-            if tool not in saboteur.seen:
+            runner = _TaskRunner(running.client, TaskRepository(store, bus.partitions), tool, seconds)
+            usual = await runner.run(tasks)
+            if tool not in injector.seen:
                 outcomes = ", ".join(dict.fromkeys(run.outcome for run in usual))
-                called = ", ".join(sorted(saboteur.seen)) or "none"
+                called = ", ".join(sorted(injector.seen)) or "none"
                 raise InputError(
                     f"No task called {tool!r}, so there is nothing to drill. The tasks ended as: {outcomes}. "
                     f"Give tasks that use it. Tools that were called: {called}."
                 )
             for fault in faults:
-                saboteur.fault = fault
-                disturbed = await ground.run(tasks)
-                saboteur.fault = None
+                injector.fault = fault
+                disturbed = await runner.run(tasks)
+                injector.fault = None
                 pairs = list(zip(disturbed, usual, strict=True))
                 hit = [pair for pair in pairs if judging.is_hit(*pair)]
                 spared = [pair for pair in pairs if not judging.is_hit(*pair)]
                 yield judging.classed(fault, hit)
                 yield judging.degraded(fault, hit)
                 yield judging.same(fault, "unharmed", spared)
-                yield await _recovered(fault, ground, tasks, usual)
+                yield await _recovered(fault, runner, tasks, usual)
                 yield judging.traced(fault, disturbed, scratch)
 
 
 @dataclass
-class _Ground:
+class _TaskRunner:
     client: Client
     tasks: TaskRepository
     tool: str
     seconds: float
 
-    async def run(self, tasks: Sequence[Submit]) -> list[Run]:
+    async def run(self, tasks: Sequence[Submit]) -> list[TaskRun]:
         return await asyncio.gather(*map(self._run, tasks))
 
-    async def _run(self, submit: Submit) -> Run:
+    async def _run(self, submit: Submit) -> TaskRun:
         task = await submit(self.client)
         try:
             async with asyncio.timeout(self.seconds):
-                await self._attend(task)
+                await self._answer_reviews(task)
         except TimeoutError:
             await task.cancel(f"It was stuck for {self.seconds:g} s.")
             with suppress(TaskError):
                 await task.result()
         journal = await self.tasks.journal(task.id)
-        told = [events.decode_event(it.kind, chain.public_payload(it)) for it in journal]
-        calls = [it.call for it in told if isinstance(it, events.CallRecorded) and it.call.name == self.tool]
-        asked = [it.question for it in told if isinstance(it, events.ReviewOpened) and it.question.tool == self.tool]
+        decoded = [events.decode_event(it.kind, chain.public_payload(it)) for it in journal]
+        calls = [it.call for it in decoded if isinstance(it, events.CallRecorded) and it.call.name == self.tool]
+        asked = [it.question for it in decoded if isinstance(it, events.ReviewOpened) and it.question.tool == self.tool]
         doubts = sum(question.kind in ("in_doubt", "result") for question in asked)
-        return Run(task.id, journal, calls, doubts, next(it for it in told if isinstance(it, events.Ended)))
+        return TaskRun(task.id, journal, calls, doubts, next(it for it in decoded if isinstance(it, events.Ended)))
 
-    async def _attend(self, task: Task) -> None:
+    async def _answer_reviews(self, task: Task) -> None:
         """In a person's place: approve calls, which are withheld anyway, and turn down everything else."""
         async for event in task.events():
             if event.kind == events.ReviewOpened.kind:
@@ -121,9 +121,9 @@ class _Ground:
                         await (review.approve if approves else review.reject)(by="drill")
 
 
-async def _recovered(fault: Fault, ground: _Ground, tasks: Sequence[Submit], usual: list[Run]) -> Finding:
+async def _recovered(fault: Fault, runner: _TaskRunner, tasks: Sequence[Submit], usual: list[TaskRun]) -> Finding:
     for _ in range(_RECOVERY_TRIES):
-        runs = await ground.run(tasks)
+        runs = await runner.run(tasks)
         finding = judging.same(fault, "recovered", list(zip(runs, usual, strict=True)))
         if finding.passed and (lasting := judging.errors_in(runs) - judging.errors_in(usual)):
             finding = Finding(fault, "recovered", False, f"Calls still end as {', '.join(sorted(lasting))}.")
