@@ -14,7 +14,7 @@ _BURST_SECONDS = 5
 _OPEN_REQUESTS = 1_000
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -29,12 +29,14 @@ class Identity:
 
     def require(self, role: Role, *, crew_wide: bool) -> None:
         if _RANKS.index(self.role) < _RANKS.index(role):
-            raise Refusal(403, "forbidden", f"This needs the role {role!r}, and token {self.name!r} has {self.role!r}.")
+            raise HttpError(
+                403, "forbidden", f"This needs the role {role!r}, and token {self.name!r} has {self.role!r}."
+            )
         if crew_wide and self.tenant is not None:
-            raise Refusal(403, "forbidden", f"This concerns every tenant, and token {self.name!r} is tied to one.")
+            raise HttpError(403, "forbidden", f"This concerns every tenant, and token {self.name!r} is tied to one.")
 
 
-class _Allowance:
+class _RequestLimit:
     """A token bucket, and a cap on the waits and streams that are open at once."""
 
     def __init__(self, per_second: float) -> None:
@@ -48,9 +50,9 @@ class _Allowance:
         now = time.monotonic()
         self._left, self._filled_at = min(self._most, self._left + (now - self._filled_at) * self._per_second), now
         if self._left < 1:
-            raise Refusal(429, "too_many_requests", f"The limit is {self._per_second:g} requests a second.")
+            raise HttpError(429, "too_many_requests", f"The limit is {self._per_second:g} requests a second.")
         if self._open >= _OPEN_REQUESTS:
-            raise Refusal(429, "too_many_requests", f"The limit is {_OPEN_REQUESTS:,} requests at once.")
+            raise HttpError(429, "too_many_requests", f"The limit is {_OPEN_REQUESTS:,} requests at once.")
         self._left -= 1
         self._open += 1
         try:
@@ -59,23 +61,23 @@ class _Allowance:
             self._open -= 1
 
 
-class Doorkeeper:
+class Authenticator:
     def __init__(self, settings: WebSettings) -> None:
         # By digest, so that the time a look-up takes says nothing about a secret.
         self._known = {
             _digest(token.secret.get_secret_value()): Identity(name, token.role, token.tenant)
             for name, token in settings.tokens.items()
         }
-        self._allowances = {name: _Allowance(settings.requests_per_second) for name in ("", *settings.tokens)}
+        self._limits = {name: _RequestLimit(settings.requests_per_second) for name in ("", *settings.tokens)}
 
     @contextmanager
     def admitted(self, secret: str | None) -> Iterator[Identity]:
-        """Strangers share one allowance, so they cannot use up a token's."""
+        """Requests without a known token share one limit, so they cannot use up the limit of a real token."""
         identity = self._known.get(_digest(secret or "")) if self._known else Identity("", "operate", None)
-        with self._allowances[identity.name if identity else ""].spent():
+        with self._limits[identity.name if identity else ""].spent():
             if identity is None:
                 fault = "The token is not known here." if secret else "Send a token: Authorization: Bearer SECRET."
-                raise Refusal(401, "unauthorized", fault)
+                raise HttpError(401, "unauthorized", fault)
             yield identity
 
 

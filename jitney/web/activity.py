@@ -5,8 +5,8 @@ from collections import Counter
 
 from msgspec import Struct
 
-from jitney.web.index import BAND, Tallies
 from jitney.web.live_index import LiveIndex
+from jitney.web.sqlite_index import BAND, Tallies
 from jitney_core.process import clock
 from jitney_core.tasks.status import TaskState
 

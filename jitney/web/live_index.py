@@ -7,7 +7,7 @@ the store is first read, so no change falls between the two.
 import asyncio
 from functools import partial
 
-from jitney.web.index import SqliteIndex, Tallies
+from jitney.web.sqlite_index import SqliteIndex, Tallies
 from jitney_core.bus import Bus, Lane, Reader, Topic
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
@@ -29,11 +29,11 @@ class LiveIndex:
         self._retention_seconds = retention_seconds
         self._changed: set[str] = set()
         self._served: set[str] = set()
-        self._refreshing = asyncio.Lock()  # Or an older reading of a task could overwrite a newer.
+        self._refreshing = asyncio.Lock()  # Without it, an older summary could overwrite a newer one.
         self._loaded = asyncio.Event()
 
-    def touch(self, task_id: str) -> None:
-        """A caller has seen or changed this task, and their next page must not be behind that."""
+    def refresh_before_next_page(self, task_id: str) -> None:
+        """A caller has seen or changed this task, and the next page must not show it in an earlier state."""
         self._served.add(task_id)
 
     def mark_stale(self, task_id: str) -> None:

@@ -7,11 +7,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from jitney.client.http.bodies import Problem
-from jitney.web.access import Refusal
+from jitney.web.access import HttpError
 from jitney_core.errors import InputError, JitneyError, ServiceError, TaskNotFound, shorten
 from jitney_core.services.operations import UNAVAILABLE
 
-EXPECTED = (Refusal, JitneyError, RequestValidationError, HTTPException, ClientDisconnect)
+EXPECTED = (HttpError, JitneyError, RequestValidationError, HTTPException, ClientDisconnect)
 
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
 _SERVICE_STATUS = {UNAVAILABLE: 503, "wrong_tenant": 403}
@@ -24,7 +24,7 @@ def problem(status: int, code: str, message: str) -> Response:
 
 async def explain(request: Request, error: Exception) -> Response:
     match error:
-        case Refusal():
+        case HttpError():
             return problem(error.status, error.code, str(error))
         case InputError():
             return problem(400, "bad_input", str(error))

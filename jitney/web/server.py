@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,17 +16,16 @@ from starlette.types import ASGIApp
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.http.bodies import PREFIX
 from jitney.web import problems
-from jitney.web.guard import Guard
-from jitney.web.index import SqliteIndex
+from jitney.web.endpoints import mount
 from jitney.web.live_index import LiveIndex
+from jitney.web.origins import OriginGuard
 from jitney.web.routes import ROUTES
-from jitney.web.routing import mount
-from jitney.web.visit import Crew
+from jitney.web.scope import RequestScope
+from jitney.web.sqlite_index import SqliteIndex
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.settings.web import WebSettings
-from jitney_core.tasks.repository import TaskRepository
 
 _CONSOLE = Path(__file__).parent / "console"
 _DRAIN_SECONDS = 3
@@ -47,15 +47,13 @@ async def serving(settings: Settings, background: Background) -> AsyncIterator[s
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.web))
         bus, store = await stack.enter_async_context(open_back_ends(settings))
-        tasks, database = TaskRepository(store, bus.partitions), SqliteIndex()
+        transport, database = DirectTransport(bus, store, settings), SqliteIndex()
         stack.push_async_callback(database.close)
-        index = LiveIndex(bus, tasks, database, settings.retention_seconds)
+        index = LiveIndex(bus, transport.lookup.tasks, database, settings.retention_seconds)
         stack.push_async_callback(stop_tasks, background.spawn(index.run()))
-        transport = DirectTransport(bus, store, settings)
-        crew = Crew(settings, transport, tasks, index)
         server = _Server(
             uvicorn.Config(
-                _application(crew),
+                _application(settings, transport, index),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -73,7 +71,7 @@ async def serving(settings: Settings, background: Background) -> AsyncIterator[s
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _application(crew: Crew) -> ASGIApp:
+def _application(settings: Settings, transport: DirectTransport, index: LiveIndex) -> ASGIApp:
     app = FastAPI(
         title="Jitney",
         version=version("jitney"),
@@ -83,9 +81,9 @@ def _application(crew: Crew) -> ASGIApp:
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(problems.EXPECTED, problems.explain),
     )
-    mount(app, ROUTES, crew)
+    mount(app, ROUTES, settings.web, partial(RequestScope, settings, transport, index))
     app.router.default = StaticFiles(directory=_CONSOLE, html=True)
-    return Guard(app, crew.settings.web.hosts)
+    return OriginGuard(app, settings.web.hosts)
 
 
 def _listen(web: WebSettings) -> socket.socket:

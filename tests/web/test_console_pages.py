@@ -120,10 +120,10 @@ async def test_a_running_steps_reason_is_shown(page, site, crew):
 async def test_a_dead_letter_is_decoded_and_says_what_came_of_sending_it_again(page, site, crew):
     await refuse_a_record(crew)
     await page.goto(f"{site}/dead-letters")
-    await page.locator(".letters .link").click()
+    await page.locator(".dead-letters .link").click()
     await expect(page.locator("pre")).to_contain_text('"task_description": "Возврат"')
 
-    rows = page.locator(".letters tr[key]")
+    rows = page.locator(".dead-letters tr[key]")
     await button(rows, "Send again").click()
     await page.keyboard.press("Enter")
     await expect(rows.nth(1)).to_contain_text(re.compile("Sent again just now by .*Refused again"))
@@ -142,7 +142,7 @@ async def test_a_viewer_gets_no_reason_of_a_letter_and_a_tenant_none_of_the_leve
     await crew.set_degradation(1, reason="globex is over budget")
     async with web_role(sqlite_backend, tokens=TOKENS) as url:
         await sign_in(page, f"{url}/#/dead-letters", "viewer")
-        await page.locator(".letters .link").click()
+        await page.locator(".dead-letters .link").click()
         await expect(page.locator("pre")).to_contain_text("operators only")
         assert not re.search("p1|Возврат", await page.get_by_role("main").text_content())
         await button(page, "Sign out").click()

@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.listing import made_up_tasks, store_tasks
 from jitney.web.activity import activity_of
-from jitney.web.index import SqliteIndex
 from jitney.web.live_index import LiveIndex
+from jitney.web.sqlite_index import SqliteIndex
 from jitney_core.bus import open_bus
 from jitney_core.process import clock
 from jitney_core.process.background import Background

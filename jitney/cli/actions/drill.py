@@ -12,8 +12,8 @@ from jitney.cli.files.hints import Hints
 from jitney.cli.invocation import Invocation
 from jitney.cli.submissions import Submission
 from jitney.loading import load_app
-from jitney.operations.drill.judging import FAULTS, Finding
-from jitney.operations.drill.running import drill
+from jitney.operations.drill.checks import FAULTS, DrillResult
+from jitney.operations.drill.runner import drill
 from jitney_core.errors import InputError, SettingsError, nearest
 from jitney_core.tasks.requests import Request
 
@@ -44,7 +44,7 @@ async def run_drill(
     if not 0 < len(tasks) <= _MOST_TASKS:
         raise InputError(f"A drill takes 1 to {_MOST_TASKS} tasks, and has {len(tasks):,}. Give TEXT or --file.")
     submits = [replace(it, task_id=None).submit for it in tasks]  # Each runs many times.
-    findings: list[Finding] = []
+    findings: list[DrillResult] = []
     async for finding in drill(app, settings, tool, submits, [it for it in FAULTS if it in (names or FAULTS)], seconds):
         if not invocation.json:
             if not findings or findings[-1].fault != finding.fault:

@@ -6,7 +6,7 @@
 import { decider, get, keepToken, session } from "./api.js";
 import { h, patch } from "./dom.js";
 import { inOrder, number } from "./format.js";
-import { lettersPage } from "./pages/letters.js";
+import { deadLettersPage } from "./pages/dead_letters.js";
 import { memoryPage } from "./pages/memory.js";
 import { reviewsPage } from "./pages/reviews.js";
 import { taskPage } from "./pages/task.js";
@@ -25,7 +25,7 @@ const MENU = [
   { path: "workers", name: "Workers", page: workersPage, crewWide: true },
   { path: "tools", name: "Tools", page: toolsPage, crewWide: true },
   { path: "memory", name: "Memory", page: memoryPage },
-  { path: "dead-letters", name: "Dead letters", page: lettersPage, crewWide: true },
+  { path: "dead-letters", name: "Dead letters", page: deadLettersPage, crewWide: true },
 ];
 const [side, banners, main] = ["side", "banners", "page"].map((id) => document.getElementById(id));
 // `trouble` is why the page could not be loaded again, and `silence` why the crew's level could not.

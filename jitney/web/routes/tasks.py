@@ -7,10 +7,10 @@ from fastapi import Header, Query
 from msgspec.structs import asdict, replace
 
 from jitney.client.http.bodies import Decision, Submission, Submitted, Text
-from jitney.web.access import Refusal
+from jitney.web.access import HttpError
 from jitney.web.activity import Activity, activity_of
-from jitney.web.routing import Routes
-from jitney.web.visit import Located, Visit
+from jitney.web.endpoints import Endpoints
+from jitney.web.scope import Located, RequestScope
 from jitney_core.errors import TaskNotFound
 from jitney_core.process import clock
 from jitney_core.tasks.repository import TaskFilter
@@ -18,32 +18,32 @@ from jitney_core.tasks.requests import Request, clamp_priority
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_supervisor.routing.route import Route
 
-routes = Routes()
+routes = Endpoints()
 
 
 @routes.add("POST", "/tasks", "submit", status=202)
-async def submit(visit: Visit, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
+async def submit(scope: RequestScope, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
     """Put a task on the bus. The same id with the same content is the same task, and with other content is a 409."""
-    fields: dict[str, Any] = asdict(body) | {"tenant": visit.tenant(body.tenant), "traceparent": traceparent}
+    fields: dict[str, Any] = asdict(body) | {"tenant": scope.tenant(body.tenant), "traceparent": traceparent}
     task_id, priority = fields.pop("task_id"), fields.pop("priority")
-    task = await visit.locate(uuid.uuid4().hex if task_id is None else task_id, unread_too=False)
-    return await _publish(visit, task, Request(**fields), clamp_priority(priority), visit.identity.name)
+    task = await scope.locate(uuid.uuid4().hex if task_id is None else task_id, unread_too=False)
+    return await _publish(scope, task, Request(**fields), clamp_priority(priority), scope.identity.name)
 
 
 @routes.add("POST", "/tasks/{task_id}/retry", "submit", status=202)
-async def retry(visit: Visit, task_id: str, body: Decision) -> Submitted:
+async def retry(scope: RequestScope, task_id: str, body: Decision) -> Submitted:
     """Go on from a failed task's failed steps, as a new task. A retry that has not failed is not made again."""
-    failed = await _admitted(visit, task_id)
+    failed = await _admitted(scope, task_id)
     if failed.ended_at is None or failed.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
-        raise Refusal(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
-    id, request = await visit.crew.transport.lookup.next_retry(failed)
-    task = Located(id, await visit.crew.tasks.summary(id))
-    return await _publish(visit, task, request, failed.priority, visit.decider(body.by))
+        raise HttpError(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
+    id, request = await scope.transport.lookup.next_retry(failed)
+    task = Located(id, await scope.tasks.summary(id))
+    return await _publish(scope, task, request, failed.priority, scope.actor(body.by))
 
 
 @routes.add("GET", "/tasks", "view")
 async def list_tasks(
-    visit: Visit,
+    scope: RequestScope,
     state: Annotated[list[TaskState] | None, Query(max_length=len(TaskState))] = None,
     tenant: str | None = None,
     playbook: str | None = None,
@@ -53,38 +53,39 @@ async def list_tasks(
     after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
 ) -> list[Summary]:
     """Admitted tasks, newest first. A page shorter than `limit` is the last."""
-    wanted = TaskFilter(state or (), visit.tenant(tenant), playbook, label or (), tuple(set(search.split())))
-    last = None if after is None else await _admitted(visit, after)
-    page = await visit.crew.tasks.page(wanted, limit, last, visit.crew.index)
-    return [replace(task, id=visit.shown(task.id)) for task in page]
+    wanted = TaskFilter(state or (), scope.tenant(tenant), playbook, label or (), tuple(set(search.split())))
+    last = None if after is None else await _admitted(scope, after)
+    page = await scope.tasks.page(wanted, limit, last, scope.index)
+    return [replace(task, id=scope.shown(task.id)) for task in page]
 
 
 @routes.add("GET", "/activity", "view")
 async def activity(
-    visit: Visit, tenant: str | None = None, seconds: Annotated[int, Query(ge=60, le=31 * 86_400)] = 3_600
+    scope: RequestScope, tenant: str | None = None, seconds: Annotated[int, Query(ge=60, le=31 * 86_400)] = 3_600
 ) -> Activity:
     """Throughput, open tasks and latency over the last `seconds`, in 60 intervals."""
-    return await activity_of(visit.crew.index, visit.tenant(tenant), seconds)
+    return await activity_of(scope.index, scope.tenant(tenant), seconds)
 
 
 @routes.add("POST", "/route", "view")
-async def route(visit: Visit, body: Text) -> Route:
+async def route(scope: RequestScope, body: Text) -> Route:
     """A dry run: the playbook that this text would get."""
-    return await visit.crew.transport.route(body.text)
+    return await scope.transport.route(body.text)
 
 
-async def _admitted(visit: Visit, task_id: str) -> Summary:
-    if summary := (await visit.locate(task_id, unread_too=False)).summary:
+async def _admitted(scope: RequestScope, task_id: str) -> Summary:
+    if summary := (await scope.locate(task_id, unread_too=False)).summary:
         return summary
     raise TaskNotFound(f"There is no admitted task {task_id!r}.")
 
 
-async def _publish(visit: Visit, task: Located, request: Request, priority: int, by: str) -> Submitted:
+async def _publish(scope: RequestScope, task: Located, request: Request, priority: int, by: str) -> Submitted:
     request.check()
-    shown, fingerprint = visit.shown(task.id), request.fingerprint()
+    shown, fingerprint = scope.shown(task.id), request.fingerprint()
     if task.summary and task.summary.fingerprint != fingerprint:
         reason = f"The id {shown!r} belongs to a task with other content, which is untouched. Use a new id."
-        raise Refusal(409, "duplicate_id", reason)
-    await visit.crew.transport.submit(task.id, request.to_wire(), priority, by=by)
-    # The time spares a later search of the bus, but only a search can find an unread task outside the caller's space.
-    return Submitted(shown, f"{fingerprint}-{int(clock.now())}" if visit.is_own(task.id) else fingerprint)
+        raise HttpError(409, "duplicate_id", reason)
+    await scope.transport.submit(task.id, request.to_wire(), priority, by=by)
+    # A recent time in the receipt lets later calls skip the search of the bus. It is left out if the id lacks the
+    # token's tenant prefix, because only that search can find such a task while it is unread.
+    return Submitted(shown, f"{fingerprint}-{int(clock.now())}" if scope.is_own(task.id) else fingerprint)

@@ -11,15 +11,15 @@ from starlette.responses import StreamingResponse
 
 from jitney.client.http.bodies import ENDINGS, Outcome
 from jitney.client.transport import Event, Ticket
-from jitney.web.routing import Routes
-from jitney.web.visit import Located, Visit
+from jitney.web.endpoints import Endpoints
+from jitney.web.scope import Located, RequestScope
 from jitney_core.errors import JitneyError, TaskError
 from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.tasks.events import Admitted, Ended
 from jitney_core.tasks.status import Status, TaskState
 
-routes = Routes()
+routes = Endpoints()
 
 Receipt = Annotated[str, Query(pattern=r"^([0-9a-f]{32}(-[0-9]{1,12})?)?$", description="From the submission.")]
 
@@ -33,81 +33,81 @@ class EventStream(StreamingResponse):
 
 
 @routes.add("GET", "/tasks/{task_id}", "view")
-async def status(visit: Visit, task_id: str) -> Status:
+async def status(scope: RequestScope, task_id: str) -> Status:
     """Where the task and each of its steps stand, and why."""
-    task = await visit.locate(task_id)
-    found = await visit.crew.transport.status(task.id)
-    visit.check_tenant(task.id, found.tenant)
-    visit.crew.index.touch(task.id)
+    task = await scope.locate(task_id)
+    found = await scope.transport.status(task.id)
+    scope.check_tenant(task.id, found.tenant)
+    scope.index.refresh_before_next_page(task.id)
     return msgspec.structs.replace(found, id=task_id)
 
 
 @routes.add("GET", "/tasks/{task_id}/result", "view")
 async def result(
-    visit: Visit, task_id: str, wait: Annotated[float, Query(ge=0, le=60)] = 0, receipt: Receipt = ""
+    scope: RequestScope, task_id: str, wait: Annotated[float, Query(ge=0, le=60)] = 0, receipt: Receipt = ""
 ) -> Outcome:
     """How the task ended. It waits up to `wait` seconds for one that is open, and then answers with a null `state`."""
-    task, ticket = await _find(visit, task_id, receipt)
+    task, ticket = await _find(scope, task_id, receipt)
     ended = task.summary and task.summary.ended_at is not None
     try:
         async with asyncio.timeout(_KEEP_ALIVE_SECONDS if ended else wait):
-            value = await visit.crew.transport.result(ticket)
+            value = await scope.transport.result(ticket)
     except TaskError as error:
         return Outcome(_STATES[type(error)], None, error.code, str(error), error.step, error.partial)
     except TimeoutError:
         return Outcome(None)
     finally:
-        visit.crew.index.touch(task.id)
-        await visit.check_again(task)
-    if visit.identity.role == "view":  # Only those who may ask for work are given its secrets.
-        events = await visit.crew.transport.journal(task.id)
+        scope.index.refresh_before_next_page(task.id)
+        await scope.check_again(task)
+    if scope.identity.role == "view":  # Only those who may ask for work are given its secrets.
+        events = await scope.transport.journal(task.id)
         value = next((event.data.get("value") for event in events if event.kind == Ended.kind), None)
     return Outcome(TaskState.SUCCEEDED, value)
 
 
 @routes.add("GET", "/tasks/{task_id}/journal", "view")
-async def journal(visit: Visit, task_id: str, after: Annotated[int, Query(ge=0)] = 0) -> list[Event]:
+async def journal(scope: RequestScope, task_id: str, after: Annotated[int, Query(ge=0)] = 0) -> list[Event]:
     """The events so far that are numbered above `after`, including any that followed the end, such as feedback."""
-    task = await visit.locate(task_id)
-    events = await visit.crew.transport.journal(task.id)
-    await visit.check_again(task)
+    task = await scope.locate(task_id)
+    events = await scope.transport.journal(task.id)
+    await scope.check_again(task)
     return events[after:]
 
 
 @routes.add("GET", "/tasks/{task_id}/events", "view")
 async def events(
-    visit: Visit,
+    scope: RequestScope,
     task_id: str,
     after: Annotated[int, Query(ge=0)] = 0,
     receipt: Receipt = "",
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> EventStream:
     """Server-sent events: the past, then each as it happens, then one named `end`. An event's id is its number."""
-    task, ticket = await _find(visit, task_id, receipt)
-    frames = _frames(_events_after(max(after, last_event_id), visit, task, ticket))
+    task, ticket = await _find(scope, task_id, receipt)
+    frames = _frames(_events_after(max(after, last_event_id), scope, task, ticket))
     return EventStream(frames, headers={"x-accel-buffering": "no"})
 
 
-async def _find(visit: Visit, task_id: str, receipt: str) -> tuple[Located, Ticket]:
+async def _find(scope: RequestScope, task_id: str, receipt: str) -> tuple[Located, Ticket]:
     """Raise TaskNotFound before any waiting begins. A recent receipt spares the search of the bus."""
     fingerprint, _, submitted_at = receipt.partition("-")
-    task = await visit.locate(task_id, unread_too=not submitted_at)
+    task = await scope.locate(task_id, unread_too=not submitted_at)
     if not task.summary:
-        await visit.crew.transport.lookup.check_exists(Ticket(task.id, fingerprint, float(submitted_at or 0)))
+        await scope.transport.lookup.check_exists(Ticket(task.id, fingerprint, float(submitted_at or 0)))
     return task, Ticket(task.id, fingerprint, clock.now())
 
 
-async def _events_after(after: int, visit: Visit, task: Located, ticket: Ticket) -> AsyncGenerator[Event, None]:
-    async with aclosing(visit.crew.transport.events(ticket, 0)) as source:
+async def _events_after(after: int, scope: RequestScope, task: Located, ticket: Ticket) -> AsyncGenerator[Event, None]:
+    async with aclosing(scope.transport.events(ticket, 0)) as source:
         async for event in source:
             if event.kind == Admitted.kind:
-                await visit.check_again(task)
+                await scope.check_again(task)
             if event.number > after:
                 yield event
 
 
 async def _frames(source: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, None]:
-    """The source runs in a task of its own, so that a silence can be broken without interrupting it."""
+    """The source runs in a task of its own, so that the timeout for a keep-alive does not cancel it."""
     frames: asyncio.Queue[bytes] = asyncio.Queue(_EVENTS_BUFFERED)
 
     async def pump() -> None:

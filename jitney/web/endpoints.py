@@ -1,7 +1,7 @@
 """Declares routes. None can be declared without the role that it needs.
 
-A handler takes a `Visit`, perhaps a `body`, and FastAPI's usual parameters. Bodies and replies are the msgspec types
-that the rest of Jitney uses, so this module decodes them, encodes them and describes them to OpenAPI.
+A handler takes a `RequestScope`, perhaps a `body`, and FastAPI's usual parameters. Bodies and replies are the msgspec
+types that the rest of Jitney uses, so this module decodes them, encodes them and describes them to OpenAPI.
 """
 
 import inspect
@@ -16,11 +16,11 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from jitney.client.http.bodies import PREFIX, Problem
-from jitney.web.access import Doorkeeper, Refusal
-from jitney.web.visit import Crew, Visit
+from jitney.web.access import Authenticator, HttpError, Identity
+from jitney.web.scope import RequestScope
 from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.settings.web import Role
+from jitney_core.settings.web import Role, WebSettings
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
@@ -29,7 +29,7 @@ _JSON = "application/json"
 
 
 @dataclass(frozen=True)
-class Route:
+class Endpoint:
     method: str
     path: str
     role: Role
@@ -47,23 +47,23 @@ class Route:
         return self.handler.__annotations__["return"]
 
 
-class Routes(list[Route]):
+class Endpoints(list[Endpoint]):
     def add(
         self, method: str, path: str, role: Role, *, crew_wide: bool = False, status: int = 200
     ) -> Callable[[Handler], Handler]:
         def declare(handler: Handler) -> Handler:
-            self.append(Route(method, PREFIX + path, role, crew_wide, status, handler))
+            self.append(Endpoint(method, PREFIX + path, role, crew_wide, status, handler))
             return handler
 
         return declare
 
 
-def mount(app: FastAPI, routes: list[Route], crew: Crew) -> None:
-    doorkeeper = Doorkeeper(crew.settings.web)
+def mount(app: FastAPI, routes: list[Endpoint], web: WebSettings, scope_of: Callable[[Identity], RequestScope]) -> None:
+    authenticator = Authenticator(web)
     for route in routes:
         app.add_api_route(
             route.path,
-            _endpoint(route, crew, doorkeeper),
+            _endpoint(route, web, scope_of, authenticator),
             methods=[route.method],
             status_code=route.status,
             name=route.handler.__name__,
@@ -74,31 +74,33 @@ def mount(app: FastAPI, routes: list[Route], crew: Crew) -> None:
     _describe(app.openapi(), routes)
 
 
-def _endpoint(route: Route, crew: Crew, doorkeeper: Doorkeeper) -> Callable[..., Awaitable[Response]]:
-    async def admit(bearer: _Bearer) -> AsyncIterator[Visit]:
-        with doorkeeper.admitted(bearer.credentials if bearer else None) as identity:
+def _endpoint(
+    route: Endpoint, web: WebSettings, scope_of: Callable[[Identity], RequestScope], authenticator: Authenticator
+) -> Callable[..., Awaitable[Response]]:
+    async def admit(bearer: _Bearer) -> AsyncIterator[RequestScope]:
+        with authenticator.admitted(bearer.credentials if bearer else None) as identity:
             identity.require(route.role, crew_wide=route.crew_wide)
-            yield Visit(crew, identity)
+            yield scope_of(identity)
 
     async def endpoint(request: Request, **given: Any) -> Response:
         given |= {name: unquote(value) for name, value in request.path_params.items()}
         if route.body:
-            given["body"] = await _read_body(request, route.body, crew.settings.web.max_body_bytes)
+            given["body"] = await _read_body(request, route.body, web.max_body_bytes)
         reply = await route.handler(**given)
         return reply if isinstance(reply, Response) else Response(msgspec.json.encode(reply), route.status, None, _JSON)
 
     declared = inspect.signature(route.handler).parameters
     parameters = [
         inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Request),
-        declared["visit"].replace(annotation=Annotated[Visit, Depends(admit)]),
-        *(parameter for name, parameter in declared.items() if name not in ("visit", "body")),
+        declared["scope"].replace(annotation=Annotated[RequestScope, Depends(admit)]),
+        *(parameter for name, parameter in declared.items() if name not in ("scope", "body")),
     ]
     vars(endpoint)["__signature__"] = inspect.Signature(parameters)
     return endpoint
 
 
 async def _read_body(request: Request, kind: Any, limit: int) -> Any:
-    too_large = Refusal(413, "too_large", f"The body is over {limit:,} bytes, which is web.max_body_bytes.")
+    too_large = HttpError(413, "too_large", f"The body is over {limit:,} bytes, which is web.max_body_bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     data = bytearray()
@@ -108,14 +110,14 @@ async def _read_body(request: Request, kind: Any, limit: int) -> Any:
             raise too_large
     # A form on another site can send anything but JSON.
     if data and request.headers.get("content-type", "").partition(";")[0].strip().lower() != _JSON:
-        raise Refusal(415, "bad_input", f"Send the body as JSON, with Content-Type: {_JSON}.")
+        raise HttpError(415, "bad_input", f"Send the body as JSON, with Content-Type: {_JSON}.")
     try:
         return msgspec.convert(values.decode(bytes(data).removeprefix(BOM_UTF8) or b"{}"), kind)
     except msgspec.ValidationError as error:
         raise InputError(f"The body cannot be used. {str(error).rstrip('.')}.") from None
 
 
-def _describe(document: dict[str, Any], routes: list[Route]) -> None:
+def _describe(document: dict[str, Any], routes: list[Endpoint]) -> None:
     streams = {route.reply for route in routes if inspect.isclass(route.reply) and issubclass(route.reply, Response)}
     kinds = list(dict.fromkeys([Problem, *(kind for route in routes for kind in (route.body, route.reply))]))
     kinds = [kind for kind in kinds if kind not in streams]

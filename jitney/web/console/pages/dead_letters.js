@@ -6,9 +6,9 @@ import { PAGE, ask, badge, empty, field, heading, pager, refresh, table, toast, 
 
 const COLUMNS = ["Cause", "Record", ">Refused", ">Actions"];
 
-export function lettersPage({ query, draw }) {
+export function deadLettersPage({ query, draw }) {
   const [address, change] = addressed("dead-letters", query);
-  let [letters, opened] = [[], ""];
+  let [deadLetters, opened] = [[], ""];
   const turnTo = (after) => (change({ after }), refresh());
 
   function rows(letter) {
@@ -39,18 +39,18 @@ export function lettersPage({ query, draw }) {
     heading("Dead letters", "Records on the bus that a supervisor refused, and why."),
     h(
       "section.card",
-      letters.length
-        ? table("letters", COLUMNS, letters.slice(0, PAGE).map(rows))
+      deadLetters.length
+        ? table("dead-letters", COLUMNS, deadLetters.slice(0, PAGE).map(rows))
         : empty(
             "dead-letters",
             "No dead letters",
             "A record that cannot be read, or that reuses a task's id, shows here with the reason.",
           ),
-      pager(letters, address.after, turnTo),
+      pager(deadLetters, address.after, turnTo),
     ),
   ];
   return {
-    load: async () => (letters = await get("dead-letters", { limit: PAGE + 1, after: address.after.at(-1) })),
+    load: async () => (deadLetters = await get("dead-letters", { limit: PAGE + 1, after: address.after.at(-1) })),
     view,
     seconds: 2,
   };

@@ -23,7 +23,7 @@ _CRASHES = {"agent_error", "invalid_input", "invalid_result", "bad_input", "inte
 _LEAKS = {"null": re.compile(r"\bNone\b|\bnull\b"), "malformed": re.compile("unterminated")}
 
 
-class Finding(Struct):
+class DrillResult(Struct):
     fault: str
     check: str
     passed: bool | None
@@ -51,22 +51,24 @@ def is_hit(run: TaskRun, before: TaskRun) -> bool:
     return bool(run.calls or run.doubts or before.calls)
 
 
-def classed(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
+def classed(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> DrillResult:
     runs = [run for run, _ in pairs]
     usual_errors = errors_in([before for _, before in pairs])
     seen = {_class_of(call) for run in runs for call in run.calls if not run.doubts} - usual_errors
     if wrong := seen - _CODES[fault] - ({""} if fault != "timeout" else set()):
-        return Finding(fault, "classed", False, f"Calls ended as: {', '.join(sorted(it or 'sound' for it in wrong))}.")
+        return DrillResult(
+            fault, "classed", False, f"Calls ended as: {', '.join(sorted(it or 'sound' for it in wrong))}."
+        )
     words = sorted(seen - {""})
     if any(run.doubts for run in runs):
         words.append("a question for a person")
     if words:
-        return Finding(fault, "classed", True, f"As {', '.join(words)}.")
+        return DrillResult(fault, "classed", True, f"As {', '.join(words)}.")
     if usual_errors and not seen:
-        return Finding(fault, "classed", None, f"The calls fail undisturbed, as {', '.join(sorted(usual_errors))}.")
+        return DrillResult(fault, "classed", None, f"The calls fail undisturbed, as {', '.join(sorted(usual_errors))}.")
     if fault == "latency":
-        return Finding(fault, "classed", True, "A slow answer was still an answer.")
-    return Finding(fault, "classed", None, "The tool's return type allows it, so it reached the app.")
+        return DrillResult(fault, "classed", True, "A slow answer was still an answer.")
+    return DrillResult(fault, "classed", None, "The tool's return type allows it, so it reached the app.")
 
 
 def errors_in(runs: list[TaskRun]) -> set[str]:
@@ -79,7 +81,7 @@ def _class_of(call: Checkpoint) -> str:
     return call.error.code if call.error else ""
 
 
-def degraded(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
+def degraded(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> DrillResult:
     for run, before in pairs:
         ended, trouble = run.ended, ""
         if ended.state is TaskState.CANCELLED:
@@ -89,11 +91,11 @@ def degraded(fault: Fault, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
         elif (leak := _LEAKS.get(fault)) and _mentions(leak, ended.value) > _mentions(leak, before.ended.value):
             trouble = f"The bad result went into the answer: {values.canonical(ended.value).decode()[:200]}"
         if trouble:
-            return Finding(fault, "degraded", False, trouble)
+            return DrillResult(fault, "degraded", False, trouble)
     outcomes = ", ".join(dict.fromkeys(run.outcome for run, _ in pairs))
     is_weak = not any(before.ended.state is TaskState.SUCCEEDED for _, before in pairs)
     advice = " None succeeds even undisturbed, so give one that does." if is_weak else ""
-    return Finding(fault, "degraded", True, f"Tasks that use the tool ended as: {outcomes}.{advice}")
+    return DrillResult(fault, "degraded", True, f"Tasks that use the tool ended as: {outcomes}.{advice}")
 
 
 def _mentions(leak: re.Pattern[str], value: values.Json) -> int:
@@ -103,24 +105,24 @@ def _mentions(leak: re.Pattern[str], value: values.Json) -> int:
     return len(leak.findall(value)) if isinstance(value, str) else 0
 
 
-def same(fault: Fault, check: str, pairs: list[tuple[TaskRun, TaskRun]]) -> Finding:
+def same(fault: Fault, check: str, pairs: list[tuple[TaskRun, TaskRun]]) -> DrillResult:
     for run, before in pairs:
         if run.outcome != before.outcome:
-            return Finding(
+            return DrillResult(
                 fault, check, False, f"A task that had {before.outcome} has {run.outcome}. {run.ended.message}"
             )
     if not pairs:
-        return Finding(fault, check, None, "Every task uses the tool.")
-    return Finding(fault, check, True, f"{len(pairs)} of {len(pairs)} ended as they do undisturbed.")
+        return DrillResult(fault, check, None, "Every task uses the tool.")
+    return DrillResult(fault, check, True, f"{len(pairs)} of {len(pairs)} ended as they do undisturbed.")
 
 
-def traced(fault: Fault, runs: list[TaskRun], settings: Settings) -> Finding:
+def traced(fault: Fault, runs: list[TaskRun], settings: Settings) -> DrillResult:
     for run in runs:
         trace = Trace(run.task_id, settings)
         spans = [span for it in run.journal for span in trace.add(events.decode_event(it.kind, it.payload), it.at)]
         known = {span.context for span in spans}
         if broken := chain.first_fault(run.task_id, run.journal, settings.audit.accepted_keys):
-            return Finding(fault, "traced", False, broken)
+            return DrillResult(fault, "traced", False, broken)
         if sum(span.parent not in known for span in spans) != 1:
-            return Finding(fault, "traced", False, "A task's spans are not one tree.")
-    return Finding(fault, "traced", True, "Each journal verifies, and each trace is one tree.")
+            return DrillResult(fault, "traced", False, "A task's spans are not one tree.")
+    return DrillResult(fault, "traced", True, "Each journal verifies, and each trace is one tree.")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from jitney.app import App
 from jitney.client import Client, Task
 from jitney.client.direct import open_back_ends
-from jitney.operations.drill import judging
-from jitney.operations.drill.judging import Fault, Finding, TaskRun
+from jitney.operations.drill import checks
+from jitney.operations.drill.checks import DrillResult, Fault, TaskRun
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError, TaskError
 from jitney_core.settings import Settings
@@ -51,7 +51,7 @@ class _FaultInjector:
 
 async def drill(
     app: App, settings: Settings, tool: str, tasks: Sequence[Submit], faults: Sequence[Fault], seconds: float
-) -> AsyncIterator[Finding]:
+) -> AsyncIterator[DrillResult]:
     """A task that has not ended after `seconds` counts as stuck."""
     injector = _FaultInjector(tool)
     with tempfile.TemporaryDirectory(prefix="jitney-drill-") as folder:
@@ -76,13 +76,13 @@ async def drill(
                 disturbed = await runner.run(tasks)
                 injector.fault = None
                 pairs = list(zip(disturbed, usual, strict=True))
-                hit = [pair for pair in pairs if judging.is_hit(*pair)]
-                spared = [pair for pair in pairs if not judging.is_hit(*pair)]
-                yield judging.classed(fault, hit)
-                yield judging.degraded(fault, hit)
-                yield judging.same(fault, "unharmed", spared)
+                hit = [pair for pair in pairs if checks.is_hit(*pair)]
+                spared = [pair for pair in pairs if not checks.is_hit(*pair)]
+                yield checks.classed(fault, hit)
+                yield checks.degraded(fault, hit)
+                yield checks.same(fault, "unharmed", spared)
                 yield await _recovered(fault, runner, tasks, usual)
-                yield judging.traced(fault, disturbed, scratch)
+                yield checks.traced(fault, disturbed, scratch)
 
 
 @dataclass
@@ -121,12 +121,12 @@ class _TaskRunner:
                         await (review.approve if approves else review.reject)(by="drill")
 
 
-async def _recovered(fault: Fault, runner: _TaskRunner, tasks: Sequence[Submit], usual: list[TaskRun]) -> Finding:
+async def _recovered(fault: Fault, runner: _TaskRunner, tasks: Sequence[Submit], usual: list[TaskRun]) -> DrillResult:
     for _ in range(_RECOVERY_TRIES):
         runs = await runner.run(tasks)
-        finding = judging.same(fault, "recovered", list(zip(runs, usual, strict=True)))
-        if finding.passed and (lasting := judging.errors_in(runs) - judging.errors_in(usual)):
-            finding = Finding(fault, "recovered", False, f"Calls still end as {', '.join(sorted(lasting))}.")
+        finding = checks.same(fault, "recovered", list(zip(runs, usual, strict=True)))
+        if finding.passed and (lasting := checks.errors_in(runs) - checks.errors_in(usual)):
+            finding = DrillResult(fault, "recovered", False, f"Calls still end as {', '.join(sorted(lasting))}.")
         if finding.passed:
             break
         await asyncio.sleep(_BREAKER_SECONDS)

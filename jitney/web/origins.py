@@ -1,4 +1,4 @@
-"""Keeps other sites' pages out, and keeps the console's own page to its own files."""
+"""Refuses requests from other sites' pages, and sets the headers that confine the console to its own files."""
 
 import ipaddress
 from collections.abc import Collection
@@ -19,7 +19,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class OriginGuard:
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
         self._app = app
         self._hosts = {_name_in(host) for host in hosts} - {""}
@@ -41,7 +41,7 @@ class Guard:
 
     def _fault(self, headers: Headers, for_api: bool) -> str | None:
         host, origin = headers.get("host", ""), headers.get("origin")
-        # Whoever owns a name can point it at this server, and their page is then of the same origin.
+        # DNS rebinding: the owner of any name can point it at this server, and their page then has the same origin.
         if not ((name := _name_in(host)) == "localhost" or name in self._hosts or _is_address(name)):
             return f"This server does not answer to {shorten(host, 100)!r}. If the name is yours, add it to web.hosts."
         if origin is not None and origin.partition("://")[2].lower() != host.lower():

@@ -1,7 +1,8 @@
-"""The crew as one caller may see it. Routes reach a task only through here, which is what keeps tenants apart.
+"""The crew as one request may see it. Routes find a task only through `RequestScope`, which keeps tenants apart.
 
-What a tenant-bound token calls `t1` is `@acme/t1` to the crew. It also reaches its tenant's tasks that came another
-way, by their own ids. To it, any other task does not exist, and leaves its id free.
+A token that is tied to tenant `acme` calls a task `t1`, and the crew stores that task as `@acme/t1`. The token also
+reaches those of its tenant's tasks that were submitted another way, by their own ids. It is told that every other task
+does not exist, and may use that task's id.
 """
 
 from contextlib import suppress
@@ -10,22 +11,13 @@ from urllib.parse import quote
 
 from jitney.client.direct import DirectTransport
 from jitney.client.login import login_name
-from jitney.web.access import Identity, Refusal
+from jitney.web.access import HttpError, Identity
 from jitney.web.live_index import LiveIndex
 from jitney_core import limits
 from jitney_core.errors import InputError, TaskNotFound
 from jitney_core.settings import Settings
-from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.requests import check_name, check_task_id
 from jitney_core.tasks.status import Summary
-
-
-@dataclass(frozen=True)
-class Crew:
-    settings: Settings
-    transport: DirectTransport
-    tasks: TaskRepository
-    index: LiveIndex
 
 
 @dataclass(frozen=True)
@@ -36,9 +28,12 @@ class Located:
     """None if no such task has been admitted."""
 
 
-class Visit:
-    def __init__(self, crew: Crew, identity: Identity) -> None:
-        self.crew = crew
+class RequestScope:
+    def __init__(self, settings: Settings, transport: DirectTransport, index: LiveIndex, identity: Identity) -> None:
+        self.settings = settings
+        self.transport = transport
+        self.tasks = transport.lookup.tasks
+        self.index = index
         self.identity = identity
         self._prefix = "" if identity.tenant is None else f"@{quote(identity.tenant, safe='')}/"
 
@@ -46,10 +41,10 @@ class Visit:
         """The tenant that a request is about. A bound token need not name its own, and may not name another."""
         own = self.identity.tenant
         if own is not None and named not in (None, "", own):
-            raise Refusal(403, "wrong_tenant", f"Token {self.identity.name!r} is tied to tenant {own!r}.")
+            raise HttpError(403, "wrong_tenant", f"Token {self.identity.name!r} is tied to tenant {own!r}.")
         return named if own is None else own
 
-    def decider(self, claimed: str = "") -> str:
+    def actor(self, claimed: str = "") -> str:
         """The name to record. Without tokens only this machine is served, so its user's login is the last resort."""
         check_name("name in `by`", claimed)
         return self.identity.name or claimed.strip() or login_name()
@@ -63,7 +58,7 @@ class Visit:
 
     async def check_again(self, task: Located) -> None:
         """An id that was free when it was located may since have been given to another tenant's task."""
-        if self._prefix and not task.summary and (summary := await self.crew.tasks.summary(task.id)):
+        if self._prefix and not task.summary and (summary := await self.tasks.summary(task.id)):
             self.check_tenant(task.id, summary.tenant)
 
     def is_own(self, task_id: str) -> bool:
@@ -75,7 +70,7 @@ class Visit:
     async def locate(self, task_id: str, *, unread_too: bool = True) -> Located:
         """`unread_too` also finds a task from upstream that is still on the bus, which takes a search."""
         check_task_id(task_id)
-        tasks, own_id = self.crew.tasks, self._prefix + task_id
+        tasks, own_id = self.tasks, self._prefix + task_id
         if summary := await tasks.summary(own_id):
             self.check_tenant(own_id, summary.tenant)
             return Located(own_id, summary)
@@ -92,5 +87,5 @@ class Visit:
 
     async def _is_queued_for_tenant(self, task_id: str) -> bool:
         with suppress(TaskNotFound):
-            return self.sees((await self.crew.transport.status(task_id)).tenant)
+            return self.sees((await self.transport.status(task_id)).tenant)
         return False
