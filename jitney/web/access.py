@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import get_args
 
-from jitney_core.settings.web import Role, WebSettings
+from jitney_core.settings.operations import Role, WebSettings
 
 _RANKS = get_args(Role)
 _BURST_SECONDS = 5

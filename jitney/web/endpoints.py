@@ -20,7 +20,7 @@ from jitney.web.access import Authenticator, HttpError, Identity
 from jitney.web.scope import RequestScope
 from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.settings.web import Role, WebSettings
+from jitney_core.settings.operations import Role, WebSettings
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 

@@ -25,7 +25,7 @@ from jitney.web.sqlite_index import SqliteIndex
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
-from jitney_core.settings.web import WebSettings
+from jitney_core.settings.operations import WebSettings
 
 _CONSOLE = Path(__file__).parent / "console"
 _DRAIN_SECONDS = 3

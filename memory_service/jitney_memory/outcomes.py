@@ -26,8 +26,8 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.values.redaction import redact
 from jitney_core.wire import AgentMessage, Event
 from jitney_memory.callers import BUILT_IN
+from jitney_memory.conversation.conversations import Conversations
 from jitney_memory.conversation.history import Exchange
-from jitney_memory.conversation.keeper import Conversations
 from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import RECEIPTS, SHARD, digest

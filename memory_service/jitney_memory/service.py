@@ -31,7 +31,7 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.repository import TaskRepository
 from jitney_memory import callers
-from jitney_memory.conversation.keeper import Conversations
+from jitney_memory.conversation.conversations import Conversations
 from jitney_memory.long_term.archive import Archive
 from jitney_memory.long_term.records import CONVERSATION_SCOPE, Reach
 from jitney_memory.outcomes import Outcomes

@@ -98,7 +98,7 @@ async def test_tantivy(promise, sqlite_backend):
 
 async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch, tmp_path, tmp_path_factory):
     """One test, so that a parallel run starts one server."""
-    monkeypatch.setattr(opensearch, "_REST_SECONDS", 0)
+    monkeypatch.setattr(opensearch, "_BACKOFF_SECONDS", 0)
     settings = {"embedding": NO_EMBEDDER, "memory": {"keyword_url": opensearch_url}}
     for number, promise in enumerate(CONTRACT):
         with subtests.test(promise.__name__):

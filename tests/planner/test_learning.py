@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from jitney import App, Context, Fail, TaskFailed, TaskRefused
-from jitney.cli.actions.ended_tasks import folded
+from jitney.cli.actions.ended_tasks import read_task_state
 from jitney.operations.recipe_export import playbook_file
 from jitney_core.errors import InputError
 from tests.planner.shop import ending, is_review, pay, plan, reflected, step
@@ -112,7 +112,7 @@ async def test_a_plan_that_holds_a_value_of_its_request_is_only_a_hint_and_canno
             await (await client.submit("Pay back $25 on order A-2000, in cents")).result(30)
         model.play([plan(pay(amount=25))])
         with pytest.raises(InputError, match="holds '25' itself"):
-            playbook_file(await folded(client, (await run(client, "Give me $25 for A-1042")).id), "pay_back")
+            playbook_file(await read_task_state(client, (await run(client, "Give me $25 for A-1042")).id), "pay_back")
     assert "Plans that worked" in model.requests[1].text and "2500" not in model.requests[1].text
 
 
@@ -157,7 +157,7 @@ async def test_an_exported_plan_runs_as_a_playbook_with_no_model(crew, model, sh
     async with crew() as client:
         task = await client.submit("Pay back $25 on order A-1042", confirmed=True)
         await task.result(30)
-        (tmp_path / "pay_back.yaml").write_text(playbook_file(await folded(client, task.id), "pay_back"))
+        (tmp_path / "pay_back.yaml").write_text(playbook_file(await read_task_state(client, task.id), "pay_back"))
     app = App("shop")
     app.include(shop.app)
     app.include(tmp_path / "pay_back.yaml")

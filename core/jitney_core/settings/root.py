@@ -5,7 +5,13 @@ from pydantic import Field, field_validator, model_validator
 from jitney_core.errors import InputError
 from jitney_core.process.clock import check_zone
 from jitney_core.settings.models import AgentSettings, EmbeddingSettings, ModelSettings
-from jitney_core.settings.operations import AuditSettings, DegradationSettings, KafkaSettings, TelemetrySettings
+from jitney_core.settings.operations import (
+    AuditSettings,
+    DegradationSettings,
+    KafkaSettings,
+    TelemetrySettings,
+    WebSettings,
+)
 from jitney_core.settings.section import Section
 from jitney_core.settings.services import (
     MemorySettings,
@@ -15,7 +21,6 @@ from jitney_core.settings.services import (
     ToolSettings,
 )
 from jitney_core.settings.sources import SourceName, SourceSettings
-from jitney_core.settings.web import WebSettings
 
 DAY = 86_400.0
 SETTINGS_APP = "jitney.toml"

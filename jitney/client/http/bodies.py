@@ -8,7 +8,7 @@ from jitney.client.choices import Choice
 from jitney.signals import Decision as Decision
 from jitney.signals import SignalOutcome
 from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
-from jitney_core.settings.web import Role
+from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.status import TaskState

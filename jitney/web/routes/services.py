@@ -8,7 +8,7 @@ from jitney.web.endpoints import Endpoints
 from jitney.web.scope import RequestScope
 from jitney_core.services import memory, tools
 from jitney_core.services.operations import Caller, Operation
-from jitney_core.settings.web import Role
+from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import check_name
 
 routes = Endpoints()
