@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from jitney_core.plans.builder import Plan
     from jitney_core.plans.model import Skill
     from jitney_core.tasks.status import Status, TaskState
-    from jitney_tools.context import ToolContext
+    from jitney_tools.contracts.tool import ToolContext
     from jitney_workers.context import Context
 
 __all__ = [
@@ -72,7 +72,7 @@ _HOMES = {
     "SyncClient": "jitney.client.sync",
     "Task": "jitney.client",
     "TaskState": "jitney_core.tasks.status",
-    "ToolContext": "jitney_tools.context",
+    "ToolContext": "jitney_tools.contracts.tool",
     "connect": "jitney.client",
 }
 

@@ -12,11 +12,10 @@ from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
 from jitney_core.tasks.repository import read_manifests
-from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.discovery import roll
+from jitney_tools.discovery.checks import example_faults, unknown_tools
 from jitney_tools.discovery.directory import Tools, named
-from jitney_tools.discovery.examples import example_faults
-from jitney_tools.discovery.mentions import unknown_tools
+from jitney_tools.registry import registrations
+from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.sources.gathering import gathered
 
 
@@ -33,7 +32,7 @@ async def check(app: AppDefinition | None, settings: Settings) -> Findings:
     if app is None:
         if not instances:
             raise SettingsError('There is nothing to check. Give --app, or put app = "your_app.py" in jitney.toml.')
-        return Findings(roll.disagreements(instances), {"running tool service": len(instances)})
+        return Findings(registrations.disagreements(instances), {"running tool service": len(instances)})
     try:
         tools = await _tools(app, settings)
     except (DefinitionError, InputError) as error:
@@ -49,7 +48,7 @@ async def check(app: AppDefinition | None, settings: Settings) -> Findings:
         *(fault for tool in tools.tools.values() for fault in example_faults(tool)),
         *_playbook_faults(own, catalogue),
         *_prompt_faults(app, catalogue.tool_names),
-        *roll.disagreements(instances),
+        *registrations.disagreements(instances),
     ]
     counts = {"tool": len(tools.tools), "agent": len(app.agents), "playbook": len(app.playbooks)}
     return Findings(list(dict.fromkeys(faults)), counts | {"running tool service": len(instances)})
@@ -62,13 +61,13 @@ async def _tools(app: AppDefinition, settings: Settings) -> ToolCatalogue:
         return catalogue
 
 
-async def _namespace(settings: Settings) -> tuple[list[Manifest], list[roll.Served]]:
+async def _namespace(settings: Settings) -> tuple[list[Manifest], list[registrations.Served]]:
     if settings.store.startswith("sqlite://") and not folder_of(settings.store).exists():
         return [], []  # Nothing has run here, and a check should leave nothing behind.
     store = await open_store(settings)
     try:
         manifests = await read_manifests(store)
-        return list(manifests.values()), await roll.running(store)
+        return list(manifests.values()), await registrations.running(store)
     finally:
         await store.close()
 

@@ -15,7 +15,7 @@ from jitney_core.plans.model import Confirm, Playbook
 from jitney_core.plans.parsing import parse_name
 from jitney_core.plans.playbook_files import read_playbooks
 from jitney_core.settings import Settings
-from jitney_tools.options import ToolOptions
+from jitney_tools.contracts.options import ToolOptions
 from jitney_tools.sources.python import PythonTool
 from jitney_workers.agent_loop.declaration import ModelAgentOptions, model_agent
 from jitney_workers.agents import Agent, Skills

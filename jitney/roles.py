@@ -36,7 +36,7 @@ from jitney_workers.worker import Worker
 
 if TYPE_CHECKING:
     from jitney_supervisor.service import Supervisor
-    from jitney_tools.runs import Interceptor
+    from jitney_tools.invocation.tool_run import Interceptor
 
 T = TypeVar("T")
 

@@ -21,8 +21,8 @@ from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
 from jitney_core.settings.trials import trial_settings
 from jitney_core.values import Json
-from jitney_tools.calls import Call
-from jitney_tools.runs import Proceed
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Proceed
 
 _TIMEOUT_SECONDS = 60.0
 _POLL_SECONDS = 0.02

@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 from jitney_core.errors import DefinitionError
-from jitney_tools.calls import Call
-from jitney_tools.context import ToolContext
+from jitney_tools.contracts.tool import ToolContext, see_through
+from jitney_tools.invocation.checked_call import Call
 from jitney_tools.sources.python import PythonTool
-from jitney_tools.sources.threads import see_through
 
 
 class Replacement:

@@ -5,7 +5,7 @@ import re
 from jitney_core.store import Change
 from jitney_core.tasks.repository import writing
 from jitney_core.tasks.repository.ownership import OWNER
-from jitney_tools.calls import Call
+from jitney_tools.invocation.checked_call import Call
 from jitney_tools.ledger import ledger
 from jitney_tools.ledger.entries import Entry
 from tests.simulation.promises import Broken

@@ -4,8 +4,8 @@ from collections import Counter
 
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import CALL, FIND, Find, ToolCall
-from jitney_tools.contract import Contract
-from jitney_tools.sources import SchemaTool
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.tool import SchemaTool
 from tests.support.data import read_jsonl, shared_data
 
 ACME = Caller(tenant="acme")

@@ -18,7 +18,7 @@ from jitney_core.tasks.repository.tables import task_tables
 from jitney_core.tasks.reviews import Question
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
-from jitney_tools.keys import Keys
+from jitney_tools.registry.keys import Keys
 from jitney_tools.service import ToolService
 from jitney_tools.sources.python import PythonTool
 

@@ -10,7 +10,7 @@ from jitney_core.services.operations import UNAVAILABLE
 from jitney_core.services.tools import NeedsPermit, Permit, Returned
 from jitney_core.store import Change
 from jitney_core.tasks.repository.tables import MANIFESTS
-from jitney_tools.context import ToolContext
+from jitney_tools.contracts.tool import ToolContext
 from tests.support.waiting import until
 from tests.tools.rig import FaultyStore, call, start
 

@@ -7,8 +7,8 @@ from jitney import App, ToolError
 from jitney.checking import check
 from jitney_core.plans.manifest import ToolSpec
 from jitney_core.settings import Settings
-from jitney_tools.discovery import roll
-from jitney_tools.discovery.mentions import unknown_tools
+from jitney_tools.discovery.checks import unknown_tools
+from jitney_tools.registry import registrations
 from jitney_tools.sources.python import PythonTool
 from tests.support.crew import JITNEY, Crew
 from tests.support.data import ROOT
@@ -100,7 +100,7 @@ def test_instructions_name_a_tool_only_when_they_speak_of_it_as_one(words, unkno
 async def test_check_names_instances_that_disagree(rig):
     async def faults_among(count):
         async def all_signed():
-            return len(await roll.running(rig.store)) == count
+            return len(await registrations.running(rig.store)) == count
 
         await until(all_signed)
         return (await check(None, rig.settings)).faults
@@ -119,7 +119,10 @@ async def test_check_names_instances_that_disagree(rig):
 
 
 def test_two_versions_of_an_app_may_differ():
-    assert roll.disagreements(roll.Served("desk", version, {"refund": version}) for version in "12") == []
+    assert (
+        registrations.disagreements(registrations.Served("desk", version, {"refund": version}) for version in "12")
+        == []
+    )
 
 
 async def test_the_manuals_app_and_file_are_sound(sqlite_backend, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from jitney_core.errors import Unreachable
 from jitney_core.services.tools import InDoubt, Permit, Returned
 from jitney_core.store import Change
-from jitney_tools.ledger.leases import LEASES, LeaseWatch
+from jitney_tools.protection.instance_leases import LEASES, LeaseWatch
 from tests.support.waiting import until
 from tests.tools.rig import FaultyStore, call, start
 

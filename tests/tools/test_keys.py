@@ -5,8 +5,8 @@ from jitney_core.plans.names import FullName
 from jitney_core.services.tools import InDoubt
 from jitney_core.store import Change, open_store
 from jitney_core.tasks.repository.tables import MANIFESTS
-from jitney_tools.keys import Keys
 from jitney_tools.protection.breakers import Breakers
+from jitney_tools.registry.keys import Keys
 from jitney_tools.service import ToolService
 from jitney_tools.sources.python import PythonTool
 from tests.tools.rig import call

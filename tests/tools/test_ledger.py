@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from jitney_core.errors import ToolError
 from jitney_core.services.tools import InDoubt, Permit, Returned
 from jitney_core.tasks.reviews import Gap
-from jitney_tools.context import ToolContext
+from jitney_tools.contracts.tool import ToolContext
 from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS
-from jitney_tools.ledger.leases import LEASES
+from jitney_tools.protection.instance_leases import LEASES
 from tests.support.waiting import until
 from tests.tools.rig import call, start
 

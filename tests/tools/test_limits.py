@@ -8,7 +8,7 @@ from jitney_core.errors import ToolError
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import CALL, SWITCH, Returned, Switch, ToolCall
 from jitney_core.store import Change, Table
-from jitney_tools.ledger.leases import LEASES
+from jitney_tools.protection.instance_leases import LEASES
 from jitney_tools.sources.python import PythonTool
 from tests.support.waiting import until
 from tests.tools.rig import use

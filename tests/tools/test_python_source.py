@@ -9,8 +9,8 @@ import pytest
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError
-from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.context import ToolContext
+from jitney_tools.contracts.tool import ToolContext
+from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.sources.python import PythonTool
 from tests.tools.rig import call
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from jitney_core.errors import InputError
 from jitney_core.values.schemas import faults
-from jitney_tools.repair import repair
+from jitney_tools.invocation.repair import repair
 from tests.support.data import read_jsonl, shared_data
 
 FIELDS = {

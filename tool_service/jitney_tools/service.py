@@ -18,25 +18,25 @@ from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Reque
 from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.discovery import roll
+from jitney_tools.contracts.tool import Tool
 from jitney_tools.discovery.directory import Directory, named, visible
-from jitney_tools.discovery.search import Search
-from jitney_tools.keys import Keys
-from jitney_tools.ledger import Ledger
-from jitney_tools.ledger.namesakes import Namesakes
-from jitney_tools.pipeline import Pipeline
+from jitney_tools.discovery.tool_search import Search
+from jitney_tools.handling.pipeline import Pipeline
+from jitney_tools.handling.retrying import Tries
+from jitney_tools.handling.shutdown import Writes
+from jitney_tools.invocation.tool_run import Interceptor
+from jitney_tools.ledger.ledger import Ledger
+from jitney_tools.ledger.other_apps import Namesakes
 from jitney_tools.protection.breakers import Breakers, Circuit
 from jitney_tools.protection.latency import Histogram, Latencies
-from jitney_tools.protection.limits import Limits
+from jitney_tools.protection.limiter import Limits
+from jitney_tools.registry import registrations
+from jitney_tools.registry.catalogue import ToolCatalogue
+from jitney_tools.registry.keys import Keys
 from jitney_tools.results.escalations import Escalations
 from jitney_tools.results.pages import Pages
 from jitney_tools.results.stale import StaleResults
-from jitney_tools.runs import Interceptor
-from jitney_tools.sources import Tool
 from jitney_tools.sources.gathering import gathered
-from jitney_tools.tries import Tries
-from jitney_tools.writes import Writes
 
 log = structlog.get_logger()
 
@@ -107,7 +107,7 @@ class ToolService:
             chores = [
                 repeat(_SAVE_SECONDS, self._save),
                 repeat(_SAVE_SECONDS, self.search.learn),
-                repeat(roll.RENEWAL_SECONDS, self._tidy),
+                repeat(registrations.RENEWAL_SECONDS, self._tidy),
             ]
             stack.push_async_callback(stop_tasks, *map(asyncio.create_task, chores))
             self._stack = stack.pop_all()
@@ -178,12 +178,12 @@ class ToolService:
         await self._latencies.save()
         await self._stale.save()
         if (manifest := self.manifest) is not self._signed:
-            await roll.sign(self._store, self._ledger.lease.instance, manifest)
+            await registrations.sign(self._store, self._ledger.lease.instance, manifest)
             self._signed = manifest
 
     async def _tidy(self) -> None:
         self._signed = None
-        await roll.running(self._store)
+        await registrations.running(self._store)
         await self._stale.expire()
 
     async def _sign_off(self) -> None:
@@ -191,4 +191,4 @@ class ToolService:
             async with asyncio.timeout(2):
                 await self._latencies.save()
                 await self._stale.save()
-                await roll.strike(self._store, self._ledger.lease.instance)
+                await registrations.strike(self._store, self._ledger.lease.instance)

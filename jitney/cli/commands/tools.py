@@ -132,10 +132,10 @@ async def _tools(invocation: Invocation) -> AsyncIterator["Tools"]:
 
 async def _is_served(invocation: Invocation) -> bool:
     from jitney_core.store import open_store
-    from jitney_tools.discovery import roll
+    from jitney_tools.registry import registrations
 
     store = await open_store(invocation.settings)
     try:
-        return bool(await roll.running(store))
+        return bool(await registrations.running(store))
     finally:
         await store.close()

@@ -13,7 +13,7 @@ from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Event
 from jitney_supervisor.shell.telemetry.spans import Trace
-from jitney_tools.runs import BAD_RESULT
+from jitney_tools.invocation.tool_run import BAD_RESULT
 
 Fault = Literal["latency", "null", "malformed", "timeout"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)

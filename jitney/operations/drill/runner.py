@@ -17,10 +17,10 @@ from jitney_core.settings import Settings
 from jitney_core.settings.trials import trial_settings
 from jitney_core.tasks import chain, events
 from jitney_core.tasks.repository import TaskRepository
-from jitney_tools.calls import Call
-from jitney_tools.results.stand_ins import stand_in
-from jitney_tools.runs import Proceed
-from jitney_tools.sources import Unsure
+from jitney_tools.contracts.tool import Unsure
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Proceed
+from jitney_tools.results.placeholders import stand_in
 
 Submit = Callable[[Client], Awaitable[Task]]
 

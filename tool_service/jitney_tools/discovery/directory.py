@@ -14,8 +14,8 @@ from jitney_core.services.operations import Caller
 from jitney_core.services.tools import may_ever_call
 from jitney_core.store import Store
 from jitney_core.tasks.repository import read_packed_manifests
-from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.discovery import roll
+from jitney_tools.registry import registrations
+from jitney_tools.registry.catalogue import ToolCatalogue
 
 _PATIENCE_SECONDS = 0.5
 
@@ -34,7 +34,9 @@ class Directory:
         self._built: tuple[object, Tools] | None = None
 
     async def read(self) -> Tools:
-        self._rows, instances = await asyncio.gather(read_packed_manifests(self._store), roll.running(self._store))
+        self._rows, instances = await asyncio.gather(
+            read_packed_manifests(self._store), registrations.running(self._store)
+        )
         self._running = {FullName(it.app, name) for it in instances for name in it.digests}
         return self._last_read()
 

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from jitney_core.store import Change, Store, Table, rows
+from jitney_tools.contracts.normalisation import digest
 from jitney_tools.discovery.index import Profile
-from jitney_tools.operands import digest
 
 _VERSIONS = Table("served", "versions")
 _REMEMBERED_REQUESTS = 32

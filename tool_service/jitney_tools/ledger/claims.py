@@ -14,12 +14,12 @@ from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, time_key
 from jitney_core.tasks.reviews import Gap
-from jitney_tools.calls import Call
+from jitney_tools.contracts.normalisation import digest
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done
 from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
-from jitney_tools.ledger.records import Records
+from jitney_tools.ledger.lookup import Records
 from jitney_tools.ledger.recovery import report_doubt
-from jitney_tools.operands import digest
-from jitney_tools.runs import Done
 
 
 class Claim:

@@ -21,9 +21,9 @@ from msgspec import Struct
 from jitney_core.store import Change, Store, Table
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
-from jitney_tools.calls import Call
-from jitney_tools.operands import digest
-from jitney_tools.runs import Done
+from jitney_tools.contracts.normalisation import digest
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done
 
 DIRECT = Table("tools", "direct-ledger")
 """The calls that clients made outside any task."""

@@ -18,15 +18,15 @@ from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository import TaskRepository
-from jitney_tools.calls import Call
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done, Outcome, Run, Unknown
 from jitney_tools.ledger.claims import Claim
+from jitney_tools.ledger.deduplication import Verdict, judge, judge_namesake
 from jitney_tools.ledger.entries import DIRECT
-from jitney_tools.ledger.leases import Lease
-from jitney_tools.ledger.namesakes import Namesakes
-from jitney_tools.ledger.records import Finder, Records
+from jitney_tools.ledger.lookup import Finder, Records
+from jitney_tools.ledger.other_apps import Namesakes
 from jitney_tools.ledger.recovery import Recovery
-from jitney_tools.ledger.verdicts import Verdict, judge, judge_namesake
-from jitney_tools.runs import Done, Outcome, Run, Unknown
+from jitney_tools.protection.instance_leases import Lease
 
 
 class Ledger:

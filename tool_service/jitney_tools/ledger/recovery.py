@@ -15,7 +15,7 @@ from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, Entry, Place, unsettled
-from jitney_tools.ledger.leases import LEASES, LeaseWatch
+from jitney_tools.protection.instance_leases import LEASES, LeaseWatch
 
 log = structlog.get_logger()
 

@@ -23,7 +23,7 @@ from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import Position, Raised
 from jitney_core.store import Store, Table, rows
-from jitney_tools.contract import Contract
+from jitney_tools.contracts.contract import Contract
 
 log = structlog.get_logger()
 

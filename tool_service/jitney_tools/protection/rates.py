@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 
 from jitney_core.process import clock
 from jitney_core.store import Store, Table, rows
-from jitney_tools.contract import Rate
+from jitney_tools.contracts.contract import Rate
 
 _FIRST_FREE = Table("tools", "rates")
 _HORIZON_SECONDS = 0.1

@@ -11,7 +11,7 @@ from jitney_core.services.tools import Raised
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
-from jitney_tools.calls import Call
+from jitney_tools.invocation.checked_call import Call
 
 _READ_AT_ONCE = 16
 

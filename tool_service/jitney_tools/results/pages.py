@@ -12,7 +12,7 @@ from jitney_core.services.operations import Caller
 from jitney_core.services.tools import LargeResult, Page, ReadPage
 from jitney_core.store import Store
 from jitney_core.values import Json
-from jitney_tools.operands import digest
+from jitney_tools.contracts.normalisation import digest
 
 _SMALLEST_PAGE = 500
 _REFERENCE = re.compile(r"[0-9a-f]{16}-([1-9][0-9]{0,5})")

@@ -12,8 +12,8 @@ from jitney_core import values
 from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table, due_rows, split_time_key, time_key
 from jitney_core.values import Json
-from jitney_tools.calls import Call
-from jitney_tools.operands import digest
+from jitney_tools.contracts.normalisation import digest
+from jitney_tools.invocation.checked_call import Call
 
 _RESULTS = Table("stale", "results")
 _EXPIRY = Table("stale", "expiry", ordered=True)

@@ -10,8 +10,8 @@ from jitney_core.errors import DefinitionError, ErrorKind, InputError, ServiceEr
 from jitney_core.services.memory import RECALL, Hit, Recall
 from jitney_core.services.operations import UNAVAILABLE, Caller, Requester
 from jitney_core.settings.services import ToolSettings
-from jitney_tools.context import ToolContext
-from jitney_tools.sources import Tool, arithmetic
+from jitney_tools.contracts.tool import Tool, ToolContext
+from jitney_tools.sources import arithmetic
 from jitney_tools.sources.databases import Databases
 from jitney_tools.sources.python import PythonTool
 

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from jitney_core.errors import DefinitionError, ToolError, shorten
 from jitney_core.values import Json
-from jitney_tools.sources import Unsure
+from jitney_tools.contracts.tool import Unsure, see_through
 from jitney_tools.sources.secrets import Secrets
-from jitney_tools.sources.threads import see_through
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine

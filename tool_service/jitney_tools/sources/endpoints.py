@@ -12,7 +12,7 @@ from jitney_core.plans.manifest import Effect
 from jitney_core.plans.parsing import check_keys, located, show
 from jitney_core.process import logs
 from jitney_core.values import Json, Schema
-from jitney_tools.context import ToolContext
+from jitney_tools.contracts.tool import ToolContext
 from jitney_tools.sources.secrets import Secrets
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")

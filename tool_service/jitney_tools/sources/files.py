@@ -9,9 +9,9 @@ import structlog
 
 from jitney_core.errors import DefinitionError, InputError
 from jitney_core.settings.services import ToolSettings
-from jitney_tools.catalogue import Offer, ToolCatalogue
+from jitney_tools.registry.catalogue import Offer, ToolCatalogue
 from jitney_tools.sources.databases import Databases
-from jitney_tools.sources.declarations import Declarations
+from jitney_tools.sources.file_format import Declarations
 from jitney_tools.sources.http import new_client
 
 log = structlog.get_logger()

@@ -8,8 +8,8 @@ from jitney_core.errors import SettingsError
 from jitney_core.process.background import stop_tasks
 from jitney_core.services.operations import Requester
 from jitney_core.settings.services import ToolSettings
-from jitney_tools.catalogue import Offer, ToolCatalogue
-from jitney_tools.sources import Tool
+from jitney_tools.contracts.tool import Tool
+from jitney_tools.registry.catalogue import Offer, ToolCatalogue
 
 
 @asynccontextmanager
@@ -32,7 +32,7 @@ async def gathered(
             watchers.append(files.watch)
         if settings.mcp:
             try:
-                from jitney_tools.sources.mcp import McpSource
+                from jitney_tools.sources.mcp.source import McpSource
             except ModuleNotFoundError as error:
                 raise SettingsError(f"MCP servers need {error.name}: pip install 'jitney[tools]'") from None
 

@@ -9,9 +9,8 @@ import httpx2
 from jitney_core import limits, values
 from jitney_core.errors import InputError, ToolError, shorten
 from jitney_core.values import Json
-from jitney_tools.context import ToolContext
-from jitney_tools.contract import Contract
-from jitney_tools.sources import SchemaTool, Unsure
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.tool import SchemaTool, ToolContext, Unsure
 from jitney_tools.sources.endpoints import Endpoint
 from jitney_tools.sources.statuses import failure_of
 

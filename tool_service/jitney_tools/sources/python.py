@@ -8,10 +8,9 @@ from typing import Any, Unpack
 from jitney_core.errors import DefinitionError
 from jitney_core.values import Json
 from jitney_core.values.functions import Function
-from jitney_tools.context import ToolContext
-from jitney_tools.contract import Contract
-from jitney_tools.options import ToolOptions, amend
-from jitney_tools.sources.threads import see_through
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.options import ToolOptions, amend
+from jitney_tools.contracts.tool import ToolContext, see_through
 
 
 class PythonTool:

@@ -7,9 +7,8 @@ from jitney_core.errors import DefinitionError, nearest
 from jitney_core.plans.manifest import Effect
 from jitney_core.plans.parsing import check_keys, located
 from jitney_core.values import Json, Schema
-from jitney_tools.context import ToolContext
-from jitney_tools.contract import Contract
-from jitney_tools.sources import SchemaTool
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.tool import SchemaTool, ToolContext
 from jitney_tools.sources.databases import Databases
 
 _NOT_CODE = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)

@@ -14,7 +14,7 @@ from email.utils import parsedate_to_datetime
 import httpx2
 
 from jitney_core.errors import ToolError
-from jitney_tools.sources import RetryLater, Unsure
+from jitney_tools.contracts.tool import RetryLater, Unsure
 
 _REFUSED = {*range(400, 408), *range(410, 418), 421, 422, 426, 428, 431, 451}
 _REFUSED_FOR_NOW = {408, 425, 429}

@@ -12,9 +12,8 @@ from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, t
 from jitney_core.errors import ErrorKind, ToolError
 from jitney_core.plans.manifest import Effect
 from jitney_core.values import Json, schemas
-from jitney_tools.context import ToolContext
-from jitney_tools.contract import Contract
-from jitney_tools.sources import SchemaTool, Unsure
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.tool import SchemaTool, ToolContext, Unsure
 from jitney_tools.sources.http import NEVER_SENT
 from jitney_tools.sources.mcp.connection import Connection
 from jitney_tools.sources.mcp.transport import http_responses

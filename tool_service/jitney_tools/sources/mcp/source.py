@@ -8,8 +8,8 @@ from mcp import Client, types
 
 from jitney_core.errors import DefinitionError, nearest
 from jitney_core.settings.services import McpServer
-from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.sources import Tool
+from jitney_tools.contracts.tool import Tool
+from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.sources.mcp.calls import McpTool
 from jitney_tools.sources.mcp.connection import Connection
 from jitney_tools.sources.mcp.transport import Transport

@@ -17,7 +17,7 @@ from jitney_core.plans.parsing import Malformed, show
 from jitney_core.process import clock
 from jitney_core.values import Schema
 from jitney_core.values.rules import Rule
-from jitney_tools.contract import Contract, Rate
+from jitney_tools.contracts.contract import Contract, Rate
 
 DAY = 86_400.0
 

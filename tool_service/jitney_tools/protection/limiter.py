@@ -11,11 +11,11 @@ from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import Raised
 from jitney_core.store import Store
-from jitney_tools.contract import Contract
-from jitney_tools.ledger.leases import Lease
+from jitney_tools.contracts.contract import Contract
 from jitney_tools.protection.breakers import Breakers
+from jitney_tools.protection.concurrency import Rank, Seats
+from jitney_tools.protection.instance_leases import Lease
 from jitney_tools.protection.rates import Slots
-from jitney_tools.protection.seats import Rank, Seats
 
 _POLL_SECONDS = 0.02
 _OUTAGE_PAUSE_SECONDS = 0.2

@@ -10,15 +10,15 @@ from typing import get_args
 import structlog
 from msgspec import Struct
 
+import jitney_tools
 from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, Rejected, ToolError, shorten
 from jitney_core.process.exceptions import causes_of, contained, text_of, users_traceback
 from jitney_core.services.tools import Raised
 from jitney_core.values import Json, schemas
 from jitney_core.values.redaction import frames_only
 from jitney_core.values.secrets import has_marks
-from jitney_tools.calls import Call
-from jitney_tools.context import ToolContext
-from jitney_tools.sources import RetryLater, Unsure
+from jitney_tools.contracts.tool import RetryLater, ToolContext, Unsure
+from jitney_tools.invocation.checked_call import Call
 from jitney_tools.sources.secrets import mask_environment
 
 log = structlog.get_logger()
@@ -143,7 +143,8 @@ class Run:
         if len(outcomes) == len(causes) or (not is_write and any(it.kind == "fatal" for it in outcomes)):
             return max(outcomes, key=lambda it: (is_write and isinstance(it, Unknown), _SEVERITY[it.kind]))
         performer = self.performer
-        shown = users_traceback(error, __file__, mask_environment) or mask_environment(traceback.format_exc())
+        shown = users_traceback(error, jitney_tools.__file__, mask_environment)
+        shown = shown or mask_environment(traceback.format_exc())
         if performer.caller.has_secrets or has_marks(performer.contract.input):
             shown = frames_only(shown)
         log.warning("A tool raised an exception.", tool=performer.contract.name, exception=shown)

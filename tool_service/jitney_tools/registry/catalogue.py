@@ -8,10 +8,9 @@ from jitney_core.errors import DefinitionError, nearest
 from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.names import FullName
 from jitney_core.values import Json
-from jitney_tools.context import ToolContext
-from jitney_tools.contract import Contract
-from jitney_tools.keys import Keys
-from jitney_tools.sources import Addition, Tool
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.tool import Addition, Tool, ToolContext
+from jitney_tools.registry.keys import Keys
 
 Offer = Sequence[Tool | Addition]
 

@@ -15,7 +15,8 @@ from jitney_core.plans.manifest import Effect, ToolExample, ToolSpec
 from jitney_core.plans.parsing import Malformed
 from jitney_core.values import Schema
 from jitney_core.values.rules import Rule
-from jitney_tools.rules import ALWAYS_KNOWN
+
+_ALWAYS_KNOWN = ("caller", "tenant", "arguments")
 
 
 class Rate(NamedTuple):
@@ -121,11 +122,11 @@ class Contract:
     def _check_rule(self, option: str, rule: Rule | bool | None, also: Collection[str] = ()) -> None:
         if not isinstance(rule, Rule):
             return
-        for name in ALWAYS_KNOWN:
+        for name in _ALWAYS_KNOWN:
             if (name,) in rule.paths and name in self.input.get("properties", ()):
                 other = ", or caller.tenant for the task's own" if name == "tenant" else ""
                 raise self._fault(option, f"in {option}, {name!r} is ambiguous. Write arguments.{name}{other}.")
-        self._check_names(option, rule.names, [*ALWAYS_KNOWN, *also])
+        self._check_names(option, rule.names, [*_ALWAYS_KNOWN, *also])
 
     def _check_names(self, option: str, names: Collection[str], also: Collection[str] = ()) -> None:
         declared = self.input.get("properties")

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.tasks.reviews import Question
 from jitney_core.values import schemas
-from jitney_tools.calls import Call
+from jitney_tools.contracts.normalisation import digest, operand
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done
 from jitney_tools.ledger.entries import Entry, spellings
-from jitney_tools.operands import digest, operand
-from jitney_tools.runs import Done
 
 Verdict = Done | Raised | InDoubt
 

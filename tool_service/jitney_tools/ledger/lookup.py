@@ -6,16 +6,20 @@ write's state is a result in any of their ledgers, or else the newest entry.
 """
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import msgspec
 
 from jitney_core.process.upkeep import backoff
 from jitney_core.store import Store
+from jitney_core.tasks.events import ReviewAnswered, decode_event
 from jitney_core.tasks.repository import TaskRepository
-from jitney_core.tasks.reviews import Gap
-from jitney_tools.calls import Call
-from jitney_tools.ledger.answers import given_result
+from jitney_core.tasks.reviews import Gap, Question, review_id
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done
 from jitney_tools.ledger.entries import Entry, Place, once_place_of, places_of
-from jitney_tools.ledger.leases import LEASES
+from jitney_tools.protection.instance_leases import LEASES
 
 _FIRST_POLL_SECONDS = 0.005
 _LAST_POLL_SECONDS = 0.25
@@ -92,3 +96,21 @@ class Finder:
         first = call.chain[0]
         [summary] = await self._tasks.summaries([first])
         return None if summary else Gap("expired", f"Task {first!r} has expired, and its record of writes with it.")
+
+
+async def given_result(tasks: TaskRepository, entry: Entry, chain: Sequence[str]) -> Done | None:
+    """`chain` is the tasks of the call that has found the entry. Any of them may have asked about it."""
+    keys = [entry.run, review_id(entry.task_id, entry.doubt)] if entry.doubt else [entry.run]
+    if row := await tasks.lasting_result(keys):
+        return Done(msgspec.json.decode(row))
+    askers = [id for id in dict.fromkeys([entry.task_id, *chain]) if id]
+    return await _from_journals(tasks, entry.doubt, askers) if entry.doubt and askers else None
+
+
+async def _from_journals(tasks: TaskRepository, doubt: Question, task_ids: list[str]) -> Done | None:
+    for task_id, journal in zip(task_ids, await tasks.journals(task_ids), strict=True):
+        wanted = review_id(task_id, doubt)
+        for event in (decode_event(it.kind, it.payload) for it in journal if wanted.encode() in it.payload):
+            if isinstance(event, ReviewAnswered) and event.review == wanted and event.answer.verdict == "answered":
+                return Done(event.answer.value)
+    return None

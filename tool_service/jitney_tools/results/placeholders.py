@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from jitney_core.values import Json, Schema, schemas
-from jitney_tools.contract import Contract
+from jitney_tools.contracts.contract import Contract
 
 _DEPTH = 8
 _TEXTS = {

@@ -14,9 +14,9 @@ from jitney_core.plans.playbook_files import parse_parameters
 from jitney_core.plans.templates import Key
 from jitney_core.values import Json, Schema, schemas
 from jitney_core.values.files import read_text
-from jitney_tools.contract import Contract
-from jitney_tools.options import ToolOptions, amend
-from jitney_tools.sources import Addition, Tool
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.options import ToolOptions, amend
+from jitney_tools.contracts.tool import Addition, Tool
 from jitney_tools.sources.databases import Databases
 from jitney_tools.sources.endpoints import Endpoint
 from jitney_tools.sources.http import HttpTool

@@ -10,13 +10,13 @@ from jitney_core.process.upkeep import backoff
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.tasks.calls import SHED
-from jitney_tools.calls import Call
-from jitney_tools.ledger import Ledger
+from jitney_tools.handling.shutdown import Writes
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done, Interceptor, Run, Unknown
+from jitney_tools.ledger.ledger import Ledger
 from jitney_tools.protection.breakers import Breakers
 from jitney_tools.protection.latency import Latencies
-from jitney_tools.protection.limits import Leave, Limits
-from jitney_tools.runs import Done, Interceptor, Run, Unknown
-from jitney_tools.writes import Writes
+from jitney_tools.protection.limiter import Leave, Limits
 
 _LONGEST_WAIT_SECONDS = 60
 

@@ -4,8 +4,13 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 
+from jitney_core.errors import InputError
 from jitney_core.plans.manifest import ToolSpec
-from jitney_core.values import Json
+from jitney_core.services.operations import Caller
+from jitney_core.services.tools import ToolCall
+from jitney_core.values import Json, schemas
+from jitney_tools.contracts.tool import Tool
+from jitney_tools.invocation.checked_call import Call
 
 _NAME = r"[A-Za-z][\w-]*(?:\.\w[\w-]*)*"
 _CODE = re.compile(
@@ -46,3 +51,19 @@ def _words(schema: Json) -> Iterator[str]:
         case list():
             for item in schema:
                 yield from _words(item)
+
+
+def example_faults(tool: Tool) -> Iterator[str]:
+    contract = tool.contract
+    for number, example in enumerate(contract.examples, 1):
+        label = f"Tool {contract.name!r}, example {number}:"
+        if faults := schemas.faults(contract.input, example.arguments):
+            yield f"{label} its arguments break the input schema. {' '.join(faults)}"
+        else:
+            try:
+                if broken := Call.checked(Caller(), ToolCall("", contract.name, example.arguments), tool).broken_rule():
+                    yield f"{label} {broken.message}"
+            except InputError as error:
+                yield f"{label} {error}"
+        if example.result is not None and (faults := schemas.faults(contract.output, example.result)):
+            yield f"{label} its result breaks the output schema. {' '.join(faults)}"

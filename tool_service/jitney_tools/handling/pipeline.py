@@ -14,16 +14,16 @@ from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, T
 from jitney_core.values import Json
 from jitney_core.values.redaction import redact
 from jitney_core.values.secrets import passwords_in
-from jitney_tools.calls import Call
-from jitney_tools.catalogue import ToolCatalogue
+from jitney_tools.contracts.tool import Tool
+from jitney_tools.handling.retrying import Effort, Tries
+from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.tool_run import Done
 from jitney_tools.protection.breakers import SWITCHED_OFF
+from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.results.escalations import Escalations
 from jitney_tools.results.pages import Pages
+from jitney_tools.results.placeholders import stand_in
 from jitney_tools.results.stale import StaleResults
-from jitney_tools.results.stand_ins import stand_in
-from jitney_tools.runs import Done
-from jitney_tools.sources import Tool
-from jitney_tools.tries import Effort, Tries
 
 _MOST_REPAIRS_NOTED = 20
 _NEEDS_REVIEW = "needs_review"

@@ -11,11 +11,11 @@ from jitney_core.services.operations import Caller
 from jitney_core.services.tools import Describe, Find
 from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_tools.catalogue import ToolCatalogue
 from jitney_tools.discovery.directory import Directory, named, visible
+from jitney_tools.registry.catalogue import ToolCatalogue
 
 if TYPE_CHECKING:
-    from jitney_tools.discovery.finder import Finder
+    from jitney_tools.discovery.ranker import Finder
 
 _MOST_UNLEARNED = 200
 
@@ -63,6 +63,6 @@ class Search:
 
     @cached_property
     def _finder(self) -> "Finder":
-        from jitney_tools.discovery.finder import Finder
+        from jitney_tools.discovery.ranker import Finder
 
         return Finder(self._store, self._settings.embedding)

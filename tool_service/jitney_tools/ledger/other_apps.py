@@ -6,10 +6,10 @@ app may have been renamed to this one, or its tool moved here. Only a person can
 
 from jitney_core.plans.names import FullName
 from jitney_core.store import Change, Store, Table
-from jitney_tools.calls import Call
-from jitney_tools.catalogue import ToolCatalogue
-from jitney_tools.discovery import roll
+from jitney_tools.invocation.checked_call import Call
 from jitney_tools.ledger.entries import Entry, once_places_of
+from jitney_tools.registry import registrations
+from jitney_tools.registry.catalogue import ToolCatalogue
 
 
 class Namesakes:
@@ -30,7 +30,7 @@ class Namesakes:
         ]
         if not found:
             return None
-        serving = {instance.app for instance in await roll.running(self._store) if name in instance.digests}
+        serving = {instance.app for instance in await registrations.running(self._store) if name in instance.digests}
         return next(((app, Entry.decode(row)) for app, row in found if app not in serving), None)
 
     async def _other_apps(self, name: str) -> set[str]:

@@ -9,15 +9,14 @@ import msgspec
 from jitney_core import limits, values
 from jitney_core.errors import InputError, JitneyError
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import Permit, Raised, ToolCall
+from jitney_core.services.tools import Permit, Raised, ToolCall, identity_of
 from jitney_core.tasks.reviews import Question, ReviewKind
 from jitney_core.values import Json, schemas
 from jitney_core.values.rules import Rule
-from jitney_tools import rules
-from jitney_tools.contract import Contract
-from jitney_tools.operands import digest, operand
-from jitney_tools.repair import repair
-from jitney_tools.sources import Tool
+from jitney_tools.contracts.contract import Contract
+from jitney_tools.contracts.normalisation import digest, operand
+from jitney_tools.contracts.tool import Tool
+from jitney_tools.invocation.repair import repair
 
 _QUOTED_BYTES = limits.RECORD_BYTES // 4
 
@@ -139,8 +138,10 @@ class Call:
 
     def _decide(self, rule: Rule, **more: object) -> tuple[bool, str]:
         """Whether the rule holds, and why that is not known, if it is not."""
+        # The caller's identity comes last, so that no argument can pass itself off as the caller.
+        variables = {**self.typed, **more, "arguments": dict(self.typed), **identity_of(self.caller)}
         try:
-            return rules.holds(rule, self.caller, self.typed, **more), ""
+            return rule.holds({name: operand(variables[name]) for name in rule.names if name in variables}), ""
         except JitneyError as error:
             return False, str(error)
 

@@ -7,7 +7,7 @@ of all. A dead instance's seats are freed when its lease is.
 from msgspec import Struct, field
 
 from jitney_core.store import Store, Table, rows
-from jitney_tools.ledger.leases import LEASES
+from jitney_tools.protection.instance_leases import LEASES
 
 _SEATING = Table("tools", "seats")
 

@@ -1,0 +1,1 @@
+"""What a tool is: its contract, the options that declare it, and the interface that runs it."""

@@ -1,0 +1,102 @@
+"""The interface between the service and a tool of any source, and the errors by which a tool says what happened."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from jitney_core import values
+from jitney_core.errors import ErrorKind, ToolError
+from jitney_core.values import Json
+from jitney_core.values.functions import in_thread
+from jitney_tools.contracts.contract import Contract
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class ToolContext:
+    """A tool receives this in the parameter that has this type. It is no part of the tool's schema."""
+
+    id: str
+    """Unique across tasks, and the same on every attempt. Pass it downstream as an idempotency key."""
+    tenant: str = ""
+    user: str = ""
+    cancelled: bool = False
+    """Turns true when the call is cancelled or times out. A long sync tool should look, as nothing can stop it."""
+    traceparent: str = ""
+    """The W3C trace context, to pass downstream."""
+
+
+async def see_through(work: Callable[[], T], name: str, interrupt: Callable[[], object] = lambda: None) -> T:
+    """Outlast one cancellation: a thread cannot be stopped, and how it ends may settle a write."""
+    thread = in_thread(work, name)
+    try:
+        return await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        interrupt()
+        return await thread
+
+
+class Tool(Protocol):
+    @property
+    def contract(self) -> Contract: ...
+
+    def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
+        """Arguments that fit the schema, as the tool will understand them: typed, and with defaults filled in.
+
+        Rules and `once` look at these. It raises `InputError` for a fault that the schema cannot express.
+        """
+
+    def to_json(self, result: object) -> Json:
+        """What `run` returned, as its caller will get it. It raises `InputError` if that would be another value."""
+
+    async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
+        """Make one try. `ToolError` promises that nothing was done; any other exception promises nothing.
+
+        One cancellation asks it to stop. If it cannot, it goes on and reports how it ended. A second abandons it.
+        """
+
+
+class Addition(NamedTuple):
+    """A change to the contract of a tool from another source."""
+
+    tool: str
+    apply: Callable[[Contract], Contract]
+    origin: str
+
+
+class Unsure(Exception):
+    """A try failed in a way that was foreseen, and may have taken effect all the same.
+
+    A source raises this for every failure that does not prove otherwise, and never looks at the tool's effect, which
+    a file may change. The service does: a write is left in doubt, and anything else fails as `kind` says, with a wait
+    of `seconds` before any further try.
+    """
+
+    def __init__(self, message: str, *, code: str, kind: ErrorKind = "transient", seconds: float = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.kind = kind
+        self.seconds = seconds
+
+
+class RetryLater(ToolError):
+    """Nothing was done, and the other side has said when to come back."""
+
+    def __init__(self, message: str, *, code: str, seconds: float) -> None:
+        super().__init__(message, code=code, kind="transient")
+        self.seconds = seconds
+
+
+class SchemaTool:
+    """The base of tools whose arguments are plain JSON, with no types but their schema's."""
+
+    contract: Contract
+
+    def to_json(self, result: object) -> Json:
+        return values.to_json(result)
+
+    def interpret(self, arguments: dict[str, Json]) -> dict[str, Any]:
+        fields = self.contract.input.get("properties", {})
+        return {name: field.get("default") for name, field in fields.items() if isinstance(field, dict)} | arguments

@@ -1,0 +1,1 @@
+"""From a request to its reply: permits, retries and fallbacks around the ledger and the limits."""
