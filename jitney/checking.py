@@ -61,7 +61,7 @@ async def _tools(app: AppDefinition, settings: Settings) -> ToolCatalogue:
         return catalogue
 
 
-async def _namespace(settings: Settings) -> tuple[list[Manifest], list[registrations.Served]]:
+async def _namespace(settings: Settings) -> tuple[list[Manifest], list[registrations.Registration]]:
     if settings.store.startswith("sqlite://") and not folder_of(settings.store).exists():
         return [], []  # Nothing has run here, and a check should leave nothing behind.
     store = await open_store(settings)

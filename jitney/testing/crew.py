@@ -21,7 +21,7 @@ from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
 from jitney_core.settings.trials import trial_settings
 from jitney_core.values import Json
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Proceed
 
 _TIMEOUT_SECONDS = 60.0
@@ -129,7 +129,7 @@ class Crew:
             for name in sorted(unknown - served):
                 raise DefinitionError(f"There is no tool {name!r} to replace. {nearest(name, served)}")
 
-    async def _intercept(self, call: Call, proceed: Proceed) -> object:
+    async def _intercept(self, call: CheckedCall, proceed: Proceed) -> object:
         name = call.contract.name
         self.calls.append((name, call.arguments))
         return await (self._replacements[name].run(call) if name in self._replacements else proceed())

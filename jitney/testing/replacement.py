@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from jitney_core.errors import DefinitionError
-from jitney_tools.contracts.tool import ToolContext, see_through
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.contracts.tool import ToolContext, run_in_thread_to_end
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.sources.python import PythonTool
 
 
@@ -30,9 +30,9 @@ class Replacement:
             wanted = ", ".join(names) or "no arguments"
             raise DefinitionError(f"The replacement for {name!r} must take {wanted}: {error}.") from None
 
-    async def run(self, call: Call) -> object:
+    async def run(self, call: CheckedCall) -> object:
         arguments = dict(call.typed)
         if self._context_parameter:
             arguments[self._context_parameter] = ToolContext(call.global_id, call.caller.tenant, call.caller.user)
-        result = await see_through(partial(self._function, **arguments), call.contract.name)
+        result = await run_in_thread_to_end(partial(self._function, **arguments), call.contract.name)
         return await result if inspect.isawaitable(result) else result

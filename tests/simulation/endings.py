@@ -7,7 +7,7 @@ from jitney_core.tasks.repository.tables import partition_tables
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import ControlSignal
 from jitney_core.wire.partitioning import partition_of
-from jitney_tools.ledger.entries import Entry
+from jitney_tools.ledger.entries import LedgerEntry
 
 
 def debts(crew, users):
@@ -73,7 +73,7 @@ def escapes(crew, users):
 def unasked_doubts(crew):
     """Every write that the ledger could not settle has been put to a person."""
     for table, rows in crew.database.tables.items():
-        for entry in map(Entry.decode, rows.values()) if table.name.startswith("ledger:") else ():
+        for entry in map(LedgerEntry.decode, rows.values()) if table.name.startswith("ledger:") else ():
             asked = {it.question.id for it in crew.promises.events(entry.task_id, events.ReviewOpened)}
             if entry.state != "done" and entry.doubt and entry.doubt.id not in asked:
                 yield f"3: nobody was asked about a write of {entry.task_id} that is {entry.state}"
@@ -94,8 +94,8 @@ async def leaks(crew):
         if left := {what: found for what, found in held.items() if found}:
             yield f"{node.name} still has {left}"
     for node in crew.staying("worker") + crew.staying("runner"):
-        if node.started.is_set() and ((roster := node.role._roster)._held or roster._runs):
-            yield f"{node.name} still holds {list(roster._held)}"
+        if node.started.is_set() and ((pool := node.role._pool)._held or pool._runs):
+            yield f"{node.name} still holds {list(pool._held)}"
     for partition in range(crew.broker.partitions):
         if rows := crew.database.tables.get(partition_tables(partition).open):
             yield f"The store still lists {list(rows)} as open"

@@ -16,7 +16,7 @@ from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.tasks.waits import ForRetry
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
-from jitney_tools.ledger.entries import Entry
+from jitney_tools.ledger.entries import LedgerEntry
 
 _STARTS = (events.StepAssigned, events.CallAllowed)
 _LINKS = {"root", "steps", "consultations", "task", "group", "scope", "dependents", "children", "history"}
@@ -79,7 +79,7 @@ class Promises:
                 [live] = [it.task for change in changes for it in change.tasks if it.task.id == task_id]
                 _check_replay(self.tasks[task_id], live)
             elif kind == "ledger" and value and ":failed:" not in key:  # Those rows are escalations.
-                self._claimed(Entry.decode(value))
+                self._claimed(LedgerEntry.decode(value))
         for step, at in assigned:
             self._check_priority(step, at)
 

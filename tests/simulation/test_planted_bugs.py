@@ -5,9 +5,9 @@ import re
 from jitney_core.store import Change
 from jitney_core.tasks.repository import writing
 from jitney_core.tasks.repository.ownership import OWNER
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.ledger import ledger
-from jitney_tools.ledger.entries import Entry
+from jitney_tools.ledger.entries import LedgerEntry
 from tests.simulation.promises import Broken
 from tests.simulation.storm import run_seed
 
@@ -37,7 +37,7 @@ def test_a_new_owner_that_forgets_unsent_messages_is_caught(monkeypatch):
 def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypatch):
     judge = ledger.judge
 
-    def hopeful(call, *entries: Entry | None):
+    def hopeful(call, *entries: LedgerEntry | None):
         return judge(call, *(None if entry and entry.state == "unknown" else entry for entry in entries))
 
     monkeypatch.setattr(ledger, "judge", hopeful)
@@ -45,5 +45,5 @@ def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypat
 
 
 def test_a_retry_that_does_not_share_the_writes_of_its_chain_is_caught(monkeypatch):
-    monkeypatch.setattr(Call, "chain", property(lambda call: [call.caller.task_id]))
+    monkeypatch.setattr(CheckedCall, "chain", property(lambda call: [call.caller.task_id]))
     assert_caught("3: the write .* had two keys")

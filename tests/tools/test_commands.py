@@ -120,7 +120,9 @@ async def test_check_names_instances_that_disagree(rig):
 
 def test_two_versions_of_an_app_may_differ():
     assert (
-        registrations.disagreements(registrations.Served("desk", version, {"refund": version}) for version in "12")
+        registrations.disagreements(
+            registrations.Registration("desk", version, {"refund": version}) for version in "12"
+        )
         == []
     )
 

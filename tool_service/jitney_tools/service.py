@@ -20,15 +20,15 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_tools.contracts.tool import Tool
 from jitney_tools.discovery.directory import Directory, named, visible
-from jitney_tools.discovery.tool_search import Search
+from jitney_tools.discovery.tool_search import ToolSearch
 from jitney_tools.handling.pipeline import Pipeline
-from jitney_tools.handling.retrying import Tries
-from jitney_tools.handling.shutdown import Writes
+from jitney_tools.handling.retrying import RetryingCaller
+from jitney_tools.handling.shutdown import WritesInFlight
 from jitney_tools.invocation.tool_run import Interceptor
 from jitney_tools.ledger.ledger import Ledger
-from jitney_tools.ledger.other_apps import Namesakes
+from jitney_tools.ledger.other_apps import OtherApps
 from jitney_tools.protection.breakers import Breakers, Circuit
-from jitney_tools.protection.latency import Histogram, Latencies
+from jitney_tools.protection.latency import Latencies, LatencyHistogram
 from jitney_tools.protection.limiter import Limits
 from jitney_tools.registry import registrations
 from jitney_tools.registry.catalogue import ToolCatalogue
@@ -68,19 +68,19 @@ class ToolService:
         self._catalogue = catalogue = ToolCatalogue(app, version, only)
         self._sources = gathered(catalogue, tools, settings.tools, services)
         self._directory = Directory(catalogue, store)
-        self.search = Search(catalogue, self._directory, store, settings)
-        self._ledger = Ledger(bus, store, settings, Namesakes(catalogue, store))
+        self.search = ToolSearch(catalogue, self._directory, store, settings)
+        self._ledger = Ledger(bus, store, settings, OtherApps(catalogue, store))
         self._breakers = Breakers(store, settings.tools.breaker_seconds)
         self._limits = Limits(store, self._ledger.lease, self._breakers, settings.tools.max_waiting)
         self._latencies = Latencies(store)
         self._stale = StaleResults(store)
         pages = Pages(store, settings.retention_seconds)
-        self.writes = Writes(settings.lease_seconds)
-        tries = Tries(
+        self.writes = WritesInFlight(settings.lease_seconds)
+        tries = RetryingCaller(
             self._ledger, self._breakers, self._limits, self._latencies, self.writes, settings, self.interceptors
         )
         self._pipeline = Pipeline(catalogue, tries, self._stale, pages, Escalations(store, bus.partitions))
-        self._signed: Manifest | None = None
+        self._registered: Manifest | None = None
         self._stack = AsyncExitStack()
         self.handlers: Handlers = {
             operations.CALL: self._call,
@@ -100,16 +100,16 @@ class ToolService:
             self._catalogue.keys = await retry_until_reachable(lambda: Keys.load(self._store))
             await retry_until_reachable(self._directory.read)  # To go by, should the store be down at the first call.
             await stack.enter_async_context(self._sources)
-            stack.push_async_callback(self._sign_off)
+            stack.push_async_callback(self._deregister)
             stack.push_async_callback(self._breakers.close)
             await stack.enter_async_context(self._ledger)
             stack.push_async_callback(self._limits.close)
-            chores = [
+            loops = [
                 repeat(_SAVE_SECONDS, self._save),
                 repeat(_SAVE_SECONDS, self.search.learn),
-                repeat(registrations.RENEWAL_SECONDS, self._tidy),
+                repeat(registrations.RENEWAL_SECONDS, self._expire),
             ]
-            stack.push_async_callback(stop_tasks, *map(asyncio.create_task, chores))
+            stack.push_async_callback(stop_tasks, *map(asyncio.create_task, loops))
             self._stack = stack.pop_all()
         return self
 
@@ -156,7 +156,7 @@ class ToolService:
         report = []
         for full, spec in sorted(named(await self._directory.read(), "").items(), key=lambda it: it[1].name):
             key = self._catalogue.keys.of(full)[0]
-            circuit, times = circuits.get(key, Circuit()), histograms.get(key, Histogram())
+            circuit, times = circuits.get(key, Circuit()), histograms.get(key, LatencyHistogram())
             p99 = times.quantile(0.99)
             report.append(
                 ToolHealth(
@@ -177,18 +177,18 @@ class ToolService:
     async def _save(self) -> None:
         await self._latencies.save()
         await self._stale.save()
-        if (manifest := self.manifest) is not self._signed:
-            await registrations.sign(self._store, self._ledger.lease.instance, manifest)
-            self._signed = manifest
+        if (manifest := self.manifest) is not self._registered:
+            await registrations.register(self._store, self._ledger.lease.instance, manifest)
+            self._registered = manifest
 
-    async def _tidy(self) -> None:
-        self._signed = None
+    async def _expire(self) -> None:
+        self._registered = None
         await registrations.running(self._store)
         await self._stale.expire()
 
-    async def _sign_off(self) -> None:
+    async def _deregister(self) -> None:
         with suppress(Unreachable, TimeoutError):
             async with asyncio.timeout(2):
                 await self._latencies.save()
                 await self._stale.save()
-                await registrations.strike(self._store, self._ledger.lease.instance)
+                await registrations.deregister(self._store, self._ledger.lease.instance)

@@ -72,7 +72,7 @@ class Worker:
             resources = WorkerResources(
                 address.id, self._declared, bus, services, self.models, settings, self._is_aborting
             )
-            self._roster = pool = AttemptPool(self._agents, resources, background)
+            self._pool = pool = AttemptPool(self._agents, resources, background)
             lane = Lane(Topic.PRESENCE, 0)
             self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", pool.describe)
             heartbeat.describe(self.manifest)
@@ -95,14 +95,14 @@ class Worker:
         if self._is_aborting():
             return
         self._heartbeat.drain()
-        self._roster.drain()
-        if await self._roster.emptied(seconds):
+        self._pool.drain()
+        if await self._pool.emptied(seconds):
             return
-        self._roster.hand_all_back()
+        self._pool.hand_all_back()
         # The tool service ends a write at its timeout, so this wait is long only if that service or the bus is down.
         self._services.stop_waiting_for_services()
         lease_seconds = self._settings.lease_seconds
-        while not await self._roster.emptied(lease_seconds):
+        while not await self._pool.emptied(lease_seconds):
             if clock.now() - self._heartbeat.published_at > lease_seconds:
                 _log.warning("stopping without handing steps back, because the bus is not answering")
                 return
@@ -113,22 +113,22 @@ class Worker:
     def _handle(self, message: AgentMessage) -> None:
         match message.WhichOneof("content"):
             case "assignment":
-                self._roster.assign(message)
+                self._pool.assign(message)
             case "service_reply":
                 self._services.receive(message.service_reply)
             case "gate_answer":
-                self._roster.answer_gate(message.task_id, message.gate_answer)
+                self._pool.answer_gate(message.task_id, message.gate_answer)
             case "presence":
                 self._services.hear(message.presence)
             case "stop":
-                self._roster.stop(message.task_id, message.stop)
+                self._pool.stop(message.task_id, message.stop)
             case "recall" | "reorder" if message.task_id in self._fetching:
                 orders, key = self._deferred.setdefault(message.task_id, {}), message.SerializeToString()
                 orders[key] = orders.pop(key, message)  # A repeat takes the last place.
             case "recall":
-                self._roster.recall(message.task_id, message.recall)
+                self._pool.recall(message.task_id, message.recall)
             case "reorder":
-                self._roster.reorder(message.task_id, message.priority)
+                self._pool.reorder(message.task_id, message.priority)
             case "manifest_wanted":
                 self._heartbeat.send_manifest()
             case "parcel":

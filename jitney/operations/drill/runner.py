@@ -18,9 +18,9 @@ from jitney_core.settings.trials import trial_settings
 from jitney_core.tasks import chain, events
 from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.contracts.tool import Unsure
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Proceed
-from jitney_tools.results.placeholders import stand_in
+from jitney_tools.results.placeholders import placeholder_result
 
 Submit = Callable[[Client], Awaitable[Task]]
 
@@ -36,7 +36,7 @@ class _FaultInjector:
         self.fault: Fault | None = None
         self.seen: set[str] = set()
 
-    async def __call__(self, call: Call, proceed: Proceed) -> object:
+    async def __call__(self, call: CheckedCall, proceed: Proceed) -> object:
         self.seen.add(call.contract.name)
         if call.contract.name == self.tool and self.fault:
             if self.fault in ("null", "malformed"):
@@ -45,7 +45,7 @@ class _FaultInjector:
                 raise Unsure("It timed out.", code="timeout")
             await asyncio.sleep(_LATENCY_SECONDS)
         if call.contract.effect != "read" or call.approval():
-            return stand_in(call.contract)
+            return placeholder_result(call.contract)
         return await proceed()
 
 

@@ -1,4 +1,4 @@
-"""A tool's typed values in the form in which they are compared: by a rule, or with another call's."""
+"""A tool's typed values in the form in which a rule reads them, or in which two calls are compared."""
 
 import dataclasses
 import hashlib
@@ -16,7 +16,7 @@ from jitney_core.values import Json
 _Number = int | float | Decimal
 
 
-def operand(value: object) -> Json:
+def normalise(value: object) -> Json:
     """The value as JSON, except that a Decimal is a number, so that `amount > 100` can be decided."""
     return _plain(value, lambda number: float(number) if isinstance(number, Decimal) else number)
 

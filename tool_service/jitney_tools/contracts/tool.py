@@ -28,8 +28,8 @@ class ToolContext:
     """The W3C trace context, to pass downstream."""
 
 
-async def see_through(work: Callable[[], T], name: str, interrupt: Callable[[], object] = lambda: None) -> T:
-    """Outlast one cancellation: a thread cannot be stopped, and how it ends may settle a write."""
+async def run_in_thread_to_end(work: Callable[[], T], name: str, interrupt: Callable[[], object] = lambda: None) -> T:
+    """Keep waiting after one cancellation, since a thread cannot be stopped and its outcome may settle a write."""
     thread = in_thread(work, name)
     try:
         return await asyncio.shield(thread)

@@ -1,4 +1,4 @@
-"""Tools that a prompt's own words name. It errs towards silence, since a false alarm would fail a user's build."""
+"""What `jitney check` verifies about tools: that a prompt names only real ones, and that examples fit contracts."""
 
 import difflib
 import re
@@ -10,7 +10,7 @@ from jitney_core.services.operations import Caller
 from jitney_core.services.tools import ToolCall
 from jitney_core.values import Json, schemas
 from jitney_tools.contracts.tool import Tool
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 
 _NAME = r"[A-Za-z][\w-]*(?:\.\w[\w-]*)*"
 _CODE = re.compile(
@@ -23,7 +23,10 @@ _MISSPELLING = 0.85
 
 
 def unknown_tools(text: str, tools: Mapping[str, ToolSpec], output: Json = None) -> list[str]:
-    """Names written as code, in `backticks` or snake_case, that are spoken of as tools or nearly spell one."""
+    """Names written as code, in `backticks` or snake_case, that are spoken of as tools or nearly spell one.
+
+    A doubtful name is left out, since a false alarm would fail a user's build.
+    """
     schemas = [output, *(part for tool in tools.values() for part in (tool.input, tool.output, tool.errors))]
     known = {*tools, *(word for schema in schemas for word in _words(schema))}
     actions = {name.partition("_")[0] for name in tools if "_" in name}
@@ -54,6 +57,7 @@ def _words(schema: Json) -> Iterator[str]:
 
 
 def example_faults(tool: Tool) -> Iterator[str]:
+    """How the examples break their own contract. A model copies what it is shown."""
     contract = tool.contract
     for number, example in enumerate(contract.examples, 1):
         label = f"Tool {contract.name!r}, example {number}:"
@@ -61,7 +65,9 @@ def example_faults(tool: Tool) -> Iterator[str]:
             yield f"{label} its arguments break the input schema. {' '.join(faults)}"
         else:
             try:
-                if broken := Call.checked(Caller(), ToolCall("", contract.name, example.arguments), tool).broken_rule():
+                if broken := CheckedCall.checked(
+                    Caller(), ToolCall("", contract.name, example.arguments), tool
+                ).broken_rule():
                     yield f"{label} {broken.message}"
             except InputError as error:
                 yield f"{label} {error}"

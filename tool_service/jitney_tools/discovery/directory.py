@@ -17,7 +17,7 @@ from jitney_core.tasks.repository import read_packed_manifests
 from jitney_tools.registry import registrations
 from jitney_tools.registry.catalogue import ToolCatalogue
 
-_PATIENCE_SECONDS = 0.5
+_STORE_WAIT_SECONDS = 0.5
 
 _unpack = lru_cache(maxsize=64)(Manifest.unpack)
 
@@ -47,7 +47,7 @@ class Directory:
             return FullName(app, name)
         try:
             is_own = name in own or name.removeprefix(f"{app}.") in own
-            async with asyncio.timeout(_PATIENCE_SECONDS if is_own else None):
+            async with asyncio.timeout(_STORE_WAIT_SECONDS if is_own else None):
                 await self.read()
         except (Unreachable, TimeoutError):
             if not is_own:

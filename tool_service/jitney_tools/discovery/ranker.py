@@ -28,7 +28,7 @@ class _Built(NamedTuple):
     tools: ToolIndex
 
 
-class Finder:
+class ToolRanker:
     def __init__(self, store: Store, settings: EmbeddingSettings) -> None:
         self._settings = settings
         self._served = ServedRequests(store)

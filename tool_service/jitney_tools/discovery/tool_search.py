@@ -15,12 +15,12 @@ from jitney_tools.discovery.directory import Directory, named, visible
 from jitney_tools.registry.catalogue import ToolCatalogue
 
 if TYPE_CHECKING:
-    from jitney_tools.discovery.ranker import Finder
+    from jitney_tools.discovery.ranker import ToolRanker
 
 _MOST_UNLEARNED = 200
 
 
-class Search:
+class ToolSearch:
     def __init__(self, catalogue: ToolCatalogue, directory: Directory, store: Store, settings: Settings) -> None:
         self._catalogue = catalogue
         self._directory = directory
@@ -45,7 +45,7 @@ class Search:
         # One index, of every app's tools under their bare names, serves all callers.
         specs = {full: spec for full, spec in tools.things.items() if spec}
         keys = {self._catalogue.keys.of(full)[0]: full for full in specs}
-        ranked = await self._finder.rank(caller.tenant, request.query, {key: specs[full] for key, full in keys.items()})
+        ranked = await self._ranker.rank(caller.tenant, request.query, {key: specs[full] for key, full in keys.items()})
         best = (wanted[keys[key]] for key in ranked if keys[key] in wanted)
         return list(islice(visible(best, caller), min(request.k, len(wanted))))
 
@@ -59,10 +59,10 @@ class Search:
         async with self._learning:
             unlearned, self._unlearned = self._unlearned, {}
             for lesson in unlearned:
-                await self._finder.learn(*lesson)
+                await self._ranker.learn(*lesson)
 
     @cached_property
-    def _finder(self) -> "Finder":
-        from jitney_tools.discovery.ranker import Finder
+    def _ranker(self) -> "ToolRanker":
+        from jitney_tools.discovery.ranker import ToolRanker
 
-        return Finder(self._store, self._settings.embedding)
+        return ToolRanker(self._store, self._settings.embedding)

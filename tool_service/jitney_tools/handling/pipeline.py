@@ -1,4 +1,4 @@
-"""The way of every call, whatever its tool's source: check, permit, try, recover, reply."""
+"""The stages of every call, whatever its tool's source: check, permit, try, recover, reply."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,14 +15,14 @@ from jitney_core.values import Json
 from jitney_core.values.redaction import redact
 from jitney_core.values.secrets import passwords_in
 from jitney_tools.contracts.tool import Tool
-from jitney_tools.handling.retrying import Effort, Tries
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.handling.retrying import CallResult, RetryingCaller
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
 from jitney_tools.protection.breakers import SWITCHED_OFF
 from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.results.escalations import Escalations
 from jitney_tools.results.pages import Pages
-from jitney_tools.results.placeholders import stand_in
+from jitney_tools.results.placeholders import placeholder_result
 from jitney_tools.results.stale import StaleResults
 
 _MOST_REPAIRS_NOTED = 20
@@ -34,14 +34,14 @@ _SUBMIT_AS_A_STEP = "Only a task can wait for a person, so submit the call as a 
 @dataclass
 class Pipeline:
     catalogue: ToolCatalogue
-    tries: Tries
+    retrying: RetryingCaller
     stale: StaleResults
     pages: Pages
     escalations: Escalations
 
     async def answer(self, caller: Caller, request: ToolCall, tool: Tool) -> ToolReply:
         try:
-            call = Call.checked(caller, request, tool)
+            call = CheckedCall.checked(caller, request, tool)
         except InputError as error:
             return _with_recovery(Raised(str(error), "invalid_arguments", "fatal", dict(_NOT_CALLED)), tool)
         if refusal := call.refusal():
@@ -49,10 +49,10 @@ class Pipeline:
         contract = call.contract
         details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
         if caller.shadow and (contract.effect != "read" or call.approval()):
-            return Returned(stand_in(contract), contract.effect, details=details | {"withheld": True})
-        held = _held_back(call, has_permit=request.permit is not None)
+            return Returned(placeholder_result(contract), contract.effect, details=details | {"withheld": True})
+        held = _missing_permission(call, has_permit=request.permit is not None)
         # Nobody is asked to allow a call that an earlier task of its chain of retries has made.
-        if held and not (caller.earlier_tasks and await self.tries.ledger.has_result(call)):
+        if held and not (caller.earlier_tasks and await self.retrying.ledger.has_result(call)):
             return held
 
         escalates = contract.escalate and caller.task_id and not caller.shadow
@@ -81,33 +81,33 @@ class Pipeline:
                 return _withheld(call, outcome.concern)
             return Returned(outcome.value, contract.effect, call.review(outcome.value, outcome.concern), details)
         page_size = request.page_characters
-        if page_size and (large := await self.pages.shelve(caller, outcome.value, page_size)):
+        if page_size and (large := await self.pages.store(caller, outcome.value, page_size)):
             return Returned(values.to_json(large), contract.effect, details=details | {"paged": True})
         return Returned(outcome.value, contract.effect, details=details)
 
-    async def _settle(self, call: Call, details: dict[str, Json]) -> Done | Raised | InDoubt:
+    async def _settle(self, call: CheckedCall, details: dict[str, Json]) -> Done | Raised | InDoubt:
         """The tool's answer, or else a fallback's, or else an old one. `details` is told which."""
-        effort = await self.tries.make(call, call)
-        if len(effort.runs) > 1:
-            details["tries"] = len(effort.runs)
-        failure = effort.outcome
-        if isinstance(failure, Raised) and not effort.runs:
+        result = await self.retrying.make(call, call)
+        if len(result.runs) > 1:
+            details["tries"] = len(result.runs)
+        failure = result.outcome
+        if isinstance(failure, Raised) and not result.runs:
             details |= _NOT_CALLED
         if isinstance(failure, Done) and failure.reused is not None:
             details["reused"] = failure.reused
         if isinstance(failure, Done) and not failure.concern:
             self.stale.keep(call, failure.value)
-        if not isinstance(failure, Raised) or not _may_recover(call, effort):
+        if not isinstance(failure, Raised) or not _may_recover(call, result):
             return failure
         for fallback in self._fallbacks(call):
-            effort = await self.tries.make(call, fallback)
-            is_off = isinstance(effort.outcome, Raised) and effort.outcome.code == SWITCHED_OFF
-            if not (is_off or _may_recover(call, effort)):
+            result = await self.retrying.make(call, fallback)
+            is_off = isinstance(result.outcome, Raised) and result.outcome.code == SWITCHED_OFF
+            if not (is_off or _may_recover(call, result)):
                 details["fallback"] = {"tool": fallback.contract.name, "because": failure.code}
-                return effort.outcome
+                return result.outcome
         return await self._old_result(call, failure, details) or failure
 
-    def _fallbacks(self, call: Call) -> Iterator[Call]:
+    def _fallbacks(self, call: CheckedCall) -> Iterator[CheckedCall]:
         """The chain of fallbacks, without those whose own contract would stop this call."""
         request = ToolCall(call.id, "", call.arguments, call.permit)
         seen = {call.contract.name}
@@ -116,12 +116,12 @@ class Pipeline:
             seen.add(name)
             name = tool.contract.fallback
             with suppress(InputError):
-                fallback = Call.checked(call.caller, request, tool)
+                fallback = CheckedCall.checked(call.caller, request, tool)
                 is_approved = not fallback.approval() or (call.approval() and call.permit.approved)
                 if is_approved and not (call.contract.objection_to(tool.contract) or fallback.refusal()):
                     yield fallback
 
-    async def _old_result(self, call: Call, failure: Raised, details: dict[str, Json]) -> Done | None:
+    async def _old_result(self, call: CheckedCall, failure: Raised, details: dict[str, Json]) -> Done | None:
         with suppress(Unreachable):
             if kept := await self.stale.find(call):
                 details["stale"] = {"age_seconds": round(clock.now() - kept.at), "because": failure.code}
@@ -134,15 +134,15 @@ def _with_recovery(error: Raised, tool: Tool) -> Raised:
     return replace(error, message=f"{error.message} {recovery}") if recovery else error
 
 
-def _may_recover(call: Call, effort: Effort) -> bool:
-    outcome = effort.outcome
+def _may_recover(call: CheckedCall, result: CallResult) -> bool:
+    outcome = result.outcome
     if not isinstance(outcome, Raised) or outcome.kind == "fatal" or outcome.code == SWITCHED_OFF:
         return False
     # A write that may have acted comes this far only once a person has said to run it again.
     return call.contract.effect != "idempotent" or not outcome.may_have_acted
 
 
-def _withheld(call: Call, concern: str) -> Raised:
+def _withheld(call: CheckedCall, concern: str) -> Raised:
     """For a client's own call, whose result a person should see first."""
     if call.contract.effect == "read":
         return Raised(f"The result of {call} is withheld. {concern} {_SUBMIT_AS_A_STEP}", _NEEDS_REVIEW, "fatal")
@@ -150,7 +150,7 @@ def _withheld(call: Call, concern: str) -> Raised:
     raise ServiceError(f"{call} took effect, and its result is withheld. {concern}", code=_NEEDS_REVIEW)
 
 
-def _held_back(call: Call, *, has_permit: bool) -> NeedsPermit | Raised | None:
+def _missing_permission(call: CheckedCall, *, has_permit: bool) -> NeedsPermit | Raised | None:
     approval = call.approval()
     if not call.caller.task_id:
         if approval:

@@ -1,4 +1,4 @@
-"""Getting one tool to answer a call: past its breaker and its limits, through the ledger, and again if need be."""
+"""Calls one tool past its breaker and its limits and through the ledger, and retries transient failures."""
 
 import asyncio
 import random
@@ -10,42 +10,42 @@ from jitney_core.process.upkeep import backoff
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.tasks.calls import SHED
-from jitney_tools.handling.shutdown import Writes
-from jitney_tools.invocation.checked_call import Call
-from jitney_tools.invocation.tool_run import Done, Interceptor, Run, Unknown
+from jitney_tools.handling.shutdown import WritesInFlight
+from jitney_tools.invocation.checked_call import CheckedCall
+from jitney_tools.invocation.tool_run import Done, Interceptor, ToolRun, Unknown
 from jitney_tools.ledger.ledger import Ledger
 from jitney_tools.protection.breakers import Breakers
 from jitney_tools.protection.latency import Latencies
-from jitney_tools.protection.limiter import Leave, Limits
+from jitney_tools.protection.limiter import Limits, Release
 
 _LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass
-class Effort:
+class CallResult:
     """What came of asking one tool."""
 
     outcome: Done | Raised | InDoubt
-    runs: list[Run]
-    """Those in which the tool ran."""
+    runs: list[ToolRun]
+    """The tries in which the tool really ran."""
 
 
 @dataclass
-class Tries:
+class RetryingCaller:
     ledger: Ledger
     breakers: Breakers
     limits: Limits
     latencies: Latencies
-    writes: Writes
+    writes: WritesInFlight
     settings: Settings
     interceptors: list[Interceptor]
 
-    async def make(self, call: Call, performer: Call) -> Effort:
+    async def make(self, call: CheckedCall, performer: CheckedCall) -> CallResult:
         contract = performer.contract
         pauses = backoff(self.settings.backoff_seconds, _LONGEST_WAIT_SECONDS)
-        runs: list[Run] = []
+        runs: list[ToolRun] = []
         while True:
-            run = Run(call, performer, self.settings.tools.timeout_seconds, self.interceptors)
+            run = ToolRun(call, performer, self.settings.tools.timeout_seconds, self.interceptors)
             outcome = await self._try(run, is_first=not runs)
             if run.seen is None:
                 break
@@ -62,10 +62,10 @@ class Tries:
             # Any other error is an answer, which shows that the tool is up.
             last = runs[-1].seen
             await self.breakers.record(contract, failed=_is_transient(last))
-        return Effort(outcome, runs)
+        return CallResult(outcome, runs)
 
-    async def _try(self, run: Run, *, is_first: bool) -> Done | Raised | InDoubt:
-        turns: list[Leave] = []
+    async def _try(self, run: ToolRun, *, is_first: bool) -> Done | Raised | InDoubt:
+        turns: list[Release] = []
         admit = partial(self._admit, run, turns, is_first)
         try:
             if run.call.contract.effect != "read":
@@ -76,10 +76,10 @@ class Tries:
             run.interrupt()
             raise
         finally:
-            for leave in turns:
-                run.after_ending(leave)
+            for release in turns:
+                run.after_ending(release)
 
-    async def _admit(self, run: Run, turns: list[Leave], is_first: bool) -> Raised | None:
+    async def _admit(self, run: ToolRun, turns: list[Release], is_first: bool) -> Raised | None:
         call = run.performer
         if Level.LOAD in call.caller.degraded and not call.contract.essential:
             return Raised(f"Tool {call.contract.name!r} is not essential, and is off under load.", SHED, "recoverable")

@@ -25,7 +25,7 @@ class _Write:
     give_up_at: float
 
 
-class Writes:
+class WritesInFlight:
     def __init__(self, recording_seconds: float) -> None:
         """`recording_seconds` is allowed beyond a tool's timeout, for the ledger's commits before and after it."""
         self._recording_seconds = recording_seconds

@@ -14,7 +14,7 @@ from jitney_core.tasks.reviews import Question, ReviewKind
 from jitney_core.values import Json, schemas
 from jitney_core.values.rules import Rule
 from jitney_tools.contracts.contract import Contract
-from jitney_tools.contracts.normalisation import digest, operand
+from jitney_tools.contracts.normalisation import digest, normalise
 from jitney_tools.contracts.tool import Tool
 from jitney_tools.invocation.repair import repair
 
@@ -22,7 +22,7 @@ _QUOTED_BYTES = limits.RECORD_BYTES // 4
 
 
 @dataclass(frozen=True)
-class Call:
+class CheckedCall:
     id: str
     caller: Caller
     tool: Tool
@@ -34,7 +34,7 @@ class Call:
     repairs: list[str]
 
     @classmethod
-    def checked(cls, caller: Caller, request: ToolCall, tool: Tool) -> "Call":
+    def checked(cls, caller: Caller, request: ToolCall, tool: Tool) -> "CheckedCall":
         """Raises `InputError`, naming each field at fault."""
         try:
             arguments, repairs = repair({"type": "object"} | tool.contract.input, request.arguments)
@@ -53,11 +53,6 @@ class Call:
         return self.tool.contract
 
     @property
-    def once_tables(self) -> tuple[str, ...]:
-        """Where the tool's `once` records go, and then where an earlier release may have left some."""
-        return self.contract.keys
-
-    @property
     def chain(self) -> list[str]:
         """The tasks that share this call: those that its own task retries, oldest first, and then that task."""
         return [*self.caller.earlier_tasks, self.caller.task_id]
@@ -74,7 +69,7 @@ class Call:
     def broken_rule(self) -> Raised | None:
         for rule, message in self.contract.rules:
             holds, doubt = self._decide(rule)
-            read = {field: operand(self.typed[field]) for field in sorted(rule.names & self.typed.keys())}
+            read = {field: normalise(self.typed[field]) for field in sorted(rule.names & self.typed.keys())}
             if not holds and not (doubt and None in read.values()):  # An optional that was left out breaks no rule.
                 reason = doubt or f"It breaks the rule {rule.source}, with {schemas.show(read, 300)}. {message}"
                 text = f"Tool {self.contract.name!r} cannot take this input. {reason}"
@@ -141,7 +136,7 @@ class Call:
         # The caller's identity comes last, so that no argument can pass itself off as the caller.
         variables = {**self.typed, **more, "arguments": dict(self.typed), **identity_of(self.caller)}
         try:
-            return rule.holds({name: operand(variables[name]) for name in rule.names if name in variables}), ""
+            return rule.holds({name: normalise(variables[name]) for name in rule.names if name in variables}), ""
         except JitneyError as error:
             return False, str(error)
 

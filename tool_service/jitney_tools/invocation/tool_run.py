@@ -18,7 +18,7 @@ from jitney_core.values import Json, schemas
 from jitney_core.values.redaction import frames_only
 from jitney_core.values.secrets import has_marks
 from jitney_tools.contracts.tool import RetryLater, ToolContext, Unsure
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.sources.secrets import mask_environment
 
 log = structlog.get_logger()
@@ -29,8 +29,8 @@ _KINDS = get_args(ErrorKind)
 _SEVERITY = {"transient": 0, "recoverable": 1, "fatal": 2}
 
 Proceed = Callable[[], Awaitable[object]]
-Interceptor = Callable[[Call, Proceed], Awaitable[object]]
-"""Stands between a try and its tool. What it returns, raises or delays counts as the tool's own doing."""
+Interceptor = Callable[[CheckedCall, Proceed], Awaitable[object]]
+"""Wraps each try of a tool. What it returns, raises or delays is treated as if the tool had done so."""
 
 
 class Done(Struct, omit_defaults=True):
@@ -49,34 +49,38 @@ class Unknown(Struct):
     kind: ErrorKind = "transient"
     retry_after_seconds: float = 0
 
-    def as_failure(self, call: Call) -> Raised:
+    def as_failure(self, call: CheckedCall) -> Raised:
         """For a tool that is safe to run again."""
         details = {"retry_after_seconds": self.retry_after_seconds} if self.retry_after_seconds else {}
         ending = "did not finish" if self.kind == "transient" else "failed"
         return Raised(f"Tool {call.contract.name!r} {ending}. {self.reason}", self.code, self.kind, details)
 
 
-Outcome = Done | Raised | Unknown
+RunOutcome = Done | Raised | Unknown
 
 
-class Run:
+class ToolRun:
     def __init__(
-        self, call: Call, performer: Call, default_timeout_seconds: float, interceptors: Sequence[Interceptor]
+        self,
+        call: CheckedCall,
+        performer: CheckedCall,
+        default_timeout_seconds: float,
+        interceptors: Sequence[Interceptor],
     ) -> None:
         """`performer` is the call itself, or the same call to a fallback."""
         self.call = call
         self.performer = performer
-        self.seen: Outcome | None = None
+        self.seen: RunOutcome | None = None
         """What `outcome` returned. None if the tool was not run."""
         self.seconds = 0.0
         self.timeout_seconds = performer.contract.timeout_seconds or default_timeout_seconds
         self._interceptors = interceptors
         caller = call.caller
         self._context = ToolContext(call.global_id, caller.tenant, caller.user, traceparent=caller.traceparent)
-        self._task: asyncio.Task[Outcome] | None = None
+        self._task: asyncio.Task[RunOutcome] | None = None
         self._inside_tool = False
 
-    async def outcome(self) -> Outcome:
+    async def outcome(self) -> RunOutcome:
         """Run the tool until it ends or its time is up. After a timeout it may still be running."""
         started = time.monotonic()
         self._task = asyncio.create_task(self._execute(), name=f"tool {self.performer.contract.name}")
@@ -86,11 +90,11 @@ class Run:
             self.seen = self._task.result()
         else:
             if not self._context.cancelled:
-                self._cancel()
+                self.cancel()
             self.seen = Unknown(f"It timed out after {self.timeout_seconds:g} s.", "timeout")
         return self.seen
 
-    async def ending(self) -> Outcome:
+    async def ending(self) -> RunOutcome:
         """How the tool really ended, however long that takes."""
         assert self._task
         return await asyncio.shield(self._task)
@@ -109,18 +113,15 @@ class Run:
         """
         goes_on = self._inside_tool and self.call.contract.effect == "write" and not self.call.caller.task_id
         if not (goes_on or self._context.cancelled):
-            self._cancel()
+            self.cancel()
 
-    def abandon(self) -> None:
-        """Stop waiting for a tool that was interrupted and goes on."""
-        self._cancel()
-
-    def _cancel(self) -> None:
+    def cancel(self) -> None:
+        """Cancel the tool, whatever its effect. If it was interrupted before and went on, this abandons it."""
         self._context.cancelled = True
         if self._task and self._inside_tool:
             self._task.cancel()
 
-    async def _execute(self) -> Outcome:
+    async def _execute(self) -> RunOutcome:
         performer = self.performer
         name = performer.contract.name
         if self._context.cancelled:

@@ -15,22 +15,22 @@ from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, time_key
 from jitney_core.tasks.reviews import Gap
 from jitney_tools.contracts.normalisation import digest
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
-from jitney_tools.ledger.entries import DIRECT_STARTS, Entry, Place, unsettled
-from jitney_tools.ledger.lookup import Records
+from jitney_tools.ledger.entries import DIRECT_STARTS, LedgerEntry, Place, unsettled
+from jitney_tools.ledger.lookup import WriteRecords
 from jitney_tools.ledger.recovery import report_doubt
 
 
-class Claim:
-    def __init__(self, call: Call, records: Records, instance: str, bus: Bus, store: Store) -> None:
+class WriteClaim:
+    def __init__(self, call: CheckedCall, records: WriteRecords, instance: str, bus: Bus, store: Store) -> None:
         caller, run = call.caller, uuid.uuid4().hex
         self._call = call
         self._found = records.rows
         self._shard = next(iter(records.rows)).table.shard
         self._bus = bus
         self._store = store
-        self.entry = Entry(
+        self.entry = LedgerEntry(
             "running",
             instance,
             run=run,
@@ -43,15 +43,15 @@ class Claim:
             doubt=call.doubt(run) if call.contract.effect == "write" else None,
         )
         self._running = self.entry.encode()
-        self._note = None
-        """The row by which others find this write if the instance dies."""
+        self._marker = None
+        """The row by which another instance finds this write if this instance dies."""
         if caller.task_id and self.entry.doubt:
-            self._note = Place(unsettled(self._shard, instance), self.entry.run)
+            self._marker = Place(unsettled(self._shard, instance), self.entry.run)
 
     async def take(self, fence: Change) -> bool:
         """Record the start, unless the fence or an entry has changed since it was read."""
-        if self._note:
-            fence.put(*self._note, msgspec.json.encode([self.entry.task_id, self._call.id]))
+        if self._marker:
+            fence.put(*self._marker, msgspec.json.encode([self.entry.task_id, self._call.id]))
         if not self.entry.task_id:
             fence.put(DIRECT_STARTS, time_key(clock.now(), self.entry.call), b"")
         # The call's own entry goes first: a crash between the two then leaves a doubt that somebody is asked about.
@@ -62,7 +62,7 @@ class Claim:
         return True
 
     async def suspect(self, gap: Gap, fence: Change) -> None:
-        """Instead of a start, record a run of unknown outcome. It stands for any that the gap may hide."""
+        """Instead of a start, record a run of unknown outcome. It represents any run that the gap may hide."""
         call = self._call
         question = call.doubt(self.entry.run)
         question.text = f"{gap.reason} {call} may have run already."
@@ -70,7 +70,7 @@ class Claim:
             question.id = f"inherited:{call.id}"
         suspected = msgspec.structs.replace(self.entry, state="unknown", doubt=question).encode()
         for position, (place, row) in enumerate(self._found.items()):
-            is_anothers = position and row and Entry.decode(row).call != call.global_id
+            is_anothers = position and row and LedgerEntry.decode(row).call != call.global_id
             if is_anothers or not await self._commit(place.swap(row, suspected, None if position else fence)):
                 return
 
@@ -81,14 +81,14 @@ class Claim:
         """The tool did nothing, so put back what was there, an earlier round's doubt included."""
         await self._settle(self._found)
 
-    async def lose(self, reason: str) -> Entry:
+    async def lose(self, reason: str) -> LedgerEntry:
         """Record that the outcome is unknown. If the supervisor should know, it has been told on return."""
         lost = self.entry.lost(reason)
         for place in reversed(self._found):
             await self._commit(place.swap(self._running, lost.encode()))
-        if self._note:
+        if self._marker:
             await report_doubt(self._bus, lost)
-            await self._commit(self._without_note())
+            await self._commit(self._without_marker())
         return lost
 
     async def _start(self, place: Place, change: Change) -> bool:
@@ -99,8 +99,8 @@ class Claim:
         own, *shared = rows
         for place in shared:
             await self._replace(place, rows[place])
-        if not await self._replace(own, rows[own], self._without_note):
-            await self._commit(self._without_note())
+        if not await self._replace(own, rows[own], self._without_marker):
+            await self._commit(self._without_marker())
 
     async def _replace(
         self, place: Place, new: bytes | None, along_with: Callable[[], Change | None] = lambda: None
@@ -112,14 +112,16 @@ class Claim:
             old = await self._own_row(place)  # It may have been given up for lost meanwhile.
         return False
 
-    def _without_note(self) -> Change:
+    def _without_marker(self) -> Change:
         change = Change(self._shard)
-        return change.delete(*self._note) if self._note else change
+        return change.delete(*self._marker) if self._marker else change
 
     async def _own_row(self, place: Place) -> bytes | None:
         """The row, if it is still this run's and has no result."""
         [row] = await retry_until_reachable(lambda: self._store.get([place]))
-        return row if row and (entry := Entry.decode(row)).run == self.entry.run and entry.state != "done" else None
+        return (
+            row if row and (entry := LedgerEntry.decode(row)).run == self.entry.run and entry.state != "done" else None
+        )
 
     async def _commit(self, change: Change) -> bool:
         [committed] = await retry_until_reachable(lambda: self._store.commit(change))

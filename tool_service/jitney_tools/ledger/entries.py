@@ -22,7 +22,7 @@ from jitney_core.store import Change, Store, Table
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
 from jitney_tools.contracts.normalisation import digest
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
 
 DIRECT = Table("tools", "direct-ledger")
@@ -35,7 +35,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 _MOST_DIGITS = 100
 
 
-class Entry(Struct, omit_defaults=True):
+class LedgerEntry(Struct, omit_defaults=True):
     state: Literal["running", "done", "unknown"]
     instance: str
     run: str
@@ -53,10 +53,10 @@ class Entry(Struct, omit_defaults=True):
     """What to ask if the outcome is unknown. An idempotent call has no need to ask."""
     done: Done | None = None
 
-    def finished(self, done: Done) -> "Entry":
+    def finished(self, done: Done) -> "LedgerEntry":
         return msgspec.structs.replace(self, state="done", done=done, doubt=None)
 
-    def lost(self, reason: str) -> "Entry":
+    def lost(self, reason: str) -> "LedgerEntry":
         doubt = self.doubt and msgspec.structs.replace(self.doubt, text=f"{self.doubt.text} {reason}")
         return msgspec.structs.replace(self, state="unknown", doubt=doubt)
 
@@ -64,8 +64,8 @@ class Entry(Struct, omit_defaults=True):
         return msgspec.json.encode(self)
 
     @staticmethod
-    def decode(row: bytes) -> "Entry":
-        return msgspec.json.decode(row, type=Entry)
+    def decode(row: bytes) -> "LedgerEntry":
+        return msgspec.json.decode(row, type=LedgerEntry)
 
 
 class Place(NamedTuple):
@@ -80,30 +80,30 @@ class Place(NamedTuple):
 
     async def lose(self, store: Store, row: bytes) -> bool:
         """Record that the instance which was running this entry has died."""
-        lost = Entry.decode(row).lost("The tool service that was running it stopped answering.")
+        lost = LedgerEntry.decode(row).lost("The tool service that was running it stopped answering.")
         [swapped] = await store.commit(self.swap(row, lost.encode()))
         return swapped
 
 
-def places_of(call: Call, tasks: TaskRepository) -> list[Place]:
+def places_of(call: CheckedCall, tasks: TaskRepository) -> list[Place]:
     """One in each task of the call's chain of retries. Its own task's comes last."""
     if not call.caller.task_id:
         return [Place(DIRECT, call.global_id)]
     return [Place(tasks.ledger_of(task_id), call.id) for task_id in call.chain]
 
 
-async def once_place_of(call: Call, store: Store) -> Place | None:
+async def once_place_of(call: CheckedCall, store: Store) -> Place | None:
     """A tool with `once` keeps a second entry, which every task of the tenant shares and which never expires.
 
     A new one goes to the first of these places. An earlier release may have left one in any of the others.
     """
-    if not (places := once_places_of(call, call.once_tables)):
+    if not (places := once_places_of(call, call.contract.keys)):
         return None
     rows = await store.get(places[1:]) if places[1:] else []
     return next((place for place, row in zip(places[1:], rows, strict=True) if row), places[0])
 
 
-def once_places_of(call: Call, tables: Sequence[str]) -> list[Place]:
+def once_places_of(call: CheckedCall, tables: Sequence[str]) -> list[Place]:
     """Where these tables would keep the call's `once` value, if it has one."""
     value = call.typed.get(call.contract.once) if call.contract.once else None
     keys = [] if value is None else [digest([call.caller.tenant, spelling]) for spelling in spellings(value)]

@@ -1,7 +1,14 @@
-"""Running a call through the ledger: look it up, record the start, run the tool, record the outcome.
+"""Runs a call through the ledger: look it up, record the start, run the tool, record the outcome.
 
-From the start on, the work belongs to the ledger and not to the caller. A caller that is cancelled interrupts the
-tool, but whatever then happens is still recorded.
+Invariants:
+
+- The start is durable before the tool runs, so a crash leaves a doubt and never an unrecorded write.
+- The commit that records the start also checks the task's fence, so a cancelled or superseded attempt starts nothing.
+- A call with a recorded result never runs again. Every repeat gets that result.
+- A write with an unknown outcome runs again only if a person approves that run's question. An idempotent call may run
+  again unasked.
+- An entry is undone only if the tool says that it did nothing.
+- Once started, a run belongs to the ledger. A cancelled caller interrupts the tool, but the outcome is still recorded.
 """
 
 import asyncio
@@ -18,30 +25,30 @@ from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository import TaskRepository
-from jitney_tools.invocation.checked_call import Call
-from jitney_tools.invocation.tool_run import Done, Outcome, Run, Unknown
-from jitney_tools.ledger.claims import Claim
-from jitney_tools.ledger.deduplication import Verdict, judge, judge_namesake
+from jitney_tools.invocation.checked_call import CheckedCall
+from jitney_tools.invocation.tool_run import Done, RunOutcome, ToolRun, Unknown
+from jitney_tools.ledger.claims import WriteClaim
+from jitney_tools.ledger.deduplication import LedgerReply, judge, judge_other_app
 from jitney_tools.ledger.entries import DIRECT
-from jitney_tools.ledger.lookup import Finder, Records
-from jitney_tools.ledger.other_apps import Namesakes
+from jitney_tools.ledger.lookup import Lookup, WriteRecords
+from jitney_tools.ledger.other_apps import OtherApps
 from jitney_tools.ledger.recovery import Recovery
 from jitney_tools.protection.instance_leases import Lease
 
 
 class Ledger:
-    def __init__(self, bus: Bus, store: Store, settings: Settings, namesakes: Namesakes) -> None:
+    def __init__(self, bus: Bus, store: Store, settings: Settings, other_apps: OtherApps) -> None:
         self._bus = bus
         self._store = store
         self._tasks = TaskRepository(store, bus.partitions)
         self._grace_seconds = settings.lease_seconds
         self.lease = Lease(store, settings.lease_seconds)
-        self._finder = Finder(store, bus.partitions)
-        self._namesakes = namesakes
+        self._lookup = Lookup(store, bus.partitions)
+        self._other_apps = other_apps
         self._recovery = Recovery(self.lease.instance, bus, store, settings)
         self._upkeep: list[asyncio.Task[None]] = []
-        self._flights: dict[asyncio.Task[Verdict | None], Run] = {}
-        self._overdue: dict[asyncio.Task[None], Run] = {}
+        self._running: dict[asyncio.Task[LedgerReply | None], ToolRun] = {}
+        self._overdue: dict[asyncio.Task[None], ToolRun] = {}
 
     async def __aenter__(self) -> Self:
         self._upkeep = [asyncio.create_task(self.lease.keep()), asyncio.create_task(self._recovery.run())]
@@ -50,38 +57,38 @@ class Ledger:
     async def __aexit__(self, *_: object) -> None:
         """Give running tools a lease's length to end, and as long again to record the rest as in doubt."""
         try:
-            for stop in (Run.interrupt, Run.abandon):
-                for run in self._flights.values():
+            for stop in (ToolRun.interrupt, ToolRun.cancel):
+                for run in self._running.values():
                     stop(run)
-                if self._flights:
-                    await asyncio.wait(self._flights, timeout=self._grace_seconds)
+                if self._running:
+                    await asyncio.wait(self._running, timeout=self._grace_seconds)
         finally:
-            settled = not self._flights
-            for run in [*self._flights.values(), *self._overdue.values()]:
-                run.abandon()
-            await stop_tasks(*self._upkeep, *self._flights, *self._overdue)
+            settled = not self._running
+            for run in [*self._running.values(), *self._overdue.values()]:
+                run.cancel()
+            await stop_tasks(*self._upkeep, *self._running, *self._overdue)
         if settled:  # Otherwise the lease is left to lapse, which sends another instance to finish the job.
             with suppress(Unreachable):
                 await self.lease.beat()
 
-    async def perform(self, run: Run, admit: Callable[[], Awaitable[Raised | None]]) -> Verdict:
+    async def perform(self, run: ToolRun, admit: Callable[[], Awaitable[Raised | None]]) -> LedgerReply:
         """The call's recorded outcome, for which the tool is run only if the ledger, and then `admit`, allow it.
 
-        In that order, since a refusal says that nothing was done, which only the ledger knows.
+        The ledger is asked first, because a refusal from `admit` says that nothing was done, which may be untrue.
         """
         admitted = False
         call = run.call
         while True:
-            records = await self._finder.records_of(call)
+            records = await self._lookup.records_of(call)
             verdict = judge(call, records.own, records.shared)
-            if not (verdict or records.shared) and (left := await self._namesakes.left_behind(call)):
-                verdict = judge_namesake(call, *left)
+            if not (verdict or records.shared) and (left := await self._other_apps.left_behind(call)):
+                verdict = judge_other_app(call, *left)
             gap = None if isinstance(verdict, Done | Raised) else records.unaccounted_gap
             if verdict and not gap:
-                return _in_the_light_of(records, verdict)
+                return _with_earlier_doubt(records, verdict)
             if not (admitted or gap):
                 if refusal := await admit():
-                    return _in_the_light_of(records, refusal)
+                    return _with_earlier_doubt(records, refusal)
                 admitted = True
             if (fence := await self._fence(call)) is None:
                 return Raised(
@@ -90,33 +97,33 @@ class Ledger:
                     "revoked",
                     "fatal",
                 )
-            claim = Claim(call, records, self.lease.instance, self._bus, self._store)
+            claim = WriteClaim(call, records, self.lease.instance, self._bus, self._store)
             if gap:
                 await claim.suspect(gap, fence)
                 continue
-            flight = asyncio.create_task(self._fly(run, claim, fence))
-            self._flights[flight] = run
-            flight.add_done_callback(self._flights.pop)
+            task = asyncio.create_task(self._run_claimed(run, claim, fence))
+            self._running[task] = run
+            task.add_done_callback(self._running.pop)
             try:
-                if verdict := await asyncio.shield(flight):
-                    return _in_the_light_of(records, verdict)
+                if verdict := await asyncio.shield(task):
+                    return _with_earlier_doubt(records, verdict)
             except asyncio.CancelledError:
                 run.interrupt()
-                flight.add_done_callback(_end_unwatched)
+                task.add_done_callback(_end_unwatched)
                 raise
 
-    async def has_result(self, call: Call) -> bool:
+    async def has_result(self, call: CheckedCall) -> bool:
         """Whether the call's chain of tasks has made it already. If so, `perform` will never run it."""
-        own = (await self._finder.records_of(call)).own
+        own = (await self._lookup.records_of(call)).own
         return own is not None and own.done is not None
 
-    async def _fence(self, call: Call) -> Change | None:
+    async def _fence(self, call: CheckedCall) -> Change | None:
         if not call.caller.task_id:
             return Change(DIRECT.shard)
         return await self._tasks.change_if_current(call.caller)
 
-    async def _fly(self, run: Run, claim: Claim, fence: Change) -> Verdict | None:
-        """None if another run or a fence got there first."""
+    async def _run_claimed(self, run: ToolRun, claim: WriteClaim, fence: Change) -> LedgerReply | None:
+        """Record the start, run the tool and record its outcome. None if the entry or the fence changed meanwhile."""
         async with self.lease.held():
             if not await claim.take(fence):
                 return None
@@ -133,24 +140,24 @@ class Ledger:
         return InDoubt(doubt)
 
 
-def _in_the_light_of(records: Records, verdict: Verdict) -> Verdict:
-    """An error speaks for one run. An earlier one whose outcome is unknown may still have taken effect."""
+def _with_earlier_doubt(records: WriteRecords, verdict: LedgerReply) -> LedgerReply:
+    """An error describes only the latest run. An earlier run with an unknown outcome may still have taken effect."""
     return replace(verdict, may_have_acted=True) if isinstance(verdict, Raised) and records.own else verdict
 
 
-def _end_unwatched(flight: asyncio.Task[Verdict | None]) -> None:
-    """With its caller gone, an outage has nobody to tell. Any other error is left for the loop to report."""
+def _end_unwatched(task: asyncio.Task[LedgerReply | None]) -> None:
+    """Drop an outage error, since the caller has gone. The event loop logs any other error."""
     with suppress(Unreachable, asyncio.CancelledError):
-        flight.result()
+        task.result()
 
 
-async def _record(claim: Claim, outcome: Outcome) -> None:
+async def _record(claim: WriteClaim, outcome: RunOutcome) -> None:
     if isinstance(outcome, Done):
         await claim.finish(outcome)
     elif isinstance(outcome, Raised):
         await claim.undo()
 
 
-async def _record_late(claim: Claim, run: Run) -> None:
-    """A write that overran may yet end. Then even a person's word to run it again gets its result instead."""
+async def _record_late(claim: WriteClaim, run: ToolRun) -> None:
+    """A write that timed out may still end. Its result is then used, even if a person has approved running it again."""
     await _record(claim, await run.ending())

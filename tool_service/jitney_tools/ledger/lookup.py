@@ -16,9 +16,9 @@ from jitney_core.store import Store
 from jitney_core.tasks.events import ReviewAnswered, decode_event
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Gap, Question, review_id
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
-from jitney_tools.ledger.entries import Entry, Place, once_place_of, places_of
+from jitney_tools.ledger.entries import LedgerEntry, Place, once_place_of, places_of
 from jitney_tools.protection.instance_leases import LEASES
 
 _FIRST_POLL_SECONDS = 0.005
@@ -26,10 +26,10 @@ _LAST_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
-class Records:
-    own: Entry | None
-    """The entry that speaks for the call's chain of tasks."""
-    shared: Entry | None
+class WriteRecords:
+    own: LedgerEntry | None
+    """The entry that gives the write's state for the call's chain of tasks."""
+    shared: LedgerEntry | None
     """The entry of a tool with `once`, which any task of the tenant may have written."""
     rows: dict[Place, bytes | None]
     """What is now in the places that a new run would take, its task's own first."""
@@ -41,53 +41,57 @@ class Records:
         return None if self.gap and self.own and self.own.gap == self.gap.id else self.gap
 
 
-class Finder:
+class Lookup:
     def __init__(self, store: Store, partitions: int) -> None:
         self._store = store
         self._tasks = TaskRepository(store, partitions)
 
-    async def records_of(self, call: Call) -> Records:
+    async def records_of(self, call: CheckedCall) -> WriteRecords:
         """It waits for any run that is under way, and first records any result that a person has given."""
         chain, once = places_of(call, self._tasks), await once_place_of(call, self._store)
         while True:
-            rows = await self._at_rest([*chain, once] if once else chain)
-            entries = {place: Entry.decode(row) for place, row in rows.items() if row}
+            rows = await self._settled_rows([*chain, once] if once else chain)
+            entries = {place: LedgerEntry.decode(row) for place, row in rows.items() if row}
             if not await self._adopt_result(call, rows, entries):
                 break
         newest_first = [entries[place] for place in reversed(chain) if place in entries]
-        return Records(
+        return WriteRecords(
             own=min(newest_first, key=lambda entry: entry.done is None, default=None),
             shared=entries.get(once) if once else None,
             rows={place: rows[place] for place in (chain[-1], once) if place},
             gap=await self._gap(call),
         )
 
-    async def _at_rest(self, places: list[Place]) -> dict[Place, bytes | None]:
+    async def _settled_rows(self, places: list[Place]) -> dict[Place, bytes | None]:
         """The rows in these places, once no live instance is running any of them."""
         pauses = backoff(_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS)
         while True:
             found = dict(zip(places, await self._store.get(places), strict=True))
-            running = [(place, row) for place, row in found.items() if row and Entry.decode(row).state == "running"]
+            running = [
+                (place, row) for place, row in found.items() if row and LedgerEntry.decode(row).state == "running"
+            ]
             if not running:
                 return found
             place, row = running[0]
-            if await self._store.get([(LEASES, Entry.decode(row).instance)]) == [None]:
+            if await self._store.get([(LEASES, LedgerEntry.decode(row).instance)]) == [None]:
                 await place.lose(self._store, row)
             else:
                 await asyncio.sleep(next(pauses))
 
-    async def _adopt_result(self, call: Call, rows: dict[Place, bytes | None], entries: dict[Place, Entry]) -> bool:
+    async def _adopt_result(
+        self, call: CheckedCall, rows: dict[Place, bytes | None], entries: dict[Place, LedgerEntry]
+    ) -> bool:
         """Settle one entry in doubt whose write is known to have taken effect, and say whether there was one."""
         known = {entry.call: entry.done for entry in entries.values() if entry.done}
         for place, entry in entries.items():
             if entry.done:
                 continue
-            if done := known.get(entry.call) or await given_result(self._tasks, entry, call.chain):
+            if done := known.get(entry.call) or await _given_result(self._tasks, entry, call.chain):
                 await self._store.commit(place.swap(rows[place], entry.finished(done).encode()))
                 return True
         return False
 
-    async def _gap(self, call: Call) -> Gap | None:
+    async def _gap(self, call: CheckedCall) -> Gap | None:
         if call.contract.effect != "write":
             return None
         if call.permit.gap or not call.caller.earlier_tasks:
@@ -98,8 +102,12 @@ class Finder:
         return None if summary else Gap("expired", f"Task {first!r} has expired, and its record of writes with it.")
 
 
-async def given_result(tasks: TaskRepository, entry: Entry, chain: Sequence[str]) -> Done | None:
-    """`chain` is the tasks of the call that has found the entry. Any of them may have asked about it."""
+async def _given_result(tasks: TaskRepository, entry: LedgerEntry, chain: Sequence[str]) -> Done | None:
+    """The result that a person gave for a write in doubt. Any task in `chain` may have asked about the entry.
+
+    A supervisor commits the answer to the journal of the task that asked, and for a write with `once` also to a table
+    that never expires.
+    """
     keys = [entry.run, review_id(entry.task_id, entry.doubt)] if entry.doubt else [entry.run]
     if row := await tasks.lasting_result(keys):
         return Done(msgspec.json.decode(row))

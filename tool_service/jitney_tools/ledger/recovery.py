@@ -14,13 +14,13 @@ from jitney_core.store import Change, Store, expire_rows
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
-from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, Entry, Place, unsettled
+from jitney_tools.ledger.entries import DIRECT, DIRECT_STARTS, LedgerEntry, Place, unsettled
 from jitney_tools.protection.instance_leases import LEASES, LeaseWatch
 
 log = structlog.get_logger()
 
 
-async def report_doubt(bus: Bus, entry: Entry) -> None:
+async def report_doubt(bus: Bus, entry: LedgerEntry) -> None:
     """Tell the task's supervisor, which opens each question once however often it is told."""
     report = Report(step=entry.step, attempt=entry.attempt, doubt=msgspec.json.encode(entry.doubt))
     message = AgentMessage(
@@ -31,7 +31,7 @@ async def report_doubt(bus: Bus, entry: Entry) -> None:
 
 
 class Recovery:
-    """Every instance runs one. They may overlap or die at any point, as each step bears repeating."""
+    """Every instance runs one. They may overlap or die at any point, since each step is safe to repeat."""
 
     def __init__(self, instance: str, bus: Bus, store: Store, settings: Settings) -> None:
         self._instance = instance
@@ -50,22 +50,22 @@ class Recovery:
     async def _wind_up_lapsed(self) -> None:
         for instance, lease in (await self._watch.lapsed()).items():
             if instance != self._instance:
-                await self._wind_up(instance, lease)
+                await self._recover(instance, lease)
 
-    async def _wind_up(self, instance: str, lease: bytes) -> None:
+    async def _recover(self, instance: str, lease: bytes) -> None:
         tables = [unsettled(shard, instance) for shard in self._tasks.shards]
         for table, runs in zip(tables, await self._store.rows(tables), strict=True):
             for run, row in runs.items():
                 task_id, call_id = msgspec.json.decode(row, type=tuple[str, str])
                 await self._doubt(Place(self._tasks.ledger_of(task_id), call_id), run)
                 await self._store.commit(Change(table.shard).delete(table, run))
-        # Last, because the lease is what leads anyone here. Its absence settles the instance's other entries.
+        # Delete the lease last, so that a crash here repeats the recovery. Without it, other entries count as lost.
         await self._store.commit(Change(LEASES.shard).expect(LEASES, instance, lease).delete(LEASES, instance))
 
     async def _doubt(self, place: Place, run: str) -> None:
         while True:
             [row] = await self._store.get([place])
-            if row is None or (entry := Entry.decode(row)).run != run or entry.state == "done":
+            if row is None or (entry := LedgerEntry.decode(row)).run != run or entry.state == "done":
                 return
             if entry.state == "unknown":
                 log.warning("A tool service died during a write.", task_id=entry.task_id, step=entry.step)

@@ -1,1 +1,1 @@
-"""What keeps a tool and its callers from harming each other. All instances share it through the store."""
+"""Breakers, limits, latencies and instance leases, which all instances share through the store."""

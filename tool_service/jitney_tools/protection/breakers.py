@@ -32,7 +32,7 @@ SWITCHED_TO_FALLBACK = "switched_to_fallback"
 
 CIRCUITS = Table("tools", "circuits")
 _FRESH_SECONDS = 0.25
-_PATIENCE_SECONDS = 0.5
+_STORE_WAIT_SECONDS = 0.5
 
 
 class Circuit(Struct, omit_defaults=True, frozen=True):
@@ -47,7 +47,7 @@ class Circuit(Struct, omit_defaults=True, frozen=True):
         return "open" if clock.now() < self.open_until else "half_open"
 
 
-_SOUND = Circuit()
+_HEALTHY = Circuit()
 
 
 class Breakers:
@@ -62,7 +62,7 @@ class Breakers:
         """The refusal, if an operator has taken the tool out of service."""
         await self._refresh()
         name = contract.name
-        match self._circuits.get(contract.key, _SOUND).switch:
+        match self._circuits.get(contract.key, _HEALTHY).switch:
             case "off":
                 return Raised(f"An operator has switched tool {name!r} off.", SWITCHED_OFF, "recoverable")
             case "fallback":
@@ -75,7 +75,7 @@ class Breakers:
         name = contract.name
         if refusal := await self.switched(contract):
             return refusal
-        circuit = self._circuits.get(contract.key, _SOUND)
+        circuit = self._circuits.get(contract.key, _HEALTHY)
         if not contract.breaker or circuit.breaker == "closed":
             return None
         if circuit.breaker == "half_open" and await self._take_probe(contract.key):
@@ -93,7 +93,7 @@ class Breakers:
             opens = circuit.failures + 1 >= contract.breaker
             return Circuit(circuit.switch, circuit.failures + 1, clock.now() + self._open_seconds if opens else 0)
 
-        if contract.breaker and (failed or self._circuits.get(contract.key, _SOUND).failures):
+        if contract.breaker and (failed or self._circuits.get(contract.key, _HEALTHY).failures):
             with suppress(Unreachable):
                 before, after = await self._update(contract.key, count)
                 if after.open_until and not before.open_until:
@@ -103,7 +103,7 @@ class Breakers:
         await self._update(key, lambda _: Circuit(position))
 
     async def read(self) -> dict[str, Circuit]:
-        """Every circuit that is not sound, by its tool's key."""
+        """Every circuit that is not healthy, by its tool's key."""
         [found] = await self._store.rows([CIRCUITS])
         self._circuits = {key: msgspec.json.decode(row, type=Circuit) for key, row in found.items()}
         return self._circuits
@@ -124,7 +124,7 @@ class Breakers:
         return after != before or after.breaker == "closed"
 
     async def _update(self, key: str, change: Callable[[Circuit], Circuit]) -> tuple[Circuit, Circuit]:
-        before, self._circuits[key] = await rows.update(self._store, CIRCUITS, key, _SOUND, change)
+        before, self._circuits[key] = await rows.update(self._store, CIRCUITS, key, _HEALTHY, change)
         return before, self._circuits[key]
 
     async def _refresh(self) -> None:
@@ -132,8 +132,8 @@ class Breakers:
         if self._reading is None or (self._reading.done() and now - self._read_at > _FRESH_SECONDS):
             self._read_at = now
             self._reading = asyncio.create_task(self._read_if_reachable())
-        if not self._reading.done() and (patience := self._read_at + _PATIENCE_SECONDS - now) > 0:
-            await asyncio.wait([self._reading], timeout=patience)
+        if not self._reading.done() and (wait_seconds := self._read_at + _STORE_WAIT_SECONDS - now) > 0:
+            await asyncio.wait([self._reading], timeout=wait_seconds)
 
     async def _read_if_reachable(self) -> None:
         with suppress(Unreachable):

@@ -15,7 +15,7 @@ _STEP = 1.1
 _REMEMBERED_TRIES = 10_000
 
 
-class Histogram(Struct):
+class LatencyHistogram(Struct):
     buckets: dict[int, int] = field(default_factory=dict)
     failures: int = 0
 
@@ -36,7 +36,7 @@ class Histogram(Struct):
 class Latencies:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unsaved: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self._unsaved: defaultdict[str, LatencyHistogram] = defaultdict(LatencyHistogram)
 
     def record(self, tool: str, seconds: float, *, failed: bool) -> None:
         histogram = self._unsaved[tool]
@@ -45,17 +45,17 @@ class Latencies:
         histogram.failures += failed
 
     async def save(self) -> None:
-        unsaved, self._unsaved = self._unsaved, defaultdict(Histogram)
+        unsaved, self._unsaved = self._unsaved, defaultdict(LatencyHistogram)
         for tool, histogram in unsaved.items():
-            await rows.update(self._store, _HISTOGRAMS, tool, Histogram(), partial(_merged, histogram))
+            await rows.update(self._store, _HISTOGRAMS, tool, LatencyHistogram(), partial(_merged, histogram))
 
-    async def read(self) -> dict[str, Histogram]:
+    async def read(self) -> dict[str, LatencyHistogram]:
         await self.save()
         [found] = await self._store.rows([_HISTOGRAMS])
-        return {tool: msgspec.json.decode(row, type=Histogram) for tool, row in found.items()}
+        return {tool: msgspec.json.decode(row, type=LatencyHistogram) for tool, row in found.items()}
 
 
-def _merged(new: Histogram, old: Histogram) -> Histogram:
+def _merged(new: LatencyHistogram, old: LatencyHistogram) -> LatencyHistogram:
     fading = 2 if old.tries > _REMEMBERED_TRIES else 1
     kept = Counter({bucket: count // fading for bucket, count in old.buckets.items()})
-    return Histogram(dict(kept + Counter(new.buckets)), old.failures // fading + new.failures)
+    return LatencyHistogram(dict(kept + Counter(new.buckets)), old.failures // fading + new.failures)

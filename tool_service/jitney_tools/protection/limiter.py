@@ -1,4 +1,4 @@
-"""Where calls wait, by priority, for their tool's rate and concurrency limits. Each tool has a line of its own."""
+"""Where calls wait, by priority, for their tool's rate and concurrency limits. Each tool has its own queue."""
 
 import asyncio
 import bisect
@@ -13,14 +13,14 @@ from jitney_core.services.tools import Raised
 from jitney_core.store import Store
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.protection.breakers import Breakers
-from jitney_tools.protection.concurrency import Rank, Seats
+from jitney_tools.protection.concurrency import Rank, SharedSemaphore
 from jitney_tools.protection.instance_leases import Lease
-from jitney_tools.protection.rates import Slots
+from jitney_tools.protection.rates import RateLimiter
 
 _POLL_SECONDS = 0.02
 _OUTAGE_PAUSE_SECONDS = 0.2
 
-Leave = Callable[[], None]
+Release = Callable[[], None]
 
 
 class Limits:
@@ -29,35 +29,35 @@ class Limits:
         self._breakers = breakers
         self._lease = lease
         self._max_waiting = max_waiting
-        self._lines: dict[str, _Line] = {}
+        self._queues: dict[str, _WaitQueue] = {}
 
-    async def enter(self, contract: Contract, priority: int) -> Leave | Raised:
+    async def enter(self, contract: Contract, priority: int) -> Release | Raised:
         """Wait for a turn, and return what to call when the tool has ended."""
         if not (contract.rate or contract.concurrency):
             return lambda: None
-        if (line := self._lines.get(contract.name)) is None:
-            line = self._lines[contract.name] = _Line(contract, self._store, self._lease, self._breakers)
-        line.contract = contract
-        return await line.wait(priority, self._max_waiting) or line.leave
+        if (queue := self._queues.get(contract.name)) is None:
+            queue = self._queues[contract.name] = _WaitQueue(contract, self._store, self._lease, self._breakers)
+        queue.contract = contract
+        return await queue.wait(priority, self._max_waiting) or queue.release
 
     async def close(self) -> None:
-        await stop_tasks(*(line.usher for line in self._lines.values() if line.usher))
+        await stop_tasks(*(queue.dispatcher for queue in self._queues.values() if queue.dispatcher))
 
 
-class _Line:
+class _WaitQueue:
     def __init__(self, contract: Contract, store: Store, lease: Lease, breakers: Breakers) -> None:
         self.contract = contract
-        self.usher: asyncio.Task[None] | None = None
+        self.dispatcher: asyncio.Task[None] | None = None
         self._lease = lease
         self._breakers = breakers
-        self._slots = Slots(store, contract.key)
-        self._seats = Seats(store, contract.key, lease.instance)
+        self._rate_limiter = RateLimiter(store, contract.key)
+        self._semaphore = SharedSemaphore(store, contract.key, lease.instance)
         self._waiting: list[tuple[Rank, asyncio.Future[Raised | None]]] = []
         self._running = 0
         self._changed = asyncio.Event()
 
     async def wait(self, priority: int, max_waiting: int) -> Raised | None:
-        """None when the call's turn has come. It is refused if it is the least in a full line, or by the switch."""
+        """None when the call's turn has come. A refusal if it ranks last in a full queue, or the switch is off."""
         turn: asyncio.Future[Raised | None] = asyncio.get_running_loop().create_future()
         entry = ((-priority, clock.now()), turn)
         bisect.insort(self._waiting, entry, key=lambda entry: entry[0])
@@ -68,8 +68,8 @@ class _Line:
             )
             least.set_result(Raised(message, "overloaded", "transient"))
         self._changed.set()
-        if self.usher is None or self.usher.done():
-            self.usher = asyncio.create_task(self._usher())
+        if self.dispatcher is None or self.dispatcher.done():
+            self.dispatcher = asyncio.create_task(self._dispatch())
         try:
             return await turn
         except asyncio.CancelledError:
@@ -78,43 +78,43 @@ class _Line:
                     self._waiting.remove(entry)
                 self._changed.set()
             elif turn.result() is None:
-                self.leave()
+                self.release()
             raise
 
-    def leave(self) -> None:
+    def release(self) -> None:
         self._running -= 1
         self._changed.set()
 
-    async def _usher(self) -> None:
+    async def _dispatch(self) -> None:
         while self._waiting or self._running or self._changed.is_set():
             self._changed.clear()
             if self._waiting and (refusal := await self._breakers.switched(self.contract)):
-                self._turn_away(refusal)
+                self._refuse_waiting(refusal)
             try:
                 async with self._lease.held():
-                    await self._let_in()
-            except Unreachable:  # A limit that cannot be checked holds.
+                    await self._admit_waiting()
+            except Unreachable:  # While the limit cannot be checked, no call starts.
                 self._changed.set()
                 await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
-    async def _let_in(self) -> None:
+    async def _admit_waiting(self) -> None:
         rate, limit = self.contract.rate, self.contract.concurrency
         room = len(self._waiting)
         if limit:
-            room = await self._seats.claim(limit, self._running, [rank for rank, _ in self._waiting[:limit]])
+            room = await self._semaphore.claim(limit, self._running, [rank for rank, _ in self._waiting[:limit]])
         if not room:
             if self._waiting or self._running:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS if self._waiting else None):
                         await self._changed.wait()
         elif rate:
-            async for _ in self._slots.take(rate, room):
+            async for _ in self._rate_limiter.take(rate, room):
                 self._start_next()
         else:
             for _ in range(room):
                 self._start_next()
 
-    def _turn_away(self, refusal: Raised) -> None:
+    def _refuse_waiting(self, refusal: Raised) -> None:
         waiting, self._waiting = self._waiting, []
         for _, turn in waiting:
             if not turn.done():

@@ -18,7 +18,7 @@ _LATENESS = 0.02
 """As a share of the period. It is also the share by which any one period can exceed the limit."""
 
 
-class Slots:
+class RateLimiter:
     def __init__(self, store: Store, tool: str) -> None:
         self._store = store
         self._tool = tool

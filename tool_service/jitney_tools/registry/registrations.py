@@ -11,11 +11,11 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table
 
-_ROLL = Table("tools", "roll")
+_REGISTRATIONS = Table("tools", "roll")
 RENEWAL_SECONDS = 10.0
 
 
-class Served(Struct):
+class Registration(Struct):
     app: str
     version: str
     digests: dict[str, str]
@@ -27,24 +27,26 @@ class Served(Struct):
         return cls(manifest.app, manifest.version, digests, clock.now() + 3 * RENEWAL_SECONDS)
 
 
-async def sign(store: Store, instance: str, manifest: Manifest) -> None:
-    await store.commit(Change(_ROLL.shard).put(_ROLL, instance, msgspec.json.encode(Served.of(manifest))))
+async def register(store: Store, instance: str, manifest: Manifest) -> None:
+    await store.commit(
+        Change(_REGISTRATIONS.shard).put(_REGISTRATIONS, instance, msgspec.json.encode(Registration.of(manifest)))
+    )
 
 
-async def strike(store: Store, *instances: str) -> None:
-    await store.commit(Change(_ROLL.shard, rows=[(_ROLL, instance, None) for instance in instances]))
+async def deregister(store: Store, *instances: str) -> None:
+    await store.commit(Change(_REGISTRATIONS.shard, rows=[(_REGISTRATIONS, instance, None) for instance in instances]))
 
 
-async def running(store: Store) -> list[Served]:
-    """Instances that died without a word are struck off here."""
-    [rows] = await store.rows([_ROLL])
-    entries = {instance: msgspec.json.decode(row, type=Served) for instance, row in rows.items()}
+async def running(store: Store) -> list[Registration]:
+    """The live instances. Expired registrations, which dead instances leave behind, are deleted here."""
+    [rows] = await store.rows([_REGISTRATIONS])
+    entries = {instance: msgspec.json.decode(row, type=Registration) for instance, row in rows.items()}
     if expired := [instance for instance, entry in entries.items() if entry.expires_at < clock.now()]:
-        await strike(store, *expired)
+        await deregister(store, *expired)
     return [entry for instance, entry in entries.items() if instance not in expired]
 
 
-def disagreements(instances: Iterable[Served]) -> list[str]:
+def disagreements(instances: Iterable[Registration]) -> list[str]:
     """Two versions of one app may differ, since they run side by side during a deployment."""
     digests: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
     for instance in instances:

@@ -11,7 +11,7 @@ from jitney_core.services.tools import Raised
 from jitney_core.store import Change, Store
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 
 _READ_AT_ONCE = 16
 
@@ -21,12 +21,12 @@ class Escalations:
         self._store = store
         self._tasks = TaskRepository(store, partitions)
 
-    async def asked(self, call: Call) -> Question | None:
+    async def asked(self, call: CheckedCall) -> Question | None:
         """The call's latest escalation, unless a person has approved trying again."""
         _, question = await self._latest(call)
         return None if question is None or question.id in call.permit.again else question
 
-    async def ask(self, call: Call, failure: Raised) -> Question:
+    async def ask(self, call: CheckedCall, failure: Raised) -> Question:
         number, latest = await self._latest(call)
         if latest and latest.id not in call.permit.again:  # The request came twice, and the other failed first.
             return latest
@@ -35,7 +35,7 @@ class Escalations:
         await self._store.commit(Change(table.shard).put(table, question.id, msgspec.json.encode(question)))
         return question
 
-    async def _latest(self, call: Call) -> tuple[int, Question | None]:
+    async def _latest(self, call: CheckedCall) -> tuple[int, Question | None]:
         """With its number, or -1. Stored numbers may skip, since earlier releases counted doubts along with them."""
         table, latest = self._tasks.ledger_of(call.caller.task_id), (-1, b"")
         for start in itertools.count(0, _READ_AT_ONCE):

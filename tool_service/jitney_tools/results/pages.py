@@ -23,7 +23,7 @@ class Pages:
         self._chunks = StoredChunks(store)
         self._keep_seconds = keep_seconds
 
-    async def shelve(self, caller: Caller, value: Json, page_characters: int) -> LargeResult | None:
+    async def store(self, caller: Caller, value: Json, page_characters: int) -> LargeResult | None:
         """None if the value fits on one page. The same value gets the same reference, so a loop can be noticed."""
         size = max(page_characters, _SMALLEST_PAGE)
         text = value if isinstance(value, str) else values.encode(value).decode()

@@ -1,4 +1,4 @@
-"""The result of a write that was withheld: something that its caller can go on with."""
+"""A placeholder for the result of a write that was withheld, so that its caller can go on."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _TEXTS = {
 }
 
 
-def stand_in(contract: Contract) -> Json:
+def placeholder_result(contract: Contract) -> Json:
     """An example's result, or else the plainest value that fits. Only an example can meet a `pattern`."""
     examples = [example.result for example in contract.examples if example.result is not None]
     candidates = [*examples, _plainest(contract.output, contract.output, _DEPTH)]

@@ -13,7 +13,7 @@ from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table, due_rows, split_time_key, time_key
 from jitney_core.values import Json
 from jitney_tools.contracts.normalisation import digest
-from jitney_tools.invocation.checked_call import Call
+from jitney_tools.invocation.checked_call import CheckedCall
 
 _RESULTS = Table("stale", "results")
 _EXPIRY = Table("stale", "expiry", ordered=True)
@@ -35,14 +35,14 @@ class StaleResults:
         self._store = store
         self._unsaved: dict[str, tuple[bytes, float]] = {}
 
-    def keep(self, call: Call, value: Json) -> None:
+    def keep(self, call: CheckedCall, value: Json) -> None:
         seconds = call.contract.stale_seconds
         if seconds and not call.caller.shadow and len(self._unsaved) < _MOST_UNSAVED:
             now = clock.now()
             if len(row := values.canonical(Kept(value, now, now + seconds))) <= _LARGEST_BYTES:
                 self._unsaved[_key(call)] = (row, now + seconds)
 
-    async def find(self, call: Call) -> Kept | None:
+    async def find(self, call: CheckedCall) -> Kept | None:
         if not (seconds := call.contract.stale_seconds):
             return None
         key = _key(call)
@@ -72,5 +72,5 @@ class StaleResults:
             await self._store.commit(change)
 
 
-def _key(call: Call) -> str:
+def _key(call: CheckedCall) -> str:
     return digest([call.caller.tenant, call.caller.user, call.contract.key, call.contract.output, call.arguments])

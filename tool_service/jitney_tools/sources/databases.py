@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitney_core.errors import DefinitionError, ToolError, shorten
 from jitney_core.values import Json
-from jitney_tools.contracts.tool import Unsure, see_through
+from jitney_tools.contracts.tool import Unsure, run_in_thread_to_end
 from jitney_tools.sources.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Database:
     async def run(self, sql: str, bound: Mapping[str, Json] | None, *, read_only: bool) -> dict[str, Json]:
         """With no `bound`, the text goes to the database as it is."""
         stop = _Stop()
-        return await see_through(lambda: self._transact(sql, bound, read_only, stop), "sql", stop.request)
+        return await run_in_thread_to_end(lambda: self._transact(sql, bound, read_only, stop), "sql", stop.request)
 
     def _transact(self, sql: str, bound: Mapping[str, Json] | None, read_only: bool, stop: "_Stop") -> dict[str, Json]:
         from sqlalchemy.exc import DBAPIError, StatementError

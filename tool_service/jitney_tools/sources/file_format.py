@@ -55,7 +55,7 @@ class _Entry:
             return self.amend(contract)
 
 
-class Declarations:
+class ToolFileReader:
     def __init__(self, client: httpx2.AsyncClient, databases: Databases) -> None:
         self._client = client
         self._databases = databases

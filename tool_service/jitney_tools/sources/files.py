@@ -11,7 +11,7 @@ from jitney_core.errors import DefinitionError, InputError
 from jitney_core.settings.services import ToolSettings
 from jitney_tools.registry.catalogue import Offer, ToolCatalogue
 from jitney_tools.sources.databases import Databases
-from jitney_tools.sources.file_format import Declarations
+from jitney_tools.sources.file_format import ToolFileReader
 from jitney_tools.sources.http import new_client
 
 log = structlog.get_logger()
@@ -28,7 +28,7 @@ class ToolFiles:
         self._folder = Path.cwd()
         self._client = new_client()
         self._databases = Databases(settings.max_rows)
-        self._declarations = Declarations(self._client, self._databases)
+        self._reader = ToolFileReader(self._client, self._databases)
         self._stamps: dict[str, _Stamp] = {}
         self._unplaced: dict[str, Offer] = {}
         """Files that are sound alone but clash with another, and so are tried again after any change."""
@@ -88,7 +88,7 @@ class ToolFiles:
         faults = []
         for name in names:
             try:
-                offers[name] = self._declarations.read(self._folder / name, name)
+                offers[name] = self._reader.read(self._folder / name, name)
             except (DefinitionError, InputError) as error:
                 faults.append(str(error))
         return offers, faults

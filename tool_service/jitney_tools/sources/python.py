@@ -10,7 +10,7 @@ from jitney_core.values import Json
 from jitney_core.values.functions import Function
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.options import ToolOptions, amend
-from jitney_tools.contracts.tool import ToolContext, see_through
+from jitney_tools.contracts.tool import ToolContext, run_in_thread_to_end
 
 
 class PythonTool:
@@ -45,6 +45,6 @@ class PythonTool:
         call = partial(self.function, **self.signature.arguments(arguments, context))
         if self.signature.is_async:
             return await call()
-        result = await see_through(call, f"tool {self.name}")
+        result = await run_in_thread_to_end(call, f"tool {self.name}")
         # A plain decorator hides that the function under it is async.
         return await result if inspect.isawaitable(result) else result

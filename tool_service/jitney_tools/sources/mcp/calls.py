@@ -15,7 +15,7 @@ from jitney_core.values import Json, schemas
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.tool import SchemaTool, ToolContext, Unsure
 from jitney_tools.sources.http import NEVER_SENT
-from jitney_tools.sources.mcp.connection import Connection
+from jitney_tools.sources.mcp.connection import McpConnection
 from jitney_tools.sources.mcp.transport import http_responses
 from jitney_tools.sources.statuses import failure_of
 
@@ -25,7 +25,7 @@ _CARRY_RPC_ERRORS = (200, 400, 404)
 
 
 class McpTool(SchemaTool):
-    def __init__(self, connection: Connection, tool: types.Tool, prefix: str) -> None:
+    def __init__(self, connection: McpConnection, tool: types.Tool, prefix: str) -> None:
         self._connection = connection
         self._secrets = connection.transport.secrets
         self._name = tool.name

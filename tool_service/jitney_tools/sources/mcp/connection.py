@@ -16,21 +16,21 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from jitney_core.errors import ToolError, shorten
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import backoff
-from jitney_tools.sources.mcp.transport import Transport, http_responses
+from jitney_tools.sources.mcp.transport import McpTransport, http_responses
 from jitney_tools.sources.statuses import asks_to_wait
 
 log = structlog.get_logger()
 
 _START_SECONDS = 60
-_PATIENCE_SECONDS = 15
+_STORE_WAIT_SECONDS = 15
 _FROZEN_SECONDS = 10
 _RELIST_SECONDS = 60
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 10
 
 
-class Connection:
-    def __init__(self, transport: Transport, list_tools: Callable[[Client], Awaitable[None]]) -> None:
+class McpConnection:
+    def __init__(self, transport: McpTransport, list_tools: Callable[[Client], Awaitable[None]]) -> None:
         """`list_tools` is called on connecting, when the server announces a change, and now and then."""
         self.transport = transport
         self.settled = asyncio.Event()
@@ -51,7 +51,7 @@ class Connection:
             self._owner.cancel()
         self._client = None
         self._wake.set()
-        await asyncio.wait([self._owner], timeout=_FROZEN_SECONDS + _PATIENCE_SECONDS)
+        await asyncio.wait([self._owner], timeout=_FROZEN_SECONDS + _STORE_WAIT_SECONDS)
 
     @property
     def fault(self) -> str:
@@ -85,7 +85,7 @@ class Connection:
             self.settled.clear()
             self._wake.set()
             with suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_STORE_WAIT_SECONDS):
                     await self.settled.wait()
         if self._client is None:
             raise ToolError(self.fault, code="unreachable", kind="transient")

@@ -11,8 +11,8 @@ from jitney_core.settings.services import McpServer
 from jitney_tools.contracts.tool import Tool
 from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.sources.mcp.calls import McpTool
-from jitney_tools.sources.mcp.connection import Connection
-from jitney_tools.sources.mcp.transport import Transport
+from jitney_tools.sources.mcp.connection import McpConnection
+from jitney_tools.sources.mcp.transport import McpTransport
 
 log = structlog.get_logger()
 
@@ -23,7 +23,7 @@ class McpSource:
     def __init__(self, name: str, server: McpServer) -> None:
         self.label = f"MCP server {name!r}"
         self._server = server
-        self._connection = Connection(Transport(self.label, server), self._list)
+        self._connection = McpConnection(McpTransport(self.label, server), self._list)
         self._tools: list[Tool] | None = None
         self._listed = asyncio.Event()
 

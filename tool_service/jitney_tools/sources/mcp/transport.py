@@ -43,7 +43,7 @@ async def _collect(response: httpx2.Response) -> None:
     _responses.get([]).append(response)
 
 
-class Transport:
+class McpTransport:
     def __init__(self, label: str, server: McpServer) -> None:
         self.label = label
         self.secrets = secrets = Secrets()
