@@ -133,7 +133,7 @@ def print_call_ids():
     def show(kind, tags, data):
         holder = create_model("Holder", tags=(frozenset[str], tags), loose=(Any, [set(tags)]))
         arguments = {"it": data.draw(kind[1]), "tags": tags, "holder": holder()}
-        print(recorder._next_id("tool", "echo", values.to_json(arguments, secrets=[])))
+        print(recorder._next_id(recorder._digest("tool", "echo", values.to_json(arguments, secrets=[]))))
 
     show()
 
