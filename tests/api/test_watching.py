@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from jitney import InputError, TaskNotFound, Unreachable
-from jitney.client.direct import feed, following
+from jitney.client.direct import following, subscriber
 from jitney.roles import ROLES
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
 from jitney_core.settings import load_settings
@@ -40,7 +40,7 @@ async def test_events_are_the_past_and_then_the_present_without_gaps(client, sho
 
 
 async def test_a_reader_that_falls_behind_loses_no_event(local, shop, monkeypatch):
-    monkeypatch.setattr(feed, "_MESSAGES_KEPT", 1)
+    monkeypatch.setattr(subscriber, "_MESSAGES_KEPT", 1)
     task = await local.submit(plan=CHAIN)
     events = task.events()
     first = await anext(events)
@@ -49,11 +49,13 @@ async def test_a_reader_that_falls_behind_loses_no_event(local, shop, monkeypatc
     assert [first, *[event async for event in events]] == await collect(task)
 
 
-async def test_a_feed_that_went_idle_opens_again(local, monkeypatch):
-    monkeypatch.setattr(feed, "_IDLE_SECONDS", 0.01)
+async def test_a_subscriber_that_went_idle_opens_again(local, monkeypatch):
+    monkeypatch.setattr(subscriber, "_IDLE_SECONDS", 0.01)
     for number in range(2):
         assert await (await local.submit(skills="echo", parameters={"value": number})).result(30) == number
-        await until(lambda: not any(feed.__file__ in repr(task.get_coro().cr_code) for task in asyncio.all_tasks()))
+        await until(
+            lambda: not any(subscriber.__file__ in repr(task.get_coro().cr_code) for task in asyncio.all_tasks())
+        )
 
 
 async def test_status_tells_queued_from_waiting_from_done(lonely, start):
@@ -127,7 +129,7 @@ async def test_waits_outlast_an_outage_of_the_store(local, shop, monkeypatch):
 
     task = await local.submit(plan=CHAIN)
     await shop.holding.wait()
-    monkeypatch.setattr(following, "_FIRST_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(following, "_FIRST_POLL_SECONDS", 0.01)
     with monkeypatch.context() as outage:
         outage.setattr(TaskRepository, "summary", down)
         outage.setattr(TaskRepository, "journal", down)

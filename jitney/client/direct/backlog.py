@@ -1,12 +1,23 @@
-"""Searches of the part of the bus that no supervisor has read yet."""
+"""The part of the bus that no supervisor has read yet: how long it is, and the tasks and answers that wait in it."""
+
+from contextlib import suppress
 
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.mailbox import read_between, read_once
+from jitney_core.errors import InputError, ServiceError
+from jitney_core.plans.manifest import Catalogue
+from jitney_core.services.blobs import Blobs, StoredChunks
+from jitney_core.settings import Settings
 from jitney_core.store import Store
-from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository import TaskRepository, read_manifests
+from jitney_core.tasks.requests import Request, clamp_priority
+from jitney_core.tasks.status import Status, TaskState
+from jitney_core.values.redaction import redact
+from jitney_core.values.secrets import texts_of
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import message_or_nothing
 from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.decisions.secrets import SecretFinder
 
 _RECORDS_AT_ONCE = 2_000
 _TOPICS = (Topic.TASKS, Topic.CONTROL, Topic.REVIEWS)
@@ -68,3 +79,32 @@ async def ends_of(bus: Bus) -> dict[Lane, int]:
 async def unread_of(ends: dict[Lane, int], bus: Bus, store: Store) -> int:
     offsets = await TaskRepository(store, bus.partitions).offsets()
     return sum(max(0, end - offsets[lane.partition].get(lane.topic, 0)) for lane, end in ends.items())
+
+
+async def unread_status(message: AgentMessage, store: Store, settings: Settings) -> Status:
+    """No supervisor has looked for the secrets of a task that is still on the bus, so they are redacted here."""
+    request = Request(tenant=Request.remains_of(message.task_request).tenant)
+    with suppress(InputError, ServiceError):  # A supervisor will refuse it, and say why.
+        message = await Blobs(StoredChunks(store)).unwrap(message)
+        request = Request.from_wire(message.task_request)
+    text, labels = request.text, request.labels
+    if (text or labels) and (request.parameters or request.plan):
+        secrets = await _secrets_in(request, store, settings)
+        text, labels = redact(text, secrets), redact(labels, secrets)
+    return Status(
+        id=message.task_id,
+        state=TaskState.WAITING,
+        reason="It is queued on the bus, and no supervisor has read it yet.",
+        text=text,
+        tenant=request.tenant,
+        playbook=request.playbook,
+        labels=labels,
+        priority=clamp_priority(message.priority),
+    )
+
+
+async def _secrets_in(request: Request, store: Store, settings: Settings) -> frozenset[str]:
+    manifests = await read_manifests(store)
+    marks = SecretFinder(Catalogue(manifests.values()), settings.audit.secret_fields)
+    unvouched = () if marks.knows(request) else texts_of(request.parameters)
+    return frozenset([*marks.in_request(request), *unvouched])

@@ -1,7 +1,8 @@
 """Waiting for what a task does.
 
-A supervisor commits before it publishes. So whoever listens first and reads the store second misses nothing. The store
-is the record, and the bus only says when to look and often saves the look. Outages of the store are waited out.
+A supervisor commits before it publishes, so a caller that subscribes first and reads the store second misses nothing.
+The store is the record. A message on the bus says when to read it, and often holds enough to make that needless.
+Outages of the store are waited out.
 """
 
 from collections.abc import AsyncGenerator
@@ -9,9 +10,9 @@ from contextlib import AsyncExitStack, suppress
 
 import msgspec
 
-from jitney.client.direct.feed import Feed
-from jitney.client.direct.lifeline import Lifeline
+from jitney.client.direct.abort import AbortSignal
 from jitney.client.direct.lookup import TaskLookup
+from jitney.client.direct.subscriber import Subscriber
 from jitney.client.transport import Event, Ticket
 from jitney_core import wire
 from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
@@ -22,19 +23,19 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.view import JournalView
 from jitney_core.values import Json
 
-_FIRST_LOOK_SECONDS = 2.0
-_LAST_LOOK_SECONDS = 30.0
+_FIRST_POLL_SECONDS = 2.0
+_LAST_POLL_SECONDS = 30.0
 _REFERENCE = REFERENCE.encode()
 _ERRORS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
 
 
-async def wait_for_result(lookup: TaskLookup, results: Feed, ticket: Ticket) -> Json:
+async def wait_for_result(lookup: TaskLookup, results: Subscriber, ticket: Ticket) -> Json:
     task_id = ticket.task_id
     await lookup.check_exists(ticket)
     async with results.listening(task_id) as listener:
-        pause_seconds = _FIRST_LOOK_SECONDS
+        pause_seconds = _FIRST_POLL_SECONDS
         while True:
-            # Looking again now and then finds a rival for the id that was admitted since, which no result announces.
+            # Polling finds out if another request has been admitted under this id, which no result announces.
             with suppress(Unreachable):
                 if summary := await lookup.tasks.summary(task_id):
                     _check_same(ticket, summary.fingerprint)
@@ -46,23 +47,23 @@ async def wait_for_result(lookup: TaskLookup, results: Feed, ticket: Ticket) -> 
                 # Only the journal can tell a reference from a user's value that looks like one.
                 if result.success and _REFERENCE not in result.result_data[:64]:
                     return msgspec.json.decode(result.result_data or b"null")
-            pause_seconds = min(2 * pause_seconds, _LAST_LOOK_SECONDS)
+            pause_seconds = min(2 * pause_seconds, _LAST_POLL_SECONDS)
 
 
 async def follow_events(
-    lookup: TaskLookup, feed: Feed, lifeline: Lifeline, ticket: Ticket, after: int
+    lookup: TaskLookup, subscriber: Subscriber, abort_signal: AbortSignal, ticket: Ticket, after: int
 ) -> AsyncGenerator[Event, None]:
-    """The lifeline is never held across a `yield`, where it would interrupt the caller's own code."""
+    """The abort signal never guards a `yield`, where it would interrupt the caller's own code."""
     async with AsyncExitStack() as stack:
-        async with lifeline.held():
+        async with abort_signal.guard():
             await lookup.check_exists(ticket)
-            listener = await stack.enter_async_context(feed.listening(ticket.task_id))
+            listener = await stack.enter_async_context(subscriber.listening(ticket.task_id))
         seen = 0
         news: list[wire.Event] | None = None
         while True:
-            async with lifeline.held():
+            async with abort_signal.guard():
                 if news is not None:
-                    heard = await listener.take(_LAST_LOOK_SECONDS if news else _FIRST_LOOK_SECONDS)
+                    heard = await listener.take(_LAST_POLL_SECONDS if news else _FIRST_POLL_SECONDS)
                     news = _next_in_order(heard, seen) if heard else None
                 if news is None:
                     news = []
@@ -99,7 +100,7 @@ def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
     last = next(event for event in reversed(journal) if event.kind == Ended.kind)
     ended = msgspec.json.decode(public_payload(last), type=Ended)
     if ended.state is TaskState.SUCCEEDED:
-        return msgspec.json.decode(last.payload, type=Ended).value  # It is what was asked for, so it is whole.
+        return msgspec.json.decode(last.payload, type=Ended).value  # The caller's result is not redacted.
     error: type[TaskError] = _ERRORS[ended.state]
     raise error(
         ended.message, code=ended.code, step=ended.step or None, partial=JournalView(task_id, journal).partial()

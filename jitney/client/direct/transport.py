@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Self, cast
 
 import msgspec
 
-from jitney.client.direct.crew import Crew
+from jitney.client.direct.abort import AbortSignal
+from jitney.client.direct.backlog import unread_status
 from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
-from jitney.client.direct.feed import Feed
 from jitney.client.direct.following import follow_events, public_event, wait_for_result
-from jitney.client.direct.lifeline import Lifeline
 from jitney.client.direct.lookup import TaskLookup
-from jitney.client.direct.unread import unread_status
+from jitney.client.direct.peers import Peers
+from jitney.client.direct.subscriber import Subscriber
 from jitney.client.login import login_name
 from jitney.client.transport import Absence, DeadLetter, Event, Resending, SignalOutcome, Ticket, WorkerInfo
 from jitney_core import values
@@ -67,7 +67,7 @@ class DirectTransport:
         crash: asyncio.Future[BaseException] | None = None,
         patient: bool = False,
     ) -> None:
-        """Calls fail once `crash` is set. A patient transport waits for a service as long as it is away."""
+        """Calls fail once `crash` is set. With `patient`, a call to a service waits until that service is back."""
         self._bus = bus
         self._store = store
         self._settings = settings
@@ -77,29 +77,29 @@ class DirectTransport:
         self._tasks = TaskRepository(store, bus.partitions)
         self.lookup = TaskLookup(bus, self._tasks, settings.retention_seconds)
         self._dead_letters = DeadLetterLookup(bus, self._tasks)
-        self._crew = Crew(bus, StoredChunks(store), background, patient=patient)
-        self._results = Feed(bus, Topic.RESULTS, background)
-        self._events = Feed(bus, Topic.EVENTS, background)
-        self._lifeline = Lifeline()
-        self._lifeline.watch(background.crash)
+        self._peers = Peers(bus, StoredChunks(store), background, patient=patient)
+        self._results = Subscriber(bus, Topic.RESULTS, background)
+        self._events = Subscriber(bus, Topic.EVENTS, background)
+        self._abort_signal = AbortSignal()
+        self._abort_signal.watch(background.crash)
         if crash:
-            self._lifeline.watch(crash)
+            self._abort_signal.watch(crash)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._lifeline.cut("The client has been closed. Use it inside its `async with` block.")
+        self._abort_signal.abort("The client has been closed. Use it inside its `async with` block.")
         await self._background.close()
-        await self._crew.close()
+        await self._peers.close()
 
     async def submit(self, task_id: str, request: TaskRequest, priority: int, *, by: str = "") -> None:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
             await self._publish(Topic.TASKS, message)
 
     async def retry(self, task_id: str) -> Ticket:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             if not (failed := await self._tasks.summary(task_id)):
                 raise TaskNotFound(f"Task {task_id!r} has expired.")
             id, request = await self.lookup.next_retry(failed)
@@ -107,14 +107,14 @@ class DirectTransport:
         return Ticket(id, request.fingerprint(), clock.now())
 
     async def result(self, ticket: Ticket) -> Json:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return await wait_for_result(self.lookup, self._results, ticket)
 
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
-        return follow_events(self.lookup, self._events, self._lifeline, ticket, after)
+        return follow_events(self.lookup, self._events, self._abort_signal, ticket, after)
 
     async def status(self, task_id: str) -> Status:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             found = await self.lookup.find(task_id)
             if isinstance(found, AgentMessage):
                 return await unread_status(found, self._store, self._settings)
@@ -123,18 +123,18 @@ class DirectTransport:
             return JournalView(task_id, await self._tasks.journal(task_id)).status()
 
     async def journal(self, task_id: str) -> list[Event]:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             await self.lookup.find(task_id)
             journal = await self._tasks.journal(task_id)
         return [public_event(event) for event in journal]
 
     async def signal(self, task_id: str, signal: ControlSignal, *, by: str = "") -> SignalOutcome:
         message = AgentMessage(task_id=task_id, sender_id=by or login_name(), control=signal)
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return _outcome(await self._ask(Topic.CONTROL, message))
 
     async def signal_all(self, signal: ControlSignal, *, by: str = "") -> int:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             message = AgentMessage(sender_id=by or login_name(), control=signal)
             # It may be long before a supervisor reads the signal, and what is submitted meanwhile is not covered.
             extents = await self._bus.extents([Lane(Topic.TASKS, number) for number in range(self._bus.partitions)])
@@ -151,30 +151,30 @@ class DirectTransport:
             by=answer.by or login_name(),
             comment=answer.comment,
         )
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return _outcome(await self._ask(Topic.REVIEWS, AgentMessage(task_id=task_id, review_answer=reply)))
 
     async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             last = None if after is None else await self._tasks.summary(after)
             if after is not None and not last:
                 raise TaskNotFound(f"There is no admitted task {after!r} to list from.")
             return await self._tasks.page(wanted, limit, last)
 
     async def reviews(self, task_id: str | None) -> list[OpenReview]:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return await self.lookup.reviews(task_id)
 
     async def dead_letters(self, limit: int, after: str | None) -> list[DeadLetter]:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return await self._dead_letters.page(limit, after)
 
     async def dead_letter(self, id: str) -> DeadLetter:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return await self._dead_letters.get(id)
 
     async def resend(self, id: str, task_id: str | None, *, by: str = "") -> None:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             letter = await self._dead_letters.find(id)
             record = await self._dead_letters.original(letter)
             lane = Lane(record.lane.topic, partition_of(task_id, self._bus.partitions)) if task_id else record.lane
@@ -190,29 +190,29 @@ class DirectTransport:
             )
 
     async def absent_roles(self) -> list[Absence]:
-        async with self._lifeline.held():
-            return await self._crew.absent_roles()
+        async with self._abort_signal.guard():
+            return await self._peers.absent_roles()
 
     async def workers(self) -> list[WorkerInfo]:
-        async with self._lifeline.held():
-            return await self._crew.workers()
+        async with self._abort_signal.guard():
+            return await self._peers.workers()
 
     async def request(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> Reply:
-        async with self._lifeline.held():
-            services = await self._crew.services()
+        async with self._abort_signal.guard():
+            services = await self._peers.services()
             tool = request.tool if isinstance(request, ToolCall) else ""
             return await services.request(operation, request, caller, tool=tool)
 
     async def degradation(self) -> Degradation:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return await read_degradation(self._store)
 
     async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             await set_by_hand(self._store, level, reason, by or login_name())
 
     async def route(self, text: str) -> Route:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             return await self._router.route(text)
 
     @cached_property
@@ -245,7 +245,7 @@ class DirectTransport:
         query = AgentMessage(task_id=task_id, control=ControlSignal(type=ControlSignal.STATUS_QUERY))
         with suppress(TimeoutError, Unreachable):
             async with asyncio.timeout(_STATUS_SECONDS):
-                if not await self._crew.has_supervisor():
+                if not await self._peers.has_supervisor():
                     return None
                 for answer in await self._ask(Topic.CONTROL, query):
                     if answer.status:

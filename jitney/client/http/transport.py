@@ -11,7 +11,7 @@ import httpx2
 import msgspec
 
 from jitney.client.arguments import decode_signal
-from jitney.client.direct.lifeline import Lifeline
+from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
 from jitney.client.login import login_name
 from jitney.client.transport import DeadLetter, Event, Ticket, WorkerInfo
@@ -61,7 +61,7 @@ class HttpTransport:
             timeout=httpx2.Timeout(_SILENCE_SECONDS, connect=10),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),  # Each wait holds one.
         )
-        self._lifeline = Lifeline()
+        self._abort_signal = AbortSignal()
         self._by = "" if token else login_name()  # A server with tokens records the token's name.
 
     async def __aenter__(self) -> Self:
@@ -73,7 +73,7 @@ class HttpTransport:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._lifeline.cut("The client has been closed. Use it inside its `async with` block.")
+        self._abort_signal.abort("The client has been closed. Use it inside its `async with` block.")
         await self._http.aclose()
 
     async def submit(self, task_id: str, request: TaskRequest, priority: int) -> str | None:
@@ -245,7 +245,7 @@ class HttpTransport:
 
     @asynccontextmanager
     async def _reaching(self) -> AsyncIterator[None]:
-        async with self._lifeline.held():
+        async with self._abort_signal.guard():
             try:
                 yield
             except httpx2.TransportError as error:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
 from jitney.client.direct import DirectTransport
-from jitney.client.direct.crew import ROLE_LOSSES
+from jitney.client.direct.peers import ROLE_LOSSES
 from jitney.operations.doctor.check import Check
 from jitney_core.bus import Bus, open_bus
 from jitney_core.crew.degradation import read_degradation

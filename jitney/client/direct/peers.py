@@ -26,7 +26,7 @@ ROLE_LOSSES = {
 _SUPERVISOR_REMEMBERED_SECONDS = 2.0
 
 
-class Crew:
+class Peers:
     def __init__(self, bus: Bus, chunks: Chunks, background: Background, *, patient: bool) -> None:
         self._bus = bus
         self._chunks = chunks

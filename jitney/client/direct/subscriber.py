@@ -35,7 +35,7 @@ class Listener:
         messages, self._messages = self._messages, []
         return messages
 
-    def hear(self, message: AgentMessage) -> None:
+    def put(self, message: AgentMessage) -> None:
         self._messages.append(message)
         del self._messages[:-_MESSAGES_KEPT]
         self._wake()
@@ -45,7 +45,7 @@ class Listener:
             self._waiter.set_result(None)
 
 
-class Feed:
+class Subscriber:
     """It reads only while it has listeners, and a little longer, since a busy crew's topics are costly to follow."""
 
     def __init__(self, bus: Bus, topic: Topic, background: Background) -> None:
@@ -97,4 +97,4 @@ class Feed:
                     message = parse(record)
                     subject = message.signal_answer.signal_id if message.HasField("signal_answer") else message.task_id
                     for listener in self._listeners.get(subject, ()):
-                        listener.hear(message)
+                        listener.put(message)
