@@ -79,7 +79,7 @@ async def run_roles(
         background = Background()
         stack.push_async_callback(background.close)
         # Among servers, a lifespan that seeds memory may start before the memory service does.
-        transport = DirectTransport(bus, store, settings, crash=background.crash, patient=not embedded)
+        transport = DirectTransport(bus, store, settings, crash=background.crash, wait_for_services=not embedded)
         client = Client(await stack.enter_async_context(transport))
         if app and embedded and is_local(settings):
             await forget_clashing_apps(app, bus, store, client)

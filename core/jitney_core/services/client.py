@@ -53,14 +53,20 @@ class _Offers:
 
 class ServiceClient:
     def __init__(
-        self, bus: Bus, address: Address, background: Background, *, chunks: Chunks | None = None, patient: bool = True
+        self,
+        bus: Bus,
+        address: Address,
+        background: Background,
+        *,
+        chunks: Chunks | None = None,
+        wait_for_services: bool = True,
     ) -> None:
-        """A patient client waits as long as a service is away. Another gives up with ServiceError."""
+        """With `wait_for_services`, a request waits as long as a service is away. Otherwise it raises ServiceError."""
         self.blobs = Blobs(chunks or RemoteChunks(self))
         self._bus = bus
         self._address = address
         self._background = background
-        self._waits_for_ever = patient
+        self._wait_for_services = wait_for_services
         self._instances: dict[str, _Instance] = {}
         self._offers: dict[str, _Offers] = {}
         self._replies: dict[str, asyncio.Future[ServiceReply]] = {}
@@ -68,7 +74,7 @@ class ServiceClient:
         self._arrival = asyncio.Event()
 
     def stop_waiting_for_services(self) -> None:
-        self._waits_for_ever = False
+        self._wait_for_services = False
 
     def catch_up(self, present: list[Presence]) -> None:
         """Take in heartbeats from before this client began, so that its first request need not wait for one."""
@@ -112,7 +118,7 @@ class ServiceClient:
                     async with asyncio.timeout(1):  # Before Python 3.12, wait_for can swallow a cancel.
                         await self._arrival.wait()
             if clock.now() - waiting_since > _GIVE_UP_SECONDS:
-                if not self._waits_for_ever:
+                if not self._wait_for_services:
                     raise ServiceError(reason, code=UNAVAILABLE)
                 if not warned:
                     _log.warning("waiting for a service", reason=reason)

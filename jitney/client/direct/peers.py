@@ -27,11 +27,11 @@ _SUPERVISOR_REMEMBERED_SECONDS = 2.0
 
 
 class Peers:
-    def __init__(self, bus: Bus, chunks: Chunks, background: Background, *, patient: bool) -> None:
+    def __init__(self, bus: Bus, chunks: Chunks, background: Background, *, wait_for_services: bool) -> None:
         self._bus = bus
         self._chunks = chunks
         self._background = background
-        self._patient = patient
+        self._wait_for_services = wait_for_services
         self._supervisor_seen_at = -math.inf
         self._looking = asyncio.Lock()
         self._opening = asyncio.Lock()
@@ -60,7 +60,11 @@ class Peers:
             if self._services is None:
                 self._mailbox = mailbox = await Mailbox.open(self._bus, "client", also=(Lane(Topic.SERVICES, 0),))
                 self._services = ServiceClient(
-                    self._bus, mailbox.address, self._background, chunks=self._chunks, patient=self._patient
+                    self._bus,
+                    mailbox.address,
+                    self._background,
+                    chunks=self._chunks,
+                    wait_for_services=self._wait_for_services,
                 )
                 for presence in mailbox.present:  # Spares the wait for their next heartbeats.
                     self._services.hear(presence)

@@ -65,9 +65,9 @@ class DirectTransport:
         settings: Settings,
         *,
         crash: asyncio.Future[BaseException] | None = None,
-        patient: bool = False,
+        wait_for_services: bool = False,
     ) -> None:
-        """Calls fail once `crash` is set. With `patient`, a call to a service waits until that service is back."""
+        """Calls fail once `crash` is set. With `wait_for_services`, they wait for a service that is away."""
         self._bus = bus
         self._store = store
         self._settings = settings
@@ -77,7 +77,7 @@ class DirectTransport:
         self._tasks = TaskRepository(store, bus.partitions)
         self.lookup = TaskLookup(bus, self._tasks, settings.retention_seconds)
         self._dead_letters = DeadLetterLookup(bus, self._tasks)
-        self._peers = Peers(bus, StoredChunks(store), background, patient=patient)
+        self._peers = Peers(bus, StoredChunks(store), background, wait_for_services=wait_for_services)
         self._results = Subscriber(bus, Topic.RESULTS, background)
         self._events = Subscriber(bus, Topic.EVENTS, background)
         self._abort_signal = AbortSignal()
