@@ -12,8 +12,8 @@ from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
 from jitney_core.store import open_store
 from jitney_core.tasks.repository import read_manifests
-from jitney_tools.discovery.checks import example_faults, unknown_tools
 from jitney_tools.discovery.directory import Tools, named
+from jitney_tools.discovery.linting import example_faults, unknown_tools
 from jitney_tools.registry import registrations
 from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.sources.gathering import gathered

@@ -14,7 +14,7 @@ from jitney_core.models import Action, Completion
 from jitney_core.models.reading import Unreadable, read_answer
 from jitney_core.plans.manifest import ToolSpec
 from jitney_tools.invocation.repair import repair
-from jitney_workers.agent_loop.replies import Acting, Answering, read_intent
+from jitney_workers.agent_loop.intents import Acting, Answering, read_intent
 from jitney_workers.agent_loop.tool_names import ToolNames
 from tests.support.data import read_jsonl, shared_data
 

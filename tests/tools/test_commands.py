@@ -7,7 +7,7 @@ from jitney import App, ToolError
 from jitney.checking import check
 from jitney_core.plans.manifest import ToolSpec
 from jitney_core.settings import Settings
-from jitney_tools.discovery.checks import unknown_tools
+from jitney_tools.discovery.linting import unknown_tools
 from jitney_tools.registry import registrations
 from jitney_tools.sources.python import PythonTool
 from tests.support.crew import JITNEY, Crew

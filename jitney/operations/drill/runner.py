@@ -20,7 +20,7 @@ from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.contracts.tool import Unsure
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Proceed
-from jitney_tools.results.placeholders import placeholder_result
+from jitney_tools.results.withheld import placeholder_result
 
 Submit = Callable[[Client], Awaitable[Task]]
 

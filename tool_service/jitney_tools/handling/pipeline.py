@@ -22,8 +22,8 @@ from jitney_tools.protection.breakers import SWITCHED_OFF
 from jitney_tools.registry.catalogue import ToolCatalogue
 from jitney_tools.results.escalations import Escalations
 from jitney_tools.results.pages import Pages
-from jitney_tools.results.placeholders import placeholder_result
 from jitney_tools.results.stale import StaleResults
+from jitney_tools.results.withheld import placeholder_result
 
 _MOST_REPAIRS_NOTED = 20
 _NEEDS_REVIEW = "needs_review"

@@ -18,8 +18,8 @@ from jitney_tools.contracts.normalisation import digest
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
 from jitney_tools.ledger.entries import DIRECT_STARTS, LedgerEntry, Place, unsettled
-from jitney_tools.ledger.lookup import WriteRecords
 from jitney_tools.ledger.recovery import report_doubt
+from jitney_tools.ledger.write_records import WriteRecords
 
 
 class WriteClaim:

@@ -30,9 +30,9 @@ from jitney_tools.invocation.tool_run import Done, RunOutcome, ToolRun, Unknown
 from jitney_tools.ledger.claims import WriteClaim
 from jitney_tools.ledger.deduplication import LedgerReply, judge, judge_other_app
 from jitney_tools.ledger.entries import DIRECT
-from jitney_tools.ledger.lookup import Lookup, WriteRecords
 from jitney_tools.ledger.other_apps import OtherApps
 from jitney_tools.ledger.recovery import Recovery
+from jitney_tools.ledger.write_records import Lookup, WriteRecords
 from jitney_tools.protection.instance_leases import Lease
 
 

@@ -15,7 +15,7 @@ from jitney_core.values.functions import describe
 from jitney_workers.agent_loop.guards import Guards, Verifier
 from jitney_workers.agent_loop.loop import AgentDefinition, AgentLoop
 from jitney_workers.agents import Agent, Skills
-from jitney_workers.calls.hints import schema_of
+from jitney_workers.calls.type_hints import schema_of
 from jitney_workers.context import Context
 
 

@@ -16,15 +16,14 @@ from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
 from jitney_workers.agent_loop import memories, prompts
 from jitney_workers.agent_loop.guards import Guards, Verifier
-from jitney_workers.agent_loop.history import CONVERSATION_SHARE, RoundHistory
+from jitney_workers.agent_loop.history import CONVERSATION_SHARE, ContextWindow, RoundHistory
+from jitney_workers.agent_loop.intents import Acting, Answering, GivingUp, Intent, as_text, read_intent
 from jitney_workers.agent_loop.monitor import Monitor
-from jitney_workers.agent_loop.replies import Acting, Answering, GivingUp, Intent, as_text, read_intent
 from jitney_workers.agent_loop.toolbox import Toolbox
-from jitney_workers.agent_loop.window import ContextWindow
-from jitney_workers.calls.hints import as_exactly
 from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complaint, completion_in
 from jitney_workers.calls.questions import hand_over
 from jitney_workers.calls.recorder import BudgetSpent
+from jitney_workers.calls.type_hints import as_exactly
 from jitney_workers.context import Context
 from jitney_workers.execution import Stopped
 

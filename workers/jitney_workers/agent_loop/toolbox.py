@@ -13,8 +13,8 @@ from jitney_core.models import Action, Offer
 from jitney_core.plans.manifest import ToolSpec
 from jitney_core.services.tools import DESCRIBE, FIND, PAGE, Describe, Find, ReadPage
 from jitney_core.values import Json, Schema, schemas
+from jitney_workers.agent_loop.intents import as_text
 from jitney_workers.agent_loop.prompts import contract_of
-from jitney_workers.agent_loop.replies import as_text
 from jitney_workers.agent_loop.tool_names import ToolNames
 from jitney_workers.calls.recorder import Recorder
 from jitney_workers.calls.tools import reviewed, settle_tool

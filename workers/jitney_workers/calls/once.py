@@ -14,8 +14,8 @@ from jitney_core.errors import DefinitionError, shorten
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.values import Json
 from jitney_core.values.functions import in_thread
-from jitney_workers.calls.hints import as_returned_by, check_returned_by
 from jitney_workers.calls.recorder import PendingCall, Recorder, enclosing_call
+from jitney_workers.calls.type_hints import as_returned_by, check_returned_by
 
 # Clocks and id makers have no return hints, so the checkpoint says which of these its text stands for.
 _TYPES = {kind.__name__: kind for kind in (datetime, date, time, timedelta, UUID, Decimal, bytes)}

@@ -11,8 +11,8 @@ from jitney_core.process import clock
 from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Answer, Question, ReviewKind
 from jitney_core.values import Json, Schema
-from jitney_workers.calls.hints import as_type, schema_of
 from jitney_workers.calls.recorder import PendingCall, Recorder
+from jitney_workers.calls.type_hints import as_type, schema_of
 
 
 async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None) -> Any:

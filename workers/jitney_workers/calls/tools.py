@@ -28,9 +28,9 @@ from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Question
 from jitney_core.values import Json, Schema
 from jitney_core.values.secrets import check_marked
-from jitney_workers.calls.hints import as_returned_by
 from jitney_workers.calls.questions import record_answer, review_result
 from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
+from jitney_workers.calls.type_hints import as_returned_by
 
 
 async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: dict[str, object]) -> Any:

@@ -10,8 +10,8 @@ from jitney_core.errors import DefinitionError, nearest
 from jitney_core.settings.services import McpServer
 from jitney_tools.contracts.tool import Tool
 from jitney_tools.registry.catalogue import ToolCatalogue
-from jitney_tools.sources.mcp.calls import McpTool
 from jitney_tools.sources.mcp.connection import McpConnection
+from jitney_tools.sources.mcp.mcp_tool import McpTool
 from jitney_tools.sources.mcp.transport import McpTransport
 
 log = structlog.get_logger()
