@@ -7,7 +7,7 @@ from sqlalchemy import Engine, event
 
 from jitney_core.services.tools import InDoubt
 from jitney_tools.sources.databases import Databases
-from jitney_tools.sources.sql import Statement
+from jitney_tools.sources.sql import SqlStatement
 from tests.support.waiting import until
 from tests.tools.rig import use
 
@@ -155,5 +155,5 @@ async def test_query_db_limits_rows_and_time_and_loses_no_column(service):
 
 def test_a_parameter_before_a_cast_is_bound():
     given = {"database": "sqlite:///unused", "query": "SELECT :id::int, name::text FROM t"}
-    statement = Statement(given, {"properties": {"id": {}}}, Databases(1))
+    statement = SqlStatement(given, {"properties": {"id": {}}}, Databases(1))
     assert (statement.text, statement.parameters) == ("SELECT (:id)::int, name::text FROM t", {"id"})

@@ -116,6 +116,8 @@ class _Served(Struct):
 
 
 class ServedRequests:
+    """The requests that each tool has served for each tenant, as a summed vector and word stems, never as text."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

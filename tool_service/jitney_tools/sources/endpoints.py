@@ -33,7 +33,7 @@ def expand_headers(headers: Json, secrets: Secrets) -> dict[str, str]:
     return expanded
 
 
-class Endpoint:
+class HttpEndpoint:
     """The `http` key of a file."""
 
     def __init__(self, data: Json, input: Schema) -> None:

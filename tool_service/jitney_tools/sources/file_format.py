@@ -18,9 +18,9 @@ from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.options import ToolOptions, amend
 from jitney_tools.contracts.tool import Addition, Tool
 from jitney_tools.sources.databases import Databases
-from jitney_tools.sources.endpoints import Endpoint
+from jitney_tools.sources.endpoints import HttpEndpoint
 from jitney_tools.sources.http import HttpTool
-from jitney_tools.sources.sql import SqlTool, Statement
+from jitney_tools.sources.sql import SqlStatement, SqlTool
 
 _KEYS = (*ToolOptions.__annotations__, "parameters", "input", "output", "http", "sql")
 
@@ -95,12 +95,12 @@ class ToolFileReader:
             schemas.faults(input, {})  # Which compiles it.
         if "http" in data:
             with located("http", prefix=prefix):
-                endpoint = Endpoint(data["http"], input)
+                endpoint = HttpEndpoint(data["http"], input)
             return HttpTool(
                 entry.amend(Contract(name=name, input=input, effect=endpoint.effect)), endpoint, self._client
             )
         with located("sql", prefix=prefix):
-            statement = Statement(data["sql"], input, self._databases)
+            statement = SqlStatement(data["sql"], input, self._databases)
         return SqlTool(entry.amend(Contract(name=name, input=input, effect=statement.effect)), statement)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import glob
 from pathlib import Path
-from typing import Self
 
 import structlog
 
@@ -33,10 +32,7 @@ class ToolFiles:
         self._unplaced: dict[str, Offer] = {}
         """Files that are sound alone but clash with another, and so are tried again after any change."""
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def close(self) -> None:
         await self._client.aclose()
         self._databases.close()
 

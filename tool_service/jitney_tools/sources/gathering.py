@@ -27,7 +27,8 @@ async def gathered(
         if settings.files:
             from jitney_tools.sources.files import ToolFiles
 
-            files = await stack.enter_async_context(ToolFiles(settings))
+            files = ToolFiles(settings)
+            stack.push_async_callback(files.close)
             offers |= files.read()
             watchers.append(files.watch)
         if settings.mcp:
@@ -38,11 +39,12 @@ async def gathered(
 
             sources = [McpSource(name, server) for name, server in settings.mcp.items()]
             for source in sources:
-                await stack.enter_async_context(source)
+                source.connection.open()
+                stack.push_async_callback(source.connection.close)
             listings = await asyncio.gather(*(source.first_listing() for source in sources))
             for source, tools in zip(sources, listings, strict=True):
                 if tools is None:
-                    catalogue.awaited[source.label] = source.fault
+                    catalogue.awaited[source.label] = source.connection.fault
                 offers[source.label] = tools or []
                 watchers.append(source.watch)
         catalogue.offer(offers)

@@ -11,7 +11,7 @@ from jitney_core.errors import InputError, ToolError, shorten
 from jitney_core.values import Json
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.tool import SchemaTool, ToolContext, Unsure
-from jitney_tools.sources.endpoints import Endpoint
+from jitney_tools.sources.endpoints import HttpEndpoint
 from jitney_tools.sources.statuses import failure_of
 
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
@@ -31,7 +31,7 @@ def new_client(headers: dict[str, str] | None = None) -> httpx2.AsyncClient:
 
 
 class HttpTool(SchemaTool):
-    def __init__(self, contract: Contract, endpoint: Endpoint, client: httpx2.AsyncClient) -> None:
+    def __init__(self, contract: Contract, endpoint: HttpEndpoint, client: httpx2.AsyncClient) -> None:
         self.contract = contract
         self._endpoint = endpoint
         self._client = client

@@ -17,7 +17,7 @@ _PIECE = re.compile(rf"{_NOT_CODE.pattern}|(?P<cast>(?<![:\w]):\w+(?=::))", re.D
 _CALLER = ("caller_tenant", "caller_user")
 
 
-class Statement:
+class SqlStatement:
     """The `sql` key of a file."""
 
     def __init__(self, data: Json, input: Schema, databases: Databases) -> None:
@@ -45,7 +45,7 @@ class Statement:
 
 
 class SqlTool(SchemaTool):
-    def __init__(self, contract: Contract, statement: Statement) -> None:
+    def __init__(self, contract: Contract, statement: SqlStatement) -> None:
         self.contract = contract
         self._statement = statement
 

@@ -215,6 +215,8 @@ _LEAST_ROOM = 200
 
 
 class ContextWindow:
+    """How much of the model's context window is left for the history."""
+
     def __init__(self, model: ModelSettings, system: str, goal: str) -> None:
         self._tokens = model.context_tokens - model.reply_tokens
         self._fixed = prompt_tokens(Prompt([Message("user", goal)], system)) + _FORMAT_TOKENS

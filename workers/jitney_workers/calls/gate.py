@@ -1,6 +1,7 @@
 """Asking the supervisor whether a call may go ahead."""
 
 import asyncio
+import itertools
 
 import msgspec
 
@@ -14,12 +15,8 @@ REMINDER_SECONDS = 3.0
 class Gate:
     def __init__(self, reports: Reports) -> None:
         self._reports = reports
-        self._requests = 0
+        self.request_ids = map(str, itertools.count(1))
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
-
-    def next_id(self) -> str:
-        self._requests += 1
-        return str(self._requests)
 
     async def ruling(self, request: GateRequest) -> Ruling:
         self._waiting[request.id] = answer = asyncio.get_running_loop().create_future()

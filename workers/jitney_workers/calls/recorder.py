@@ -97,8 +97,9 @@ class PendingCall:
         gate = self.recorder.gate
         self.is_write |= write
         arguments = self.arguments if write or self.idempotent else None
+        id = next(gate.request_ids)
         request = GateRequest(
-            gate.next_id(), self.id, self.kind, self.name, write, arguments, list(questions), budget, self.idempotent
+            id, self.id, self.kind, self.name, write, arguments, list(questions), budget, self.idempotent
         )
         match ruling := await gate.ruling(request):
             case GoUnlessMade():

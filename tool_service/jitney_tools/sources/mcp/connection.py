@@ -22,7 +22,7 @@ from jitney_tools.sources.statuses import asks_to_wait
 log = structlog.get_logger()
 
 _START_SECONDS = 60
-_STORE_WAIT_SECONDS = 15
+_CONNECT_SECONDS = 15
 _FROZEN_SECONDS = 10
 _RELIST_SECONDS = 60
 _FIRST_PAUSE_SECONDS = 0.5
@@ -51,7 +51,7 @@ class McpConnection:
             self._owner.cancel()
         self._client = None
         self._wake.set()
-        await asyncio.wait([self._owner], timeout=_FROZEN_SECONDS + _STORE_WAIT_SECONDS)
+        await asyncio.wait([self._owner], timeout=_FROZEN_SECONDS + _CONNECT_SECONDS)
 
     @property
     def fault(self) -> str:
@@ -85,7 +85,7 @@ class McpConnection:
             self.settled.clear()
             self._wake.set()
             with suppress(TimeoutError):
-                async with asyncio.timeout(_STORE_WAIT_SECONDS):
+                async with asyncio.timeout(_CONNECT_SECONDS):
                     await self.settled.wait()
         if self._client is None:
             raise ToolError(self.fault, code="unreachable", kind="transient")

@@ -1,7 +1,6 @@
 """Keeps the catalogue in step with what an MCP server lists. Its tools stay there while it is not connected."""
 
 import asyncio
-from typing import Self
 
 import structlog
 from mcp import Client, types
@@ -23,24 +22,13 @@ class McpSource:
     def __init__(self, name: str, server: McpServer) -> None:
         self.label = f"MCP server {name!r}"
         self._server = server
-        self._connection = McpConnection(McpTransport(self.label, server), self._list)
+        self.connection = McpConnection(McpTransport(self.label, server), self._list)
         self._tools: list[Tool] | None = None
         self._listed = asyncio.Event()
 
-    async def __aenter__(self) -> Self:
-        self._connection.open()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._connection.close()
-
-    @property
-    def fault(self) -> str:
-        return self._connection.fault
-
     async def first_listing(self) -> list[Tool] | None:
         """None if the server cannot be reached yet."""
-        await self._connection.settled.wait()
+        await self.connection.settled.wait()
         self._listed.clear()
         return self._tools
 
@@ -70,7 +58,7 @@ class McpSource:
             try:
                 if name not in listed:
                     raise DefinitionError(f"The server has no such tool. {nearest(name, listed)}")
-                tools.append(McpTool(self._connection, listed[name], self._server.prefix))
+                tools.append(McpTool(self.connection, listed[name], self._server.prefix))
             except DefinitionError as error:
                 log.warning("An MCP tool is left out.", server=self.label, tool=name, reason=str(error))
         if self._tools is None or [tool.contract for tool in tools] != [tool.contract for tool in self._tools]:
