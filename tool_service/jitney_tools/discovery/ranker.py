@@ -24,6 +24,9 @@ log = structlog.get_logger()
 
 _TENANTS_INDEXED = 32
 _CHARACTERS = 8_000
+_VERSIONS = Table("served", "versions")
+_REMEMBERED_REQUESTS = 32
+_REMEMBERED_TERMS = 200
 
 
 class _Built(NamedTuple):
@@ -100,11 +103,6 @@ class ToolRanker:
                 return Profile(counts, None), ""
 
         return await in_thread(read, "tool finder")
-
-
-_VERSIONS = Table("served", "versions")
-_REMEMBERED_REQUESTS = 32
-_REMEMBERED_TERMS = 200
 
 
 class _Served(Struct):

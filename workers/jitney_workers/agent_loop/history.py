@@ -22,6 +22,15 @@ _FIGURE = re.compile(r"""(?:(?<!\w)(\w{1,40})"?: ?"?)?(?<![\w-])(-?(?=[\w@./:#-]
 _CODE = re.compile(r"""(?<!\w)(\w{0,40}(?:id|code|reference|number))": ?"([^\d"@]{1,60})\"""", re.IGNORECASE)
 _OPENING_TOKENS = 40
 _FIGURES_TOKENS = 160
+CONVERSATION_SHARE = 0.2
+_MEMORIES_SHARE = 0.15
+_LESSONS_SHARE = 0.05
+_NOTICE_SHARE = 0.15
+_SUMMARIES_SHARE = 0.2
+_HEADINGS_TOKENS = 90
+_FORMAT_TOKENS = 120
+"""For what a model without tool calls of its own is told about them."""
+_LEAST_ROOM = 200
 
 
 class CallSummary(NamedTuple):
@@ -57,14 +66,6 @@ def _abridge(text: str) -> str:
     later.sort(key=lambda figure: not any(map(str.isalpha, figure[1])))  # Ids before plain numbers.
     figures = ", ".join(dict.fromkeys(f"{label} {figure}" if label else figure for label, figure in later))
     return f"{opening} {cut_to(figures, _FIGURES_TOKENS)}".strip()
-
-
-CONVERSATION_SHARE = 0.2
-_MEMORIES_SHARE = 0.15
-_LESSONS_SHARE = 0.05
-_NOTICE_SHARE = 0.15
-_SUMMARIES_SHARE = 0.2
-_HEADINGS_TOKENS = 90
 
 
 @dataclass(slots=True)
@@ -207,11 +208,6 @@ def _middle_cut(text: str, tokens: int) -> str:
     if fits(text, tokens):
         return text
     return cut_to(text, tokens // 3) + cut_to(text[::-1], tokens // 2)[::-1]
-
-
-_FORMAT_TOKENS = 120
-"""For what a model without tool calls of its own is told about them."""
-_LEAST_ROOM = 200
 
 
 class ContextWindow:
