@@ -10,6 +10,7 @@ from typing import Any, Self
 from jitney.app import App
 from jitney.client import Client
 from jitney.client.sync import SyncClient, SyncReview, SyncTask
+from jitney.operations.trial_settings import trial_settings
 from jitney.roles import ROLES, run_roles
 from jitney.testing.crash import Crash
 from jitney.testing.model import Script, ScriptedModel
@@ -19,7 +20,6 @@ from jitney_core.models import DEFAULT
 from jitney_core.plans.declarations import name_of
 from jitney_core.settings import Settings, load_settings
 from jitney_core.settings.models import ModelSettings
-from jitney_core.settings.trials import trial_settings
 from jitney_core.values import Json
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Proceed

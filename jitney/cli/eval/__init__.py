@@ -24,11 +24,11 @@ from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.submissions import Submission
 from jitney.client import Client
 from jitney.loading import app_to_run
+from jitney.operations.trial_settings import trial_settings
 from jitney.roles import ROLES, run_roles
 from jitney_core.bus import open_bus
 from jitney_core.crew.mailbox import who_is_present
 from jitney_core.errors import InputError, Unreachable
-from jitney_core.settings.trials import trial_settings
 
 _AT_ONCE = 8
 _DEADLINE_SECONDS = 600.0

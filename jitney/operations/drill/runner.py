@@ -11,10 +11,10 @@ from jitney.client import Client, Task
 from jitney.client.direct import open_back_ends
 from jitney.operations.drill import checks
 from jitney.operations.drill.checks import DrillResult, Fault, TaskRun
+from jitney.operations.trial_settings import trial_settings
 from jitney.roles import ROLES, run_roles
 from jitney_core.errors import InputError, TaskError
 from jitney_core.settings import Settings
-from jitney_core.settings.trials import trial_settings
 from jitney_core.tasks import chain, events
 from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.contracts.tool import Unsure

@@ -3,10 +3,10 @@ from datetime import timedelta
 from pydantic import create_model
 
 from jitney import App
+from jitney.operations.trial_settings import trial_settings
 from jitney.testing import Crew
 from jitney_core.settings import Settings
 from jitney_core.settings.services import MemorySettings
-from jitney_core.settings.trials import trial_settings
 
 LIVE = {
     "bus": "kafka://live.invalid:9092",
