@@ -15,7 +15,7 @@ from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.collector import collecting_less_often
 from jitney.definition import AppDefinition, settings_app_name, with_agents_from
-from jitney.operations.probes import Probes, tool_metrics
+from jitney.probes import Probes, tool_metrics
 from jitney.stale_apps import forget_clashing_apps, is_local
 from jitney_core.bus import Bus
 from jitney_core.errors import SettingsError, nearest

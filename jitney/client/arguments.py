@@ -1,5 +1,7 @@
 """From what callers write to what goes on the wire. Whatever cannot work is refused here, before anything is sent."""
 
+import getpass
+import os
 import reprlib
 from collections.abc import Mapping
 from datetime import timedelta
@@ -82,3 +84,11 @@ def selector_of(tenant: str | None, playbook: object, labels: Mapping[str, str] 
     check_name("tenant", "" if tenant is None else tenant)
     check_name("playbook", playbook)
     return Selector(tenant=tenant, playbook=playbook, labels=converted("labels", labels or {}, dict[str, str]))
+
+
+def login_name() -> str:
+    """Who decides, where no name was given."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"user {os.getuid()}"

@@ -4,8 +4,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jitney.client.arguments import converted, whole_number
-from jitney.client.login import login_name
+from jitney.client.arguments import converted, login_name, whole_number
 from jitney.client.transport import Transport
 from jitney_core.errors import ServiceError, ToolError
 from jitney_core.plans.declarations import name_of, signature_of

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
-from jitney.signals import SignalOutcome as SignalOutcome
+from jitney.signals import SignalOutcome
 from jitney_core.crew.degradation import Degradation
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter

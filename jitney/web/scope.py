@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from jitney.client.arguments import login_name
 from jitney.client.direct import DirectTransport
-from jitney.client.login import login_name
 from jitney.web.access import HttpError, Identity
 from jitney.web.live_index import LiveIndex
 from jitney_core import limits

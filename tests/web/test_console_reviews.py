@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from pydantic import BaseModel
 
 from jitney import Context
-from jitney.client.login import login_name
+from jitney.client.arguments import login_name
 from tests.support.waiting import until
 from tests.web.browser import DESK, PHONE, browser_page, button
 from tests.web.rig import web_role

@@ -3,7 +3,7 @@
 import pytest
 
 from jitney import connect
-from jitney.client.login import login_name
+from jitney.client.arguments import login_name
 from tests.support.waiting import until
 from tests.web.rig import http, web_role
 

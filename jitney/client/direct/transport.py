@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 import msgspec
 
+from jitney.client.arguments import login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.direct.backlog import unread_status
 from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
@@ -16,8 +17,8 @@ from jitney.client.direct.following import follow_events, public_event, wait_for
 from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.peers import Peers
 from jitney.client.direct.subscriber import Subscriber
-from jitney.client.login import login_name
-from jitney.client.transport import Absence, DeadLetter, Event, Resending, SignalOutcome, Ticket, WorkerInfo
+from jitney.client.transport import Absence, DeadLetter, Event, Resending, Ticket, WorkerInfo
+from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
 from jitney_core.crew.degradation import Degradation, read_degradation, set_by_hand

@@ -5,8 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from jitney.client.choices import Choice
-from jitney.signals import Decision as Decision
-from jitney.signals import SignalOutcome
+from jitney.signals import Decision, SignalOutcome
 from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import Budget

@@ -10,10 +10,9 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 
-from jitney.client.arguments import decode_signal
+from jitney.client.arguments import decode_signal, login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
-from jitney.client.login import login_name
 from jitney.client.transport import DeadLetter, Event, Ticket, WorkerInfo
 from jitney.signals import Decision, SignalOutcome
 from jitney_core import values

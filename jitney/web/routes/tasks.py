@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from fastapi import Header, Query
 from msgspec.structs import asdict, replace
 
-from jitney.client.http.bodies import Decision, Submission, Submitted, Text
+from jitney.client.http.bodies import Submission, Submitted, Text
+from jitney.signals import Decision
 from jitney.web.access import HttpError
 from jitney.web.activity import Activity, activity_of
 from jitney.web.endpoints import Endpoints

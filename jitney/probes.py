@@ -135,7 +135,7 @@ class Probes:
         return " ".join(f"The {name} does not answer." for name, answer in answers if isinstance(answer, Exception))
 
     async def _exposition(self) -> bytes:
-        from jitney.operations.exposition import as_text
+        from jitney.exposition import as_text
 
         metrics: list[Metric | Histogram] = []
         for source in self._metrics:
