@@ -42,6 +42,8 @@ class Hint:
         """
         try:
             received = self.read(data)
+            if type(value) in (dict, list) and value == received:
+                return
         except Exception:  # A type's own validators may raise anything.
             return
         try:
