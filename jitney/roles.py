@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jitney.client import Client
@@ -118,6 +119,7 @@ class _Process:
         self._store = store
         self._settings = settings
         self._background = background
+        self._host = partial(ServiceHost, bus=bus, store=store, settings=settings, background=background)
         self._manifests: list[Manifest] = []
         self.supervisor: Supervisor | None = None
 
@@ -126,15 +128,8 @@ class _Process:
 
         service = MemoryService(self._store, self._settings, self._bus.partitions, bus=self._bus)
         await stack.enter_async_context(service)
-        host = ServiceHost(
-            "memory",
-            service.handlers | StoredChunks(self._store).handlers() | Pacer(self._store).handlers(),
-            bus=self._bus,
-            store=self._store,
-            settings=self._settings,
-            background=self._background,
-        )
-        await stack.enter_async_context(host.running())
+        handlers = service.handlers | StoredChunks(self._store).handlers() | Pacer(self._store).handlers()
+        await stack.enter_async_context(self._host("memory", handlers).running())
 
     async def start_tools(
         self, stack: AsyncExitStack, app: AppDefinition, only: Collection[str], services: Requester
@@ -153,16 +148,7 @@ class _Process:
         )
         service.interceptors += self.interceptors
         await stack.enter_async_context(service)
-        host = ServiceHost(
-            "tools",
-            service.handlers,
-            bus=self._bus,
-            store=self._store,
-            settings=self._settings,
-            background=self._background,
-            manifest=lambda: service.manifest,
-            finish=service.writes.finish,
-        )
+        host = self._host("tools", service.handlers, manifest=lambda: service.manifest, finish=service.writes.finish)
         await stack.enter_async_context(host.running())
         self._manifests.append(service.manifest)
         self.metrics.append(tool_metrics(service.handlers))

@@ -6,10 +6,10 @@ import inspect
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Concatenate
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, TypeVar
 
 import typer
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jitney.client import Client
     from jitney_core.settings import Settings
 
+T = TypeVar("T")
 Command = Callable[Concatenate["Invocation", ...], Coroutine[Any, Any, int | None]]
 
 _SETTINGS_FLAGS = {
@@ -42,14 +43,33 @@ class Invocation:
 
         return open_client(self.settings)
 
-    def reply(self, value: object, text: str) -> None:
-        """Print the value under `--json`, and otherwise the text."""
+    def reply(self, value: T, plain: str | Callable[[T], None]) -> None:
+        """Print the value under `--json`. Otherwise `plain` is the text, or a function that shows the value."""
         from jitney.cli.display.text import safe, show, show_json
 
         if self.json:
             show_json(value)
+        elif isinstance(plain, str):
+            show(safe(plain))
         else:
-            show(safe(text))
+            plain(value)
+
+    def reply_list(
+        self,
+        items: Sequence[T],
+        show: Callable[[Sequence[T]], None],
+        empty: str,
+        fields: Callable[[T], object] | None = None,
+    ) -> None:
+        """Print the items, or their `fields`, under `--json`. Otherwise show them, or say `empty` if there are none."""
+        from jitney.cli.display.text import note, show_json
+
+        if self.json:
+            show_json([fields(item) for item in items] if fields else items)
+        elif items:
+            show(items)
+        else:
+            note(empty)
 
     def suggest(self, *words: str) -> str:
         """A command for the user to type next, with the flags that lead to the same crew."""
@@ -65,12 +85,18 @@ def treat_sigterm_as_ctrl_c() -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
 
 
-def command(function: Command, *, log_level: str = "warning") -> Callable[..., None]:
-    """Adapt a coroutine for Typer. It takes an Invocation first, and may return an exit code.
+class Commands(typer.Typer):
+    def add(
+        self, name: str | None = None, *, log_level: str = "warning", **options: Any
+    ) -> Callable[[Command], object]:
+        """Declare a coroutine as a command. It takes an Invocation first, and may return an exit code.
 
-    `log_level` holds unless the settings name one.
-    """
+        `log_level` holds unless the settings name one. The `options` are those of `Typer.command`.
+        """
+        return lambda function: self.command(name, **options)(_adapted(function, log_level))
 
+
+def _adapted(function: Command, log_level: str) -> Callable[..., None]:
     def invoke(*, json: bool, **arguments: Any) -> None:
         _import_structlog_without_rich()
         from jitney_core.process import logs

@@ -3,8 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 from typer.core import TyperGroup
@@ -67,3 +68,23 @@ def with_flags(name: str, build: Callable[..., object]) -> Callable[[Callable[..
         return call
 
     return decorate
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a command's flags say about a file."""
+
+    encoding: Annotated[
+        str | None, Option("--encoding", metavar="NAME", help="The file's, such as cp1252. Default: detected.")
+    ] = None
+    sheet: Annotated[str | None, Option("--sheet", metavar="NAME", help="Read this sheet of a workbook.")] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Option("--decimal", help="The decimal mark. Default: each column's own.")
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, Option("--date-order", help="Default: each column's own.")
+    ] = None
+    skip_bad: Annotated[bool, Option("--skip-bad", help="List the file's bad rows, and go on without them.")] = False
+
+
+with_hints = with_flags("hints", Hints)

@@ -7,13 +7,17 @@ from msgspec import Struct, field
 
 from jitney.signals import SignalOutcome
 from jitney_core.crew.degradation import Degradation
+from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
-from jitney_core.tasks.status import Status, Summary
+from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
+
+ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
+"""The error that `result` raises for a task that ended in each state."""
 
 
 class Event(Struct, frozen=True):

@@ -8,8 +8,8 @@ from jitney.app import App
 from jitney.cli.batch.inputs import read_tasks
 from jitney.cli.display.text import count, joined, mark, one_line, safe, show
 from jitney.cli.exits import FAILED
-from jitney.cli.files.hints import Hints
 from jitney.cli.invocation import Invocation
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney.loading import load_app
 from jitney.operations.drill.checks import FAULTS, DrillResult

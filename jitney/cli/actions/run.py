@@ -16,9 +16,9 @@ from jitney.cli.display.live import EventLines, Progress, Tree, View, transient
 from jitney.cli.display.outcomes import Outcome, card
 from jitney.cli.display.reviews import review_card
 from jitney.cli.display.text import count, note, on_terminal, out, safe, show, show_json
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.writing import check_writable
 from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Client, Review, Task
 from jitney.client.direct import open_back_ends

@@ -10,9 +10,9 @@ from jitney.cli.batch.results import report
 from jitney.cli.display.live import EventJson, EventLines, Progress, Tree, View
 from jitney.cli.display.text import count, note, on_terminal
 from jitney.cli.exits import FAILED
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.writing import check_writable
 from jitney.cli.invocation import Invocation
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission, submit_all
 from jitney.client import Task
 from jitney_core.tasks.status import TaskState

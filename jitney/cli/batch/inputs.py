@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from jitney.cli.display.text import count, note, safe, show, show_json
-from jitney.cli.files.hints import Hints
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney_core import values
 from jitney_core.errors import InputError

@@ -6,28 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli.exits import FAILED
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 from jitney_core.errors import InputError
 
 if TYPE_CHECKING:
     from jitney.operations.audit.segments import Closing
 
-commands = typer.Typer(help="Export journals, and verify them.", no_args_is_help=True)
+commands = Commands(help="Export journals, and verify them.", no_args_is_help=True)
 
 _FAULTS_SHOWN = 50
 
 
-@commands.command()
-@command
+@commands.add()
 async def export(
     invocation: Invocation,
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Each run adds what the folder lacks.")],
-    follow: Annotated[bool, typer.Option("--follow", help="Go on until stopped.")] = False,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Each run adds what the folder lacks.")],
+    follow: Annotated[bool, Option("--follow", help="Go on until stopped.")] = False,
     every: Annotated[
-        float, typer.Option("--every", metavar="SECONDS", min=0.1, help="With --follow: the time between files.")
+        float, Option("--every", metavar="SECONDS", min=0.1, help="With --follow: the time between files.")
     ] = 60,
 ) -> None:
     """Write journals, with their secrets redacted, to files that outlive retention."""
@@ -57,12 +56,11 @@ async def export(
             note("Nothing has happened since the last file.")
 
 
-@commands.command()
-@command
+@commands.add()
 async def verify(
     invocation: Invocation,
-    path: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="An export. Default: the store.")] = None,
-    seal: Annotated[str, typer.Option("--seal", metavar="HEX", help="The export must reach this seal.")] = "",
+    path: Annotated[Path | None, Argument(metavar="[FOLDER]", help="An export. Default: the store.")] = None,
+    seal: Annotated[str, Option("--seal", metavar="HEX", help="The export must reach this seal.")] = "",
 ) -> int:
     """Find events that were edited, removed, reordered or cut off."""
     from jitney.cli.display.text import count, note, one_line, safe, show, show_json

@@ -5,14 +5,14 @@ import re
 from inspect import Parameter
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli import options
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 from jitney.signals import SIGNALS, Signal
 from jitney_core.errors import InputError
 
-commands = typer.Typer()
+commands = Commands()
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d{1,100}")
 _NOT_APPLIED = {
@@ -22,11 +22,10 @@ _NOT_APPLIED = {
 }
 
 
-@commands.command()
-@command
+@commands.add()
 async def cancel(
     invocation: Invocation,
-    task_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The task's id.")] = None,
+    task_id: Annotated[str | None, Argument(metavar="[ID]", help="The task's id.")] = None,
     tenant: options.TenantFilter = None,
     playbook: options.PlaybookFilter = None,
     labels: options.LabelFilter = None,
@@ -41,11 +40,10 @@ async def cancel(
             _show_outcome(invocation, task_id, await client.task(task_id).cancel(reason), "is cancelled")
 
 
-@commands.command(context_settings={"ignore_unknown_options": True})  # So that -5 is a number.
-@command
+@commands.add(context_settings={"ignore_unknown_options": True})  # So that -5 is a number.
 async def priority(
     invocation: Invocation,
-    words: Annotated[list[str], typer.Argument(metavar="[ID] N", help="From -100 to 100. Higher runs first.")],
+    words: Annotated[list[str], Argument(metavar="[ID] N", help="From -100 to 100. Higher runs first.")],
     tenant: options.TenantFilter = None,
     playbook: options.PlaybookFilter = None,
     labels: options.LabelFilter = None,
@@ -82,7 +80,7 @@ def _add_command(name: str, signal: Signal) -> None:
         default = Parameter.empty if field.required else field.default
         parameters.append(Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default))
     vars(send)["__signature__"] = inspect.Signature(parameters)
-    commands.command(name, help=signal.command_help)(command(send))
+    commands.add(name, help=signal.command_help)(send)
 
 
 for _name, _signal in SIGNALS.items():
@@ -90,12 +88,11 @@ for _name, _signal in SIGNALS.items():
         _add_command(_name, _signal)
 
 
-@commands.command()
-@command
+@commands.add()
 async def retry(
     invocation: Invocation,
     task_id: options.TaskId,
-    wait: Annotated[bool, typer.Option("--wait", help="Follow the new task until it ends.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Follow the new task until it ends.")] = False,
 ) -> int:
     """Go on from a task's failed steps, as a new task."""
     from jitney.cli.batch.follower import Follower

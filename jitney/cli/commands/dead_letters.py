@@ -3,29 +3,24 @@
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli import options
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 from jitney.cli.options import ListsByDefault
 
 if TYPE_CHECKING:
     from jitney.client.transport import DeadLetter
 
-commands = typer.Typer(cls=ListsByDefault, help="List, show and resend the records that were refused.")
+commands = Commands(cls=ListsByDefault, help="List, show and resend the records that were refused.")
 
-LetterId = Annotated[str, typer.Argument(metavar="ID", help="The dead letter's id: its topic, partition and offset.")]
+LetterId = Annotated[str, Argument(metavar="ID", help="The dead letter's id: its topic, partition and offset.")]
 
 _BYTES_SHOWN = 512
 
 
-@commands.command("list")
-@command
-async def list_letters(
-    invocation: Invocation,
-    limit: options.Limit = 50,
-    after: options.After = None,
-) -> None:
+@commands.add("list")
+async def list_letters(invocation: Invocation, limit: options.Limit = 50, after: options.After = None) -> None:
     """List dead letters, newest first."""
     from jitney.cli.display.text import duration, note, one_line, show_json, show_table
 
@@ -42,8 +37,7 @@ async def list_letters(
         note(f"There are more. Add --after {found[limit - 1].id}, or raise --limit.")
 
 
-@commands.command("show")
-@command
+@commands.add("show")
 async def show_letter(invocation: Invocation, letter_id: LetterId) -> None:
     """Show why a record was refused, and what it held."""
     import json
@@ -64,15 +58,13 @@ async def show_letter(invocation: Invocation, letter_id: LetterId) -> None:
         show(safe(f"{letter.value[:_BYTES_SHOWN]!r}{more}"))
 
 
-@commands.command()
-@command
+@commands.add()
 async def resend(
     invocation: Invocation,
     letter_id: LetterId,
-    task_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Send it under this task id.")] = None,
+    task_id: Annotated[str | None, Option("--id", metavar="ID", help="Send it under this task id.")] = None,
 ) -> None:
     """Publish a refused record again."""
-
     async with invocation.client() as client:
         await client.dead_letters.resend(letter_id, task_id=task_id)
     invocation.reply(

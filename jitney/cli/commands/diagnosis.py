@@ -3,31 +3,28 @@
 import re
 import time
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli import options
 from jitney.cli.exits import FAILED
-from jitney.cli.files.hints import Hints, with_hints
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.values.files import writing_to
 
-commands = typer.Typer()
+commands = Commands()
 
 _AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
-@commands.command()
-@command
+@commands.add()
 async def explain(
     invocation: Invocation,
     task_id: options.TaskId,
-    step: Annotated[str | None, typer.Option("--step", metavar="ID", help="Only this step.")] = None,
+    step: Annotated[str | None, Option("--step", metavar="ID", help="Only this step.")] = None,
 ) -> None:
     """Show why each of a task's steps went to its worker."""
     from jitney.cli.display.assignments import assignments_in, show_assignment
@@ -52,8 +49,7 @@ async def explain(
     note("\nscore = skill × load × success × latency" if choices else "No step has been given to a worker.")
 
 
-@commands.command()
-@command
+@commands.add()
 async def check(invocation: Invocation) -> int:
     """Check the app's tools, agents and playbooks without running any of them."""
     from jitney import checking
@@ -74,8 +70,7 @@ async def check(invocation: Invocation) -> int:
     return FAILED if findings.faults else 0
 
 
-@commands.command()
-@command
+@commands.add()
 async def doctor(invocation: Invocation) -> int:
     """Check the bus, store, roles, tools and models, and say how to mend each."""
     from jitney.cli.display.health import show_check
@@ -92,13 +87,12 @@ async def doctor(invocation: Invocation) -> int:
     return FAILED if any(check.status == "fault" for check in checks) else 0
 
 
-@commands.command()
-@command
+@commands.add()
 async def report(
     invocation: Invocation,
-    since: Annotated[str, typer.Option("--since", metavar="WHEN", help="Such as 90m, 7d or 2026-03-01.")] = "24h",
-    until: Annotated[str, typer.Option("--until", metavar="WHEN", help="Default: now.", show_default=False)] = "0s",
-    html: Annotated[Path | None, typer.Option("--html", metavar="PATH", help="Write it as a web page.")] = None,
+    since: Annotated[str, Option("--since", metavar="WHEN", help="Such as 90m, 7d or 2026-03-01.")] = "24h",
+    until: Annotated[str, Option("--until", metavar="WHEN", help="Default: now.", show_default=False)] = "0s",
+    html: Annotated[Path | None, Option("--html", metavar="PATH", help="Write it as a web page.")] = None,
 ) -> None:
     """Show how a period's tasks fared, and their commonest failures."""
     from jitney.cli.display.health import health_page, show_health
@@ -122,18 +116,14 @@ async def report(
         note("The period is longer than retention_seconds. Tasks that have expired are not counted.")
 
 
-@commands.command()
-@command
+@commands.add()
 async def degradation(
     invocation: Invocation,
-    level: Annotated[
-        str | None, typer.Argument(metavar="[LEVEL]", help="0 to 3 holds the crew there. auto lets go.")
-    ] = None,
-    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why, for other operators.")] = "",
+    level: Annotated[str | None, Argument(metavar="[LEVEL]", help="0 to 3 holds the crew there. auto lets go.")] = None,
+    reason: Annotated[str, Option("--reason", metavar="TEXT", help="Why, for other operators.")] = "",
 ) -> None:
     """Show the level of degradation, or set it by hand."""
     from jitney.cli.display.health import show_degradation
-    from jitney.cli.display.text import show_json
 
     if level not in (None, "auto", "0", "1", "2", "3"):
         raise InputError(f"There is no level {shorten(str(level), 40)!r}. Give 0, 1, 2, 3 or auto.")
@@ -141,18 +131,14 @@ async def degradation(
         if level is not None:
             await client.set_degradation(None if level == "auto" else int(level), reason=reason)
         found = await client.degradation()
-    if invocation.json:
-        show_json(found)
-    else:
-        show_degradation(found)
+    invocation.reply(found, show_degradation)
 
 
-@commands.command()
-@partial(command, log_level="error")  # Warnings are what a drill is meant to cause.
-@with_hints
+@commands.add(log_level="error")  # Warnings are what a drill is meant to cause.
+@options.with_hints
 async def drill(
     invocation: Invocation,
-    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool that is to misbehave.")],
+    tool: Annotated[str, Argument(metavar="TOOL", help="The tool that is to misbehave.")],
     text: options.Text = "",
     file: options.File = None,
     playbook: options.Playbook = "",
@@ -160,13 +146,13 @@ async def drill(
     parameters: options.Parameters = None,
     faults: Annotated[
         list[str] | None,
-        typer.Option("--fault", metavar="NAME", help="latency, null, malformed or timeout. Default: each."),
+        Option("--fault", metavar="NAME", help="latency, null, malformed or timeout. Default: each."),
     ] = None,
     patience: Annotated[
-        float, typer.Option("--patience", metavar="SECONDS", min=1, help="After this, a task counts as stuck.")
+        float, Option("--patience", metavar="SECONDS", min=1, help="After this, a task counts as stuck.")
     ] = 60,
     *,
-    hints: Hints,
+    hints: options.Hints,
 ) -> int:
     """Run the app on scratch state, with writes withheld and faults put into one tool.
 

@@ -3,38 +3,34 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli import options
-from jitney.cli.files.hints import Hints, with_hints
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 
-commands = typer.Typer()
-rollout = typer.Typer(help="Check routes, and compare what they chose.", no_args_is_help=True)
-playbooks = typer.Typer(help="Turn a model's plan into a playbook.", no_args_is_help=True)
+commands = Commands()
+rollout = Commands(help="Check routes, and compare what they chose.", no_args_is_help=True)
+playbooks = Commands(help="Turn a model's plan into a playbook.", no_args_is_help=True)
 commands.add_typer(rollout, name="rollout")
 commands.add_typer(playbooks, name="playbooks")
 
 
-@commands.command("eval")
-@command
-@with_hints
+@commands.add("eval")
+@options.with_hints
 async def evaluate(
     invocation: Invocation,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Tasks, as for --file, with what to expect of each.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Tasks, as for --file, with what to expect of each.")],
     baseline: Annotated[
-        Path | None, typer.Option("--baseline", metavar="PATH", help="Default: FILE with .baseline.json as its suffix.")
+        Path | None, Option("--baseline", metavar="PATH", help="Default: FILE with .baseline.json as its suffix.")
     ] = None,
-    save: Annotated[bool, typer.Option("--save", help="Make this run the baseline.")] = False,
+    save: Annotated[bool, Option("--save", help="Make this run the baseline.")] = False,
     tolerance: Annotated[
-        float, typer.Option("--tolerance", metavar="PERCENT", min=0, help="How far rounds and tokens may rise.")
+        float, Option("--tolerance", metavar="PERCENT", min=0, help="How far rounds and tokens may rise.")
     ] = 10,
-    crew: Annotated[
-        bool, typer.Option("--crew", help="Use the running crew, not a fresh one in this process.")
-    ] = False,
+    crew: Annotated[bool, Option("--crew", help="Use the running crew, not a fresh one in this process.")] = False,
     yes: options.Yes = False,
     *,
-    hints: Hints,
+    hints: options.Hints,
 ) -> int:
     """Run a task set, and compare it with a baseline."""
     from jitney.cli.eval import run_eval
@@ -44,13 +40,12 @@ async def evaluate(
     )
 
 
-@commands.command()
-@command
+@commands.add()
 async def feedback(
     invocation: Invocation,
     task_id: options.TaskId,
-    score: Annotated[float | None, typer.Argument(metavar="[SCORE]", help="From 0 (worst) to 1 (best).")] = None,
-    comment: Annotated[str, typer.Option("--comment", metavar="TEXT", help="What was good or bad.")] = "",
+    score: Annotated[float | None, Argument(metavar="[SCORE]", help="From 0 (worst) to 1 (best).")] = None,
+    comment: Annotated[str, Option("--comment", metavar="TEXT", help="What was good or bad.")] = "",
 ) -> None:
     """Score a task that has ended, or list its scores."""
     from jitney.cli.actions.ended_tasks import give_feedback, show_scores
@@ -61,8 +56,7 @@ async def feedback(
         await give_feedback(invocation, task_id, score, comment)
 
 
-@commands.command()
-@command
+@commands.add()
 async def reflection(invocation: Invocation, task_id: options.TaskId) -> None:
     """Show what went wrong in a task that has ended, and why."""
     from jitney.cli.actions.ended_tasks import show_reflection
@@ -70,11 +64,10 @@ async def reflection(invocation: Invocation, task_id: options.TaskId) -> None:
     await show_reflection(invocation, task_id)
 
 
-@rollout.command()
-@command
+@rollout.add()
 async def check(
     invocation: Invocation,
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: the setting rollout.routes.")] = None,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="Default: the setting rollout.routes.")] = None,
 ) -> None:
     """Read a file of routes, and list them."""
     from jitney.cli.actions.rollout_report import show_routes
@@ -82,12 +75,11 @@ async def check(
     show_routes(invocation, file)
 
 
-@rollout.command()
-@command
+@rollout.add()
 async def report(
     invocation: Invocation,
     tenant: options.TenantFilter = None,
-    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="Of the latest N tasks.")] = 1_000,
+    limit: Annotated[int, Option("--limit", metavar="N", min=1, help="Of the latest N tasks.")] = 1_000,
 ) -> None:
     """Compare each route's outcome, cost and time."""
     from jitney.cli.actions.rollout_report import show_report
@@ -95,13 +87,12 @@ async def report(
     await show_report(invocation, tenant, limit)
 
 
-@playbooks.command()
-@command
+@playbooks.add()
 async def export(
     invocation: Invocation,
     task_id: options.TaskId,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The new playbook's name.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="A new .yaml file.")] = None,
+    name: Annotated[str, Argument(metavar="NAME", help="The new playbook's name.")],
+    output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help="A new .yaml file.")] = None,
 ) -> None:
     """Write the plan of a task that succeeded as a playbook file."""
     from jitney.cli.actions.ended_tasks import export_plan

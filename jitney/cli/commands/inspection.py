@@ -3,16 +3,15 @@
 import time
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from jitney.cli import options
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 
-commands = typer.Typer()
+commands = Commands()
 
 
-@commands.command()
-@command
+@commands.add()
 async def status(invocation: Invocation, task_id: options.TaskId) -> None:
     """Show where a task and its steps stand, and why."""
     from jitney.cli.display.outcomes import Outcome, answer
@@ -32,8 +31,7 @@ async def status(invocation: Invocation, task_id: options.TaskId) -> None:
         show("", answer(Outcome(id=found.id, state=found.state, result=result, code=found.code, reason=found.reason)))
 
 
-@commands.command()
-@command
+@commands.add()
 async def watch(invocation: Invocation, task_id: options.TaskId) -> int:
     """Follow a task until it ends."""
     from jitney.cli.actions.submit import watch_task
@@ -41,11 +39,10 @@ async def watch(invocation: Invocation, task_id: options.TaskId) -> int:
     return await watch_task(invocation, task_id)
 
 
-@commands.command()
-@command
+@commands.add()
 async def tasks(
     invocation: Invocation,
-    state: Annotated[str | None, typer.Option("--state", metavar="STATE", help="Only tasks in this state.")] = None,
+    state: Annotated[str | None, Option("--state", metavar="STATE", help="Only tasks in this state.")] = None,
     tenant: options.TenantFilter = None,
     playbook: options.PlaybookFilter = None,
     limit: options.Limit = 50,
@@ -53,32 +50,21 @@ async def tasks(
 ) -> None:
     """List tasks, newest first."""
     from jitney.cli.display.lists import show_tasks, task_fields
-    from jitney.cli.display.text import note, show_json
+    from jitney.cli.display.text import note
 
     async with invocation.client() as client:
         found = await client.tasks(state=state, tenant=tenant, playbook=playbook, limit=limit + 1, after=after)
-    if invocation.json:
-        show_json([task_fields(summary) for summary in found[:limit]])
-    elif found:
-        show_tasks(found[:limit])
-    else:
-        note("No tasks. One that no supervisor has read yet is not listed.")
+    empty = "No tasks. One that no supervisor has read yet is not listed."
+    invocation.reply_list(found[:limit], show_tasks, empty, task_fields)
     if len(found) > limit:
         note(f"There are more. Add --after {found[limit - 1].id}, or raise --limit.")
 
 
-@commands.command()
-@command
+@commands.add()
 async def workers(invocation: Invocation) -> None:
     """List the live workers, with their agents and load."""
     from jitney.cli.display.lists import show_workers
-    from jitney.cli.display.text import note, show_json
 
     async with invocation.client() as client:
         found = await client.workers()
-    if invocation.json:
-        show_json(found)
-    elif found:
-        show_workers(found)
-    else:
-        note(f"No workers. Start one with: {invocation.suggest('serve', 'worker')}")
+    invocation.reply_list(found, show_workers, f"No workers. Start one with: {invocation.suggest('serve', 'worker')}")

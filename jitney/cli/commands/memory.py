@@ -5,29 +5,28 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli.exits import FAILED
-from jitney.cli.files.hints import Hints, with_hints
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
+from jitney.cli.options import Hints, with_hints
 from jitney_core.errors import InputError
 
 if TYPE_CHECKING:
     from jitney_core.services.memory_facade import Memory
 
-commands = typer.Typer(no_args_is_help=True, help="Add to, search, audit, forget and move long-term memory.")
+commands = Commands(no_args_is_help=True, help="Add to, search, audit, forget and move long-term memory.")
 
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Whose memory.")]
-Scope = Annotated[str | None, typer.Option("--scope", metavar="NAME", help="Which part of it.")]
-OfKind = Annotated[Literal["fact", "preference", "document", "plan", "lesson"] | None, typer.Option("--kind")]
+Tenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="Whose memory.")]
+Scope = Annotated[str | None, Option("--scope", metavar="NAME", help="Which part of it.")]
+OfKind = Annotated[Literal["fact", "preference", "document", "plan", "lesson"] | None, Option("--kind")]
 
 
-@commands.command()
-@command
+@commands.add()
 @with_hints
 async def add(
     invocation: Invocation,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders. - is a pipe of records.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders. - is a pipe of records.")],
     tenant: Tenant = None,
     scope: Scope = None,
     kind: OfKind = None,
@@ -49,15 +48,14 @@ async def add(
     _report(invocation, remembered=len(ids), forgotten=dropped)
 
 
-@commands.command()
-@command
+@commands.add()
 async def search(
     invocation: Invocation,
-    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    query: Annotated[str, Argument(metavar="QUERY")],
     tenant: Tenant = None,
     scope: Scope = None,
     kind: OfKind = None,
-    k: Annotated[int, typer.Option("-k", metavar="N", help="How many.")] = 10,
+    k: Annotated[int, Option("-k", metavar="N", help="How many.")] = 10,
 ) -> None:
     """Recall memories, and show why each ranked."""
     from jitney.cli.display.text import joined, note, one_line, safe, show, show_json
@@ -78,8 +76,7 @@ async def search(
         note("Nothing is remembered there.")
 
 
-@commands.command()
-@command
+@commands.add()
 async def audit(invocation: Invocation, tenant: Tenant = None, scope: Scope = None) -> None:
     """List memories that are stale, contradicted or of low confidence."""
     from jitney.cli.display.text import note, one_line, show_json, show_table
@@ -96,11 +93,10 @@ async def audit(invocation: Invocation, tenant: Tenant = None, scope: Scope = No
         note("No memory is stale, contradicted or of low confidence.")
 
 
-@commands.command()
-@command
+@commands.add()
 async def forget(
     invocation: Invocation,
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One memory's id.")] = None,
+    id: Annotated[str | None, Argument(metavar="[ID]", help="One memory's id.")] = None,
     tenant: Tenant = None,
     scope: Scope = None,
 ) -> int:
@@ -113,12 +109,11 @@ async def forget(
     return FAILED if id and not count else 0
 
 
-@commands.command()
-@command
+@commands.add()
 async def export(
     invocation: Invocation,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="A .jsonl or .json.")] = None,
-    tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Default: every tenant.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="PATH", help="A .jsonl or .json.")] = None,
+    tenant: Annotated[str | None, Option("--tenant", metavar="NAME", help="Default: every tenant.")] = None,
     scope: Scope = None,
 ) -> None:
     """Write out memories, with their history and confidence, as JSON Lines."""
@@ -142,12 +137,11 @@ async def export(
             show_json(it)
 
 
-@commands.command("import")
-@command
+@commands.add("import")
 async def import_memories(
     invocation: Invocation,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="An export. - is a pipe.")],
-    tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Give them all to this one.")] = None,
+    path: Annotated[Path, Argument(metavar="PATH", help="An export. - is a pipe.")],
+    tenant: Annotated[str | None, Option("--tenant", metavar="NAME", help="Give them all to this one.")] = None,
 ) -> None:
     """Read an export back in. Doing so twice makes no copies."""
     from jitney.cli.memory.files import read_export

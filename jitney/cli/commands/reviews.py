@@ -2,29 +2,26 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option, confirm
 
 from jitney.cli import options
 from jitney.cli.exits import FAILED
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 from jitney.cli.options import ListsByDefault
 from jitney_core.errors import InputError, JitneyError
 
 if TYPE_CHECKING:
     from jitney.client import Review
 
-commands = typer.Typer(cls=ListsByDefault, help="List and answer the questions that wait for a person.")
+commands = Commands(cls=ListsByDefault, help="List and answer the questions that wait for a person.")
 
-ReviewId = Annotated[str | None, typer.Argument(metavar="[ID]", help="The review's id.")]
-OfTask = Annotated[str | None, typer.Option("--task", metavar="ID", help="Only this task's.")]
-ForTool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="Only those about this tool.")]
-InQueue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Only those in this queue.")]
-By = Annotated[
-    str, typer.Option("--by", metavar="NAME", show_default=False, help="Who answers. Default: your login name.")
-]
-Comment = Annotated[str, typer.Option("--comment", metavar="TEXT", help="For the journal.")]
+ReviewId = Annotated[str | None, Argument(metavar="[ID]", help="The review's id.")]
+OfTask = Annotated[str | None, Option("--task", metavar="ID", help="Only this task's.")]
+ForTool = Annotated[str | None, Option("--tool", metavar="NAME", help="Only those about this tool.")]
+InQueue = Annotated[str | None, Option("--queue", metavar="NAME", help="Only those in this queue.")]
 
 _OUTCOMES = {
     "applied": "Review {id} is {verdict}.{choice}",
@@ -32,8 +29,19 @@ _OUTCOMES = {
 }
 
 
-@commands.command("list")
-@command
+@dataclass(frozen=True)
+class _Settling:
+    """The flags of every command that settles reviews."""
+
+    task: OfTask = None
+    tool: ForTool = None
+    by: Annotated[
+        str, Option("--by", metavar="NAME", show_default=False, help="Who answers. Default: your login name.")
+    ] = ""
+    comment: Annotated[str, Option("--comment", metavar="TEXT", help="For the journal.")] = ""
+
+
+@commands.add("list")
 async def list_reviews(
     invocation: Invocation,
     task: OfTask = None,
@@ -43,86 +51,67 @@ async def list_reviews(
 ) -> None:
     """List the open reviews, oldest first."""
     from jitney.cli.display.reviews import review_card, review_fields
-    from jitney.cli.display.text import note, show, show_json
+    from jitney.cli.display.text import show
 
     async with invocation.client() as client:
         found = [
             it for it in await client.reviews.list(task_id=task, tenant=tenant, queue=queue) if tool in (None, it.tool)
         ]
-    if invocation.json:
-        show_json([review_fields(review) for review in found])
-    elif found:
-        show(*map(review_card, found))
-    else:
-        note("Nothing awaits review.")
+    invocation.reply_list(found, lambda _: show(*map(review_card, found)), "Nothing awaits review.", review_fields)
 
 
-@commands.command()
-@command
-async def approve(
-    invocation: Invocation,
-    review_id: ReviewId = None,
-    task: OfTask = None,
-    tool: ForTool = None,
-    by: By = "",
-    comment: Comment = "",
-) -> int:
+@commands.add()
+@options.with_flags("flags", _Settling)
+async def approve(invocation: Invocation, review_id: ReviewId = None, *, flags: _Settling) -> int:
     """Approve a review, or with --task and --tool all of a task's for one tool. A write in doubt runs again."""
-    return await _settle(invocation, review_id, task, tool, "approved", lambda it: it.approve(by=by, comment=comment))
+    return await _settle(
+        invocation, review_id, flags, "approved", lambda it: it.approve(by=flags.by, comment=flags.comment)
+    )
 
 
-@commands.command()
-@command
-async def reject(
-    invocation: Invocation,
-    review_id: ReviewId = None,
-    task: OfTask = None,
-    tool: ForTool = None,
-    by: By = "",
-    comment: Comment = "",
-) -> int:
+@commands.add()
+@options.with_flags("flags", _Settling)
+async def reject(invocation: Invocation, review_id: ReviewId = None, *, flags: _Settling) -> int:
     """Reject a review, or with --task and --tool all of a task's for one tool."""
-    return await _settle(invocation, review_id, task, tool, "rejected", lambda it: it.reject(by=by, comment=comment))
+    return await _settle(
+        invocation, review_id, flags, "rejected", lambda it: it.reject(by=flags.by, comment=flags.comment)
+    )
 
 
-@commands.command(context_settings={"ignore_unknown_options": True})  # So that -5 is a value.
-@command
+@commands.add(context_settings={"ignore_unknown_options": True})  # So that -5 is a value.
+@options.with_flags("flags", _Settling)
 async def answer(
     invocation: Invocation,
-    words: Annotated[list[str], typer.Argument(metavar="[ID] VALUE", help="The review's id, and JSON or plain text.")],
-    task: OfTask = None,
-    tool: ForTool = None,
-    by: By = "",
-    comment: Comment = "",
+    words: Annotated[list[str], Argument(metavar="[ID] VALUE", help="The review's id, and JSON or plain text.")],
+    flags: _Settling,
 ) -> int:
     """Answer a question, correct a result, or give the result of a write in doubt."""
     from jitney.cli.batch.review_prompt import typed_value
 
     *ids, typed = words
-    if len(ids) > 1 or typed.startswith("--") or not (ids or task):
+    if len(ids) > 1 or typed.startswith("--") or not (ids or flags.task):
         raise InputError(f"Give a review's id and one value, not {' '.join(words)!r}. Quote a value that has spaces.")
 
     def send(review: "Review") -> Awaitable[str]:
-        return review.answer(typed_value(review, typed), by=by, comment=comment)
+        return review.answer(typed_value(review, typed), by=flags.by, comment=flags.comment)
 
-    return await _settle(invocation, ids[0] if ids else None, task, tool, "answered", send)
+    return await _settle(invocation, ids[0] if ids else None, flags, "answered", send)
 
 
 async def _settle(
     invocation: Invocation,
     review_id: str | None,
-    task: str | None,
-    tool: str | None,
+    flags: _Settling,
     verdict: str,
     send: Callable[["Review"], Awaitable[str]],
 ) -> int:
     from jitney.cli.display.text import show, show_json
 
-    if review_id is None and not (task and tool):
+    if review_id is None and not (flags.task and flags.tool):
         raise InputError("Give a review's id, or both --task and --tool.")
     async with invocation.client() as client:
-        listed = await client.reviews.list(task_id=task)
-        chosen = [it for it in listed if review_id in (None, it.id) and tool in (None, it.tool)]
+        listed = await client.reviews.list(task_id=flags.task)
+        chosen = [it for it in listed if review_id in (None, it.id) and flags.tool in (None, it.tool)]
         if not chosen:
             raise JitneyError(f"No such review is open. It may be settled already: see {invocation.suggest('reviews')}")
         if verdict == "approved":
@@ -153,5 +142,5 @@ def _check_repeats(reviews: list["Review"], *, is_named: bool) -> None:
                 )
             if can_ask():
                 show(review_card(review))
-                if not typer.confirm(f"{choice.label}?"):
+                if not confirm(f"{choice.label}?"):
                     raise JitneyError(f"Review {review.id} is still open.")

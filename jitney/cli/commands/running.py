@@ -1,21 +1,19 @@
 """Commands that start things: tasks, roles, or both."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from msgspec.structs import replace
+from typer import Argument, Option
 
 from jitney.cli import options
-from jitney.cli.files.hints import Hints, with_hints
-from jitney.cli.invocation import Invocation, command
+from jitney.cli.invocation import Commands, Invocation
 from jitney_core.errors import InputError
 
 if TYPE_CHECKING:
     from jitney.cli.submissions import Submission
 
-commands = typer.Typer()
+commands = Commands()
 
 _ROLES = ["supervisor", "worker", "tools", "memory", "web"]
 
@@ -50,9 +48,8 @@ def _submission(
     return Submission(request, task_id, priority)
 
 
-@commands.command()
-@command
-@with_hints
+@commands.add()
+@options.with_hints
 @options.with_flags("given", _submission)
 async def run(
     invocation: Invocation,
@@ -61,7 +58,7 @@ async def run(
     *,
     given: "Submission",
     dry_run: options.DryRun = False,
-    hints: Hints,
+    hints: options.Hints,
 ) -> int:
     """Run tasks with every role in this process.
 
@@ -72,24 +69,23 @@ async def run(
     return await run_embedded(invocation, given, file, output, hints, dry_run=dry_run)
 
 
-@commands.command()
-@partial(command, log_level="info")
+@commands.add(log_level="info")
 async def serve(
     invocation: Invocation,
     roles: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ROLE]...", help=f"{', '.join(_ROLES)}. Default: all.", autocompletion=lambda: _ROLES),
+        Argument(metavar="[ROLE]...", help=f"{', '.join(_ROLES)}. Default: all.", autocompletion=lambda: _ROLES),
     ] = None,
     only: Annotated[
-        list[str] | None, typer.Option("--only", metavar="NAME", help="Host only this agent or tool. Repeatable.")
+        list[str] | None, Option("--only", metavar="NAME", help="Host only this agent or tool. Repeatable.")
     ] = None,
     accept_data_loss: Annotated[
-        bool, typer.Option("--accept-data-loss", help="Go on although the store has lost data.")
+        bool, Option("--accept-data-loss", help="Go on although the store has lost data.")
     ] = False,
     health_file: Annotated[
-        Path | None, typer.Option("--health-file", metavar="PATH", help="Touch this file each second while healthy.")
+        Path | None, Option("--health-file", metavar="PATH", help="Touch this file each second while healthy.")
     ] = None,
-    reload: Annotated[bool, typer.Option("--reload", help="Restart when a source file changes.")] = False,
+    reload: Annotated[bool, Option("--reload", help="Restart when a source file changes.")] = False,
 ) -> None:
     """Run roles until SIGTERM or Ctrl-C, then drain."""
     if reload:
@@ -104,19 +100,18 @@ async def serve(
     )
 
 
-@commands.command()
-@command
-@with_hints
+@commands.add()
+@options.with_hints
 @options.with_flags("given", _submission)
 async def submit(
     invocation: Invocation,
     file: options.File = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the results, and print them.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Wait for the results, and print them.")] = False,
     output: options.Output = None,
     *,
     given: "Submission",
     dry_run: options.DryRun = False,
-    hints: Hints,
+    hints: options.Hints,
 ) -> int:
     """Put tasks on the bus, and print their ids."""
     from jitney.cli.actions.submit import submit_to_crew

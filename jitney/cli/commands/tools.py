@@ -4,62 +4,49 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 from jitney.cli import options
-from jitney.cli.invocation import Invocation, command, treat_sigterm_as_ctrl_c
+from jitney.cli.invocation import Commands, Invocation, treat_sigterm_as_ctrl_c
 from jitney.cli.options import ListsByDefault
 from jitney_core.errors import InputError, nearest
 
 if TYPE_CHECKING:
     from jitney.client.tools import Tools
 
-commands = typer.Typer(cls=ListsByDefault, help="List, find, call and switch tools.")
+commands = Commands(cls=ListsByDefault, help="List, find, call and switch tools.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The tool's name.")]
-AsTenant = Annotated[str, typer.Option("--tenant", metavar="NAME", help="On behalf of this tenant.")]
+Name = Annotated[str, Argument(metavar="NAME", help="The tool's name.")]
+AsTenant = Annotated[str, Option("--tenant", metavar="NAME", help="On behalf of this tenant.")]
 
 
-@commands.command("list")
-@command
+@commands.add("list")
 async def list_tools(invocation: Invocation) -> None:
     """List the tools, with their breakers and latency."""
     from jitney.cli.display.lists import show_tools, tool_fields
-    from jitney.cli.display.text import note, show_json
 
     async with _tools(invocation) as tools:
         report = await tools.health()
-    if invocation.json:
-        show_json([tool_fields(health) for health in report])
-    elif report:
-        show_tools(report)
-    else:
-        note("There are no tools.")
+    invocation.reply_list(report, show_tools, "There are no tools.", tool_fields)
 
 
-@commands.command()
-@command
+@commands.add()
 async def show(invocation: Invocation, name: Name) -> None:
     """Print one tool's contract and health."""
     from jitney.cli.display.lists import show_tool, tool_fields
-    from jitney.cli.display.text import show_json
 
     async with _tools(invocation) as tools:
         report = {health.name: health for health in await tools.health()}
     if name not in report:
         raise InputError(f"There is no tool {name!r}. {nearest(name, report)}")
-    if invocation.json:
-        show_json(tool_fields(report[name]))
-    else:
-        show_tool(report[name])
+    invocation.reply(tool_fields(report[name]), lambda _: show_tool(report[name]))
 
 
-@commands.command()
-@command
+@commands.add()
 async def find(
     invocation: Invocation,
-    query: Annotated[str, typer.Argument(metavar="TEXT", help="What the tool should do.")],
-    limit: Annotated[int, typer.Option("--limit", metavar="N", min=1, help="How many to list.")] = 5,
+    query: Annotated[str, Argument(metavar="TEXT", help="What the tool should do.")],
+    limit: Annotated[int, Option("--limit", metavar="N", min=1, help="How many to list.")] = 5,
     tenant: AsTenant = "",
     user: options.User = "",
 ) -> None:
@@ -74,12 +61,11 @@ async def find(
         show_table(("tool", "purpose"), ((one_line(spec.name, "bold"), one_line(spec.description)) for spec in found))
 
 
-@commands.command()
-@command
+@commands.add()
 async def call(
     invocation: Invocation,
     name: Name,
-    arguments: Annotated[str, typer.Argument(metavar="[JSON]", help="The arguments, as an object.")] = "{}",
+    arguments: Annotated[str, Argument(metavar="[JSON]", help="The arguments, as an object.")] = "{}",
     parameters: options.Parameters = None,
     tenant: AsTenant = "",
     user: options.User = "",
@@ -97,15 +83,13 @@ async def call(
     invocation.reply(value, value if isinstance(value, str) else compact(value))
 
 
-@commands.command()
-@command
+@commands.add()
 async def switch(
     invocation: Invocation,
     name: Name,
-    position: Annotated[Literal["on", "fallback", "off"], typer.Argument(help="`on` also closes its breaker.")],
+    position: Annotated[Literal["on", "fallback", "off"], Argument(help="`on` also closes its breaker.")],
 ) -> None:
     """Send a tool's calls to its fallback, refuse them, or serve them again."""
-
     async with _tools(invocation) as tools:
         await tools.switch(name, position)
     invocation.reply(

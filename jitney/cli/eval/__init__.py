@@ -18,9 +18,9 @@ from jitney.cli.display.text import duration, note, one_line, show, show_json, s
 from jitney.cli.eval.baselines import Mark, Marks, Totals, read_baseline, regressions, write_baseline
 from jitney.cli.eval.cases import Case, read_cases
 from jitney.cli.exits import FAILED
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.invocation import Invocation, treat_sigterm_as_ctrl_c
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney.client import Client
 from jitney.loading import app_to_run

@@ -10,10 +10,10 @@ from pathlib import Path
 from jitney.cli.display.outcomes import Outcome
 from jitney.cli.display.text import note
 from jitney.cli.files.cells import Column, reading_cell, text_of
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.rows import Row, key_of
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import TaskFile
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, nearest, shorten

@@ -13,8 +13,8 @@ from decimal import Decimal
 from functools import cache, cached_property
 from typing import Generic, TypeVar
 
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.rows import FileError, FileTable, Row, fault_at, shown
+from jitney.cli.options import Hints
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.values import Json

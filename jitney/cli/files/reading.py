@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from jitney.cli.files.delimited import read_delimited
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.json_rows import read_json
 from jitney.cli.files.opening import XLS_MARK, ZIP_MARK, as_text, name_of, read_bytes, suffix_of
 from jitney.cli.files.rows import Columns, FileTable, Row, fault_at
 from jitney.cli.files.tables import FENCE
+from jitney.cli.options import Hints
 from jitney_core.errors import InputError, shorten
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

@@ -10,11 +10,11 @@ import msgspec
 
 from jitney.cli.display.text import note
 from jitney.cli.files.cells import check_unrounded, columns_of, mapping_of, reading_cell, text_of
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.reading import read_table
 from jitney.cli.files.rows import BadRows, Columns, FileError, Row, default_name, key_of, shown, two_columns
 from jitney.cli.files.signatures import UNKNOWN, Parameter, Signature, Signatures
 from jitney.cli.files.totals import without_totals
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission, parse_pairs, parse_skills
 from jitney_core.errors import InputError
 from jitney_core.tasks.requests import Request, parse_budget

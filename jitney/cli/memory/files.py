@@ -13,12 +13,12 @@ from typing import cast
 import msgspec
 
 from jitney.cli.files.cells import Column, columns_of, mapping_of, reading_cell, text_of
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.opening import suffix_of
 from jitney.cli.files.reading import JSON_SUFFIXES, TABLE_SUFFIXES, WORKBOOK_SUFFIXES, read_table, read_tables
 from jitney.cli.files.rows import BadRows, Columns, FileTable, Row, blaming, default_name, key_of, two_columns
 from jitney.cli.memory.chunks import chunks_of
 from jitney.cli.memory.documents import DOCUMENT_SUFFIXES, read_document
+from jitney.cli.options import Hints
 from jitney_core import values
 from jitney_core.errors import InputError
 from jitney_core.services.memory import Kind, Remember

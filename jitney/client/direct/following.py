@@ -13,9 +13,9 @@ import msgspec
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.subscriber import Subscriber
-from jitney.client.transport import Event, Ticket
+from jitney.client.transport import ENDINGS, Event, Ticket
 from jitney_core import wire
-from jitney_core.errors import TaskCancelled, TaskError, TaskFailed, TaskRefused, Unreachable
+from jitney_core.errors import TaskError, TaskRefused, Unreachable
 from jitney_core.services.blobs import REFERENCE
 from jitney_core.tasks.chain import public_payload
 from jitney_core.tasks.events import Ended
@@ -26,7 +26,6 @@ from jitney_core.values import Json
 _FIRST_POLL_SECONDS = 2.0
 _LAST_POLL_SECONDS = 30.0
 _REFERENCE = REFERENCE.encode()
-_ERRORS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
 
 
 async def wait_for_result(lookup: TaskLookup, results: Subscriber, ticket: Ticket) -> Json:
@@ -101,7 +100,7 @@ def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
     ended = msgspec.json.decode(public_payload(last), type=Ended)
     if ended.state is TaskState.SUCCEEDED:
         return msgspec.json.decode(last.payload, type=Ended).value  # The caller's result is not redacted.
-    error: type[TaskError] = _ERRORS[ended.state]
+    error: type[TaskError] = ENDINGS[ended.state]
     raise error(
         ended.message, code=ended.code, step=ended.step or None, partial=JournalView(task_id, journal).partial()
     )

@@ -186,9 +186,8 @@ class DirectTransport:
                 message = await self._blobs.unwrap(message_in(record))
                 message.task_id = task_id
                 await self._publish(lane.topic, message)
-            await self._dead_letters.note_resending(
-                letter, Resending(clock.now(), by or login_name(), task_id), lane, end
-            )
+            resent = Resending(clock.now(), by or login_name(), task_id)
+            await self._dead_letters.note_resending(letter, resent, lane, end)
 
     async def absent_roles(self) -> list[Absence]:
         async with self._abort_signal.guard():

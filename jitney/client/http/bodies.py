@@ -6,7 +6,6 @@ from msgspec import Struct, field
 
 from jitney.client.choices import Choice
 from jitney.signals import Decision, SignalOutcome
-from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import OpenReview
@@ -14,8 +13,6 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 
 PREFIX = "/api/v1"
-ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
-"""The error that an `Outcome` in each state stands for."""
 
 
 class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -13,7 +13,7 @@ import msgspec
 from jitney.client.arguments import decode_signal, login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
-from jitney.client.transport import DeadLetter, Event, Ticket, WorkerInfo
+from jitney.client.transport import ENDINGS, DeadLetter, Event, Ticket, WorkerInfo
 from jitney.signals import Decision, SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
@@ -101,7 +101,7 @@ class HttpTransport:
             if outcome.state is TaskState.SUCCEEDED:
                 return outcome.value
             if outcome.state:
-                error = bodies.ENDINGS[outcome.state]
+                error = ENDINGS[outcome.state]
                 raise error(outcome.message, code=outcome.code, step=outcome.step, partial=outcome.partial)
 
     async def status(self, task_id: str) -> Status:

@@ -9,8 +9,8 @@ import msgspec
 from fastapi import Header, Query
 from starlette.responses import StreamingResponse
 
-from jitney.client.http.bodies import ENDINGS, Outcome
-from jitney.client.transport import Event, Ticket
+from jitney.client.http.bodies import Outcome
+from jitney.client.transport import ENDINGS, Event, Ticket
 from jitney.web.endpoints import Endpoints
 from jitney.web.scope import Located, RequestScope
 from jitney_core.errors import JitneyError, TaskError
