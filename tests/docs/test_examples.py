@@ -10,9 +10,9 @@ from types import ModuleType
 import pytest
 
 from jitney import App, Context
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import read_submissions
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney_core.settings import load_settings
 from jitney_core.tasks.requests import Request

@@ -5,7 +5,7 @@ import pytest
 from jitney.cli.display.outcomes import Outcome
 from jitney.cli.eval.baselines import Mark, regressions
 from jitney.cli.eval.cases import read_cases
-from jitney.cli.files.hints import Hints
+from jitney.cli.options import Hints
 from jitney.testing.model import ScriptedModel
 from jitney_core.errors import InputError
 from tests.cli.files.samples import signatures

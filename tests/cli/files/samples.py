@@ -8,9 +8,9 @@ from decimal import Decimal
 import openpyxl
 
 from jitney import App, Plan
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import read_submissions
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney_core.plans.manifest import Manifest
 from jitney_core.tasks.requests import Request

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney.cli.files.cells import Column
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.rows import FileError, Row
+from jitney.cli.options import Hints
 from jitney_core.errors import InputError
 from tests.cli.files.samples import parameters
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.reading import read_table
 from jitney.cli.files.rows import BadRows, Columns, default_name
 from jitney.cli.files.writing import check_writable, write_rows
+from jitney.cli.options import Hints
 from jitney_core.errors import InputError
 
 COLUMNS = Columns(("id", "text", "user", "priority"), needed=("text",))

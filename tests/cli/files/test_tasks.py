@@ -4,9 +4,9 @@ import re
 import pytest
 
 from jitney.cli.files import opening
-from jitney.cli.files.hints import Hints
 from jitney.cli.files.signatures import Signatures
 from jitney.cli.files.tasks import read_submissions
+from jitney.cli.options import Hints
 from jitney.cli.submissions import Submission
 from jitney_core.errors import InputError
 from jitney_core.tasks.requests import Budget, Request
