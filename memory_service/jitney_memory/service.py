@@ -11,21 +11,7 @@ from jitney_core.models.pacing import Pacer
 from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat, run_chore
-from jitney_core.services import memory as operations
-from jitney_core.services.memory import (
-    Audit,
-    Browse,
-    Conversation,
-    Finding,
-    Forget,
-    Page,
-    ReadConversation,
-    Recall,
-    Recalled,
-    Reinforce,
-    Remember,
-    RememberAll,
-)
+from jitney_core.services import memory as api
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
@@ -48,7 +34,6 @@ UPKEEP_SECONDS = 60
 class MemoryService:
     def __init__(self, store: Store, settings: Settings, partitions: int, *, bus: Bus | None = None) -> None:
         """With a bus, it learns from the tasks that end."""
-        self._store = store
         self._settings = chosen = settings.memory
         self._tasks = TaskRepository(store, partitions)
         self._working = Working(store, partitions)
@@ -68,16 +53,16 @@ class MemoryService:
         self._background: list[asyncio.Task[None]] = []
         self._writers: WeakValueDictionary[frozenset[tuple[str, str]], asyncio.Lock] = WeakValueDictionary()
         self.handlers: Handlers = {
-            operations.REMEMBER: self._remember,
-            operations.REMEMBER_ALL: self._remember_all,
-            operations.RECALL: self._recall,
-            operations.FORGET: self._forget,
-            operations.REINFORCE: self._reinforce,
-            operations.BROWSE: self._browse,
-            operations.AUDIT: self._audit,
-            operations.READ_CONVERSATION: self._read_conversation,
-            operations.READ_WORKING: self._working.read,
-            operations.UPDATE_WORKING: self._working.update,
+            api.REMEMBER: self._remember,
+            api.REMEMBER_ALL: self._remember_all,
+            api.RECALL: self._recall,
+            api.FORGET: self._forget,
+            api.REINFORCE: self._reinforce,
+            api.BROWSE: self._browse,
+            api.AUDIT: self._audit,
+            api.READ_CONVERSATION: self._read_conversation,
+            api.READ_WORKING: self._working.read,
+            api.UPDATE_WORKING: self._working.update,
         }
 
     async def __aenter__(self) -> Self:
@@ -96,11 +81,11 @@ class MemoryService:
         if self._outcomes:
             await self._outcomes.close()
 
-    async def _remember(self, caller: Caller, request: Remember) -> str:
-        [id] = await self._remember_all(caller, RememberAll([request]))
+    async def _remember(self, caller: Caller, request: api.Remember) -> str:
+        [id] = await self._remember_all(caller, api.RememberAll([request]))
         return id
 
-    async def _remember_all(self, caller: Caller, request: RememberAll) -> list[str]:
+    async def _remember_all(self, caller: Caller, request: api.RememberAll) -> list[str]:
         memories = [
             (callers.tenant_for(caller, memory.tenant) or "", callers.placed(caller, memory))
             for memory in request.memories
@@ -119,12 +104,12 @@ class MemoryService:
         self._replica.in_use.set()
         return ids
 
-    async def _recall(self, caller: Caller, request: Recall) -> Recalled:
+    async def _recall(self, caller: Caller, request: api.Recall) -> api.Recalled:
         tenant = callers.tenant_for(caller, request.tenant) or ""
         reach = Reach(tenant, callers.scopes_for(caller, request.scope), callers.owners_for(caller, request.scope))
         return await self._refiner.recall(reach, request)
 
-    async def _forget(self, caller: Caller, request: Forget) -> int:
+    async def _forget(self, caller: Caller, request: api.Forget) -> int:
         tenant = callers.tenant_for(caller, request.tenant)
         scope = None if request.scope is None else callers.written_scope(caller, request.scope)
         owners = callers.owners_for(caller, scope)
@@ -147,7 +132,7 @@ class MemoryService:
             return await self._conversations.keys_of(tenant, scope.removeprefix(CONVERSATION_SCOPE), caller.user)
         return []
 
-    async def _reinforce(self, caller: Caller, request: Reinforce) -> float | None:
+    async def _reinforce(self, caller: Caller, request: api.Reinforce) -> float | None:
         tenant = callers.tenant_for(caller, request.tenant)
         await self._check_current(caller)
         # The reflector passes on a low score for a whole task. That may demote a fact, but is no reason to hide it.
@@ -157,7 +142,7 @@ class MemoryService:
             request.id, tenant, owners, request.helped, floor, callers.call_key(caller)
         )
 
-    async def _browse(self, caller: Caller, request: Browse) -> Page:
+    async def _browse(self, caller: Caller, request: api.Browse) -> api.Page:
         tenant = callers.tenant_for(caller, request.tenant)
         if request.after is None:
             await self._learn_outcomes()
@@ -165,22 +150,22 @@ class MemoryService:
             tenant = ""
         return await self._archive.browse(tenant, request.scope, request.after)
 
-    async def _audit(self, caller: Caller, request: Audit) -> list[Finding]:
+    async def _audit(self, caller: Caller, request: api.Audit) -> list[api.Finding]:
         from jitney_memory.retrieval.findings import audit
 
         tenant = callers.tenant_for(caller, request.tenant) or ""
-        page = await self._browse(caller, Browse(tenant, request.scope))
+        page = await self._browse(caller, api.Browse(tenant, request.scope))
         memories = page.memories
         while page.after:
-            page = await self._browse(caller, Browse(tenant, request.scope, page.after))
+            page = await self._browse(caller, api.Browse(tenant, request.scope, page.after))
             memories += page.memories
             await asyncio.sleep(0)  # SQLite answers without yielding, and the heartbeat must go on.
         return await asyncio.to_thread(list, audit(memories, datetime.fromtimestamp(clock.now(), UTC), self._settings))
 
-    async def _read_conversation(self, caller: Caller, request: ReadConversation) -> Conversation:
+    async def _read_conversation(self, caller: Caller, request: api.ReadConversation) -> api.Conversation:
         tenant = callers.tenant_for(caller, request.tenant) or ""
         if not (id := caller.conversation if request.id is None else request.id):
-            return Conversation("", 0, [])
+            return api.Conversation("", 0, [])
         await self._learn_outcomes()
         user = request.user if callers.is_operator(caller) else caller.user
         return await self._conversations.read(tenant, id, user, request.tokens)

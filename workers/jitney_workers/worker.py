@@ -100,7 +100,7 @@ class Worker:
             return
         self._pool.hand_all_back()
         # The tool service ends a write at its timeout, so this wait is long only if that service or the bus is down.
-        self._services.stop_waiting_for_services()
+        self._services.wait_for_services = False
         lease_seconds = self._settings.lease_seconds
         while not await self._pool.emptied(lease_seconds):
             if clock.now() - self._heartbeat.published_at > lease_seconds:

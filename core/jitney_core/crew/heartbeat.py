@@ -10,6 +10,7 @@ from jitney_core.bus import Bus, Lane, Outgoing, open_bus
 from jitney_core.errors import JitneyError
 from jitney_core.plans.manifest import Manifest, manifest_hash
 from jitney_core.process import clock
+from jitney_core.process.background import wait_for_event
 from jitney_core.settings import Settings
 from jitney_core.wire import Address, AgentMessage, Presence
 
@@ -63,9 +64,7 @@ class Heartbeat:
 
     async def keep_beating(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._interval_seconds):
-                    await self._wake.wait()
+            await wait_for_event(self._wake, self._interval_seconds)
             await self.beat()
 
     async def say_goodbye(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import structlog
@@ -44,11 +45,18 @@ async def stop_tasks(*tasks: "asyncio.Future[Any]") -> None:
         await asyncio.wait(tasks, timeout=2)
 
 
-def settle(future: asyncio.Future[None], error: BaseException | None = None) -> None:
-    """Answer a caller, unless it has stopped waiting."""
+async def wait_for_event(event: asyncio.Event, timeout_seconds: float | None) -> None:
+    """Return when the event is set or the time is up. Before Python 3.12, `asyncio.wait_for` can swallow a cancel."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout_seconds):
+            await event.wait()
+
+
+def settle(future: asyncio.Future[Any], outcome: object = None) -> None:
+    """Give a caller its result, or raise an exception in it, unless it has stopped waiting."""
     if future.done():
         return
-    if error:
-        future.set_exception(error)
+    if isinstance(outcome, BaseException):
+        future.set_exception(outcome)
     else:
-        future.set_result(None)
+        future.set_result(outcome)

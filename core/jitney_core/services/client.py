@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import random
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 import msgspec
 import structlog
@@ -16,7 +16,7 @@ from jitney_core.crew.mailbox import addressed
 from jitney_core.errors import ServiceError
 from jitney_core.plans.names import FullName, Names
 from jitney_core.process import clock
-from jitney_core.process.background import Background
+from jitney_core.process.background import Background, wait_for_event
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
 from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
 from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, ServiceReply, ServiceRequest
@@ -51,30 +51,23 @@ class _Offers:
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+@dataclass(eq=False, repr=False)
 class ServiceClient:
-    def __init__(
-        self,
-        bus: Bus,
-        address: Address,
-        background: Background,
-        *,
-        chunks: Chunks | None = None,
-        wait_for_services: bool = True,
-    ) -> None:
-        """With `wait_for_services`, a request waits as long as a service is away. Otherwise it raises ServiceError."""
-        self.blobs = Blobs(chunks or RemoteChunks(self))
-        self._bus = bus
-        self._address = address
-        self._background = background
-        self._wait_for_services = wait_for_services
+    bus: Bus
+    address: Address
+    background: Background
+    _: KW_ONLY
+    chunks: Chunks | None = None
+    wait_for_services: bool = True
+    """Whether a request waits for as long as a service is away. Otherwise it raises ServiceError."""
+
+    def __post_init__(self) -> None:
+        self.blobs = Blobs(self.chunks or RemoteChunks(self))
         self._instances: dict[str, _Instance] = {}
         self._offers: dict[str, _Offers] = {}
         self._replies: dict[str, asyncio.Future[ServiceReply]] = {}
         self._numbers = itertools.count(1)
         self._arrival = asyncio.Event()
-
-    def stop_waiting_for_services(self) -> None:
-        self._wait_for_services = False
 
     def catch_up(self, present: list[Presence]) -> None:
         """Take in heartbeats from before this client began, so that its first request need not wait for one."""
@@ -114,11 +107,9 @@ class ServiceClient:
                     reason = str(error)
                 await asyncio.sleep(random.uniform(0.1, 0.4))
             else:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(1):  # Before Python 3.12, wait_for can swallow a cancel.
-                        await self._arrival.wait()
+                await wait_for_event(self._arrival, 1)
             if clock.now() - waiting_since > _GIVE_UP_SECONDS:
-                if not self._wait_for_services:
+                if not self.wait_for_services:
                     raise ServiceError(reason, code=UNAVAILABLE)
                 if not warned:
                     _log.warning("waiting for a service", reason=reason)
@@ -128,8 +119,8 @@ class ServiceClient:
         return AgentMessage(
             task_id=caller.task_id,
             service_request=ServiceRequest(
-                id=f"{self._address.id}:{next(self._numbers)}",
-                reply_to=self._address,
+                id=f"{self.address.id}:{next(self._numbers)}",
+                reply_to=self.address,
                 operation=operation.name,
                 caller=msgspec.json.encode(caller),
                 body=values.encode(request),
@@ -175,12 +166,12 @@ class ServiceClient:
                 if not instance.alive:
                     raise ServiceError(f"The service {address.id} has gone.", code=UNAVAILABLE)
                 if clock.now() >= resend_at:  # An instance ignores the repeat of a request that it is working on.
-                    await self._bus.publish([record])
+                    await self.bus.publish([record])
                     resend_at = clock.now() + _RESEND_SECONDS
                 await asyncio.wait([future], timeout=0.5)
         except asyncio.CancelledError:
             cancel = AgentMessage(service_cancel=ServiceCancel(id=request_id))
-            self._background.spawn(self._bus.publish([addressed(address, cancel.SerializeToString())]))
+            self.background.spawn(self.bus.publish([addressed(address, cancel.SerializeToString())]))
             raise
         finally:
             instance.waiting -= 1

@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import KW_ONLY, dataclass
 
 import msgspec
 import structlog
@@ -28,29 +29,23 @@ _log = structlog.get_logger()
 _CANCELS_REMEMBERED = 10_000
 
 
+@dataclass(eq=False, repr=False)
 class ServiceHost:
-    def __init__(
-        self,
-        role: ServiceRole,
-        handlers: Handlers,
-        *,
-        bus: Bus,
-        store: Store,
-        settings: Settings,
-        background: Background,
-        manifest: Callable[[], Manifest] | None = None,
-        finish: Callable[[], Awaitable[None]] | None = None,
-    ) -> None:
-        """`finish` waits for work that a stop must not cut off, even if it outlasts `drain_seconds`."""
-        self._finish = finish
-        self._role = role
-        self._handlers = {operation.name: (operation, handler) for operation, handler in handlers.items()}
+    role: ServiceRole
+    handlers: Handlers
+    _: KW_ONLY
+    bus: Bus
+    store: Store
+    settings: Settings
+    background: Background
+    manifest: Callable[[], Manifest] | None = None
+    finish: Callable[[], Awaitable[None]] | None = None
+    """Waits for work that a stop must not cut off, even if it outlasts `drain_seconds`."""
+
+    def __post_init__(self) -> None:
+        self._handlers = {operation.name: (operation, handler) for operation, handler in self.handlers.items()}
         self._handlers[OFFERS.name] = (OFFERS, self._offers)
-        self._bus = bus
-        self._blobs = Blobs(StoredChunks(store))
-        self._settings = settings
-        self._background = background
-        self._current_manifest = manifest
+        self._blobs = Blobs(StoredChunks(self.store))
         self._announced: Manifest | None = None
         self._answering: dict[str, asyncio.Task[None]] = {}
         self._cancelled: OrderedDict[str, None] = OrderedDict()
@@ -60,27 +55,27 @@ class ServiceHost:
     async def running(self) -> AsyncIterator[Heartbeat]:
         """On the way out, requests under way get `drain_seconds` to finish."""
         async with AsyncExitStack() as stack:
-            mailbox = await Mailbox.open(self._bus, self._role)
+            mailbox = await Mailbox.open(self.bus, self.role)
             stack.push_async_callback(mailbox.close)
-            lane = Lane(Topic.SERVICES, 0)
-            self._heartbeat = heartbeat = Heartbeat(
-                self._bus, lane, self._settings, mailbox.address, self._role, self._fill
+            heartbeat = Heartbeat(
+                self.bus, Lane(Topic.SERVICES, 0), self.settings, mailbox.address, self.role, self._fill
             )
+            self._heartbeat = heartbeat
             self._notice_new_manifest()
             await heartbeat.beat()
             stack.push_async_callback(heartbeat.say_goodbye)
             for work in (mailbox.deliver(self._handle), heartbeat.keep_beating(), heartbeat.guard_against_stalls()):
-                stack.push_async_callback(stop_tasks, self._background.spawn(work))
+                stack.push_async_callback(stop_tasks, self.background.spawn(work))
             stack.push_async_callback(self._drain)
             yield heartbeat
 
     async def _drain(self) -> None:
         self._draining = True
         self._heartbeat.drain()
-        deadline = time.monotonic() + self._settings.drain_seconds
+        deadline = time.monotonic() + self.settings.drain_seconds
         try:
-            if self._finish:
-                await self._finish()
+            if self.finish:
+                await self.finish()
             if self._answering:
                 await asyncio.wait(self._answering.values(), timeout=max(deadline - time.monotonic(), 0))
         finally:
@@ -91,7 +86,7 @@ class ServiceHost:
         self._notice_new_manifest()
 
     def _notice_new_manifest(self) -> None:
-        if self._current_manifest and (manifest := self._current_manifest()) is not self._announced:
+        if self.manifest and (manifest := self.manifest()) is not self._announced:
             self._announced = manifest
             self._heartbeat.describe(manifest)
 
@@ -103,7 +98,7 @@ class ServiceHost:
             case "service_request":
                 request = message.service_request
                 if request.id not in self._answering and request.id not in self._cancelled:
-                    self._answering[request.id] = task = self._background.spawn(self._answer(request))
+                    self._answering[request.id] = task = self.background.spawn(self._answer(request))
                     task.add_done_callback(lambda _: self._answering.pop(request.id))
             case "service_cancel":
                 # A request that came as a parcel can be overtaken by its cancel.
@@ -115,7 +110,7 @@ class ServiceHost:
             case "manifest_wanted":
                 self._heartbeat.send_manifest()
             case "parcel":
-                self._background.spawn(self._open_parcel(message))
+                self.background.spawn(self._open_parcel(message))
 
     async def _open_parcel(self, message: AgentMessage) -> None:
         with suppress(ServiceError, Unreachable):  # The caller sends its request again.
@@ -136,14 +131,14 @@ class ServiceHost:
             reply.error_code, reply.error_message = "internal_error", shorten(repr(error))
         with suppress(Unreachable):  # The caller sends its request again.
             value = await self._blobs.wrap(AgentMessage(service_reply=reply), IN_TRANSIT_SECONDS)
-            await self._bus.publish([addressed(request.reply_to, value)])
+            await self.bus.publish([addressed(request.reply_to, value)])
 
     async def _run(self, request: ServiceRequest) -> bytes:
         if self._draining:
-            raise ServiceError(f"The {self._role} service is stopping.", code=UNAVAILABLE)
+            raise ServiceError(f"The {self.role} service is stopping.", code=UNAVAILABLE)
         if request.operation not in self._handlers:
             raise ServiceError(
-                f"This {self._role} service cannot {request.operation!r}. Upgrade it.", code="bad_request"
+                f"This {self.role} service cannot {request.operation!r}. Upgrade it.", code="bad_request"
             )
         operation, handler = self._handlers[request.operation]
         caller: Caller = decoder_of(Caller).decode(request.caller)

@@ -36,7 +36,7 @@ class Caller(Struct, omit_defaults=True):
     has_secrets: bool = field(default=False, name="discreet")
     """There may be secrets, so the text of an exception is not logged. The name on the wire is as released."""
     shadow: bool = False
-    """The run is a rehearsal: only tools that read are run, and the others give a stand-in result."""
+    """In a shadow run, only tools that read are run, and the others give a placeholder result."""
     earlier_tasks: tuple[str, ...] = ()
     """Those that the task retries, oldest first. It shares their writes."""
     app: str = ""

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Generic, TypeVar
 
 from jitney_core.errors import Unreachable
+from jitney_core.process.background import settle
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -48,10 +49,7 @@ class Batcher(Generic[Request, Reply]):
                     # Those who came since would otherwise sit through a second timeout.
                     batch, self._waiting = batch + self._waiting, []
                 for _, future in batch:
-                    if not future.done():
-                        future.set_exception(error)
+                    settle(future, error)
             else:
                 for requests, future in batch:
-                    share = list(islice(replies, len(requests)))
-                    if not future.done():
-                        future.set_result(share)
+                    settle(future, list(islice(replies, len(requests))))

@@ -9,6 +9,7 @@ from jitney.cli.display.live import View
 from jitney.cli.display.outcomes import Outcome
 from jitney.client import Client, Review, Task
 from jitney_core.errors import TaskCancelled, TaskError, TaskRefused, Unreachable
+from jitney_core.process.background import wait_for_event
 from jitney_core.tasks.status import Status, TaskState
 
 _FRAME_SECONDS = 0.1
@@ -66,9 +67,7 @@ class Follower:
     async def _frame(self) -> None:
         in_review = len(self._open.keys() & {review.task_id for review in self._reviews})
         self._view.draw(ended=len(self._ended), failed=self._failed, in_review=in_review)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_FRAME_SECONDS):
-                await self._all_ended.wait()
+        await wait_for_event(self._all_ended, _FRAME_SECONDS)
 
     async def _blocked(self) -> bool:
         self._reviews = await self._open_reviews()

@@ -181,5 +181,5 @@ def _lift_revisions(best: Sequence[CandidateHit], whys: Mapping[int, Why]) -> No
 def _same_voice(newer: CandidateHit, older: CandidateHit) -> bool:
     one, other = newer.record, older.record
     if one.kind in EXPERIENCE or one.confidence < min(other.confidence, INITIAL_CONFIDENCE):
-        return False  # These stand on their record, not on coming last.
+        return False  # A plan, a lesson or a doubted memory does not outrank another merely by being newer.
     return one.scope == other.scope and (one.source == other.source or not newer.around)

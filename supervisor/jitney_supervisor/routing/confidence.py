@@ -21,7 +21,7 @@ BY_MEANING = Curves(fit=(-5.25, 17.24, 4.59, 1.48, 4.0, -2.13, 0.06, 0.0), lead=
 BY_SPELLING = Curves(fit=(-6.43, 21.91, 1.92, 2.38, 0.0, -2.24, 0.3, 1.06), lead=(0.55, 16.81, -0.41, 0.46))
 """For evidence without a closeness."""
 
-# The fit saw nothing larger.
+# The curves were fitted on no larger catalogues, so higher counts are capped at these.
 _MOST_EXAMPLES = 10
 _MOST_PLAYBOOKS = 150
 
@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
             1.0,
             math.sqrt(self.best),
             self.second,
-            self.second * self._breadth,  # Among many playbooks, close kin share out a text's score.
+            self.second * self._breadth,  # Among many playbooks, similar ones split a text's score.
             self.closeness or 0.0,
             math.log(min(self.examples, _MOST_EXAMPLES)),
             self._breadth,

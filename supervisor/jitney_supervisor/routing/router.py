@@ -15,6 +15,7 @@ import structlog
 from jitney_core.errors import Unreachable
 from jitney_core.plans.model import Playbook
 from jitney_core.process import clock
+from jitney_core.process.background import settle
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store, Table
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
@@ -91,12 +92,10 @@ class Router:
             routes = await asyncio.to_thread(lambda: [self._choose(request.text) for request in batch])
         except Exception as error:
             for request in batch:
-                if not request.answer.done():
-                    request.answer.set_exception(error)
+                settle(request.answer, error)
         else:
             for request, route in zip(batch, routes, strict=True):
-                if not request.answer.done():
-                    request.answer.set_result(route)
+                settle(request.answer, route)
 
     def _choose(self, text: str) -> Route:
         examples, classifier = self._examples, self._classifier

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -12,6 +11,7 @@ from jitney_core import limits
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
 from jitney_core.errors import InputError
 from jitney_core.process import clock
+from jitney_core.process.background import wait_for_event
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, REFERENCE, Blobs
 from jitney_core.settings import Settings
@@ -56,9 +56,7 @@ class Driver:
         self._counted.clear()
         if not any(isinstance(input, CensusWanted) for input in self.submitted):
             self.submit(CensusWanted())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CENSUS_SECONDS):
-                await self._counted.wait()
+        await wait_for_event(self._counted, _CENSUS_SECONDS)
         return self._census
 
     async def decide(self, inputs: Iterable[Input]) -> Decision:

@@ -182,7 +182,7 @@ async def test_a_client_that_stops_waiting_names_the_missing_service(network, mo
     monkeypatch.setattr(client_module, "_GIVE_UP_SECONDS", 0)
     client = await network.client()
     request = asyncio.create_task(client.request(ECHO, "hi", Caller()))
-    client.stop_waiting_for_services()
+    client.wait_for_services = False
     with pytest.raises(ServiceError, match="jitney serve tools"):
         await request
 

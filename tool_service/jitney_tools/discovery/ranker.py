@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _TENANTS_INDEXED = 32
 _CHARACTERS = 8_000
 _VERSIONS = Table("served", "versions")
+"""By tenant. A row changes whenever its tenant's index must be rebuilt, and is absent until a request is learned."""
 _REMEMBERED_REQUESTS = 32
 _REMEMBERED_TERMS = 200
 
@@ -39,7 +40,7 @@ class _Built(NamedTuple):
 class ToolRanker:
     def __init__(self, store: Store, settings: EmbeddingSettings) -> None:
         self._settings = settings
-        self._served = ServedRequests(store)
+        self._store = store
         self._profiles: dict[tuple[str, str], Profile] = {}
         self._built: OrderedDict[str | None, _Built] = OrderedDict()
         self._building = asyncio.Lock()
@@ -49,14 +50,17 @@ class ToolRanker:
         """The tools' keys, best first."""
         specs = list(by_key.items())
         query = query[:_CHARACTERS]
-        (asked, embedder), version = await asyncio.gather(self._read(query), self._served.version(tenant))
+        (asked, embedder), [version] = await asyncio.gather(self._read(query), self._store.get([(_VERSIONS, tenant)]))
         async with self._building:
             index = await self._index(tenant, version, specs, embedder)
         return [specs[row][0] for row in index.rank(query, asked.vector)]
 
     async def learn(self, tenant: str, key: str, request: str) -> None:
         profile, embedder = await self._read(request)
-        await self._served.add(tenant, key, request, profile, embedder)
+        change = partial(_with_request, digest([tenant, request])[:12], profile, embedder)
+        before, after = await rows.update(self._store, _table(tenant), key, _Served(), change)
+        if after != before:
+            await self._store.commit(Change(_VERSIONS.shard).put(_VERSIONS, tenant, uuid.uuid4().bytes))
 
     async def _index(
         self, tenant: str, version: bytes | None, specs: list[tuple[str, ToolSpec]], embedder: str
@@ -65,7 +69,8 @@ class ToolRanker:
         built = self._built.get(key)
         if built is None or (built.specs, built.embedder, built.version) != (specs, embedder, version):
             contracts = await self._contract_profiles([spec for _, spec in specs], embedder)
-            served = await self._served.profiles(tenant, embedder) if version else {}
+            [found] = await self._store.rows([_table(tenant)]) if version else [{}]
+            served = {tool: _profile(msgspec.json.decode(row, type=_Served), embedder) for tool, row in found.items()}
             profiles = [
                 profile.with_served(served[tool]) if tool in served else profile
                 for (tool, _), profile in zip(specs, contracts, strict=True)
@@ -106,33 +111,13 @@ class ToolRanker:
 
 
 class _Served(Struct):
+    """The requests that a tool has served for one tenant, as a summed vector and word stems, never as text."""
+
     recent: list[str] = field(default_factory=list)
-    """Digests, so that a repeat teaches nothing."""
+    """Digests of the latest requests, so that a repeated one is not counted twice."""
     terms: dict[str, int] = field(default_factory=dict)
     embedder: str = ""
     vector: bytes = b""
-
-
-class ServedRequests:
-    """The requests that each tool has served for each tenant, as a summed vector and word stems, never as text."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    async def add(self, tenant: str, tool: str, request: str, profile: Profile, embedder: str) -> None:
-        change = partial(_with_request, digest([tenant, request])[:12], profile, embedder)
-        before, after = await rows.update(self._store, _table(tenant), tool, _Served(), change)
-        if after != before:
-            await self._store.commit(Change(_VERSIONS.shard).put(_VERSIONS, tenant, uuid.uuid4().bytes))
-
-    async def version(self, tenant: str) -> bytes | None:
-        """None until the tenant has been served."""
-        [version] = await self._store.get([(_VERSIONS, tenant)])
-        return version
-
-    async def profiles(self, tenant: str, embedder: str) -> dict[str, Profile]:
-        [found] = await self._store.rows([_table(tenant)])
-        return {tool: _profile(msgspec.json.decode(row, type=_Served), embedder) for tool, row in found.items()}
 
 
 def _table(tenant: str) -> Table:

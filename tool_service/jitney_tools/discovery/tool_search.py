@@ -50,7 +50,7 @@ class ToolSearch:
         return list(islice(visible(best, caller), min(request.k, len(wanted))))
 
     def note_served(self, tenant: str, key: str, request: str) -> None:
-        """Nobody waits for the learning. Under load, it makes do with a sample."""
+        """Queue the request for `learn`, so that no call waits for it. Once the queue is full, requests are dropped."""
         if request.strip() and len(self._unlearned) < _MOST_UNLEARNED:
             self._unlearned[tenant, key, request] = None
 

@@ -43,9 +43,10 @@ class RetryingCaller:
     async def make(self, call: CheckedCall, performer: CheckedCall) -> CallResult:
         contract = performer.contract
         pauses = backoff(self.settings.backoff_seconds, _LONGEST_WAIT_SECONDS)
+        timeout_seconds = contract.timeout_seconds or self.settings.tools.timeout_seconds
         runs: list[ToolRun] = []
         while True:
-            run = ToolRun(call, performer, self.settings.tools.timeout_seconds, self.interceptors)
+            run = ToolRun(call, performer, timeout_seconds, self.interceptors)
             outcome = await self._try(run, is_first=not runs)
             if run.seen is None:
                 break

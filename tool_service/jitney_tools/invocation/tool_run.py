@@ -4,6 +4,7 @@ import asyncio
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
@@ -59,23 +60,19 @@ class Unknown(Struct):
 RunOutcome = Done | Raised | Unknown
 
 
+@dataclass(eq=False, repr=False)
 class ToolRun:
-    def __init__(
-        self,
-        call: CheckedCall,
-        performer: CheckedCall,
-        default_timeout_seconds: float,
-        interceptors: Sequence[Interceptor],
-    ) -> None:
-        """`performer` is the call itself, or the same call to a fallback."""
-        self.call = call
-        self.performer = performer
+    call: CheckedCall
+    performer: CheckedCall
+    """The call itself, or the same call to a fallback."""
+    timeout_seconds: float
+    interceptors: Sequence[Interceptor]
+
+    def __post_init__(self) -> None:
         self.seen: RunOutcome | None = None
         """What `outcome` returned. None if the tool was not run."""
         self.seconds = 0.0
-        self.timeout_seconds = performer.contract.timeout_seconds or default_timeout_seconds
-        self._interceptors = interceptors
-        caller = call.caller
+        call, caller = self.call, self.call.caller
         self._context = ToolContext(call.global_id, caller.tenant, caller.user, traceparent=caller.traceparent)
         self._task: asyncio.Task[RunOutcome] | None = None
         self._inside_tool = False
@@ -127,7 +124,7 @@ class ToolRun:
         if self._context.cancelled:
             return Raised(f"The call to {name!r} was cancelled before it started.", "cancelled", "fatal")
         proceed: Proceed = partial(performer.tool.run, performer.arguments, self._context)
-        for interceptor in self._interceptors:
+        for interceptor in self.interceptors:
             proceed = partial(interceptor, performer, proceed)
         self._inside_tool = True
         try:

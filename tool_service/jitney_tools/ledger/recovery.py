@@ -43,7 +43,7 @@ class Recovery:
         self._watch = LeaseWatch(store, self._interval_seconds)
 
     async def run(self) -> None:
-        # Apart, because a backlog of expired calls shortens the pause, and `LeaseWatch` needs a steady one.
+        # Two loops, because a backlog of expired calls shortens the pause, and `LeaseWatch` needs a steady one.
         seconds = self._interval_seconds
         await asyncio.gather(repeat(seconds, self._wind_up_lapsed), repeat(seconds, self._expire_direct_calls))
 

@@ -27,7 +27,7 @@ class _Beat(Struct):
 
 
 class Lease:
-    """This instance's own."""
+    """The lease that this instance holds while it has calls running."""
 
     def __init__(self, store: Store, seconds: float) -> None:
         self.instance = uuid.uuid4().hex
@@ -74,7 +74,7 @@ class Lease:
 
 
 class LeaseWatch:
-    """Everybody's, as seen by looking at a steady interval."""
+    """Finds the leases of any instance that have run out. `lapsed` must be called every `interval_seconds`."""
 
     def __init__(self, store: Store, interval_seconds: float) -> None:
         self._store = store

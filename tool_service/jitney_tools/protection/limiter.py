@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
-from jitney_core.process.background import stop_tasks
+from jitney_core.process.background import settle, stop_tasks, wait_for_event
 from jitney_core.services.tools import Raised
 from jitney_core.store import Store
 from jitney_tools.contracts.contract import Contract
@@ -61,12 +61,12 @@ class _WaitQueue:
         turn: asyncio.Future[Raised | None] = asyncio.get_running_loop().create_future()
         entry = ((-priority, clock.now()), turn)
         bisect.insort(self._waiting, entry, key=lambda entry: entry[0])
-        if len(self._waiting) > max_waiting and not (least := self._waiting.pop()[1]).done():
+        if len(self._waiting) > max_waiting:
             message = (
                 f"Tool {self.contract.name!r} was not called: {max_waiting:,} calls of this priority or higher are "
                 "already waiting for its limits."
             )
-            least.set_result(Raised(message, "overloaded", "transient"))
+            settle(self._waiting.pop()[1], Raised(message, "overloaded", "transient"))
         self._changed.set()
         if self.dispatcher is None or self.dispatcher.done():
             self.dispatcher = asyncio.create_task(self._dispatch())
@@ -104,9 +104,7 @@ class _WaitQueue:
             room = await self._semaphore.claim(limit, self._running, [rank for rank, _ in self._waiting[:limit]])
         if not room:
             if self._waiting or self._running:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_POLL_SECONDS if self._waiting else None):
-                        await self._changed.wait()
+                await wait_for_event(self._changed, _POLL_SECONDS if self._waiting else None)
         elif rate:
             async for _ in self._rate_limiter.take(rate, room):
                 self._start_next()
@@ -117,8 +115,7 @@ class _WaitQueue:
     def _refuse_waiting(self, refusal: Raised) -> None:
         waiting, self._waiting = self._waiting, []
         for _, turn in waiting:
-            if not turn.done():
-                turn.set_result(copy.deepcopy(refusal))  # Each call adds its own details.
+            settle(turn, copy.deepcopy(refusal))  # Each call adds its own details.
 
     def _start_next(self) -> None:
         while self._waiting:

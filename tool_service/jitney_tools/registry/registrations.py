@@ -28,9 +28,8 @@ class Registration(Struct):
 
 
 async def register(store: Store, instance: str, manifest: Manifest) -> None:
-    await store.commit(
-        Change(_REGISTRATIONS.shard).put(_REGISTRATIONS, instance, msgspec.json.encode(Registration.of(manifest)))
-    )
+    row = msgspec.json.encode(Registration.of(manifest))
+    await store.commit(Change(_REGISTRATIONS.shard).put(_REGISTRATIONS, instance, row))
 
 
 async def deregister(store: Store, *instances: str) -> None:

@@ -116,8 +116,7 @@ class Database:
             else:
                 count = max(result.rowcount, 0)
         shown = [dict(zip(columns, map(_cell, row), strict=True)) for row in rows[: self._max_rows]]
-        value: dict[str, Json] = {"rows": shown}
-        value["truncated"] = len(rows) > self._max_rows
+        value: dict[str, Json] = {"rows": shown, "truncated": len(rows) > self._max_rows}
         return value if read_only else value | {"changed": count}
 
     def _refusal(self, error: Any, stop: "_Stop") -> ToolError:

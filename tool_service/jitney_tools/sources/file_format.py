@@ -55,10 +55,10 @@ class _Entry:
             return self.amend(contract)
 
 
+@dataclasses.dataclass
 class ToolFileReader:
-    def __init__(self, client: httpx2.AsyncClient, databases: Databases) -> None:
-        self._client = client
-        self._databases = databases
+    client: httpx2.AsyncClient
+    databases: Databases
 
     def read(self, path: Path, file: str) -> list[Tool | Addition]:
         """A file holds one entry, a list of them, or several YAML documents. Errors name the file and the line."""
@@ -97,10 +97,10 @@ class ToolFileReader:
             with located("http", prefix=prefix):
                 endpoint = HttpEndpoint(data["http"], input)
             return HttpTool(
-                entry.amend(Contract(name=name, input=input, effect=endpoint.effect)), endpoint, self._client
+                entry.amend(Contract(name=name, input=input, effect=endpoint.effect)), endpoint, self.client
             )
         with located("sql", prefix=prefix):
-            statement = SqlStatement(data["sql"], input, self._databases)
+            statement = SqlStatement(data["sql"], input, self.databases)
         return SqlTool(entry.amend(Contract(name=name, input=input, effect=statement.effect)), statement)
 
 

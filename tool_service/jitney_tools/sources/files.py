@@ -25,16 +25,14 @@ class ToolFiles:
     def __init__(self, settings: ToolSettings) -> None:
         self._patterns = settings.files
         self._folder = Path.cwd()
-        self._client = new_client()
-        self._databases = Databases(settings.max_rows)
-        self._reader = ToolFileReader(self._client, self._databases)
+        self._reader = ToolFileReader(new_client(), Databases(settings.max_rows))
         self._stamps: dict[str, _Stamp] = {}
         self._unplaced: dict[str, Offer] = {}
         """Files that are sound alone but clash with another, and so are tried again after any change."""
 
     async def close(self) -> None:
-        await self._client.aclose()
-        self._databases.close()
+        await self._reader.client.aclose()
+        self._reader.databases.close()
 
     def read(self) -> dict[str, Offer]:
         """All that the files offer. Raises `DefinitionError`, naming each broken one."""

@@ -88,15 +88,9 @@ class SqliteBus:
         return SqliteReader(self._tail)
 
     async def join(self, member_id: str) -> Membership:
+        folder, lease_seconds = self._path.with_suffix(".members"), self._settings.lease_seconds
         with _as_unreachable(self._path):
-            membership = SqliteMembership(
-                self._path.with_suffix(".members"),
-                member_id,
-                self._settings.lease_seconds,
-                view=self._view,
-                log=self._log,
-                transactions=self._transactions,
-            )
+            membership = SqliteMembership(folder, member_id, lease_seconds, self._view, self._log, self._transactions)
         self._memberships.add(membership)
         return membership
 

@@ -8,6 +8,7 @@ never used twice.
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -132,14 +133,9 @@ class Log:
 
     def _expired(self, number: int, cutoff: float, limit: int) -> list[int]:
         """Only a lane's oldest batches: if the clock was set back, removing later ones would leave a hole."""
-        expired = []
         query = "SELECT id, at FROM batches WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
         with closing(self._db.execute(query, (_batch_id(number, 0), _batch_id(number, _OFFSET_MASK), limit))) as rows:
-            for batch_id, at in rows:
-                if at >= cutoff:
-                    break
-                expired.append(batch_id)
-        return expired
+            return [batch_id for batch_id, _ in takewhile(lambda row: row[1] < cutoff, rows)]
 
 
 def _batch_id(lane_number: int, offset: int) -> int:

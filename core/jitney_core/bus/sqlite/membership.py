@@ -29,7 +29,7 @@ _MARK_SECONDS = 1
 
 class SqliteMembership(GroupMember):
     def __init__(
-        self, folder: Path, member_id: str, lease_seconds: float, *, view: Log, log: Log, transactions: Transactions
+        self, folder: Path, member_id: str, lease_seconds: float, view: Log, log: Log, transactions: Transactions
     ) -> None:
         super().__init__()
         self._view = view

@@ -6,7 +6,7 @@ the connection is found dead, or the server frozen.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import structlog
@@ -14,7 +14,7 @@ from mcp import Client, MCPError, types
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
 from jitney_core.errors import ToolError, shorten
-from jitney_core.process.background import stop_tasks
+from jitney_core.process.background import stop_tasks, wait_for_event
 from jitney_core.process.upkeep import backoff
 from jitney_tools.sources.mcp.transport import McpTransport, http_responses
 from jitney_tools.sources.statuses import asks_to_wait
@@ -84,9 +84,7 @@ class McpConnection:
         if self._client is None:
             self.settled.clear()
             self._wake.set()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    await self.settled.wait()
+            await wait_for_event(self.settled, _CONNECT_SECONDS)
         if self._client is None:
             raise ToolError(self.fault, code="unreachable", kind="transient")
         return self._client
@@ -136,14 +134,14 @@ class McpConnection:
             if not was_connected:
                 self._wake.clear()
                 self.settled.set()
-                await self._sleep(pause_seconds)
+                await wait_for_event(self._wake, pause_seconds)
                 pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
 
     async def _keep(self, client: Client) -> None:
         listening = asyncio.create_task(self._listen(client))
         try:
             while self._client is client:
-                await self._sleep(_RELIST_SECONDS)
+                await wait_for_event(self._wake, _RELIST_SECONDS)
                 if self._client is client:
                     self._wake.clear()
                     try:
@@ -170,11 +168,6 @@ class McpConnection:
             except (MCPError, SubscriptionLost) as error:
                 log.debug("An MCP server's announcements have stopped.", reason=self._describe(error))
             await asyncio.sleep(next(pauses))
-
-    async def _sleep(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._wake.wait()
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
