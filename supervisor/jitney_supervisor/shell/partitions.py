@@ -63,6 +63,8 @@ class OwnedPartitions:
         taken = await self._takeover.take(missing) if missing else []
         if taken:
             await self._driver.decide(taken)
+            if any(it.partition not in self._owned for it in taken):  # Its very first commit was fenced.
+                self._retake_at = clock.now() + _RETAKE_SECONDS
         if taken or self._followed != self._owned.keys():
             await self._follow()
             _log.info("partitions changed", owned=sorted(self._owned), open_tasks=self._driver.decision.tasks_held)
