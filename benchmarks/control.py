@@ -24,7 +24,7 @@ from tests.support.crew import Crew, Process
 from tests.support.servers import KafkaCluster, RedisServer
 from tests.support.waiting import until
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 app = App("control")
 
@@ -49,7 +49,7 @@ async def drudge() -> None:
 
 
 async def noted(scene: Scene, book: str, line: int = 0) -> tuple[float, int]:
-    [entry] = await until(lambda: scene.notes(book)[line : line + 1], _PATIENCE_SECONDS)
+    [entry] = await until(lambda: scene.notes(book)[line : line + 1], _TIMEOUT_SECONDS)
     at, pid = entry.split()
     return float(at), int(pid)
 

@@ -25,7 +25,7 @@ from tests.support.waiting import until
 ROLES = ("supervisor", "worker", "tools", "memory")
 JITNEY = str(Path(sys.executable).with_name("jitney"))
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _TAIL_CHARACTERS = 6_000
 
 
@@ -69,7 +69,7 @@ class Process:
 
     async def started(self) -> bool:
         """Wait until it serves or ends, and say whether it serves."""
-        await until(lambda: self.health_file.exists() or not self.alive, _PATIENCE_SECONDS)
+        await until(lambda: self.health_file.exists() or not self.alive, _TIMEOUT_SECONDS)
         return self.alive
 
     async def ready(self) -> Self:
@@ -78,7 +78,7 @@ class Process:
 
     async def ended(self) -> int:
         """Wait for it to end, and return its exit status."""
-        await until(lambda: not self.alive, _PATIENCE_SECONDS)
+        await until(lambda: not self.alive, _TIMEOUT_SECONDS)
         return self._process.returncode
 
     def kill(self) -> None:
@@ -172,7 +172,7 @@ async def messages_on(bus: Bus, topic: Topic) -> list[AgentMessage]:
     try:
         reader.follow({lane: extents[lane].start for lane in unread})
         while unread:
-            records = await reader.read(1_000, _PATIENCE_SECONDS)
+            records = await reader.read(1_000, _TIMEOUT_SECONDS)
             assert records, f"The last records of {unread} never came."
             messages += [AgentMessage.FromString(record.value) for record in records]
             unread -= {record.lane for record in records if record.offset + 1 >= extents[record.lane].stop}

@@ -108,8 +108,8 @@ def _consulted(task: Task, event: events.Consulted, at: float) -> None:
 @_rule
 def _set_back(task: Task, event: events.SetBack, at: float) -> None:
     assert task.root is not None
-    task.setbacks += (event,)
-    task.pending_setbacks += (event,)
+    task.plan_failures += (event,)
+    task.unhandled_failures += (event,)
     _abandon([step for step in task.root.steps.values() if step.phase is Phase.PENDING and not step.assigned], at)
 
 
@@ -117,8 +117,8 @@ def _set_back(task: Task, event: events.SetBack, at: float) -> None:
 def _plan_revised(task: Task, event: events.PlanRevised, at: float) -> None:
     task.root, task.agenda = revise_plan(task, event.plan, event.parameters), event.agenda
     task.rounds += 1
-    task.replans += bool(task.pending_setbacks)
-    task.pending_setbacks = ()
+    task.replans += bool(task.unhandled_failures)
+    task.unhandled_failures = ()
     task.consultations.clear()
 
 

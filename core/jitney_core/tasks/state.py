@@ -216,9 +216,9 @@ class Task:
     """Set if a model planned the task."""
     rounds: int = 0
     replans: int = 0
-    setbacks: tuple[events.SetBack, ...] = ()
-    pending_setbacks: tuple[events.SetBack, ...] = ()
-    """The setbacks that no replan has answered yet."""
+    plan_failures: tuple[events.SetBack, ...] = ()
+    unhandled_failures: tuple[events.SetBack, ...] = ()
+    """The plan failures that no replan has answered yet."""
     guards: tuple[events.WritesGuarded, ...] = ()
     recalled: tuple[str, ...] = ()
     """The best hit of each recall that its agents made."""
@@ -247,7 +247,7 @@ class Task:
     @property
     def awaits_planner(self) -> bool:
         """The planner must be asked again once the present steps are done."""
-        return self.agenda is not None and (self.agenda.more or bool(self.pending_setbacks))
+        return self.agenda is not None and (self.agenda.more or bool(self.unhandled_failures))
 
     @property
     def has_low_feedback(self) -> bool:

@@ -1,7 +1,7 @@
 // The HTTP API. The token lasts as long as the tab, and travels in a header, which no other site can make us send.
 
 const RANKS = ["view", "submit", "operate"];
-const PATIENCE_SECONDS = 15;
+const TIMEOUT_SECONDS = 15;
 
 export const session = { name: "", role: "view", tenant: null, namespace: "", decider: "" };
 export const decider = () => session.name || localStorage.decider || session.decider;
@@ -26,10 +26,10 @@ export function queryOf(fields) {
   return query && `?${query}`;
 }
 
-export const get = (path, query = {}, seconds = PATIENCE_SECONDS) => exchange(path + queryOf(query), {}, seconds);
+export const get = (path, query = {}, seconds = TIMEOUT_SECONDS) => exchange(path + queryOf(query), {}, seconds);
 
 export const post = (path, body = {}, query = {}) =>
-  exchange(path + queryOf(query), { method: "POST", body: JSON.stringify(body) }, PATIENCE_SECONDS);
+  exchange(path + queryOf(query), { method: "POST", body: JSON.stringify(body) }, TIMEOUT_SECONDS);
 
 /** Post a person's decision, under their name. */
 export async function decide(path, body = {}) {

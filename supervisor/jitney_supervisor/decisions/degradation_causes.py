@@ -94,10 +94,10 @@ class CauseDetector:
         elif call.kind == "memory" and call.name == "recall" and isinstance(call.value, dict):
             self._note("Memory search", now, up=not call.value.get("degraded"))
         elif call.kind == "tool":
-            stand_in = call.details.get("stale")
-            code = stand_in["because"] if stand_in else call.error.code if call.error else ""
+            stale = call.details.get("stale")
+            code = stale["because"] if stale else call.error.code if call.error else ""
             if code not in _NOT_OUTAGES:
-                failed = stand_in or (call.error and call.error.kind == "transient")
+                failed = stale or (call.error and call.error.kind == "transient")
                 self._note(f"Tool {call.name!r}", now, up=not failed)
 
     def _note(self, component: str, now: float, *, up: bool) -> None:

@@ -36,7 +36,7 @@ def _earlier_write(step: Step, request: GateRequest) -> tuple[WritesGuarded, Wri
         alike = [write for write in guard.writes if write.tool == request.name]
         if guard.under:
             suspects = (alike or guard.writes) if _is_under(step, guard.under) else []
-        elif guard.any_arguments:  # After a setback, a model may seek the same effect by way of another tool.
+        elif guard.any_arguments:  # After a failure, a model may seek the same effect by way of another tool.
             suspects = alike or guard.writes
         else:
             suspects = [it for it in alike if _plain(it.arguments) == _plain(request.arguments)]

@@ -44,13 +44,13 @@ class Sealer:
 
     def stamp(self, messages: list[Outbound]) -> None:
         state, telemetry = self._state, self._state.settings.telemetry
-        discreet = self._current_finder().any
-        if not (discreet or state.degraded or telemetry.otlp_url):
+        has_secrets = self._current_finder().any
+        if not (has_secrets or state.degraded or telemetry.otlp_url):
             return
         for _, _, message in messages:
             if message.HasField("assignment"):
                 assignment, task = message.assignment, state.tasks.by_id[message.task_id]
-                assignment.task.discreet = discreet
+                assignment.task.discreet = has_secrets
                 assignment.task.degraded[:] = sorted(state.degraded)
                 if telemetry.otlp_url and task.admitted_at:
                     context = task_context(task.id, task.admitted_at, task.request.traceparent, telemetry.sample)

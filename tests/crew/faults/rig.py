@@ -18,7 +18,7 @@ from tests.support.waiting import until
 
 YARD = Path(__file__).with_name("yard.py")
 LEASE_SECONDS = 1.5
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 FULL_SIZE = bool(os.environ.get("JITNEY_TEST_FULL_SIZE"))
 """`make faults` sets it, for the sizes and durations that take too long in every run of the tests."""
 
@@ -33,7 +33,7 @@ async def yard_in(folder, settings):
 
 async def eventually(condition):
     __tracebackhide__ = True
-    return await until(condition, PATIENCE_SECONDS)
+    return await until(condition, TIMEOUT_SECONDS)
 
 
 async def outlast_the_lease(leases=2):

@@ -12,7 +12,7 @@ from jitney_core.bus import Lane, Topic
 from jitney_core.errors import Unreachable
 from tests.crew.faults.rig import (
     FULL_SIZE,
-    PATIENCE_SECONDS,
+    TIMEOUT_SECONDS,
     administering,
     check_each_was_posted_once,
     eventually,
@@ -48,7 +48,7 @@ async def test_a_loss_halts_supervisors_until_it_is_accepted_and_then_no_write_i
             await eventually(lambda: yard.notes("open"))
             shutil.copytree(data, backup)
             yard.open_gate("backed-up")
-            await (await post(yard, "finished")).result(PATIENCE_SECONDS)
+            await (await post(yard, "finished")).result(TIMEOUT_SECONDS)
             await eventually(lambda: yard.notes("never-before-the-loss"))
             await lag_is_gone(yard)
 
@@ -90,7 +90,7 @@ async def settled(yard, task_id):
 async def test_a_recreated_topic_halts_supervisors_even_after_it_has_grown_again(narrow_yard):
     yard, topic = narrow_yard, f"{narrow_yard.crew.settings['namespace']}.tasks"
     supervisor, _ = await asyncio.gather(yard.crew.serve("supervisor"), yard.crew.serve("worker", "tools"))
-    await (await post(yard, "old")).result(PATIENCE_SECONDS)
+    await (await post(yard, "old")).result(TIMEOUT_SECONDS)
     await lag_is_gone(yard)
 
     async def is_made_again():

@@ -13,7 +13,7 @@ from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.bus.layout import HEARTBEATS, lanes_of
 from jitney_core.errors import InputError
 from jitney_core.services.blobs import REFERENCE, Blobs, StoredChunks
-from tests.crew.faults.rig import FULL_SIZE, PATIENCE_SECONDS, eventually, post, yard_in
+from tests.crew.faults.rig import FULL_SIZE, TIMEOUT_SECONDS, eventually, post, yard_in
 from tests.support.crew import ROLES, messages_on
 from tests.support.servers import RedisServer
 
@@ -31,7 +31,7 @@ def nested(depth):
 
 async def failure_of(submission, kind=TaskFailed):
     with pytest.raises(kind) as failure:
-        await (await submission).result(PATIENCE_SECONDS)
+        await (await submission).result(TIMEOUT_SECONDS)
     return failure.value
 
 
@@ -86,7 +86,7 @@ async def test_each_limit_refuses_by_name_and_the_crew_goes_on(sqlite_backend, t
         held = await submit(skills="post", parameters={"before": "room"}, tenant="busy")
         await eventually(lambda: yard.notes(held.id))
         assert (await failure_of(submit(skills="post", tenant="busy"), TaskRefused)).code == "too_many_tasks"
-        assert await (await submit(skills="post", tenant="other")).result(PATIENCE_SECONDS) == "1"
+        assert await (await submit(skills="post", tenant="other")).result(TIMEOUT_SECONDS) == "1"
 
 
 async def test_finished_tasks_their_blobs_dead_letters_and_the_log_expire_and_open_tasks_stay(sqlite_backend, tmp_path):
@@ -107,12 +107,12 @@ async def test_finished_tasks_their_blobs_dead_letters_and_the_log_expire_and_op
         lasting = await post(yard, "lasting", before="later")
         await yard.bus.publish([Outgoing(Lane(Topic.TASKS, 0), None, b"\xffgarbage")])
         await yard.client.task("never-came").cancel()
-        await (await post(yard, "written")).result(PATIENCE_SECONDS)
+        await (await post(yard, "written")).result(TIMEOUT_SECONDS)
         large = await yard.client.submit(skills="grow", parameters={"characters": 300_000}, task_id="large-one")
-        await large.result(PATIENCE_SECONDS)
+        await large.result(TIMEOUT_SECONDS)
         assert stored("large-one")
 
         await eventually(lambda: not any(map(stored, ("written", "large-one", "never-came", "garbage", "x" * 1_000))))
         await eventually(log_is_empty)
         yard.open_gate("later")
-        assert await lasting.result(PATIENCE_SECONDS) == "1"
+        assert await lasting.result(TIMEOUT_SECONDS) == "1"

@@ -9,7 +9,7 @@ from jitney import TaskFailed
 from tests.crew.faults.rig import (
     FULL_SIZE,
     LEASE_SECONDS,
-    PATIENCE_SECONDS,
+    TIMEOUT_SECONDS,
     YARD,
     check_each_was_posted_once,
     eventually,
@@ -56,7 +56,7 @@ async def test_a_new_worker_takes_waiting_work_and_disturbs_no_long_step(yard):
     waiting = await post(yard, "waiting")
 
     second = await yard.crew.serve("worker")
-    await waiting.result(PATIENCE_SECONDS)
+    await waiting.result(TIMEOUT_SECONDS)
     assert yard.notes("waiting") == [str(second.pid)]
 
     yard.open_gate("long")
@@ -96,7 +96,7 @@ async def test_neither_a_blocked_event_loop_nor_a_blocking_tool_is_taken_for_dea
     await outlast_the_lease(30 / LEASE_SECONDS if FULL_SIZE else 2)
     yard.open_gate("unblock")
 
-    await blocking.result(PATIENCE_SECONDS)
+    await blocking.result(TIMEOUT_SECONDS)
     await check_each_was_posted_once(yard, ["neighbour"])
     for id in (blocking.id, "neighbour"):
         assert len(yard.notes(id)) == 1
@@ -125,7 +125,7 @@ async def test_a_killed_workers_unfinished_step_resumes_and_a_later_finished_one
     worker = await yard.crew.serve("worker")
     await post(yard, "earlier", after="earlier-gate")
     await eventually(lambda: yard.notes("earlier-gate"))
-    await (await post(yard, "later")).result(PATIENCE_SECONDS)
+    await (await post(yard, "later")).result(TIMEOUT_SECONDS)
 
     worker.kill()
     yard.open_gate("earlier-gate")
@@ -142,7 +142,7 @@ async def test_a_step_that_kills_its_workers_fails_and_its_neighbours_do_not(yar
         await post(yard, id, after="innocent-gate")
     await eventually(lambda: len(yard.notes("innocent-gate")) == 2)
     killer = await yard.client.submit(skills="kill")
-    outcome = asyncio.create_task(killer.result(PATIENCE_SECONDS))
+    outcome = asyncio.create_task(killer.result(TIMEOUT_SECONDS))
 
     for death in range(1, 6):
         await eventually(lambda: outcome.done() or not worker.alive)

@@ -77,9 +77,9 @@ def derive(task: Task) -> Reflection:
         step = task.steps.get(ended.step)
         _explain(report, step, (step and step.failure) or Failure(ended.code, ended.message, True))
         report.severity = "high" if task.writes else "low" if ended.state is TaskState.CANCELLED else "medium"
-    elif task.setbacks:
-        step = task.steps[task.setbacks[0].step]
-        _explain(report, step, task.setbacks[0].failure)
+    elif task.plan_failures:
+        step = task.steps[task.plan_failures[0].step]
+        _explain(report, step, task.plan_failures[0].failure)
         assert task.root is not None
         way = ", then ".join(dict.fromkeys(needs_of(it.spec) for it in task.root.steps.values()))
         report.fix, report.severity = shorten(f"What worked: {way}.", _CHARACTERS), "low"

@@ -70,7 +70,7 @@ def _brief(state: State, step: Step) -> PlannerBrief:
         brief.first, brief.parameters, brief.writes = False, root.parameters, task.writes
         brief.finished = [FinishedStep(it.spec, it.value) for it in root.steps.values() if it.has_value]
         brief.dropped = [it.spec for it in root.steps.values() if it.phase is Phase.CANCELLED]
-        brief.troubles = [FailedStep(it.step, task.steps[it.step].spec, it.failure) for it in task.pending_setbacks]
+        brief.troubles = [FailedStep(it.step, task.steps[it.step].spec, it.failure) for it in task.unhandled_failures]
     return brief
 
 

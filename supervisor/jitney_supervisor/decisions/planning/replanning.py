@@ -1,4 +1,4 @@
-"""A model-planned task after its first plan: the next round, and the replan after a setback.
+"""A model-planned task after its first plan: the next round, and the replan after a step has failed.
 
 The planner is asked only once no step is under way, so it sees every value and every write that there is.
 """
@@ -42,9 +42,9 @@ def advance(state: State, task: Task) -> None:
 
 def _ask(state: State, task: Task) -> None:
     most = state.settings.planner.max_rounds
-    if task.pending_setbacks:
-        setback = task.pending_setbacks[0]
-        consult(state.tasks, task, "plan", f"Step {setback.step!r} set the task back: {setback.failure.message}")
+    if task.unhandled_failures:
+        failed = task.unhandled_failures[0]
+        consult(state.tasks, task, "plan", f"Step {failed.step!r} set the task back: {failed.failure.message}")
     elif task.rounds - task.replans >= most:
         message = f"The planner had not finished after {most} rounds, which is planner.max_rounds."
         _give_up(state.tasks, task, Failure("too_many_rounds", message))
@@ -58,15 +58,15 @@ def _revise(state: State, task: Task, proposal: Proposal) -> None:
         return
     if writes := task.writes:
         unsettled = [msgspec.structs.replace(write, result=None) for write in writes]
-        state.tasks.record(task, WritesGuarded(unsettled, any_arguments=bool(task.pending_setbacks)))
+        state.tasks.record(task, WritesGuarded(unsettled, any_arguments=bool(task.unhandled_failures)))
     state.tasks.record(task, PlanRevised(proposal.reason, proposal.plan, proposal.agenda, proposal.parameters))
 
 
 def _give_up(tasks: Tasks, task: Task, failure: Failure) -> None:
-    """What set the task back matters more than why the planner could not mend it."""
-    if task.pending_setbacks:
-        setback = task.pending_setbacks[0]
-        message = f"{setback.failure.message} Replanning did not help: {failure.message}"
-        tasks.end(task, Ended(TaskState.FAILED, code=setback.failure.code, message=message, step=setback.step))
+    """The failure of a step matters more than why the planner could not mend it."""
+    if task.unhandled_failures:
+        failed = task.unhandled_failures[0]
+        message = f"{failed.failure.message} Replanning did not help: {failure.message}"
+        tasks.end(task, Ended(TaskState.FAILED, code=failed.failure.code, message=message, step=failed.step))
     else:
         tasks.end(task, Ended(TaskState.FAILED, code=failure.code, message=failure.message))
