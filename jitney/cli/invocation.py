@@ -77,9 +77,9 @@ class Invocation:
         return shlex.join(["jitney", *words, *flags])
 
 
-def treat_sigterm_as_ctrl_c() -> None:
-    """For a command that runs roles: they then stop in order, and a write that has begun can finish."""
-    task = asyncio.current_task()
+def treat_sigterm_as_ctrl_c(task: asyncio.Task[Any] | None = None) -> None:
+    """SIGTERM cancels the task, by default the current one. Roles then stop in order, and a write can finish."""
+    task = task or asyncio.current_task()
     assert task
     with suppress(NotImplementedError):  # Windows.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)

@@ -30,7 +30,7 @@ class ClientThread:
         try:
             self.client = self._opened.result()
         except BaseException:
-            self._leave.set_result(None)  # After Ctrl-C, it may still open.
+            self._leave.set_result(None)  # After Ctrl-C the client may still open, and must then close.
             raise
 
     def run(self, call: Coroutine[Any, Any, T]) -> T:
@@ -44,7 +44,7 @@ class ClientThread:
         except CancelledError:
             raise JitneyError(CLOSED) from None
         finally:
-            future.cancel()  # After Ctrl-C, nobody waits for it.
+            future.cancel()  # After Ctrl-C, the call would otherwise go on with nobody waiting for it.
 
     def close(self) -> None:
         with self._lock:

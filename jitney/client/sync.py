@@ -205,6 +205,6 @@ class SyncClient:
         with self._lock:
             if self._closed:
                 raise JitneyError(CLOSED)
-            if self._thread is None or self._thread.pid != os.getpid():  # A fork takes no thread along.
+            if self._thread is None or self._thread.pid != os.getpid():  # Threads do not survive a fork.
                 self._thread = ClientThread(self._opener)
             return self._thread, self._thread.client

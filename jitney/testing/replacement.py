@@ -13,7 +13,7 @@ from jitney_tools.sources.python import PythonTool
 
 class Replacement:
     def __init__(self, name: str, function: Callable[..., Any], tool: PythonTool | None) -> None:
-        """A misfit is refused now: inside a write it would only show as a call in doubt."""
+        """A function with the wrong parameters is refused now. In a write, it would only show as a call in doubt."""
         if not callable(function):
             raise DefinitionError(f"Replace {name!r} with a function, such as lambda **_: {function!r}.")
         self._function = function

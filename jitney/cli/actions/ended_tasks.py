@@ -18,14 +18,6 @@ from jitney_core.values.files import writing_to
 from jitney_supervisor.agents.reflector.report import derive
 
 
-async def give_feedback(invocation: Invocation, task_id: str, score: float, comment: str) -> None:
-    async with invocation.client() as client:
-        outcome = await client.task(task_id).feedback(score, comment)
-    pending = "No supervisor has answered yet. The feedback is on the bus, and is stored once one reads it."
-    text = pending if outcome == "pending" else f"Task {task_id} is scored {score:g}."
-    invocation.reply({"id": task_id, "outcome": outcome}, text)
-
-
 async def show_scores(invocation: Invocation, task_id: str, comment: str) -> None:
     if comment:
         raise InputError("A comment goes with a score. Give one from 0 to 1.")

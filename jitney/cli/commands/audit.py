@@ -1,7 +1,6 @@
 """`jitney audit`."""
 
 import asyncio
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from jitney.cli.exits import FAILED
-from jitney.cli.invocation import Commands, Invocation
+from jitney.cli.invocation import Commands, Invocation, treat_sigterm_as_ctrl_c
 from jitney_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,8 +43,7 @@ async def export(
         exporter = Export(folder, bus, store, invocation.settings)
         if follow:
             following = asyncio.create_task(exporter.follow(every, show_file))
-            with suppress(NotImplementedError):  # Windows.
-                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, following.cancel)
+            treat_sigterm_as_ctrl_c(following)
             with suppress(asyncio.CancelledError):
                 await following
         if written := await exporter.catch_up():

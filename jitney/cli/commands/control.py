@@ -98,7 +98,7 @@ async def retry(
     from jitney.cli.batch.follower import Follower
     from jitney.cli.batch.results import report
     from jitney.cli.display.live import View
-    from jitney.cli.display.text import note, safe, show, show_json
+    from jitney.cli.display.text import note
 
     async with invocation.client() as client:
         task = await client.task(task_id).retry()
@@ -107,10 +107,8 @@ async def retry(
             async with follower.following():
                 await follower.until_ended()
             return report(follower.outcomes(), many=False, as_json=invocation.json, output=None, seconds=0)
-    if invocation.json:
-        show_json({"id": task.id, "retry_of": task_id})
-    else:
-        show(safe(task.id))
+    invocation.reply({"id": task.id, "retry_of": task_id}, task.id)
+    if not invocation.json:
         note(f"Follow it with: {invocation.suggest('watch', task.id)}")
     return 0
 

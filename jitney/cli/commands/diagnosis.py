@@ -145,8 +145,7 @@ async def drill(
     skills: options.Skills = None,
     parameters: options.Parameters = None,
     faults: Annotated[
-        list[str] | None,
-        Option("--fault", metavar="NAME", help="latency, null, malformed or timeout. Default: each."),
+        list[str] | None, Option("--fault", metavar="NAME", help="latency, null, malformed or timeout. Default: each.")
     ] = None,
     patience: Annotated[
         float, Option("--patience", metavar="SECONDS", min=1, help="After this, a task counts as stuck.")

@@ -48,12 +48,16 @@ async def feedback(
     comment: Annotated[str, Option("--comment", metavar="TEXT", help="What was good or bad.")] = "",
 ) -> None:
     """Score a task that has ended, or list its scores."""
-    from jitney.cli.actions.ended_tasks import give_feedback, show_scores
+    from jitney.cli.actions.ended_tasks import show_scores
 
     if score is None:
         await show_scores(invocation, task_id, comment)
-    else:
-        await give_feedback(invocation, task_id, score, comment)
+        return
+    async with invocation.client() as client:
+        outcome = await client.task(task_id).feedback(score, comment)
+    pending = "No supervisor has answered yet. The feedback is on the bus, and is stored once one reads it."
+    text = pending if outcome == "pending" else f"Task {task_id} is scored {score:g}."
+    invocation.reply({"id": task_id, "outcome": outcome}, text)
 
 
 @commands.add()

@@ -100,7 +100,7 @@ async def switch(
 
 @asynccontextmanager
 async def _tools(invocation: Invocation) -> AsyncIterator["Tools"]:
-    """Of the running service. On SQLite, where there is often none, one is started for the length of the command."""
+    """The tools of the running service. On SQLite, if none is running, one is started until the command ends."""
     from jitney.loading import app_of
     from jitney.roles import run_roles
 

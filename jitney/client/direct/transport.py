@@ -217,7 +217,7 @@ class DirectTransport:
 
     @cached_property
     def _router(self) -> "DryRouter":
-        from jitney.client.direct.routing import DryRouter  # It brings NumPy with it.
+        from jitney.client.direct.routing import DryRouter  # Imported late, because NumPy is slow to load.
 
         return DryRouter(self._store, self._settings)
 

@@ -1,6 +1,6 @@
-"""Verifying the store. A chain shows an edit, a gap or a swap by itself. Only a witness shows a missing end.
+"""Verifying the store. A journal's hash chain shows an edit, a gap or a swap, but not that its last events are gone.
 
-The witnesses are the `events` and `results` topics, and the task's summary.
+To find that, each journal is compared with the `events` and `results` topics, and with the task's summary.
 """
 
 from collections.abc import Sequence

@@ -120,7 +120,7 @@ async def _examine_tools(settings: Settings, bus: Bus, store: Store) -> AsyncIte
 
 
 async def _examine_model(settings: Settings, name: str) -> Check:
-    """Alone, since a fallback would hide its failure."""
+    """The model is called without its fallbacks, which would hide its failure."""
 
     async def at_once(_: Turn) -> float:
         return 0.0
