@@ -8,7 +8,7 @@ import asyncio
 from msgspec import Struct
 
 from jitney_core.process import clock
-from jitney_core.services.operations import Caller, Handlers, Operation
+from jitney_core.services.operations import Handlers, Operation
 from jitney_core.store import Store, Table, rows
 
 _TURNS = Table("models", "turns")
@@ -31,10 +31,7 @@ class Pacer:
         self._booking = asyncio.Lock()
 
     def handlers(self) -> Handlers:
-        async def handle(caller: Caller, turn: Turn) -> float:
-            return await self.take(turn)
-
-        return {TAKE_TURN: handle}
+        return {TAKE_TURN: lambda _, turn: self.take(turn)}
 
     async def take(self, turn: Turn) -> float:
         async with self._booking:

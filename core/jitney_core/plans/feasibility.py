@@ -9,19 +9,19 @@ from msgspec.structs import replace
 
 from jitney_core import limits
 from jitney_core.errors import shorten
-from jitney_core.plans import graphs, shapes, structure, templates
+from jitney_core.plans import graphs, structure, templates
 from jitney_core.plans.fitting import Scope
 from jitney_core.plans.manifest import AgentSpec, Catalogue
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
 from jitney_core.plans.names import AmbiguousName
-from jitney_core.plans.shapes import ANY, NULL, Shape
+from jitney_core.plans.shapes import ANY, NULL, Shape, list_of, shape_of
 from jitney_core.plans.structure import Fault, suggest
 from jitney_core.values import Schema
 
 __all__ = ["Fault", "check"]
 
 _FAULTS = 50
-_LIST = shapes.shape_of({"type": ["array", "null"]})
+_LIST = shape_of({"type": ["array", "null"]})
 
 
 class _Executor(NamedTuple):
@@ -86,7 +86,7 @@ def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None)
         outputs[step.id] = ANY if step.id in outputs else _output(step, by_need[need])
 
     declared = (parameters or {}).get("properties", {})
-    scope = Scope(outputs, {name: shapes.shape_of(schema, parameters) for name, schema in declared.items()}, ANY)
+    scope = Scope(outputs, {name: shape_of(schema, parameters) for name, schema in declared.items()}, ANY)
     for step, able in zip(plan.steps, executors, strict=True):
         if reason := _mismatch(step, able, scope):
             yield Fault("input_mismatch", step.id, f"Step {step.id!r} {reason}")
@@ -97,17 +97,13 @@ def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None)
 def _executors(step: StepSpec, catalogue: Catalogue, home: str) -> list[_Executor]:
     if step.tool:
         tool = catalogue.tool_names.get(step.tool, home)
-        return (
-            [_Executor(f"tool {tool.name!r}", shapes.shape_of(tool.input), shapes.shape_of(tool.output))]
-            if tool
-            else []
-        )
+        return [_Executor(f"tool {tool.name!r}", shape_of(tool.input), shape_of(tool.output))] if tool else []
     if step.playbook:
         playbook = catalogue.playbook_names.get(step.playbook, home)
-        return [_Executor(f"playbook {playbook.name!r}", shapes.shape_of(playbook.parameters), ANY)] if playbook else []
+        return [_Executor(f"playbook {playbook.name!r}", shape_of(playbook.parameters), ANY)] if playbook else []
     wanted, skills = catalogue.place(step.skills, home)
     return [
-        _Executor(f"agent {agent.name!r}", shapes.shape_of(agent.input), shapes.shape_of(agent.output))
+        _Executor(f"agent {agent.name!r}", shape_of(agent.input), shape_of(agent.output))
         for app, agent in catalogue.agents
         if wanted in (None, app) and _qualifies(agent, skills)
     ]
@@ -141,11 +137,10 @@ def _no_executor(step: StepSpec, catalogue: Catalogue, home: str) -> Fault:
 def _output(step: StepSpec, executors: list[_Executor]) -> Shape:
     shape = [option for executor in executors for option in executor.output] or ANY
     absent = NULL if step.optional or step.when is not None else []
-    return shape + absent if step.each is None else shapes.list_of(shape + absent) + NULL
+    return shape + absent if step.each is None else list_of(shape + absent) + NULL
 
 
-def _mismatch(step: StepSpec, executors: list[_Executor], plan_scope: Scope) -> str | None:
-    scope = plan_scope
+def _mismatch(step: StepSpec, executors: list[_Executor], scope: Scope) -> str | None:
     if step.each is not None:
         if reason := scope.broken_reference(step.each):
             return reason

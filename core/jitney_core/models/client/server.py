@@ -127,10 +127,8 @@ class Server:
             return ModelRequestParameters(function_tools=list(map(_definition, prompt.tools)))
         schema = prompt.output or {}
         # Anthropic and Bedrock hold a reply only to a strict schema, which would allow less than the real one.
-        can_hold = self._profile.get("supports_json_schema_output") and self._model.system not in (
-            "anthropic",
-            "bedrock",
-        )
+        needs_strict = self._model.system in ("anthropic", "bedrock")
+        can_hold = self._profile.get("supports_json_schema_output") and not needs_strict
         if can_hold and "output" not in self._left_out and (schema.get("type") == "object" or "anyOf" in schema):
             output = OutputObjectDefinition(json_schema=dialect.for_output(schema), name="reply", strict=False)
             return ModelRequestParameters(output_mode="native", output_object=output)
@@ -182,11 +180,8 @@ class Server:
         if room and refusal.is_about_reply_limit:
             self._most_reasoning = min(self._most_reasoning, room // 2 if room >= 2 * _LEAST_REASONING_TOKENS else 0)
             return True
-        if (
-            refusal.is_about_reasoning_state
-            and not workarounds.transcript
-            and any(it.actions for it in prompt.messages)
-        ):
+        has_earlier_rounds = any(it.actions for it in prompt.messages)
+        if refusal.is_about_reasoning_state and has_earlier_rounds and not workarounds.transcript:
             workarounds.transcript = True
             return True
         return False
