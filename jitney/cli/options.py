@@ -38,6 +38,8 @@ Tenant = Annotated[str, Option("--tenant", metavar="NAME", help="Whose task it i
 User = Annotated[str, Option("--user", metavar="NAME", help="Who asked.")]
 Conversation = Annotated[str, Option("--conversation", metavar="ID", help="The conversation that it continues.")]
 Zone = Annotated[str, Option("--zone", metavar="NAME", help="The sender's time zone, such as Europe/Berlin.")]
+Key = Annotated[str, Option("--key", metavar="KEY", help="Run one task at a time for this key, in order.")]
+OnBusy = Annotated[str, Option("--on-busy", metavar="RULE", help="If the key is taken: queue, refuse or replace.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Confirm in advance whatever is inferred from the text.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label. Repeatable.")]
 

@@ -43,6 +43,8 @@ class Submission:
             labels=request.labels,
             budget=values.to_json(request.budget),
             confirmed=request.confirmed,
+            key=request.key,
+            on_busy=request.on_busy,
         )
 
 

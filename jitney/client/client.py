@@ -22,7 +22,7 @@ from jitney_core.services.memory_facade import Memory
 from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings, load_settings
 from jitney_core.tasks.repository import TaskFilter
-from jitney_core.tasks.requests import Budget, Request
+from jitney_core.tasks.requests import Budget, OnBusy, Request
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.values import to_json
 from jitney_supervisor.routing.route import Route
@@ -60,6 +60,8 @@ class Client:
         labels: Mapping[str, str] | None = None,
         budget: Mapping[str, float] | None = None,
         confirmed: bool = False,
+        key: str = "",
+        on_busy: OnBusy = "queue",
     ) -> Task:
         """Put a task on the bus, and return once it is safe there. Without a playbook, skills or plan, text is routed.
 
@@ -67,6 +69,9 @@ class Client:
         `result` raises TaskRefused, and the first task is untouched.
 
         With `confirmed`, a write that rests on what was inferred from the text does not wait for a confirmation.
+
+        One task at a time runs for a `tenant` and `key`. If another has the key, this one waits in line, unless
+        `on_busy` is "refuse", or "replace", which cancels those ahead of it.
 
         `zone` is the sender's time zone, such as "Europe/Berlin". It decides what day the text means by "tomorrow".
         """
@@ -84,6 +89,8 @@ class Client:
             deadline_seconds=seconds_of("deadline", deadline),
             budget=None if budget is None else converted("budget", budget, Budget),
             confirmed=converted("value of `confirmed`", confirmed, bool),
+            key=key,
+            on_busy=on_busy,
         )
         return await submit(self._transport, request, task_id, priority)
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import msgspec
 from msgspec import Struct, field
@@ -17,11 +17,15 @@ from jitney_core.wire import TaskRequest
 
 _PREFIX = "jitney."
 _LABEL_PREFIX = "jitney.label."
-_TEXT_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "skills", "traceparent", "retry_of")
+_NAME_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of", "key")
+_TEXT_FIELDS = (*_NAME_FIELDS, "skills", "on_busy")
 _JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters"}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _RETRY = re.compile(r"(.+)\.retry([1-9][0-9]{0,8})")
 _LABELS = 32
+
+OnBusy = Literal["queue", "refuse", "replace"]
+"""What a task does if another has its key: wait in line, end as refused, or cancel all that are ahead of it."""
 
 
 class Budget(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -68,6 +72,8 @@ class Request(Struct, omit_defaults=True):
     retry_of: str = ""
     confirmed: bool = False
     beside: Beside | None = None
+    key: str = ""
+    on_busy: OnBusy = "queue"
 
     @property
     def shadow(self) -> bool:
@@ -76,7 +82,8 @@ class Request(Struct, omit_defaults=True):
     def fingerprint(self) -> str:
         """Two requests with one id are the same task if this is equal."""
         content = (self.tenant, self.text, self.parameters, self.playbook, self.skills, self.plan, self.retry_of)
-        return hashlib.blake2b(values.canonical(content), digest_size=16).hexdigest()
+        keyed = (*content, self.key) if self.key else content  # Stored fingerprints of tasks without a key still hold.
+        return hashlib.blake2b(values.canonical(keyed), digest_size=16).hexdigest()
 
     def check(self) -> None:
         """Raise InputError if no catalogue could make sense of the request."""
@@ -89,8 +96,12 @@ class Request(Struct, omit_defaults=True):
             raise InputError(f"The deadline is {self.deadline_seconds:g} s. It must be more than 0.")
         if len(self.labels) > _LABELS:
             raise InputError(f"The task has {len(self.labels)} labels, and the limit is {_LABELS}.")
-        for name in ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of"):
+        for name in _NAME_FIELDS:
             check_name(name, getattr(self, name))
+        if self.on_busy not in get_args(OnBusy):
+            raise InputError(f"on_busy is {shorten(repr(self.on_busy), 80)}. Give queue, refuse or replace.")
+        if self.on_busy != "queue" and not self.key:
+            raise InputError(f"on_busy is {self.on_busy!r}, and the task has no key that could be busy. Give it a key.")
         if self.zone:
             check_zone(self.zone)
         for key, value in self.labels.items():
@@ -114,6 +125,8 @@ class Request(Struct, omit_defaults=True):
             traceparent=self.traceparent,
             retry_of=self.retry_of,
             confirmed=self.confirmed,
+            key=self.key,
+            on_busy="" if self.on_busy == "queue" else self.on_busy,
             beside=values.encode(self.beside) if self.beside else b"",
         )
 
@@ -141,6 +154,8 @@ class Request(Struct, omit_defaults=True):
             traceparent=wire.traceparent,
             retry_of=wire.retry_of,
             confirmed=wire.confirmed,
+            key=wire.key,
+            on_busy=cast(OnBusy, wire.on_busy or "queue"),
             beside=_beside(wire.beside) if wire.beside else None,
         )
         request.check()

@@ -32,6 +32,8 @@ def _submission(
     zone: options.Zone = "",
     labels: options.Labels = None,
     yes: options.Yes = False,
+    key: options.Key = "",
+    on_busy: options.OnBusy = "queue",
 ) -> "Submission":
     from jitney.cli.submissions import Submission, parse_pairs, request_from_flags
 
@@ -44,6 +46,8 @@ def _submission(
         zone=zone,
         labels=parse_pairs(labels or (), "label"),
         confirmed=yes,
+        key=key,
+        on_busy=on_busy,
     )
     return Submission(request, task_id, priority)
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from jitney.client.choices import Choice
 from jitney.signals import Decision, SignalOutcome
 from jitney_core.settings.operations import Role
-from jitney_core.tasks.requests import Budget
+from jitney_core.tasks.requests import Budget, OnBusy
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
@@ -37,6 +37,8 @@ class Submission(Body):
     labels: dict[str, str] = field(default_factory=dict)
     budget: Budget | None = None
     confirmed: bool = False
+    key: str = ""
+    on_busy: OnBusy = "queue"
 
 
 class Resend(Decision):
