@@ -2,13 +2,21 @@
 
 import functools
 import inspect
+import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 from typer.core import TyperGroup
+
+from jitney_core.errors import InputError, shorten
+
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
 Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the journal.")]
@@ -34,6 +42,7 @@ Skills = Annotated[str | None, Option("--skills", metavar="A,B", help="Run one s
 Parameters = Annotated[list[str] | None, Option("--param", "-p", metavar="KEY=VALUE", help="A parameter. Repeatable.")]
 Priority = Annotated[int, Option("--priority", metavar="N", help="From -100 to 100. Higher runs first.")]
 Deadline = Annotated[float | None, Option("--deadline", metavar="SECONDS", help="Fail the task after this long.")]
+StartAt = Annotated[str | None, Option("--start-at", metavar="WHEN", help="Such as 90m, 7d or 2027-03-01T09:00.")]
 Tenant = Annotated[str, Option("--tenant", metavar="NAME", help="Whose task it is.")]
 User = Annotated[str, Option("--user", metavar="NAME", help="Who asked.")]
 Conversation = Annotated[str, Option("--conversation", metavar="ID", help="The conversation that it continues.")]
@@ -42,6 +51,19 @@ Key = Annotated[str, Option("--key", metavar="KEY", help="Run one task at a time
 OnBusy = Annotated[str, Option("--on-busy", metavar="RULE", help="If the key is taken: queue, refuse or replace.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Confirm in advance whatever is inferred from the text.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label. Repeatable.")]
+
+
+def time_of(flag: str, when: str, *, ahead: bool = False) -> float:
+    """A span counts back from now, or forward with `ahead`. A date with no zone is in this machine's."""
+    if span := _SPAN.fullmatch(when.strip().lower()):
+        seconds = float(span[1]) * _UNIT_SECONDS[span[2]]
+        return max(time.time() + (seconds if ahead else -seconds), 0)
+    try:
+        return max(datetime.fromisoformat(when.strip()).timestamp(), 0)
+    except (ValueError, OverflowError):
+        direction = "from now" if ahead else "ago"
+        advice = f"Give a time {direction}, such as 90m, 24h or 7d, or a date, such as 2026-03-01T09:00."
+        raise InputError(f"{flag} is {shorten(when, 80)!r}. {advice}") from None
 
 
 class ListsByDefault(TyperGroup):

@@ -45,6 +45,7 @@ class Submission:
             confirmed=request.confirmed,
             key=request.key,
             on_busy=request.on_busy,
+            start_at=request.start_at,
         )
 
 

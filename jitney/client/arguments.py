@@ -4,7 +4,7 @@ import getpass
 import os
 import reprlib
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,7 +14,7 @@ from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.declarations import name_of
 from jitney_core.process import clock
-from jitney_core.tasks.requests import check_name, check_score, clamp_priority
+from jitney_core.tasks.requests import check_name, check_score, clamp_priority, parse_start
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, Selector
 
@@ -49,6 +49,12 @@ def seconds_of(what: str, duration: clock.Duration | None) -> float | None:
     if isinstance(duration, bool) or not isinstance(duration, int | float | timedelta) or duration != duration:
         raise InputError(f"The {what} is {reprlib.repr(duration)}. Give seconds or a timedelta.")
     return clock.seconds(duration)
+
+
+def start_of(when: datetime | timedelta | float | None) -> float | None:
+    if isinstance(when, timedelta):
+        return clock.now() + when.total_seconds()
+    return None if when is None else parse_start(when)
 
 
 def encode_signal(name: str, arguments: Mapping[str, Any], selector: Selector | None = None) -> ControlSignal:

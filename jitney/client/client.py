@@ -3,9 +3,10 @@
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
 from typing import Any
 
-from jitney.client.arguments import converted, encode_signal, seconds_of, selector_of, whole_number
+from jitney.client.arguments import converted, encode_signal, seconds_of, selector_of, start_of, whole_number
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
@@ -62,11 +63,14 @@ class Client:
         confirmed: bool = False,
         key: str = "",
         on_busy: OnBusy = "queue",
+        start_at: datetime | timedelta | float | None = None,
     ) -> Task:
         """Put a task on the bus, and return once it is safe there. Without a playbook, skills or plan, text is routed.
 
         The same `task_id` with the same content is the same task, however often it is submitted. With other content,
         `result` raises TaskRefused, and the first task is untouched.
+
+        Nothing is planned or run before `start_at`: a time with its zone, or a timedelta from now.
 
         With `confirmed`, a write that rests on what was inferred from the text does not wait for a confirmation.
 
@@ -91,6 +95,7 @@ class Client:
             confirmed=converted("value of `confirmed`", confirmed, bool),
             key=key,
             on_busy=on_busy,
+            start_at=start_of(start_at),
         )
         return await submit(self._transport, request, task_id, priority)
 

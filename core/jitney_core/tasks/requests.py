@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from datetime import datetime
 from typing import Literal, cast, get_args
 
 import msgspec
@@ -23,6 +24,9 @@ _JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_paramet
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _RETRY = re.compile(r"(.+)\.retry([1-9][0-9]{0,8})")
 _LABELS = 32
+_FLAGS = ("confirmed", "replan")
+_EARLIEST_START, _LATEST_START = 1e9, 1e11
+"""The years 2001 and 5138. A number below them is probably a delay, and one above a time in milliseconds."""
 
 OnBusy = Literal["queue", "refuse", "replace"]
 """What a task does if another has its key: wait in line, end as refused, or cancel all that are ahead of it."""
@@ -74,6 +78,10 @@ class Request(Struct, omit_defaults=True):
     beside: Beside | None = None
     key: str = ""
     on_busy: OnBusy = "queue"
+    start_at: float | None = None
+    """Seconds since 1970. Nothing is planned or run before then."""
+    replan: bool = False
+    """For a retry: follow today's playbook, and not the plan that failed."""
 
     @property
     def shadow(self) -> bool:
@@ -94,6 +102,10 @@ class Request(Struct, omit_defaults=True):
             raise InputError("The task is empty. Give it text, a playbook, skills or a plan.")
         if self.deadline_seconds is not None and not 0 < self.deadline_seconds < math.inf:
             raise InputError(f"The deadline is {self.deadline_seconds:g} s. It must be more than 0.")
+        if self.start_at is not None and not 0 <= self.start_at < _LATEST_START:
+            raise InputError(f"start_at is {self.start_at:g}. Give a date and time, or seconds since 1970.")
+        if self.replan and not self.retry_of:
+            raise InputError("Only a retry can be replanned, and this task has no retry_of.")
         if len(self.labels) > _LABELS:
             raise InputError(f"The task has {len(self.labels)} labels, and the limit is {_LABELS}.")
         for name in _NAME_FIELDS:
@@ -125,6 +137,8 @@ class Request(Struct, omit_defaults=True):
             traceparent=self.traceparent,
             retry_of=self.retry_of,
             confirmed=self.confirmed,
+            start_at=self.start_at,
+            replan=self.replan,
             key=self.key,
             on_busy="" if self.on_busy == "queue" else self.on_busy,
             beside=values.encode(self.beside) if self.beside else b"",
@@ -154,6 +168,8 @@ class Request(Struct, omit_defaults=True):
             traceparent=wire.traceparent,
             retry_of=wire.retry_of,
             confirmed=wire.confirmed,
+            start_at=wire.start_at or None,
+            replan=wire.replan,
             key=wire.key,
             on_busy=cast(OnBusy, wire.on_busy or "queue"),
             beside=_beside(wire.beside) if wire.beside else None,
@@ -173,6 +189,23 @@ def parse_budget(value: Json) -> Budget | None:
         return None if value is None else msgspec.convert(value, Budget)
     except msgspec.ValidationError as error:
         raise InputError(f'The budget must look like {{"tokens": 10000, "money": 0.5}}. {error}.') from None
+
+
+def parse_start(when: str | float | datetime) -> float:
+    """In seconds since 1970. A time with no zone is refused, since each machine would read it in its own."""
+    advice = "Give a time with its zone, such as 2027-03-01T09:00:00+01:00."
+    if isinstance(when, str):
+        try:
+            when = float(when) if when.replace(".", "", 1).isdecimal() else datetime.fromisoformat(when)
+        except ValueError:
+            raise InputError(f"start_at is {shorten(repr(when), 80)}. {advice}") from None
+    if isinstance(when, datetime) and when.utcoffset() is not None:
+        return max(when.timestamp(), 0.0)
+    if isinstance(when, bool) or not isinstance(when, int | float):
+        raise InputError(f"start_at is {shorten(str(when), 80)}. {advice}")
+    if not _EARLIEST_START < when < _LATEST_START:
+        raise InputError(f"start_at is {shorten(str(when), 80)}, which as seconds since 1970 is implausible. {advice}")
+    return float(when)
 
 
 def check_name(what: str, name: str) -> None:
@@ -234,16 +267,18 @@ def _with_prefixed_fields(original: TaskRequest) -> TaskRequest:
             setattr(wire, _JSON_FIELDS[name], value.encode())
         elif key.startswith(_LABEL_PREFIX):
             wire.labels[key.removeprefix(_LABEL_PREFIX)] = value
-        elif name == "confirmed":
+        elif name in _FLAGS:
             if value.lower() not in ("true", "false"):
                 raise InputError(f"The parameter {key!r} is {shorten(value, 80)!r}. Give true or false.")
-            wire.confirmed = value.lower() == "true"
+            setattr(wire, name, value.lower() == "true")
+        elif name == "start_at":
+            wire.start_at = parse_start(value)
         elif name == "labels":
             try:
                 wire.labels.update(msgspec.convert(_json_field(name, value), dict[str, str]))
             except msgspec.ValidationError as error:
                 raise InputError(f"The task's labels must be a JSON object of strings. {error}.") from None
         else:
-            known = [_PREFIX + known for known in (*_TEXT_FIELDS, *_JSON_FIELDS, "labels", "confirmed")]
+            known = [_PREFIX + known for known in (*_TEXT_FIELDS, *_JSON_FIELDS, *_FLAGS, "labels", "start_at")]
             raise InputError(f"The parameter {shorten(key, 80)!r} sets no field. {nearest(key, known)}")
     return wire

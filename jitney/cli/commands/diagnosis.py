@@ -1,8 +1,5 @@
 """Commands that find out why: a task's choices, an app's faults, and a crew's health."""
 
-import re
-import time
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -15,9 +12,6 @@ from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.values.files import writing_to
 
 commands = Commands()
-
-_AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 @commands.add()
@@ -100,7 +94,7 @@ async def report(
     from jitney.client.direct import open_back_ends
     from jitney.operations.report import health_of
 
-    start, end = _time_of("--since", since), _time_of("--until", until)
+    start, end = options.time_of("--since", since), options.time_of("--until", until)
     if start >= end:
         raise InputError(f"--since {since} is not before --until {until}.")
     async with open_back_ends(invocation.settings) as (bus, store):
@@ -162,13 +156,3 @@ async def drill(
 
     given = Submission(request_from_flags(text, playbook, skills, parameters))
     return await run_drill(invocation, tool, given, file, hints, faults or [], patience)
-
-
-def _time_of(flag: str, when: str) -> float:
-    if ago := _AGO.fullmatch(when.strip().lower()):
-        return max(time.time() - float(ago[1]) * _UNIT_SECONDS[ago[2]], 0)
-    try:
-        return max(datetime.fromisoformat(when.strip()).timestamp(), 0)
-    except (ValueError, OverflowError):
-        advice = "Give a time ago, such as 90m, 24h or 7d, or a date, such as 2026-03-01T09:00."
-        raise InputError(f"{flag} is {shorten(when, 80)!r}. {advice}") from None

@@ -34,6 +34,7 @@ def _submission(
     yes: options.Yes = False,
     key: options.Key = "",
     on_busy: options.OnBusy = "queue",
+    start_at: options.StartAt = None,
 ) -> "Submission":
     from jitney.cli.submissions import Submission, parse_pairs, request_from_flags
 
@@ -48,6 +49,7 @@ def _submission(
         confirmed=yes,
         key=key,
         on_busy=on_busy,
+        start_at=None if start_at is None else options.time_of("--start-at", start_at, ahead=True),
     )
     return Submission(request, task_id, priority)
 

@@ -20,7 +20,10 @@ class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Submission(Body):
-    """Give at most one of `playbook`, `skills` and `plan`. With none, the text is routed."""
+    """Give at most one of `playbook`, `skills` and `plan`. With none, the text is routed.
+
+    `start_at` is an ISO 8601 time with its zone, or seconds since 1970.
+    """
 
     text: str = ""
     task_id: str | None = None
@@ -39,6 +42,7 @@ class Submission(Body):
     confirmed: bool = False
     key: str = ""
     on_busy: OnBusy = "queue"
+    start_at: float | str | None = None
 
 
 class Resend(Decision):

@@ -15,7 +15,7 @@ from jitney.web.scope import Located, RequestScope
 from jitney_core.errors import TaskNotFound
 from jitney_core.process import clock
 from jitney_core.tasks.repository import TaskFilter
-from jitney_core.tasks.requests import Request, clamp_priority
+from jitney_core.tasks.requests import Request, clamp_priority, parse_start
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_supervisor.routing.route import Route
 
@@ -26,6 +26,7 @@ routes = Endpoints()
 async def submit(scope: RequestScope, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
     """Put a task on the bus. The same id with the same content is the same task, and with other content is a 409."""
     fields: dict[str, Any] = asdict(body) | {"tenant": scope.tenant(body.tenant), "traceparent": traceparent}
+    fields["start_at"] = None if body.start_at is None else parse_start(body.start_at)
     task_id, priority = fields.pop("task_id"), fields.pop("priority")
     task = await scope.locate(uuid.uuid4().hex if task_id is None else task_id, unread_too=False)
     return await _publish(scope, task, Request(**fields), clamp_priority(priority), scope.identity.name)
