@@ -161,6 +161,8 @@ class WritesGuarded(TaskEvent):
     """Any write counts as a repeat, whatever its tool and arguments."""
     under: str = ""
     """The step that made the writes, and in a later run returned a plan instead. Any write in it may be a repeat."""
+    changed: list[str] = field(default_factory=list)
+    """In a replanned retry, the steps that run afresh. Only their writes may be repeats, and those of steps in them."""
 
 
 class Partial(Struct):

@@ -76,6 +76,8 @@ def _admitted(task: Task, event: events.Admitted, at: float) -> None:
     task.request, task.fingerprint, task.origin = event.request, event.fingerprint, event.origin
     task.earlier_tasks = event.earlier_tasks
     task.admitted_at, task.deadline_at = at, at + event.deadline_seconds
+    if event.request.start_at and not event.request.deadline_seconds:  # The default deadline counts from the start.
+        task.deadline_at += max(event.request.start_at - at, 0.0)
     if (beside := event.request.beside) and beside.choice:
         task.choice = beside.choice
     if not task.reprioritised:

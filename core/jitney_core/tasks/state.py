@@ -11,7 +11,7 @@ from jitney_core.tasks.events import CancelRequested, Ended, Planned, StepAssign
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, OpenReview, Question
 from jitney_core.tasks.status import Summary, TaskState
-from jitney_core.tasks.waits import Wait
+from jitney_core.tasks.waits import ForStart, Wait
 from jitney_core.values import Json, Schema
 
 
@@ -273,6 +273,8 @@ class Task:
             return self.ended.state
         if self.paused_until is not None:
             return TaskState.PAUSED
+        if isinstance(self.wait, ForStart):
+            return TaskState.WAITING
         if self.root is None or self.consultations:
             return TaskState.REVIEW if self.parked else TaskState.PLANNING
         if self.running:

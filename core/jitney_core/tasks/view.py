@@ -104,6 +104,8 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
         case TaskState.PLANNING:
             needs_model = any(step.wait == ForModel() for step in task.consultations.values())
             return str(ForModel() if needs_model else task.wait or "")
+        case TaskState.WAITING if task.wait:
+            return str(task.wait)
         case TaskState.WAITING | TaskState.REVIEW as state:
             return next((f"Step {step.id!r}: {step.reason}" for step in steps if step.state == state.value), "")
     return ""

@@ -4,6 +4,8 @@ Code tells waits apart by their class. Their wording is only for people, and may
 a tag or a field may be added, and none may be renamed.
 """
 
+from datetime import UTC, datetime
+
 from msgspec import Struct
 
 
@@ -69,6 +71,13 @@ class ForPlanner(_Wait, frozen=True, tag="planner"):
         return "Waiting for its turn with the planner, which has as many tasks as it may."
 
 
+class ForStart(_Wait, frozen=True, tag="start"):
+    until: float
+
+    def __str__(self) -> str:
+        return f"Waiting to start at {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC."
+
+
 class ForDefinition(_Wait, frozen=True, tag="definition"):
     """The task names a playbook, skill or tool that no process has announced."""
 
@@ -78,7 +87,18 @@ class ForDefinition(_Wait, frozen=True, tag="definition"):
         return f"{self.obstacle} Waiting in case a process that has it starts."
 
 
-Wait = ForSlot | ForTurnAtWorker | ForSkill | ForRetry | ForReview | ForResume | ForModel | ForPlanner | ForDefinition
+Wait = (
+    ForSlot
+    | ForTurnAtWorker
+    | ForSkill
+    | ForRetry
+    | ForReview
+    | ForResume
+    | ForModel
+    | ForPlanner
+    | ForDefinition
+    | ForStart
+)
 
 _FORMAT_1_FOR_MODEL = "No model is available, so the task is kept. It goes on by itself when one is back."
 

@@ -9,7 +9,7 @@ from jitney_core.tasks.events import Admitted, Ended, HistoryLost
 from jitney_core.tasks.requests import Request, clamp_priority
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
-from jitney_supervisor.decisions import retries, signals
+from jitney_supervisor.decisions import replanned_retries, retries, signals
 from jitney_supervisor.decisions.interface import Delivery
 from jitney_supervisor.decisions.state import BESIDE, State
 
@@ -38,7 +38,9 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
     refusal = refusal or (_too_many_beside(state) if request.beside else _over_limit(state, request.tenant))
 
     _open(state, task, delivery, request, fingerprint, earlier)
-    if earlier:  # A retry that is refused inherits too, since the next retry can only go on from this one.
+    if earlier and request.replan and not (refusal := refusal or replanned_retries.refusal(state, task, earlier)):
+        replanned_retries.inherit(state, task, earlier)
+    elif earlier:  # A retry that is refused inherits too, since the next retry can only go on from this one.
         retries.inherit(state.tasks, task, earlier)
     if refusal:
         state.tasks.end(task, Ended(TaskState.REFUSED, code=refusal[0], message=refusal[1]))
@@ -69,6 +71,7 @@ def _continuation(retry: Request, first: Request) -> Request:
     return msgspec.structs.replace(
         first,
         retry_of=retry.retry_of,
+        replan=retry.replan,
         labels=first.labels | retry.labels,
         deadline_seconds=retry.deadline_seconds or first.deadline_seconds,
         budget=retry.budget or first.budget,

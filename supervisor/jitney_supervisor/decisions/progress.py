@@ -18,7 +18,7 @@ from jitney_core.tasks.waits import ForModel, ForRetry
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
 from jitney_core.wire import AgentMessage, Reorder
-from jitney_supervisor.decisions import confirmation, criteria, leases, reflection, reviews, steps
+from jitney_supervisor.decisions import confirmation, criteria, delayed_start, leases, reflection, reviews, steps
 from jitney_supervisor.decisions.planning import first_plan, replanning
 from jitney_supervisor.decisions.state import State, Tasks
 from jitney_supervisor.routing.parameters import ParameterError
@@ -69,7 +69,7 @@ def _advance(state: State, task: Task) -> None:
 
 def _plan(state: State, task: Task) -> None:
     """Give the task a plan, or more of one, or end it if its plan is done."""
-    if not task.open:
+    if not task.open or delayed_start.holds(state.tasks, task):
         return
     if task.agenda or "plan" in task.consultations:
         state.planning.capacity.hold(task)

@@ -34,7 +34,9 @@ def questions(step: Step, request: GateRequest) -> list[Question]:
 def _earlier_write(step: Step, request: GateRequest) -> tuple[WritesGuarded, Write] | None:
     for guard in reversed(step.task.guards):
         alike = [write for write in guard.writes if write.tool == request.name]
-        if guard.under:
+        if guard.changed:
+            suspects = _after_replanned_retry(step, request, guard)
+        elif guard.under:
             suspects = (alike or guard.writes) if _is_under(step, guard.under) else []
         elif guard.any_arguments:  # After a failure, a model may seek the same effect by way of another tool.
             suspects = alike or guard.writes
@@ -43,6 +45,15 @@ def _earlier_write(step: Step, request: GateRequest) -> tuple[WritesGuarded, Wri
         if suspects:
             return guard, suspects[0]
     return None
+
+
+def _after_replanned_retry(step: Step, request: GateRequest, guard: WritesGuarded) -> list[Write]:
+    """The step's worker watches over the writes that the step inherited, and the ledger answers a repeat of one."""
+    own = step.calls.writes
+    if request.call_id in own or not any(step.id == id or _is_under(step, id) for id in guard.changed):
+        return []
+    others = [write for write in guard.writes if not (write.step == step.id and write.call_id in own)]
+    return [write for write in others if write.tool == request.name] or (others if guard.any_arguments else [])
 
 
 def _is_under(step: Step, id: str) -> bool:

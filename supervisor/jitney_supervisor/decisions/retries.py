@@ -32,16 +32,21 @@ def inherit(tasks: Tasks, task: Task, earlier: Task) -> None:
             tasks.record(task, guard)
         assert task.root is not None
         for id, step in root.steps.items():
-            _copy(tasks, step, task.root.steps[id])
+            copy(tasks, step, task.root.steps[id])
 
 
-def _copy(tasks: Tasks, old: Step, new: Step) -> None:
+def inherit_calls(tasks: Tasks, old: Step, new: Step) -> None:
     task = new.task
     if old.history and old.history.writes:
         calls = old.history
         # A write that ended in an error may still be in doubt. The ledger knows, so the retry goes back to it.
         checkpoints = [call for call in replayable(calls) if not (call.error and (call.wrote or call.idempotent))]
         tasks.record(task, events.StepInherited(new.id, checkpoints, [*calls.writes.values()], sorted(calls.doubtful)))
+
+
+def copy(tasks: Tasks, old: Step, new: Step) -> None:
+    task = new.task
+    inherit_calls(tasks, old, new)
     if children := old.children:
         if children.plan is None:
             tasks.record(task, events.StepFannedOut(new.id, [child.item for child in children.steps.values()]))
@@ -49,7 +54,7 @@ def _copy(tasks: Tasks, old: Step, new: Step) -> None:
             tasks.record(task, events.StepExpanded(new.id, children.plan, children.playbook, children.parameters))
         assert new.children is not None
         for id, child in children.steps.items():
-            _copy(tasks, child, new.children.steps[id])
+            copy(tasks, child, new.children.steps[id])
     if old.phase is Phase.SUCCEEDED:
         tasks.record(task, events.StepSucceeded(new.id, old.value))
     elif old.phase is Phase.SKIPPED:

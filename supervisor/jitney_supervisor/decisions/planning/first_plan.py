@@ -50,7 +50,8 @@ def plan(state: State, task: Task) -> None:
 
 def _wait_or_refuse(state: State, task: Task, obstacle: _Obstacle) -> None:
     assert task.admitted_at is not None
-    until = task.deadline_at if obstacle.patient else task.admitted_at + state.settings.grace_seconds
+    began_at = max(task.admitted_at, task.request.start_at or 0.0)
+    until = task.deadline_at if obstacle.patient else began_at + state.settings.grace_seconds
     if obstacle.may_pass and state.now < until:
         _wait(state, task, ForDefinition(str(obstacle)), until)
     else:

@@ -28,7 +28,9 @@ def choose(state: State, task: Task, playbook: str) -> None:
         return
     live, shadow, shadow_id = taken.get(False), taken.get(True), ""
     if shadow:
-        twin = msgspec.structs.replace(request, retry_of="", beside=Beside("shadow", task.id, shadow.choice))
+        twin = msgspec.structs.replace(
+            request, retry_of="", replan=False, beside=Beside("shadow", task.id, shadow.choice)
+        )
         shadow_id = state.outbox.submit_beside(task, twin, "shadow")
     state.tasks.record(task, Routed(" ".join(reasons), live.choice if live else Choice(), passed, shadow_id))
 
