@@ -15,6 +15,7 @@ from jitney.cli.commands import (
     init,
     inspection,
     memory,
+    retry,
     reviews,
     running,
     tools,
@@ -31,6 +32,7 @@ cli = typer.Typer(
 cli.add_typer(init.commands)
 cli.add_typer(running.commands)
 cli.add_typer(control.commands)
+cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
 cli.add_typer(evaluation.commands)
 cli.add_typer(diagnosis.commands)

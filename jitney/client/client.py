@@ -10,9 +10,9 @@ from jitney.client.arguments import converted, encode_signal, seconds_of, select
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
-from jitney.client.task import Task, submit
+from jitney.client.task import Task, retry_each, submit
 from jitney.client.tools import Tools
-from jitney.client.transport import Ticket, Transport, WorkerInfo
+from jitney.client.transport import Failures, Ticket, Transport, WorkerInfo
 from jitney_core.crew.degradation import Degradation, Level
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.builder import Plan
@@ -154,6 +154,40 @@ class Client:
         selector = selector_of(tenant, playbook, labels)
         signal = encode_signal("priority", {"priority": priority, "reason": reason}, selector)
         return await self._transport.signal_all(signal)
+
+    async def retryable(
+        self,
+        *,
+        tenant: str | None = None,
+        playbook: PlaybookName | None = None,
+        code: str | None = None,
+        since: datetime | float | None = None,
+        until: datetime | float | None = None,
+    ) -> list[Task]:
+        """The failed tasks that match all that is given and have not been retried, oldest first.
+
+        `since` and `until` bound when a task ended. A cancelled or refused task counts only if its `code` is given.
+        """
+        times = {"since": since, "until": until}
+        given = {name: at.timestamp() if isinstance(at, datetime) else at for name, at in times.items()}
+        names = {"tenant": tenant, "playbook": name_of("playbook", playbook), "code": code}
+        wanted = converted("choice of tasks", names | given, Failures)
+        wanted.check()
+        return [self.task(id) for id in await self._transport.retryable(wanted)]
+
+    async def retry_all(
+        self,
+        *,
+        tenant: str | None = None,
+        playbook: PlaybookName | None = None,
+        code: str | None = None,
+        since: datetime | float | None = None,
+        until: datetime | float | None = None,
+        replan: bool = False,
+    ) -> list[Task]:
+        """Retry each task that `retryable` gives, and return the retries."""
+        failed = await self.retryable(tenant=tenant, playbook=playbook, code=code, since=since, until=until)
+        return await retry_each(failed, replan=replan)
 
     async def degradation(self) -> Degradation:
         """The `level` of degradation that holds, from 0 to 3, and its `causes`."""

@@ -64,8 +64,8 @@ class SyncTask(_Proxy, BlockingTaskSignals):
     def id(self) -> str:
         return str(self._target.id)
 
-    def retry(self) -> "SyncTask":
-        return SyncTask(self._thread, self._thread.run(self._target.retry()))
+    def retry(self, *, replan: bool = False) -> "SyncTask":
+        return SyncTask(self._thread, self._thread.run(self._target.retry(replan=replan)))
 
     def events(self, after: int = 0) -> Iterator[Event]:
         events = self._target.events(after)
@@ -85,6 +85,10 @@ class SyncTask(_Proxy, BlockingTaskSignals):
 
     def _wait_for(self, send: Callable[[TaskSignals], Coroutine[Any, Any, SignalOutcome]]) -> SignalOutcome:
         return self._thread.run(send(self._target))
+
+
+def _sync_tasks(thread: ClientThread, tasks: list[Task]) -> list[SyncTask]:
+    return [SyncTask(thread, task) for task in tasks]
 
 
 class SyncReview(_Proxy):
@@ -153,6 +157,8 @@ class SyncClient:
     workers = _blocking(Client.workers)
     cancel_all = _blocking(Client.cancel_all)
     set_priority_all = _blocking(Client.set_priority_all)
+    retryable = _blocking_as(_sync_tasks, Client.retryable)
+    retry_all = _blocking_as(_sync_tasks, Client.retry_all)
     degradation = _blocking(Client.degradation)
     set_degradation = _blocking(Client.set_degradation)
     route = _blocking(Client.route)

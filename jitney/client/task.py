@@ -2,16 +2,18 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
-from jitney.client.arguments import encode_signal, priority_of, seconds_of, whole_number
+from jitney.client.arguments import converted, encode_signal, priority_of, seconds_of, whole_number
 from jitney.client.transport import Event, Ticket, Transport
 from jitney.signals import SIGNALS, SignalOutcome, TaskSignals
 from jitney_core.errors import TaskRefused
 from jitney_core.process import clock
 from jitney_core.tasks.requests import Request, check_task_id
 from jitney_core.tasks.status import Status, TaskState
+
+_RETRIED_AT_ONCE = 100
 
 
 class Task(TaskSignals):
@@ -50,16 +52,19 @@ class Task(TaskSignals):
         """The events so far, without waiting for more."""
         return await self._transport.journal(self.id)
 
-    async def retry(self) -> "Task":
+    async def retry(self, *, replan: bool = False) -> "Task":
         """Go on from a failed task's failed steps, as a new task. Finished steps and writes are not repeated.
 
         An earlier retry that is open or has succeeded is returned as it is. If it failed, a new one goes on from it.
+
+        With `replan` it follows today's playbook. Steps that have changed run afresh, and a write of theirs that may
+        be a repeat waits for a person.
         """
         status = await self.status()
         if not status.state.final or status.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
             message = f"Task {self.id!r} has not failed, so it cannot be retried. Its state: {status.state}."
             raise TaskRefused(message, code="not_failed")
-        return Task(self._transport, await self._transport.retry(self.id))
+        return Task(self._transport, await self._transport.retry(self.id, converted("value of `replan`", replan, bool)))
 
     async def _signal(self, name: str, /, **arguments: Any) -> SignalOutcome:
         signal = encode_signal(name, arguments)
@@ -75,3 +80,10 @@ async def submit(transport: Transport, request: Request, task_id: str | None, pr
     check_task_id(task_id)
     receipt = await transport.submit(task_id, request.to_wire(), priority_of(priority))
     return Task(transport, Ticket(task_id, receipt or request.fingerprint(), submitted_at))
+
+
+async def retry_each(failed: Sequence[Task], *, replan: bool) -> list[Task]:
+    retries: list[Task] = []
+    for start in range(0, len(failed), _RETRIED_AT_ONCE):
+        retries += await asyncio.gather(*(it.retry(replan=replan) for it in failed[start : start + _RETRIED_AT_ONCE]))
+    return retries

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from jitney.signals import SignalOutcome
 from jitney_core.crew.degradation import Degradation
-from jitney_core.errors import TaskCancelled, TaskFailed, TaskRefused
+from jitney_core.errors import InputError, TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
@@ -95,12 +95,31 @@ class Ticket(Struct, frozen=True):
     submitted_at: float = 0.0
 
 
+class Failures(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """The failed tasks that have all that is set here. With a `code`, cancelled and refused tasks count too."""
+
+    tenant: str | None = None
+    playbook: str | None = None
+    code: str | None = None
+    since: float | None = None
+    """It ended at or after this time, in seconds since 1970."""
+    until: float | None = None
+
+    def check(self) -> None:
+        if self.tenant is None and not (self.playbook or self.code) and self.since is None and self.until is None:
+            raise InputError("No tasks were named. Give a tenant, a playbook, an error code or a time.")
+        if self.since is not None and self.until is not None and self.since >= self.until:
+            raise InputError("`since` is not before `until`, so no task can match.")
+
+
 class Transport(Requester, Protocol):
     async def submit(self, task_id: str, request: TaskRequest, priority: int) -> str | None:
         """What the ticket must hold in place of the request's fingerprint, if a server has completed the request."""
 
-    async def retry(self, task_id: str) -> Ticket:
+    async def retry(self, task_id: str, replan: bool) -> Ticket:
         """The caller has seen that the task ended, and did not succeed."""
+
+    async def retryable(self, wanted: Failures) -> list[str]: ...
 
     async def result(self, ticket: Ticket) -> Json: ...
 

@@ -1,11 +1,11 @@
-"""Commands that steer a task: its signals, and `retry`."""
+"""Commands that send a task its signals."""
 
 import inspect
 import re
 from inspect import Parameter
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from jitney.cli import options
 from jitney.cli.invocation import Commands, Invocation
@@ -86,31 +86,6 @@ def _add_command(name: str, signal: Signal) -> None:
 for _name, _signal in SIGNALS.items():
     if _signal.command_help:
         _add_command(_name, _signal)
-
-
-@commands.add()
-async def retry(
-    invocation: Invocation,
-    task_id: options.TaskId,
-    wait: Annotated[bool, Option("--wait", help="Follow the new task until it ends.")] = False,
-) -> int:
-    """Go on from a task's failed steps, as a new task."""
-    from jitney.cli.batch.follower import Follower
-    from jitney.cli.batch.results import report
-    from jitney.cli.display.live import View
-    from jitney.cli.display.text import note
-
-    async with invocation.client() as client:
-        task = await client.task(task_id).retry()
-        if wait:
-            follower = Follower(client, {task: ""}, View())
-            async with follower.following():
-                await follower.until_ended()
-            return report(follower.outcomes(), many=False, as_json=invocation.json, output=None, seconds=0)
-    invocation.reply({"id": task.id, "retry_of": task_id}, task.id)
-    if not invocation.json:
-        note(f"Follow it with: {invocation.suggest('watch', task.id)}")
-    return 0
 
 
 def _selector(

@@ -1,20 +1,22 @@
 """Finding tasks and reviews, in the store and on the part of the bus that no supervisor has read yet."""
 
 import asyncio
+import math
 from contextlib import suppress
 
 from jitney.client.direct.backlog import unread_answers, unread_task
-from jitney.client.transport import Ticket
+from jitney.client.transport import Failures, Ticket
 from jitney_core.bus import Bus
 from jitney_core.errors import TaskNotFound, Unreachable
 from jitney_core.process import clock
-from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.requests import Request, retry_id
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.wire import AgentMessage
 
 _BUS_TIMEOUT_SECONDS = 2
+_PAGE = 1_000
 
 
 class TaskLookup:
@@ -42,10 +44,28 @@ class TaskLookup:
         if clock.now() - ticket.submitted_at > self._retention_seconds:
             await self.find(ticket.task_id)
 
-    async def next_retry(self, failed: Summary) -> tuple[str, Request]:
+    async def retryable(self, wanted: Failures) -> list[Summary]:
+        """Oldest first. A task that has been retried is left out, since only the last of a chain says how it went."""
+        states = (TaskState.FAILED, TaskState.CANCELLED, TaskState.REFUSED) if wanted.code else (TaskState.FAILED,)
+        since, until = wanted.since or 0.0, math.inf if wanted.until is None else wanted.until
+        found: list[Summary] = []
+        page: list[Summary] = []
+        while page := await self.tasks.page(TaskFilter(states, wanted.tenant), _PAGE, page[-1] if page else None):
+            alike = [
+                task
+                for task in page
+                if since <= (task.ended_at or 0.0) < until
+                and wanted.code in (None, task.error_code)
+                and _is_playbook(task.playbook, wanted.playbook)
+            ]
+            retries = await self.tasks.summaries([retry_id(task.id) for task in alike]) if alike else []
+            found += [task for task, retry in zip(alike, retries, strict=True) if not (retry and retry.state)]
+        return found[::-1]
+
+    async def next_retry(self, failed: Summary, replan: bool) -> tuple[str, Request]:
         """The id and request that go on from a task, or from the last of its retries to have failed in turn."""
         while True:
-            id, request = retry_id(failed.id), Request(retry_of=failed.id, tenant=failed.tenant)
+            id, request = retry_id(failed.id), Request(retry_of=failed.id, tenant=failed.tenant, replan=replan)
             retry = await self.tasks.summary(id)
             if not retry or retry.fingerprint != request.fingerprint():
                 return id, request
@@ -60,3 +80,8 @@ class TaskLookup:
                 answered = await unread_answers(self._bus, self.tasks, {review.task_id for review in reviews})
                 return [review for review in reviews if review.id not in answered]
         return reviews
+
+
+def _is_playbook(stored: str, wanted: str | None) -> bool:
+    """A task has its playbook's full name only if another app had the bare one when it was planned."""
+    return not wanted or stored == wanted or bool(stored and wanted.endswith(f".{stored}"))

@@ -17,7 +17,7 @@ from jitney.client.direct.following import follow_events, public_event, wait_for
 from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.peers import Peers
 from jitney.client.direct.subscriber import Subscriber
-from jitney.client.transport import Absence, DeadLetter, Event, Resending, Ticket, WorkerInfo
+from jitney.client.transport import Absence, DeadLetter, Event, Failures, Resending, Ticket, WorkerInfo
 from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
@@ -99,13 +99,17 @@ class DirectTransport:
             message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
             await self._publish(Topic.TASKS, message)
 
-    async def retry(self, task_id: str) -> Ticket:
+    async def retry(self, task_id: str, replan: bool) -> Ticket:
         async with self._abort_signal.guard():
             if not (failed := await self._tasks.summary(task_id)):
                 raise TaskNotFound(f"Task {task_id!r} has expired.")
-            id, request = await self.lookup.next_retry(failed)
+            id, request = await self.lookup.next_retry(failed, replan)
         await self.submit(id, request.to_wire(), failed.priority, by=login_name())
         return Ticket(id, request.fingerprint(), clock.now())
+
+    async def retryable(self, wanted: Failures) -> list[str]:
+        async with self._abort_signal.guard():
+            return [task.id for task in await self.lookup.retryable(wanted)]
 
     async def result(self, ticket: Ticket) -> Json:
         async with self._abort_signal.guard():

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from jitney.client.choices import Choice
+from jitney.client.transport import Failures
 from jitney.signals import Decision, SignalOutcome
 from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import Budget, OnBusy
@@ -82,6 +83,27 @@ class Bulk(Decision, kw_only=True):
 
 class BulkPriority(Bulk):
     priority: int
+
+
+class Retry(Decision):
+    """With `replan`, the retry follows today's playbook, and not the plan that failed."""
+
+    replan: bool = False
+
+
+class BulkRetry(Failures, frozen=True, kw_only=True):
+    """It covers the failed tasks that have all that is given. With `dry_run` they are only listed."""
+
+    replan: bool = False
+    dry_run: bool = False
+    by: str = ""
+
+
+class Retried(Struct):
+    """`retries` has the id of each failed task's retry, in the same order. It is empty after a dry run."""
+
+    failed: list[str]
+    retries: list[str]
 
 
 class Matched(Struct):

@@ -13,8 +13,8 @@ import msgspec
 from jitney.client.arguments import decode_signal, login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
-from jitney.client.transport import ENDINGS, DeadLetter, Event, Ticket, WorkerInfo
-from jitney.signals import Decision, SignalOutcome
+from jitney.client.transport import ENDINGS, DeadLetter, Event, Failures, Ticket, WorkerInfo
+from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
 from jitney_core.errors import (
@@ -86,9 +86,13 @@ class HttpTransport:
                 raise
         return None  # As on the bus, it is `result` that raises.
 
-    async def retry(self, task_id: str) -> Ticket:
-        submitted = await self._post(_task_path(task_id, "/retry"), Decision(by=self._by), bodies.Submitted)
+    async def retry(self, task_id: str, replan: bool) -> Ticket:
+        submitted = await self._post(_task_path(task_id, "/retry"), bodies.Retry(replan, by=self._by), bodies.Submitted)
         return Ticket(submitted.task_id, submitted.receipt)
+
+    async def retryable(self, wanted: Failures) -> list[str]:
+        body = bodies.BulkRetry(**msgspec.structs.asdict(wanted), dry_run=True)
+        return (await self._post("/bulk/retry", body, bodies.Retried)).failed
 
     async def result(self, ticket: Ticket) -> Json:
         path = _task_path(ticket.task_id, "/result")

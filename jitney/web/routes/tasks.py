@@ -1,13 +1,13 @@
 """Submitting and listing."""
 
+import asyncio
 import uuid
 from typing import Annotated, Any
 
 from fastapi import Header, Query
 from msgspec.structs import asdict, replace
 
-from jitney.client.http.bodies import Submission, Submitted, Text
-from jitney.signals import Decision
+from jitney.client.http.bodies import BulkRetry, Retried, Retry, Submission, Submitted, Text
 from jitney.web.access import HttpError
 from jitney.web.activity import Activity, activity_of
 from jitney.web.endpoints import Endpoints
@@ -21,6 +21,8 @@ from jitney_supervisor.routing.route import Route
 
 routes = Endpoints()
 
+_AT_ONCE = 100
+
 
 @routes.add("POST", "/tasks", "submit", status=202)
 async def submit(scope: RequestScope, body: Submission, traceparent: Annotated[str, Header()] = "") -> Submitted:
@@ -33,14 +35,25 @@ async def submit(scope: RequestScope, body: Submission, traceparent: Annotated[s
 
 
 @routes.add("POST", "/tasks/{task_id}/retry", "submit", status=202)
-async def retry(scope: RequestScope, task_id: str, body: Decision) -> Submitted:
+async def retry(scope: RequestScope, task_id: str, body: Retry) -> Submitted:
     """Go on from a failed task's failed steps, as a new task. A retry that has not failed is not made again."""
     failed = await _admitted(scope, task_id)
     if failed.ended_at is None or failed.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
         raise HttpError(409, "not_failed", f"Task {task_id!r} has not failed, so it cannot be retried.")
-    id, request = await scope.transport.lookup.next_retry(failed)
-    task = Located(id, await scope.tasks.summary(id))
-    return await _publish(scope, task, request, failed.priority, scope.actor(body.by))
+    return await _retry(scope, failed, body.replan, scope.actor(body.by))
+
+
+@routes.add("POST", "/bulk/retry", "operate")
+async def retry_all(scope: RequestScope, body: BulkRetry) -> Retried:
+    """Retry every failed task that matches, and has not been retried yet."""
+    body.check()  # Even a bound token must say what it means by "all".
+    by = scope.actor(body.by)
+    failed = await scope.transport.lookup.retryable(replace(body, tenant=scope.tenant(body.tenant)))
+    retries: list[Submitted] = []
+    for start in range(0, 0 if body.dry_run else len(failed), _AT_ONCE):
+        batch = failed[start : start + _AT_ONCE]
+        retries += await asyncio.gather(*(_retry(scope, task, body.replan, by) for task in batch))
+    return Retried([scope.shown(task.id) for task in failed], [retry.task_id for retry in retries])
 
 
 @routes.add("GET", "/tasks", "view")
@@ -79,6 +92,11 @@ async def _admitted(scope: RequestScope, task_id: str) -> Summary:
     if summary := (await scope.locate(task_id, unread_too=False)).summary:
         return summary
     raise TaskNotFound(f"There is no admitted task {task_id!r}.")
+
+
+async def _retry(scope: RequestScope, failed: Summary, replan: bool, by: str) -> Submitted:
+    id, request = await scope.transport.lookup.next_retry(failed, replan)
+    return await _publish(scope, Located(id, await scope.tasks.summary(id)), request, failed.priority, by)
 
 
 async def _publish(scope: RequestScope, task: Located, request: Request, priority: int, by: str) -> Submitted:
