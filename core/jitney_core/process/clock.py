@@ -1,4 +1,4 @@
-"""The time of day. An event loop that has its own, such as the simulator's, is asked first."""
+"""The time of day, and the clock for durations. An event loop may have its own of each, as the simulator's does."""
 
 import asyncio
 import time
@@ -12,8 +12,13 @@ Duration = float | timedelta
 
 
 def now() -> float:
-    """Seconds since 1970."""
+    """Seconds since 1970, for times that are stored or shown. It may step in either direction."""
     return float(getattr(asyncio.get_running_loop(), "wall_time", time.time)())
+
+
+def monotonic() -> float:
+    """For durations, such as leases and pauses. It never steps, and means nothing to another process."""
+    return asyncio.get_running_loop().time()
 
 
 def seconds(duration: Duration) -> float:

@@ -22,17 +22,19 @@ class Parcel(_message.Message):
     def __init__(self, blob: _Optional[str] = ...) -> None: ...
 
 class Presence(_message.Message):
-    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at", "pool")
+    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at", "pool", "monotonic", "waits")
     class Condition(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         READY: _ClassVar[Presence.Condition]
         DRAINING: _ClassVar[Presence.Condition]
         STALLED: _ClassVar[Presence.Condition]
         GONE: _ClassVar[Presence.Condition]
+        CUT_OFF: _ClassVar[Presence.Condition]
     READY: Presence.Condition
     DRAINING: Presence.Condition
     STALLED: Presence.Condition
     GONE: Presence.Condition
+    CUT_OFF: Presence.Condition
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     APP_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +50,8 @@ class Presence(_message.Message):
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     SENT_AT_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
+    MONOTONIC_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FIELD_NUMBER: _ClassVar[int]
     address: Address
     role: str
     app: str
@@ -63,7 +67,17 @@ class Presence(_message.Message):
     started_at: float
     sent_at: float
     pool: str
-    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ..., pool: _Optional[str] = ...) -> None: ...
+    monotonic: float
+    waits: _containers.RepeatedCompositeFieldContainer[CallWait]
+    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ..., pool: _Optional[str] = ..., monotonic: _Optional[float] = ..., waits: _Optional[_Iterable[_Union[CallWait, _Mapping]]] = ...) -> None: ...
+
+class CallWait(_message.Message):
+    __slots__ = ("wait", "attempts")
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    wait: bytes
+    attempts: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, wait: _Optional[bytes] = ..., attempts: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class AgentLoad(_message.Message):
     __slots__ = ("name", "skills", "capacity", "steps", "lingering", "queued")
