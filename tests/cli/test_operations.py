@@ -73,6 +73,15 @@ async def test_retry_goes_on_from_the_failed_step_and_refuses_a_task_that_did_no
     assert "has not failed" in shell.run("retry", outcome["id"], code=1).stderr
 
 
+async def test_a_bulk_retry_shows_its_count_and_needs_a_yes(depot, shell):
+    held = {"id": "held", "skills": "counter", "input": {"gate": "repaired"}, "timeout": 0.2, "retries": 0}
+    await depot.client.submit(plan={"steps": [held]}, task_id="many", tenant="bulk")
+    await depot.outcome("many")
+    wanted = ("--tenant", "bulk", "--code", "timeout", "--since", "1h")
+    assert "Found 1 task to retry" in shell.run("retry", *wanted, code=2).stderr
+    assert shell.json("retry", *wanted, "--yes", "--replan") == [{"id": "many.retry1", "retry_of": "many"}]
+
+
 async def test_dead_letters_are_listed_shown_and_resent_whole(depot, shell):
     long_word = "\x1b[2J" + "y" * 210_000
     nameless = AgentMessage(task_request=Request(skills="echo", parameters={"word": long_word}).to_wire())

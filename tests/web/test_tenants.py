@@ -1,4 +1,5 @@
 import asyncio
+from datetime import timedelta
 
 import pytest
 
@@ -115,6 +116,19 @@ async def test_a_tenant_retries_its_own_tasks_wherever_they_came_from(acme, glob
         retry = await acme.task(task_id).retry()
         assert await retry.result(30) == await acme.task(retry.id).result(30) == "sent"
     assert shop.refunds == [("acme", 5)] * 2
+
+
+async def test_a_bulk_retry_covers_only_the_tokens_tenant(url, acme, globex, shop):
+    for client in (acme, globex):
+        with pytest.raises(TaskFailed):
+            await (await client.submit(task_id="t", playbook="pay_back", start_at=timedelta(0))).result(30)
+    shop.post_is_closed = False
+    [retry] = await acme.retry_all(playbook="pay_back", replan=True)
+    assert (retry.id, await retry.result(30)) == ("t.retry1", "sent")
+    async with http(url, "globex") as api:
+        assert (await api.post("/bulk/retry", json={"tenant": "acme"})).status_code == 403
+        reply = await api.post("/bulk/retry", json={"playbook": "pay_back"})
+    assert reply.json() == {"failed": ["t"], "retries": ["t.retry1"]}
 
 
 async def test_another_tenants_task_stays_hidden_even_under_an_id_in_the_tokens_space(shop, sqlite_backend, tmp_path):
