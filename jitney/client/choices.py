@@ -53,6 +53,18 @@ _AFTER_FAILURE = [
     Choice("answered", "Give a result instead", "The call does not run again, and the agent gets your result."),
     Choice("rejected", "Let it fail", f"The call does not run again. {_REFUSED}"),
 ]
+_WHILE_UNDOING = {
+    "in_doubt": [
+        Choice("answered", "Record its result", "It took effect, so it is undone. You give its result."),
+        Choice("approved", "It did not happen", "Nothing is undone, and the call does not run again."),
+        Choice("rejected", "Leave it in doubt", "Nothing is undone, and a retry asks again."),
+    ],
+    "result": [
+        Choice("approved", "Try again", "The undo runs once more."),
+        Choice("answered", "It was undone by hand", "The write counts as undone.", value=True),
+        Choice("rejected", "Leave it standing", "The write stays made, and the task's other writes are undone."),
+    ],
+}
 _YES_AND_NO = [
     Choice("answered", "Yes", "The agent gets true.", value=True),
     Choice("answered", "No", "The agent gets false.", value=False),
@@ -62,6 +74,8 @@ _DECLINE = Choice("rejected", "Decline to answer", "The agent gets an error, whi
 
 
 def choices_for(question: Question) -> list[Choice]:
+    if question.undoing:
+        return _WHILE_UNDOING[question.kind]
     if question.kind == "result" and question.id.startswith(f"{question.call_id}:failed:"):  # An escalated error.
         return _AFTER_FAILURE
     if question.kind != "question":

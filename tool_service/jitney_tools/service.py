@@ -15,7 +15,7 @@ from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat, retry_until_reachable
 from jitney_core.services import tools as operations
 from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Requester
-from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply
+from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply, UndoReply
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_tools.contracts.tool import Tool
@@ -24,9 +24,11 @@ from jitney_tools.discovery.tool_search import ToolSearch
 from jitney_tools.handling.pipeline import Pipeline
 from jitney_tools.handling.retrying import RetryingCaller
 from jitney_tools.handling.shutdown import WritesInFlight
+from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Interceptor
 from jitney_tools.ledger.ledger import Ledger
 from jitney_tools.ledger.other_apps import OtherApps
+from jitney_tools.ledger.undo import prepare_undo, release_once
 from jitney_tools.protection.breakers import Breakers, Circuit
 from jitney_tools.protection.latency import Latencies, LatencyHistogram
 from jitney_tools.protection.limiter import Limits
@@ -84,6 +86,8 @@ class ToolService:
         self._stack = AsyncExitStack()
         self.handlers: Handlers = {
             operations.CALL: self._call,
+            operations.PREPARE_UNDO: self._prepare_undo,
+            operations.RELEASE: self._release,
             operations.PAGE: pages.read,
             operations.DESCRIBE: self.search.describe,
             operations.FIND: self.search.find,
@@ -117,6 +121,35 @@ class ToolService:
         await self._stack.aclose()
 
     async def _call(self, caller: Caller, request: ToolCall) -> ToolReply:
+        if isinstance(tool := await self._tool_for(caller, request), Raised):
+            return tool
+        reply = await self._pipeline.answer(caller, request, tool)
+        if isinstance(reply, Returned) and not (reply.review or caller.shadow):
+            self.search.note_served(caller.tenant, tool.contract.key, request.request)
+        return reply
+
+    async def _prepare_undo(self, caller: Caller, request: ToolCall) -> UndoReply:
+        if isinstance(write := await self._earlier_write(caller, request), Raised):
+            return write
+        if (undo := self._catalogue.tools.get(write.contract.undo or "")) is None:
+            return Raised(f"Tool {request.tool!r} no longer has an undo.", "no_undo", "fatal")
+        return await prepare_undo(self._ledger.lookup, write, undo.contract)
+
+    async def _release(self, caller: Caller, request: ToolCall) -> Raised | None:
+        if isinstance(write := await self._earlier_write(caller, request), Raised):
+            return write
+        await release_once(self._store, write)
+        return None
+
+    async def _earlier_write(self, caller: Caller, request: ToolCall) -> CheckedCall | Raised:
+        if isinstance(tool := await self._tool_for(caller, request), Raised):
+            return tool
+        try:
+            return CheckedCall.checked(caller, request, tool)
+        except InputError as error:  # Its contract has changed since the write.
+            return Raised(str(error), "invalid_arguments", "fatal")
+
+    async def _tool_for(self, caller: Caller, request: ToolCall) -> Tool | Raised:
         try:
             full = await self._directory.resolve(request.tool, caller.app)
         except AmbiguousName as error:
@@ -129,10 +162,7 @@ class ToolService:
             return await self._unknown(caller, request.tool)
         if full.name not in self._catalogue.served:
             raise ServiceError(f"No tool service that hosts {request.tool!r} is running.", code=UNAVAILABLE)
-        reply = await self._pipeline.answer(caller, request, tool)
-        if isinstance(reply, Returned) and not (reply.review or caller.shadow):
-            self.search.note_served(caller.tenant, tool.contract.key, request.request)
-        return reply
+        return tool
 
     async def _unknown(self, caller: Caller, name: str) -> Raised:
         known = [spec.name for spec in visible(named(await self._directory.read(), caller.app).values(), caller)]

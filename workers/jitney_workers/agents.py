@@ -4,11 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from jitney_core.errors import DefinitionError
 from jitney_core.plans import parsing
 from jitney_core.plans.manifest import AgentSpec
-from jitney_core.tasks.calls import TOOL_SKILL
+from jitney_core.tasks.calls import TOOL_SKILL, UndoOrder
 from jitney_core.values.functions import Function
+from jitney_workers.calls.undo import undo_call
 from jitney_workers.context import Context
 
 Skills = str | Sequence[str] | Mapping[str, float]
@@ -35,9 +38,17 @@ class Agent:
 def tool_runner() -> Agent:
     """The built-in agent that does a plan's `tool` steps."""
 
-    async def run_tool(ctx: Context, tool: str, arguments: dict[str, Any] | None = None, app: str = "") -> Any:
-        """Calls one tool, and returns its value."""
+    async def run_tool(
+        ctx: Context,
+        tool: str,
+        arguments: dict[str, Any] | None = None,
+        app: str = "",
+        undo: dict[str, Any] | None = None,
+    ) -> Any:
+        """Calls one tool, and returns its value. Given `undo`, it undoes that earlier call to the tool instead."""
         ctx._attempt.app = app
+        if undo:
+            return await undo_call(ctx._calls, tool, msgspec.convert(undo, UndoOrder))
         return await ctx.call(tool, **arguments or {})
 
     return Agent(run_tool, name=TOOL_SKILL, skills=TOOL_SKILL, capacity=256)

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from jitney_core.errors import ErrorKind, InputError
 from jitney_core.plans.manifest import Effect, ToolSpec
 from jitney_core.services.operations import Caller, Operation
+from jitney_core.tasks.calls import Undo
 from jitney_core.tasks.reviews import Gap, Question
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
@@ -59,6 +60,7 @@ class NeedsPermit(Struct, tag=True, omit_defaults=True):
 
     effect: Effect
     approval: Question | None = None
+    undo: Undo | None = None
 
 
 class InDoubt(Struct, tag=True):
@@ -70,6 +72,32 @@ class InDoubt(Struct, tag=True):
 ToolReply = Returned | Raised | NeedsPermit | InDoubt
 
 CALL: Operation[ToolCall, ToolReply] = Operation("tools", "call", ToolCall, ToolReply)
+
+
+class UndoCall(Struct, tag=True, omit_defaults=True):
+    """The call that undoes a write."""
+
+    tool: str
+    arguments: dict[str, Json]
+    takes_result: bool = False
+    has_once: bool = False
+    result: Json = None
+    """The write's."""
+    doubt: Question | None = None
+    """Set if nobody knows whether the write took effect. A person must say so first, and give its result."""
+
+
+class NothingToUndo(Struct, tag=True):
+    why: Literal["not_made", "reused"]
+
+
+UndoReply = UndoCall | NothingToUndo | Raised
+
+PREPARE_UNDO: Operation[ToolCall, UndoReply] = Operation("tools", "prepare_undo", ToolCall, UndoReply)
+"""Given a write as it was called, says from the ledger how to undo it. It changes nothing."""
+
+RELEASE: Operation[ToolCall, Raised | None] = Operation("tools", "release", ToolCall, Raised | None)
+"""Given a write that has been undone, frees its `once` value for another call."""
 
 
 class LargeResult(Struct):

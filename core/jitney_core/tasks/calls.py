@@ -81,6 +81,33 @@ class Checkpoint(Struct, omit_defaults=True):
         return self.error is not None and bool(self.wrote or self.idempotent or self.repeat_of)
 
 
+class Undo(Struct, frozen=True, omit_defaults=True):
+    """How a write is undone."""
+
+    app: str
+    tool: str
+    """The tool that writes, by its name in that app."""
+    by: str
+    """The tool that undoes it."""
+    number: int = 0
+    """The write's place among those with an undo, counted over its task and the tasks that this retries."""
+
+
+class UndoOrder(Struct, omit_defaults=True):
+    """The write that an undo step is about."""
+
+    call_id: str
+    arguments: Json
+    may_be_unrecorded: bool = False
+    """If the ledger has no record of the write, that does not show that it was not made."""
+    by_hand: bool = False
+    """A person has undone it, so only its `once` is left to release."""
+
+
+UndoOutcome = Literal["undone", "not_made", "reused"]
+"""A write was `reused` if it has `once`, and another call made it."""
+
+
 class GateRequest(Struct, omit_defaults=True):
     id: str
     call_id: str
@@ -95,6 +122,7 @@ class GateRequest(Struct, omit_defaults=True):
     """The agent's own ceiling on what the task has spent."""
     idempotent: bool = False
     """It changes something, but may be repeated, so the ledger does not guard it as it does a `write`."""
+    undo: Undo | None = None
 
 
 class Go(Struct, tag=True, omit_defaults=True):

@@ -31,6 +31,8 @@ class Question(Struct, omit_defaults=True):
     """Of a write in doubt: the ledger's id for the run whose outcome is unknown."""
     once: bool = False
     """That write has `once`, so a result that a person gives must outlast the task."""
+    undoing: bool = False
+    """Its task is undoing the call that this is about, so no answer makes that call run again."""
 
 
 class Gap(Struct):

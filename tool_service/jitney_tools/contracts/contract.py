@@ -47,6 +47,7 @@ class Contract:
     escalate: bool = False
     queue: str = "default"
     once: str | None = None
+    undo: str | None = None
 
     timeout_seconds: float | None = None
     retries: int = 2
@@ -78,6 +79,10 @@ class Contract:
             self._check_names("once", [self.once])
         if self.stale_seconds and self.effect != "read":
             raise self._fault("stale", f"only a read's old result can stand in, and its effect is {self.effect!r}.")
+        if self.undo and self.effect == "read":
+            raise self._fault("undo", "a read changes nothing, so it has no undo. Remove undo=, or change its effect.")
+        if self.undo == name:
+            raise self._fault("undo", "it cannot be its own undo.")
         if self.fallback == name:
             raise self._fault("fallback", "it cannot be its own fallback.")
 
@@ -85,6 +90,11 @@ class Contract:
     def key(self) -> str:
         """What the store knows the tool by. Another app's tool may have the same name, but never the same key."""
         return self.keys[0] if self.keys else self.name
+
+    @property
+    def parameters(self) -> dict[str, Schema]:
+        parameters: dict[str, Schema] = self.input.get("properties", {})
+        return parameters
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -115,6 +125,8 @@ class Contract:
         effects = get_args(Effect)
         if effects.index(fallback.effect) > effects.index(self.effect):
             return f"its effect is {fallback.effect!r}, which is more than {self.effect!r}"
+        if fallback.effect != "read" and fallback.undo != self.undo:
+            return f"its undo is not that of {self.name!r}, and the ledger does not keep which of the two wrote"
         if fallback.once not in (None, self.once):
             return f"it runs once for each {fallback.once}, and {self.name!r} does not"
         return ""

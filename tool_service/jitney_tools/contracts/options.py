@@ -61,6 +61,8 @@ class ToolOptions(TypedDict, total=False):
     """Where its reviews wait."""
     once: str | None
     """An argument. Each tenant gets one write for each of its values, across all tasks."""
+    undo: str | Callable[..., Any]
+    """A tool that reverses a call if its task fails or is cancelled. It gets the arguments it names, and `result`."""
 
     timeout: clock.Duration | None
     """For each try. Unset: the `tools.timeout_seconds` setting."""
@@ -142,6 +144,11 @@ def _rate(given: object) -> Rate:
     raise DefinitionError(f"Give calls a second, or text such as '100/minute'. Periods: {', '.join(_PERIODS)}.")
 
 
+def _tool_name(given: object) -> str:
+    name: str = _text(short_name_of("tool", given))
+    return name
+
+
 def _condition(given: Any) -> Rule | bool:
     return given if isinstance(given, bool) else Rule(given)
 
@@ -179,12 +186,13 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "escalate": _flag,
     "queue": _text,
     "once": _typed(str, "the name of one argument"),
+    "undo": _tool_name,
     "timeout": _seconds,
     "retries": _whole(0),
     "breaker": _whole(0),
     "rate": _rate,
     "concurrency": _whole(1),
-    "fallback": lambda given: _text(short_name_of("tool", given)),
+    "fallback": _tool_name,
     "stale": _oldest_stale,
 }
 _RENAMED = {"fields": "input", "usual_latency": "usual_seconds", "timeout": "timeout_seconds", "stale": "stale_seconds"}

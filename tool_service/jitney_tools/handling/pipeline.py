@@ -11,6 +11,7 @@ from jitney_core.errors import InputError, ServiceError, Unreachable
 from jitney_core.process import clock
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import InDoubt, NeedsPermit, Raised, Returned, ToolCall, ToolReply
+from jitney_core.tasks.calls import Undo
 from jitney_core.values import Json
 from jitney_core.values.redaction import redact
 from jitney_core.values.secrets import passwords_in
@@ -51,6 +52,8 @@ class Pipeline:
         if caller.shadow and (contract.effect != "read" or call.approval()):
             return Returned(placeholder_result(contract), contract.effect, details=details | {"withheld": True})
         held = _missing_permission(call, has_permit=request.permit is not None)
+        if isinstance(held, NeedsPermit) and contract.undo:
+            held.undo = Undo(self.catalogue.manifest.app, contract.name, contract.undo)
         # Nobody is asked to allow a call that an earlier task of its chain of retries has made.
         if held and not (caller.earlier_tasks and await self.retrying.ledger.has_result(call)):
             return held

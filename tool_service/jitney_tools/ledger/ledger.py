@@ -43,7 +43,7 @@ class Ledger:
         self._tasks = TaskRepository(store, bus.partitions)
         self._grace_seconds = settings.lease_seconds
         self.lease = Lease(store, settings.lease_seconds)
-        self._lookup = Lookup(store, bus.partitions)
+        self.lookup = Lookup(store, bus.partitions)
         self._other_apps = other_apps
         self._recovery = Recovery(self.lease.instance, bus, store, settings)
         self._upkeep: list[asyncio.Task[None]] = []
@@ -79,7 +79,7 @@ class Ledger:
         admitted = False
         call = run.call
         while True:
-            records = await self._lookup.records_of(call)
+            records = await self.lookup.records_of(call)
             verdict = judge(call, records.own, records.shared)
             if not (verdict or records.shared) and (left := await self._other_apps.left_behind(call)):
                 verdict = judge_other_app(call, *left)
@@ -114,7 +114,7 @@ class Ledger:
 
     async def has_result(self, call: CheckedCall) -> bool:
         """Whether the call's chain of tasks has made it already. If so, `perform` will never run it."""
-        own = (await self._lookup.records_of(call)).own
+        own = (await self.lookup.records_of(call)).own
         return own is not None and own.done is not None
 
     async def _fence(self, call: CheckedCall) -> Change | None:

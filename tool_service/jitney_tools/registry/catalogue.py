@@ -1,6 +1,6 @@
 """The tools that this instance serves, gathered from their sources."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from jitney_core.plans.names import FullName
 from jitney_core.values import Json
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.tool import Addition, Tool, ToolContext
+from jitney_tools.contracts.undo import objection_to_undo
 from jitney_tools.registry.keys import Keys
 
 Offer = Sequence[Tool | Addition]
@@ -59,7 +60,9 @@ class ToolCatalogue:
                     "A new tool needs 'http' or 'sql'."
                 )
         for name, tool in tools.items():
-            self._check_fallback(origins[name], tool.contract, tools)
+            contract, label = tool.contract, f"Tool {name!r}, in {origins[name]}, cannot"
+            self._check_link(f"{label} fall back on", contract, contract.fallback, tools, Contract.objection_to)
+            self._check_link(f"{label} be undone by", contract, contract.undo, tools, objection_to_undo)
             tools[name] = _Amended(tool, replace(tool.contract, keys=self.keys.of(FullName(self.manifest.app, name))))
         served = tools.keys() & self._only or set(tools)
         specs = [tools[name].contract.spec for name in sorted(served)]
@@ -67,11 +70,19 @@ class ToolCatalogue:
         manifest.pack()  # It refuses what is too large to announce.
         self._offers, self.tools, self.served, self.manifest = offers, tools, served, manifest
 
-    def _check_fallback(self, source: str, contract: Contract, tools: dict[str, Tool]) -> None:
-        if not (name := contract.fallback):
+    def _check_link(
+        self,
+        opening: str,
+        contract: Contract,
+        name: str | None,
+        tools: dict[str, Tool],
+        objection_to: Callable[[Contract, Contract], str],
+    ) -> None:
+        """`name` is the tool that the contract gives as its fallback or its undo."""
+        if not name:
             return
-        label = f"Tool {contract.name!r}, in {source}, cannot fall back on {name!r}"
-        if name in tools and (objection := contract.objection_to(tools[name].contract)):
+        label = f"{opening} {name!r}"
+        if name in tools and (objection := objection_to(contract, tools[name].contract)):
             raise DefinitionError(f"{label}: {objection}.")
         if name not in tools and not self.awaited:
             raise DefinitionError(f"{label}: this app has no such tool. {nearest(name, tools)}")

@@ -3,6 +3,7 @@
 Invariants:
 
 - A call's id depends only on the step, what was called and how often, so a later run finds an earlier run's checkpoint.
+- A call that an earlier task has undone gets another id, so that the ledger and the tool take it for a new one.
 - A checkpoint is durable before the agent sees the outcome. A model agent's read is the exception: it affects nothing
   until the next gate request or the final report, and its checkpoint is published ahead of those.
 - Once the gate rules `Park`, calls in flight finish and only questions may start. Then the attempt is handed back.
@@ -41,6 +42,7 @@ from jitney_core.tasks.calls import (
     Note,
     OverBudget,
     Park,
+    Undo,
     Usage,
 )
 from jitney_core.tasks.requests import Budget
@@ -77,6 +79,7 @@ class PendingCall:
     """How many times this call has already given the agent an error that left its outcome unknown."""
     idempotent: bool = False
     """Whether the tool service said that the tool is idempotent."""
+    undo: Undo | None = None
     gap: Gap | None = None
     needs_price: bool = False
     """The gate's go-ahead sets this and `gap`."""
@@ -99,7 +102,16 @@ class PendingCall:
         arguments = self.arguments if write or self.idempotent else None
         id = next(gate.request_ids)
         request = GateRequest(
-            id, self.id, self.kind, self.name, write, arguments, list(questions), budget, self.idempotent
+            id,
+            self.id,
+            self.kind,
+            self.name,
+            write,
+            arguments,
+            list(questions),
+            budget,
+            self.idempotent,
+            undo=self.undo,
         )
         match ruling := await gate.ruling(request):
             case GoUnlessMade():
@@ -159,6 +171,7 @@ class Recorder:
         self.turns: dict[str, int] = {}
         """How many times this run has called each tool."""
         self._repeats: Counter[bytes] = Counter()
+        self._undone = frozenset(attempt.assignment.undone)
         self._parked: set[asyncio.Task[Any]] = set()
         self._park_reason: str | None = None
         self._writes: set[asyncio.Task[Any]] = set()
@@ -288,6 +301,8 @@ class Recorder:
     def _peek_id(self, digest: hashlib.blake2b) -> str:
         numbered = digest.copy()
         numbered.update(b"%d" % self._repeats[digest.digest()])
+        while numbered.hexdigest() in self._undone:
+            numbered.update(b" again")
         return numbered.hexdigest()
 
     def _next_id(self, digest: hashlib.blake2b) -> str:

@@ -125,6 +125,7 @@ class _Exchange:
             return [reply.question]
         self._is_write = reply.effect == "write"
         self._call.idempotent = reply.effect == "idempotent"
+        self._call.undo = reply.undo
         self._permit = replace(permit, approved=reply.approval is not None)
         return [question for question in (self._strayed(), reply.approval) if question]
 

@@ -147,7 +147,7 @@ class TaskInfo(_message.Message):
     def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ..., earlier_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect")
+    __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect", "undone")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     AGENT_FIELD_NUMBER: _ClassVar[int]
@@ -156,6 +156,7 @@ class Assignment(_message.Message):
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     SUSPECT_FIELD_NUMBER: _ClassVar[int]
+    UNDONE_FIELD_NUMBER: _ClassVar[int]
     step: str
     attempt: int
     agent: str
@@ -164,7 +165,8 @@ class Assignment(_message.Message):
     checkpoints: bytes
     writes: _containers.RepeatedScalarFieldContainer[str]
     suspect: bool
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., agent: _Optional[str] = ..., input: _Optional[bytes] = ..., task: _Optional[_Union[TaskInfo, _Mapping]] = ..., checkpoints: _Optional[bytes] = ..., writes: _Optional[_Iterable[str]] = ..., suspect: _Optional[bool] = ...) -> None: ...
+    undone: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., agent: _Optional[str] = ..., input: _Optional[bytes] = ..., task: _Optional[_Union[TaskInfo, _Mapping]] = ..., checkpoints: _Optional[bytes] = ..., writes: _Optional[_Iterable[str]] = ..., suspect: _Optional[bool] = ..., undone: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Stop(_message.Message):
     __slots__ = ("step", "attempt", "interrupt_writes")

@@ -151,7 +151,7 @@ class TaskResult(_message.Message):
     def __init__(self, success: _Optional[bool] = ..., result_data: _Optional[bytes] = ..., error_message: _Optional[str] = ..., state: _Optional[str] = ..., error_code: _Optional[str] = ..., step: _Optional[str] = ..., partial: _Optional[bytes] = ..., journal_head: _Optional[bytes] = ..., tenant: _Optional[str] = ..., fingerprint: _Optional[str] = ..., degraded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ControlSignal(_message.Message):
-    __slots__ = ("type", "new_priority", "reason", "selector", "score")
+    __slots__ = ("type", "new_priority", "reason", "selector", "score", "undo")
     class SignalType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CANCEL: _ClassVar[ControlSignal.SignalType]
@@ -171,12 +171,14 @@ class ControlSignal(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     SELECTOR_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    UNDO_FIELD_NUMBER: _ClassVar[int]
     type: ControlSignal.SignalType
     new_priority: int
     reason: str
     selector: Selector
     score: float
-    def __init__(self, type: _Optional[_Union[ControlSignal.SignalType, str]] = ..., new_priority: _Optional[int] = ..., reason: _Optional[str] = ..., selector: _Optional[_Union[Selector, _Mapping]] = ..., score: _Optional[float] = ...) -> None: ...
+    undo: bool
+    def __init__(self, type: _Optional[_Union[ControlSignal.SignalType, str]] = ..., new_priority: _Optional[int] = ..., reason: _Optional[str] = ..., selector: _Optional[_Union[Selector, _Mapping]] = ..., score: _Optional[float] = ..., undo: _Optional[bool] = ...) -> None: ...
 
 class Selector(_message.Message):
     __slots__ = ("tenant", "playbook", "labels", "before")
