@@ -4,20 +4,18 @@ import asyncio
 import socket
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.health import Health, fault_of
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.process.metrics import Histogram, Metric, Source
 from jitney_core.services.operations import Caller, Handlers
 from jitney_core.services.tools import HEALTH
 from jitney_core.settings import Settings
-from jitney_core.store import Store
-from jitney_core.tasks.repository import count_manifests
 
 _SCRAPE_SECONDS = 5.0
 _CHECK_SECONDS = 3.0
@@ -25,15 +23,14 @@ _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Probes:
-    """Alive: no role has crashed, and the event loop is not stuck. Ready: started, not stopping, and connected."""
+    """Alive: no role has crashed, and the event loop is not stuck. Ready: started, not stopping, and not cut off."""
 
     def __init__(
-        self, bus: Bus, store: Store | None, settings: Settings, background: Background, metrics: Sequence[Source]
+        self, settings: Settings, background: Background, health: Sequence[Health], metrics: Sequence[Source]
     ) -> None:
-        """`store` is None in a process that needs none. `metrics` may still grow."""
+        """`health` and `metrics` may still grow."""
         self._metrics = metrics
-        self._bus = bus
-        self._store = store
+        self._health = health
         self._settings = settings
         self._background = background
         self._loop = asyncio.get_running_loop()
@@ -106,7 +103,7 @@ class Probes:
                 return 404, b"Paths: /livez, /readyz, /metrics.\n"
             trouble = self._liveness_fault()
             if path == "/readyz":
-                trouble = trouble or self._unready or self._on_loop(self._unreachable_back_ends, _CHECK_SECONDS + 1)
+                trouble = trouble or self._unready or self._on_loop(self._fault, _CHECK_SECONDS)
         except TimeoutError:
             trouble = "The event loop is blocked."
         return 503 if trouble else 200, f"{trouble or 'ok'}\n".encode()
@@ -126,13 +123,8 @@ class Probes:
         finally:
             future.cancel()
 
-    async def _unreachable_back_ends(self) -> str:
-        checks: dict[str, Awaitable[object]] = {"bus": self._bus.extents([Lane(Topic.PRESENCE, 0)])}
-        if self._store:
-            checks["store"] = count_manifests(self._store)
-        timed = map(_in_time, checks.values())
-        answers = zip(checks, await asyncio.gather(*timed, return_exceptions=True), strict=True)
-        return " ".join(f"The {name} does not answer." for name, answer in answers if isinstance(answer, Exception))
+    async def _fault(self) -> str:
+        return fault_of(self._health)
 
     async def _exposition(self) -> bytes:
         from jitney.exposition import as_text
@@ -143,11 +135,6 @@ class Probes:
                 async with asyncio.timeout(_CHECK_SECONDS):
                     metrics += await source()
         return as_text(metrics)
-
-
-async def _in_time(check: Awaitable[object]) -> None:
-    async with asyncio.timeout(_CHECK_SECONDS):
-        await check
 
 
 def tool_metrics(handlers: Handlers) -> Source:

@@ -19,6 +19,7 @@ from jitney.definition import AppDefinition, settings_app_name, with_agents_from
 from jitney.probes import Probes, tool_metrics
 from jitney.stale_apps import forget_clashing_apps, is_local
 from jitney_core.bus import Bus
+from jitney_core.crew.health import Health
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.models.pacing import Pacer
 from jitney_core.plans.manifest import Manifest
@@ -54,6 +55,8 @@ class Running:
     client: Client
     crash: asyncio.Future[BaseException]
     """Its result is the error of the first role to die. The client's calls fail from then on."""
+    health: list[Health]
+    """That of each role."""
 
 
 @asynccontextmanager
@@ -86,7 +89,7 @@ async def run_roles(
             await forget_clashing_apps(app, bus, store, client)
         process = _Process(bus, store, settings, background)
         process.interceptors += interceptors
-        probes = Probes(bus, None if set(roles) == {"worker"} else store, settings, background, process.metrics)
+        probes = Probes(settings, background, process.health, process.metrics)
         await stack.enter_async_context(probes.serving())
 
         if "memory" in roles:
@@ -104,7 +107,7 @@ async def run_roles(
         if "supervisor" in roles:
             await process.start_supervisor(after_workers, accept_data_loss)
         stack.enter_context(probes.ready())
-        yield Running(client, background.crash)
+        yield Running(client, background.crash, process.health)
         if embedded and process.supervisor:
             await process.supervisor.finish_reflecting()
 
@@ -114,6 +117,7 @@ class _Process:
 
     def __init__(self, bus: Bus, store: Store, settings: Settings, background: Background) -> None:
         self.metrics: list[Source] = []
+        self.health: list[Health] = []
         self.interceptors: list[Interceptor] = []
         self._bus = bus
         self._store = store
@@ -129,7 +133,9 @@ class _Process:
         service = MemoryService(self._store, self._settings, self._bus.partitions, bus=self._bus)
         await stack.enter_async_context(service)
         handlers = service.handlers | StoredChunks(self._store).handlers() | Pacer(self._store).handlers()
-        await stack.enter_async_context(self._host("memory", handlers).running())
+        host = self._host("memory", handlers)
+        await stack.enter_async_context(host.running())
+        self.health.append(host.health)
 
     async def start_tools(
         self, stack: AsyncExitStack, app: AppDefinition, only: Collection[str], services: Requester
@@ -150,6 +156,7 @@ class _Process:
         await stack.enter_async_context(service)
         host = self._host("tools", service.handlers, manifest=lambda: service.manifest, finish=service.writes.finish)
         await stack.enter_async_context(host.running())
+        self.health.append(host.health)
         self._manifests.append(service.manifest)
         self.metrics.append(tool_metrics(service.handlers))
 
@@ -164,6 +171,7 @@ class _Process:
             background=self._background,
         )
         await stack.enter_async_context(worker.running())
+        self.health.append(worker.health)
         self._manifests.append(worker.manifest)
 
     async def start_supervisor(self, stack: AsyncExitStack, accept_data_loss: bool) -> None:
@@ -178,6 +186,7 @@ class _Process:
             accept_data_loss=accept_data_loss,
         )
         await stack.enter_async_context(supervisor.running())
+        self.health.append(supervisor.health)
         self.metrics += supervisor.metrics
 
 

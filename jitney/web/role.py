@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import structlog
 
+from jitney_core.crew.health import Health
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import Background
 from jitney_core.settings import Settings
@@ -14,7 +15,12 @@ WEB = "web"
 
 
 async def start_web(
-    stack: AsyncExitStack, settings: Settings, crash: asyncio.Future[BaseException], *, named: bool
+    stack: AsyncExitStack,
+    settings: Settings,
+    crash: asyncio.Future[BaseException],
+    health: list[Health],
+    *,
+    named: bool,
 ) -> str | None:
     """The console's address. Unless the role was `named`, a missing extra or a taken port only leaves it out."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
@@ -26,7 +32,7 @@ async def start_web(
     background = Background()
     background.crash = crash  # If this role dies, the process must stop as it would for any other.
     try:
-        return await stack.enter_async_context(serving(settings, background))
+        return await stack.enter_async_context(serving(settings, background, health.append))
     except CannotListen as error:
         if named:
             raise

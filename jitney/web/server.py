@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from importlib.metadata import version
@@ -22,6 +22,8 @@ from jitney.web.origins import OriginGuard
 from jitney.web.routes import ROUTES
 from jitney.web.scope import RequestScope
 from jitney.web.sqlite_index import SqliteIndex
+from jitney_core.crew.health import Health
+from jitney_core.crew.mailbox import Mailbox
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
@@ -42,11 +44,18 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(settings: Settings, background: Background) -> AsyncIterator[str]:
+async def serving(
+    settings: Settings, background: Background, share_health: Callable[[Health], None] = lambda _: None
+) -> AsyncIterator[str]:
     """Serve until the block ends, on connections of its own. It yields the console's address."""
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.web))
         bus, store = await stack.enter_async_context(open_back_ends(settings))
+        mailbox, health = await Mailbox.open(bus, "web"), Health("web", settings.lease_seconds, store)
+        stack.push_async_callback(mailbox.close)
+        for work in (mailbox.deliver(lambda _: None), health.watch(mailbox)):  # Only its own echoes come there.
+            stack.push_async_callback(stop_tasks, background.spawn(work))
+        share_health(health)
         transport, database = DirectTransport(bus, store, settings), SqliteIndex()
         stack.push_async_callback(database.close)
         index = LiveIndex(bus, transport.lookup.tasks, database, settings.retention_seconds)

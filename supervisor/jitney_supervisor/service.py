@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.health import Health
 from jitney_core.crew.heartbeat import Heartbeat
 from jitney_core.crew.mailbox import fresh_id
 from jitney_core.plans.manifest import Manifest
@@ -25,6 +26,7 @@ from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Prefetcher
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import SupervisorLoop
+from jitney_supervisor.shell.membership import HealthyMembership, read_own_heartbeats
 from jitney_supervisor.shell.partitions import OwnedPartitions
 from jitney_supervisor.shell.presence_reader import PresenceReader
 from jitney_supervisor.shell.sources import reading_sources
@@ -55,6 +57,7 @@ class Supervisor:
         """`manifests` are those of the roles in this process. They replace what is remembered of their apps."""
         self.id = fresh_id("supervisor")
         self.metrics: list[Source] = []
+        self.health = Health("supervisor", settings.lease_seconds, store)
         self._bus = bus
         self._store = store
         self._settings = settings
@@ -80,7 +83,7 @@ class Supervisor:
             presence = PresenceReader(bus, heartbeats, self.id, settings.lease_seconds)
             await presence.start()
 
-            membership = await bus.join(self.id)
+            membership = HealthyMembership(bus, self.id, await bus.join(self.id), self.health)
             stack.push_async_callback(membership.leave)
             takeover = Takeover(bus, self._repository, membership, self.id, self._accept_data_loss)
             partitions = OwnedPartitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
@@ -88,9 +91,10 @@ class Supervisor:
             await self._observe(stack)
 
             address = Address(id=self.id, partition=-1)  # It has no inbox.
-            heartbeat = Heartbeat(bus, Lane(Topic.PRESENCE, 0), settings, address, "supervisor", self._describe)
+            heartbeat = Heartbeat(bus, Lane(Topic.PRESENCE, 0), settings, address, self.health, self._describe)
             await heartbeat.beat()
             stack.push_async_callback(heartbeat.say_goodbye)
+            self._spawn(stack, self.health.watch(), read_own_heartbeats(bus, self.id, self.health))
             self._spawn(stack, heartbeat.keep_beating(), partitions.follow_group(), partitions.keep_marking())
             self._spawn(stack, self._keep_checking_topics(partitions))
 

@@ -31,7 +31,7 @@ class Attempt:
         self.step = assignment.step
         self.number = assignment.attempt
         self.priority = message.priority
-        self.arrived_at = clock.now()
+        self.arrived_at = clock.monotonic()
         self.declared = resources.declared
         self.app = resources.declared.app
         """The app whose tools its bare names mean."""

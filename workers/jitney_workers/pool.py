@@ -13,6 +13,7 @@ from typing import Any
 
 import structlog
 
+from jitney_core.crew.call_waits import CallWaits
 from jitney_core.errors import ServiceError, nearest
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.tasks.calls import Failure
@@ -44,6 +45,7 @@ class AttemptPool:
         self._latest: OrderedDict[_Step, int] = OrderedDict()
         self._recorders: dict[Attempt, Recorder] = {}
         self._runs: dict[Attempt, asyncio.Task[None]] = {}
+        self._waits = CallWaits()
         self._draining = False
         self._emptied = asyncio.Event()
         self._variables = contextvars.copy_context()
@@ -93,6 +95,7 @@ class AttemptPool:
     def describe(self, presence: Presence) -> None:
         presence.agents.extend(self._slots.loads())
         presence.held.extend(attempt.digest for attempt in self._attempts())
+        self._waits.describe(presence)
 
     def drain(self) -> None:
         """Start nothing more."""
@@ -139,6 +142,7 @@ class AttemptPool:
         self._runs[attempt] = self._spawn(self._run(attempt, self._recorders[attempt]))
 
     async def _run(self, attempt: Attempt, calls: Recorder) -> None:
+        self._waits.work_for(attempt.task_id, attempt.step, attempt.number)
         try:
             if attempt.assignment.suspect:  # If it kills this process, the supervisor must know that it had begun.
                 await attempt.reports.send(started=True)

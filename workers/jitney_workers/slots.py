@@ -54,7 +54,7 @@ class Slots:
         return loads
 
     def _rank(self, attempt: Attempt) -> int:
-        return attempt.priority + int(max(0.0, clock.now() - attempt.arrived_at) / self._ageing_seconds)
+        return attempt.priority + int(max(0.0, clock.monotonic() - attempt.arrived_at) / self._ageing_seconds)
 
     def _fits(self, attempt: Attempt) -> bool:
         agent = attempt.assignment.agent

@@ -9,6 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.health import Health
 from jitney_core.crew.heartbeat import Heartbeat
 from jitney_core.crew.mailbox import Mailbox
 from jitney_core.errors import ServiceError
@@ -17,7 +18,6 @@ from jitney_core.models.pacing import TAKE_TURN
 from jitney_core.plans.declarations import Declarations
 from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.model import Playbook
-from jitney_core.process import clock
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.services.client import ServiceClient
 from jitney_core.services.operations import Caller
@@ -46,6 +46,7 @@ class Worker:
         """`stall_guard` keeps the lease from a thread while an agent blocks the event loop."""
         specs, own = [agent.spec for agent in agents], [replace(it, plan=declared.adopt(it.plan)) for it in playbooks]
         self.manifest = Manifest(declared.app, version, "worker", specs, own, declared_tools=sorted(declared.tools))
+        self.health = Health("worker", settings.lease_seconds)
         self._declared = declared
         self._agents = agents
         self._bus = bus
@@ -74,12 +75,12 @@ class Worker:
             )
             self._pool = pool = AttemptPool(self._agents, resources, background)
             lane = Lane(Topic.PRESENCE, 0)
-            self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, "worker", pool.describe)
+            self._heartbeat = heartbeat = Heartbeat(bus, lane, settings, address, self.health, pool.describe)
             heartbeat.describe(self.manifest)
             await heartbeat.beat()
             stack.push_async_callback(heartbeat.say_goodbye)
 
-            loops = [mailbox.deliver(self._handle), heartbeat.keep_beating()]
+            loops = [mailbox.deliver(self._handle), self.health.watch(mailbox), heartbeat.keep_beating()]
             if self._stall_guard:
                 loops.append(heartbeat.guard_against_stalls())
             self._loops = [background.spawn(loop) for loop in loops]
@@ -103,7 +104,7 @@ class Worker:
         self._services.wait_for_services = False
         lease_seconds = self._settings.lease_seconds
         while not await self._pool.emptied(lease_seconds):
-            if clock.now() - self._heartbeat.published_at > lease_seconds:
+            if self.health.fault:
                 _log.warning("stopping without handing steps back, because the bus is not answering")
                 return
 

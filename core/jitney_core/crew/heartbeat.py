@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from jitney_core.bus import Bus, Lane, Outgoing, open_bus
+from jitney_core.crew.health import BEATS_PER_LEASE, Health
 from jitney_core.errors import JitneyError
 from jitney_core.plans.manifest import Manifest, manifest_hash
 from jitney_core.process import clock
@@ -14,12 +15,16 @@ from jitney_core.process.background import wait_for_event
 from jitney_core.settings import Settings
 from jitney_core.wire import Address, AgentMessage, Presence
 
-BEATS_PER_LEASE = 5
-
 
 class Heartbeat:
     def __init__(
-        self, bus: Bus, lane: Lane, settings: Settings, address: Address, role: str, fill: Callable[[Presence], None]
+        self,
+        bus: Bus,
+        lane: Lane,
+        settings: Settings,
+        address: Address,
+        health: Health,
+        fill: Callable[[Presence], None],
     ) -> None:
         """`fill` adds what is particular to the role to each presence."""
         self._bus = bus
@@ -27,13 +32,14 @@ class Heartbeat:
         self._settings = settings
         self._interval_seconds = settings.lease_seconds / BEATS_PER_LEASE
         self._fill = fill
-        self._base = Presence(address=address, role=role, lease_seconds=settings.lease_seconds, started_at=clock.now())
-        self._base.pool = settings.rollout.pool
+        self._health = health
+        self._base = Presence(address=address, role=health.role, lease_seconds=settings.lease_seconds)
+        self._base.started_at, self._base.pool = clock.now(), settings.rollout.pool
         self._latest = self._base
         self._manifest = b""
         self._manifest_is_due = False
         self._wake = asyncio.Event()
-        self.published_at = 0.0
+        health.observers.append(self.hurry)
 
     def describe(self, manifest: Manifest) -> None:
         self._manifest = manifest.pack()
@@ -57,10 +63,12 @@ class Heartbeat:
         presence = Presence(sent_at=clock.now(), manifest=self._manifest if self._manifest_is_due else b"")
         self._manifest_is_due = False
         presence.MergeFrom(self._base)
+        presence.monotonic = clock.monotonic()
+        if self._health.fault and presence.condition != Presence.GONE:
+            presence.condition = Presence.CUT_OFF
         self._fill(presence)
         self._latest = presence
         await self._publish(self._bus, presence)
-        self.published_at = clock.now()
 
     async def keep_beating(self) -> None:
         while True:
@@ -84,7 +92,7 @@ class Heartbeat:
 
         def watch() -> None:
             while not stopped.wait(self._interval_seconds / 2):
-                if stalled():
+                if stalled() and not self._health.fault:
                     with suppress(JitneyError, TimeoutError):
                         asyncio.run(self._beat_while_stalled(stalled))
 

@@ -59,22 +59,33 @@ async def read_once(bus: Bus, extents: dict[Lane, range]) -> list[Record]:
 
 
 async def who_is_present(bus: Bus) -> list[Presence]:
-    """The latest heartbeat of each process whose lease has not run out."""
+    """The latest heartbeat of each process whose lease has not run out. Some may say that they are cut off."""
     extents = await bus.extents(HEARTBEATS)
     latest: dict[str, Presence] = {}
     now = clock.now()
+    # A heartbeat is no older than those before it in its lane, even if its sender's clock has been set back.
+    newest = dict.fromkeys(HEARTBEATS, 0.0)
     for record in await read_once(bus, {lane: kept[-_HEARTBEATS_REMEMBERED:] for lane, kept in extents.items()}):
         presence = parse(record).presence
-        if now - record.at < presence.lease_seconds:
+        if record.at <= now:
+            newest[record.lane] = max(newest[record.lane], record.at)
+        if now - max(record.at, newest[record.lane]) < presence.lease_seconds:
             latest[presence.address.id] = presence
     return [presence for presence in latest.values() if presence.condition != Presence.GONE]
 
 
+async def who_is_working(bus: Bus) -> list[Presence]:
+    return [presence for presence in await who_is_present(bus) if presence.condition != Presence.CUT_OFF]
+
+
 class Mailbox:
-    def __init__(self, address: Address, reader: Reader, present: list[Presence]) -> None:
+    def __init__(self, bus: Bus, address: Address, reader: Reader, present: list[Presence]) -> None:
         self.address = address
         self.present = present
         """The live processes when the mailbox was opened. `deliver` passes on later heartbeats, if `also` has them."""
+        self.on_read: Callable[[], None] = lambda: None
+        """Called for each record that was sent to this address, echoes included."""
+        self._bus = bus
         self._reader = reader
 
     @classmethod
@@ -86,15 +97,23 @@ class Mailbox:
         partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
         reader = await bus.reader()
         reader.follow({lane: extents[lane].stop for lane in (Lane(Topic.INBOX, partition), *also)})
-        return cls(Address(id=fresh_id(role), partition=partition), reader, present)
+        return cls(bus, Address(id=fresh_id(role), partition=partition), reader, present)
 
     async def deliver(self, handle: Callable[[AgentMessage], None]) -> None:
         """Pass on each message for this address, and each on the other lanes, for ever."""
         key = self.address.id.encode()
         while True:
             for record in await self._reader.read(500, 30):
-                if record.key == key or record.lane.topic is not Topic.INBOX:
+                if record.lane.topic is not Topic.INBOX:
                     handle(parse(record))
+                elif record.key == key:
+                    self.on_read()
+                    if record.value:
+                        handle(parse(record))
+
+    async def send_echo(self) -> None:
+        """An empty record to this address. Without it, an inbox that cannot be read would look like an idle one."""
+        await self._bus.publish([addressed(self.address, b"")])
 
     async def close(self) -> None:
         await self._reader.close()

@@ -1,7 +1,8 @@
-"""Asking a service: pick a live instance, and ask another, with the same id, if it dies."""
+"""Asking a service: pick a live instance, and ask another, with the same id, if it dies or is cut off."""
 
 import asyncio
 import itertools
+import math
 import random
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,14 +12,16 @@ import structlog
 
 from jitney_core import values
 from jitney_core.bus import Bus
-from jitney_core.crew.heartbeat import BEATS_PER_LEASE
+from jitney_core.crew.call_waits import waiting
+from jitney_core.crew.health import BEATS_PER_LEASE
 from jitney_core.crew.mailbox import addressed
 from jitney_core.errors import ServiceError
 from jitney_core.plans.names import FullName, Names
 from jitney_core.process import clock
-from jitney_core.process.background import Background, wait_for_event
+from jitney_core.process.background import Background, settle, wait_for_event
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
 from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
+from jitney_core.tasks.waits import ForService
 from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, ServiceReply, ServiceRequest
 
 _log = structlog.get_logger()
@@ -32,15 +35,29 @@ class _Instance:
     presence: Presence
     heard_at: float
     waiting: int = 0
+    refused_at: float = -math.inf
+    cut_off_at: float = -math.inf
+    """When it last said that it is cut off. That does not count as being heard."""
 
     @property
     def alive(self) -> bool:
-        return self.presence.condition != Presence.GONE and clock.now() - self.heard_at < self.presence.lease_seconds
+        has_lease = clock.monotonic() - self.heard_at < self.presence.lease_seconds
+        return has_lease and self.presence.condition != Presence.GONE
 
     @property
     def quiet(self) -> bool:
         """It has missed a heartbeat, so it may have died, though its lease has not run out."""
-        return clock.now() - self.heard_at > 1.5 * self.presence.lease_seconds / BEATS_PER_LEASE
+        return clock.monotonic() - self.heard_at > 1.5 * self.presence.lease_seconds / BEATS_PER_LEASE
+
+    @property
+    def cut_off(self) -> bool:
+        is_recent = clock.monotonic() - self.cut_off_at < self.presence.lease_seconds
+        return is_recent and self.presence.condition == Presence.CUT_OFF
+
+    @property
+    def refusing(self) -> bool:
+        """It lately could not serve a request. One that fails every request at once would otherwise look idle."""
+        return clock.monotonic() - self.refused_at < self.presence.lease_seconds
 
 
 @dataclass(slots=True)
@@ -73,47 +90,55 @@ class ServiceClient:
         """Take in heartbeats from before this client began, so that its first request need not wait for one."""
         for presence in present:
             self.hear(presence)
-            self._instances[presence.address.id].heard_at = min(presence.sent_at, clock.now())
+            self._instances[presence.address.id].heard_at -= max(0.0, clock.now() - presence.sent_at)
 
     def hear(self, presence: Presence) -> None:
         if instance := self._instances.get(presence.address.id):
-            instance.presence, instance.heard_at = presence, clock.now()
+            instance.presence = presence
+            if presence.condition == Presence.CUT_OFF:
+                instance.cut_off_at = clock.monotonic()
+            else:
+                instance.heard_at = clock.monotonic()
         else:
             self._instances = {id: other for id, other in self._instances.items() if other.alive or other.waiting}
-            self._instances[presence.address.id] = _Instance(presence, clock.now())
+            self._instances[presence.address.id] = _Instance(presence, clock.monotonic())
             hashes = {other.presence.manifest_hash for other in self._instances.values()}
             self._offers = {known: offers for known, offers in self._offers.items() if known in hashes}
         self._arrival.set()
 
     def receive(self, reply: ServiceReply) -> None:
-        if (waiting := self._replies.get(reply.id)) and not waiting.done():
-            waiting.set_result(reply)
+        if future := self._replies.get(reply.id):
+            settle(future, reply)
 
     async def request(
         self, operation: Operation[Request, Reply], request: Request, caller: Caller, *, tool: str = ""
     ) -> Reply:
         """Cancelling this cancels the handler. With `tool`, instances that have that tool are asked first."""
         message = self._message(operation, request, caller)
-        waiting_since, warned = clock.now(), False
+        waiting_since, warned = clock.monotonic(), False
         while True:
             self._arrival.clear()
-            reason = f"No {operation.role} service is running. Start one with: jitney serve {operation.role}"
+            wait = ForService(operation.role)
             if instance := await self._choose(operation.role, tool, caller.app):
                 try:
                     return await self._ask(instance, operation, message)
                 except ServiceError as error:
                     if error.code != UNAVAILABLE:
                         raise
-                    reason = str(error)
-                await asyncio.sleep(random.uniform(0.1, 0.4))
-            else:
-                await wait_for_event(self._arrival, 1)
-            if clock.now() - waiting_since > _GIVE_UP_SECONDS:
+                    wait, instance.refused_at = ForService(operation.role, str(error)), clock.monotonic()
+            elif self._is_cut_off(operation.role):
+                wait = ForService(operation.role, "Those that are running are cut off from the bus or the store.")
+            with waiting(wait):
+                await (asyncio.sleep(random.uniform(0.1, 0.4)) if instance else wait_for_event(self._arrival, 1))
+            if clock.monotonic() - waiting_since > _GIVE_UP_SECONDS:
                 if not self.wait_for_services:
-                    raise ServiceError(reason, code=UNAVAILABLE)
+                    raise ServiceError(str(wait), code=UNAVAILABLE)
                 if not warned:
-                    _log.warning("waiting for a service", reason=reason)
+                    _log.warning("waiting for a service", reason=str(wait))
                 warned = True
+
+    def _is_cut_off(self, role: str) -> bool:
+        return any(it.presence.role == role and it.cut_off for it in self._instances.values())
 
     def _message(self, operation: Operation[Request, Reply], request: Request, caller: Caller) -> AgentMessage:
         return AgentMessage(
@@ -135,7 +160,9 @@ class ServiceClient:
         ]
         if tool and len({instance.presence.manifest_hash for instance in ready}) > 1:
             ready = await self._having(tool, home, ready) or ready
-        return min(ready, key=lambda it: (it.quiet, it.presence.load + it.waiting, random.random()), default=None)
+        return min(
+            ready, key=lambda it: (it.refusing, it.quiet, it.presence.load + it.waiting, random.random()), default=None
+        )
 
     async def _having(self, tool: str, home: str, instances: list[_Instance]) -> list[_Instance]:
         """The instances that have the tool. Each still refuses a call that is meant for an app that is not running."""
@@ -161,13 +188,13 @@ class ServiceClient:
         instance.waiting += 1
         try:
             record = addressed(address, await self.blobs.wrap(message, IN_TRANSIT_SECONDS))
-            resend_at = 0.0
+            resend_at = -math.inf
             while not future.done():
                 if not instance.alive:
                     raise ServiceError(f"The service {address.id} has gone.", code=UNAVAILABLE)
-                if clock.now() >= resend_at:  # An instance ignores the repeat of a request that it is working on.
+                if clock.monotonic() >= resend_at:  # An instance ignores the repeat of a request that it is working on.
                     await self.bus.publish([record])
-                    resend_at = clock.now() + _RESEND_SECONDS
+                    resend_at = clock.monotonic() + _RESEND_SECONDS
                 await asyncio.wait([future], timeout=0.5)
         except asyncio.CancelledError:
             cancel = AgentMessage(service_cancel=ServiceCancel(id=request_id))

@@ -12,6 +12,8 @@ import structlog
 
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.call_waits import CallWaits
+from jitney_core.crew.health import Health
 from jitney_core.crew.heartbeat import Heartbeat
 from jitney_core.crew.mailbox import Mailbox, addressed
 from jitney_core.errors import JitneyError, ServiceError, Unreachable, shorten
@@ -50,6 +52,8 @@ class ServiceHost:
         self._answering: dict[str, asyncio.Task[None]] = {}
         self._cancelled: OrderedDict[str, None] = OrderedDict()
         self._draining = False
+        self._waits = CallWaits()
+        self.health = Health(self.role, self.settings.lease_seconds, self.store)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Heartbeat]:
@@ -58,13 +62,14 @@ class ServiceHost:
             mailbox = await Mailbox.open(self.bus, self.role)
             stack.push_async_callback(mailbox.close)
             heartbeat = Heartbeat(
-                self.bus, Lane(Topic.SERVICES, 0), self.settings, mailbox.address, self.role, self._fill
+                self.bus, Lane(Topic.SERVICES, 0), self.settings, mailbox.address, self.health, self._fill
             )
             self._heartbeat = heartbeat
             self._notice_new_manifest()
             await heartbeat.beat()
             stack.push_async_callback(heartbeat.say_goodbye)
-            for work in (mailbox.deliver(self._handle), heartbeat.keep_beating(), heartbeat.guard_against_stalls()):
+            reading = mailbox.deliver(self._handle), self.health.watch(mailbox)
+            for work in (*reading, heartbeat.keep_beating(), heartbeat.guard_against_stalls()):
                 stack.push_async_callback(stop_tasks, self.background.spawn(work))
             stack.push_async_callback(self._drain)
             yield heartbeat
@@ -83,6 +88,7 @@ class ServiceHost:
 
     def _fill(self, presence: Presence) -> None:
         presence.load = len(self._answering)
+        self._waits.describe(presence)
         self._notice_new_manifest()
 
     def _notice_new_manifest(self) -> None:
@@ -143,6 +149,7 @@ class ServiceHost:
         operation, handler = self._handlers[request.operation]
         caller: Caller = decoder_of(Caller).decode(request.caller)
         if caller.task_id:
+            self._waits.work_for(caller.task_id, caller.step, caller.attempt)
             trace = logs.trace_id(caller.traceparent)
             structlog.contextvars.bind_contextvars(task=caller.task_id, step=caller.step, trace=trace)
         return values.encode(await handler(caller, decoder_of(operation.request).decode(request.body)))

@@ -87,6 +87,36 @@ class ForDefinition(_Wait, frozen=True, tag="definition"):
         return f"{self.obstacle} Waiting in case a process that has it starts."
 
 
+class ForService(_Wait, frozen=True, tag="service"):
+    role: str
+    trouble: str = ""
+    """Why those that are running cannot serve."""
+
+    def __str__(self) -> str:
+        if self.trouble:
+            return f"Waiting for a {self.role} service. {self.trouble}"
+        return f"No {self.role} service is running. Start one with: jitney serve {self.role}"
+
+
+class ForLimit(_Wait, frozen=True, tag="limit"):
+    limit: str
+    of: str
+    """The tool or the model that has it."""
+
+    def __str__(self) -> str:
+        return f"Waiting for the {self.limit} of {self.of}."
+
+
+class ForSupervisor(_Wait, frozen=True, tag="supervisor"):
+    silent: bool = False
+    """Some supervisor is working, but none answered for this task."""
+
+    def __str__(self) -> str:
+        if self.silent:
+            return "Its supervisor has not answered, so this is only what was last stored."
+        return "No supervisor is running, or each is cut off. Start one with: jitney serve supervisor"
+
+
 Wait = (
     ForSlot
     | ForTurnAtWorker
@@ -97,6 +127,9 @@ Wait = (
     | ForModel
     | ForPlanner
     | ForDefinition
+    | ForService
+    | ForLimit
+    | ForSupervisor
     | ForStart
 )
 

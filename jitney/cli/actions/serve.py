@@ -13,6 +13,7 @@ from jitney.cli.invocation import Invocation
 from jitney.loading import load_app
 from jitney.roles import APP_ROLES, ROLES, run_roles
 from jitney.web.role import WEB, start_web
+from jitney_core.crew.health import fault_of
 from jitney_core.errors import InputError, SettingsError
 
 log = structlog.get_logger()
@@ -43,7 +44,9 @@ async def serve_roles(
             run_roles(app, roles, settings, only=only, accept_data_loss=accept_data_loss) as running,
             AsyncExitStack() as stack,
         ):
-            url = await start_web(stack, settings, running.crash, named=web_named) if web_wanted else None
+            url = (
+                await start_web(stack, settings, running.crash, running.health, named=web_named) if web_wanted else None
+            )
             facts = {"roles": roles, "app": app.name if app else None, "namespace": settings.namespace}
             if url:
                 facts |= {"roles": [*roles, WEB], "url": url}
@@ -54,7 +57,7 @@ async def serve_roles(
 
                 show_json({"event": "ready", **facts})
             while not (asked.done() or running.crash.done()):
-                if health_file:
+                if health_file and not fault_of(running.health):
                     _touch(health_file)
                 await asyncio.wait((asked, running.crash), timeout=_HEALTH_SECONDS, return_when="FIRST_COMPLETED")
             if running.crash.done():

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from jitney.client.transport import Absence, AgentInfo, WorkerInfo
 from jitney_core.bus import Bus, Lane, Topic
-from jitney_core.crew.mailbox import Mailbox, who_is_present
+from jitney_core.crew.mailbox import Mailbox, who_is_present, who_is_working
 from jitney_core.errors import ServiceError, Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import Background
@@ -44,15 +44,15 @@ class Peers:
         return sorted(workers, key=lambda worker: (worker.app, worker.started_at))
 
     async def absent_roles(self) -> list[Absence]:
-        present = {it.role for it in await who_is_present(self._bus) if it.app != BUILT_IN_APP}
+        present = {it.role for it in await who_is_working(self._bus) if it.app != BUILT_IN_APP}
         return [Absence(role, loss) for role, loss in ROLE_LOSSES.items() if role not in present]
 
     async def has_supervisor(self) -> bool:
         async with self._looking:
-            if clock.now() - self._supervisor_seen_at > _SUPERVISOR_REMEMBERED_SECONDS:
-                if not any(presence.role == "supervisor" for presence in await who_is_present(self._bus)):
+            if clock.monotonic() - self._supervisor_seen_at > _SUPERVISOR_REMEMBERED_SECONDS:
+                if not any(presence.role == "supervisor" for presence in await who_is_working(self._bus)):
                     return False
-                self._supervisor_seen_at = clock.now()
+                self._supervisor_seen_at = clock.monotonic()
             return True
 
     async def services(self) -> ServiceClient:

@@ -85,9 +85,13 @@ class Decider:
         self._strangers: dict[str, Address] = {}
         self._census_wanted = False
 
-    def step(self, inputs: Iterable[Input], now: float) -> None:
+    def step(self, inputs: Iterable[Input], now: float, monotonic: float | None = None) -> None:
+        """`now` is the time of day, which is stored. Leases are measured by `monotonic`, if that is another clock."""
         state = self._state
-        state.tasks.now = now
+        if now < state.now:  # The clock has been set back. What had come due must not wait for it to catch up.
+            for due in state.timers.pop_due(state.now):
+                state.timers.set(due, now)
+        state.tasks.now, state.fleet.monotonic = now, now if monotonic is None else monotonic
         for input in inputs:
             match input:
                 case Delivery() | BadRecord():
@@ -220,7 +224,8 @@ class Decider:
             signals.retire_standing(state)
         elif presence.role == "worker":
             self._leases.hear_worker(presence)
-        if state.registry.hear(presence, state.now):
+        state.fleet.hear_waits(presence)
+        if state.registry.hear(presence, state.fleet.monotonic):
             self._strangers.pop(presence.address.id, None)
         else:
             self._strangers[presence.address.id] = presence.address

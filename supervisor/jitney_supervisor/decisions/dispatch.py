@@ -65,15 +65,15 @@ def dispatch(state: State) -> None:
 def status_answer(fleet: Fleet, queue: ReadyQueue, task: Task) -> SignalAnswer:
     if task.admitted_at is None:
         return SignalAnswer(outcome="unknown_so_far")
-    status = status_of(task, partial(_wait_in_queue, fleet, queue))
+    status = status_of(task, partial(_live_wait, fleet, queue))
     if len(encoded := msgspec.json.encode(status)) > limits.RECORD_BYTES - 4_096:
         encoded = msgspec.json.encode(msgspec.structs.replace(status, steps=[]))
     return SignalAnswer(outcome="already_finished" if task.ended else "applied", status=encoded)
 
 
-def _wait_in_queue(fleet: Fleet, queue: ReadyQueue, step: Step) -> Wait | None:
+def _live_wait(fleet: Fleet, queue: ReadyQueue, step: Step) -> Wait | None:
     if step not in queue:
-        return None
+        return fleet.wait_in_call(step)
     return ForSlot(needs_of(step.spec), queue.ahead_of(step)) if fleet.candidates(need_of(step)) else _for_skill(step)
 
 

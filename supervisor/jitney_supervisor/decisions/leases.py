@@ -2,7 +2,9 @@
 
 A silent worker and a slow bus look alike, so a supervisor judges silence only when it reads its own heartbeat: it has
 then read all that was published before. If its own heartbeats were held up, so were everyone's, and it judges nobody
-until they have had time to reconnect.
+until they have had time to reconnect. A worker that says that it is cut off counts as silent.
+
+Every time here is by the supervisor's monotonic clock.
 """
 
 from jitney_core.tasks.calls import Failure
@@ -21,29 +23,30 @@ _CRASHES = 5
 class Leases:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._echoed_at = state.now
+        self._echoed_at: float | None = None
         self._grace_until = 0.0
 
     def hear_echo(self, own: Presence) -> None:
         state, lease_seconds = self._state, self._state.settings.lease_seconds
-        if state.now - min(self._echoed_at, own.sent_at) > lease_seconds / 2:
-            self._grace_until = state.now + lease_seconds + _RECONNECT_SECONDS
-        self._echoed_at = state.now
-        if state.now >= self._grace_until:
-            for worker in [it for it in state.fleet.workers.values() if it.lease_until < own.sent_at]:
+        now, sent_at = state.fleet.monotonic, own.monotonic
+        if now - min(self._echoed_at or sent_at, sent_at) > lease_seconds / 2:
+            self._grace_until = now + lease_seconds + _RECONNECT_SECONDS
+        self._echoed_at = now
+        if now >= self._grace_until:
+            for worker in [it for it in state.fleet.workers.values() if it.lease_until < sent_at]:
                 self._expire(worker)
-            state.registry.expire(own.sent_at)
+            state.registry.expire(sent_at)
         self._rebalance()
 
     def hear_worker(self, presence: Presence) -> None:
         state = self._state
         worker = state.fleet.hear(presence, state.partitions.owned, state.now)
-        if presence.condition == Presence.STALLED or not worker.slots:
+        if presence.condition in (Presence.STALLED, Presence.CUT_OFF) or not worker.slots:
             return
         held = set(presence.held)
         for slot in worker.slots.values():
             slot.missed_beats = 0 if slot.digest in held else slot.missed_beats + 1
-            if slot.missed_beats >= 2 and state.now - slot.since > presence.lease_seconds / 2:
+            if slot.missed_beats >= 2 and state.fleet.monotonic - slot.held_at > presence.lease_seconds / 2:
                 slot.missed_beats, slot.recalled = 0, False
                 recall(state.outbox, slot)  # The worker's answer will come after any report that is still on its way.
 
@@ -83,10 +86,11 @@ def recall(outbox: Outbox, slot: Slot) -> None:
 
 def _lose(state: State, slot: Slot, alone: bool) -> None:
     step, worker = slot.step, slot.agent.worker
-    crash = not (step.queued or worker.gone)
+    crash = not (step.queued or worker.gone or worker.cut_off)
     if crash and step.crashes + 1 >= (_CRASHES_ALONE if alone else _CRASHES):
         message = f"Step {step.id!r} was running each of the {step.crashes + 1} times that its worker died."
         steps.fail(state, step, Failure("worker_crashed", message, True))
     else:
-        what = "stopped without handing it back" if worker.gone else "fell silent for longer than its lease"
+        what = "could not read its inbox" if worker.cut_off else "fell silent for longer than its lease"
+        what = "stopped without handing it back" if worker.gone else what
         state.tasks.record(step.task, AttemptLost(step.id, f"Worker {worker.address.id} {what}.", crash))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jitney_core.crew.call_waits import waits_in
 from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import Skill
 from jitney_core.plans.names import AmbiguousName
@@ -55,6 +56,7 @@ class LiveWorker:
     ready: bool = False
     gone: bool = False
     """The worker announced that it was stopping, so it did not crash."""
+    cut_off: bool = False
     agents: dict[str, "LiveAgent"] = field(default_factory=dict)
     slots: dict[Step, "Slot"] = field(default_factory=dict)
     suspects: int = 0
@@ -93,6 +95,8 @@ class Slot:
     """Its priority when it was assigned."""
     gained: int = 0
     """The levels of priority that ageing added. The step keeps them, or it would yield as soon as it started."""
+    held_at: float = 0.0
+    """As `since`, by the monotonic clock."""
     missed_beats: int = 0
     recalled: bool = False
     yielding: bool = False
@@ -121,6 +125,10 @@ class Fleet:
     def __init__(self, partitions: int, lease_seconds: float) -> None:
         self.workers: dict[str, LiveWorker] = {}
         self.slots: dict[Step, Slot] = {}
+        self.monotonic = 0.0
+        """The present, by the clock that leases are measured on."""
+        self._call_waits: dict[str, tuple[float, dict[int, Wait]]] = {}
+        """By process: when its lease ends, and what the calls in it wait for, by the digests of their attempts."""
         self._partitions = partitions
         self._lease_seconds = lease_seconds
         self._usual_times: defaultdict[tuple[str, ...], UsualTime] = defaultdict(UsualTime)
@@ -130,8 +138,10 @@ class Fleet:
         self._catalogue = Catalogue([])
 
     def hear(self, presence: Presence, owned: Collection[int], now: float) -> LiveWorker:
-        worker = self._worker(presence.address.id, presence.address.partition, now)
-        worker.lease_until = now + presence.lease_seconds
+        worker = self._worker(presence.address.id, presence.address.partition)
+        worker.cut_off = presence.condition == Presence.CUT_OFF
+        if not worker.cut_off:
+            worker.lease_until = self.monotonic + presence.lease_seconds
         worker.app, worker.version, worker.pool = presence.app, presence.version, presence.pool
         worker.gone = presence.condition == Presence.GONE
         if worker.ready != (presence.condition == Presence.READY):
@@ -150,6 +160,21 @@ class Fleet:
             for track in agent.tracks.values():
                 track.refresh(now)
         return worker
+
+    def hear_waits(self, presence: Presence) -> None:
+        """From the heartbeat of any role."""
+        self._call_waits = {id: it for id, it in self._call_waits.items() if it[0] > self.monotonic}
+        if presence.waits:
+            self._call_waits[presence.address.id] = self.monotonic + presence.lease_seconds, waits_in(presence)
+        else:
+            self._call_waits.pop(presence.address.id, None)
+
+    def wait_in_call(self, step: Step) -> Wait | None:
+        """What a call of a running step waits for."""
+        if self._call_waits and (slot := self.slots.get(step)):
+            digest = slot.digest
+            return next((waits[digest] for _, waits in self._call_waits.values() if digest in waits), None)
+        return None
 
     def follow(self, routes: Routes) -> None:
         self.routes = routes
@@ -197,11 +222,11 @@ class Fleet:
         """Take the slot of a step's latest attempt. After a takeover, its worker may not have been heard from yet."""
         assigned = step.assigned
         assert assigned is not None
-        worker = self._worker(assigned.winner.worker, assigned.inbox, now)
+        worker = self._worker(assigned.winner.worker, assigned.inbox)
         agent = self._agent(worker, assigned.winner.agent)
         priority = step.task.priority
         slot = self.slots[step] = worker.slots[step] = Slot(
-            step, agent, assigned, now, step.suspect, priority, priority
+            step, agent, assigned, now, step.suspect, priority, priority, held_at=self.monotonic
         )
         self._uses += 1
         agent.ours, agent.used_at = agent.ours + 1, self._uses
@@ -218,11 +243,11 @@ class Fleet:
 
     def observe(self, step: Step, succeeded: bool, now: float) -> None:
         if slot := self.slots.get(step):
-            self.track(slot.agent, need_of(step)).observe(succeeded, now - (step.started_at or now), now)
+            self.track(slot.agent, need_of(step)).observe(succeeded, max(0.0, now - (step.started_at or now)), now)
 
-    def _worker(self, id: str, inbox: int, now: float) -> LiveWorker:
+    def _worker(self, id: str, inbox: int) -> LiveWorker:
         if id not in self.workers:
-            lease_until = now + self._lease_seconds + _TAKEOVER_GRACE_SECONDS
+            lease_until = self.monotonic + self._lease_seconds + _TAKEOVER_GRACE_SECONDS
             self.workers[id] = LiveWorker(Address(id=id, partition=inbox), lease_until)
         return self.workers[id]
 

@@ -61,7 +61,7 @@ class Driver:
 
     async def decide(self, inputs: Iterable[Input]) -> Decision:
         """Only the loop calls this. A partition whose commit is refused is dropped."""
-        self._decider.step(inputs, clock.now())
+        self._decider.step(inputs, clock.now(), clock.monotonic())
         decision = self.decision = self._decider.drain()
         if decision.census:
             self._census = decision.census

@@ -119,12 +119,12 @@ class Backlog:
                 return True
             lanes = self._rounds.pop(0)
             extents = await retry_until_reachable(partial(self._bus.extents, lanes)) if lanes else {}
-            self._ends, self._moved_at = {lane: kept.stop for lane, kept in extents.items() if kept}, clock.now()
+            self._ends, self._moved_at = {lane: kept.stop for lane, kept in extents.items() if kept}, clock.monotonic()
 
     def _is_stuck(self) -> bool:
         if any(record.lane in self._ends for record in self._feed.records):
-            self._moved_at = clock.now()
-        if clock.now() - self._moved_at < _STUCK_SECONDS:
+            self._moved_at = clock.monotonic()
+        if clock.monotonic() - self._moved_at < _STUCK_SECONDS:
             return False
         lanes = [f"{lane.topic}-{lane.partition}" for lane in self._ends]
         _log.warning("going on without reading these partitions to their end", partitions=lanes)

@@ -61,7 +61,7 @@ class SupervisorLoop:
         self._routing: dict[str, asyncio.Task[None]] = {}
         self._signals_only = False
         self._expire_at = 0.0
-        self._renew_at = clock.now() + settings.lease_seconds
+        self._renew_at = clock.monotonic() + settings.lease_seconds
         self._routes_file = RoutesFile(settings.rollout.routes)
         driver.submit(self._routes_file.routes)
 
@@ -91,7 +91,7 @@ class SupervisorLoop:
         records = await self._intake.open(self._take_records(admitting=caught_up and not self.stopping))
         inputs: list[Input] = [*driver.submitted, *records, *heartbeats]
         driver.submitted.clear()
-        if self._routes_file.reload(clock.now()):
+        if self._routes_file.reload(clock.monotonic()):
             inputs.append(self._routes_file.routes)
         while True:
             caught_up = caught_up and self._is_in_touch()  # Whatever was awaited may have sat out an outage.
@@ -104,7 +104,7 @@ class SupervisorLoop:
             if task_id not in self._routing:
                 self._routing[task_id] = self._background.spawn(self._route(task_id, text))
         if heartbeats:
-            await self._presence.note(heartbeats, decision.strangers, decision.at)
+            await self._presence.note(heartbeats, decision.strangers)
         return caught_up
 
     def _take_records(self, *, admitting: bool) -> list[Record]:
@@ -127,16 +127,16 @@ class SupervisorLoop:
 
     async def _tidy(self) -> None:
         """These write to owned partitions, so they run between batches and never beside one."""
-        now, retention_seconds = clock.now(), self._settings.retention_seconds
+        now, monotonic, retention_seconds = clock.now(), clock.monotonic(), self._settings.retention_seconds
         await self._partitions.empty_outboxes(older_than=now - _OUTBOX_SECONDS)
-        if now >= self._renew_at:
-            self._renew_at = now + self._settings.lease_seconds
+        if monotonic >= self._renew_at:
+            self._renew_at = monotonic + self._settings.lease_seconds
             await self._partitions.renew()
-        if now >= self._expire_at and self._writer.owned:
+        if monotonic >= self._expire_at and self._writer.owned:
             more = await self._writer.expire(now, retention_seconds)
             if 0 in self._writer.owned:
                 more |= await retry_until_reachable(partial(StoredChunks(self._store).expire, now))
-            self._expire_at = now if more else now + min(_EXPIRY_SECONDS, retention_seconds / 4)
+            self._expire_at = monotonic if more else monotonic + min(_EXPIRY_SECONDS, retention_seconds / 4)
 
     async def _sleep(self, caught_up: bool) -> None:
         woken = self._driver.woken

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from jitney_core.bus import Bus, Lane, Membership, Topic
+from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
@@ -14,6 +14,7 @@ from jitney_supervisor.decisions.interface import CommitWanted, Decision
 from jitney_supervisor.shell import takeover
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Backlog, Prefetcher
+from jitney_supervisor.shell.membership import HealthyMembership
 from jitney_supervisor.shell.takeover import Takeover, lanes_of
 
 _log = structlog.get_logger()
@@ -29,7 +30,7 @@ class OwnedPartitions:
         driver: Driver,
         writer: TaskWriter,
         bus: Bus,
-        membership: Membership,
+        membership: HealthyMembership,
         takeover: Takeover,
         *,
         urgent: Prefetcher,
@@ -52,11 +53,13 @@ class OwnedPartitions:
 
     async def rebalance(self) -> bool:
         """Own and read the partitions that the group gave. Says whether any open task was taken over."""
+        if not self._membership.is_assigned:  # What another has taken meanwhile must not be taken back.
+            self._wanted = self._wanted.intersection(self._owned)
         if self._wanted == self._owned.keys() == self._followed:
             return False
         if self._followed - self._owned.keys():
-            self._retake_at = clock.now() + _RETAKE_SECONDS
-        missing = sorted(self._wanted - self._owned.keys()) if clock.now() >= self._retake_at else []
+            self._retake_at = clock.monotonic() + _RETAKE_SECONDS
+        missing = sorted(self._wanted - self._owned.keys()) if clock.monotonic() >= self._retake_at else []
         if surplus := self._owned.keys() - self._wanted:
             await self.empty_outboxes(surplus)
             await self._driver.drop(sorted(self._owned.keys() - self._wanted))
@@ -64,7 +67,7 @@ class OwnedPartitions:
         if taken:
             await self._driver.decide(taken)
             if any(it.partition not in self._owned for it in taken):  # Its very first commit was fenced.
-                self._retake_at = clock.now() + _RETAKE_SECONDS
+                self._retake_at = clock.monotonic() + _RETAKE_SECONDS
         if taken or self._followed != self._owned.keys():
             await self._follow()
             _log.info("partitions changed", owned=sorted(self._owned), open_tasks=self._driver.decision.tasks_held)

@@ -3,8 +3,8 @@
 import math
 
 from jitney_core.bus import Bus
-from jitney_core.crew.heartbeat import BEATS_PER_LEASE
-from jitney_core.crew.mailbox import HEARTBEATS, addressed, parse, who_is_present
+from jitney_core.crew.health import BEATS_PER_LEASE
+from jitney_core.crew.mailbox import HEARTBEATS, addressed, parse, who_is_working
 from jitney_core.process import clock
 from jitney_core.wire import Address, AgentMessage, ManifestWanted, Presence
 from jitney_supervisor.shell.feed import Prefetcher
@@ -26,11 +26,11 @@ class PresenceReader:
     @property
     def has_heard_everyone(self) -> bool:
         """Everyone who seemed to be present at the start has answered, or has had time to."""
-        return not self._awaited or clock.now() >= self._awaited_until
+        return not self._awaited or clock.monotonic() >= self._awaited_until
 
     def is_cut_off(self) -> bool:
         """Its own heartbeats are not coming back, or have only just begun to, and others may still be reconnecting."""
-        now = clock.now()
+        now = clock.monotonic()
         if now - self._echoed_at > self._lease_seconds / 2:
             self._cut_off_until = now + self._lease_seconds / BEATS_PER_LEASE
         return now < self._cut_off_until
@@ -38,19 +38,19 @@ class PresenceReader:
     async def start(self) -> None:
         """A recent heartbeat may be a dead process's last, so each is asked for a new one."""
         await self._feed.follow({lane: kept.stop for lane, kept in (await self._bus.extents(HEARTBEATS)).items()})
-        addresses = [presence.address for presence in await who_is_present(self._bus) if presence.manifest_hash]
+        addresses = [presence.address for presence in await who_is_working(self._bus) if presence.manifest_hash]
         self._awaited = {address.id for address in addresses}
-        self._awaited_until = clock.now() + self._lease_seconds / BEATS_PER_LEASE
+        self._awaited_until = clock.monotonic() + self._lease_seconds / BEATS_PER_LEASE
         await self._ask(addresses)
 
     def take(self) -> list[Presence]:
         return [message.presence for message in map(parse, self._feed.take()) if message.HasField("presence")]
 
-    async def note(self, heard: list[Presence], strangers: list[Address], at: float) -> None:
+    async def note(self, heard: list[Presence], strangers: list[Address]) -> None:
         """For heartbeats that the decider has had. `strangers` are those whose manifests it lacks."""
         ids = {presence.address.id for presence in heard}
         if self._supervisor_id in ids:
-            self._echoed_at = at
+            self._echoed_at = clock.monotonic()
         self._awaited -= ids - {address.id for address in strangers}
         await self._ask([it for it in strangers if it.id not in self._awaited or self.has_heard_everyone])
 

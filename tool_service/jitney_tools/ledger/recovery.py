@@ -6,7 +6,7 @@ import msgspec
 import structlog
 
 from jitney_core.bus import Bus, Lane, Outgoing, Topic
-from jitney_core.crew.heartbeat import BEATS_PER_LEASE
+from jitney_core.crew.health import BEATS_PER_LEASE
 from jitney_core.process import clock
 from jitney_core.process.upkeep import repeat
 from jitney_core.settings import Settings

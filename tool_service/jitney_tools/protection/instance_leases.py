@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 import msgspec
 from msgspec import Struct
 
-from jitney_core.crew.heartbeat import BEATS_PER_LEASE
+from jitney_core.crew.health import BEATS_PER_LEASE
 from jitney_core.process.upkeep import repeat
 from jitney_core.store import Change, Store, Table
 
