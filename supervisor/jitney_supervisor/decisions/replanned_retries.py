@@ -50,7 +50,7 @@ def inherit(state: State, task: Task, earlier: Task) -> None:
 
     # An earlier guard holds writes whose steps had gone before this plan, and they may be repeated here too.
     orphans = [write for guard in earlier.guards if guard.any_arguments or guard.under for write in guard.writes]
-    others = []
+    others: list[events.Write] = []
     for write in earlier.writes:
         old, new = earlier.steps[write.step], task.steps.get(write.step)
         (others if new and _work(new.spec) == _work(old.spec) else orphans).append(replace(write, result=None))
