@@ -63,6 +63,9 @@ class MemoryStore:
     async def copies(self):
         return 0
 
+    async def evictions(self):
+        return {}
+
     async def commit(self, *changes):
         link, applied = self.link, []
         matters = any(table.name.startswith(("journal:", "ledger:")) for it in changes for table, _, _ in it.rows)

@@ -32,6 +32,8 @@ class Settings(Section):
     """`module:attribute`, or the path of a `.py` file."""
     bus: str = "sqlite:///.jitney"
     store: str = "sqlite:///.jitney"
+    trust_store: bool = False
+    """Run on a store whose settings do not show that it keeps what it acknowledges."""
     namespace: str = Field(default="jitney", pattern=r"^[A-Za-z0-9_-]{1,100}$")
     partitions: int | None = Field(default=None, ge=1, le=1024)
     """Used when the namespace is made, and fixed from then on. Unset: 12 on Kafka, 4 on SQLite."""

@@ -72,6 +72,12 @@ class Store(Protocol):
     async def copies(self) -> int:
         """A count that rises whenever the store finds that its data is a copy, which may lack later commits."""
 
+    async def evictions(self) -> dict[str, int]:
+        """For each of its servers, a count that rises whenever it drops data that nobody deleted."""
+
+    async def check_durability(self) -> None:
+        """Raise SettingsError, with the remedy, if it is set up so that it may forget what it has acknowledged."""
+
     async def commit(self, *changes: Change) -> list[bool]:
         """Apply each change on its own, in order, and say which went ahead. They are durable on return."""
 

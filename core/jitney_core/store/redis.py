@@ -1,19 +1,18 @@
 """The store in Redis. Calls that wait at the same time share one pipeline, and so one sync of the server's disk."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 import structlog
-from redis.asyncio import Redis, RedisCluster
+from redis.asyncio import Redis
 from redis.exceptions import (
     AuthenticationError,
     NoPermissionError,
     ReadOnlyError,
     RedisClusterException,
     RedisError,
-    ResponseError,
 )
 
 from jitney_core.errors import SettingsError, Unreachable, shorten, without_password
@@ -21,6 +20,7 @@ from jitney_core.settings import Settings
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode
 from jitney_core.store.redis_clients import Client, connect
+from jitney_core.store.redis_durability import WANTED, durability_of, evictions_of
 from jitney_core.store.redis_scripts import HGET, Call, Scripts, touches_nothing
 
 log = structlog.get_logger()
@@ -33,10 +33,6 @@ _ANSWER_SECONDS = 7
 _SLOWEST_BYTES_PER_SECOND = 10_000_000
 _SLOWEST_ARGUMENTS_PER_SECOND = 20_000
 _LARGE_BYTES_AT_ONCE = 8 * 1024 * 1024
-_DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
-
-_warned_about: set[str] = set()
-"""Every role in a process opens the store, and one warning is enough."""
 
 
 class RedisStore:
@@ -56,7 +52,6 @@ class RedisStore:
                     with _losing_no_cancel():
                         client = await connect(settings.store, cleanup)
                         check_format(await _format_version(client, settings.namespace), name)
-                        await _warn_unless_durable(client, name)
             except _FAULTS as error:
                 if isinstance(refusal := error.__cause__ or error, AuthenticationError | NoPermissionError):
                     raise SettingsError(
@@ -93,6 +88,23 @@ class RedisStore:
     async def copies(self) -> int:
         return 0  # A restored Redis is found out by the bus, which does not go back with it.
 
+    async def evictions(self) -> dict[str, int]:
+        return await self._ask(evictions_of)
+
+    async def check_durability(self) -> None:
+        wrong, hidden = await self._ask(durability_of)
+        if wrong:
+            faults = " ".join(f"It has {key} {value}, so {WANTED[key].otherwise}." for key, value in wrong.items())
+            remedy = ", ".join(f"`{key} {WANTED[key].value}`" for key in WANTED if key in wrong)
+            raise SettingsError(
+                f"The store at {self._name} does not keep what it acknowledges. {faults} Put {remedy} in redis.conf, "
+                "and give each to `redis-cli config set` before any restart. If its provider keeps the data in another "
+                "way, set trust_store."
+            )
+        if hidden:
+            wanted = ", ".join(f"{key} {WANTED[key].value}" for key in hidden)
+            log.warning(f"Redis hides some of its settings. See with its provider that it has: {wanted}.")
+
     async def commit(self, *changes: Change) -> list[bool]:
         calls = [self._scripts.commit(change) for change in changes if not touches_nothing(change)]
         replies = iter(await self._evaluate(calls))
@@ -102,6 +114,14 @@ class RedisStore:
         await self._calls.close()
         with suppress(*_FAULTS):
             await self._cleanup.aclose()
+
+    async def _ask(self, question: Callable[[Client], Awaitable[Item]]) -> Item:
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                with _losing_no_cancel():
+                    return await question(self._client)
+        except _FAULTS as error:
+            raise _unreachable(self._name, error) from error
 
     async def _fetch_large(self, table: Table, rows: dict[str, Any]) -> bool:
         """Put values in the place of lengths, a few at a time so that each batch is quick. False if one has gone."""
@@ -176,23 +196,6 @@ async def _format_version(client: Client, namespace: str) -> int:
         await client.set(key, FORMAT_VERSION, nx=True)
         found = await client.get(key)
     return int(found or FORMAT_VERSION)
-
-
-async def _warn_unless_durable(client: Client, name: str) -> None:
-    if name in _warned_about:
-        return
-    try:
-        if isinstance(client, RedisCluster):
-            servers = [await client.config_get(*_DURABLE, target_nodes=node) for node in client.get_primaries()]
-        else:
-            servers = [await client.config_get(*_DURABLE)]
-    except ResponseError:
-        return  # Hosted services often forbid CONFIG.
-    wrong = {key: wanted for key, wanted in _DURABLE.items() for found in servers if found.get(key, wanted) != wanted}
-    if wrong and name not in _warned_about:
-        _warned_about.add(name)
-        remedy = ", ".join(f"{key} {wanted}" for key, wanted in wrong.items())
-        log.warning(f"Redis may lose what it has acknowledged. Set: {remedy}.", store=name)
 
 
 def _unreachable(name: str, error: BaseException) -> Unreachable:

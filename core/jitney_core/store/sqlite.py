@@ -85,6 +85,12 @@ class SqliteStore:
         self._counts_copies = True
         return await restore_detection.count_copies(self, self._path)
 
+    async def evictions(self) -> dict[str, int]:
+        return {}
+
+    async def check_durability(self) -> None:
+        pass  # Jitney chooses SQLite's settings itself.
+
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)
 

@@ -35,10 +35,25 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
 
 
 def fold_stored(task: Task, event: Event) -> None:
-    fold(task, decode_sharing_plans(event.kind, event.payload), event.at)
+    """After an event that is missing or cannot be read, only the task's end counts. Others rest on what was lost."""
+    if event.number != task.length + 1:
+        _note_damage(task, f"event {task.length + 1} is missing", event.at)
+    elif event.kind == events.Ended.kind and task.admitted_at is None:
+        _note_damage(task, "its start is missing", event.at)
+    if not task.damage or event.kind == events.Ended.kind:
+        try:
+            fold(task, decode_sharing_plans(event.kind, event.payload), event.at)
+        except Exception as error:
+            _note_damage(task, f"event {event.number} cannot be read ({type(error).__name__})", event.at)
     task.length, task.head = event.number, event.hash
     if event.secrets:
         task.secrets = task.secrets.union(event.secrets)
+
+
+def _note_damage(task: Task, damage: str, at: float) -> None:
+    task.damage = task.damage or damage
+    if task.admitted_at is None:
+        task.first_at = task.admitted_at = at
 
 
 def replay(task_id: str, journal: Iterable[Event]) -> Task:

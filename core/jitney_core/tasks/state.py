@@ -195,6 +195,8 @@ class Task:
     cancel: CancelRequested | None = None
     lost_at: float | None = None
     """Set if it may have run in a history that the store has lost: when that was found."""
+    damage: str = ""
+    """What is wrong with its stored journal. The rest of its state is then only what came before that."""
     reviews: dict[str, OpenReview] = field(default_factory=dict)
     answers: dict[str, Answer] = field(default_factory=dict)
     answer_schemas: dict[str, Schema] = field(default_factory=dict)

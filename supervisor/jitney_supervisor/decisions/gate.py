@@ -7,7 +7,7 @@ from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Gap
 from jitney_core.tasks.state import Step, Task, stray_key
 from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, Wait
-from jitney_supervisor.decisions import confirmation, repeats, reviews
+from jitney_supervisor.decisions import confirmation, lost_signals, repeats, reviews
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.yielding import must_yield
 
@@ -24,7 +24,8 @@ def _judge(state: State, step: Step, request: GateRequest) -> Ruling | Wait:
     task = step.task
     if confirmation.holds(state, step, request):
         return ForReview()
-    for question in [*repeats.questions(step, request), *request.questions]:
+    ours = [*lost_signals.questions(state, task, request), *repeats.questions(step, request)]
+    for question in [*ours, *request.questions]:
         answer = step.calls.declined.get(stray_key(question)) or reviews.ask(
             state.tasks, state.settings, step, question
         )

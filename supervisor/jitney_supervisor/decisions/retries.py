@@ -12,6 +12,8 @@ from jitney_supervisor.decisions.state import Tasks
 def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, str] | None:
     if earlier is None or earlier.admitted_at is None or earlier.request.tenant != request.tenant:
         return "unknown_task", f"There is no task {request.retry_of!r} to retry. It may have expired."
+    if earlier.damage:
+        return "damaged_journal", f"The journal of task {earlier.id!r} is damaged, so a retry could repeat its writes."
     if earlier.ended is None or earlier.state is TaskState.SUCCEEDED:
         return "not_failed", f"Task {earlier.id!r} has not failed, so it cannot be retried. Its state: {earlier.state}."
     if earlier.state is TaskState.REFUSED and earlier.ended.code == "bad_request":  # Only a part of it was kept.

@@ -224,16 +224,24 @@ async def test_a_newer_format_is_refused_by_name(server):
 @pytest.mark.parametrize(
     ("config", "remedy"),
     [
-        ({}, None),
-        ({"appendfsync": "everysec"}, "appendfsync always"),
-        ({"appendonly": "no"}, "appendonly yes"),
-        ({"maxmemory-policy": "allkeys-lru"}, "maxmemory-policy noeviction"),
-        ({"appendonly": "no", "user": "default on nopass ~* +@all -config -info"}, None),
+        ({"appendfsync": "everysec"}, "`appendfsync always`"),
+        ({"no-appendfsync-on-rewrite": "yes"}, "`no-appendfsync-on-rewrite no`"),
+        (
+            {"appendonly": "no", "maxmemory-policy": "allkeys-lru", "user": "default on nopass ~* +@all -config"},
+            "`appendonly yes`, `maxmemory-policy noeviction`",
+        ),
     ],
 )
-async def test_a_server_that_may_lose_data_is_warned_about_once(config, remedy):
-    with RedisServer(config) as server, capture_logs() as logs:
-        for _ in range(2):
-            async with opened(server.url):
-                pass
-    assert [remedy in entry["event"] for entry in logs] == ([True] if remedy else [])
+async def test_a_server_that_may_lose_data_is_refused_with_the_settings_that_mend_it(config, remedy):
+    with RedisServer(config) as server:
+        async with opened(server.url) as store:
+            with pytest.raises(SettingsError, match=remedy):
+                await store.check_durability()
+
+
+async def test_a_server_that_shows_no_settings_is_warned_about():
+    with RedisServer({"user": "default on nopass ~* +@all -config -info"}) as server, capture_logs() as logs:
+        async with opened(server.url) as store:
+            await store.check_durability()
+            assert await store.evictions() == {}
+    assert ["appendfsync always" in entry["event"] for entry in logs] == [True]

@@ -20,6 +20,14 @@ class StandingSignal(Struct):
     matched: int = 0
 
 
+class LostSignals(Struct):
+    """Records on `control` that no supervisor read. They may have been meant for any task submitted by then."""
+
+    found_at: float
+    task_ends: list[int]
+    """For each partition of `tasks`, the next offset to be written at that time."""
+
+
 class Ownership(Struct, omit_defaults=True):
     partitions: int
     owner: str = ""
@@ -37,6 +45,11 @@ class Ownership(Struct, omit_defaults=True):
     """When the latest loss was found. It tells that loss from any other."""
     loss_pending: bool = False
     """The open tasks have yet to be told of that loss."""
+    lost_marks: dict[str, int] = field(default_factory=dict)
+    """The bus's copy of the offsets when a loss was last accepted. Until they are renewed, they show no new loss."""
+    lost_signals: LostSignals | None = None
+    expired: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each topic, the range of offsets that left the bus unread and has yet to get its dead letter."""
     copies: int = 0
     """What `Store.copies` gave the last owner."""
     standing: list[StandingSignal] = field(default_factory=list)

@@ -6,11 +6,14 @@ from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 import msgspec
+from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 
 from jitney_core.bus import Outgoing
 from jitney_core.errors import Unreachable
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.tasks.events import Ended
 from jitney_core.tasks.fold import replay
 from jitney_core.tasks.repository.fences import Fence, FencedCaller
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, decode_ownership, unsent
@@ -82,9 +85,7 @@ class TaskReader:
     async def journals(self, task_ids: Sequence[str]) -> list[list[Event]]:
         """Each task's events, in order. An unknown task has none."""
         tables = await self.store.rows([self._tables(id).journal(id) for id in task_ids])
-        return [
-            [event for key in sorted(rows, key=int) for event in Events.FromString(rows[key]).events] for rows in tables
-        ]
+        return [[event for key in sorted(rows, key=int) for event in _events(key, rows[key])] for rows in tables]
 
     async def journal(self, task_id: str) -> list[Event]:
         return (await self.journals([task_id]))[0]
@@ -172,6 +173,11 @@ class TaskReader:
             else:
                 tasks += map(_fold, batch, journals)
                 size = min(size + 1, _LOADED_AT_ONCE)
+        if damaged := [task for task in tasks if task.damage or not task.length]:
+            summaries = await retry_until_reachable(partial(self.summaries, [task.id for task in damaged]))
+            for task, summary in zip(damaged, summaries, strict=True):
+                if summary and summary.state:
+                    _salvage(task, summary)
         return tasks
 
     async def _every_id(self, tables: TaskTables) -> list[str]:
@@ -188,6 +194,25 @@ class TaskReader:
 
     def _tables(self, task_id: str) -> TaskTables:
         return task_tables(task_id, self.partitions)
+
+
+def _events(key: str, row: bytes) -> Sequence[Event]:
+    """A row that cannot be decoded reads as one event without content, which folds as damage."""
+    try:
+        return Events.FromString(row).events
+    except DecodeError:
+        return [Event(number=int(key))]
+
+
+def _salvage(task: Task, summary: Summary) -> None:
+    """The summary keeps a damaged task's id taken, and the task with its tenant and in its place in the lists."""
+    task.damage = task.damage or "all of it is missing"
+    task.fingerprint, task.admitted_at = summary.fingerprint, summary.admitted_at
+    task.first_at, task.stored_summary = summary.admitted_at, summary
+    task.request = replace(task.request, tenant=summary.tenant, labels=summary.labels)
+    if summary.state and summary.state.final and not task.ended:
+        task.ended, task.ended_at = Ended(summary.state, code=summary.error_code), summary.ended_at
+        task.end_handled = True
 
 
 def _fold(task_id: str, journal: list[Event]) -> Task:
