@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     )
     from jitney_core.plans.builder import Plan
     from jitney_core.plans.model import Skill
+    from jitney_core.plans.schedule import Schedule
     from jitney_core.tasks.status import Status, TaskState
     from jitney_tools.contracts.tool import ToolContext
     from jitney_workers.context import Context
@@ -41,6 +42,7 @@ __all__ = [
     "Plan",
     "Rejected",
     "Review",
+    "Schedule",
     "ServiceError",
     "SettingsError",
     "Skill",
@@ -67,6 +69,7 @@ _HOMES = {
     "Event": "jitney.client",
     "Plan": "jitney_core.plans.builder",
     "Review": "jitney.client",
+    "Schedule": "jitney_core.plans.schedule",
     "Skill": "jitney_core.plans.model",
     "Status": "jitney_core.tasks.status",
     "SyncClient": "jitney.client.sync",

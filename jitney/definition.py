@@ -12,8 +12,10 @@ from jitney_core.errors import DefinitionError
 from jitney_core.plans.builder import playbook_from_function
 from jitney_core.plans.declarations import Declarations, name_of
 from jitney_core.plans.model import Confirm, Playbook
-from jitney_core.plans.parsing import parse_name
+from jitney_core.plans.parsing import located, parse_name
 from jitney_core.plans.playbook_files import read_playbooks
+from jitney_core.plans.schedule import Schedule
+from jitney_core.plans.schedule_parsing import parse_schedule
 from jitney_core.settings import Settings
 from jitney_tools.contracts.options import ToolOptions
 from jitney_tools.sources.python import PythonTool
@@ -82,11 +84,24 @@ class AppDefinition:
 
     @overload
     def playbook(
-        self, function: F, /, *, name: str | None = None, examples: Sequence[str] = (), confirm: Confirm = "auto"
+        self,
+        function: F,
+        /,
+        *,
+        name: str | None = None,
+        examples: Sequence[str] = (),
+        confirm: Confirm = "auto",
+        schedule: Schedule | str | None = None,
     ) -> F: ...
     @overload
     def playbook(
-        self, /, *, name: str | None = None, examples: Sequence[str] = (), confirm: Confirm = "auto"
+        self,
+        /,
+        *,
+        name: str | None = None,
+        examples: Sequence[str] = (),
+        confirm: Confirm = "auto",
+        schedule: Schedule | str | None = None,
     ) -> Callable[[F], F]: ...
     def playbook(
         self,
@@ -96,17 +111,23 @@ class AppDefinition:
         name: str | None = None,
         examples: Sequence[str] = (),
         confirm: Confirm = "auto",
+        schedule: Schedule | str | None = None,
     ) -> Any:
         """Declare a playbook. The function runs once, now. Free text is routed to it if it is like the `examples`.
 
         A task that was inferred from text waits for its sender before its first write: always if `confirm` is True,
         never if it is False, and by default unless the text is a plain request.
+
+        With a `schedule`, which may be just a cron expression, supervisors also start it at each of those times.
         """
         if function is None:
-            return partial(self.playbook, name=name, examples=examples, confirm=confirm)
+            return partial(self.playbook, name=name, examples=examples, confirm=confirm, schedule=schedule)
         name = _name_of("playbook", function, name)
         with self.declared.active():
             playbook = playbook_from_function(function, name=name, examples=examples, confirm=confirm)
+        if schedule is not None:
+            with located(prefix=f"Playbook {name!r}: Its schedule: "):
+                playbook.schedule = parse_schedule(schedule, playbook.parameters)
         self._add("playbook", self.playbooks, name, playbook)
         self.declared.functions["playbook"][name] = function
         return function

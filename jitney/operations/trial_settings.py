@@ -36,6 +36,7 @@ def trial_settings(live: Settings, folder: str | os.PathLike[str], **own: Any) -
     layers = [
         live.model_dump(include=allowed, exclude_unset=True),
         {"degradation": {"automatic": False}},  # Or the outcome would depend on the machine's load.
+        {"run_schedules": False},
         own,
         {"bus": url, "store": url},
     ]

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from jitney_core.plans.schedule import Schedule
 from jitney_core.values import Json, Schema
 
 Confirm = bool | Literal["auto"]
@@ -61,3 +62,4 @@ class Playbook(Struct, omit_defaults=True):
     description: str = ""
     examples: list[str] = field(default_factory=list)
     confirm: Confirm = "auto"
+    schedule: Schedule | None = None

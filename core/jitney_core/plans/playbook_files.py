@@ -19,10 +19,11 @@ from jitney_core.plans.parsing import (
     parse_plan,
     show,
 )
+from jitney_core.plans.schedule_parsing import parse_schedule
 from jitney_core.values import Json, Schema
 from jitney_core.values.files import read_text
 
-_KEYS = ("name", "description", "examples", "confirm", "parameters", "steps", "result")
+_KEYS = ("name", "description", "examples", "confirm", "schedule", "parameters", "steps", "result")
 _SHORT_TYPES: dict[str, Schema] = {
     **{name: {"type": name} for name in ("string", "integer", "number", "boolean", "array", "object")},
     "date": {"type": "string", "format": "date"},
@@ -86,12 +87,14 @@ def _playbook(data: Json) -> Playbook:
             confirm = parse_confirm(given.get("confirm", "auto"))
         with located("parameters"):
             parameters = parse_parameters(given.get("parameters", {}))
+        with located("schedule", prefix="Its schedule: "):
+            schedule = parse_schedule(given["schedule"], parameters) if "schedule" in given else None
         plan = parse_plan({"steps": given.get("steps"), "result": given.get("result")})
     if fault := next(structure.faults(plan, parameters), None):
         positions = {step.id: position for position, step in enumerate(plan.steps)}
         place = ("result",) if fault.step is None else ("steps", positions[fault.step])
         raise Malformed(fault.within(name).message, place)
-    return Playbook(name, plan, parameters, description.strip(), examples, confirm)
+    return Playbook(name, plan, parameters, description.strip(), examples, confirm, schedule)
 
 
 def parse_parameters(data: Json) -> Schema:

@@ -60,6 +60,8 @@ class Settings(Section):
     """At this many, a supervisor stops reading `tasks`."""
     max_open_tasks_per_tenant: int | None = Field(default=None, ge=1)
     """At this many, a supervisor refuses the tenant's next task."""
+    run_schedules: bool = True
+    """Whether supervisors start scheduled runs. `jitney run` and trials never do."""
 
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     sources: dict[SourceName, SourceSettings] = Field(default_factory=dict)

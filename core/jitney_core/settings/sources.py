@@ -93,4 +93,7 @@ class SourceSettings(Section):
     user: Annotated[str, _Mapped] | None = None
     conversation: Annotated[str, _Mapped] | None = None
     zone: Annotated[str, _Mapped] | None = None
+    key: Annotated[str, _Mapped] | None = None
+    """What orders its tasks. The path `key` is the record's own."""
+    on_busy: Literal["queue", "refuse", "replace"] = "queue"
     priority: Annotated[int | str, _Mapped] | None = None

@@ -103,7 +103,7 @@ class _Run:
             raise
 
     async def _start(self, stack: AsyncExitStack) -> Client:
-        settings = self._invocation.settings
+        settings = self._invocation.settings.model_copy(update={"run_schedules": False})
         app = app_to_run(settings)
         if kept := await forget_routable_apps(settings, app.name):
             note(

@@ -8,6 +8,7 @@ from jitney_core.bus.contract import refusal_header, refusal_of
 from jitney_core.bus.layout import check_records
 from jitney_core.errors import InputError, shorten
 from jitney_core.settings.sources import EventPath, SourceSettings, constant_in
+from jitney_core.tasks.keys import record_key
 from jitney_core.tasks.requests import Request, check_task_id, clamp_priority
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
@@ -51,6 +52,8 @@ class Translator:
             user=_text(source.user, variables),
             conversation=_text(source.conversation, variables),
             zone=_text(source.zone, variables),
+            key=(key := _text(source.key, variables)),
+            on_busy=source.on_busy if key else "queue",
             labels={"source": self._name},
         )
         request.check()
@@ -60,9 +63,9 @@ class Translator:
             priority=_priority(source.priority, variables),
             task_request=request.to_wire(),
         )
-        lane = Lane(Topic.TASKS, partition_of(task_id, self._partitions))
+        lane = Lane(Topic.TASKS, partition_of(record_key(message), self._partitions))
         trace = [header for header in event.headers if header[0] == "traceparent"]
-        task = Outgoing(lane, task_id.encode(), message.SerializeToString(deterministic=True), trace)
+        task = Outgoing(lane, record_key(message).encode(), message.SerializeToString(deterministic=True), trace)
         check_records([task], self._partitions)
         return task
 

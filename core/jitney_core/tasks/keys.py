@@ -1,0 +1,42 @@
+"""A key, and the line of tasks that want it. The line is kept by the key's home partition."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from jitney_core.tasks.requests import OnBusy, Request
+from jitney_core.wire import AgentMessage
+from jitney_core.wire.partitioning import partition_of
+
+
+class Key(NamedTuple):
+    tenant: str
+    name: str
+
+    def home(self, partitions: int) -> int:
+        """The tenant plays no part, so that an upstream producer gets there by using the key as its record's key."""
+        return partition_of(self.name, partitions)
+
+
+class Place(Struct, omit_defaults=True, gc=False):
+    """A task's place in a line."""
+
+    number: int
+    """It rises through all the lines of a partition, and is never used again."""
+    reserved_at: float
+    on_busy: OnBusy | None = None
+    """None until the task's own partition has confirmed the place."""
+    lined_up: bool = False
+    """Its `on_busy` has been applied, which happens once every place before it is confirmed or given up."""
+    free_at: float | None = None
+    """Set if the holder ended during a write: when it loses the key, unless it reports that write's end before."""
+
+
+def key_of(request: Request) -> Key | None:
+    """A shadow run makes no writes, so it does not take its original's key."""
+    return Key(request.tenant, request.key) if request.key and request.beside is None else None
+
+
+def record_key(message: AgentMessage) -> str:
+    """What a message is published under. Requests with one key share a partition, which keeps them in order."""
+    return message.task_request.key or message.task_id
