@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.servers import Unavailable
 from tests.support.servers.namespaces import delete_namespace
-from tests.support.servers.sources import KAFKA, REDIS
+from tests.support.servers.sources import KAFKA, POSTGRES, REDIS
 
 _SOURCE = ("jitney", "core", "supervisor", "workers", "tool_service", "memory_service")
 
@@ -61,6 +61,12 @@ def kafka_url():
 @pytest.fixture(scope="session")
 def redis_url():
     with REDIS.url() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with POSTGRES.url() as url:
         yield url
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from benchmarks.contenders import installing, servers
 from benchmarks.contenders.trial import Figures, Trial
+from tests.support.servers.postgres import PostgresServer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,7 @@ LINEUP = {
         ("celery[redis]==5.7.0", "hiredis==3.5.0", "gevent==26.9.0"),
         servers.celery_redis,
     ),
-    "dbos": Entry("DBOS, Postgres", "on_dbos:contender", 20, ("dbos==3.9.0",), servers.Postgres),
+    "dbos": Entry("DBOS, Postgres", "on_dbos:contender", 20, ("dbos==3.9.0",), PostgresServer),
     "temporal": Entry(
         "Temporal, dev server", "on_temporal:contender", 20, ("temporalio==1.38.0",), servers.TemporalDevServer
     ),

@@ -1,50 +1,16 @@
 """The peers' servers, on loopback."""
 
-import os
-import pwd
 import shutil
-import signal
 import subprocess
-from pathlib import Path
 
 from benchmarks.contenders.installing import from_conda_forge
-from tests.support.servers import RedisServer, Unavailable
+from tests.support.servers import RedisServer
 from tests.support.servers.process import HOST, ServerProcess
 
 
 def celery_redis() -> RedisServer:
     """Synced once a second, as Celery is usually run. Jitney's Redis syncs at every commit."""
     return RedisServer({"appendfsync": "everysec"})
-
-
-class Postgres(ServerProcess):
-    def __init__(self) -> None:
-        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-        self._programs = debian[-1].parent if debian else from_conda_forge("postgresql")
-        super().__init__(None)
-        self.url = f"postgresql://postgres@{HOST}:{self.port}/diamond"
-        self._as_user = []
-        if os.geteuid() == 0:  # Postgres does not run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self._as_user = ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
-        initdb = [*self._as_user, str(self._programs / "initdb"), "data", "--username=postgres", "--auth=trust"]
-        run = subprocess.run([*initdb, "--no-sync", "--encoding=UTF8"], cwd=self.folder, capture_output=True, text=True)
-        if run.returncode:
-            raise Unavailable(f"Postgres could not make its database: {run.stderr.strip()}")
-
-    def kill(self) -> None:
-        if self._process:
-            self._process.send_signal(signal.SIGQUIT)  # SIGKILL would leave its children and shared memory behind.
-            self._process.wait()
-
-    def _command(self) -> list[str]:
-        options = ["-D", "data", "-h", HOST, "-p", str(self.port), "-c", "unix_socket_directories="]
-        return [*self._as_user, str(self._programs / "postgres"), *options]
-
-    def _is_ready(self) -> bool:
-        probe = [str(self._programs / "pg_isready"), "--quiet", "-h", HOST, "-p", str(self.port), "-U", "postgres"]
-        return subprocess.run(probe).returncode == 0
 
 
 class TemporalDevServer(ServerProcess):

@@ -26,7 +26,7 @@ Command = Callable[Concatenate["Invocation", ...], Coroutine[Any, Any, int | Non
 _SETTINGS_FLAGS = {
     "app": ("APP", "module:attribute, or the path of a .py file."),
     "bus": ("URL", "kafka://host:9092 or sqlite:///folder."),
-    "store": ("URL", "redis://host:6379 or sqlite:///folder."),
+    "store": ("URL", "redis://host:6379, postgresql://host/database or sqlite:///folder."),
     "namespace": ("NAME", "Keeps crews that share a bus apart."),
 }
 

@@ -111,6 +111,7 @@ class Settings(Section):
     @field_validator("store")
     @classmethod
     def _known_store(cls, url: str) -> str:
-        if not url.startswith(("redis://", "rediss://", "redis+cluster://", "redis+sentinel://", "sqlite://")):
-            raise ValueError("write redis://host:6379 or sqlite:///folder")
+        schemes = ("postgresql", "postgres", "redis", "rediss", "redis+cluster", "redis+sentinel", "sqlite")
+        if not url.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+            raise ValueError("write redis://host:6379, postgresql://host/database or sqlite:///folder")
         return url

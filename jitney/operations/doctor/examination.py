@@ -60,7 +60,12 @@ async def examine(settings: Settings) -> AsyncIterator[Check]:
 
 async def _examine_servers(settings: Settings, bus: Bus | None, store: Store | None) -> AsyncIterator[Check]:
     """Each back end is imported only where it is in use."""
-    if store and not settings.store.startswith("sqlite:"):
+    if store and settings.store.startswith("postgres"):
+        from jitney.operations.doctor.postgres import examine_postgres
+
+        for check in await examine_postgres(settings.store):
+            yield check
+    if store and settings.store.startswith("redis"):
         from jitney.operations.doctor.redis import examine_redis
 
         for check in await examine_redis(settings.store):

@@ -28,12 +28,12 @@ def cluster():
         runner.run(stack.aclose())
 
 
-@pytest.fixture(params=["sqlite", "redis", "cluster"])
+@pytest.fixture(params=["sqlite", "redis", "cluster", "postgres"])
 def settings(request, tmp_path):
     if request.param == "sqlite":
         url = f"sqlite:///{tmp_path}"
-    elif request.param == "redis":
-        url = request.getfixturevalue("redis_url")
+    elif request.param != "cluster":
+        url = request.getfixturevalue(f"{request.param}_url")
     else:
         url = "redis+cluster://" + ",".join(f"127.0.0.1:{node.port}" for node in request.getfixturevalue("cluster"))
     return fresh(url)

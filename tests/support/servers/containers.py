@@ -1,4 +1,4 @@
-"""Kafka and Redis in containers. Docker's packages are slow to import, so each function imports its own."""
+"""The servers in containers. Docker's packages are slow to import, so each function imports its own."""
 
 import functools
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from tests.support.servers.redis import DURABLE
 
 KAFKA_IMAGE = "apache/kafka:4.3.2"
 REDIS_IMAGE = "redis:8"
+POSTGRES_IMAGE = "postgres:17"
 
 
 @functools.cache
@@ -49,6 +50,15 @@ def redis_container() -> Iterator[str]:
     command = "redis-server " + " ".join(f"--{key} {value}" for key, value in DURABLE.items())
     with _container(REDIS_IMAGE, 6379, port, ready="Ready to accept connections").with_command(command):
         yield f"redis://{HOST}:{port}"
+
+
+@contextmanager
+def postgres_container() -> Iterator[str]:
+    port = free_port()
+    # The image first starts a server that has no TCP port, and that one says "ready" too.
+    ready = r"(?s)init process complete.*ready to accept connections"
+    with _container(POSTGRES_IMAGE, 5432, port, ready=ready).with_envs(POSTGRES_HOST_AUTH_METHOD="trust"):
+        yield f"postgresql://postgres@{HOST}:{port}/postgres"
 
 
 def _container(image: str, inner_port: int, port: int, *, ready: str):

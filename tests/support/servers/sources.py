@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
-from tests.support.servers.containers import docker_runs, kafka_container, redis_container
+from tests.support.servers.containers import docker_runs, kafka_container, postgres_container, redis_container
 from tests.support.servers.kafka import KafkaCluster
+from tests.support.servers.postgres import PostgresServer
 from tests.support.servers.redis import RedisServer
 
 
 class Source(NamedTuple):
     variable: str
     container: Callable[[], AbstractContextManager[str]]
-    local: Callable[[], KafkaCluster | RedisServer]
+    local: Callable[[], KafkaCluster | PostgresServer | RedisServer]
 
     @contextmanager
     def url(self) -> Iterator[str]:
@@ -30,3 +31,4 @@ class Source(NamedTuple):
 
 KAFKA = Source("JITNEY_TEST_KAFKA", kafka_container, KafkaCluster)
 REDIS = Source("JITNEY_TEST_REDIS", redis_container, RedisServer)
+POSTGRES = Source("JITNEY_TEST_POSTGRES", postgres_container, PostgresServer)
