@@ -4,72 +4,77 @@
 # source: jitney/v1/crew.proto
 # Protobuf Python Version: 7.35.1
 """Generated protocol buffer code."""
-
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
 from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-
-_runtime_version.ValidateProtobufRuntimeVersion(_runtime_version.Domain.PUBLIC, 7, 35, 1, "", "jitney/v1/crew.proto")
+_runtime_version.ValidateProtobufRuntimeVersion(
+    _runtime_version.Domain.PUBLIC,
+    7,
+    35,
+    1,
+    '',
+    'jitney/v1/crew.proto'
+)
 # @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(
-    b'\n\x14jitney/v1/crew.proto\x12\tjitney.v1"(\n\x07\x41\x64\x64ress\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpartition\x18\x02 \x01(\x05"\x16\n\x06Parcel\x12\x0c\n\x04\x62lob\x18\x01 \x01(\t"\xd7\x03\n\x08Presence\x12#\n\x07\x61\x64\x64ress\x18\x01 \x01(\x0b\x32\x12.jitney.v1.Address\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0b\n\x03\x61pp\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x15\n\rmanifest_hash\x18\x05 \x01(\t\x12\x10\n\x08manifest\x18\x06 \x01(\x0c\x12\x15\n\rlease_seconds\x18\x07 \x01(\x01\x12\x30\n\tcondition\x18\x08 \x01(\x0e\x32\x1d.jitney.v1.Presence.Condition\x12$\n\x06\x61gents\x18\t \x03(\x0b\x32\x14.jitney.v1.AgentLoad\x12\x0c\n\x04held\x18\n \x03(\x06\x12\x0c\n\x04load\x18\x0b \x01(\x05\x12\x12\n\npartitions\x18\x0c \x03(\x05\x12\x12\n\nstarted_at\x18\r \x01(\x01\x12\x0f\n\x07sent_at\x18\x0e \x01(\x01\x12\x0c\n\x04pool\x18\x14 \x01(\t\x12\x11\n\tmonotonic\x18\x15 \x01(\x01\x12"\n\x05waits\x18\x16 \x03(\x0b\x32\x13.jitney.v1.CallWait"H\n\tCondition\x12\t\n\x05READY\x10\x00\x12\x0c\n\x08\x44RAINING\x10\x01\x12\x0b\n\x07STALLED\x10\x02\x12\x08\n\x04GONE\x10\x03\x12\x0b\n\x07\x43UT_OFF\x10\x04"*\n\x08\x43\x61llWait\x12\x0c\n\x04wait\x18\x01 \x01(\x0c\x12\x10\n\x08\x61ttempts\x18\x02 \x03(\x06"\x8d\x02\n\tAgentLoad\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\x06skills\x18\x02 \x03(\x0b\x32 .jitney.v1.AgentLoad.SkillsEntry\x12\x10\n\x08\x63\x61pacity\x18\x03 \x01(\x05\x12.\n\x05steps\x18\x04 \x03(\x0b\x32\x1f.jitney.v1.AgentLoad.StepsEntry\x12\x11\n\tlingering\x18\x05 \x01(\x05\x12\x0e\n\x06queued\x18\x06 \x03(\x11\x1a-\n\x0bSkillsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nStepsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01"\x10\n\x0eManifestWanted"\x9c\x02\n\x08TaskInfo\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x14\n\x0c\x63onversation\x18\x04 \x01(\t\x12/\n\x06labels\x18\x05 \x03(\x0b\x32\x1f.jitney.v1.TaskInfo.LabelsEntry\x12\x13\n\x0btraceparent\x18\x06 \x01(\t\x12\x0e\n\x06traced\x18\x07 \x01(\x08\x12\x10\n\x08\x64iscreet\x18\x08 \x01(\x08\x12\x10\n\x08\x64\x65graded\x18\t \x03(\r\x12\x0e\n\x06shadow\x18\n \x01(\x08\x12\x15\n\rearlier_tasks\x18\x0f \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01"\xb2\x01\n\nAssignment\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\r\n\x05input\x18\x04 \x01(\x0c\x12!\n\x04task\x18\x05 \x01(\x0b\x32\x13.jitney.v1.TaskInfo\x12\x13\n\x0b\x63heckpoints\x18\x06 \x01(\x0c\x12\x0e\n\x06writes\x18\x07 \x03(\t\x12\x0f\n\x07suspect\x18\x08 \x01(\x08\x12\x0e\n\x06undone\x18\x14 \x03(\t"?\n\x04Stop\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x18\n\x10interrupt_writes\x18\x03 \x01(\x08"\'\n\x06Recall\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r"\t\n\x07Reorder"\xcc\x02\n\x06Report\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x10\n\x06queued\x18\x03 \x01(\x08H\x00\x12\x11\n\x07started\x18\x04 \x01(\x08H\x00\x12\x14\n\ncheckpoint\x18\x05 \x01(\x0cH\x00\x12\x16\n\x0cgate_request\x18\x06 \x01(\x0cH\x00\x12\x13\n\tsucceeded\x18\x07 \x01(\x0cH\x00\x12\x12\n\x08\x65xpanded\x18\x08 \x01(\x0cH\x00\x12\x10\n\x06\x66\x61iled\x18\t \x01(\x0cH\x00\x12\x15\n\x0bhanded_back\x18\n \x01(\tH\x00\x12\x0f\n\x05\x64oubt\x18\x0b \x01(\x0cH\x00\x12\x0e\n\x04note\x18\x0c \x01(\x0cH\x00\x12\x14\n\nreflection\x18\x14 \x01(\x0cH\x00\x12\x11\n\x07settled\x18\x16 \x01(\x0cH\x00\x12\x15\n\x0bkey_message\x18( \x01(\x0cH\x00\x12\x15\n\rmissed_writes\x18\x15 \x03(\tB\x06\n\x04what"O\n\nGateAnswer\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0e\n\x06ruling\x18\x04 \x01(\x0c"s\n\x0eServiceRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x08reply_to\x18\x02 \x01(\x0b\x32\x12.jitney.v1.Address\x12\x11\n\toperation\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c"S\n\x0cServiceReply\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x12\n\nerror_code\x18\x03 \x01(\t\x12\x15\n\rerror_message\x18\x04 \x01(\t"\x1b\n\rServiceCancel\x12\n\n\x02id\x18\x01 \x01(\tb\x06proto3'
-)
+
+
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14jitney/v1/crew.proto\x12\tjitney.v1\"(\n\x07\x41\x64\x64ress\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpartition\x18\x02 \x01(\x05\"\x16\n\x06Parcel\x12\x0c\n\x04\x62lob\x18\x01 \x01(\t\"\xd7\x03\n\x08Presence\x12#\n\x07\x61\x64\x64ress\x18\x01 \x01(\x0b\x32\x12.jitney.v1.Address\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0b\n\x03\x61pp\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x15\n\rmanifest_hash\x18\x05 \x01(\t\x12\x10\n\x08manifest\x18\x06 \x01(\x0c\x12\x15\n\rlease_seconds\x18\x07 \x01(\x01\x12\x30\n\tcondition\x18\x08 \x01(\x0e\x32\x1d.jitney.v1.Presence.Condition\x12$\n\x06\x61gents\x18\t \x03(\x0b\x32\x14.jitney.v1.AgentLoad\x12\x0c\n\x04held\x18\n \x03(\x06\x12\x0c\n\x04load\x18\x0b \x01(\x05\x12\x12\n\npartitions\x18\x0c \x03(\x05\x12\x12\n\nstarted_at\x18\r \x01(\x01\x12\x0f\n\x07sent_at\x18\x0e \x01(\x01\x12\x0c\n\x04pool\x18\x14 \x01(\t\x12\x11\n\tmonotonic\x18\x15 \x01(\x01\x12\"\n\x05waits\x18\x16 \x03(\x0b\x32\x13.jitney.v1.CallWait\"H\n\tCondition\x12\t\n\x05READY\x10\x00\x12\x0c\n\x08\x44RAINING\x10\x01\x12\x0b\n\x07STALLED\x10\x02\x12\x08\n\x04GONE\x10\x03\x12\x0b\n\x07\x43UT_OFF\x10\x04\"*\n\x08\x43\x61llWait\x12\x0c\n\x04wait\x18\x01 \x01(\x0c\x12\x10\n\x08\x61ttempts\x18\x02 \x03(\x06\"\x8d\x02\n\tAgentLoad\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x30\n\x06skills\x18\x02 \x03(\x0b\x32 .jitney.v1.AgentLoad.SkillsEntry\x12\x10\n\x08\x63\x61pacity\x18\x03 \x01(\x05\x12.\n\x05steps\x18\x04 \x03(\x0b\x32\x1f.jitney.v1.AgentLoad.StepsEntry\x12\x11\n\tlingering\x18\x05 \x01(\x05\x12\x0e\n\x06queued\x18\x06 \x03(\x11\x1a-\n\x0bSkillsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a,\n\nStepsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x10\n\x0eManifestWanted\"\x9c\x02\n\x08TaskInfo\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x14\n\x0c\x63onversation\x18\x04 \x01(\t\x12/\n\x06labels\x18\x05 \x03(\x0b\x32\x1f.jitney.v1.TaskInfo.LabelsEntry\x12\x13\n\x0btraceparent\x18\x06 \x01(\t\x12\x0e\n\x06traced\x18\x07 \x01(\x08\x12\x10\n\x08\x64iscreet\x18\x08 \x01(\x08\x12\x10\n\x08\x64\x65graded\x18\t \x03(\r\x12\x0e\n\x06shadow\x18\n \x01(\x08\x12\x15\n\rearlier_tasks\x18\x0f \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb2\x01\n\nAssignment\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\r\n\x05input\x18\x04 \x01(\x0c\x12!\n\x04task\x18\x05 \x01(\x0b\x32\x13.jitney.v1.TaskInfo\x12\x13\n\x0b\x63heckpoints\x18\x06 \x01(\x0c\x12\x0e\n\x06writes\x18\x07 \x03(\t\x12\x0f\n\x07suspect\x18\x08 \x01(\x08\x12\x0e\n\x06undone\x18\x14 \x03(\t\"?\n\x04Stop\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x18\n\x10interrupt_writes\x18\x03 \x01(\x08\"\'\n\x06Recall\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\"\t\n\x07Reorder\"\xcc\x02\n\x06Report\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x10\n\x06queued\x18\x03 \x01(\x08H\x00\x12\x11\n\x07started\x18\x04 \x01(\x08H\x00\x12\x14\n\ncheckpoint\x18\x05 \x01(\x0cH\x00\x12\x16\n\x0cgate_request\x18\x06 \x01(\x0cH\x00\x12\x13\n\tsucceeded\x18\x07 \x01(\x0cH\x00\x12\x12\n\x08\x65xpanded\x18\x08 \x01(\x0cH\x00\x12\x10\n\x06\x66\x61iled\x18\t \x01(\x0cH\x00\x12\x15\n\x0bhanded_back\x18\n \x01(\tH\x00\x12\x0f\n\x05\x64oubt\x18\x0b \x01(\x0cH\x00\x12\x0e\n\x04note\x18\x0c \x01(\x0cH\x00\x12\x14\n\nreflection\x18\x14 \x01(\x0cH\x00\x12\x11\n\x07settled\x18\x16 \x01(\x0cH\x00\x12\x15\n\x0bkey_message\x18( \x01(\x0cH\x00\x12\x15\n\rmissed_writes\x18\x15 \x03(\tB\x06\n\x04what\"O\n\nGateAnswer\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0e\n\x06ruling\x18\x04 \x01(\x0c\"s\n\x0eServiceRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x08reply_to\x18\x02 \x01(\x0b\x32\x12.jitney.v1.Address\x12\x11\n\toperation\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"S\n\x0cServiceReply\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x12\n\nerror_code\x18\x03 \x01(\t\x12\x15\n\rerror_message\x18\x04 \x01(\t\"\x1b\n\rServiceCancel\x12\n\n\x02id\x18\x01 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
-_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, "jitney.v1.crew_pb2", _globals)
+_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'jitney.v1.crew_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-    DESCRIPTOR._loaded_options = None
-    _globals["_AGENTLOAD_SKILLSENTRY"]._loaded_options = None
-    _globals["_AGENTLOAD_SKILLSENTRY"]._serialized_options = b"8\001"
-    _globals["_AGENTLOAD_STEPSENTRY"]._loaded_options = None
-    _globals["_AGENTLOAD_STEPSENTRY"]._serialized_options = b"8\001"
-    _globals["_TASKINFO_LABELSENTRY"]._loaded_options = None
-    _globals["_TASKINFO_LABELSENTRY"]._serialized_options = b"8\001"
-    _globals["_ADDRESS"]._serialized_start = 35
-    _globals["_ADDRESS"]._serialized_end = 75
-    _globals["_PARCEL"]._serialized_start = 77
-    _globals["_PARCEL"]._serialized_end = 99
-    _globals["_PRESENCE"]._serialized_start = 102
-    _globals["_PRESENCE"]._serialized_end = 573
-    _globals["_PRESENCE_CONDITION"]._serialized_start = 501
-    _globals["_PRESENCE_CONDITION"]._serialized_end = 573
-    _globals["_CALLWAIT"]._serialized_start = 575
-    _globals["_CALLWAIT"]._serialized_end = 617
-    _globals["_AGENTLOAD"]._serialized_start = 620
-    _globals["_AGENTLOAD"]._serialized_end = 889
-    _globals["_AGENTLOAD_SKILLSENTRY"]._serialized_start = 798
-    _globals["_AGENTLOAD_SKILLSENTRY"]._serialized_end = 843
-    _globals["_AGENTLOAD_STEPSENTRY"]._serialized_start = 845
-    _globals["_AGENTLOAD_STEPSENTRY"]._serialized_end = 889
-    _globals["_MANIFESTWANTED"]._serialized_start = 891
-    _globals["_MANIFESTWANTED"]._serialized_end = 907
-    _globals["_TASKINFO"]._serialized_start = 910
-    _globals["_TASKINFO"]._serialized_end = 1194
-    _globals["_TASKINFO_LABELSENTRY"]._serialized_start = 1149
-    _globals["_TASKINFO_LABELSENTRY"]._serialized_end = 1194
-    _globals["_ASSIGNMENT"]._serialized_start = 1197
-    _globals["_ASSIGNMENT"]._serialized_end = 1375
-    _globals["_STOP"]._serialized_start = 1377
-    _globals["_STOP"]._serialized_end = 1440
-    _globals["_RECALL"]._serialized_start = 1442
-    _globals["_RECALL"]._serialized_end = 1481
-    _globals["_REORDER"]._serialized_start = 1483
-    _globals["_REORDER"]._serialized_end = 1492
-    _globals["_REPORT"]._serialized_start = 1495
-    _globals["_REPORT"]._serialized_end = 1827
-    _globals["_GATEANSWER"]._serialized_start = 1829
-    _globals["_GATEANSWER"]._serialized_end = 1908
-    _globals["_SERVICEREQUEST"]._serialized_start = 1910
-    _globals["_SERVICEREQUEST"]._serialized_end = 2025
-    _globals["_SERVICEREPLY"]._serialized_start = 2027
-    _globals["_SERVICEREPLY"]._serialized_end = 2110
-    _globals["_SERVICECANCEL"]._serialized_start = 2112
-    _globals["_SERVICECANCEL"]._serialized_end = 2139
+  DESCRIPTOR._loaded_options = None
+  _globals['_AGENTLOAD_SKILLSENTRY']._loaded_options = None
+  _globals['_AGENTLOAD_SKILLSENTRY']._serialized_options = b'8\001'
+  _globals['_AGENTLOAD_STEPSENTRY']._loaded_options = None
+  _globals['_AGENTLOAD_STEPSENTRY']._serialized_options = b'8\001'
+  _globals['_TASKINFO_LABELSENTRY']._loaded_options = None
+  _globals['_TASKINFO_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_ADDRESS']._serialized_start=35
+  _globals['_ADDRESS']._serialized_end=75
+  _globals['_PARCEL']._serialized_start=77
+  _globals['_PARCEL']._serialized_end=99
+  _globals['_PRESENCE']._serialized_start=102
+  _globals['_PRESENCE']._serialized_end=573
+  _globals['_PRESENCE_CONDITION']._serialized_start=501
+  _globals['_PRESENCE_CONDITION']._serialized_end=573
+  _globals['_CALLWAIT']._serialized_start=575
+  _globals['_CALLWAIT']._serialized_end=617
+  _globals['_AGENTLOAD']._serialized_start=620
+  _globals['_AGENTLOAD']._serialized_end=889
+  _globals['_AGENTLOAD_SKILLSENTRY']._serialized_start=798
+  _globals['_AGENTLOAD_SKILLSENTRY']._serialized_end=843
+  _globals['_AGENTLOAD_STEPSENTRY']._serialized_start=845
+  _globals['_AGENTLOAD_STEPSENTRY']._serialized_end=889
+  _globals['_MANIFESTWANTED']._serialized_start=891
+  _globals['_MANIFESTWANTED']._serialized_end=907
+  _globals['_TASKINFO']._serialized_start=910
+  _globals['_TASKINFO']._serialized_end=1194
+  _globals['_TASKINFO_LABELSENTRY']._serialized_start=1149
+  _globals['_TASKINFO_LABELSENTRY']._serialized_end=1194
+  _globals['_ASSIGNMENT']._serialized_start=1197
+  _globals['_ASSIGNMENT']._serialized_end=1375
+  _globals['_STOP']._serialized_start=1377
+  _globals['_STOP']._serialized_end=1440
+  _globals['_RECALL']._serialized_start=1442
+  _globals['_RECALL']._serialized_end=1481
+  _globals['_REORDER']._serialized_start=1483
+  _globals['_REORDER']._serialized_end=1492
+  _globals['_REPORT']._serialized_start=1495
+  _globals['_REPORT']._serialized_end=1827
+  _globals['_GATEANSWER']._serialized_start=1829
+  _globals['_GATEANSWER']._serialized_end=1908
+  _globals['_SERVICEREQUEST']._serialized_start=1910
+  _globals['_SERVICEREQUEST']._serialized_end=2025
+  _globals['_SERVICEREPLY']._serialized_start=2027
+  _globals['_SERVICEREPLY']._serialized_end=2110
+  _globals['_SERVICECANCEL']._serialized_start=2112
+  _globals['_SERVICECANCEL']._serialized_end=2139
 # @@protoc_insertion_point(module_scope)

@@ -4,68 +4,72 @@
 # source: jitney/v1/envelope.proto
 # Protobuf Python Version: 7.35.1
 """Generated protocol buffer code."""
-
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
 from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-
 _runtime_version.ValidateProtobufRuntimeVersion(
-    _runtime_version.Domain.PUBLIC, 7, 35, 1, "", "jitney/v1/envelope.proto"
+    _runtime_version.Domain.PUBLIC,
+    7,
+    35,
+    1,
+    '',
+    'jitney/v1/envelope.proto'
 )
 # @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(
-    b'\n\x18jitney/v1/envelope.proto\x12\tjitney.v1\x1a\x14jitney/v1/crew.proto"\x88\x08\n\x0c\x41gentMessage\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\tsender_id\x18\x02 \x01(\t\x12\x10\n\x08priority\x18\x03 \x01(\x05\x12.\n\x0ctask_request\x18\x04 \x01(\x0b\x32\x16.jitney.v1.TaskRequestH\x00\x12,\n\x0btask_result\x18\x05 \x01(\x0b\x32\x15.jitney.v1.TaskResultH\x00\x12+\n\x07\x63ontrol\x18\x06 \x01(\x0b\x32\x18.jitney.v1.ControlSignalH\x00\x12#\n\x06\x65vents\x18\x14 \x01(\x0b\x32\x11.jitney.v1.EventsH\x00\x12\x30\n\rsignal_answer\x18\x15 \x01(\x0b\x32\x17.jitney.v1.SignalAnswerH\x00\x12,\n\x0b\x64\x65\x61\x64_letter\x18\x16 \x01(\x0b\x32\x15.jitney.v1.DeadLetterH\x00\x12\x30\n\rreview_answer\x18\x17 \x01(\x0b\x32\x17.jitney.v1.ReviewAnswerH\x00\x12#\n\x06parcel\x18\x1e \x01(\x0b\x32\x11.jitney.v1.ParcelH\x00\x12\'\n\x08presence\x18\x1f \x01(\x0b\x32\x13.jitney.v1.PresenceH\x00\x12\x34\n\x0fmanifest_wanted\x18  \x01(\x0b\x32\x19.jitney.v1.ManifestWantedH\x00\x12+\n\nassignment\x18! \x01(\x0b\x32\x15.jitney.v1.AssignmentH\x00\x12\x1f\n\x04stop\x18" \x01(\x0b\x32\x0f.jitney.v1.StopH\x00\x12%\n\x07reorder\x18# \x01(\x0b\x32\x12.jitney.v1.ReorderH\x00\x12#\n\x06report\x18$ \x01(\x0b\x32\x11.jitney.v1.ReportH\x00\x12,\n\x0bgate_answer\x18% \x01(\x0b\x32\x15.jitney.v1.GateAnswerH\x00\x12\x34\n\x0fservice_request\x18& \x01(\x0b\x32\x19.jitney.v1.ServiceRequestH\x00\x12\x30\n\rservice_reply\x18\' \x01(\x0b\x32\x17.jitney.v1.ServiceReplyH\x00\x12\x32\n\x0eservice_cancel\x18( \x01(\x0b\x32\x18.jitney.v1.ServiceCancelH\x00\x12#\n\x06recall\x18) \x01(\x0b\x32\x11.jitney.v1.RecallH\x00\x12\x12\n\nmessage_id\x18\n \x01(\t\x12\x16\n\x0eschema_version\x18\x0b \x01(\r\x12)\n\x0e\x66orwarded_from\x18\x0c \x01(\x0b\x32\x11.jitney.v1.Origin\x12\x11\n\tkey_place\x18\x0f \x01(\x04\x42\t\n\x07\x63ontent"\xce\x04\n\x0bTaskRequest\x12\x18\n\x10task_description\x18\x01 \x01(\t\x12:\n\nparameters\x18\x02 \x03(\x0b\x32&.jitney.v1.TaskRequest.ParametersEntry\x12\x13\n\x0btimeout_sec\x18\x03 \x01(\x05\x12\x0e\n\x06tenant\x18\n \x01(\t\x12\x0c\n\x04user\x18\x0b \x01(\t\x12\x14\n\x0c\x63onversation\x18\x0c \x01(\t\x12\x32\n\x06labels\x18\r \x03(\x0b\x32".jitney.v1.TaskRequest.LabelsEntry\x12\x10\n\x08playbook\x18\x0e \x01(\t\x12\x0e\n\x06skills\x18\x0f \x01(\t\x12\x0c\n\x04plan\x18\x10 \x01(\x0c\x12\x18\n\x10typed_parameters\x18\x11 \x01(\x0c\x12\x18\n\x10\x64\x65\x61\x64line_seconds\x18\x12 \x01(\x01\x12\x0e\n\x06\x62udget\x18\x13 \x01(\x0c\x12\x13\n\x0btraceparent\x18\x14 \x01(\t\x12\x10\n\x08retry_of\x18\x15 \x01(\t\x12\x0c\n\x04zone\x18\x16 \x01(\t\x12\x11\n\tconfirmed\x18\x17 \x01(\x08\x12\x0b\n\x03key\x18\x18 \x01(\t\x12\x0f\n\x07on_busy\x18\x19 \x01(\t\x12\x10\n\x08start_at\x18\x1c \x01(\x01\x12\x0e\n\x06replan\x18\x1d \x01(\x08\x12\x0e\n\x06\x62\x65side\x18\x1e \x01(\x0c\x1a\x31\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01"\xd8\x01\n\nTaskResult\x12\x0f\n\x07success\x18\x01 \x01(\x08\x12\x13\n\x0bresult_data\x18\x02 \x01(\x0c\x12\x15\n\rerror_message\x18\x03 \x01(\t\x12\r\n\x05state\x18\n \x01(\t\x12\x12\n\nerror_code\x18\x0b \x01(\t\x12\x0c\n\x04step\x18\x0c \x01(\t\x12\x0f\n\x07partial\x18\r \x01(\x0c\x12\x14\n\x0cjournal_head\x18\x0e \x01(\x0c\x12\x0e\n\x06tenant\x18\x0f \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x10 \x01(\t\x12\x10\n\x08\x64\x65graded\x18\x14 \x03(\t"\xd7\x02\n\rControlSignal\x12\x31\n\x04type\x18\x01 \x01(\x0e\x32#.jitney.v1.ControlSignal.SignalType\x12\x19\n\x0cnew_priority\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\n \x01(\t\x12%\n\x08selector\x18\x0b \x01(\x0b\x32\x13.jitney.v1.Selector\x12\x12\n\x05score\x18\x0c \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08schedule\x18\x1e \x01(\t\x12\x11\n\x04undo\x18\x14 \x01(\x08H\x02\x88\x01\x01"d\n\nSignalType\x12\n\n\x06\x43\x41NCEL\x10\x00\x12\x13\n\x0fPRIORITY_CHANGE\x10\x01\x12\x10\n\x0cSTATUS_QUERY\x10\x02\x12\t\n\x05PAUSE\x10\x03\x12\n\n\x06RESUME\x10\x04\x12\x0c\n\x08\x46\x45\x45\x44\x42\x41\x43K\x10\x05\x42\x0f\n\r_new_priorityB\x08\n\x06_scoreB\x07\n\x05_undo"\xfc\x01\n\x08Selector\x12\x13\n\x06tenant\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08playbook\x18\x02 \x01(\t\x12/\n\x06labels\x18\x03 \x03(\x0b\x32\x1f.jitney.v1.Selector.LabelsEntry\x12/\n\x06\x62\x65\x66ore\x18\x04 \x03(\x0b\x32\x1f.jitney.v1.Selector.BeforeEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x42\x65\x66oreEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\t\n\x07_tenant"*\n\x06\x45vents\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.jitney.v1.Event"\x91\x01\n\x05\x45vent\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\n\n\x02\x61t\x18\x02 \x01(\x01\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x0c\n\x04salt\x18\x05 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x06 \x01(\x0c\x12\x0c\n\x04hash\x18\x07 \x01(\x0c\x12\x10\n\x08redacted\x18\x08 \x01(\x0c\x12\x0f\n\x07secrets\x18\t \x03(\t"v\n\x0cSignalAnswer\x12\x11\n\tsignal_id\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\x0c\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07matched\x18\x05 \x01(\x05\x12\x11\n\tpartition\x18\x06 \x01(\x05":\n\x06Origin\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x11\n\tpartition\x18\x02 \x01(\x05\x12\x0e\n\x06offset\x18\x03 \x01(\x03"\x9e\x01\n\nDeadLetter\x12!\n\x06origin\x18\x01 \x01(\x0b\x32\x11.jitney.v1.Origin\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x03key\x18\x04 \x01(\x0cH\x00\x88\x01\x01\x12\x12\n\x05value\x18\x05 \x01(\x0cH\x01\x88\x01\x01\x12\x0b\n\x03\x63ut\x18\x06 \x01(\x08\x12\n\n\x02\x61t\x18\x07 \x01(\x01\x42\x06\n\x04_keyB\x08\n\x06_value"^\n\x0cReviewAnswer\x12\x11\n\treview_id\x18\x01 \x01(\t\x12\x0f\n\x07verdict\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\x0c\x12\n\n\x02\x62y\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\tb\x06proto3'
-)
+from jitney_core.wire.generated import crew_pb2 as jitney_dot_v1_dot_crew__pb2
+
+
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18jitney/v1/envelope.proto\x12\tjitney.v1\x1a\x14jitney/v1/crew.proto\"\x88\x08\n\x0c\x41gentMessage\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\tsender_id\x18\x02 \x01(\t\x12\x10\n\x08priority\x18\x03 \x01(\x05\x12.\n\x0ctask_request\x18\x04 \x01(\x0b\x32\x16.jitney.v1.TaskRequestH\x00\x12,\n\x0btask_result\x18\x05 \x01(\x0b\x32\x15.jitney.v1.TaskResultH\x00\x12+\n\x07\x63ontrol\x18\x06 \x01(\x0b\x32\x18.jitney.v1.ControlSignalH\x00\x12#\n\x06\x65vents\x18\x14 \x01(\x0b\x32\x11.jitney.v1.EventsH\x00\x12\x30\n\rsignal_answer\x18\x15 \x01(\x0b\x32\x17.jitney.v1.SignalAnswerH\x00\x12,\n\x0b\x64\x65\x61\x64_letter\x18\x16 \x01(\x0b\x32\x15.jitney.v1.DeadLetterH\x00\x12\x30\n\rreview_answer\x18\x17 \x01(\x0b\x32\x17.jitney.v1.ReviewAnswerH\x00\x12#\n\x06parcel\x18\x1e \x01(\x0b\x32\x11.jitney.v1.ParcelH\x00\x12\'\n\x08presence\x18\x1f \x01(\x0b\x32\x13.jitney.v1.PresenceH\x00\x12\x34\n\x0fmanifest_wanted\x18  \x01(\x0b\x32\x19.jitney.v1.ManifestWantedH\x00\x12+\n\nassignment\x18! \x01(\x0b\x32\x15.jitney.v1.AssignmentH\x00\x12\x1f\n\x04stop\x18\" \x01(\x0b\x32\x0f.jitney.v1.StopH\x00\x12%\n\x07reorder\x18# \x01(\x0b\x32\x12.jitney.v1.ReorderH\x00\x12#\n\x06report\x18$ \x01(\x0b\x32\x11.jitney.v1.ReportH\x00\x12,\n\x0bgate_answer\x18% \x01(\x0b\x32\x15.jitney.v1.GateAnswerH\x00\x12\x34\n\x0fservice_request\x18& \x01(\x0b\x32\x19.jitney.v1.ServiceRequestH\x00\x12\x30\n\rservice_reply\x18\' \x01(\x0b\x32\x17.jitney.v1.ServiceReplyH\x00\x12\x32\n\x0eservice_cancel\x18( \x01(\x0b\x32\x18.jitney.v1.ServiceCancelH\x00\x12#\n\x06recall\x18) \x01(\x0b\x32\x11.jitney.v1.RecallH\x00\x12\x12\n\nmessage_id\x18\n \x01(\t\x12\x16\n\x0eschema_version\x18\x0b \x01(\r\x12)\n\x0e\x66orwarded_from\x18\x0c \x01(\x0b\x32\x11.jitney.v1.Origin\x12\x11\n\tkey_place\x18\x0f \x01(\x04\x42\t\n\x07\x63ontent\"\xce\x04\n\x0bTaskRequest\x12\x18\n\x10task_description\x18\x01 \x01(\t\x12:\n\nparameters\x18\x02 \x03(\x0b\x32&.jitney.v1.TaskRequest.ParametersEntry\x12\x13\n\x0btimeout_sec\x18\x03 \x01(\x05\x12\x0e\n\x06tenant\x18\n \x01(\t\x12\x0c\n\x04user\x18\x0b \x01(\t\x12\x14\n\x0c\x63onversation\x18\x0c \x01(\t\x12\x32\n\x06labels\x18\r \x03(\x0b\x32\".jitney.v1.TaskRequest.LabelsEntry\x12\x10\n\x08playbook\x18\x0e \x01(\t\x12\x0e\n\x06skills\x18\x0f \x01(\t\x12\x0c\n\x04plan\x18\x10 \x01(\x0c\x12\x18\n\x10typed_parameters\x18\x11 \x01(\x0c\x12\x18\n\x10\x64\x65\x61\x64line_seconds\x18\x12 \x01(\x01\x12\x0e\n\x06\x62udget\x18\x13 \x01(\x0c\x12\x13\n\x0btraceparent\x18\x14 \x01(\t\x12\x10\n\x08retry_of\x18\x15 \x01(\t\x12\x0c\n\x04zone\x18\x16 \x01(\t\x12\x11\n\tconfirmed\x18\x17 \x01(\x08\x12\x0b\n\x03key\x18\x18 \x01(\t\x12\x0f\n\x07on_busy\x18\x19 \x01(\t\x12\x10\n\x08start_at\x18\x1c \x01(\x01\x12\x0e\n\x06replan\x18\x1d \x01(\x08\x12\x0e\n\x06\x62\x65side\x18\x1e \x01(\x0c\x1a\x31\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xd8\x01\n\nTaskResult\x12\x0f\n\x07success\x18\x01 \x01(\x08\x12\x13\n\x0bresult_data\x18\x02 \x01(\x0c\x12\x15\n\rerror_message\x18\x03 \x01(\t\x12\r\n\x05state\x18\n \x01(\t\x12\x12\n\nerror_code\x18\x0b \x01(\t\x12\x0c\n\x04step\x18\x0c \x01(\t\x12\x0f\n\x07partial\x18\r \x01(\x0c\x12\x14\n\x0cjournal_head\x18\x0e \x01(\x0c\x12\x0e\n\x06tenant\x18\x0f \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x10 \x01(\t\x12\x10\n\x08\x64\x65graded\x18\x14 \x03(\t\"\xd7\x02\n\rControlSignal\x12\x31\n\x04type\x18\x01 \x01(\x0e\x32#.jitney.v1.ControlSignal.SignalType\x12\x19\n\x0cnew_priority\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\n \x01(\t\x12%\n\x08selector\x18\x0b \x01(\x0b\x32\x13.jitney.v1.Selector\x12\x12\n\x05score\x18\x0c \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08schedule\x18\x1e \x01(\t\x12\x11\n\x04undo\x18\x14 \x01(\x08H\x02\x88\x01\x01\"d\n\nSignalType\x12\n\n\x06\x43\x41NCEL\x10\x00\x12\x13\n\x0fPRIORITY_CHANGE\x10\x01\x12\x10\n\x0cSTATUS_QUERY\x10\x02\x12\t\n\x05PAUSE\x10\x03\x12\n\n\x06RESUME\x10\x04\x12\x0c\n\x08\x46\x45\x45\x44\x42\x41\x43K\x10\x05\x42\x0f\n\r_new_priorityB\x08\n\x06_scoreB\x07\n\x05_undo\"\xfc\x01\n\x08Selector\x12\x13\n\x06tenant\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08playbook\x18\x02 \x01(\t\x12/\n\x06labels\x18\x03 \x03(\x0b\x32\x1f.jitney.v1.Selector.LabelsEntry\x12/\n\x06\x62\x65\x66ore\x18\x04 \x03(\x0b\x32\x1f.jitney.v1.Selector.BeforeEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x42\x65\x66oreEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\t\n\x07_tenant\"*\n\x06\x45vents\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.jitney.v1.Event\"\x91\x01\n\x05\x45vent\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\n\n\x02\x61t\x18\x02 \x01(\x01\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x0c\n\x04salt\x18\x05 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x06 \x01(\x0c\x12\x0c\n\x04hash\x18\x07 \x01(\x0c\x12\x10\n\x08redacted\x18\x08 \x01(\x0c\x12\x0f\n\x07secrets\x18\t \x03(\t\"v\n\x0cSignalAnswer\x12\x11\n\tsignal_id\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\x0c\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07matched\x18\x05 \x01(\x05\x12\x11\n\tpartition\x18\x06 \x01(\x05\":\n\x06Origin\x12\r\n\x05topic\x18\x01 \x01(\t\x12\x11\n\tpartition\x18\x02 \x01(\x05\x12\x0e\n\x06offset\x18\x03 \x01(\x03\"\x9e\x01\n\nDeadLetter\x12!\n\x06origin\x18\x01 \x01(\x0b\x32\x11.jitney.v1.Origin\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x03key\x18\x04 \x01(\x0cH\x00\x88\x01\x01\x12\x12\n\x05value\x18\x05 \x01(\x0cH\x01\x88\x01\x01\x12\x0b\n\x03\x63ut\x18\x06 \x01(\x08\x12\n\n\x02\x61t\x18\x07 \x01(\x01\x42\x06\n\x04_keyB\x08\n\x06_value\"^\n\x0cReviewAnswer\x12\x11\n\treview_id\x18\x01 \x01(\t\x12\x0f\n\x07verdict\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\x0c\x12\n\n\x02\x62y\x18\x04 \x01(\t\x12\x0f\n\x07\x63omment\x18\x05 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
-_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, "jitney.v1.envelope_pb2", _globals)
+_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'jitney.v1.envelope_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-    DESCRIPTOR._loaded_options = None
-    _globals["_TASKREQUEST_PARAMETERSENTRY"]._loaded_options = None
-    _globals["_TASKREQUEST_PARAMETERSENTRY"]._serialized_options = b"8\001"
-    _globals["_TASKREQUEST_LABELSENTRY"]._loaded_options = None
-    _globals["_TASKREQUEST_LABELSENTRY"]._serialized_options = b"8\001"
-    _globals["_SELECTOR_LABELSENTRY"]._loaded_options = None
-    _globals["_SELECTOR_LABELSENTRY"]._serialized_options = b"8\001"
-    _globals["_SELECTOR_BEFOREENTRY"]._loaded_options = None
-    _globals["_SELECTOR_BEFOREENTRY"]._serialized_options = b"8\001"
-    _globals["_AGENTMESSAGE"]._serialized_start = 62
-    _globals["_AGENTMESSAGE"]._serialized_end = 1094
-    _globals["_TASKREQUEST"]._serialized_start = 1097
-    _globals["_TASKREQUEST"]._serialized_end = 1687
-    _globals["_TASKREQUEST_PARAMETERSENTRY"]._serialized_start = 1591
-    _globals["_TASKREQUEST_PARAMETERSENTRY"]._serialized_end = 1640
-    _globals["_TASKREQUEST_LABELSENTRY"]._serialized_start = 1642
-    _globals["_TASKREQUEST_LABELSENTRY"]._serialized_end = 1687
-    _globals["_TASKRESULT"]._serialized_start = 1690
-    _globals["_TASKRESULT"]._serialized_end = 1906
-    _globals["_CONTROLSIGNAL"]._serialized_start = 1909
-    _globals["_CONTROLSIGNAL"]._serialized_end = 2252
-    _globals["_CONTROLSIGNAL_SIGNALTYPE"]._serialized_start = 2116
-    _globals["_CONTROLSIGNAL_SIGNALTYPE"]._serialized_end = 2216
-    _globals["_SELECTOR"]._serialized_start = 2255
-    _globals["_SELECTOR"]._serialized_end = 2507
-    _globals["_SELECTOR_LABELSENTRY"]._serialized_start = 1642
-    _globals["_SELECTOR_LABELSENTRY"]._serialized_end = 1687
-    _globals["_SELECTOR_BEFOREENTRY"]._serialized_start = 2451
-    _globals["_SELECTOR_BEFOREENTRY"]._serialized_end = 2496
-    _globals["_EVENTS"]._serialized_start = 2509
-    _globals["_EVENTS"]._serialized_end = 2551
-    _globals["_EVENT"]._serialized_start = 2554
-    _globals["_EVENT"]._serialized_end = 2699
-    _globals["_SIGNALANSWER"]._serialized_start = 2701
-    _globals["_SIGNALANSWER"]._serialized_end = 2819
-    _globals["_ORIGIN"]._serialized_start = 2821
-    _globals["_ORIGIN"]._serialized_end = 2879
-    _globals["_DEADLETTER"]._serialized_start = 2882
-    _globals["_DEADLETTER"]._serialized_end = 3040
-    _globals["_REVIEWANSWER"]._serialized_start = 3042
-    _globals["_REVIEWANSWER"]._serialized_end = 3136
+  DESCRIPTOR._loaded_options = None
+  _globals['_TASKREQUEST_PARAMETERSENTRY']._loaded_options = None
+  _globals['_TASKREQUEST_PARAMETERSENTRY']._serialized_options = b'8\001'
+  _globals['_TASKREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_TASKREQUEST_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_SELECTOR_LABELSENTRY']._loaded_options = None
+  _globals['_SELECTOR_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_SELECTOR_BEFOREENTRY']._loaded_options = None
+  _globals['_SELECTOR_BEFOREENTRY']._serialized_options = b'8\001'
+  _globals['_AGENTMESSAGE']._serialized_start=62
+  _globals['_AGENTMESSAGE']._serialized_end=1094
+  _globals['_TASKREQUEST']._serialized_start=1097
+  _globals['_TASKREQUEST']._serialized_end=1687
+  _globals['_TASKREQUEST_PARAMETERSENTRY']._serialized_start=1591
+  _globals['_TASKREQUEST_PARAMETERSENTRY']._serialized_end=1640
+  _globals['_TASKREQUEST_LABELSENTRY']._serialized_start=1642
+  _globals['_TASKREQUEST_LABELSENTRY']._serialized_end=1687
+  _globals['_TASKRESULT']._serialized_start=1690
+  _globals['_TASKRESULT']._serialized_end=1906
+  _globals['_CONTROLSIGNAL']._serialized_start=1909
+  _globals['_CONTROLSIGNAL']._serialized_end=2252
+  _globals['_CONTROLSIGNAL_SIGNALTYPE']._serialized_start=2116
+  _globals['_CONTROLSIGNAL_SIGNALTYPE']._serialized_end=2216
+  _globals['_SELECTOR']._serialized_start=2255
+  _globals['_SELECTOR']._serialized_end=2507
+  _globals['_SELECTOR_LABELSENTRY']._serialized_start=1642
+  _globals['_SELECTOR_LABELSENTRY']._serialized_end=1687
+  _globals['_SELECTOR_BEFOREENTRY']._serialized_start=2451
+  _globals['_SELECTOR_BEFOREENTRY']._serialized_end=2496
+  _globals['_EVENTS']._serialized_start=2509
+  _globals['_EVENTS']._serialized_end=2551
+  _globals['_EVENT']._serialized_start=2554
+  _globals['_EVENT']._serialized_end=2699
+  _globals['_SIGNALANSWER']._serialized_start=2701
+  _globals['_SIGNALANSWER']._serialized_end=2819
+  _globals['_ORIGIN']._serialized_start=2821
+  _globals['_ORIGIN']._serialized_end=2879
+  _globals['_DEADLETTER']._serialized_start=2882
+  _globals['_DEADLETTER']._serialized_end=3040
+  _globals['_REVIEWANSWER']._serialized_start=3042
+  _globals['_REVIEWANSWER']._serialized_end=3136
 # @@protoc_insertion_point(module_scope)
