@@ -15,7 +15,7 @@ from jitney_core.tasks.calls import CallKind, Checkpoint, Failure, Note, Usage
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, Question
 from jitney_core.tasks.status import TaskState
-from jitney_core.tasks.waits import Wait, from_sentence
+from jitney_core.tasks.waits import ForKey, Wait, from_sentence
 from jitney_core.values import Json
 
 _decoders: dict[str, "msgspec.json.Decoder[Any]"] = {}
@@ -53,6 +53,14 @@ class PlanningWaits(TaskEvent):
     reason: str
     until: float
     wait: Wait | None = None
+
+
+class KeyAwaited(TaskEvent):
+    wait: ForKey
+
+
+class KeyTaken(TaskEvent):
+    key: str
 
 
 class Routed(TaskEvent):

@@ -10,7 +10,7 @@ from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
 from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.state import Calls, Phase, Step, Task, stray_key
-from jitney_core.tasks.waits import ForModel, ForResume, ForRetry, ForReview, ForSlot, Wait, from_sentence
+from jitney_core.tasks.waits import ForKey, ForModel, ForResume, ForRetry, ForReview, ForSlot, Wait, from_sentence
 from jitney_core.wire import Event
 
 WAITED = "It waited while no model was available."
@@ -26,7 +26,11 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
         task.first_at = at
     if rule := _RULES.get(type(event)):
         rule(task, event, at)
-    if task.paused_until is not None or task.parked:
+    if (
+        task.paused_until is not None
+        or task.parked
+        or (isinstance(task.wait, ForKey) and not task.request.deadline_seconds)
+    ):
         if task.deadline_stopped_at is None and task.admitted_at is not None:
             task.deadline_stopped_at = at
     elif task.deadline_stopped_at is not None:
@@ -102,6 +106,16 @@ def _admitted(task: Task, event: events.Admitted, at: float) -> None:
 @_rule
 def _planning_waits(task: Task, event: events.PlanningWaits, at: float) -> None:
     task.wait, task.wait_until = event.wait or from_sentence(event.reason), event.until
+
+
+@_rule
+def _key_awaited(task: Task, event: events.KeyAwaited, at: float) -> None:
+    task.wait, task.wait_until = event.wait, 0.0
+
+
+@_rule
+def _key_taken(task: Task, event: events.KeyTaken, at: float) -> None:
+    task.has_key, task.wait = True, None
 
 
 @_rule

@@ -11,7 +11,7 @@ from jitney_core.tasks.events import CancelRequested, Ended, Planned, StepAssign
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, OpenReview, Question
 from jitney_core.tasks.status import Summary, TaskState
-from jitney_core.tasks.waits import ForStart, Wait
+from jitney_core.tasks.waits import ForKey, ForStart, Wait
 from jitney_core.values import Json, Schema
 
 
@@ -183,6 +183,7 @@ class Task:
     wait: Wait | None = None
     """What keeps it from getting a plan."""
     wait_until: float = 0.0
+    has_key: bool = False
     planned: Planned | None = None
     root: Group | None = None
     steps: dict[str, Step] = field(default_factory=dict)
@@ -275,7 +276,7 @@ class Task:
             return self.ended.state
         if self.paused_until is not None:
             return TaskState.PAUSED
-        if isinstance(self.wait, ForStart):
+        if isinstance(self.wait, ForStart | ForKey):
             return TaskState.WAITING
         if self.root is None or self.consultations:
             return TaskState.REVIEW if self.parked else TaskState.PLANNING

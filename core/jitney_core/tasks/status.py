@@ -84,5 +84,8 @@ class Status(Struct, kw_only=True):
     ended_at: float | None = None
     usage: Usage = field(default_factory=Usage)
     steps: list[StepStatus] = field(default_factory=list)
+    key: str = ""
+    key_holder: str = ""
+    """While the task is open, the id of the task that has its key. That may be its own."""
     degraded: list[str] = field(default_factory=list)
     """Each way in which the task got less than normal service."""

@@ -78,6 +78,15 @@ class ForStart(_Wait, frozen=True, tag="start"):
         return f"Waiting to start at {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC."
 
 
+class ForKey(_Wait, frozen=True, tag="key"):
+    key: str
+    holder: str = ""
+    """Empty until the key's line has answered. In a journal, it is the task that had the key at that time."""
+
+    def __str__(self) -> str:
+        return f"Waiting for the key {self.key!r}{self.holder and f', behind task {self.holder!r}'}."
+
+
 class ForDefinition(_Wait, frozen=True, tag="definition"):
     """The task names a playbook, skill or tool that no process has announced."""
 
@@ -131,6 +140,7 @@ Wait = (
     | ForLimit
     | ForSupervisor
     | ForStart
+    | ForKey
 )
 
 _FORMAT_1_FOR_MODEL = "No model is available, so the task is kept. It goes on by itself when one is back."

@@ -52,6 +52,8 @@ class Ownership(Struct, omit_defaults=True):
     """For each topic, the range of offsets that left the bus unread and has yet to get its dead letter."""
     copies: int = 0
     """What `Store.copies` gave the last owner."""
+    key_places: int = 0
+    """The number of the last place that was reserved in the line of any key."""
     standing: list[StandingSignal] = field(default_factory=list)
 
 

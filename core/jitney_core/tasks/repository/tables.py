@@ -30,6 +30,10 @@ class TaskTables:
         self.dead_letters = Table(shard, "dead-letters", ordered=True)
         self.resendings = Table(shard, "resendings")
         """When each dead letter was last sent again, under the letter's own key."""
+        self.key_places = Table(shard, "key-places")
+        """Every place in the lines of the keys whose home is here."""
+        self.key_holders = Table(shard, "key-holders")
+        self.schedules = Table(shard, "schedules")
 
     def journal(self, task_id: str) -> Table:
         """One row of `Events` per commit, by the number of its first event."""

@@ -24,9 +24,12 @@ from jitney_core.tasks.events import TaskEvent
 from jitney_core.tasks.repository.dead_letters import dead_letter_key
 from jitney_core.tasks.repository.expiry import expired
 from jitney_core.tasks.repository.fences import Fence
+from jitney_core.tasks.repository.key_lines import LineChanges
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, Ownership, decode_ownership, pack_outbox, unsent
 from jitney_core.tasks.repository.reading import TaskReader
+from jitney_core.tasks.repository.schedules import write_schedules
 from jitney_core.tasks.repository.tables import MANIFESTS, TaskTables, partition_tables
+from jitney_core.tasks.schedules import StoredSchedule
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import Summary
 from jitney_core.tasks.view import summary_of
@@ -72,6 +75,8 @@ class PartitionChange:
     ownership: Ownership
     tasks: list[TaskChange]
     dead_letters: list[DeadLetter]
+    key_lines: LineChanges | None = None
+    schedules: Sequence[StoredSchedule] = ()
 
 
 @dataclass(slots=True)
@@ -160,6 +165,9 @@ class TaskWriter:
             _put_task(task, tables, change)
         for letter in decided.dead_letters:
             change.put(tables.dead_letters, dead_letter_key(letter), letter.SerializeToString())
+        if decided.key_lines:
+            decided.key_lines.write(decided.partition, change)
+        write_schedules(decided.schedules, decided.partition, change)
         if outbox:
             change.put(tables.ownership, OUTBOX, pack_outbox(outbox))
         elif stored.outbox_at is not None:
