@@ -44,7 +44,7 @@ class WorkerInfo(Struct, frozen=True):
     app: str
     version: str
     state: str
-    """`ready`, `draining`, or `stalled` while an agent blocks its event loop."""
+    """`ready`, `draining`, `stalled` while an agent blocks its event loop, or `cut_off` from its inbox."""
     started_at: float
     agents: list[AgentInfo] = field(default_factory=list)
 

@@ -73,12 +73,12 @@ class LiveIndex:
             await self._index.update([it for it in await self._tasks.summaries(ids) if it and it.state])
 
     async def _follow(self, reader: Reader) -> None:
-        swept_at = clock.now()
+        swept_at = clock.monotonic()
         while True:
             records = await reader.read(10 * _AT_ONCE, 5.0)
             self._changed.update(record.key.decode(errors="replace") for record in records if record.key)
-            if clock.now() - swept_at > _SWEEP_SECONDS:  # No event announces an expiry.
-                swept_at = clock.now()
+            if clock.monotonic() - swept_at > _SWEEP_SECONDS:  # No event announces an expiry.
+                swept_at = clock.monotonic()
                 self._changed.update(await self._index.ended_before(swept_at - self._retention_seconds))
             await retry_until_reachable(partial(self._refresh, self._changed))
             await retry_until_reachable(partial(self._refresh, self._served))

@@ -110,7 +110,9 @@ class Supervisor:
                 intake=Intake(bus, self._blobs),
             )
             stack.push_async_callback(self._stop, loop, self._background.spawn(loop.run()))
-            await stack.enter_async_context(reading_sources(bus, store, settings, self._background, self.id))
+            await stack.enter_async_context(
+                reading_sources(bus, store, settings, self._background, self.id, self.health)
+            )
             yield
 
     async def finish_reflecting(self) -> None:

@@ -178,10 +178,14 @@ async def test_a_role_is_alive_but_not_ready_while_it_starts_and_while_its_store
         yield
 
     with RedisServer() as redis:
-        async with app.embedded(tmp_path, store=redis.url, telemetry={"port": port}):
+        async with app.embedded(tmp_path, store=redis.url, lease_seconds=1, telemetry={"port": port}):
             assert seen == [(200, "ok\n"), (503, "The roles are starting.\n")]
             assert await get(port, "/readyz") == (200, "ok\n")
             redis.kill()
-            assert await get(port, "/readyz") == (503, "The store does not answer.\n")
+
+            async def is_cut_off():
+                return await get(port, "/readyz") == (503, "The store does not answer.\n")
+
+            await until(is_cut_off)
             assert await get(port, "/livez") == (200, "ok\n")
             redis.restart()

@@ -127,9 +127,10 @@ class _Reader(FairReader):
         link = self._link
         if lane in self._lagging or lane not in self._positions or link.process.dead:
             return
-        if link.down or link.weather.strikes("slow"):
+        silent_seconds = max(link.up_at, link.deaf_until) - link.loop.time()
+        if silent_seconds > 0 or link.weather.strikes("slow"):
             self._lagging.add(lane)
-            link.later(max(0, link.up_at - link.loop.time()) + link.weather.chance.expovariate(2), self._reveal, lane)
+            link.later(max(0, silent_seconds) + link.weather.chance.expovariate(2), self._reveal, lane)
         else:
             self._notice(lane)
 

@@ -23,6 +23,8 @@ class Process:
     def __init__(self, name):
         self.name = name
         self.frozen = self.dead = False
+        self.clock_error = 0.0
+        """How far its wall clock is ahead."""
         self.held = []
         """Callbacks that came due while it was frozen."""
 
@@ -75,7 +77,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return self._now
 
     def wall_time(self):
-        return _EPOCH + self._now
+        process = _process.get()
+        return _EPOCH + self._now + (process.clock_error if process else 0.0)
 
     def call_at(self, when, callback, *args, context=None):
         timer = asyncio.TimerHandle(when, callback, args, self, context)

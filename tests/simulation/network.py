@@ -40,6 +40,8 @@ class Link:
         self.weather = server.weather
         self.process = process
         self.cut_until = 0.0
+        self.deaf_until = 0.0
+        """Until then it reads no records, though all else works."""
         self.loop = asyncio.get_running_loop()
         self._server = server
         self._traps = traps

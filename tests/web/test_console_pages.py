@@ -2,14 +2,17 @@
 
 import re
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from jitney import Fail, Plan, TaskFailed
+from jitney import Context, Fail, Plan, TaskFailed
 from jitney.roles import run_roles
+from jitney_core.crew.health import fault_of
 from jitney_core.settings import load_settings
+from tests.support.severable import Severable
 from tests.support.waiting import until
 from tests.web.browser import DESK, PHONE, browser_page, button, sign_in
 from tests.web.rig import TOKENS, web_role
@@ -105,16 +108,33 @@ async def test_the_failed_item_of_a_large_each_is_named_counted_and_listed(page,
     await expect(failure).to_be_visible()
 
 
-async def test_a_running_steps_reason_is_shown(page, site, crew):
-    async def with_a_reason(route):
-        status = await (await route.fetch()).json()
-        status["steps"][0] |= {"state": "running", "reason": "It waits for a rate limit."}
-        await route.fulfill(json=status | {"state": "running", "reason": ""})
+async def test_a_task_says_that_it_waits_for_a_service_a_rate_limit_or_a_supervisor(page, site, shop, sqlite_backend):
+    @shop.app.tool(effect="read", rate="1/hour")
+    def quote() -> int:
+        return 7
 
-    await (await crew.submit(task_id="slow", skills="echo")).result(30)
-    await page.route("**/api/v1/tasks/slow", with_a_reason, times=1)
-    await page.goto(f"{site}/tasks/slow")
-    await expect(page.locator("main .banner")).to_contain_text("It waits for a rate limit.")
+    @shop.app.agent
+    async def buyer(ctx: Context):
+        return [await ctx.call(quote), await ctx.call(quote)]
+
+    settings, reason = load_settings(**sqlite_backend, lease_seconds=2, drain_seconds=0), page.locator("main .banner")
+    async with run_roles(shop.app, ["worker"], settings) as running:
+        async with run_roles(shop.app, ["supervisor"], settings):
+            task = await running.client.submit(skills="buyer")
+
+            async def is_shown(words):
+                async def is_the_reason():
+                    return words in (await task.status()).reason
+
+                await until(is_the_reason)
+                await page.goto("about:blank")  # Sooner than waiting for the page to ask again.
+                await page.goto(f"{site}/tasks/{task.id}")
+                await expect(reason).to_contain_text(words)
+
+            await is_shown("No tools service is running")
+            async with run_roles(shop.app, ["tools"], settings):
+                await is_shown("Waiting for the rate limit of tool 'quote'")
+        await is_shown("No supervisor is running")
 
 
 async def test_a_dead_letter_is_decoded_and_says_what_came_of_sending_it_again(page, site, crew):
@@ -160,6 +180,19 @@ async def test_every_page_names_the_roles_that_are_absent(page, site, shop, sqli
             await page.goto(f"{site}/{name}")
             await expect(page.locator("#banners")).to_contain_text("No supervisor, tools, or memory process")
             await expect(page.locator(".level")).to_have_text("3 roles absent")
+
+
+async def test_a_role_that_is_cut_off_is_absent_until_it_reaches_its_store_again(page, site, shop, sqlite_backend):
+    settings = load_settings(**sqlite_backend, lease_seconds=1)
+    with patch("jitney.client.direct.transport.open_store", Severable.opener(stores := [])):
+        async with run_roles(shop.app, ["tools", "worker"], settings) as running:
+            await page.goto(f"{site}/workers")
+            await expect(page.locator("#banners")).to_contain_text("No supervisor or memory process")
+            stores[0].is_cut = True
+            await until(lambda: fault_of(running.health))
+            await expect(page.locator("#banners")).to_contain_text("No supervisor, tools, or memory process")
+            stores[0].is_cut = False
+            await expect(page.locator("#banners")).to_contain_text("No supervisor or memory process")
 
 
 async def test_a_server_that_falls_silent_is_reported_until_it_answers_again(page, site, crew):

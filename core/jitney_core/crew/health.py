@@ -8,14 +8,18 @@ frozen, or whose loop was blocked, has therefore missed one round when it goes o
 """
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
+from typing import Any, TypeVar
 
 import structlog
 
 from jitney_core.crew.mailbox import Mailbox
+from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import Chore, repeat
 from jitney_core.store import Store, Table
+
+T = TypeVar("T")
 
 BEATS_PER_LEASE = 5
 
@@ -35,6 +39,7 @@ class Health:
         self.role = role
         self._interval_seconds = lease_seconds / BEATS_PER_LEASE
         self._store = store
+        self._changed = asyncio.Event()
         self._rounds_without = dict.fromkeys([_NO_INBOX, _NO_STORE] if store else [_NO_INBOX], 0)
 
     async def watch(self, mailbox: Mailbox | None = None) -> None:
@@ -51,6 +56,22 @@ class Health:
 
     def note_read(self) -> None:
         self._prove(_NO_INBOX)
+
+    async def recovered(self) -> None:
+        await self._until(working=True)
+
+    async def unless_cut_off(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """The result of the work, or None if the role is cut off first, which cancels the work."""
+        running, cut_off = asyncio.create_task(work), asyncio.create_task(self._until(working=False))
+        try:
+            await asyncio.wait([running, cut_off], return_when=asyncio.FIRST_COMPLETED)
+            return running.result() if running.done() else None
+        finally:
+            await stop_tasks(running, cut_off)
+
+    async def _until(self, *, working: bool) -> None:
+        while bool(self.fault) == working:
+            await self._changed.wait()
 
     async def _reach(self, store: Store) -> None:
         await store.get([_ANY_ROW])
@@ -75,6 +96,8 @@ class Health:
             _log.warning("cut off, and taking no work", role=self.role, reason=fault)
         else:
             _log.info("taking work again", role=self.role)
+        self._changed.set()
+        self._changed.clear()
         for observe in self.observers:
             observe()
 

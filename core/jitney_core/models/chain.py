@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from jitney_core.crew.call_waits import waiting
 from jitney_core.errors import nearest
 from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
@@ -25,6 +26,7 @@ from jitney_core.process import clock
 from jitney_core.process.upkeep import backoff
 from jitney_core.settings.models import ModelSettings
 from jitney_core.tasks.calls import Usage
+from jitney_core.tasks.waits import ForLimit
 from jitney_core.values.functions import in_thread
 
 if TYPE_CHECKING:
@@ -71,7 +73,7 @@ class Models:
         """
         if needs_price:
             await _require_price(self._chain(model)[0])
-        now, failures, wasted = clock.now(), list[str](), Usage()
+        now, failures, wasted = clock.monotonic(), list[str](), Usage()
         refusals: list[ModelError] = []
         chain = sorted(
             self._chain(model), key=lambda link: bool(link.failed_at and now - link.failed_at < _DEMOTED_SECONDS)
@@ -87,18 +89,18 @@ class Models:
                 if isinstance(error, PromptRefused):
                     wasted += error.usage
                 elif error.code != UNPRICED:
-                    link.failed_at = clock.now()
+                    link.failed_at = clock.monotonic()
                 refusals.append(error)
                 failures.append(str(error))
                 continue
             if completion:
                 # The caller asks again after a reply that broke off, and a fallback should then answer.
-                link.failed_at = clock.now() if completion.finish == "broken_off" else None
+                link.failed_at = clock.monotonic() if completion.finish == "broken_off" else None
                 completion.usage += wasted
                 completion.details |= {"failures": failures} if failures else {}
                 completion.details |= {"shortened": True} if self.reply_share < 1 else {}
                 return completion
-            link.failed_at = clock.now()
+            link.failed_at = clock.monotonic()
             _log.warning("a model is not answering", model=link.name, reason=failures[-1])
         if too_long := [error for error in refusals if error.code == CONTEXT_LENGTH]:
             raise PromptRefused(str(too_long[0]), code=CONTEXT_LENGTH, usage=wasted)
@@ -124,7 +126,7 @@ class Models:
         server, tries, workarounds = await _connected(link), 0, Workarounds()
         pauses = backoff(BACKOFF_SECONDS, 30)
         while tries <= link.settings.retries:
-            if (held_seconds := link.held_until - clock.now()) > LONGEST_WAIT_SECONDS:
+            if (held_seconds := link.held_until - clock.monotonic()) > LONGEST_WAIT_SECONDS:
                 failures.append(f"Model {link.name!r} asked to be left alone for {held_seconds:.0f} s.")
                 break
             await self._wait_for_turn(link)
@@ -135,7 +137,7 @@ class Models:
                 tries += not failure.worked_around
                 pause_seconds = 0 if failure.worked_around else next(pauses)
                 if failure.retry_after_seconds:
-                    link.held_until = max(link.held_until, clock.now() + failure.retry_after_seconds)
+                    link.held_until = max(link.held_until, clock.monotonic() + failure.retry_after_seconds)
                 elif pause_seconds and tries <= link.settings.retries:
                     await asyncio.sleep(pause_seconds * random.uniform(0.5, 1))
         return None
@@ -143,11 +145,12 @@ class Models:
     async def _wait_for_turn(self, link: _ChainLink) -> None:
         while True:
             held_until = link.held_until
-            seconds = max(held_until - clock.now(), 0.0)
+            seconds = max(held_until - clock.monotonic(), 0.0)
             if rate := link.settings.requests_per_minute:
                 seconds = await self._take_turn(Turn(link.name, 60 / rate, seconds))
             if seconds:
-                await asyncio.sleep(seconds)
+                with waiting(ForLimit("rate limit", f"model {link.name!r}")):
+                    await asyncio.sleep(seconds)
             if link.held_until == held_until:  # Otherwise another call was told to wait meanwhile.
                 return
 

@@ -8,7 +8,7 @@ from jitney_core.tasks.events import Partial
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.tasks.status import Status, StepState, StepStatus, Summary, TaskState
-from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, ForTurnAtWorker, Wait
+from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, ForSupervisor, ForTurnAtWorker, Wait
 from jitney_core.values import Json
 from jitney_core.values.redaction import redact
 from jitney_core.wire import Event
@@ -53,9 +53,9 @@ def partial_of(task: Task) -> Partial:
     )
 
 
-def status_of(task: Task, in_queue: Callable[[Step], Wait | None] = lambda _: None) -> Status:
-    """`in_queue` says what a step in the queue waits for, which only the task's supervisor knows."""
-    steps = [_step_status(step, in_queue(step) or wait_of(step)) for step in task.steps.values()]
+def status_of(task: Task, live: Callable[[Step], Wait | None] = lambda _: None) -> Status:
+    """`live` says what a step in the queue, or a call of a running step, waits for. Only its supervisor knows."""
+    steps = [_step_status(step, live(step) or wait_of(step)) for step in task.steps.values()]
     status = Status(
         id=task.id,
         state=task.state,
@@ -98,12 +98,15 @@ def needs_of(spec: StepSpec) -> str:
 def _reason(task: Task, steps: list[StepStatus]) -> str:
     if task.ended:
         return task.ended.message
+    in_call = next((f"Step {it.id!r}: {it.reason}" for it in steps if it.state == "running" and it.reason), "")
     match task.state:
         case TaskState.PAUSED:
             return "It is paused."
         case TaskState.PLANNING:
             needs_model = any(step.wait == ForModel() for step in task.consultations.values())
-            return str(ForModel() if needs_model else task.wait or "")
+            return str(ForModel() if needs_model else task.wait or in_call)
+        case TaskState.RUNNING:
+            return in_call
         case TaskState.WAITING if task.wait:
             return str(task.wait)
         case TaskState.WAITING | TaskState.REVIEW as state:
@@ -112,7 +115,8 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
 
 
 def _step_status(step: Step, wait: Wait | None) -> StepStatus:
-    state = "waiting" if wait and step.phase is not Phase.REVIEW else _SHOWN[step.phase]
+    is_under_way = step.phase is Phase.RUNNING and not step.queued
+    state = "waiting" if wait and not (is_under_way or step.phase is Phase.REVIEW) else _SHOWN[step.phase]
     winner = step.assigned.winner if step.assigned else None
     return StepStatus(
         id=step.id,
@@ -146,6 +150,13 @@ class JournalView:
 
     def status(self) -> Status:
         return status_of(self._task)
+
+    def status_without_supervisor(self, wait: ForSupervisor) -> Status:
+        """The journal cannot tell what a queued or running step waits for by now, so this wait is given instead."""
+        status = status_of(self._task, lambda step: wait if isinstance(wait_of(step), ForSlot) else None)
+        if not (status.reason or status.state.final):
+            status.reason = str(wait)
+        return status
 
     def partial(self) -> dict[str, Json]:
         partial = redact(partial_of(self._task), self._task.secrets)

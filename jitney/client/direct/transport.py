@@ -35,6 +35,7 @@ from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.reviews import Answer, OpenReview
 from jitney_core.tasks.status import Status, Summary
 from jitney_core.tasks.view import JournalView
+from jitney_core.tasks.waits import ForSupervisor
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, SignalAnswer, TaskRequest
 from jitney_core.wire.partitioning import partition_of
@@ -123,9 +124,11 @@ class DirectTransport:
             found = await self.lookup.find(task_id)
             if isinstance(found, AgentMessage):
                 return await unread_status(found, self._store, self._settings)
-            if found.ended_at is None and (live := await self._live_status(task_id)):
+            live = await self._live_status(task_id) if found.ended_at is None else None
+            if isinstance(live, Status):
                 return live
-            return JournalView(task_id, await self._tasks.journal(task_id)).status()
+            stored = JournalView(task_id, await self._tasks.journal(task_id))
+            return stored.status_without_supervisor(live) if live else stored.status()
 
     async def journal(self, task_id: str) -> list[Event]:
         async with self._abort_signal.guard():
@@ -244,17 +247,17 @@ class DirectTransport:
                     answers.setdefault(reply.signal_answer.partition, reply.signal_answer)
         return list(answers.values())
 
-    async def _live_status(self, task_id: str) -> Status | None:
-        """Only a supervisor knows why steps wait. Without its answer, the journal will do."""
+    async def _live_status(self, task_id: str) -> Status | ForSupervisor:
+        """Only a supervisor knows why steps wait. Without its answer, the task waits for one."""
         query = AgentMessage(task_id=task_id, control=ControlSignal(type=ControlSignal.STATUS_QUERY))
         with suppress(TimeoutError, Unreachable):
             async with asyncio.timeout(_STATUS_SECONDS):
                 if not await self._peers.has_supervisor():
-                    return None
+                    return ForSupervisor()
                 for answer in await self._ask(Topic.CONTROL, query):
                     if answer.status:
                         return msgspec.json.decode(answer.status, type=Status)
-        return None
+        return ForSupervisor(silent=True)
 
 
 def _outcome(answers: list[SignalAnswer]) -> SignalOutcome:

@@ -19,6 +19,7 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
 from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.tasks.repository import count_manifests, read_manifests
+from jitney_core.wire import Presence
 
 _TRIAL_TOOL = Offer("tell_time", "Tells the time.", {"type": "object", "properties": {}})
 _TIMEOUT_SECONDS = 20.0
@@ -78,7 +79,11 @@ async def _examine_servers(settings: Settings, bus: Bus | None, store: Store | N
 
 
 async def _examine_crew(settings: Settings, bus: Bus, store: Store) -> AsyncIterator[Check]:
-    everyone = await who_is_present(bus)
+    heard = await who_is_present(bus)
+    everyone = [it for it in heard if it.condition != Presence.CUT_OFF]
+    if cut_off := sorted(it.address.id for it in heard if it.condition == Presence.CUT_OFF):
+        finding = f"Cut off from the bus or the store, and taking no work: {', '.join(cut_off)}."
+        yield Check("processes", "warning", finding, "Their logs say which. Check their way to that server.")
     present = [it for it in everyone if it.app != BUILT_IN_APP]
     roles = {it.role for it in present}
     for role, loss in ROLE_LOSSES.items():

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 import structlog
+from msgspec.structs import replace
 
 from jitney_core.crew.degradation import Level, read_degradation, report_causes
 from jitney_core.errors import JitneyError, Unreachable
@@ -38,11 +39,11 @@ class DegradationMonitor:
         self._levels: frozenset[int] = frozenset()
         self._has_reported = False
 
-    def observe(self, change: PartitionChange, decision: Decision) -> None:
+    def observe(self, change: PartitionChange, _: Decision) -> None:
         self._answers.observe(change)
         for changed in change.tasks if self._settings.degradation.automatic else ():
             for event in changed.events:
-                self._detector.hear(event, decision.at)
+                self._detector.hear(event, clock.monotonic())
 
     async def run(self) -> None:
         while True:
@@ -51,12 +52,13 @@ class DegradationMonitor:
             if self._settings.degradation.automatic:
                 cpu = (time.process_time() - cpu_seconds) / (time.monotonic() - started_at)
                 census = await self._driver.census()
-                self._detector.review(clock.now(), cpu=cpu, waiting=census.servable)
+                self._detector.review(clock.monotonic(), cpu=cpu, waiting=census.servable)
             await self.agree_on_levels()
 
     async def agree_on_levels(self) -> None:
         """Store this supervisor's findings, and take the levels that follow from everyone's."""
-        causes = list(self._detector.causes.values())
+        epoch = clock.now() - clock.monotonic()  # The detector's times are monotonic, and stored ones are not.
+        causes = [replace(it, since=it.since + epoch) for it in self._detector.causes.values()]
         with suppress(Unreachable):  # The levels then stay as they are.
             if causes or self._has_reported:
                 until = clock.now() + _LEASES_A_FINDING_LASTS * self._settings.lease_seconds
@@ -83,7 +85,7 @@ class DegradationMonitor:
             while True:
                 await asyncio.sleep(settings.degradation.calm_seconds / _PROBES_PER_CALM)
                 if Level.NO_MODEL in self._detector.causes:
-                    self._detector.hear_models(clock.now(), up=await _any_answers(models, list(settings.models)))
+                    self._detector.hear_models(clock.monotonic(), up=await _any_answers(models, list(settings.models)))
         finally:
             await models.close()
 

@@ -4,7 +4,6 @@ One that is cut off leaves the group, so that the others are given its partition
 memory meanwhile. If the outage was everyone's, nobody takes them, and it goes on where it was.
 """
 
-import asyncio
 from collections.abc import Collection, Mapping
 from functools import partial
 
@@ -21,19 +20,16 @@ class HealthyMembership:
         self._latest = joined
         self._has_left = False
         self._health = health
-        self._health_changed = asyncio.Event()
-        health.observers.append(self._health_changed.set)
 
     async def changed(self) -> frozenset[int]:
         """It also leaves and joins the group, so it must be awaited for as long as the supervisor runs."""
         while True:
-            self._health_changed.clear()
             if self._health.fault:
                 await self.leave()
-                await self._health_changed.wait()
+                await self._health.recovered()
             elif self._has_left:
                 self._latest, self._has_left = await retry_until_reachable(self._join), False
-            elif (assigned := await self._next_assignment()) is not None:
+            elif (assigned := await self._health.unless_cut_off(self._latest.changed())) is not None:
                 self.is_assigned = True
                 return assigned
 
@@ -48,19 +44,6 @@ class HealthyMembership:
         if not self._has_left:
             self._has_left = True
             await self._latest.leave()
-
-    async def _next_assignment(self) -> frozenset[int] | None:
-        """None if the supervisor's health changes first."""
-        assigned, interrupted = (
-            asyncio.create_task(self._latest.changed()),
-            asyncio.create_task(self._health_changed.wait()),
-        )
-        try:
-            await asyncio.wait([assigned, interrupted], return_when=asyncio.FIRST_COMPLETED)
-            return assigned.result() if assigned.done() else None
-        finally:
-            assigned.cancel()
-            interrupted.cancel()
 
 
 async def read_own_heartbeats(bus: Bus, supervisor_id: str, health: Health) -> None:

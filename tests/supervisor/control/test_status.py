@@ -29,7 +29,8 @@ async def test_the_journal_alone_does_not_take_full_slots_for_missing_workers(cr
     await reaches(second := await desk.work("second"), "waiting")
     crew.staying("supervisor")[0].leave()
     await asyncio.sleep(10)
-    assert (await second.status()).reason.endswith("Waiting for a free slot with skill work.")
+    assert (await second.status()).reason.startswith("Step 'work': No supervisor is running")
+    assert "step_waiting" not in [event.kind for event in await second.journal()]
 
 
 @simulated

@@ -6,11 +6,13 @@ import copy
 from collections.abc import Callable
 from contextlib import suppress
 
+from jitney_core.crew.call_waits import waiting
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import settle, stop_tasks, wait_for_event
 from jitney_core.services.tools import Raised
 from jitney_core.store import Store
+from jitney_core.tasks.waits import ForLimit
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.protection.breakers import Breakers
 from jitney_tools.protection.concurrency import Rank, SharedSemaphore
@@ -38,7 +40,9 @@ class Limits:
         if (queue := self._queues.get(contract.name)) is None:
             queue = self._queues[contract.name] = _WaitQueue(contract, self._store, self._lease, self._breakers)
         queue.contract = contract
-        return await queue.wait(priority, self._max_waiting) or queue.release
+        limits = " or ".join(name for name in ("rate", "concurrency") if getattr(contract, name))
+        with waiting(ForLimit(f"{limits} limit", f"tool {contract.name!r}")):
+            return await queue.wait(priority, self._max_waiting) or queue.release
 
     async def close(self) -> None:
         await stop_tasks(*(queue.dispatcher for queue in self._queues.values() if queue.dispatcher))
@@ -113,8 +117,8 @@ class _WaitQueue:
                 self._start_next()
 
     def _refuse_waiting(self, refusal: Raised) -> None:
-        waiting, self._waiting = self._waiting, []
-        for _, turn in waiting:
+        refused, self._waiting = self._waiting, []
+        for _, turn in refused:
             settle(turn, copy.deepcopy(refusal))  # Each call adds its own details.
 
     def _start_next(self) -> None:

@@ -31,7 +31,7 @@ class RateLimiter:
         count = min(wanted, math.ceil(_HORIZON_SECONDS / spacing))
         tolerance = max(rate.seconds * _LATENESS, spacing / 2)
 
-        asked_at, lead = clock.now(), self._lead_seconds
+        asked_at, lead = clock.monotonic(), self._lead_seconds
         reserved, after = await rows.reserve_slots(
             self._store,
             _FIRST_FREE,
@@ -44,7 +44,7 @@ class RateLimiter:
         if not reserved:
             await asyncio.sleep(min(after - clock.now() - self._lead_seconds - _HORIZON_SECONDS / 2, 1))
             return
-        took_seconds = clock.now() - asked_at
+        took_seconds = clock.monotonic() - asked_at
         self._lead_seconds = min(took_seconds, 1) if took_seconds > tolerance else 0.0
         for remaining in range(count, 0, -1):
             slot = after - remaining * spacing

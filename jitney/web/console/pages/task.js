@@ -81,14 +81,12 @@ export function taskPage({ id, draw, signal }) {
     const named = causes.slice(0, NAMED_FAILURES).map((step, at) => [at > 0 && ", ", link(step)]);
     const others = causes.length > NAMED_FAILURES && ` and ${number(causes.length - NAMED_FAILURES)} more`;
     const failures = causes.length > 0 && [causes.length > 1 ? "Steps " : "Step ", named, others, " failed: "];
-    const held = !task.reason && task.steps.find((step) => step.state === "running" && step.reason);
     const isAsking = task.state === "review" && reviews.all.some((review) => !review.settled);
     const hasFailed = task.state === "failed";
     return [
       task.reason &&
         !isAsking &&
         banner(task.state, words(task.code || task.state), hasFailed && failures, h("bdi", task.reason)),
-      held && banner("running", "Running", "Step ", link(held), ": ", h("bdi", held.reason)),
       failures && !hasFailed && banner("review", "Failed in part", failures, h("bdi", causes[0].reason)),
       task.degraded.map((way) => banner("review", "Degraded", way)),
     ];

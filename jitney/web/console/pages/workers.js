@@ -2,7 +2,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { badge, chip, empty, heading, table, when } from "../parts/widgets.js";
 
-const TONES = { ready: "succeeded", draining: "review", stalled: "failed" };
+const TONES = { ready: "succeeded", draining: "review", stalled: "failed", cut_off: "failed" };
 
 export function workersPage() {
   let workers = [];

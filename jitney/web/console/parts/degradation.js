@@ -32,7 +32,7 @@ export function absenceBanner(absent) {
     banner(
       "failed",
       `No ${all("role", "disjunction")} process is running`,
-      `Until that changes, ${all("loss", "conjunction")}.`,
+      `One that is cut off from the bus or the store does not count. Until that changes, ${all("loss", "conjunction")}.`,
     )
   );
 }
