@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from jitney_core.plans.model import Mode, PlanSpec
-from jitney_core.tasks.calls import CallKind, Checkpoint, Failure, Note, Usage
+from jitney_core.tasks.calls import CallKind, Checkpoint, Failure, Note, Undo, Usage
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, Question
 from jitney_core.tasks.status import TaskState
@@ -120,6 +120,7 @@ class CancelRequested(TaskEvent):
     signal: str
     by: str = ""
     reason: str = ""
+    undo: bool = True
 
 
 class PriorityChanged(TaskEvent):
@@ -159,6 +160,7 @@ class Write(Struct, omit_defaults=True):
     """False while its outcome is unknown."""
     result: Json = None
     idempotent: bool = False
+    undo: Undo | None = None
 
 
 class WritesGuarded(TaskEvent):
@@ -173,9 +175,11 @@ class WritesGuarded(TaskEvent):
     """In a replanned retry, the steps that run afresh. Only their writes may be repeats, and those of steps in them."""
 
 
-class Partial(Struct):
+class Partial(Struct, omit_defaults=True):
     steps: dict[str, Json]
     writes: list[Write]
+    """Those that stand."""
+    undone: list[Write] | None = None
 
 
 class Ended(TaskEvent):
@@ -184,6 +188,22 @@ class Ended(TaskEvent):
     code: str = ""
     message: str = ""
     step: str = ""
+
+
+class Undoing(TaskEvent):
+    """The task's outcome is fixed, and its steps are abandoned. It ends once these calls have been undone."""
+
+    outcome: Ended
+    calls: list[str]
+    """Newest first."""
+
+
+class UndoInherited(TaskEvent):
+    """What the tasks that this one retries have undone."""
+
+    calls: dict[str, bool]
+    """For each call, whether it is certain that nothing of it stands."""
+    numbered: int
 
 
 class AnswerReused(TaskEvent):
@@ -270,6 +290,7 @@ class CallAllowed(StepEvent):
     write: bool = False
     arguments: Json = None
     idempotent: bool = False
+    undo: Undo | None = None
 
 
 class CallRecorded(StepEvent):
@@ -325,6 +346,12 @@ class AttemptLost(StepEvent):
 class AttemptFailed(StepEvent):
     failure: Failure
     retry_at: float
+
+
+class UndoFailed(StepEvent):
+    """An undo step has run out of tries, and waits for the review that was opened about it."""
+
+    failure: Failure
 
 
 class StepFannedOut(StepEvent):

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from itertools import dropwhile
 from typing import Any, get_type_hints
 
-from jitney_core.tasks import events
+from msgspec.structs import replace
+
+from jitney_core.tasks import events, undo
 from jitney_core.tasks.calls import MODELS_DOWN, Checkpoint, shortfall_of
 from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
 from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
@@ -206,7 +208,30 @@ def _history_lost(task: Task, event: events.HistoryLost, at: float) -> None:
 @_rule
 def _ended(task: Task, event: events.Ended, at: float) -> None:
     task.ended, task.ended_at = event, at
+    if task.undoing and task.root:
+        undo.mark_stale(task.root, undo.no_longer_held(task) | undo.perhaps_undone(task))
     _abandon(task.steps.values(), at)
+
+
+@_rule
+def _undoing(task: Task, event: events.Undoing, at: float) -> None:
+    task.undoing, task.paused_until = event, None
+    _abandon(task.steps.values(), at)
+    undo.add_undo_steps(task, event)
+    undo.mark_reviews(task)
+
+
+@_rule
+def _undo_inherited(task: Task, event: events.UndoInherited, at: float) -> None:
+    task.undone_before, task.undoable = event.calls, event.numbered
+
+
+@_rule
+def _undo_failed(task: Task, event: events.UndoFailed, at: float) -> None:
+    step = task.steps[event.step]
+    step.failure, step.failures, step.crashes = event.failure, 0, 0
+    step.calls.checkpoints = {call.id: call for call in replayable(step.calls) if not call.error}
+    move(step, Phase.REVIEW, at)
 
 
 def _abandon(steps: Iterable[Step], at: float) -> None:
@@ -250,7 +275,10 @@ def _call_allowed(task: Task, event: events.CallAllowed, at: float) -> None:
     calls.allowed.add(event.call_id)
     if event.write or event.idempotent:
         write = Write(event.step, event.call_id, event.name, event.arguments, idempotent=not event.write)
-        calls.writes.setdefault(event.call_id, write)
+        write = calls.writes.setdefault(event.call_id, write)
+        if event.undo and not (write.undo or task.undoing):
+            task.undoable += 1
+            calls.writes[event.call_id] = replace(write, undo=replace(event.undo, number=task.undoable))
 
 
 @_rule
@@ -263,7 +291,9 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
         task.usage += call.usage
     if call.wrote or call.idempotent:
         id, made = call.call_id, call.error is None
-        calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent)
+        is_ours = call.details.get("reused", task.id) in (task.id, *task.earlier_tasks)
+        how = calls.writes[id].undo if is_ours and id in calls.writes else None
+        calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent, how)
     elif call.id not in calls.doubtful:
         calls.writes.pop(call.id, None)
     if (call.kind, call.name) == ("memory", "recall") and call.value and not task.steps[event.step].consults:
@@ -305,6 +335,7 @@ def _review_opened(task: Task, event: events.ReviewOpened, at: float) -> None:
     task.reviews[event.review] = OpenReview(
         event.review, task.id, event.step, tenant, event.question, at, event.expires_at
     )
+    undo.mark_reviews(task)
     task.reviews_changed = True
 
 
@@ -381,7 +412,8 @@ def _step_expanded(task: Task, event: events.StepExpanded, at: float) -> None:
 
 @_rule
 def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
-    calls = task.steps[event.step].calls
+    step = task.steps.get(event.step)
+    calls = step.calls if step else task.unclaimed_calls.setdefault(event.step, Calls())
     calls.checkpoints = {call.id: call for call in event.checkpoints}
     calls.writes = {write.call_id: write for write in event.writes}
     unsettled = {write.call_id for write in event.writes if not write.made}

@@ -97,6 +97,8 @@ def _add_step(task: Task, id: str, spec: StepSpec, group: Group, scope: Group) -
     while id in task.steps:  # A plan may name a step "a/b" and also have a step "a" with a child "b".
         id += "'"
     step = task.steps[id] = Step(id, task, spec, group, scope)
+    if task.unclaimed_calls:
+        step.history = task.unclaimed_calls.pop(id, None)
     return step
 
 

@@ -124,6 +124,10 @@ class Step:
     history: Calls | None = None
     consults: events.Consulted | None = None
     """Set on a step of the planner's own, which is no part of any plan."""
+    undoes: Write | None = None
+    """Set on an undo step."""
+    stale: bool = False
+    """It made a write that was undone, or came after one, so a retry must run it again."""
 
     @property
     def attempt(self) -> int:
@@ -208,6 +212,13 @@ class Task:
     """For each step, the latest attempt that may no longer act."""
     degraded: tuple[str, ...] = ()
     """Each way in which it got less than normal service."""
+    undoable: int = 0
+    """How many writes with an undo have been numbered."""
+    undoing: events.Undoing | None = None
+    undone_before: dict[str, bool] = field(default_factory=dict)
+    """As in `UndoInherited`."""
+    unclaimed_calls: dict[str, Calls] = field(default_factory=dict)
+    """What it inherited for steps that it does not have yet, since the step that makes them must run again."""
     ended: Ended | None = None
     ended_at: float | None = None
 
@@ -258,7 +269,9 @@ class Task:
 
     @property
     def writes(self) -> list[Write]:
-        return [write for step in self.steps.values() if step.history for write in step.history.writes.values()]
+        """All that its work made or may have made, whether or not they were undone. An undo is not among them."""
+        histories = [step.history for step in self.steps.values() if step.history and not step.undoes]
+        return [write for calls in [*histories, *self.unclaimed_calls.values()] for write in calls.writes.values()]
 
     @property
     def experience(self) -> list[str]:
@@ -274,6 +287,8 @@ class Task:
     def state(self) -> TaskState:
         if self.ended:
             return self.ended.state
+        if self.undoing:
+            return TaskState.REVIEW if self.parked else TaskState.UNDOING
         if self.paused_until is not None:
             return TaskState.PAUSED
         if isinstance(self.wait, ForStart | ForKey):

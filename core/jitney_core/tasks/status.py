@@ -15,6 +15,7 @@ class TaskState(StrEnum):
     RUNNING = "running"
     PAUSED = "paused"
     REVIEW = "review"
+    UNDOING = "undoing"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"

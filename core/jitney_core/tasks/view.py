@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from jitney_core import values
 from jitney_core.plans.model import StepSpec
+from jitney_core.tasks import undo
 from jitney_core.tasks.events import Partial
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
@@ -46,10 +47,11 @@ def summary_of(task: Task) -> Summary:
 
 
 def partial_of(task: Task) -> Partial:
-    steps = task.steps.values()
+    steps = [step for step in task.steps.values() if not (step.consults or step.undoes)]
     return Partial(
-        steps={step.id: step.value for step in steps if step.phase is Phase.SUCCEEDED and not step.consults},
-        writes=[write for step in steps if step.history for write in step.history.writes.values()],
+        steps={step.id: step.value for step in steps if step.phase is Phase.SUCCEEDED},
+        writes=undo.standing(task),
+        undone=undo.undone(task) if task.undoing else None,
     )
 
 
@@ -100,6 +102,8 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
         return task.ended.message
     in_call = next((f"Step {it.id!r}: {it.reason}" for it in steps if it.state == "running" and it.reason), "")
     match task.state:
+        case TaskState.UNDOING if task.undoing:
+            return f"It is undoing its writes. {task.undoing.outcome.message}"
         case TaskState.PAUSED:
             return "It is paused."
         case TaskState.PLANNING:
@@ -160,4 +164,5 @@ class JournalView:
 
     def partial(self) -> dict[str, Json]:
         partial = redact(partial_of(self._task), self._task.secrets)
-        return {"steps": partial.steps, "writes": [values.to_json(write) for write in partial.writes]}
+        lists = {"writes": partial.writes} | ({} if partial.undone is None else {"undone": partial.undone})
+        return {"steps": partial.steps} | {name: values.to_json(writes) for name, writes in lists.items()}
