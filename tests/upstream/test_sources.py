@@ -12,7 +12,7 @@ from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings, load_settings
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
-from jitney_supervisor.shell.sources.relay import Relay
+from jitney_supervisor.shell.sources.positions import Positions
 from jitney_supervisor.shell.sources.translation import Translator
 from tests.core.bus.rig import opened
 from tests.support.crew import messages_on
@@ -177,14 +177,14 @@ async def test_a_source_skips_history_moves_past_bad_events_and_misses_nothing_w
 
 
 async def test_events_that_are_delivered_again_make_no_second_task(shop, monkeypatch):
-    save, failures = Relay._save, [Unreachable("The store is down.")]
+    save, failures = Positions.save, [Unreachable("The store is down.")]
 
-    async def fail_once_after_publishing(relay, positions):
-        if failures and any(positions.values()):
+    async def fail_once_after_publishing(stored, positions):
+        if failures and any(position.offset for position in positions.values()):
             raise failures.pop()
-        await save(relay, positions)
+        await save(stored, positions)
 
-    monkeypatch.setattr(Relay, "_save", fail_once_after_publishing)
+    monkeypatch.setattr(Positions, "save", fail_once_after_publishing)
     await make_topic(shop.backend, shop.topic, 1)
     await shop.publish("a", "a", "b")
     async with shop.crew(start="earliest") as client, opened(shop.backend) as bus:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from jitney_core.errors import shorten
+from jitney_core.errors import JitneyError, shorten
 
 
 class Topic(StrEnum):
@@ -47,7 +47,7 @@ class Outgoing:
 class Record:
     lane: Lane
     offset: int
-    """Rises within a lane, perhaps with gaps, and is never used twice."""
+    """Rises within a lane, perhaps with gaps. It is used twice only if the lane is cut short or made again."""
     at: float
     """When it was published, in seconds since 1970."""
     key: bytes | None
@@ -55,8 +55,21 @@ class Record:
     headers: Sequence[tuple[str, bytes]] = ()
 
 
+class LaneRewritten(JitneyError):
+    """A lane no longer holds the records that were read from it."""
+
+    def __init__(self, lane: Lane, evidence: str) -> None:
+        super().__init__(f"Partition {lane.partition} of '{lane.topic}' {evidence}.")
+        self.lane = lane
+        self.evidence = evidence
+
+
 class Reader(Protocol):
-    """Reads chosen lanes from chosen offsets. It buffers a bounded amount, so not reading is how to pause."""
+    """Reads chosen lanes from chosen offsets. It buffers a bounded amount, so not reading is how to pause.
+
+    If a lane is cut short or made again, reading goes on with the first record that was written since. A supervised
+    lane falls silent instead, as stored state rests on its offsets, and `Bus.check_layout` reports it.
+    """
 
     def follow(self, positions: Mapping[Lane, int]) -> None:
         """Read exactly these lanes from these offsets, from the next `read` on. Not called during a `read`.
@@ -103,7 +116,10 @@ class Bus(Protocol):
         """For each lane, from the oldest offset kept to the next that will be written."""
 
     async def check_layout(self) -> None:
-        """Raise SettingsError if a topic's number of partitions has changed since the bus was opened."""
+        """Raise SettingsError if a topic's number of partitions has changed since the bus was opened.
+
+        Raise `LaneRewritten` if a reader has stopped at a supervised lane that was cut short or made again.
+        """
 
     async def reader(self) -> Reader: ...
 

@@ -58,15 +58,21 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-_FOR_SASL = ("user", "password", "token_file", "token_url", "scope")
+_FOR_SASL = ("user", "password", "token_file", "token_url", "scope", "extensions")
 _FOR_TLS = ("ca_file", "certificate_file", "key_file", "key_password")
+
+_ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]  # RFC 7628, 3.1.
+_ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 
 
 class KafkaSettings(Section):
-    """The `[kafka]` table: how a process and the brokers know each other."""
+    """The `[kafka]` table: how a process and the brokers know each other, and how topics are made."""
+
+    replicas: int | None = Field(default=None, ge=1, le=32_767)
+    """For the topics that Jitney makes. Unset, it is three, or fewer on a cluster that is configured to be smaller."""
 
     tls: bool | None = None
-    """Unset, it is on if anything else here is set. So a password travels in the clear only where that was asked."""
+    """Unset, it is on if anything below is set. So a password travels in the clear only where that was asked."""
     ca_file: Path | None = None
     certificate_file: Path | None = None
     key_file: Path | None = None
@@ -80,6 +86,8 @@ class KafkaSettings(Section):
         default=None, pattern=r"^(https://[^@]+|http://(localhost|127\.0\.0\.1)([:/][^@]*)?)$"
     )
     scope: str | None = None
+    extensions: dict[_ExtensionName, _ExtensionValue] | None = None
+    """Sent with an OAuth token, such as Confluent Cloud's `logicalCluster` and `identityPoolId`."""
 
     @property
     def encrypted(self) -> bool:
@@ -100,10 +108,13 @@ class KafkaSettings(Section):
         if self.sasl is None and given:
             raise ValueError(f'{min(given)} needs a mechanism, such as sasl = "scram-sha-512"')
         if self.sasl == "oauthbearer":
+            if "auth" in (self.extensions or {}):
+                raise ValueError("no extension may be called auth, which carries the token")
+            given.discard("extensions")
             if given != {"token_file"} and given - {"scope"} != {"token_url", "user", "password"}:
                 raise ValueError("oauthbearer takes either token_file, or token_url with user and password")
         elif self.sasl and given != {"user", "password"}:
-            raise ValueError(f"{self.sasl} takes user and password, and no token")
+            raise ValueError(f"{self.sasl} takes user and password, and no token or extensions")
         return self
 
     def _given(self, names: tuple[str, ...]) -> list[str]:

@@ -3,24 +3,34 @@
 from io import BytesIO
 
 import pytest
-from aiokafka.protocol.fetch import FetchRequest, FetchResponse_v11
+from aiokafka.protocol.fetch import FetchRequest, FetchRequest_v11, FetchResponse_v11
 
 from jitney_core.bus.kafka.fetching import Fetch
 
-ARGUMENTS = (1_000, 1, 4_096, 1, [("a.tasks", [(0, 2**40, 256), (7, 0, 256)]), ("a.control", [(3, 5, 256)])])
+WANTED = [("a.tasks", [(0, 2**40), (7, 0)]), ("a.control", [(3, 5)])]
+
+
+def fetch(epoch=-1):
+    return Fetch(1_000, 4_096, [(name, [(it, epoch, at, -1, 256) for it, at in lanes]) for name, lanes in WANTED])
 
 
 @pytest.mark.parametrize("newest", [4, 10, 11, 17])
 def test_the_request_has_the_same_bytes_for_any_broker(newest):
     versions = {FetchRequest.API_KEY: (4, newest)}
-    assert Fetch(*ARGUMENTS).prepare(versions).encode() == FetchRequest(*ARGUMENTS).prepare(versions).encode()
+    theirs = FetchRequest(1_000, 1, 4_096, 1, [(name, [(*it, 256) for it in lanes]) for name, lanes in WANTED])
+    assert fetch().prepare(versions).encode() == theirs.prepare(versions).encode()
+
+
+def test_the_request_carries_the_leaders_epoch():
+    sent = FetchRequest_v11.decode(fetch(epoch=9).prepare({FetchRequest.API_KEY: (4, 17)}).encode())
+    assert sent.topics[1] == ("a.control", [(3, 9, 5, -1, 256)])
 
 
 def test_the_response_keeps_records_errors_and_aborted_transactions():
     with_records, with_error = (0, 0, 9, 8, 1, [(77, 3), (78, 5)], -1, b"records"), (2, 6, -1, -1, -1, None, -1, None)
     quiet = [(1, 0, 4, 4, 0, [], -1, b""), (3, 0, 4, 4, 0, None, -1, None)]
     sent = FetchResponse_v11(0, 0, 0, [("a.tasks", [quiet[0], with_records, with_error]), ("a.control", quiet)])
-    request = Fetch(*ARGUMENTS).prepare({FetchRequest.API_KEY: (4, 17)})
+    request = fetch().prepare({FetchRequest.API_KEY: (4, 17)})
     assert request.RESPONSE_TYPE.decode(BytesIO(sent.encode())).topics == [
         ("a.tasks", [with_records, (2, 6, -1, -1, -1, [], -1, b"")]),
         ("a.control", []),

@@ -4,6 +4,7 @@ import asyncio
 import re
 import ssl
 import time
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -26,7 +27,7 @@ class Access:
 
     async def connect(self, host: str, port: int, client_id: str, timeout_seconds: float) -> Any:
         settings = self._settings
-        bearer = _Bearer(await self._tokens.current()) if settings.sasl == "oauthbearer" else None
+        bearer = _Bearer(await self._tokens.current(), settings.extensions) if settings.sasl == "oauthbearer" else None
         connection = AIOKafkaConnection(
             host,
             port,
@@ -60,15 +61,17 @@ class Access:
 class _Bearer(AbstractTokenProvider):  # type: ignore[misc]
     """The OAUTHBEARER exchange (RFC 7628). aiokafka's own takes a broker's refusal of a token for its consent."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, extensions: Mapping[str, str] | None) -> None:
         self._token = token
+        self._pairs = {"auth": f"Bearer {token}", **(extensions or {})}
 
     async def token(self) -> str:
         return self._token
 
     async def step(self, answer: bytes | None) -> tuple[bytes, bool] | None:
         if answer is None:
-            return f"n,,\x01auth=Bearer {self._token}\x01\x01".encode(), True
+            pairs = "".join(f"{name}={value}\x01" for name, value in self._pairs.items())
+            return f"n,,\x01{pairs}\x01".encode(), True
         if answer:
             raise errors.SaslAuthenticationFailed
         return None

@@ -44,6 +44,8 @@ class KafkaBus:
 
     async def check_layout(self) -> None:
         await check_counts(self._cluster, self.partitions)
+        for reader in self._readers:
+            reader.raise_if_stopped()
 
     async def reader(self) -> Reader:
         reader = KafkaReader(self._cluster, self.partitions)

@@ -5,6 +5,7 @@ import logging
 import re
 import ssl
 import time
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +17,12 @@ from jitney_core.errors import SettingsError
 
 REQUEST_SECONDS = 20.0
 
+Versions = Mapping[int, tuple[int, int]]
+"""By a request's number, the oldest and newest versions of it that a broker takes."""
+
 _CONNECT_SECONDS = 4
+_CLIENT_THROTTLES_FROM = {0: 6, 1: 8, 2: 3, 3: 6, 11: 3, 14: 2, 23: 2}
+"""By a request's number, the version from which the client must wait out a throttle itself (KIP-219)."""
 _ADDRESS = re.compile(
     r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<name>[\w-]{1,63}(?:\.[\w-]{1,63})*\.?))(?::(?P<port>[0-9]{1,5}))?", re.ASCII
 )
@@ -45,6 +51,11 @@ def addresses_in(url: str) -> list[BrokerAddress]:
     return addresses
 
 
+def supports(versions: Versions, request: Any) -> bool:
+    oldest, newest = versions.get(request.API_KEY, (0, -1))
+    return bool(oldest <= request.API_VERSION <= newest)
+
+
 class Channel:
     """A broker answers one request of a connection at a time, so whatever may wait long has a channel of its own."""
 
@@ -55,16 +66,22 @@ class Channel:
         self._protocol = access.protocol
         self._connection: Any = None
         self._lock = asyncio.Lock()
+        self._throttled_until = 0.0
 
     async def ask(self, request: Any) -> Any:
         async with self._lock:
+            # The broker reads nothing from a throttled connection, so a request sent now could time out and repeat.
+            if (throttled_seconds := self._throttled_until - time.monotonic()) > 0:
+                await asyncio.sleep(throttled_seconds)
             self.waiting_since = time.monotonic()
             try:
                 if not (self._connection and self._connection.connected()):
                     self.close()
                     async with asyncio.timeout(_CONNECT_SECONDS):
                         self._connection = await self._connect()
-                return await self._connection.send(request)
+                response = await self._connection.send(request)
+                self._throttled_until = time.monotonic() + _throttle_seconds(response)
+                return response
             except (OSError, KafkaError) as error:
                 self.close()
                 raise RetriableError(_describe(error, self._protocol)) from error
@@ -79,6 +96,11 @@ class Channel:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+
+def _throttle_seconds(response: Any) -> float:
+    first_version = _CLIENT_THROTTLES_FROM.get(response.API_KEY)
+    return 0 if first_version is None or first_version > response.API_VERSION else response.throttle_time_ms / 1000
 
 
 def _describe(error: Exception, protocol: str) -> str:

@@ -1,4 +1,8 @@
-"""Which broker leads each lane, and finding that out again after a failure."""
+"""Which broker leads each lane, and keeping that up to date.
+
+Leaders are learned afresh after a failure, and every few seconds besides. A former leader that has lost its controller
+answers fetches with silence, and so does a topic that was made again, so no failure would show either.
+"""
 
 import asyncio
 import random
@@ -6,17 +10,18 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
 import structlog
-from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+from aiokafka.protocol.offset import OffsetResetStrategy
 
 from jitney_core.bus.contract import Lane, Topic
 from jitney_core.bus.kafka.access import Access
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, BrokerAddress, Channel, addresses_in
-from jitney_core.bus.kafka.request_errors import AuthenticationError, RetriableError, check
+from jitney_core.bus.kafka.metadata import NO_EPOCH, DescribeTopics, Metadata, TopicState
+from jitney_core.bus.kafka.offsets import EndOfEpoch, ListOffsets
+from jitney_core.bus.kafka.request_errors import AuthenticationError, RetriableError, UnsupportedError, check
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process.background import stop_tasks
 from jitney_core.settings.operations import KafkaSettings
@@ -27,11 +32,29 @@ _CLIENT_ID = "jitney"
 _RETRY_FOR_SECONDS = 6
 _FIRST_CONTACT_SECONDS = 4
 """Shorter, as a cluster that has never answered is probably a wrong setting, and a person is waiting to be told."""
-_BACKOFF_SECONDS = 0.1
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 1.0
 _HEAD_START_SECONDS = 0.05
 _REFRESH_SECONDS = 2
+_METADATA_AGE_SECONDS = 3
+_BROKERS_ASKED = 3
+_STRAGGLER_SECONDS = 0.25
 _OVERDUE_SECONDS = 2
 _REMIND_SECONDS = 30
+
+
+class Position(NamedTuple):
+    offset: int
+    epoch: int = NO_EPOCH
+    """Of a leader whose log reached this offset. A later leader can then say whether its own still does."""
+
+
+def pauses() -> Iterator[float]:
+    """They double up to a limit. The jitter keeps processes that failed together from coming back together."""
+    seconds = _FIRST_PAUSE_SECONDS
+    while True:
+        yield seconds * random.uniform(0.8, 1.2)
+        seconds = min(2 * seconds, _LONGEST_PAUSE_SECONDS)
 
 
 class Cluster:
@@ -44,13 +67,29 @@ class Cluster:
         self.where = ", ".join(map(str, self._seeds))
         self.names = names or {topic: f"{namespace}.{topic}" for topic in Topic}
         self._topics = {name: topic for topic, name in self.names.items()}
-        self.brokers: list[BrokerAddress] = []
-        self.leaders: dict[Lane, BrokerAddress] = {}
+        self.metadata = Metadata()
+        self.observers: set[Callable[[], None]] = set()
+        """Called when `metadata` has changed."""
         self._channels: WeakSet[Channel] = WeakSet()
         self._shared: dict[BrokerAddress, Channel] = {}
+        self._inquiries: dict[BrokerAddress, asyncio.Task[RetriableError | None]] = {}
+        self._ranks: dict[BrokerAddress, float] = defaultdict(random.random)
+        """Each process has its own order of brokers, which spreads the requests for metadata."""
         self._recovery: asyncio.Task[None] | None = None
-        self._last_failure = self._warn_at = float("-inf")
+        self._pauses = pauses()
+        self._last_failure = self._warn_at = self._asked_at = self._answered_at = self._recovered_at = float("-inf")
         self._watcher = asyncio.create_task(self._watch())
+
+    @property
+    def brokers(self) -> list[BrokerAddress]:
+        """Those that the controller counts as alive."""
+        return sorted(self.metadata.brokers.values(), key=self._ranks.__getitem__)
+
+    def epoch_of(self, lane: Lane) -> int:
+        return self.metadata.epochs.get(lane, NO_EPOCH)
+
+    def describe(self, lane: Lane) -> str:
+        return f"partition {lane.partition} of {self.names[lane.topic]}"
 
     def channel(
         self, address: BrokerAddress, client_id: str = _CLIENT_ID, timeout_seconds: float = REQUEST_SECONDS
@@ -75,7 +114,7 @@ class Cluster:
     def by_leader(self, lanes: Iterable[Lane]) -> dict[BrokerAddress | None, list[Lane]]:
         leaders: dict[BrokerAddress | None, list[Lane]] = {}
         for lane in lanes:
-            leaders.setdefault(self.leaders.get(lane), []).append(lane)
+            leaders.setdefault(self.metadata.leaders.get(lane), []).append(lane)
         return leaders
 
     async def ask_any(self, request: Any) -> Any:
@@ -86,9 +125,7 @@ class Cluster:
             with closing(Channel(address, self._access, _CLIENT_ID, REQUEST_SECONDS)) as channel:
                 return await channel.ask(request)
 
-        addresses = list({*self._seeds, *self.brokers})
-        random.shuffle(addresses)
-        attempts = [asyncio.create_task(ask(address, place)) for place, address in enumerate(addresses)]
+        attempts = [asyncio.create_task(ask(address, place)) for place, address in enumerate(self._addresses())]
         try:
             pending = set(attempts)
             while True:
@@ -103,20 +140,31 @@ class Cluster:
         finally:
             await stop_tasks(*attempts)
 
-    async def refresh(self) -> dict[Topic, tuple[int, int]]:
-        """Learn the leaders. Returns each topic's error code and number of partitions."""
-        response = await self.ask_any(MetadataRequest(list(self._topics), allow_auto_topic_creation=False))
-        brokers = {node: BrokerAddress(host, port) for node, host, port, _ in response.brokers}
-        if not brokers:
-            raise RetriableError("the cluster is still starting")
-        self.brokers = list(brokers.values())
-        self.leaders = {
-            Lane(self._topics[name], partition): brokers[leader]
-            for _, name, _, partitions in response.topics
-            for _, partition, leader, *_ in partitions
-            if leader in brokers
-        }
-        return {self._topics[name]: (code, len(partitions)) for code, name, _, partitions in response.topics}
+    async def ask(self, address: BrokerAddress, request: Any) -> Any:
+        """For a request that is answered at once, on a connection that all such requests share."""
+        if address not in self._shared:
+            self._shared[address] = self.channel(address)
+        return await self._shared[address].ask(request)
+
+    async def refresh(self) -> dict[Topic, TopicState]:
+        """Learn the leaders from several brokers, since any one may be out of date. A frozen one is not waited for."""
+        self._asked_at = time.monotonic()
+        in_touch = self._asked_at - self._answered_at < 2 * _METADATA_AGE_SECONDS
+        addresses = self.brokers[:_BROKERS_ASKED] if in_touch else self._addresses()
+        idle = [it for it in addresses if it not in self._inquiries or self._inquiries[it].done()]
+        started = {address: asyncio.create_task(self._inquire(address)) for address in idle}
+        self._inquiries |= started
+        pending = {self._inquiries[address] for address in addresses}
+        errors: list[RetriableError] = []
+        while pending:
+            done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            outcomes = [inquiry.result() for inquiry in done]
+            if None in outcomes:
+                if stragglers := pending.intersection(started.values()):
+                    await asyncio.wait(stragglers, timeout=_STRAGGLER_SECONDS)
+                return self.metadata.topics
+            errors += filter(None, outcomes)
+        raise max(errors, key=lambda error: isinstance(error, AuthenticationError))
 
     async def recover(self, reason: object) -> None:
         """Pause and learn the leaders afresh, before something is tried again. Concurrent calls share the work."""
@@ -151,39 +199,81 @@ class Cluster:
 
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
         # Oldest first: both ends only rise, so the range cannot come out backwards.
-        starts = await self._offsets(lanes, OffsetResetStrategy.EARLIEST)
-        stops = await self._offsets(lanes, OffsetResetStrategy.LATEST)
-        return {lane: range(starts[lane], stops[lane]) for lane in lanes}
+        starts = await self.positions_at(dict.fromkeys(lanes, OffsetResetStrategy.EARLIEST))
+        stops = await self.positions_at(dict.fromkeys(lanes, OffsetResetStrategy.LATEST))
+        return {lane: range(starts[lane].offset, stops[lane].offset) for lane in lanes}
 
-    async def close(self) -> None:
-        await stop_tasks(self._watcher, *filter(None, [self._recovery]))
-        for channel in self._channels:
-            channel.close()
-
-    async def _offsets(self, lanes: Collection[Lane], end: int) -> dict[Lane, int]:
-        offsets = {}
-        for leader, led in self.by_leader(set(lanes)).items():
+    async def positions_at(self, times: Mapping[Lane, int]) -> dict[Lane, Position]:
+        """Each time is in milliseconds, or names an end. A lane with no record that late is left out."""
+        positions = {}
+        for leader, led in self.by_leader(times).items():
             if leader is None:
-                raise RetriableError(f"partition {led[0].partition} of {self.names[led[0].topic]} has no leader")
-            if leader not in self._shared:
-                self._shared[leader] = self.channel(leader)
-            request = OffsetRequest(-1, 0, self.by_topic((lane, (lane.partition, end)) for lane in led))
+                raise RetriableError(f"{self.describe(led[0])} has no leader")
+            epochs = {lane: self.epoch_of(lane) for lane in led}
+            request = ListOffsets(self.by_topic((lane, (lane.partition, epochs[lane], times[lane])) for lane in led))
             try:
-                response = await self._shared[leader].ask(request)
+                response = await self.ask(leader, request)
             except RetriableError as error:
                 raise RetriableError(f"{error} (the broker that calls itself {leader})") from None
             for lane, (code, _, offset, *_) in self.by_lane(response):
                 check(code)
-                offsets[lane] = offset
-        return offsets
+                if offset >= 0:
+                    positions[lane] = Position(offset, epochs[lane])
+        return positions
+
+    async def surviving(self, lane: Lane, position: Position) -> Position:
+        """How far the present leader's log agrees with the log in which this position was reached."""
+        if not (leader := self.metadata.leaders.get(lane)):
+            raise RetriableError(f"{self.describe(lane)} has no leader")
+        if NO_EPOCH < (epoch := self.epoch_of(lane)) < position.epoch:
+            raise RetriableError(f"{self.describe(lane)} has had a later leader than {leader}")
+        request = EndOfEpoch(self.by_topic([(lane, (lane.partition, epoch, position.epoch))]))
+        try:
+            [(_, [(code, _, _, end)])] = (await self.ask(leader, request)).topics
+        except UnsupportedError:
+            return Position(position.offset, epoch)
+        check(code)
+        return Position(end if 0 <= end < position.offset else position.offset, epoch)
+
+    async def close(self) -> None:
+        await stop_tasks(self._watcher, *filter(None, [self._recovery]), *self._inquiries.values())
+        for channel in self._channels:
+            channel.close()
+
+    def _addresses(self) -> list[BrokerAddress]:
+        """The seeds come last, as one of them may be a broker that the cluster has given up."""
+        return list(dict.fromkeys([*self.brokers, *sorted(self._seeds, key=self._ranks.__getitem__)]))
+
+    async def _inquire(self, address: BrokerAddress) -> RetriableError | None:
+        """The error is returned and not raised, because nobody waits for a broker that answers late."""
+        try:
+            answer = Metadata.parse(await self.ask(address, DescribeTopics(list(self._topics))), self._topics)
+        except RetriableError as error:
+            return error
+        if not answer.brokers:
+            return RetriableError("the cluster is still starting")
+        if self.metadata.is_newer_than(answer):
+            return RetriableError(f"the broker at {address} is out of date")
+        self._answered_at = time.monotonic()
+        if (updated := self.metadata.updated_by(answer)) != self.metadata:
+            self.metadata = updated
+            for observer in list(self.observers):
+                observer()
+        return None
 
     async def _back_off(self) -> None:
         if not self._recovery or self._recovery.done():
+            if time.monotonic() - self._recovered_at > 2 * _LONGEST_PAUSE_SECONDS:
+                self._pauses = pauses()
             self._recovery = asyncio.create_task(self._pause_and_refresh())
         await asyncio.wait([self._recovery])
 
     async def _pause_and_refresh(self) -> None:
-        await asyncio.sleep(_BACKOFF_SECONDS)
+        await asyncio.sleep(next(self._pauses))
+        await self._try_to_refresh()
+        self._recovered_at = time.monotonic()
+
+    async def _try_to_refresh(self) -> None:
         with suppress(RetriableError, TimeoutError):
             async with asyncio.timeout(_REFRESH_SECONDS):
                 await self.refresh()
@@ -192,9 +282,14 @@ class Cluster:
         """Give up on a frozen broker as soon as the cluster has, long before a request to it would time out."""
         while True:
             await asyncio.sleep(_OVERDUE_SECONDS / 2)
-            cutoff = time.monotonic() - _OVERDUE_SECONDS
-            if overdue := [channel for channel in self._channels if (channel.waiting_since or cutoff) < cutoff]:
-                await self._back_off()
-                for channel in overdue:
-                    if channel.address not in self.brokers:
-                        channel.close()
+            if not self.brokers:
+                continue
+            if self._overdue() or time.monotonic() - self._asked_at >= _METADATA_AGE_SECONDS:
+                await self._try_to_refresh()
+            for channel in self._overdue():
+                if channel.address not in self.brokers:
+                    channel.close()
+
+    def _overdue(self) -> list[Channel]:
+        cutoff = time.monotonic() - _OVERDUE_SECONDS
+        return [channel for channel in self._channels if (channel.waiting_since or cutoff) < cutoff]

@@ -8,8 +8,11 @@ import struct
 from io import BytesIO
 from typing import Any, Self
 
+from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.protocol.fetch import FetchRequest, FetchRequest_v11, FetchResponse_v11
 from aiokafka.protocol.types import Int32
+
+from jitney_core.bus.kafka.channel import Versions, supports
 
 _REQUEST = struct.Struct(">iiiibiii")
 """Replica, wait, least and most bytes, isolation, session and its epoch, and the number of topics."""
@@ -25,9 +28,21 @@ _RECORDS = struct.Struct(">ii")
 """The preferred replica, and the size of the records."""
 
 
-class Fetch(FetchRequest):  # type: ignore[misc]
-    def build(self, request_struct_class: type) -> Any:
-        return super().build(_Request if request_struct_class is FetchRequest_v11 else request_struct_class)
+class Fetch:
+    """Each of `topics` lists what is wanted of its partitions, with the fields of `_WANTED`."""
+
+    def __init__(self, wait_milliseconds: int, most_bytes: int, topics: list[tuple[str, list[Any]]]) -> None:
+        self._limits = wait_milliseconds, 1, most_bytes, READ_COMMITTED
+        self._topics = topics
+
+    def prepare(self, versions: Versions) -> Any:
+        if supports(versions, _Request):
+            return _Request(-1, *self._limits, 0, -1, self._topics, [], "")  # As a consumer, with no fetch session.
+        topics = [
+            (name, [(partition, offset, most_bytes) for partition, _, offset, _, most_bytes in wanted])
+            for name, wanted in self._topics
+        ]
+        return FetchRequest(*self._limits, topics).prepare(versions)
 
 
 class _Response(FetchResponse_v11):  # type: ignore[misc]

@@ -129,6 +129,7 @@ class KafkaMembership(GroupMember):
         topics = self._cluster.by_topic((lane, lane.partition) for lane in lanes)
 
         async def fetch() -> dict[Lane, int]:
+            await self._cluster.refresh()  # The marks may come from leaders that this process has not heard of yet.
             with closing(await self._connect()) as channel:  # The member's own may be waiting for others to join.
                 response = await channel.ask(OffsetFetchRequest(self._group, topics))
             check(response.error_code)
@@ -143,6 +144,9 @@ class KafkaMembership(GroupMember):
 
     async def _ask(self, request: Any) -> Any:
         self._channel = self._channel or await self._connect()
+        if self._channel.address not in self._cluster.brokers:
+            # It may go on answering heartbeats, while the other members form the group again elsewhere.
+            raise RetriableError(f"its coordinator {self._channel.address} has left the cluster")
         return await self._channel.ask(request)
 
     async def _connect(self) -> Channel:

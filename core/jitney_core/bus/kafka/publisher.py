@@ -77,7 +77,7 @@ class Publisher:
                 settle(call.done, Unreachable(CLOSED))
 
     def _route(self, lane: Lane) -> None:
-        if not (address := self._cluster.leaders.get(lane)):
+        if not (address := self._cluster.metadata.leaders.get(lane)):
             self._tasks.spawn(self._hold(lane, f"{self._cluster.names[lane.topic]} has a partition with no leader"))
             return
         if not (leader := self._leaders.get(address)):
