@@ -17,7 +17,7 @@ from jitney_core.errors import ServiceError, Unreachable
 from jitney_core.process import clock
 from jitney_core.services.memory import RECALL
 from jitney_core.services.operations import UNAVAILABLE
-from jitney_core.store import Store, Table
+from jitney_core.store import Change, Store, Table
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.events import Admitted, CallRecorded, Ended, StepFailed, decode_event
 from jitney_core.tasks.repository import TaskRepository
@@ -87,6 +87,9 @@ class Outcomes:
         while True:
             [saved] = await self._store.rows([_OFFSETS])
             offsets = {lane: max(int(saved.get(str(lane.partition), 0)), extents[lane].start) for lane in extents}
+            if any(offset > extents[lane].stop for lane, offset in offsets.items()):
+                extents = await self._step_back(saved)
+                continue
             if not (behind := {lane: offset for lane, offset in offsets.items() if offset < extents[lane].stop}):
                 return
             self._reader = self._reader or await self._bus.reader()
@@ -95,6 +98,16 @@ class Outcomes:
                 raise ServiceError("The bus is not giving out the latest results. Ask again.", code=UNAVAILABLE)
             reached = {str(record.lane.partition): record.offset + 1 for record in records}
             await self._learn(_task_ids(record.value for record in records), reached)
+
+    async def _step_back(self, saved: dict[str, bytes]) -> dict[Lane, range]:
+        """Another replica may have read further meanwhile. If not, the topic was cut short or made again."""
+        extents, change = await self._bus.extents(self._lanes), Change(_OFFSETS.shard)
+        for lane, kept in extents.items():
+            if int(saved.get(key := str(lane.partition), 0)) > kept.stop:
+                change.expect(_OFFSETS, key, saved[key]).put(_OFFSETS, key, b"%d" % kept.stop)
+        if change.rows:
+            await self._store.commit(change)
+        return extents
 
     async def _read_newest_endings(self) -> None:
         """A client can learn from the store that a task has ended, a moment before its result is on the bus."""

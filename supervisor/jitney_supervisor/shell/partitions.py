@@ -7,6 +7,7 @@ from contextlib import suppress
 import structlog
 
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.bus.contract import LaneRewritten
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
@@ -101,7 +102,10 @@ class OwnedPartitions:
         """To a reader, a topic that was made anew looks quiet, and then grows past the records that it never read."""
         positions = self._positions()  # Before the ends, which only rise.
         with suppress(Unreachable):
-            await self._bus.check_layout()
+            try:
+                await self._bus.check_layout()
+            except LaneRewritten as error:
+                raise takeover.topic_recreated(error.lane, error.evidence) from None
             for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
                 if positions[lane] > kept.stop:
                     raise takeover.topic_recreated(lane, takeover.ends_early(positions[lane], kept.stop))

@@ -1,7 +1,7 @@
 """What the brokers say of topics and their leaders, and which of their answers to believe.
 
 A broker that has lost its controller goes on answering with what it last knew. Every change of leader raises the
-partition's epoch (KIP-320), and a topic that is made again gets a new id (KIP-516), so such an answer can be recognised.
+partition's epoch (KIP-320), and a topic that is made again gets a new id (KIP-516), which shows up such an answer.
 """
 
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ class Metadata:
         answer = cls({node: BrokerAddress(host, port) for node, host, port, _ in response.brokers})
         is_modern = isinstance(response, _Response)
         for code, name, *rest in response.topics:
-            topic, (topic_id, _, partitions, _) = topics[name], rest if is_modern else (_NO_ID, *rest, None)
+            topic, topic_id, partitions = topics[name], rest[0] if is_modern else _NO_ID, rest[2 if is_modern else 1]
             answer.topics[topic] = TopicState(code, len(partitions))
             if topic_id != _NO_ID:
                 answer.ids[topic] = topic_id

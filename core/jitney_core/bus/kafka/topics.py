@@ -118,7 +118,7 @@ async def _create_with(
     """Leave out as few settings as the cluster demands. Its refusal need not name them, so they are found by trial."""
     left = {cluster.names[topic]: topic for topic in topics}
     for omitted in _omissions():
-        entries = [
+        entries: list[tuple[object, ...]] = [
             (name, width(topic, partitions), copies, [], _config(topic, copies, retention_seconds, omitted))
             for name, topic in left.items()
         ]
