@@ -3,13 +3,17 @@
 #   docker compose up --build --wait --scale worker=3
 #   docker compose exec supervisor jitney submit "Where is order A-1042?" --wait
 #
+# To keep the state in PostgreSQL:
+#
+#   STORE_URL=postgresql://postgres@postgres/postgres docker compose --profile postgres up --build --detach
+#
 # The console is at http://localhost:5486, and its token is CONSOLE_TOKEN, or else the one below.
 # There is one broker and no password, so ports are open to this machine only.
 name: jitney
 
 x-servers: &servers
   JITNEY_BUS: kafka://kafka:29092
-  JITNEY_STORE: redis://redis:6379
+  JITNEY_STORE: ${STORE_URL:-redis://redis:6379}
 
 x-app: &app
   JITNEY_APP: examples/support_desk/desk.py
@@ -103,8 +107,20 @@ services:
       test: redis-cli ping | grep -q PONG
       interval: 5s
 
+  postgres:
+    image: postgres:17
+    profiles: [postgres]
+    restart: unless-stopped
+    environment:
+      POSTGRES_HOST_AUTH_METHOD: trust # It has no port on the host.
+    volumes: [postgres:/var/lib/postgresql/data]
+    healthcheck:
+      test: pg_isready --host 127.0.0.1
+      interval: 5s
+
 volumes:
   kafka:
+  postgres:
   redis:
   shop:
   models:
