@@ -46,7 +46,8 @@ class English:
         self._labels = {VALUE, *labels}
         self._words = self._labels.union(title, *(phrase.words for phrase in objects + others))
         self._links = lexicon.NEUTRAL_LINKS | {OBJECT} | {phrase.link for phrase in others}
-        self._value_links = lexicon.NEUTRAL_LINKS | {OBJECT} | {it.link for it in others if VALUE in it.words}
+        of_parameters = {it.link for it in others if VALUE in it.words or it.head in labels}
+        self._value_links = lexicon.NEUTRAL_LINKS | {OBJECT} | of_parameters
         """After "move $5 from my wallet to savings", the choice in "from savings" is not the same parameter's."""
         self._shown_links = {phrase.link for phrase in others}
         self._any_object = len({it.object.head for it in requests if it.object and it.phrases[1:]}) >= _VARIED
