@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jitney import App, Context, Plan
-from jitney.cli.actions.ended_tasks import folded
+from jitney.cli.actions.ended_tasks import read_task_state
 from jitney.loading import load_app
 from jitney.operations.route_comparison import compare
 from jitney_core.bus import Topic, open_bus
@@ -52,7 +52,7 @@ async def test_a_shadow_run_of_the_desks_refund_changes_no_row(backend, tmp_path
         assert not await client.reviews.list()
         assert (await shadows[0].status()).priority == -100
 
-        tasks = [await folded(client, task.id) for task in lives + shadows]
+        tasks = [await read_task_state(client, task.id) for task in lives + shadows]
         [report] = compare(tasks[:3], {task.id: task for task in tasks[3:]})
         assert (report.route, report.agreeing) == ("trial", {"outcome": 2, "writes": 0, "result": 0})
         assert report.differences[0].shadow == 'refund({"amount":24.5,"order_id":"A-1043"})'
