@@ -60,8 +60,8 @@ bench: bench-diamond ## Measure the cost of a five-step task on each back end
 bench-%: $(DEV) ## Run benchmarks/NAME.py
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
-faults: $(DEV) ## Run the tests of faults at full size: 32 MiB values, a loop blocked for 30 s
-	JITNEY_TEST_FULL_SIZE=1 $(BIN)/pytest tests/crew/faults $(ARGS)
+faults: $(DEV) ## Run the crew's tests at full size: 32 MiB values, a loop blocked for 30 s, PostgreSQL too
+	JITNEY_TEST_FULL_SIZE=1 $(BIN)/pytest tests/crew $(ARGS)
 
 chaos: $(DEV) ## Break real processes under load, and check the promises
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -1,3 +1,4 @@
+import os
 import uuid
 from contextlib import ExitStack
 
@@ -7,8 +8,10 @@ from tests.crew.rig import DEPOT, scene_of
 from tests.support.crew import ROLES, Crew
 from tests.support.servers.namespaces import delete_namespace
 
+BACK_ENDS = ["sqlite", "kafka", *(["postgres"] if os.environ.get("JITNEY_TEST_FULL_SIZE") else [])]
 
-@pytest.fixture(scope="module", params=["sqlite", "kafka"])
+
+@pytest.fixture(scope="module", params=BACK_ENDS)
 def standing_crew(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("crew")
     settings = {"namespace": f"test-{uuid.uuid4().hex[:12]}", "partitions": 4, "backoff_seconds": 0.2}
@@ -18,6 +21,8 @@ def standing_crew(request, tmp_path_factory):
             stack.callback(delete_namespace, settings["namespace"], bus, store)
         else:
             bus = store = f"sqlite:///{folder / 'state'}"
+        if request.param == "postgres":
+            store = request.getfixturevalue("postgres_url")
         yield stack.enter_context(Crew(folder, {"bus": bus, "store": store, **settings}, app=DEPOT))
 
 

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, suppress
 import pytest
 import trustme
 
+from jitney import App
 from jitney.operations.doctor.postgres import examine_postgres
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
@@ -50,6 +51,22 @@ async def test_processes_that_start_together_make_one_schema_with_a_role_that_ow
         assert (await asyncio.gather(*(store.commit(claim) for store in stores))).count([True]) == 1
         ours = "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename LIKE 'role%'"
         assert server.sql(f"SELECT bool_and(ssl) FROM {ours}") == "t"
+
+
+async def test_a_crew_remembers_its_writes_across_a_restart(server, tmp_path):
+    app, paid = App("shop"), []
+
+    @app.tool(once="order")
+    def refund(order: int) -> int:
+        paid.append(order)
+        return len(paid)
+
+    plan = {"steps": [{"id": "pay", "tool": "refund", "input": {"order": 7}}]}
+    for _ in range(2):
+        async with app.embedded(tmp_path, store=server.url, namespace="crew") as client:
+            await (await client.submit(plan=plan)).result(timeout=60)
+    assert paid == [7]
+    assert not list(tmp_path.glob("*.store.db"))
 
 
 async def test_clients_can_share_a_pooler_s_connections(server):
