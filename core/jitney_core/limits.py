@@ -9,6 +9,12 @@ VALUE_BYTES = 32 * 1024 * 1024
 PARCEL_BYTES = 4 * VALUE_BYTES
 """One message with all its values: a step's input and checkpoints together."""
 
+EXPANSION_BYTES = 8 * VALUE_BYTES
+"""What one task's `each` steps and playbook steps may copy into its journal: their lists, parameters and results."""
+
+RULE_WORK = 256 * 1024 * 1024
+"""The bytes that one evaluation of a rule may read. A byte that it makes counts as four."""
+
 NESTING = 64
 STEPS_PER_TASK = 10_000
 PLAN_DEPTH = 8

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jitney_core.errors import DefinitionError, InputError
-from jitney_core.values.rules import Rule
+from jitney_core.values.rules import Effort, Rule
 from tests.core.plans.strategies import QUICK, json_values
 
 VALUES = {
@@ -100,7 +100,62 @@ def test_text_is_never_compared_by_the_part_before_a_nul():
 
 def test_loops_are_bounded():
     with pytest.raises(InputError, match="cannot be evaluated"):
-        Rule("xs.all(a, xs.all(b, xs.all(c, a + b + c >= 0)))").holds({"xs": list(range(1000))})
+        Rule("xs.all(a, xs.all(b, a + b >= 0))").holds({"xs": list(range(1000))})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "'aaaaaaaaaa'" + ".replace('a', 'aaaaaaaaaa')" * 7 + ".size() > 0",
+        "text.replace('a', text) == ''",
+        "text.split('').join(text) == ''",
+        "[text]" + ".map(t, t + t)" * 14 + ".size() > 0",
+        "xs.map(x, text + text).size() > 0",
+        "xs.all(x, x in xs)",
+        "text.indexOf(text + text + text + text + text + text) < 0",
+        "text.matches('(a{100}b?){10}c')",
+        "xs.map(x, xs).exists(ys, '%s'.format([ys]) == '')",
+    ],
+)
+def test_a_rule_that_could_do_too_much_work_is_refused_before_it_runs(source):
+    with pytest.raises(InputError, match="which is the limit"):
+        Rule(source).holds({"text": "a" * 40_000, "xs": list(range(9_000))})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "orders.exists(order, order.id == wanted)",
+        "orders.exists(order, order.note.lowerAscii().contains('urgent'))",
+        "orders.filter(order, order.id > 10).map(order, order.id).size() > 10",
+        "orders.exists(order, order.tags.exists(tag, tag in ['late']))",
+        "orders[0].note.replace('\\n', ' ').replace('x', 'yz').matches('(?i)urgent|asap')",
+    ],
+)
+def test_an_ordinary_rule_may_read_a_large_and_uneven_value(source):
+    orders = [{"id": number, "note": "x" * 1_000, "tags": ["late"]} for number in range(5_000)]
+    orders[0]["note"] = "URGENT" + "x" * 2_000_000
+    assert Rule(source).holds({"orders": orders, "wanted": 7})
+
+
+@pytest.mark.parametrize("source", ["item in ids", "!(item.lowerAscii() in sets.ids)", "prices[item] > 1"])
+def test_looking_an_item_up_costs_the_same_however_many_there_are(source):
+    def work(count):
+        ids, effort = [f"a{number}" for number in range(count)], Effort()
+        Rule(source).holds({"item": "a7", "ids": ids, "sets": {"ids": ids}, "prices": dict.fromkeys(ids, 2)}, effort)
+        return effort.work
+
+    assert work(100) == work(20_000)
+
+
+_MEMBERS = st.sampled_from([1, 1.0, "1", "1.00", "01", True, None, 2**53 + 1, 2.0**53, "a", [1], [1.0], {"k": 1}])
+
+
+@QUICK
+@given(st.lists(_MEMBERS, max_size=3), _MEMBERS, st.sampled_from(["x in xs", "[x][0] in xs", "'a' in xs || x in xs"]))
+def test_an_index_never_changes_an_answer(members, sought, source):
+    padded = [*members, *(f"filler {number}" for number in range(40))]
+    assert Rule(source).holds({"x": sought, "xs": padded}) is Rule(source).holds({"x": sought, "xs": members})
 
 
 @QUICK

@@ -142,6 +142,24 @@ async def test_a_breaker_opens_for_every_instance_until_an_operator_closes_it(ea
     assert (await use(second, "main")).value == "main"
 
 
+async def test_one_tenants_failures_open_only_its_own_breaker(rig):
+    main = Downstream("main", DOWN)
+    service = await rig.serve_tools(main.tool(effect="read", retries=0), breaker_seconds=600)
+    assert [(await use(service, "main")).code for _ in range(6)] == ["down"] * 5 + ["circuit_open"]
+    assert (await use(service, "main", {"tenant": "bolt"})).code == "down"
+    main.error = None
+    assert (await use(service, "main", {"tenant": "bolt"})).value == "main"
+    assert (await use(service, "main")).code == "circuit_open"
+
+
+@pytest.mark.parametrize("tenants", ["abcde", "aaabb"])
+async def test_an_outage_that_several_tenants_meet_opens_the_breaker_for_all(rig, tenants):
+    main = Downstream("main", DOWN)
+    service = await rig.serve_tools(main.tool(effect="read", retries=0), breaker_seconds=600)
+    assert [(await use(service, "main", {"tenant": tenant})).code for tenant in tenants] == ["down"] * 5
+    assert ((await use(service, "main", {"tenant": "new"})).code, main.runs) == ("circuit_open", 5)
+
+
 async def test_a_half_open_breaker_lets_one_call_through_and_closes_if_it_succeeds(rig):
     release, runs = asyncio.Event(), []
 

@@ -18,7 +18,7 @@ from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, shorten
 from jitney_core.plans.model import StepSpec
 from jitney_core.values import Json
-from jitney_core.values.rules import Rule
+from jitney_core.values.rules import Effort, Rule
 
 MARKERS = frozenset({"$step", "$param", "$item", "$format", "$literal"})
 
@@ -82,9 +82,19 @@ def references(template: Json) -> Iterator[Reference]:
 
 
 def fill(template: Json, *, step: Callable[[str], Json], parameters: Mapping[str, Json], item: Json = None) -> Json:
-    """The value that a parsed template stands for. It may share parts with its sources, so do not change it."""
+    """The value that a parsed template stands for. It may share parts with its sources, so do not change it.
+
+    Shared parts take no memory until the value is written out. So their sizes are added up here, before that happens.
+    """
+    size = 0
+
+    def count(value: Json) -> Json:
+        nonlocal size
+        size = values.add_size(size, value)
+        return value
 
     def visit(node: Json) -> Json:
+        nonlocal size
         if isinstance(node, list):
             return [visit(child) for child in node]
         if not isinstance(node, dict):
@@ -95,22 +105,26 @@ def fill(template: Json, *, step: Callable[[str], Json], parameters: Mapping[str
         if marker == "$literal":
             return node[marker]
         if marker == "$format":
-            return _format(node[marker][0], map(visit, node[marker][1:]))
+            before = size
+            text = _format(node[marker][0], map(visit, node[marker][1:]))
+            size = before  # The text takes the place of its values.
+            return count(text)
         found = reference(marker, node[marker])
         if marker == "$step":
-            return _follow(step(str(found.path[0])), found, start=1)
-        return _follow(item if marker == "$item" else parameters, found, start=0)
+            return count(_follow(step(str(found.path[0])), found, start=1))
+        return count(_follow(item if marker == "$item" else parameters, found, start=0))
 
     return visit(template)
 
 
-def passes(spec: StepSpec, *, step: Callable[[str], Json], parameters: Mapping[str, Json], item: Json = None) -> bool:
-    """Whether a step's `when` lets it run."""
-    return spec.when is None or holds(Rule(spec.when), spec, step=step, parameters=parameters, item=item)
-
-
 def holds(
-    rule: Rule, spec: StepSpec, *, step: Callable[[str], Json], parameters: Mapping[str, Json], item: Json
+    rule: Rule,
+    spec: StepSpec,
+    *,
+    step: Callable[[str], Json],
+    parameters: Mapping[str, Json],
+    item: Json,
+    effort: Effort | None = None,
 ) -> bool:
     """Evaluate one of a step's rules. A name means the item, else a step, else a parameter."""
     variables: dict[str, Json] = {}
@@ -123,7 +137,7 @@ def holds(
             variables[name] = step(name)
         elif name in parameters:
             variables[name] = parameters[name]
-    return rule.holds(variables)
+    return rule.holds(variables, effort)
 
 
 def steps_by_key(rule: Rule) -> list[str]:

@@ -62,6 +62,14 @@ def canonical(value: Json) -> bytes:
     return msgspec.json.encode(value, enc_hook=to_json, order="sorted")
 
 
+def add_size(size: int, part: Json) -> int:
+    """For a value that is put together from parts, so that one past the limit is refused before it is written out."""
+    size += len(msgspec.json.encode(part))
+    if size > limits.VALUE_BYTES + 1024:
+        raise InputError(f"The value would be more than {limits.VALUE_BYTES >> 20} MiB of JSON, which is the limit.")
+    return size
+
+
 class _Writer:
     def __init__(self, secrets: list[Json] | None) -> None:
         self._secrets = secrets

@@ -1,19 +1,23 @@
 """Rules are CEL expressions over JSON values: a step's `when`, a tool's `needs_approval` and `review`.
 
-They run on cel-cpp, which bounds an expression's depth and its loops, so no rule can hold up its process. Its Python
-binding converts every value that it is given, however large, so it is given only the parts that the rule reads.
+They run on cel-cpp. A rule that could do too much work is refused before it runs, so none can hold up its process. The
+Python binding converts every value that it is given, however large, so it is given only the parts that the rule reads.
 """
 
 import ast
 import functools
 import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
-from typing import TYPE_CHECKING, Literal
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from jitney_core import values
+from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, shorten
 from jitney_core.values import Json
+from jitney_core.values.rule_costs import TooCostly, work_of
+from jitney_core.values.rule_lookups import Indexes, as_decimal, lookups_in
+from jitney_core.values.rule_syntax import KeyPath, Node, tree_of
 
 if TYPE_CHECKING:
     from cel_expr_python import cel
@@ -56,8 +60,9 @@ _EQUALITY = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _AMONG = "_is_number_among"
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(E[-+][0-9]{1,6})?")
-"""As Python writes a Decimal. A code such as "007" is not one."""
+_WORTH_AN_INDEX = 32
+_CONVERSION = 10
+"""How many times slower the binding converts a value than CEL reads it."""
 _KEYWORDS = frozenset({"true", "false", "null", "in"})
 _TYPES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
@@ -65,8 +70,21 @@ _LONG_INTEGER = re.compile(r"[-+]?\d{16,18}")
 _OPERATOR_BEFORE = re.compile(r"""(?P<quote>["'])?\s*(?P<operator>[<>]=?|[=!]=)\s*$""")
 _OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?P<quote>["'])?""")
 
-KeyPath = tuple[str, ...]
 Use = Literal["number", "text", "other"]
+
+
+@dataclass(slots=True)
+class Effort:
+    """For a caller that evaluates many rules over values that do not change."""
+
+    work: int = 0
+    """So far, in the units of `limits.RULE_WORK`."""
+    indexes: Indexes = field(default_factory=Indexes)
+
+
+class _Program(NamedTuple):
+    expression: "cel.Expression"
+    tree: Node
 
 
 class Rule:
@@ -76,17 +94,22 @@ class Rule:
         if not isinstance(source, str):
             raise DefinitionError(f'A rule is CEL text, such as "amount > 100", not {shorten(repr(source), 80)}.')
         self.source = source
-        self._expression, self._reads = _compile(source)
+        self._program, self._reads, self._lookups = _compile(source)
         self.paths = frozenset(self._reads)
         """What it reads: `order.lines[0] > 1` reads ("order", "lines")."""
         self.names = frozenset(path[0] for path in self._reads)
 
-    def holds(self, variables: Mapping[str, Json]) -> bool:
+    def holds(self, variables: Mapping[str, Json], effort: Effort | None = None) -> bool:
+        effort = effort or Effort()
         data: dict[str, Json] = {}
+        searched = {path: value for path in self._lookups if (value := self._worth_narrowing(path, variables))}
         for path, numeric in self._reads.items():
-            self._copy(path, numeric, variables, data)
+            if path not in searched:
+                self._copy(path, numeric, variables, data)
+        for path, whole in searched.items():
+            self._copy(path, False, self._narrowed(path, whole, data, effort), data)
         try:
-            outcome = self._expression.eval(data=data)
+            outcome = self._evaluate(self._program, data, effort)
             value = outcome.plain_value()
         except RuntimeError as error:
             raise self._failure(str(error), data) from None
@@ -95,6 +118,35 @@ class Rule:
         if outcome.type().name() == "ERROR":
             raise self._failure(str(value), data)
         raise InputError(f"The rule {_show(self.source)} gives {_show(value)}, not true or false.")
+
+    def _evaluate(self, program: _Program, data: dict[str, Json], effort: Effort) -> "cel.Value":
+        try:
+            effort.work += _CONVERSION * work_of(program.tree, data)
+        except TooCostly:
+            effort.work += limits.RULE_WORK
+            raise InputError(
+                f"The rule {_show(self.source)} could read or make more than {limits.RULE_WORK >> 20} MiB with these "
+                "values, which is the limit. Do that work in an agent, and let the rule test its result."
+            ) from None
+        return program.expression.eval(data=data)
+
+    def _worth_narrowing(self, path: KeyPath, value: Json) -> Json:
+        for key in path:
+            value = value.get(key) if isinstance(value, Mapping) else None
+        if isinstance(value, list) and any(operator != "@in" for operator, _ in self._lookups[path]):
+            return None  # A member's place would change.
+        return value if isinstance(value, list | dict) and len(value) >= _WORTH_AN_INDEX else None
+
+    def _narrowed(self, path: KeyPath, whole: Json, data: dict[str, Json], effort: Effort) -> Json:
+        """Variables that hold, at this path, only the members that the rule could find."""
+        sought = []
+        for _, program in self._lookups[path]:
+            with suppress(RuntimeError):  # The rule itself meets the same error, if it comes that far.
+                sought.append(self._evaluate(program, data, effort).plain_value())
+        value = effort.indexes.narrow(whole, sought)
+        for key in reversed(path):
+            value = {key: value}
+        return value
 
     def _copy(self, path: KeyPath, numeric: bool, source: Mapping[str, Json], target: dict[str, Json]) -> None:
         """Copy as much of a path as exists. Shorter paths come first, and nothing in `source` is changed."""
@@ -155,23 +207,18 @@ def _by_value(match: re.Match[str]) -> str:
 
 def _is_number_among(arguments: list[Json]) -> bool:
     value, others = arguments
-    number = _as_decimal(value)
-    return number is not None and isinstance(others, list) and number in map(_as_decimal, others)
-
-
-def _as_decimal(value: Json) -> Decimal | None:
-    is_number = type(value) in (int, float) or (isinstance(value, str) and _DECIMAL.fullmatch(value))
-    return Decimal(str(value)) if is_number else None
+    number = as_decimal(value)
+    return number is not None and isinstance(others, list) and number in map(as_decimal, others)
 
 
 @functools.lru_cache(maxsize=4096)
-def _compile(source: str) -> tuple["cel.Expression", dict[KeyPath, bool]]:
+def _compile(source: str) -> tuple[_Program, dict[KeyPath, bool], dict[KeyPath, list[tuple[str, _Program]]]]:
     if len(source) > _CHARACTERS:
         raise DefinitionError(f"The rule {_show(source)} is longer than {_CHARACTERS:,} characters, the limit.")
     if re.search("[\0\ud800-\udfff]", source):
         raise DefinitionError(f"The rule {_show(source)} holds a character that is not text.")
     try:
-        _environment().compile(source, disable_check=True)  # First as it was written, for the place of a fault.
+        written = _environment().compile(source, disable_check=True)  # First, for the place of a fault.
         expression = _environment().compile(_EQUALITY.sub(_by_value, source), disable_check=True)
     except RuntimeError as error:
         found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)", str(error))
@@ -182,7 +229,13 @@ def _compile(source: str) -> tuple["cel.Expression", dict[KeyPath, bool]]:
         ) from None
     _check_functions(source)
     uses = set(_reads(source))
-    return expression, {path: (path, "number") in uses and (path, "text") not in uses for path, _ in sorted(uses)}
+    reads = {path: (path, "number") in uses and (path, "text") not in uses for path, _ in sorted(uses)}
+    lookups = {
+        path: [(operator, _Program(_environment().deserialize(node.alone()), node)) for operator, node in searches]
+        for path, searches in lookups_in(tree_of(written.serialize())).items()
+        if path in reads and not any(other[: len(path)] == path != other for other in reads)
+    }
+    return _Program(expression, tree_of(expression.serialize())), reads, lookups
 
 
 def _check_functions(source: str) -> None:
@@ -206,7 +259,7 @@ def _reads(source: str) -> Iterator[tuple[KeyPath, Use]]:
         elif token[0] == ")":
             bound.pop()
         elif (name := token["name"]) and name not in reserved and name not in bound:
-            keys = [field or ast.literal_eval(quoted) for field, quoted in re.findall(_SELECTOR, token["selectors"])]
+            keys = [key or ast.literal_eval(quoted) for key, quoted in re.findall(_SELECTOR, token["selectors"])]
             yield (name, *keys), _use(source, *token.span())
 
 

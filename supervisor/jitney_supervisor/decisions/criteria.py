@@ -7,26 +7,34 @@ from jitney_core.plans import templates
 from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.state import Phase, Step
 from jitney_core.values import Json, schemas
-from jitney_core.values.rules import Rule
+from jitney_core.values.rules import Effort, Rule
 
 _IDENTIFIER = re.compile(r"id|.+_id|.+[a-z]Id")
 
 
-def unready(step: Step) -> Failure | None:
+def passes(step: Step, effort: Effort) -> bool:
+    """Whether its `when` lets it run. If an `each` step's rule reads `item`, that is left to the elements."""
+    if step.spec.when is None:
+        return True
+    rule = Rule(step.spec.when)
+    return (step.fans_out and "item" in rule.names) or _holds(step, rule, step.scope.parameters, effort)
+
+
+def unready(step: Step, effort: Effort) -> Failure | None:
     """The elements of an `each` leave the precondition to their step."""
     if step.spec.requires is None or step.group is not step.scope:
         return None
-    if (why := _why_not(step, step.spec.requires, step.scope.parameters)) is None:
+    if (why := _why_not(step, step.spec.requires, step.scope.parameters, effort)) is None:
         return None
     return Failure("precondition_failed", f"Step {step.id!r} requires {step.spec.requires}, {why}", True)
 
 
-def unmet(step: Step, value: Json) -> Failure | None:
+def unmet(step: Step, value: Json, effort: Effort) -> Failure | None:
     """An `each` step leaves the criteria to its elements."""
     if step.spec.done_when is None or step.fans_out:
         return None
     names = {step.spec.id: value} | step.scope.parameters | {"result": value}
-    if (why := _why_not(step, step.spec.done_when, names)) is None:
+    if (why := _why_not(step, step.spec.done_when, names, effort)) is None:
         return None
     message = f"Step {step.id!r} gave {_show(value)}. It is done when {step.spec.done_when}, {why}"
     return Failure("criteria_not_met", message, True)
@@ -52,9 +60,13 @@ def contradiction(step: Step) -> Failure | None:
     return None
 
 
-def _why_not(step: Step, rule: str, names: dict[str, Json]) -> str | None:
+def _holds(step: Step, rule: Rule, names: dict[str, Json], effort: Effort) -> bool:
+    return templates.holds(rule, step.spec, step=step.scope.value_of, parameters=names, item=step.item, effort=effort)
+
+
+def _why_not(step: Step, rule: str, names: dict[str, Json], effort: Effort) -> str | None:
     try:
-        holds = templates.holds(Rule(rule), step.spec, step=step.scope.value_of, parameters=names, item=step.item)
+        holds = _holds(step, Rule(rule), names, effort)
     except InputError as error:
         return f"which could not be checked. {error}"
     return None if holds else "which does not hold."

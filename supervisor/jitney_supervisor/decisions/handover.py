@@ -37,6 +37,7 @@ def drop(state: State, partitions: set[int]) -> None:
         del state.tasks.by_id[task.id]
         state.tasks.unsettled.pop(task, None)
         state.planning.forget(task)
+        state.turn.forget(task)
         state.timers.set(task, None)
         for step in task.steps.values():
             state.queue.discard(step)

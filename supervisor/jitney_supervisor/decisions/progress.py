@@ -4,9 +4,10 @@ Everything here looks only at the task's state and the time, so it is safe to ca
 times. That is all that recovery does.
 """
 
+import functools
 import math
 
-from jitney_core import values
+from jitney_core import limits, values
 from jitney_core.crew.degradation import Level
 from jitney_core.errors import InputError
 from jitney_core.plans import templates
@@ -16,7 +17,6 @@ from jitney_core.tasks.state import Group, Phase, Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForModel, ForRetry
 from jitney_core.values import Json
-from jitney_core.values.rules import Rule
 from jitney_core.wire import AgentMessage, Reorder
 from jitney_supervisor.decisions import confirmation, criteria, delayed_start, leases, reflection, reviews, steps
 from jitney_supervisor.decisions.planning import first_plan, replanning
@@ -43,6 +43,15 @@ def wake(state: State) -> None:
         state.tasks.unsettled.update(dict.fromkeys(task for task in state.planning.unplanned if task.wait))
 
 
+def resume(state: State) -> None:
+    """Go on with the steps that earlier decisions had no room for. They have a share of their own."""
+    state.turn.begin()
+    for step in state.turn.resume():
+        step.task.touched.append(step)
+        state.tasks.unsettled[step.task] = None
+        settle(state)
+
+
 def _advance(state: State, task: Task) -> None:
     if task.open:
         _end_if_due(state, task)
@@ -56,7 +65,15 @@ def _advance(state: State, task: Task) -> None:
     while task.touched:
         touched, task.touched = task.touched, []
         for step in dict.fromkeys(touched):
-            _advance_step(state, step)
+            if not _is_costly(step):
+                _advance_step(state, step)
+            elif state.turn.allows(task):
+                _advance_costly_step(state, step)
+            else:
+                state.turn.put_off(step)
+                state.queue.discard(step)
+                state.fleet.release(step)
+                continue
             _place(state, step)
         _plan(state, task)
     if task.ended and not task.end_handled:
@@ -122,10 +139,31 @@ def _succeed(tasks: Tasks, task: Task, root: Group) -> None:
 def _result_of(group: Group) -> Json:
     if group.plan is None:
         value = [step.value for step in group.steps.values()]
+        functools.reduce(values.add_size, value, 0)
     else:
         value = templates.fill(group.plan.result, step=group.value_of, parameters=group.parameters)
     values.encode(value)  # Values that were each within the limits may not be together.
     return value
+
+
+def _is_costly(step: Step) -> bool:
+    """Whether advancing it evaluates a rule, or copies values into the journal."""
+    spec = step.spec
+    if step.phase is Phase.PENDING and not (step.blockers or step.assigned):
+        return bool(spec.when or spec.requires or spec.playbook or step.fans_out)
+    return step.phase is Phase.EXPANDED and step.children is not None and not step.children.unfinished
+
+
+def _advance_costly_step(state: State, step: Step) -> None:
+    with state.turn.counting(step.task) as account:
+        if account.expanded_bytes <= limits.EXPANSION_BYTES:
+            _advance_step(state, step)
+            return
+    message = (
+        f"The task's `each` steps and playbook steps have copied more than {limits.EXPANSION_BYTES >> 20} MiB of "
+        "values, which is the limit. Pass each only what it needs, or the address of a file."
+    )
+    state.tasks.end(step.task, events.Ended(TaskState.FAILED, code="too_large", message=message, step=step.id))
 
 
 def _advance_step(state: State, step: Step) -> None:
@@ -137,26 +175,23 @@ def _advance_step(state: State, step: Step) -> None:
         elif (due := _timeout_at(state, step)) is not None and state.now >= due and state.caught_up:
             _time_out(state, step, due)
     except InputError as error:
+        state.turn.charge_for_failure(step.task)
         steps.fail(
             state, step, Failure(error.code if isinstance(error, ParameterError) else "bad_input", str(error), True)
         )
 
 
 def _open(state: State, step: Step) -> None:
-    """Start a step whose parents are done. If an `each` step's rule reads `item`, each element checks it."""
+    """Start a step whose parents are done."""
     spec = step.spec
-    if spec.when is not None and not (step.fans_out and "item" in Rule(spec.when).names) and not _passes(step):
+    if spec.when is not None and not criteria.passes(step, state.turn.account_of(step.task).effort):
         state.tasks.record(step.task, events.StepSkipped(step.id, f"Its rule does not hold: {spec.when}"))
-    elif failure := criteria.unready(step):
+    elif spec.requires and (failure := criteria.unready(step, state.turn.account_of(step.task).effort)):
         steps.fail(state, step, failure)
     elif step.fans_out:
         steps.fan_out(state, step)
     elif spec.playbook:
         steps.enter_playbook(state, step, spec.playbook)
-
-
-def _passes(step: Step) -> bool:
-    return templates.passes(step.spec, step=step.scope.value_of, parameters=step.scope.parameters, item=step.item)
 
 
 def _timeout_at(state: State, step: Step) -> float | None:

@@ -141,6 +141,8 @@ class SecretFinder:
 
     def _in_input(self, step: Step) -> Iterator[str]:
         scope = step.scope
+        if not (self._names or any(owner in self._inputs for owner in _owners(step.spec))):
+            return
         with suppress(JitneyError, LookupError):
             input = templates.fill(step.spec.input, step=scope.value_of, parameters=scope.parameters, item=step.item)
             yield from self._in(input, _owners(step.spec), self._inputs)
@@ -165,15 +167,29 @@ def _owners(spec: StepSpec) -> list[tuple[str, str]]:
 
 
 def _known_part(template: Json, parameters: dict[str, Json]) -> Json:
-    """The template filled in, with null for all that depends on a step."""
-    if templates.marker_of(template):
-        with suppress(JitneyError):
-            if all(reference.marker == "$param" for reference in templates.references(template)):
-                return templates.fill(template, step=lambda _: None, parameters=parameters)
-        return None
-    if isinstance(template, dict):
-        return {key: _known_part(member, parameters) for key, member in template.items()}
-    return [_known_part(member, parameters) for member in template] if isinstance(template, list) else template
+    """The template filled in, with null for all that depends on a step. Null too if it is too large to be used."""
+    size = 0
+
+    def visit(node: Json) -> Json:
+        nonlocal size
+        if templates.marker_of(node):
+            value = _known_value(node, parameters)
+            size = values.add_size(size, value)
+            return value
+        if isinstance(node, dict):
+            return {key: visit(member) for key, member in node.items()}
+        return [visit(member) for member in node] if isinstance(node, list) else node
+
+    with suppress(JitneyError):
+        return visit(template)
+    return None
+
+
+def _known_value(template: Json, parameters: dict[str, Json]) -> Json:
+    with suppress(JitneyError):
+        if all(reference.marker == "$param" for reference in templates.references(template)):
+            return templates.fill(template, step=lambda _: None, parameters=parameters)
+    return None
 
 
 def without_passwords(input: Json, task: Task, catalogue: Catalogue) -> Json:

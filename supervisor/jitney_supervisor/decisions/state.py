@@ -28,6 +28,7 @@ from jitney_supervisor.scheduling.planner_capacity import PlannerCapacity
 from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.registry import Registry
 from jitney_supervisor.scheduling.timers import Timers
+from jitney_supervisor.scheduling.turn import Turn
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
@@ -190,6 +191,7 @@ class State:
         self.registry = Registry()
         self.fleet = Fleet(partitions, settings.lease_seconds)
         self.queue = ReadyQueue(settings.ageing_seconds)
+        self.turn = Turn()
         self.newly_queued: list[Step] = []
         self.timers: Timers[Task | Step] = Timers()
         self.reflecting: set[str] = set()

@@ -40,7 +40,7 @@ def input_of(step: Step) -> dict[str, Json]:
 def succeed(state: State, step: Step, value: Json) -> None:
     """Record the step's value, or fail the step if the value does not meet its criteria."""
     task = step.task
-    if failure := criteria.unmet(step, value):
+    if failure := _unmet(state, step, value):
         fail(state, step, failure)
         return
     state.tasks.record(task, events.StepSucceeded(step.id, value))
@@ -49,6 +49,13 @@ def succeed(state: State, step: Step, value: Json) -> None:
             state.tasks.record(task, events.SetBack(step.id, failure))
         else:  # The difference may be harmless, so it is only noted if the planner cannot be asked.
             state.tasks.record(task, events.Noted(step.id, Note("contradiction", "contradiction", failure.message)))
+
+
+def _unmet(state: State, step: Step, value: Json) -> Failure | None:
+    if step.spec.done_when is None:
+        return None
+    with state.turn.counting(step.task) as account:
+        return criteria.unmet(step, value, account.effort)
 
 
 def fail(state: State, step: Step, failure: Failure) -> None:

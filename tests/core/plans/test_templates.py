@@ -9,6 +9,7 @@ from jitney_core.errors import DefinitionError, InputError
 from jitney_core.plans import templates
 from jitney_core.plans.parsing import parse_plan
 from jitney_core.plans.placeholders import Placeholder, to_template
+from jitney_core.values.rules import Rule
 from tests.core.plans.strategies import QUICK, json_values, words
 
 STEPS = {"order": {"lines": [{"sku": "A"}, {"sku": "B"}], "a.b": 1, "total": 12.5}, "skipped": None}
@@ -56,6 +57,14 @@ def test_a_format_has_no_fields_or_attributes(text):
         templates.check_format([text, 1])
 
 
+@pytest.mark.parametrize("part", [{"$param": "big"}, {"$format": ["{}!", {"$param": "big"}]}])
+def test_a_value_past_the_limit_is_refused_before_it_is_written_out(part):
+    big = "x" * (limits.VALUE_BYTES // 8)
+    assert len(fill([part] * 7, big=big)) == 7
+    with pytest.raises(InputError, match="32 MiB"):
+        fill([part] * 100_000, big=big)
+
+
 def test_a_format_stops_at_the_size_limit():
     with pytest.raises(InputError, match="32 MiB"):
         fill({"$format": ["{}" * 1000, *[{"$param": "big"}] * 1000]}, big="x" * (limits.VALUE_BYTES // 8))
@@ -73,7 +82,9 @@ def test_a_format_stops_at_the_size_limit():
 def test_a_rule_reads_steps_parameters_and_the_item(rule, holds):
     steps = [{"id": "x", "tool": "t", "each": [2], "when": rule}, *({"id": name, "tool": "t"} for name in STEPS)]
     spec = parse_plan({"steps": steps}).steps[0]
-    assert templates.passes(spec, step=STEPS.__getitem__, parameters={"limit": 10, "order": 0}, item=2) is holds
+    assert (
+        templates.holds(Rule(rule), spec, step=STEPS.__getitem__, parameters={"limit": 10, "order": 0}, item=2) is holds
+    )
 
 
 @QUICK

@@ -62,7 +62,7 @@ class RetryingCaller:
         if runs:
             # Any other error is an answer, which shows that the tool is up.
             last = runs[-1].seen
-            await self.breakers.record(contract, failed=_is_transient(last))
+            await self.breakers.record(contract, call.caller.tenant, failed=_is_transient(last))
         return CallResult(outcome, runs)
 
     async def _try(self, run: ToolRun, *, is_first: bool) -> Done | Raised | InDoubt:
@@ -84,7 +84,7 @@ class RetryingCaller:
         call = run.performer
         if Level.LOAD in call.caller.degraded and not call.contract.essential:
             return Raised(f"Tool {call.contract.name!r} is not essential, and is off under load.", SHED, "recoverable")
-        if is_first and (refusal := await self.breakers.refusal(call.contract)):
+        if is_first and (refusal := await self.breakers.refusal(call.contract, call.caller.tenant)):
             return refusal
         turn = await self.limits.enter(call.contract, call.caller.priority)
         if isinstance(turn, Raised):

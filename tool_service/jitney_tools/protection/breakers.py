@@ -4,6 +4,9 @@
     open → half open    `breaker_seconds` have passed; the next call is let through, and the wait starts again
     any → closed        a call has succeeded
 
+Each tenant has a breaker of its own for each tool, since its account or its data may be what is broken. One more opens
+for all tenants when the calls of several have failed, with no success between them.
+
 A call reads a copy that is a moment old, so a read goes on working while the store is down.
 """
 
@@ -11,7 +14,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 import structlog
@@ -33,18 +36,73 @@ SWITCHED_TO_FALLBACK = "switched_to_fallback"
 CIRCUITS = Table("tools", "circuits")
 _FRESH_SECONDS = 0.25
 _STORE_WAIT_SECONDS = 0.5
+_TENANTS_REMEMBERED = 200
+
+T = TypeVar("T")
 
 
-class Circuit(Struct, omit_defaults=True, frozen=True):
-    switch: Position = "on"
+class Streak(Struct, omit_defaults=True, frozen=True):
+    """Calls that have failed in a row."""
+
     failures: int = 0
     open_until: float = 0.0
 
     @property
-    def breaker(self) -> Literal["closed", "open", "half_open"]:
+    def state(self) -> Literal["closed", "open", "half_open"]:
         if not self.open_until:
             return "closed"
         return "open" if clock.now() < self.open_until else "half_open"
+
+
+class Circuit(Streak, omit_defaults=True, frozen=True):
+    """Its own streak is that of all tenants together."""
+
+    switch: Position = "on"
+    tenants: dict[str, Streak] = {}
+    failing: dict[str, int] = {}
+    """How many of the failures since anybody's last success were each tenant's."""
+
+    @property
+    def breaker(self) -> Literal["closed", "open", "half_open"]:
+        """For reports: open if it is open for anybody."""
+        states = {
+            self.state,
+            *(it.state for name, it in self.tenants.items() if it.state == "open" or name in self.failing),
+        }
+        return "open" if "open" in states else "half_open" if "half_open" in states else "closed"
+
+    def streak_for(self, tenant: str) -> Streak:
+        """A tenant whose own breaker has opened goes by that one, so it cannot use up the others' trial calls."""
+        own = self.tenants.get(tenant)
+        return own if own and own.open_until else self
+
+    def after_success(self, tenant: str) -> "Circuit":
+        """If the breaker was open for all, the outage explains every tenant's failures, and it is over."""
+        others = {} if self.open_until else {name: it for name, it in self.tenants.items() if name != tenant}
+        return Circuit(switch=self.switch, tenants=others)
+
+    def after_failure(self, tenant: str, limit: int, open_until: float) -> "Circuit":
+        failures = self.tenants.get(tenant, Streak()).failures + 1
+        tenants = _with(self.tenants, tenant, Streak(failures, open_until if failures >= limit else 0))
+        failing = _with(self.failing, tenant, self.failing.get(tenant, 0) + 1)
+        # No tenant counts for more than half, so a broken tenant and one stray failure are not taken for an outage.
+        is_outage = len(failing) > 1 and sum(min(count, (limit + 1) // 2) for count in failing.values()) >= limit
+        shared_until = self.open_until or (open_until if is_outage else 0)
+        return Circuit(self.failures + 1, shared_until, self.switch, tenants, failing)
+
+    def after_trial_call(self, tenant: str, open_until: float) -> "Circuit":
+        streak = self.streak_for(tenant)
+        if streak.state != "half_open":
+            return self
+        if streak is self:
+            return replace(self, open_until=open_until)
+        return replace(self, tenants=self.tenants | {tenant: replace(streak, open_until=open_until)})
+
+
+def _with(by_tenant: dict[str, T], tenant: str, value: T) -> dict[str, T]:
+    """The row stays small: the tenants that failed longest ago are forgotten."""
+    others = [entry for entry in by_tenant.items() if entry[0] != tenant]
+    return dict([*others[1 - _TENANTS_REMEMBERED :], (tenant, value)])
 
 
 _HEALTHY = Circuit()
@@ -70,37 +128,41 @@ class Breakers:
                 return Raised(message, SWITCHED_TO_FALLBACK, "recoverable")
         return None
 
-    async def refusal(self, contract: Contract) -> Raised | None:
+    async def refusal(self, contract: Contract, tenant: str) -> Raised | None:
         """Why the tool may not be called now, if it may not."""
         name = contract.name
         if refusal := await self.switched(contract):
             return refusal
-        circuit = self._circuits.get(contract.key, _HEALTHY)
-        if not contract.breaker or circuit.breaker == "closed":
+        streak = self._circuits.get(contract.key, _HEALTHY).streak_for(tenant)
+        if not contract.breaker or streak.state == "closed":
             return None
-        if circuit.breaker == "half_open" and await self._take_probe(contract.key):
+        if streak.state == "half_open" and await self._take_probe(contract.key, tenant):
             return None
         return Raised(
-            f"Tool {name!r} was not called: its last {circuit.failures} calls failed, so its breaker is open.",
+            f"Tool {name!r} was not called: its last {streak.failures} calls failed, so its breaker is open.",
             "circuit_open",
             "transient",
         )
 
-    async def record(self, contract: Contract, *, failed: bool) -> None:
+    async def record(self, contract: Contract, tenant: str, *, failed: bool) -> None:
         def count(circuit: Circuit) -> Circuit:
-            if not failed:
-                return Circuit(circuit.switch)
-            opens = circuit.failures + 1 >= contract.breaker
-            return Circuit(circuit.switch, circuit.failures + 1, clock.now() + self._open_seconds if opens else 0)
+            if failed:
+                return circuit.after_failure(tenant, contract.breaker, clock.now() + self._open_seconds)
+            return circuit.after_success(tenant)
 
-        if contract.breaker and (failed or self._circuits.get(contract.key, _HEALTHY).failures):
+        known = self._circuits.get(contract.key, _HEALTHY)
+        if contract.breaker and (failed or known.failures or tenant in known.tenants):
             with suppress(Unreachable):
                 before, after = await self._update(contract.key, count)
                 if after.open_until and not before.open_until:
-                    log.warning("A tool's breaker has opened.", tool=contract.name, failures=after.failures)
+                    log.warning("A tool's breaker has opened for all tenants.", tool=contract.name)
+                elif (streak := after.streak_for(tenant)).open_until and not before.streak_for(tenant).open_until:
+                    log.warning(
+                        "A tool's breaker has opened.", tool=contract.name, tenant=tenant, failures=streak.failures
+                    )
 
     async def switch(self, key: str, position: Position) -> None:
-        await self._update(key, lambda _: Circuit(position))
+        await self._update(key, lambda _: Circuit(switch=position))
 
     async def read(self) -> dict[str, Circuit]:
         """Every circuit that is not healthy, by its tool's key."""
@@ -112,16 +174,15 @@ class Breakers:
         if self._reading:
             await stop_tasks(self._reading)
 
-    async def _take_probe(self, key: str) -> bool:
+    async def _take_probe(self, key: str, tenant: str) -> bool:
         def take(circuit: Circuit) -> Circuit:
-            is_due = circuit.breaker == "half_open"
-            return replace(circuit, open_until=clock.now() + self._open_seconds) if is_due else circuit
+            return circuit.after_trial_call(tenant, clock.now() + self._open_seconds)
 
         try:
             before, after = await self._update(key, take)
         except Unreachable:
             return True
-        return after != before or after.breaker == "closed"
+        return after != before or after.streak_for(tenant).state == "closed"
 
     async def _update(self, key: str, change: Callable[[Circuit], Circuit]) -> tuple[Circuit, Circuit]:
         before, self._circuits[key] = await rows.update(self._store, CIRCUITS, key, _HEALTHY, change)
