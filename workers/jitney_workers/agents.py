@@ -17,6 +17,8 @@ from jitney_workers.context import Context
 Skills = str | Sequence[str] | Mapping[str, float]
 
 _MOST_SLOTS = 1_000_000
+_TOOL_SLOTS = 1_024
+"""Supervisors give any one tool at most a quarter of them."""
 
 
 class Agent:
@@ -51,7 +53,7 @@ def tool_runner() -> Agent:
             return await undo_call(ctx._calls, tool, msgspec.convert(undo, UndoOrder))
         return await ctx.call(tool, **arguments or {})
 
-    return Agent(run_tool, name=TOOL_SKILL, skills=TOOL_SKILL, capacity=256)
+    return Agent(run_tool, name=TOOL_SKILL, skills=TOOL_SKILL, capacity=_TOOL_SLOTS)
 
 
 def _levels(skills: Skills) -> dict[str, float]:

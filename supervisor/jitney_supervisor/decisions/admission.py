@@ -13,6 +13,19 @@ from jitney_supervisor.decisions import replanned_retries, retries, signals
 from jitney_supervisor.decisions.interface import Delivery
 from jitney_supervisor.decisions.state import BESIDE, State
 
+_SET_ASIDE = (
+    "set_aside",
+    "The task was set aside, because a supervisor died while deciding on it alone, after another had died before it. "
+    "It may need more memory than a supervisor has.",
+)
+
+
+def set_aside(state: State, task_id: str) -> None:
+    if (task := state.tasks.by_id.get(task_id)) and task.open:
+        state.tasks.end(task, Ended(TaskState.FAILED, code=_SET_ASIDE[0], message=_SET_ASIDE[1]))
+    else:
+        state.set_aside.add(task_id)
+
 
 def admit(state: State, task: Task, delivery: Delivery) -> None:
     wire, refusal = delivery.message.task_request, None
@@ -29,6 +42,11 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
             reason = f"Task {task.id!r} exists with other content, and is untouched. Give this one a new id."
             state.outbox.refuse(delivery.record, "duplicate_id", reason, state.now)
         return
+
+    if task.id in state.set_aside:  # The dead letter keeps the request, and the task keeps none of it.
+        state.set_aside.remove(task.id)
+        state.outbox.refuse(delivery.record, *_SET_ASIDE, state.now)
+        request, refusal = Request.remains_of(wire), _SET_ASIDE
 
     earlier = state.tasks.by_id.get(request.retry_of) if request.retry_of else None
     if request.retry_of and (refusal := retries.refusal(task.id, request, earlier)):

@@ -48,6 +48,7 @@ from jitney_supervisor.decisions.interface import (
     ManifestsFound,
     PartitionsDropped,
     PartitionTaken,
+    SetAside,
     TasksLoaded,
     TextRouted,
     Tick,
@@ -124,6 +125,8 @@ class Decider:
                     state.registry.changed = True  # Tasks that wait for a version may have one now.
                 case LevelsChanged(levels):
                     self._degrade(levels)
+                case SetAside(task_id):
+                    admission.set_aside(state, task_id)
                 case CensusWanted():
                     self._census_wanted = True
 
@@ -137,12 +140,13 @@ class Decider:
             messages=dict(outbox.messages),
             strangers=list(self._strangers.values()),
             to_load=self._to_load,
+            records_left=bool(self._records),
             to_route=state.planning.to_route,
             playbooks=state.registry.playbooks,
             catalogue=state.registry.catalogue,
             tasks_held=len(state.tasks.by_id),
             reflecting=bool(state.reflecting),
-            wake_at=state.timers.next_at,
+            wake_at=state.now if state.turn.left_work else state.timers.next_at,
             census=self._census() if self._census_wanted else None,
         )
         outbox.messages.clear()
@@ -162,8 +166,12 @@ class Decider:
     def _tick(self, tick: Tick) -> None:
         state = self._state
         state.caught_up = tick.caught_up
+        state.turn.begin()
         progress.settle(state)
-        for record in self._records:
+        for heard, record in enumerate(self._records):
+            if heard and state.turn.is_over:
+                self._records = self._records[heard:]
+                return
             self._hear(record)
             progress.settle(state)  # So that the next record, a gate request say, finds a cancel already in force.
         for presence in self._heartbeats:  # After the reports, or a worker could be judged silent with one unread.
@@ -173,6 +181,7 @@ class Decider:
             progress.wake(state)
         progress.settle(state)
         if tick.caught_up and not tick.stopping:
+            progress.resume(state)
             dispatch.dispatch(state)
             progress.settle(state)
 

@@ -41,15 +41,18 @@ def dispatch(state: State) -> None:
     heapq.heapify(contenders)
     room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
     rankings: dict[Need, Ranking] = {}
-    while contenders and room_bytes > 0:
+    state.turn.begin()
+    while contenders and room_bytes > 0 and not state.turn.is_over:
         _, line = heapq.heappop(contenders)
         # A worker takes only one step that is suspected of crashing workers, so their ranking is never reused.
-        if line.need.suspect or line.need not in rankings:
+        # Nor is that of a tool's steps, since each changes what share of the slots is left to the tool.
+        if line.need.suspect or line.need.tool or line.need not in rankings:
             rankings[line.need] = Ranking(fleet.free(line.need))
         if line.levels and (best := rankings[line.need].best(_JOURNALED)):
             step, gained = queue.pop(line, now)
             state.tasks.guard(step.task, _assign, state, step, best, gained)
             if step not in fleet.slots:  # It failed instead, and its task's other steps must leave the queue.
+                state.turn.charge_for_failure(step.task)
                 progress.settle(state)
                 rankings.clear()
             else:

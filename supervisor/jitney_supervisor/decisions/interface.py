@@ -112,6 +112,12 @@ class AnswerFound(NamedTuple):
     ended: Ended
 
 
+class SetAside(NamedTuple):
+    """Deciding on this task has killed supervisors. It is ended without being looked at again."""
+
+    task_id: str
+
+
 class CensusWanted(NamedTuple):
     pass
 
@@ -130,6 +136,7 @@ Input = (
     | Routes
     | LevelsChanged
     | AnswerFound
+    | SetAside
     | CensusWanted
 )
 
@@ -173,6 +180,8 @@ class Decision:
     """Processes that are to be asked for their manifests."""
     to_load: list[str]
     """Tasks that the records speak of. Nothing is decided on any record until `TasksLoaded` has answered."""
+    records_left: bool
+    """Some records are still undecided: they wait for `to_load`, or those before them took a whole decision's work."""
     to_route: dict[str, str]
     """Texts by task id, to be matched against `playbooks`."""
     playbooks: list[Playbook]

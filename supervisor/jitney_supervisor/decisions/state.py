@@ -191,6 +191,8 @@ class State:
         self.registry = Registry()
         self.fleet = Fleet(partitions, settings.lease_seconds)
         self.queue = ReadyQueue(settings.ageing_seconds)
+        self.set_aside: set[str] = set()
+        """The ids of tasks that are to be refused when their requests are read."""
         self.turn = Turn()
         self.newly_queued: list[Step] = []
         self.timers: Timers[Task | Step] = Timers()

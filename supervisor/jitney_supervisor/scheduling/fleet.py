@@ -1,6 +1,6 @@
 """The workers that a supervisor has heard of, and the slots that its steps hold on them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,13 +29,14 @@ class Need(NamedTuple):
     """Set if a route chose a version or a pool for the task."""
     home: str = ""
     """The app whose plan has the step, and whose agent a bare name therefore means."""
+    tool: str = ""
 
 
 def need_of(step: Step) -> Need:
     choice = step.task.choice
     placed = choice if choice.version or choice.pool else None
     if not step.spec.skills:
-        return Need(_TOOL_SKILLS, step.suspect, placed)
+        return Need(_TOOL_SKILLS, step.suspect, placed, tool=step.spec.tool or "")
     return Need(tuple(step.spec.skills.items()), step.suspect, placed, home_of(step))
 
 
@@ -78,8 +79,15 @@ class LiveAgent:
     """The most slots that this supervisor may hold: its share, or all that others left idle."""
     queued: list[int] = field(default_factory=list)
     """The priorities of the steps, any supervisor's, that waited at the worker at the last heartbeat."""
+    by_tool: Counter[str] = field(default_factory=Counter)
+    """How many of `ours` each tool's steps hold."""
     used_at: int = 0
     tracks: dict[tuple[str, ...], TrackRecord] = field(default_factory=dict)
+
+    def has_room_for(self, need: Need) -> bool:
+        """A tool may hold a third as many slots as are still free. So tools that hang leave some to the others."""
+        free = self.room - self.ours
+        return free > 3 * self.by_tool[need.tool] if need.tool else free > 0
 
 
 @dataclass(slots=True, eq=False)
@@ -211,7 +219,7 @@ class Fleet:
         return self._candidates[need]
 
     def free(self, need: Need) -> list[Candidate]:
-        free = [candidate for candidate in self.candidates(need) if candidate.agent.ours < candidate.agent.room]
+        free = [candidate for candidate in self.candidates(need) if candidate.agent.has_room_for(need)]
         return [candidate for candidate in free if not candidate.agent.worker.suspects] if need.suspect else free
 
     def track(self, agent: LiveAgent, need: Need) -> TrackRecord:
@@ -231,6 +239,8 @@ class Fleet:
         self._uses += 1
         agent.ours, agent.used_at = agent.ours + 1, self._uses
         worker.suspects += slot.suspect
+        if step.spec.tool:
+            agent.by_tool[step.spec.tool] += 1
         return slot
 
     def release(self, step: Step) -> Slot | None:
@@ -238,6 +248,8 @@ class Fleet:
             worker = slot.agent.worker
             del worker.slots[step]
             slot.agent.ours -= 1
+            if step.spec.tool:
+                slot.agent.by_tool[step.spec.tool] -= 1
             worker.suspects -= slot.suspect
         return slot
 

@@ -30,6 +30,8 @@ def note_start(slot: Slot, queue: ReadyQueue, now: float) -> None:
 def _demands(slot: Slot, rank: int, fleet: Fleet, queue: ReadyQueue) -> Iterator[tuple[set[LiveAgent], int]]:
     """For each line that could use this slot and has no other: the agents that would do, and how many outrank it."""
     for need, line in queue.lines.items():
+        if need.tool and need.tool != slot.step.spec.tool:  # It waits for a slot in its own tool's share.
+            continue
         if (waiting := line.count_above(rank)) and not need.suspect and not fleet.free(need):
             agents = {candidate.agent for candidate in fleet.candidates(need)}
             if slot.agent in agents:

@@ -21,6 +21,7 @@ from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.partitions import OwnedPartitions
 from jitney_supervisor.shell.presence_reader import PresenceReader
 from jitney_supervisor.shell.routes_file import RoutesFile
+from jitney_supervisor.shell.suspects import Suspects
 
 _log = structlog.get_logger()
 
@@ -57,6 +58,7 @@ class SupervisorLoop:
         self._presence = presence
         self._partitions = partitions
         self._intake = intake
+        self._suspects = Suspects(repository, settings)
         self._router = Router(self._store, settings)
         self._routing: dict[str, asyncio.Task[None]] = {}
         self._signals_only = False
@@ -80,29 +82,35 @@ class SupervisorLoop:
                 await self._tidy()
                 await self._sleep(caught_up)
             await self._partitions.empty_outboxes()
+            await self._suspects.follow(set())
+        except asyncio.CancelledError:
+            await self._suspects.follow(set())
+            raise
         finally:
             for routing in self._routing.values():
                 routing.cancel()
 
     async def _turn(self) -> bool:
         driver = self._driver
+        set_aside = await self._suspects.follow(self._writer.owned.keys())
         caught_up = self._is_in_touch() and await self._partitions.caught_up()
         heartbeats = self._presence.take()
         records = await self._intake.open(self._take_records(admitting=caught_up and not self.stopping))
-        inputs: list[Input] = [*driver.submitted, *records, *heartbeats]
+        inputs: list[Input] = [*set_aside, *driver.submitted, *records, *heartbeats]
         driver.submitted.clear()
         if self._routes_file.reload(clock.monotonic()):
             inputs.append(self._routes_file.routes)
+        await self._suspects.try_alone(inputs, caught_up=caught_up)
         while True:
             caught_up = caught_up and self._is_in_touch()  # Whatever was awaited may have sat out an outage.
             decision = await driver.decide([*inputs, Tick(caught_up, self.stopping)])
-            if not decision.to_load:
+            for task_id, text in decision.to_route.items():
+                if task_id not in self._routing:
+                    self._routing[task_id] = self._background.spawn(self._route(task_id, text))
+            if not decision.records_left:
                 break
-            found = await self._repository.load(decision.to_load)
+            found = await self._repository.load(decision.to_load) if decision.to_load else []
             inputs = [TasksLoaded(decision.to_load, found)]
-        for task_id, text in decision.to_route.items():
-            if task_id not in self._routing:
-                self._routing[task_id] = self._background.spawn(self._route(task_id, text))
         if heartbeats:
             await self._presence.note(heartbeats, decision.strangers)
         return caught_up

@@ -1,0 +1,139 @@
+import asyncio
+
+import pytest
+
+from jitney import App, Plan, TaskError
+from jitney_core import limits
+from jitney_core.tasks import events
+from jitney_supervisor.decisions import state
+from jitney_supervisor.scheduling import turn
+from jitney_workers import agents
+from tests.simulation.crew import simulated
+from tests.simulation.loop import current_process
+from tests.supervisor.control.desk import open_desk
+
+
+def _each(**more):
+    return {"steps": [{"id": "all", "skills": "work", "each": {"$param": "items"}, **more}]}
+
+
+async def _code_of(task):
+    with pytest.raises(TaskError) as failure:
+        await task.result()
+    return failure.value.code
+
+
+@simulated
+async def test_a_task_with_many_rules_to_check_takes_turns_with_the_others(crew, monkeypatch):
+    monkeypatch.setattr(turn, "_TASK_SHARE", 1_000_000)
+    desk = await open_desk(crew, partitions=1)
+    parameters = {"items": list(range(100)), "wanted": list(range(98, 200))}
+    large = await desk.client.submit(plan=_each(when="item in wanted"), parameters=parameters, task_id="large")
+    small = await desk.work("small")
+    assert await small.result() == "small"
+    assert await large.result() == [None] * 98 + ["large"] * 2
+    assert desk.started[0] == "small"
+
+
+@simulated
+async def test_results_with_costly_criteria_are_spread_over_several_decisions(crew, monkeypatch):
+    monkeypatch.setattr(turn, "_DECISION_SHARE", 1)
+    desk = await open_desk(crew, capacity=8)
+    plan = _each(done_when="result != ''")
+    task = await desk.client.submit(plan=plan, parameters={"items": list(range(8))}, task_id="t")
+    assert await task.result() == ["t"] * 8
+    ends = [it.at for it in crew.promises.journals["t"] if it.kind == "step_succeeded"]
+    assert len(set(ends)) >= 8
+
+
+@simulated
+async def test_a_task_that_copies_too_much_into_its_journal_fails(crew, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_BYTES", 50_000)
+    app = App("desk")
+
+    @app.playbook
+    def echo(plan: Plan, text: str):
+        plan.step("never", skills="echo", when="false")
+        return text
+
+    app.agent(lambda: None, name="echo")
+    client = await crew.open()
+    await crew.worker(app)
+    await crew.supervisor()
+    step = {"id": "all", "playbook": "echo", "each": list(range(1_000)), "input": {"text": "x" * 10_000}}
+    task = await client.submit(plan={"steps": [step]})
+    assert await _code_of(task) == "too_large"
+    assert len(crew.promises.events(task.id, events.StepExpanded)) <= 5
+
+
+@simulated
+async def test_tools_that_hang_leave_slots_to_a_sound_one(crew, monkeypatch):
+    monkeypatch.setattr(agents, "_TOOL_SLOTS", 16)
+    app = App("desk")
+
+    async def hang() -> None:
+        await asyncio.Future()
+
+    async def price() -> int:
+        return 7
+
+    for name, function in {"track": hang, "trace": hang, "price": price}.items():
+        app.tool(function, name=name, effect="read")
+    client = await crew.open(partitions=1)
+    for node in (crew.tools(app), crew.tool_runner(), crew.supervisor()):
+        await node
+    for tool in ("track", "trace"):
+        await client.submit(plan={"steps": [{"id": "all", "tool": tool, "each": list(range(20))}]}, priority=10)
+    await asyncio.sleep(3)
+    task = await client.submit(plan={"steps": [{"id": "one", "tool": "price"}]})
+    assert await task.result(timeout=2) == 7
+
+
+@pytest.mark.parametrize(
+    ("deadly", "order", "deaths"),
+    [
+        (events.Planned, {"plan": {"steps": [{"id": "one", "skills": "work"}]}}, 2),
+        (events.Planned, {"playbook": "chore"}, 3),
+        (events.StepSucceeded, {"playbook": "chore"}, 3),
+    ],
+    ids=["its own plan", "a playbook", "a result"],
+)
+@simulated
+async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, deadly, order, deaths):
+    fold = state.fold
+
+    def fold_or_die(task, event, at):
+        if task.id == "poison" and isinstance(event, deadly):
+            current_process().kill()
+        fold(task, event, at)
+
+    monkeypatch.setattr(state, "fold", fold_or_die)
+    desk = await open_desk(crew, capacity=4, partitions=1)
+
+    async def restart():
+        while True:
+            await asyncio.sleep(1)
+            if not crew.staying("supervisor"):
+                crew.supervisor()
+
+    crew.beside(restart())
+    before = await desk.work("before", seconds=2)
+    poison = await desk.client.submit(**order, task_id="poison")
+    after = await desk.work("after")
+    assert await _code_of(poison) == "set_aside"
+    assert (await before.result(), await after.result()) == ("before", "after")
+    assert sum(node.dead for node in crew.nodes) == deaths
+
+
+@simulated
+async def test_no_task_is_tried_alone_after_a_supervisor_has_stopped_in_good_order(crew, monkeypatch):
+    desk = await open_desk(crew, partitions=1)
+    [first] = crew.staying("supervisor")
+    first.leave()
+    await asyncio.sleep(2)
+    noted, apply = [], crew.database.apply
+    monkeypatch.setattr(crew.database, "apply", lambda change, by: noted.append(str(change.rows)) or apply(change, by))
+    task = await desk.client.submit(plan={"steps": [{"id": "one", "skills": "work"}]}, task_id="t")
+    await crew.supervisor()
+    assert await task.result() == "t"
+    assert not any("trying" in rows for rows in noted)
