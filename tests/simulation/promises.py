@@ -199,7 +199,7 @@ class Promises:
             for step in task.steps.values() if partition_of(task.id, self._partitions) == partition else ():
                 backing_off = isinstance(step.wait, ForRetry) and step.wait.until > at
                 ready = step.phase is Phase.PENDING and not step.blockers and not backing_off
-                rival = (step.spec.skills, step.suspect) == (winner.spec.skills, winner.suspect)
+                rival = len({(tuple(it.spec.skills), it.spec.tool, it.suspect) for it in (step, winner)}) == 1
                 require(not (ready and rival), f"5: {winner.task.id} went ahead of {task.id}, which is more urgent")
 
 

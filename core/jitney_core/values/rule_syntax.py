@@ -79,6 +79,7 @@ def _node(data: bytes) -> Node:
 
 def _fields(data: bytes) -> defaultdict[int, list[Any]]:
     found = defaultdict(list)
-    for field in UnknownFieldSet(Empty.FromString(data)):
+    fields: Any = UnknownFieldSet(Empty.FromString(data))  # Its stub does not say that it can be iterated.
+    for field in fields:
         found[field.field_number].append(field.data)
     return found
