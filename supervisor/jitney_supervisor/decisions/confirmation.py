@@ -26,7 +26,7 @@ from jitney_supervisor.decisions.state import State, Tasks
 def holds(state: State, step: Step, request: GateRequest) -> bool:
     """Whether the call must wait for the sender. The first call that must opens the review."""
     task = step.task
-    if not (request.write or request.idempotent) or (reason := _reason_to_ask(state, step)) is None:
+    if step.undoes or not (request.write or request.idempotent) or (reason := _reason_to_ask(state, step)) is None:
         return False
     if answer := _answer(task):
         return answer.verdict != "approved"  # `end_if_refused` is about to end the task.

@@ -47,7 +47,9 @@ def _judge(state: State, step: Step, request: GateRequest) -> Ruling | Wait:
     if must_yield(state.fleet.slots[step], state.fleet, state.queue):
         return ForSlot(lost="It gave its slot to more urgent work.")
     call = request.call_id, request.kind, request.name
-    state.tasks.record(task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent))
+    state.tasks.record(
+        task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent, request.undo)
+    )
     return go
 
 

@@ -18,7 +18,7 @@ def guard_for_plan(step: Step, missed_writes: Iterable[str]) -> WritesGuarded | 
 
 
 def questions(step: Step, request: GateRequest) -> list[Question]:
-    if not request.write or (found := _earlier_write(step, request)) is None:
+    if step.undoes or not request.write or (found := _earlier_write(step, request)) is None:
         return []
     guard, write = found
     when = "In an earlier run" if guard.under else "Before the plan changed"
@@ -33,6 +33,8 @@ def questions(step: Step, request: GateRequest) -> list[Question]:
 
 def _earlier_write(step: Step, request: GateRequest) -> tuple[WritesGuarded, Write] | None:
     for guard in reversed(step.task.guards):
+        if undone := step.task.undone_before:
+            guard = replace(guard, writes=[write for write in guard.writes if not undone.get(write.call_id)])
         alike = [write for write in guard.writes if write.tool == request.name]
         if guard.changed:
             suspects = _after_replanned_retry(step, request, guard)

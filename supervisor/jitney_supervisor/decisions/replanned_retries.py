@@ -38,7 +38,9 @@ def refusal(state: State, task: Task, earlier: Task) -> tuple[str, str] | None:
 
 def inherit(state: State, task: Task, earlier: Task) -> None:
     if earlier.root is None:
+        retries.inherit(state.tasks, task, earlier)
         return
+    retries.inherit_undone(state.tasks, task, earlier)
     plan, parameters = _as_today(state, task, earlier.root)
     reason = f"It retries task {earlier.id!r}, with today's playbooks."
     guess = confirmation.inherited(earlier)
@@ -52,8 +54,8 @@ def inherit(state: State, task: Task, earlier: Task) -> None:
     orphans = [write for guard in earlier.guards if guard.any_arguments or guard.under for write in guard.writes]
     others: list[events.Write] = []
     for write in earlier.writes:
-        old, new = earlier.steps[write.step], task.steps.get(write.step)
-        (others if new and _work(new.spec) == _work(old.spec) else orphans).append(replace(write, result=None))
+        old, new = earlier.steps.get(write.step), task.steps.get(write.step)
+        (others if old and new and _work(new.spec) == _work(old.spec) else orphans).append(replace(write, result=None))
     for writes in (others, orphans):
         if writes and afresh:
             state.tasks.record(task, events.WritesGuarded(writes, any_arguments=writes is orphans, changed=afresh))
@@ -95,7 +97,7 @@ def _carry_over(state: State, old: Group, new: Group) -> list[str]:
 
 
 def _resume(state: State, old: Step, new: Step) -> list[str]:
-    if old.children is None or old.phase is Phase.SUCCEEDED:
+    if old.children is None or old.stale or old.phase is Phase.SUCCEEDED:
         retries.copy(state.tasks, old, new)
         return []
     retries.inherit_calls(state.tasks, old, new)

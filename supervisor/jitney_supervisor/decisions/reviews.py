@@ -10,7 +10,7 @@ from jitney_core import values
 from jitney_core.bus import Topic
 from jitney_core.errors import InputError, shorten
 from jitney_core.settings import Settings
-from jitney_core.tasks.events import ReviewAnswered, ReviewOpened
+from jitney_core.tasks.events import ReviewAnswered, ReviewOpened, ReviewShared
 from jitney_core.tasks.requests import retry_id
 from jitney_core.tasks.reviews import Answer, Question, Verdict, check_answer, review_id
 from jitney_core.tasks.state import Step, Task
@@ -37,6 +37,8 @@ def ask(tasks: Tasks, settings: Settings, step: Step, question: Question) -> Ans
     if id not in task.answers and id not in task.reviews:
         expires_at = tasks.now + (question.expires_seconds or settings.review_seconds)
         tasks.record(task, ReviewOpened(step.id, id, question, expires_at))
+    elif step.undoes and id in task.reviews and step.id != task.reviews[id].step and step.shared_review != id:
+        tasks.record(task, ReviewShared(step.id, id))  # The step that made the write has already asked about it.
     return task.answers.get(id)
 
 

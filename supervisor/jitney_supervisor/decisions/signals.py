@@ -14,6 +14,8 @@ from jitney_supervisor.decisions.state import State, Tasks
 
 _STANDING_SECONDS = 600.0
 """How long a bulk signal outlasts its backlog, for tasks that are still being forwarded or routed."""
+_STEERING = (ControlSignal.CANCEL, ControlSignal.PAUSE, ControlSignal.RESUME)
+"""These come too late for a task that is undoing."""
 
 
 def fault_of(message: AgentMessage) -> str | None:
@@ -35,7 +37,7 @@ def fault_of(message: AgentMessage) -> str | None:
 
 def hear(state: State, task: Task, delivery: Delivery) -> None:
     """A signal for a task that has not arrived goes into the journal that the task will have."""
-    if task.ended:
+    if task.ended or (task.undoing and delivery.message.control.type in _STEERING):
         outcome = "applied" if delivery.id in task.signals else "already_finished"
     else:
         _apply(state.tasks, state.settings, task, delivery.id, delivery.message)
@@ -131,13 +133,13 @@ def _runs(task: Task, playbook: str) -> bool:
 
 
 def _apply(tasks: Tasks, settings: Settings, task: Task, id: str, message: AgentMessage) -> None:
-    if id in task.signals or task.cancel:
+    if id in task.signals or task.cancel or (task.undoing and message.control.type in _STEERING):
         return
     signal = message.control
     by, reason = shorten(message.sender_id, 200), shorten(signal.reason)
     match signal.type:
         case ControlSignal.CANCEL:
-            tasks.record(task, events.CancelRequested(id, by, reason))
+            tasks.record(task, events.CancelRequested(id, by, reason, signal.undo or not signal.HasField("undo")))
         case ControlSignal.PRIORITY_CHANGE:
             tasks.record(task, events.PriorityChanged(id, clamp_priority(signal.new_priority), by, reason))
         case ControlSignal.PAUSE:
