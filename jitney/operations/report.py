@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct, field
@@ -35,6 +35,20 @@ class FailureGroup(Struct, kw_only=True):
     examples: list[str] = field(default_factory=list)
 
 
+class Spending(Struct):
+    """What one tenant's tasks of one playbook spent on one model."""
+
+    tenant: str
+    playbook: str
+    model: str
+    """Empty for the calls of an attempt that had been superseded, since the journal does not name their model."""
+    input_tokens: int
+    output_tokens: int
+    cost: float
+    unpriced: bool
+    """Some of the calls had no price, so `cost` is less than what was spent."""
+
+
 class Health(Struct, kw_only=True):
     since: float
     until: float
@@ -61,6 +75,8 @@ class Health(Struct, kw_only=True):
     cost: float = 0.0
     p50_seconds: float | None = None
     p95_seconds: float | None = None
+    spending: list[Spending] = field(default_factory=list)
+    """The dearest first."""
     failures: list[FailureGroup] = field(default_factory=list)
 
 
@@ -76,19 +92,20 @@ class _Tally:
         self._health = health
         self._outcomes: Counter[str] = Counter()
         self._reviews: Counter[str] = Counter()
-        self._usage = Usage()
+        self._usage: defaultdict[tuple[str, str, str], Usage] = defaultdict(Usage)
         self._seconds: list[float] = []
         self._rounds: list[int] = []
         self._failures: dict[tuple[str, ...], FailureGroup] = {}
 
     def add(self, task_id: str, journal: Iterable[Event]) -> None:
         health, rounds = self._health, Counter[str]()
-        admitted_at, playbook = None, ""
+        admitted_at, tenant, playbook = None, "", ""
+        spent: defaultdict[str, Usage] = defaultdict(Usage)
         is_text = planned = consulted = degraded = False
         for stored in journal:
             match event := events.decode_event(stored.kind, public_payload(stored)):
                 case events.Admitted(request):
-                    admitted_at, playbook = stored.at, request.playbook
+                    admitted_at, tenant, playbook = stored.at, request.tenant, request.playbook
                     is_text = not (request.playbook or request.skills or request.plan or request.retry_of)
                 case events.Planned():
                     planned, playbook = True, event.playbook
@@ -101,15 +118,19 @@ class _Tally:
                 case events.CallRecorded(call=call):
                     degraded |= bool(shortfall_of(call))
                     rounds[event.step] += call.kind == "model"
+                    if call.usage:
+                        spent[call.details.get("model", call.name)] += call.usage
                     self._add_call(call)
                 case events.TokensSpent():
-                    self._usage += event.usage
+                    spent[""] += event.usage
                 case events.ReviewOpened():
                     self._reviews["open"] += 1
                 case events.ReviewAnswered():
                     self._reviews.update({"open": -1, event.answer.verdict: 1})
                 case events.Ended():
                     self._add_end(task_id, playbook, event, stored.at - (admitted_at or stored.at))
+        for model, usage in spent.items():  # Only now, since a model may be called before the playbook is known.
+            self._usage[tenant, playbook, model] += usage
         health.tasks += admitted_at is not None
         health.degraded += degraded
         health.routed += is_text
@@ -127,13 +148,14 @@ class _Tally:
             health.mean_rounds = sum(rounds) / len(rounds)
         if seconds:
             health.p50_seconds, health.p95_seconds = (seconds[math.ceil(it * len(seconds)) - 1] for it in (0.5, 0.95))
-        health.tokens, health.cost = self._usage.tokens, self._usage.money
+        spent = sum(self._usage.values(), Usage())
+        health.tokens, health.cost = spent.tokens, spent.money
+        for key, usage in sorted(self._usage.items(), key=lambda it: (-it[1].money, -it[1].tokens, it[0])):
+            health.spending.append(Spending(*key, usage.input_tokens, usage.output_tokens, usage.money, usage.unpriced))
         health.failures = sorted(self._failures.values(), key=lambda it: (-it.count, it.code))[:TOP_FAILURES]
         return health
 
     def _add_call(self, call: Checkpoint) -> None:
-        if call.usage:
-            self._usage += call.usage
         if call.kind == "tool":
             self._health.tool_calls += 1
             self._health.refused_tool_calls += bool(call.error and call.error.code in _REFUSALS)

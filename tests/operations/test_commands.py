@@ -106,7 +106,7 @@ async def test_the_report_counts_a_period_and_groups_its_failures(sqlite_backend
         models = {"default": model.settings(input_price=1_000, output_price=1_000)}
         async with running(sqlite_backend, models=models, retries=0) as client:
             for request in [
-                {"skills": "thinker"},
+                {"skills": "thinker", "tenant": "acme"},
                 {"skills": "caller", "parameters": {"tool": "rate", "arguments": {}}},
                 *({"skills": "echo", "parameters": {"crash": f"order A-{n} of 'x{n}' is gone"}} for n in range(3)),
                 {"skills": "echo", "parameters": {"crash": hostile}},
@@ -119,9 +119,12 @@ async def test_the_report_counts_a_period_and_groups_its_failures(sqlite_backend
     assert health.items() >= {"tasks": 7, "open": 1, "tokens": 1_000, "refused_tool_calls": 1, "most_rounds": 1}.items()
     assert (health["outcomes"], health["reviews"]) == ({"failed": 4, "succeeded": 2}, {"open": 1})
     assert (health["success_rate"], health["cost"]) == pytest.approx((1 / 3, 1))
+    [spent] = health["spending"]
+    assert list(spent.values()) == ["acme", "", "default", 900, 100, pytest.approx(1), False]
     assert [cause["count"] for cause in health["failures"]] == [3, 1]
     page, text = (tmp_path / "page.html").read_text(), (await jitney(sqlite_backend, "report")).stdout
     assert "<script>" not in page and "&lt;script&gt;" in page
+    assert "<td>acme</td>" in page and "acme" in text
     assert "33.3%" in text and "\x1b[2J" not in text
 
     earlier = await jitney(sqlite_backend, "report", "--since", "2001-01-01", "--until", "1h", "--json")

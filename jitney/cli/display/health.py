@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jitney.operations.report import Health
 
 _LEVELS = ("normal service", "under load", "a component is down", "no model")
+_SPENDING_HEADINGS = ("tenant", "playbook", "model", "tokens in", "tokens out", "cost")
 _FAILURE_HEADINGS = ("count", "code", "playbook", "step", "example", "message")
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
@@ -38,21 +39,22 @@ def show_degradation(found: Degradation) -> None:
 
 def show_health(health: "Health") -> None:
     show(safe(_period(health), "bold"), *(safe(f"{name:<20}{value}") for name, value in _figures(health)))
-    if health.failures:
-        show("")
-        show_table(_FAILURE_HEADINGS, [[one_line(cell) for cell in row] for row in _failure_rows(health)])
+    for headings, rows in ((_SPENDING_HEADINGS, _spending_rows(health)), (_FAILURE_HEADINGS, _failure_rows(health))):
+        if rows:
+            show("")
+            show_table(headings, [[one_line(cell) for cell in row] for row in rows])
 
 
 def health_page(health: "Health", namespace: str) -> str:
     figures = "".join(f"<tr><th>{name}</th><td>{escape(value)}</td></tr>\n" for name, value in _figures(health))
-    rows = [_row("th", map(str.title, _FAILURE_HEADINGS)), *(_row("td", row) for row in _failure_rows(health))]
-    failures = f"<table>\n{''.join(rows)}</table>" if health.failures else "<p>No task failed.</p>"
+    spending = _table(_SPENDING_HEADINGS, _spending_rows(health)) or "<p>No model was called.</p>"
+    failures = _table(_FAILURE_HEADINGS, _failure_rows(health)) or "<p>No task failed.</p>"
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width">\n'
         f"<title>Health of {escape(namespace)}</title>\n<style>{_STYLE}</style>\n"
         f"<h1>Health of {escape(namespace)}</h1>\n<p>{_period(health)}</p>\n<table>\n{figures}</table>\n"
-        f"<h2>Failures by cause</h2>\n{failures}\n</html>\n"
+        f"<h2>Spending</h2>\n{spending}\n<h2>Failures by cause</h2>\n{failures}\n</html>\n"
     )
 
 
@@ -79,6 +81,21 @@ def _parts(counts: Mapping[str, int]) -> str:
 
 def _failure_rows(health: "Health") -> list[list[str]]:
     return [[f"{it.count:,}", it.code, it.playbook, it.step, it.examples[0], it.message] for it in health.failures]
+
+
+def _spending_rows(health: "Health") -> list[list[str]]:
+    return [
+        [
+            *(it.tenant, it.playbook, it.model),
+            *(f"{it.input_tokens:,}", f"{it.output_tokens:,}", f"{'at least ' * it.unpriced}{it.cost:,.4f}"),
+        ]
+        for it in health.spending
+    ]
+
+
+def _table(headings: Iterable[str], rows: list[list[str]]) -> str:
+    lines = [_row("th", map(str.capitalize, headings)), *(_row("td", row) for row in rows)]
+    return f"<table>\n{''.join(lines)}</table>" if rows else ""
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:
