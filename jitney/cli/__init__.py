@@ -18,6 +18,7 @@ from jitney.cli.commands import (
     retry,
     reviews,
     running,
+    schedules,
     tools,
 )
 from jitney.collector import collecting_less_often
@@ -37,6 +38,7 @@ cli.add_typer(inspection.commands)
 cli.add_typer(evaluation.commands)
 cli.add_typer(diagnosis.commands)
 cli.add_typer(reviews.commands, name="reviews")
+cli.add_typer(schedules.commands, name="schedules")
 cli.add_typer(memory.commands, name="memory")
 cli.add_typer(audit.commands, name="audit")
 cli.add_typer(tools.commands, name="tools")

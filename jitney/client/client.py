@@ -10,6 +10,7 @@ from jitney.client.arguments import converted, encode_signal, seconds_of, select
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.reviews import Reviews
+from jitney.client.schedules import Schedules
 from jitney.client.task import Task, retry_each, submit
 from jitney.client.tools import Tools
 from jitney.client.transport import Failures, Ticket, Transport, WorkerInfo
@@ -38,6 +39,7 @@ class Client:
         self._transport = transport
         self.reviews = Reviews(transport)
         self.dead_letters = DeadLetters(transport)
+        self.schedules = Schedules(transport)
         self.tools = Tools(transport)
         self.memory = Memory(
             lambda operation, request: transport.request(operation, request, Caller(call_id=uuid.uuid4().hex))

@@ -11,6 +11,7 @@ from jitney.client.blocking import CLOSED, ClientThread, Opener
 from jitney.client.client import Client, connect
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.reviews import Review, Reviews
+from jitney.client.schedules import Schedules
 from jitney.client.task import Task
 from jitney.client.tools import Tools
 from jitney.client.transport import Event
@@ -112,6 +113,13 @@ class SyncDeadLetters(_Proxy):
     resend = _blocking(DeadLetters.resend)
 
 
+class SyncSchedules(_Proxy):
+    list = _blocking(Schedules.list)
+    pause = _blocking(Schedules.pause)
+    resume = _blocking(Schedules.resume)
+    trigger = _blocking_as(SyncTask, Schedules.trigger)
+
+
 class SyncTools(_Proxy):
     call = _blocking(Tools.call)
     find = _blocking(Tools.find)
@@ -176,6 +184,11 @@ class SyncClient:
     def dead_letters(self) -> SyncDeadLetters:
         thread, client = self._reach()
         return SyncDeadLetters(thread, client.dead_letters)
+
+    @property
+    def schedules(self) -> SyncSchedules:
+        thread, client = self._reach()
+        return SyncSchedules(thread, client.schedules)
 
     @property
     def tools(self) -> SyncTools:

@@ -11,6 +11,7 @@ from jitney_core.errors import InputError, TaskCancelled, TaskFailed, TaskRefuse
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
+from jitney_core.tasks.schedules import ScheduleStatus
 from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
@@ -146,6 +147,12 @@ class Transport(Requester, Protocol):
     async def dead_letter(self, id: str) -> DeadLetter: ...
 
     async def resend(self, id: str, task_id: str | None) -> None: ...
+
+    async def schedules(self) -> list[ScheduleStatus]: ...
+
+    async def pause_schedule(self, name: str, *, paused: bool) -> SignalOutcome: ...
+
+    async def trigger_schedule(self, name: str) -> Ticket: ...
 
     async def route(self, text: str) -> Route: ...
 

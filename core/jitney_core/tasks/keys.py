@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jitney_core.tasks.requests import OnBusy, Request
+from jitney_core.tasks.schedules import schedule_key
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
 
@@ -39,4 +40,6 @@ def key_of(request: Request) -> Key | None:
 
 def record_key(message: AgentMessage) -> str:
     """What a message is published under. Requests with one key share a partition, which keeps them in order."""
+    if message.control.schedule:
+        return schedule_key(message.control.schedule)
     return message.task_request.key or message.task_id

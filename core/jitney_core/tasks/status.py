@@ -88,5 +88,6 @@ class Status(Struct, kw_only=True):
     key: str = ""
     key_holder: str = ""
     """While the task is open, the id of the task that has its key. That may be its own."""
+    awaits_key: bool = False
     degraded: list[str] = field(default_factory=list)
     """Each way in which the task got less than normal service."""

@@ -9,7 +9,16 @@ from jitney_core.tasks.events import Partial
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.tasks.status import Status, StepState, StepStatus, Summary, TaskState
-from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, ForSupervisor, ForTurnAtWorker, Wait
+from jitney_core.tasks.waits import (
+    ForKey,
+    ForModel,
+    ForResume,
+    ForReview,
+    ForSlot,
+    ForSupervisor,
+    ForTurnAtWorker,
+    Wait,
+)
 from jitney_core.values import Json
 from jitney_core.values.redaction import redact
 from jitney_core.wire import Event
@@ -72,6 +81,9 @@ def status_of(task: Task, live: Callable[[Step], Wait | None] = lambda _: None) 
         ended_at=task.ended_at,
         usage=task.usage,
         steps=steps,
+        key=task.request.key,
+        key_holder=task.id if task.has_key and task.open else "",
+        awaits_key=task.open and isinstance(task.wait, ForKey),
         degraded=list(task.degraded),
     )
     return redact(status, task.secrets)

@@ -99,6 +99,7 @@ async def unread_status(message: AgentMessage, store: Store, settings: Settings)
         tenant=request.tenant,
         playbook=request.playbook,
         labels=labels,
+        key=request.key,
         priority=clamp_priority(message.priority),
     )
 

@@ -9,10 +9,13 @@ from jitney.client.transport import Failures, Ticket
 from jitney_core.bus import Bus
 from jitney_core.errors import TaskNotFound, Unreachable
 from jitney_core.process import clock
+from jitney_core.tasks.keys import Key
 from jitney_core.tasks.repository import TaskFilter, TaskRepository
+from jitney_core.tasks.repository.key_lines import read_holder
 from jitney_core.tasks.requests import Request, retry_id
 from jitney_core.tasks.reviews import OpenReview
-from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.tasks.status import Status, Summary, TaskState
+from jitney_core.tasks.waits import ForKey
 from jitney_core.wire import AgentMessage
 
 _BUS_TIMEOUT_SECONDS = 2
@@ -61,6 +64,16 @@ class TaskLookup:
             retries = await self.tasks.summaries([retry_id(task.id) for task in alike]) if alike else []
             found += [task for task, retry in zip(alike, retries, strict=True) if not (retry and retry.state)]
         return found[::-1]
+
+    async def with_key_holder(self, status: Status) -> Status:
+        """A waiting task's journal is not rewritten as its line moves up, so the key's home is asked who has it now."""
+        if status.key and not (status.key_holder or status.state.final):
+            status.key_holder = await read_holder(
+                self.tasks.store, Key(status.tenant, status.key), self.tasks.partitions
+            )
+            if status.awaits_key and status.state is TaskState.WAITING and status.key_holder != status.id:
+                status.reason = str(ForKey(status.key, status.key_holder))
+        return status
 
     async def next_retry(self, failed: Summary, replan: bool) -> tuple[str, Request]:
         """The id and request that go on from a task, or from the last of its retries to have failed in turn."""

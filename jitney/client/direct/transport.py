@@ -16,6 +16,7 @@ from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
 from jitney.client.direct.following import follow_events, public_event, wait_for_result
 from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.peers import Peers
+from jitney.client.direct.schedules import current_schedules, find_schedule
 from jitney.client.direct.subscriber import Subscriber
 from jitney.client.transport import Absence, DeadLetter, Event, Failures, Resending, Ticket, WorkerInfo
 from jitney.signals import SignalOutcome
@@ -31,8 +32,10 @@ from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.services.tools import ToolCall
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
+from jitney_core.tasks.keys import record_key
 from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.reviews import Answer, OpenReview
+from jitney_core.tasks.schedules import ScheduleStatus, triggered_run_id
 from jitney_core.tasks.status import Status, Summary
 from jitney_core.tasks.view import JournalView
 from jitney_core.tasks.waits import ForSupervisor
@@ -126,9 +129,10 @@ class DirectTransport:
                 return await unread_status(found, self._store, self._settings)
             live = await self._live_status(task_id) if found.ended_at is None else None
             if isinstance(live, Status):
-                return live
+                return await self.lookup.with_key_holder(live)
             stored = JournalView(task_id, await self._tasks.journal(task_id))
-            return stored.status_without_supervisor(live) if live else stored.status()
+            status = stored.status_without_supervisor(live) if live else stored.status()
+            return await self.lookup.with_key_holder(status)
 
     async def journal(self, task_id: str) -> list[Event]:
         async with self._abort_signal.guard():
@@ -196,6 +200,23 @@ class DirectTransport:
             resent = Resending(clock.now(), by or login_name(), task_id)
             await self._dead_letters.note_resending(letter, resent, lane, end)
 
+    async def schedules(self) -> list[ScheduleStatus]:
+        async with self._abort_signal.guard():
+            return [it.status for it in await current_schedules(self._tasks)]
+
+    async def pause_schedule(self, name: str, *, paused: bool, by: str = "") -> SignalOutcome:
+        async with self._abort_signal.guard():
+            name = (await find_schedule(self._tasks, name)).status.name
+            signal = ControlSignal(type=ControlSignal.PAUSE if paused else ControlSignal.RESUME, schedule=name)
+            return _outcome(await self._ask(Topic.CONTROL, AgentMessage(sender_id=by or login_name(), control=signal)))
+
+    async def trigger_schedule(self, name: str, *, by: str = "") -> Ticket:
+        async with self._abort_signal.guard():
+            stored = await find_schedule(self._tasks, name)
+        id, request = triggered_run_id(stored.status.name, uuid.uuid4().hex), stored.request()
+        await self.submit(id, request.to_wire(), 0, by=by or login_name())
+        return Ticket(id, request.fingerprint(), clock.now())
+
     async def absent_roles(self) -> list[Absence]:
         async with self._abort_signal.guard():
             return await self._peers.absent_roles()
@@ -229,12 +250,12 @@ class DirectTransport:
         return DryRouter(self._store, self._settings)
 
     async def _publish(self, topic: Topic, message: AgentMessage) -> None:
-        """To its task's partition. A message for no one task goes to every partition."""
+        """To the partition of its task, key or schedule. A bulk signal goes to every partition."""
         message.sender_id = message.sender_id or self._id
-        task_id, partitions = message.task_id, self._bus.partitions
-        numbers = [partition_of(task_id, partitions)] if task_id else range(partitions)
+        key, partitions = record_key(message), self._bus.partitions
+        numbers = [partition_of(key, partitions)] if key else range(partitions)
         value = await self._blobs.wrap(message, self._settings.retention_seconds)
-        await self._bus.publish([Outgoing(Lane(topic, number), task_id.encode() or None, value) for number in numbers])
+        await self._bus.publish([Outgoing(Lane(topic, number), key.encode() or None, value) for number in numbers])
 
     async def _ask(self, topic: Topic, message: AgentMessage, wanted: int = 1) -> list[SignalAnswer]:
         """Publish, and gather the answers that come in time: one from each partition that is `wanted`."""

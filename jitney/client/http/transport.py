@@ -14,7 +14,7 @@ from jitney.client.arguments import decode_signal, login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
 from jitney.client.transport import ENDINGS, DeadLetter, Event, Failures, Ticket, WorkerInfo
-from jitney.signals import SignalOutcome
+from jitney.signals import Decision, SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
 from jitney_core.errors import (
@@ -31,6 +31,7 @@ from jitney_core.services.tools import HEALTH, ToolCall
 from jitney_core.tasks import requests
 from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
+from jitney_core.tasks.schedules import ScheduleStatus
 from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, TaskRequest
@@ -170,6 +171,17 @@ class HttpTransport:
 
     async def resend(self, id: str, task_id: str | None) -> None:
         await self._post(f"/dead-letters/{_segment(id)}/resend", bodies.Resend(task_id, by=self._by), type(None))
+
+    async def schedules(self) -> list[ScheduleStatus]:
+        return await self._get("/schedules", list[ScheduleStatus])
+
+    async def pause_schedule(self, name: str, *, paused: bool) -> SignalOutcome:
+        path = f"/schedules/{_segment(name)}/{'pause' if paused else 'resume'}"
+        return (await self._post(path, Decision(by=self._by), bodies.Signalled)).outcome
+
+    async def trigger_schedule(self, name: str) -> Ticket:
+        submitted = await self._post(f"/schedules/{_segment(name)}/trigger", Decision(by=self._by), bodies.Submitted)
+        return Ticket(submitted.task_id, submitted.receipt)
 
     async def degradation(self) -> Degradation:
         return await self._get("/degradation", Degradation)

@@ -9,6 +9,7 @@ import { inOrder, number } from "./format.js";
 import { deadLettersPage } from "./pages/dead_letters.js";
 import { memoryPage } from "./pages/memory.js";
 import { reviewsPage } from "./pages/reviews.js";
+import { schedulesPage } from "./pages/schedules.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
 import { toolsPage } from "./pages/tools.js";
@@ -22,6 +23,7 @@ const PULSE_SECONDS = 5;
 const MENU = [
   { path: "tasks", name: "Tasks", page: tasksPage },
   { path: "reviews", name: "Reviews", page: reviewsPage },
+  { path: "schedules", name: "Schedules", page: schedulesPage },
   { path: "workers", name: "Workers", page: workersPage, crewWide: true },
   { path: "tools", name: "Tools", page: toolsPage, crewWide: true },
   { path: "memory", name: "Memory", page: memoryPage },

@@ -39,7 +39,7 @@ async def status(scope: RequestScope, task_id: str) -> Status:
     found = await scope.transport.status(task.id)
     scope.check_tenant(task.id, found.tenant)
     scope.index.refresh_before_next_page(task.id)
-    return msgspec.structs.replace(found, id=task_id)
+    return msgspec.structs.replace(found, key_holder=scope.shown(found.key_holder), id=task_id)
 
 
 @routes.add("GET", "/tasks/{task_id}/result", "view")

@@ -53,6 +53,9 @@ export function taskPage({ id, draw, signal }) {
     return facts({
       Playbook: task.playbook,
       Tenant: task.tenant,
+      Key: task.key,
+      "Key held by":
+        task.awaits_key && task.key_holder && h("a.mono", { href: taskLink(task.key_holder) }, task.key_holder),
       User: request.user,
       Priority: `${task.priority}`,
       Admitted: task.admitted_at && when(task.admitted_at),
