@@ -115,7 +115,7 @@ class ServiceClient:
     ) -> Reply:
         """Cancelling this cancels the handler. With `tool`, instances that have that tool are asked first."""
         message = self._message(operation, request, caller)
-        waiting_since, warned = clock.monotonic(), False
+        give_up_at, warned = math.inf, False
         while True:
             self._arrival.clear()
             wait = ForService(operation.role)
@@ -128,9 +128,10 @@ class ServiceClient:
                     wait, instance.refused_at = ForService(operation.role, str(error)), clock.monotonic()
             elif self._is_cut_off(operation.role):
                 wait = ForService(operation.role, "Those that are running are cut off from the bus or the store.")
+            give_up_at = min(give_up_at, clock.monotonic() + _GIVE_UP_SECONDS)  # Counted from the first failure.
             with waiting(wait):
                 await (asyncio.sleep(random.uniform(0.1, 0.4)) if instance else wait_for_event(self._arrival, 1))
-            if clock.monotonic() - waiting_since > _GIVE_UP_SECONDS:
+            if clock.monotonic() > give_up_at:
                 if not self.wait_for_services:
                     raise ServiceError(str(wait), code=UNAVAILABLE)
                 if not warned:

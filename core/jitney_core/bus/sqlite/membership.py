@@ -1,7 +1,8 @@
 """Sharing out partitions among the supervisors of one host.
 
 Each member keeps a file locked, and keeps moving the file's time to the end of its lease. The system drops the lock of
-a process that dies, and the time of a frozen one runs out. Every member sorts the live files and takes its own range.
+a process that dies, and the time of a frozen one stands still. Every member sorts the live files and takes its own
+range. A file's time is compared with the clock only at first sight, so a step of the clock ends no lease.
 The locks are SQLite's, because those work on every system, between threads, and are not inherited by a child process.
 """
 
@@ -40,6 +41,8 @@ class SqliteMembership(GroupMember):
         self._lock = _lock(self._file)
         self._lease_ends = 0.0
         self._members: list[Path] = []
+        self._others: dict[Path, tuple[float, float]] = {}
+        """The time on each file when it was last seen, and when its lease ends by the monotonic clock."""
         self._beat()
         seconds = min(_HEARTBEAT_SECONDS, lease_seconds / 4)
         self._tasks = [
@@ -58,17 +61,31 @@ class SqliteMembership(GroupMember):
             self._beat()
 
     def _beat(self) -> None:
-        now = clock.now()
+        now, monotonic = clock.now(), clock.monotonic()
         if not self._file.exists():
             self._lock.close()
             self._lock = _lock(self._file)
         os.utime(self._file, (now, now + self._lease_seconds))
-        members = sorted(file for file in self._file.parent.iterdir() if file == self._file or _is_live(file, now))
+        others = (file for file in self._file.parent.iterdir() if file != self._file)
+        self._others = {file: lease for file in others if (lease := self._lease_of(file, now, monotonic))}
+        members = sorted([self._file, *(file for file, (_, ends) in self._others.items() if monotonic < ends)])
         # After a lapse the members may look the same, though the others have held these partitions meanwhile.
-        if members != self._members or now > self._lease_ends:
+        if members != self._members or monotonic > self._lease_ends:
             self._members = members
             self._announce(frozenset(range_assignment(members.index(self._file), len(members), self._view.partitions)))
-        self._lease_ends = now + self._lease_seconds
+        self._lease_ends = monotonic + self._lease_seconds
+
+    def _lease_of(self, file: Path, now: float, monotonic: float) -> tuple[float, float] | None:
+        """None if its member has died or left."""
+        with suppress(OSError):  # It has just left.
+            stamp, before = file.stat().st_mtime, self._others.get(file)
+            if _is_locked(file):
+                if before is None:
+                    return stamp, monotonic + min(stamp - now, self._lease_seconds)
+                return before if before[0] == stamp else (stamp, monotonic + self._lease_seconds)
+            if now > stamp + _FORGET_SECONDS:
+                file.unlink()
+        return None
 
     async def _try_to_flush_marks(self) -> None:
         with suppress(TimeoutError, sqlite3.Error):
@@ -88,18 +105,6 @@ def _lock(file: Path) -> sqlite3.Connection:
     lock.execute("PRAGMA journal_mode = OFF")
     lock.execute("BEGIN EXCLUSIVE")
     return lock
-
-
-def _is_live(file: Path, now: float) -> bool:
-    try:
-        lease_ends = file.stat().st_mtime
-        if _is_locked(file):
-            return now < lease_ends
-        if now > lease_ends + _FORGET_SECONDS:
-            file.unlink()
-    except OSError:
-        pass  # It has just left.
-    return False
 
 
 def _is_locked(file: Path) -> bool:
