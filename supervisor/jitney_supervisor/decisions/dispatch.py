@@ -17,7 +17,7 @@ from jitney_core.tasks.view import needs_of, status_of
 from jitney_core.tasks.waits import ForSkill, ForSlot, Wait
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
-from jitney_supervisor.decisions import progress, steps
+from jitney_supervisor.decisions import progress, steps, undoing
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
 from jitney_supervisor.decisions.state import State
@@ -115,6 +115,8 @@ def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> Non
 
 def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:
     """What the step's agent is given. For a tool step, that is the call and the app to make it for."""
+    if step.undoes:
+        return undoing.input_of(step, step.undoes)
     home = home_of(step)
     if not step.spec.tool:
         catalogue.place(step.spec.skills, home)  # It raises if a name has come to mean several agents.
@@ -152,6 +154,8 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
             earlier_tasks=step.task.earlier_tasks,
         ),
     )
+    if step.task.undone_before:
+        assignment.undone.extend(step.task.undone_before)
     if calls := step.history:
         assignment.checkpoints = msgspec.json.encode(list(calls.checkpoints.values()))
         assignment.writes.extend(id for id, write in calls.writes.items() if not write.idempotent)

@@ -18,7 +18,16 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForModel, ForRetry
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Reorder
-from jitney_supervisor.decisions import confirmation, criteria, delayed_start, leases, reflection, reviews, steps
+from jitney_supervisor.decisions import (
+    confirmation,
+    criteria,
+    delayed_start,
+    leases,
+    reflection,
+    reviews,
+    steps,
+    undoing,
+)
 from jitney_supervisor.decisions.planning import first_plan, replanning
 from jitney_supervisor.decisions.state import State, Tasks
 from jitney_supervisor.routing.parameters import ParameterError
@@ -53,7 +62,7 @@ def resume(state: State) -> None:
 
 
 def _advance(state: State, task: Task) -> None:
-    if task.open:
+    if task.open and not task.undoing:
         _end_if_due(state, task)
     if (stored := state.planning.stored_answers.pop(task.id, None)) and task.open and task.root is None:
         state.tasks.record(task, stored.reused)
@@ -86,6 +95,10 @@ def _advance(state: State, task: Task) -> None:
 
 def _plan(state: State, task: Task) -> None:
     """Give the task a plan, or more of one, or end it if its plan is done."""
+    if task.undoing:
+        state.planning.forget(task)
+        undoing.end_if_done(state.tasks, task)
+        return
     if not task.open or delayed_start.holds(state.tasks, task):
         return
     if task.agenda or "plan" in task.consultations:
@@ -96,7 +109,7 @@ def _plan(state: State, task: Task) -> None:
             _end_if_due(state, task)
     elif task.agenda and state.caught_up:
         replanning.advance(state, task)
-    if task.open and task.root and not (task.root.unfinished or task.awaits_planner):
+    if task.open and task.root and not (task.undoing or task.root.unfinished or task.awaits_planner):
         _succeed(state.tasks, task, task.root)
 
 
@@ -117,9 +130,11 @@ def _end_if_due(state: State, task: Task) -> None:
 
 
 def _next_due(state: State, task: Task) -> float | None:
+    times = [review.expires_at for review in task.reviews.values()]
+    if task.undoing:
+        return min(times, default=None)
     if (task.root is None or task.awaits_planner) and not state.caught_up:
         return state.now
-    times = [review.expires_at for review in task.reviews.values()]
     if task.deadline_stopped_at is None:
         times.append(task.deadline_at)
     if task.paused_until is not None:
@@ -167,6 +182,8 @@ def _advance_costly_step(state: State, step: Step) -> None:
 
 
 def _advance_step(state: State, step: Step) -> None:
+    if step.undoes:
+        undoing.give_up_if_refused(state.tasks, step)
     try:
         if step.phase is Phase.PENDING and not (step.blockers or step.assigned):
             _open(state, step)

@@ -13,7 +13,8 @@ from jitney_core import limits
 from jitney_core.bus import Lane, Record, Topic
 from jitney_core.errors import shorten
 from jitney_core.settings import Settings
-from jitney_core.tasks.events import Ended, TaskEvent
+from jitney_core.tasks import undo
+from jitney_core.tasks.events import Ended, TaskEvent, Undoing
 from jitney_core.tasks.fold import fold
 from jitney_core.tasks.repository.ownership import Ownership
 from jitney_core.tasks.requests import Request
@@ -64,6 +65,17 @@ class Tasks:
             self.with_reviews.add(task)
 
     def end(self, task: Task, ended: Ended) -> None:
+        """End the task, or first have it undo its writes. While it does that, its outcome is already fixed."""
+        if task.undoing:
+            return
+        is_wanted = ended.state is TaskState.FAILED or (ended.state is TaskState.CANCELLED and _may_undo(task))
+        if task.undoable and is_wanted and (calls := undo.newest_first(task)):
+            ended.message = shorten(ended.message, 3_000)  # What was undone is added to it.
+            self.record(task, Undoing(ended, calls))
+        else:
+            self.close(task, ended)
+
+    def close(self, task: Task, ended: Ended) -> None:
         ended.message = shorten(ended.message, 4_000)
         self.record(task, ended)
         self.count_closed(task)
@@ -90,7 +102,12 @@ class Tasks:
             _log.exception("a decision crashed", task=task.id)
             if task.open:
                 message = f"The supervisor could not go on with this task: {error!r}"
-                self.end(task, Ended(TaskState.FAILED, code="internal_error", message=message))
+                end = self.close if task.undoing else self.end
+                end(task, Ended(TaskState.FAILED, code="internal_error", message=message))
+
+
+def _may_undo(task: Task) -> bool:
+    return task.cancel is None or task.cancel.undo
 
 
 def _tenant_of(task: Task) -> str:

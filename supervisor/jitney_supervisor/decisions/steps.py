@@ -15,7 +15,7 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForModel
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Stop
-from jitney_supervisor.decisions import criteria
+from jitney_supervisor.decisions import criteria, undoing
 from jitney_supervisor.decisions.planning import replanning
 from jitney_supervisor.decisions.planning.consulting import senders_day
 from jitney_supervisor.decisions.planning.rollout import playbook_for
@@ -60,6 +60,8 @@ def _unmet(state: State, step: Step, value: Json) -> Failure | None:
 
 def fail(state: State, step: Step, failure: Failure) -> None:
     """The failure climbs until it meets an optional step. At the top it calls for a replan, or ends the task."""
+    if undoing.asks_about(state, step, failure):
+        return
     task, failing = step.task, step
     while True:
         tolerated = failing.spec.optional
