@@ -55,6 +55,8 @@ def inherit(state: State, task: Task, earlier: Task) -> None:
     others: list[events.Write] = []
     for write in earlier.writes:
         old, new = earlier.steps.get(write.step), task.steps.get(write.step)
+        if task.undone_before.get(write.call_id) or (old and old.undoes):
+            continue  # An undone write is meant to be made again.
         (others if old and new and _work(new.spec) == _work(old.spec) else orphans).append(replace(write, result=None))
     for writes in (others, orphans):
         if writes and afresh:
