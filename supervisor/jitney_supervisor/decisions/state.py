@@ -16,6 +16,7 @@ from jitney_core.settings import Settings
 from jitney_core.tasks import undo
 from jitney_core.tasks.events import Ended, TaskEvent, Undoing
 from jitney_core.tasks.fold import fold
+from jitney_core.tasks.keys import Key
 from jitney_core.tasks.repository.ownership import Ownership
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.state import Step, Task
@@ -25,10 +26,12 @@ from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.interface import AnswerFound, Delivery, Outbound
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.scheduling.fleet import Fleet
+from jitney_supervisor.scheduling.key_lines import KeyLines
 from jitney_supervisor.scheduling.planner_capacity import PlannerCapacity
 from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.registry import Registry
 from jitney_supervisor.scheduling.timers import Timers
+from jitney_supervisor.scheduling.timetable import Timetable
 from jitney_supervisor.scheduling.turn import Turn
 
 _log = structlog.get_logger()
@@ -50,6 +53,8 @@ class Tasks:
         """The open ones, and until the next drain any other that a record speaks of."""
         self.open_by_tenant: Counter[str] = Counter()
         self.with_reviews: set[Task] = set()
+        self.in_line: set[Task] = set()
+        """Those that wait behind another for a key. They take no room, or they could keep that other from being read."""
         self.changed: dict[Task, None] = {}
         """Those with events that have not been drained."""
         self.unsettled: dict[Task, None] = {}
@@ -90,6 +95,7 @@ class Tasks:
     def count_closed(self, task: Task) -> None:
         tenant = _tenant_of(task)
         self.with_reviews.discard(task)
+        self.in_line.discard(task)
         self.open_by_tenant[tenant] -= 1
         if not self.open_by_tenant[tenant]:
             del self.open_by_tenant[tenant]
@@ -176,6 +182,9 @@ class Partitions:
         self.owned: dict[int, Ownership] = {}
         self.dirty: set[int] = set()
         """Those that need a commit even if they have no event and no message."""
+        self.key_lines: dict[int, KeyLines] = {}
+        self.key_timers: Timers[tuple[Key, str]] = Timers()
+        """When each holder that ended during a write loses its key."""
 
 
 class Planning:
@@ -213,6 +222,7 @@ class State:
         self.turn = Turn()
         self.newly_queued: list[Step] = []
         self.timers: Timers[Task | Step] = Timers()
+        self.timetable = Timetable(partitions)
         self.reflecting: set[str] = set()
         """The reflections that it has started in its own partitions, until they end."""
 

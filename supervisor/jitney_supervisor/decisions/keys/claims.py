@@ -1,0 +1,100 @@
+"""The task's side: it asks for its key, does nothing until it has it, and gives it back when it has ended."""
+
+from collections.abc import Iterator
+
+from jitney_core.tasks.events import CancelRequested, Ended, KeyAwaited, KeyTaken, Write
+from jitney_core.tasks.keys import Key, key_of
+from jitney_core.tasks.state import Task
+from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.waits import ForKey
+from jitney_core.wire import AgentMessage
+from jitney_supervisor.decisions.keys import messages
+from jitney_supervisor.decisions.keys.lines import key_in
+from jitney_supervisor.decisions.keys.messages import Behind, Busy, Decline, Granted, Join, Leave, Offered, Replaced
+from jitney_supervisor.decisions.state import State
+
+
+def answer_reservation(state: State, task: Task, message: AgentMessage) -> None:
+    """For a request that has come through its key's home, whether it made a task, was refused or is a repeat."""
+    if key := key_in(message.task_request):
+        if not (task.open and key_of(task.request) == key):
+            _leave(state, task, key)
+        elif _is_early(state, task) or (task.cancel and not task.has_key):
+            messages.send(state, Decline(key, task.id, message.key_place))
+        else:
+            _join(state, task, key, message.key_place)
+
+
+def awaits_key(state: State, task: Task) -> bool:
+    """Whether the task must stand still. A retry, and a task whose start time has come, ask for their places here."""
+    if not task.request.key or not task.open or task.has_key:
+        return False
+    if (key := key_of(task.request)) is None or _is_early(state, task):
+        return False
+    if not isinstance(task.wait, ForKey):
+        _join(state, task, key, 0)
+    elif task.wait.holder:
+        state.tasks.in_line.add(task)
+    return True
+
+
+def release(state: State, task: Task) -> None:
+    """For a task that has ended. It is called again when a write that outlasted the task reports back."""
+    if key := key_of(task.request):
+        _leave(state, task, key)
+
+
+def hear(state: State, task: Task, data: bytes) -> None:
+    message, tasks = messages.decode_to_task(data), state.tasks
+    key = message.key
+    if not (task.open and key_of(task.request) == key):
+        _leave(state, task, key)
+        return
+    match message:
+        case Offered(place=place):
+            _join(state, task, key, place)
+        case Behind(holder=holder) if task.wait == ForKey(key.name):
+            tasks.record(task, KeyAwaited(ForKey(key.name, holder)))
+        case Granted() if not task.has_key:
+            tasks.in_line.discard(task)
+            tasks.record(task, KeyTaken(key.name))
+        case Busy(holder=holder) if not task.has_key:
+            reason = f"Task {holder!r} has the key {key.name!r}, and this task was not to wait for it."
+            tasks.end(task, Ended(TaskState.REFUSED, code="key_busy", message=reason))
+        case Replaced(by=by) if not task.cancel:
+            reason = f"Task {by!r} replaced it on the key {key.name!r}."
+            tasks.record(task, CancelRequested(f"replaced by {by}", reason=reason))
+
+
+def _join(state: State, task: Task, key: Key, place: int) -> None:
+    if not (task.has_key or isinstance(task.wait, ForKey)):
+        state.tasks.record(task, KeyAwaited(ForKey(key.name)))
+    # A retry is older work than whatever has the key now, so it never replaces that.
+    messages.send(state, Join(key, task.id, place, "queue" if task.request.retry_of else task.request.on_busy))
+
+
+def _leave(state: State, task: Task, key: Key) -> None:
+    """A task can end during a write. The next holder would race that write, so the key is kept until it is over."""
+    not_before = 0.0
+    if task.has_key and task.ended_at is not None and key_of(task.request) == key:
+        for write in _writes_under_way(task):
+            tool = state.registry.catalogue.tools.get(write.tool)
+            seconds = (tool and tool.timeout_seconds) or state.settings.tools.timeout_seconds
+            not_before = max(not_before, task.ended_at + seconds)
+    messages.send(state, Leave(key, task.id, not_before))
+
+
+def _writes_under_way(task: Task) -> Iterator[Write]:
+    """Those that have neither been recorded, nor been found in doubt and put to a person."""
+    in_doubt = {review.step for review in task.reviews.values() if review.question.kind == "in_doubt"}
+    for step in task.steps.values():
+        if (calls := step.history) and step.ended_at == task.ended_at and step.id not in in_doubt:
+            unrecorded = calls.allowed - {call.call_id for call in calls.checkpoints.values()}
+            yield from (
+                it for it in calls.writes.values() if it.call_id in unrecorded and not (it.made or it.idempotent)
+            )
+
+
+def _is_early(state: State, task: Task) -> bool:
+    """A task that is to start next week must not keep the key from others until then."""
+    return task.root is None and (task.request.start_at or 0.0) > state.now

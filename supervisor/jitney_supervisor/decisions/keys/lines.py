@@ -1,0 +1,148 @@
+"""The key's side: who is in line, and whose turn it is."""
+
+import msgspec
+
+from jitney_core.errors import InputError
+from jitney_core.tasks.keys import Key, Place, key_of
+from jitney_core.tasks.repository.key_lines import Places
+from jitney_core.tasks.requests import Request
+from jitney_core.wire import TaskRequest
+from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.decisions import schedules
+from jitney_supervisor.decisions.interface import Delivery
+from jitney_supervisor.decisions.keys import messages
+from jitney_supervisor.decisions.keys.messages import Behind, Busy, Decline, Granted, Join, Leave, Offered, Replaced
+from jitney_supervisor.decisions.state import State
+from jitney_supervisor.scheduling.key_lines import KeyLines, Line
+
+
+def key_in(request: TaskRequest) -> Key | None:
+    """A request that cannot be read has none. Its own partition will refuse it."""
+    if not (request.key or "jitney.key" in request.parameters):
+        return None
+    try:
+        return key_of(Request.from_wire(request))
+    except InputError:
+        return None
+
+
+def route(state: State, delivery: Delivery) -> int:
+    """The partition that a record belongs in. A request with a key goes there by way of the key's home."""
+    message, count = delivery.message, state.partitions.count
+    if message.HasField("task_request") and not message.key_place and (key := key_in(message.task_request)):
+        if (home := key.home(count)) != delivery.record.lane.partition:
+            return home
+        message.key_place = _reserve(state, key, message.task_id).number
+    return partition_of(message.task_id, count)
+
+
+def hear(state: State, delivery: Delivery) -> None:
+    try:
+        message = messages.decode_to_line(delivery.message.report.key_message)
+        if message.key.home(state.partitions.count) != delivery.record.lane.partition:
+            raise msgspec.DecodeError("The key has its home in another partition")
+    except msgspec.DecodeError as error:
+        state.outbox.refuse(delivery.record, "bad_report", f"The key_message cannot be used. {error}.", state.now)
+        return
+    key, task_id = message.key, message.task_id
+    place = _lines(state, key).place_of(key, task_id)
+    match message:
+        case Join():
+            _join(state, message, _reserve(state, key, task_id))
+        case Leave(not_before=at) if place and at > state.now:
+            place.free_at = at
+            _lines(state, key).put(key, task_id, place)
+            state.partitions.key_timers.set((key, task_id), at)
+        case Leave() if place:
+            _leave(state, key, task_id)
+        case Decline(place=number) if place and place.number == number and place.on_busy is None:
+            _leave(state, key, task_id)
+
+
+def take(state: State, partition: int, places: Places) -> None:
+    state.partitions.key_lines[partition] = KeyLines(places)
+    for owner, place in places.items():
+        state.partitions.key_timers.set(owner, place.free_at)
+
+
+def drop(state: State, partition: int) -> None:
+    for key, line in state.partitions.key_lines.pop(partition).by_key.items():
+        state.partitions.key_timers.set((key, line.holder), None)
+
+
+def free_overdue(state: State) -> None:
+    for key, task_id in state.partitions.key_timers.pop_due(state.now):
+        state.partitions.dirty.add(key.home(state.partitions.count))
+        _leave(state, key, task_id)
+
+
+def _lines(state: State, key: Key) -> KeyLines:
+    return state.partitions.key_lines[key.home(state.partitions.count)]
+
+
+def _reserve(state: State, key: Key, task_id: str) -> Place:
+    lines = _lines(state, key)
+    if (place := lines.place_of(key, task_id)) is None:
+        ownership = state.partitions.owned[key.home(state.partitions.count)]
+        ownership.key_places += 1
+        lines.put(key, task_id, place := Place(ownership.key_places, state.now))
+    return place
+
+
+def _join(state: State, join: Join, place: Place) -> None:
+    key, task_id, lines = join.key, join.task_id, _lines(state, join.key)
+    line = lines.by_key[key]
+    if line.holder == task_id:
+        messages.send(state, Granted(key, task_id))
+        return
+    if place.on_busy is None:
+        if place.number != join.place:
+            # This may be a late copy from a task that has ended, which must not replace anybody. So it is asked again.
+            messages.send(state, Offered(key, task_id, place.number))
+            return
+        place.on_busy = join.on_busy
+        lines.put(key, task_id, place)
+        _line_up(state, key, line)
+    if line.place_of(task_id) and line.holder != task_id:
+        messages.send(state, Behind(key, task_id, line.holder or next(iter(line.arriving))))
+
+
+def _leave(state: State, key: Key, task_id: str) -> None:
+    lines = _lines(state, key)
+    line = lines.by_key[key]
+    held = line.holder == task_id
+    lines.remove(key, task_id)
+    state.partitions.key_timers.set((key, task_id), None)
+    if held and line.holder:
+        messages.send(state, Granted(key, line.holder))
+    _line_up(state, key, line)
+
+
+def _line_up(state: State, key: Key, line: Line) -> None:
+    """Apply `on_busy` for each confirmed place that has no unconfirmed one before it."""
+    lines = _lines(state, key)
+    while line.arriving:
+        task_id, place = next(iter(line.arriving.items()))
+        if place.on_busy is None:
+            if state.now < place.reserved_at + state.settings.retention_seconds:
+                return
+            lines.remove(key, task_id)  # Its request has expired from the bus, so no answer will come.
+        elif place.on_busy == "refuse" and line.holder:
+            lines.remove(key, task_id)
+            messages.send(state, Busy(key, task_id, line.holder))
+            schedules.note_overlap(state, key, task_id, line.holder)
+        else:
+            if place.on_busy == "replace":
+                _replace_all(state, key, line, task_id)
+            place.lined_up = True
+            lines.put(key, task_id, place)
+            if line.holder == task_id:
+                messages.send(state, Granted(key, task_id))
+
+
+def _replace_all(state: State, key: Key, line: Line, by: str) -> None:
+    """They keep their places until they have ended, since a cancelled task may have writes to undo."""
+    for task_id, place in reversed(line.lined_up.items()):
+        messages.send(state, Replaced(key, task_id, by))
+        if place.on_busy == "replace":
+            return  # It has replaced all those before it.

@@ -1,0 +1,76 @@
+"""What a task and the line of its key say to each other. They travel on `reports`, which is read at any load."""
+
+import msgspec
+from msgspec import Struct
+
+from jitney_core.bus import Lane, Topic
+from jitney_core.tasks.keys import Key
+from jitney_core.tasks.requests import OnBusy
+from jitney_core.wire import AgentMessage, Report
+from jitney_core.wire.partitioning import partition_of
+from jitney_supervisor.decisions.state import State
+
+
+class _Message(Struct, tag=True):
+    key: Key
+    task_id: str
+
+
+class Join(_Message):
+    """Confirms the place with this number. With any other number, it asks for a place."""
+
+    place: int
+    on_busy: OnBusy
+
+
+class Leave(_Message):
+    """The task has ended, or belongs to no such line."""
+
+    not_before: float = 0.0
+    """If one of its writes may still be running: when that will have timed out."""
+
+
+class Decline(_Message):
+    """The task's start time has not come, so it gives up this place and will ask for another."""
+
+    place: int
+
+
+class Offered(_Message):
+    place: int
+
+
+class Behind(_Message):
+    holder: str
+
+
+class Granted(_Message):
+    pass
+
+
+class Busy(_Message):
+    holder: str
+
+
+class Replaced(_Message):
+    by: str
+
+
+ToLine = Join | Leave | Decline
+ToTask = Offered | Behind | Granted | Busy | Replaced
+
+_encode = msgspec.json.Encoder().encode
+decode_to_line = msgspec.json.Decoder(ToLine).decode
+decode_to_task = msgspec.json.Decoder(ToTask).decode
+
+
+def send(state: State, message: ToLine | ToTask) -> None:
+    """A message to a line has no task id on its envelope, so its receiver does not load the task."""
+    count = state.partitions.count
+    of_key, of_task = message.key.home(count), partition_of(message.task_id, count)
+    envelope = AgentMessage(report=Report(key_message=_encode(message)))
+    if isinstance(message, ToLine):
+        state.outbox.send(of_task, Lane(Topic.REPORTS, of_key), message.key.name, envelope)
+    else:
+        envelope.task_id = message.task_id
+        state.outbox.send(of_key, Lane(Topic.REPORTS, of_task), message.task_id, envelope)
