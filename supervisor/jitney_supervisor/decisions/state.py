@@ -54,7 +54,7 @@ class Tasks:
         self.open_by_tenant: Counter[str] = Counter()
         self.with_reviews: set[Task] = set()
         self.in_line: set[Task] = set()
-        """Those that wait behind another for a key. They take no room, or they could keep that other from being read."""
+        """Those that wait behind another for a key. They take no room, or they could keep it from being read."""
         self.changed: dict[Task, None] = {}
         """Those with events that have not been drained."""
         self.unsettled: dict[Task, None] = {}
