@@ -6,6 +6,7 @@ than a reason, it also takes a body, whose fields are named as in `ControlSignal
 `jitney --help` loads this module, so it must import nothing else of Jitney.
 """
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -41,6 +42,15 @@ class Feedback(Decision):
 
     score: float
     comment: str = ""
+
+
+class Named(Decision):
+    """Signals with one `name` and `id` count once. If `tenant` is given, a task of any other refuses the signal."""
+
+    name: str
+    value: Any = None
+    id: str = ""
+    tenant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,9 @@ SIGNALS = {
     "feedback": Signal(
         "feedback", "FEEDBACK", "Say how good the outcome of a task was.", Feedback, role="submit", needs_task=True
     ),
+    "send": Signal(
+        "send", "SEND", "Give a task a named value. It is kept until a step waits for it.", Named, role="submit"
+    ),
 }
 """By name, which is the signal's command and the last part of its route."""
 
@@ -108,6 +121,13 @@ class TaskSignals(ABC):
         """Score a task that has ended, from 0 to 1. A low score opens a review, and counts against what it recalled."""
         return await self._signal("feedback", score=score, comment=comment)
 
+    async def send(self, name: str, value: object = None, *, id: str = "", tenant: str | None = None) -> SignalOutcome:
+        """Give a value to the task's `wait_for` of this name. It is kept if it is early, and counted once by its `id`.
+
+        Raises InputError if it does not fit the wait, if the task holds too many, or if the task is not of `tenant`.
+        """
+        return await self._signal("send", name=name, value=value, id=id or uuid.uuid4().hex, tenant=tenant)
+
     @abstractmethod
     async def _signal(self, name: str, /, **arguments: Any) -> SignalOutcome: ...
 
@@ -128,6 +148,7 @@ class BlockingTaskSignals(ABC):
     resume = _blocking(TaskSignals.resume)
     set_priority = _blocking(TaskSignals.set_priority)
     feedback = _blocking(TaskSignals.feedback)
+    send = _blocking(TaskSignals.send)
 
     @abstractmethod
     def _wait_for(self, send: Callable[[TaskSignals], Coroutine[Any, Any, SignalOutcome]]) -> SignalOutcome: ...

@@ -15,6 +15,10 @@ EXPANSION_BYTES = 8 * VALUE_BYTES
 RULE_WORK = 256 * 1024 * 1024
 """The bytes that one evaluation of a rule may read. A byte that it makes counts as four."""
 
+KEPT_SIGNALS = 1_000
+KEPT_SIGNAL_BYTES = 4 * 1024 * 1024
+"""The named signals that a task has been sent and has not used, and their values together."""
+
 NESTING = 64
 STEPS_PER_TASK = 10_000
 PLAN_DEPTH = 8

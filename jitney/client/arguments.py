@@ -14,7 +14,7 @@ from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.declarations import name_of
 from jitney_core.process import clock
-from jitney_core.tasks.requests import check_name, check_score, clamp_priority, parse_start
+from jitney_core.tasks.requests import check_name, check_score, check_signal_name, clamp_priority, parse_start
 from jitney_core.values import Json
 from jitney_core.wire import ControlSignal, Selector
 
@@ -69,6 +69,12 @@ def encode_signal(name: str, arguments: Mapping[str, Any], selector: Selector | 
                 value = priority_of(value)
             case "score":
                 check_score(value)
+            case "name":
+                check_signal_name(value)
+            case "id" | "tenant" if value is not None:
+                check_name(f"signal's {field.name}", value)
+            case "value":
+                value = values.encode(values.to_json(value))
             case _:
                 value = converted(field.name, value, field.type)
         checked[_WIRE_NAMES.get(field.name, field.name)] = value
@@ -80,6 +86,8 @@ def decode_signal(wire: ControlSignal, by: str) -> tuple[str, Decision]:
     wire_type = ControlSignal.SignalType.Name(wire.type)
     name, signal = next(it for it in SIGNALS.items() if it[1].wire_type == wire_type)
     arguments = {it.name: getattr(wire, _WIRE_NAMES.get(it.name, it.name)) for it in signal.fields}
+    if wire.type == ControlSignal.SEND:
+        arguments |= {"value": values.decode(wire.value), "tenant": wire.tenant if wire.HasField("tenant") else None}
     return name, signal.body(**arguments, by=by)
 
 

@@ -1,4 +1,5 @@
 import inspect
+from typing import Any
 
 import pytest
 from msgspec.structs import asdict
@@ -9,7 +10,7 @@ from jitney.client.sync import SyncTask
 from jitney.signals import SIGNALS
 from jitney_core.wire import ControlSignal
 
-EXAMPLES = {str: "why", int: 7, float: 0.5, bool: True}
+EXAMPLES = {str: "why", int: 7, float: 0.5, bool: True, Any: {"by": [1]}, str | None: "acme"}
 
 
 def test_every_signal_that_changes_a_task_has_one_row():

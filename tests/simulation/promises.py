@@ -13,7 +13,7 @@ from jitney_core.tasks import chain, events
 from jitney_core.tasks.events import decode_event
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
-from jitney_core.tasks.waits import ForRetry
+from jitney_core.tasks.waits import ForOneOf, ForRetry
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import LedgerEntry
@@ -198,7 +198,8 @@ class Promises:
                 continue
             for step in task.steps.values() if partition_of(task.id, self._partitions) == partition else ():
                 backing_off = isinstance(step.wait, ForRetry) and step.wait.until > at
-                ready = step.phase is Phase.PENDING and not step.blockers and not backing_off
+                held = backing_off or isinstance(step.wait, ForOneOf)
+                ready = step.phase is Phase.PENDING and not step.blockers and not held
                 rival = len({(tuple(it.spec.skills), it.spec.tool, it.suspect) for it in (step, winner)}) == 1
                 require(not (ready and rival), f"5: {winner.task.id} went ahead of {task.id}, which is more urgent")
 

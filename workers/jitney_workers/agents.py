@@ -11,6 +11,7 @@ from jitney_core.plans import parsing
 from jitney_core.plans.manifest import AgentSpec
 from jitney_core.tasks.calls import TOOL_SKILL, UndoOrder
 from jitney_core.values.functions import Function
+from jitney_workers.calls.blocking_races import check_races
 from jitney_workers.calls.undo import undo_call
 from jitney_workers.context import Context
 
@@ -34,6 +35,8 @@ class Agent:
             raise DefinitionError(f"{label}: {error}") from None
 
         self.code = Function(function, label=label, context=Context, context_names=("ctx", "context"))
+        if not self.code.is_async:
+            check_races(function, label)
         self.spec = AgentSpec(self.name, levels, capacity, self.code.description, self.code.input, self.code.output)
 
 

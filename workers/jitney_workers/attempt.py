@@ -18,7 +18,7 @@ from jitney_core.tasks.calls import Failure, attempt_digest
 from jitney_core.wire import AgentMessage
 from jitney_workers.reports import Reports, WorkerResources
 
-Final = dict[str, bytes | str | list[str]]
+Final = dict[str, bytes | str | bool | list[str]]
 
 
 class Attempt:
@@ -88,8 +88,8 @@ class Attempt:
         self._interrupt(None)
         self.final = None
 
-    def hand_back(self, reason: str) -> None:
-        self._interrupt({"handed_back": shorten(reason)})
+    def hand_back(self, reason: str, *, idle: bool = False) -> None:
+        self._interrupt({"handed_back": shorten(reason), "idle": idle})
 
     def fail(self, failure: Failure) -> None:
         self._interrupt({"failed": msgspec.json.encode(failure)})

@@ -4,13 +4,18 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from datetime import datetime
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast, overload
+from weakref import WeakKeyDictionary
 
+from jitney_core.errors import DefinitionError, shorten
 from jitney_core.models import DEFAULT
 from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
+from jitney_workers.calls import waits
 from jitney_workers.calls.memory import use_memory
 from jitney_workers.calls.models import ask_model
 from jitney_workers.calls.once import once
@@ -20,6 +25,9 @@ from jitney_workers.calls.tools import call_tool
 
 T = TypeVar("T")
 Pending = Coroutine[Any, Any, T]
+
+_naming_options: ContextVar[bool] = ContextVar("naming_options", default=False)
+"""Set while `first` calls its lambdas, so that a plain `def` agent does not block in them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +53,11 @@ class Context:
         self._calls = calls
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
+
+    @cached_property
+    def _awaited(self) -> WeakKeyDictionary[Pending[Any], Callable[[], waits.Awaited]]:
+        """What each call that may be given to `first` would wait for."""
+        return WeakKeyDictionary()
 
     @property
     def task(self) -> Task:
@@ -103,7 +116,53 @@ class Context:
         Raises `Rejected` if they refuse or it expires. The step gives up its slot while it waits, and then runs again
         from the top.
         """
-        return self._run(ask(self._calls, question, returns, to, expires))
+        call = ask(self._calls, question, returns, to, expires)
+        return self._wait(call, lambda: waits.review(question, returns, to, expires))
+
+    def sleep(self, duration: Duration | None = None, *, until: datetime | None = None) -> Pending[None]:
+        """Wait for a duration, or until a time that has a zone. The time to wake is fixed at first sight.
+
+        The step gives up its slot while it waits, and then runs again from the top.
+        """
+        in_order = not self._on_loop() or asyncio.current_task() is self._attempt.code
+        awaited = waits.sleep(duration, until, in_order=in_order)
+        return self._wait(waits.only(self._calls, "sleep", awaited), lambda: awaited)
+
+    @overload
+    def wait_for(self, name: str, *, returns: type[T], timeout: Duration | None = None) -> Pending[T]: ...
+    @overload
+    def wait_for(self, name: str, *, returns: object = None, timeout: Duration | None = None) -> Pending[Any]: ...
+    def wait_for(self, name: str, *, returns: object = None, timeout: Duration | None = None) -> Any:
+        """Return the value of the task's next signal of this name, which may have come already. See `Task.send`.
+
+        Raises `TimeoutError` if none comes within `timeout`. The step waits as it does in `sleep`.
+        """
+        awaited = waits.signal(name, returns, timeout)
+        return self._wait(waits.only(self._calls, "wait_for", awaited), lambda: awaited)
+
+    def first(self, /, **options: Pending[Any] | Callable[[], Pending[Any]]) -> Pending[tuple[str, Any]]:
+        """Wait for whichever of these calls of `sleep`, `wait_for` and `ask` ends first. Returns its keyword and value.
+
+        The winner is recorded, and the others are withdrawn: a review closes, and no signal is used up. A plain `def`
+        agent gives each call as a lambda, since it would otherwise block there.
+        """
+        token = _naming_options.set(True)
+        try:
+            calls = {label: option() if callable(option) else option for label, option in options.items()}
+        finally:
+            _naming_options.reset(token)
+        for unstarted in filter(inspect.iscoroutine, calls.values()):
+            unstarted.close()
+        if not calls:
+            raise DefinitionError("ctx.first needs something to wait for, as in ctx.first(late=ctx.sleep(60)).")
+        for label, call in calls.items():
+            if not inspect.iscoroutine(call) or call not in self._awaited:
+                raise DefinitionError(
+                    f"ctx.first takes calls of ctx.sleep, ctx.wait_for and ctx.ask that have not been awaited, but "
+                    f"{label} is {shorten(repr(call), 80)}. In a plain def agent, give each as a lambda."
+                )
+        among = {label: self._awaited[call]() for label, call in calls.items()}
+        return self._wait(waits.first(self._calls, "first", among))
 
     @overload
     def once(self, name: str, function: Callable[[], Awaitable[T]]) -> Pending[T]: ...
@@ -112,6 +171,13 @@ class Context:
     def once(self, name: str, function: Callable[[], Any]) -> Any:
         """Read a clock or draw an id, and get the same value when the step is resumed. It is no place for a write."""
         return self._run(once(self._calls, name, function, may_block=not self._on_loop()))
+
+    def _wait(self, call: Pending[T], awaited: Callable[[], waits.Awaited] | None = None) -> Pending[T]:
+        if awaited:
+            self._awaited[call] = awaited
+        if self._on_loop():
+            self._calls.unwinding.waits_on_loop = True
+        return call if _naming_options.get() else cast(Pending[T], self._run(call))
 
     def _on_loop(self) -> bool:
         return threading.get_ident() == self._loop_thread

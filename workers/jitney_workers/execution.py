@@ -20,6 +20,7 @@ from jitney_core.values.redaction import frames_only
 from jitney_workers.agents import Agent
 from jitney_workers.attempt import Final
 from jitney_workers.calls.recorder import BudgetSpent, Recorder
+from jitney_workers.calls.waits import SignalTimeout
 from jitney_workers.context import Context
 
 _log = structlog.get_logger()
@@ -43,7 +44,7 @@ async def execute(agent: Agent, calls: Recorder) -> None:
     attempt.code = asyncio.current_task()
     attempt.models.reply_share = SHARE_UNDER_LOAD if Level.LOAD in attempt.assignment.task.degraded else 1.0
     try:
-        async with contained():
+        async with contained(calls.unwinding.note_task):
             with attempt.declared.active():
                 final = _report_of(await _run_code(agent, calls), agent, calls)
     except (Exception, asyncio.CancelledError) as error:
@@ -108,6 +109,8 @@ def _classify(error: BaseException) -> Failure:
             return Failure(error.code, text, final=True, details=error.details)
         case Fail() | Rejected():
             return Failure(error.code, text, final=True)
+        case SignalTimeout():
+            return Failure("timeout", text, final=True)
         case ToolError():
             return Failure(error.code, text, final=error.kind == "fatal")
         case ServiceError():

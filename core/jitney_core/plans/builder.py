@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -15,6 +15,7 @@ from jitney_core.plans.placeholders import Placeholder, step_id, to_template
 from jitney_core.plans.templates import Reference
 from jitney_core.values import Json
 from jitney_core.values.functions import Function
+from jitney_core.values.type_schemas import schema_of
 
 
 class Plan:
@@ -31,6 +32,9 @@ class Plan:
         skills: str | Sequence[str] | Mapping[str, float | Skill] | None = None,
         tool: str | Callable[..., Any] | None = None,
         playbook: str | Callable[..., Any] | None = None,
+        sleep: float | timedelta | datetime | str | Placeholder | None = None,
+        wait_for: str | Placeholder | None = None,
+        returns: object = None,
         input: object = None,
         after: str | Placeholder | Iterable[str | Placeholder] | None = None,
         when: str | None = None,
@@ -50,16 +54,23 @@ class Plan:
         is the list of their values. If it is `optional`, its failure does not fail the task. The value of a step that
         was skipped, or whose failure was tolerated, is None. It fails unless the rule `requires` holds before it, and
         `done_when` holds of its `result`. `expects` says in words what it should give.
+
+        A step may instead `sleep`, for a duration or until a time, or `wait_for` a named signal, which is then its
+        value. That must fit `returns`, and come within `timeout`. Neither needs a worker.
         """
         if isinstance(after, str | Placeholder) or not isinstance(after, Iterable):
             after = [] if after is None else [after]
         with parsing.located(prefix=f"Step {parsing.show(id)}: "):
             input, each = to_template(input), to_template(each)
+            sleep, wait_for = to_template(sleep), to_template(wait_for)
         fields = {
             "id": id,
             "skills": skills,
             "tool": name_of("tool", tool),
             "playbook": name_of("playbook", playbook),
+            "sleep": sleep,
+            "wait_for": wait_for,
+            "returns": None if returns is None else schema_of(returns),
             "input": input,
             "after": [step_id(parent) for parent in after],
             "when": when,

@@ -70,8 +70,13 @@ def _own_faults(plan: PlanSpec, catalogue: Catalogue, parameters: Schema | None)
     if len(plan.steps) > limits.STEPS_PER_TASK:
         return
     by_need: dict[object, list[_Executor]] = {}
-    executors, outputs = [], {}
+    executors: list[list[_Executor]] = []
+    outputs: dict[str, Shape] = {}
     for step in plan.steps:
+        if step.only_waits:
+            executors.append([])
+            outputs[step.id] = _output(step, [])
+            continue
         need = (step.tool, step.playbook, *((name, skill.min) for name, skill in step.skills.items()))
         if need not in by_need:
             try:
@@ -147,7 +152,7 @@ def _mismatch(step: StepSpec, executors: list[_Executor], scope: Scope) -> str |
         if reason := scope.misfit(step.each, _LIST, "each"):
             return f"cannot run: {reason}"
         scope = Scope(scope.steps, scope.parameters, scope.elements(step.each))
-    if reason := scope.broken_reference(step.input):
+    if reason := scope.broken_reference([step.input, step.sleep, step.wait_for]):
         return reason
     first = None
     for executor in executors:

@@ -22,7 +22,7 @@ class Skill(Struct, frozen=True, omit_defaults=True):
 
 
 class StepSpec(Struct, omit_defaults=True):
-    """Exactly one of `skills`, `tool` and `playbook` is set."""
+    """Exactly one of `skills`, `tool`, `playbook`, `sleep` and `wait_for` is set."""
 
     id: str
     skills: dict[str, Skill] = field(default_factory=dict)
@@ -45,6 +45,16 @@ class StepSpec(Struct, omit_defaults=True):
     """What it should give, in words."""
     done_when: str | None = None
     """A rule that its value, `result`, must meet."""
+    sleep: Json = None
+    """A template that yields seconds, a duration or a time."""
+    wait_for: Json = None
+    """A template that yields the name of a signal. `timeout` is how long the step waits for it."""
+    returns: Schema | None = None
+    """What that signal's value must fit."""
+
+    @property
+    def only_waits(self) -> bool:
+        return self.sleep is not None or self.wait_for is not None
 
 
 class PlanSpec(Struct, omit_defaults=True):

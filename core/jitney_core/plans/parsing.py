@@ -11,6 +11,7 @@ from jitney_core.errors import DefinitionError, InputError, nearest, shorten
 from jitney_core.plans import templates
 from jitney_core.plans.model import Confirm, PlanSpec, Skill, StepSpec
 from jitney_core.plans.templates import Key, Reference
+from jitney_core.plans.times import moment_or_seconds
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
 from jitney_core.values.spellings import written_boolean
@@ -64,16 +65,18 @@ def parse_step(data: Json, position: int) -> StepSpec:
                 fields[key] = _FIELDS[key](value)
     step = StepSpec(**fields)
 
-    executors = [key for key in ("skills", "tool", "playbook") if key in fields]
+    executors = [key for key in ("skills", "tool", "playbook", "sleep", "wait_for") if key in fields]
     if len(executors) != 1:
-        raise Malformed(
-            f"{label} needs one of 'skills', 'tool' and 'playbook', and has {' and '.join(executors) or 'none'}."
-        )
+        has = " and ".join(executors) or "none"
+        raise Malformed(f"{label} needs one of 'skills', 'tool', 'playbook', 'sleep' and 'wait_for', and has {has}.")
+    for key in _UNUSED_BY.get(executors[0], ["returns"]):
+        if key in fields:
+            raise Malformed(f"{label} has {key!r}, which means nothing beside {executors[0]!r}.", (key,))
     if step.concurrency is not None and step.each is None:
         raise Malformed(f"{label} has 'concurrency', which limits an 'each' step, but no 'each'.", ("concurrency",))
-    for key, template in (("each", step.each), ("input", step.input)):
+    for key, template in ((key, getattr(step, key)) for key in ("each", "input", "sleep", "wait_for")):
         with located(key, prefix=f"{label}, {key!r}: "):
-            used = _references(template, has_item=key == "input" and step.each is not None)
+            used = _references(template, has_item=key != "each" and step.each is not None)
         step.after += (str(found.path[0]) for found in used if found.marker == "$step")
     return step
 
@@ -188,6 +191,25 @@ def _template_of(kind: type, noun: str) -> Callable[[object], Json]:
     return parse
 
 
+def _checked_unless_reference(check: Callable[[Json], object]) -> Callable[[object], Json]:
+    def parse(value: object) -> Json:
+        template = values.to_json(value)
+        if templates.marker_of(template) is None:
+            check(template)
+        return template
+
+    return parse
+
+
+def _schema(value: object) -> Json:
+    from jitney_core.values.schemas import faults
+
+    if not isinstance(schema := values.to_json(value), dict):
+        raise DefinitionError(f"It must be a JSON Schema, not {show(value)}.")
+    faults(schema, None)  # It raises if the schema cannot be used.
+    return schema
+
+
 def _count_from(least: int) -> Callable[[object], int]:
     def parse(value: object) -> int:
         if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= _LARGEST or value % 1:
@@ -218,11 +240,19 @@ def parse_flag(value: object) -> bool:
     return flag
 
 
+_UNUSED_BY = {
+    "sleep": ["returns", "input", "retries", "timeout"],
+    "wait_for": ["input", "retries"],
+}
+
 _FIELDS: dict[str, Callable[[Any], Any]] = {
     "id": parse_name,
     "skills": parse_skills,
     "tool": parse_name,
     "playbook": parse_name,
+    "sleep": _checked_unless_reference(moment_or_seconds),
+    "wait_for": _checked_unless_reference(parse_name),
+    "returns": _schema,
     "input": _template_of(dict, "an object"),
     "after": lambda value: [parse_name(name) for name in (value if isinstance(value, list | tuple) else [value])],
     "when": lambda source: Rule(source).source,

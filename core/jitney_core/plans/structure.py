@@ -113,7 +113,7 @@ def _unknown_parameters(plan: PlanSpec, ids: Collection[str], known: Collection[
                 yield Fault("unknown_parameter", step, message)
 
     for step in plan.steps:
-        yield from unknown(step.id, f"Step {step.id!r}", [step.input, step.each])
+        yield from unknown(step.id, f"Step {step.id!r}", [step.input, step.each, step.sleep, step.wait_for])
         for name in dict.fromkeys(name for _, names in templates.rules_of(step) for name in names):
             if name not in known and name not in step.after:
                 others = [*known, *(other for other in ids if other != step.id)]

@@ -13,6 +13,7 @@ import jitney_core
 from jitney_core.errors import shorten
 
 _in_users_code: ContextVar[bool] = ContextVar("in_users_code", default=False)
+_on_task: ContextVar[Callable[["asyncio.Task[Any]"], None] | None] = ContextVar("on_task", default=None)
 
 
 class Aborted(Exception):
@@ -50,13 +51,18 @@ def describe_error(error: BaseException) -> str:
 
 
 @asynccontextmanager
-async def contained() -> AsyncIterator[None]:
-    """Run users' code, so that only an `Exception` or a cancellation comes out of it or of any task that it starts."""
+async def contained(on_task: Callable[["asyncio.Task[Any]"], None] | None = None) -> AsyncIterator[None]:
+    """Run users' code, so that only an `Exception` or a cancellation comes out of it or of any task that it starts.
+
+    `on_task` is given each such task, as it is started.
+    """
     loop = asyncio.get_running_loop()
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
     task, was_inside = asyncio.current_task(), _in_users_code.get()
     _in_users_code.set(True)
+    outer = _on_task.get()
+    _on_task.set(on_task)
     try:
         yield
     except (Exception, asyncio.CancelledError):
@@ -67,6 +73,7 @@ async def contained() -> AsyncIterator[None]:
         raise tamed(error) from error
     finally:
         _in_users_code.set(was_inside)
+        _on_task.set(outer)
         if task and task.cancelling() and _is_running(task):
             # The code may have cancelled its own task and returned. That must not hit whoever records its outcome.
             with suppress(asyncio.CancelledError):
@@ -91,6 +98,8 @@ class _TaskFactory:
         )
         if guarded is not work:  # If the task is cancelled before it starts, nothing else awaits or closes it.
             task.add_done_callback(lambda _: work.close())
+            if on_task := _on_task.get():
+                on_task(task)
         return task
 
 

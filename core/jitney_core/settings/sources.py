@@ -5,9 +5,9 @@ A path looks like `event.order.lines[0].sku`, `headers['x-tenant']`, or `event.n
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from jitney_core.errors import DefinitionError, InputError
 from jitney_core.settings.section import Section
@@ -75,13 +75,16 @@ def _rule(source: str) -> str:
 
 
 _Mapped = AfterValidator(_path_or_constant)
+_FOR_TASKS = ("parameters", "text", "user", "conversation", "zone", "key", "on_busy", "priority")
+_FOR_SIGNALS = ("task", "task_prefix", "value")
 
 
 class SourceSettings(Section):
-    """A `[sources.NAME]` table: a topic of JSON events, and the task that each becomes."""
+    """A `[sources.NAME]` table: a topic of JSON events, and the task or the named signal that each becomes."""
 
     topic: str = Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")
-    playbook: str = Field(min_length=1)
+    playbook: str = ""
+    signal: str = ""
     when: Annotated[str, AfterValidator(_rule)] | None = None
     start: Literal["latest", "earliest"] = "latest"
     """Where the first reading begins. Not the earliest, which would act on all of a topic's history."""
@@ -97,3 +100,20 @@ class SourceSettings(Section):
     """What orders its tasks. The path `key` is the record's own."""
     on_busy: Literal["queue", "refuse", "replace"] = "queue"
     priority: Annotated[int | str, _Mapped] | None = None
+
+    task: Annotated[str, AfterValidator(_path)] | None = None
+    """The id of the task that a signal goes to, after `task_prefix`."""
+    task_prefix: str = ""
+    value: Annotated[str, _Mapped] = "event"
+
+    @model_validator(mode="after")
+    def _makes_tasks_or_signals(self) -> Self:
+        if bool(self.playbook) == bool(self.signal):
+            raise ValueError("give it a playbook, to start tasks, or a signal, to send to tasks, and not both")
+        if self.signal and self.task is None:
+            raise ValueError('a signal needs the id of its task, such as task = "event.order_id"')
+        kind, others = ("signal", _FOR_TASKS) if self.signal else ("playbook", _FOR_SIGNALS)
+        for name in others:
+            if getattr(self, name) != type(self).model_fields[name].get_default(call_default_factory=True):
+                raise ValueError(f"{name} means nothing beside {kind}")
+        return self

@@ -6,11 +6,12 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jitney_core.errors import ErrorKind
+from jitney_core.tasks.awaited import Options, Winner
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Answer, Gap, Question
 from jitney_core.values import Json
 
-CallKind = Literal["tool", "model", "memory", "ask", "once"]
+CallKind = Literal["tool", "model", "memory", "ask", "once", "wait"]
 
 BUILT_IN_APP = "jitney"
 TOOL_SKILL = "jitney.tool"
@@ -122,6 +123,8 @@ class GateRequest(Struct, omit_defaults=True):
     """The agent's own ceiling on what the task has spent."""
     idempotent: bool = False
     """It changes something, but may be repeated, so the ledger does not guard it as it does a `write`."""
+    options: Options = field(default_factory=dict)
+    """Of a wait."""
     undo: Undo | None = None
 
 
@@ -151,12 +154,18 @@ class Answered(Struct, tag=True):
     answer: Answer
 
 
+class Won(Struct, tag=True):
+    """A wait has ended. It may also follow a `Park`, and then has the call's id in place of the request's."""
+
+    winner: Winner
+
+
 class OverBudget(Struct, tag=True):
     limit: Literal["tokens", "money"]
     message: str
 
 
-Ruling = Go | GoUnlessMade | Park | Answered | OverBudget
+Ruling = Go | GoUnlessMade | Park | Answered | Won | OverBudget
 
 
 class Failure(Struct, omit_defaults=True):

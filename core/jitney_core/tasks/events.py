@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from jitney_core.plans.model import Mode, PlanSpec
+from jitney_core.tasks.awaited import Options, Winner
 from jitney_core.tasks.calls import CallKind, Checkpoint, Failure, Note, Undo, Usage
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, Question
@@ -141,6 +142,23 @@ class Resumed(TaskEvent):
     signal: str
     by: str = ""
     reason: str = ""
+
+
+class SignalReceived(TaskEvent):
+    """A named signal, which is kept until a wait uses it."""
+
+    signal: str
+    name: str
+    value: Json = None
+    by: str = ""
+    tenant: str | None = None
+    """The tenant that its sender spoke for, if it named one."""
+
+
+class SignalDiscarded(TaskEvent):
+    signal: str
+    name: str
+    reason: str
 
 
 class HistoryLost(TaskEvent):
@@ -325,6 +343,18 @@ class ReviewShared(StepEvent):
 class ReviewAnswered(StepEvent):
     review: str
     answer: Answer
+
+
+class WaitBegan(StepEvent):
+    wait: str
+    options: Options
+
+
+class WaitEnded(StepEvent):
+    wait: str
+    winner: Winner
+    at_once: bool = False
+    """It ended as it began, so the step was never kept waiting."""
 
 
 class StepHandedBack(StepEvent):

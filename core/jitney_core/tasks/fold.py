@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 
 from msgspec.structs import replace
 
-from jitney_core.tasks import events, undo
+from jitney_core.tasks import events, fold_waits, undo
 from jitney_core.tasks.calls import MODELS_DOWN, Checkpoint, shortfall_of
 from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
 from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
@@ -31,6 +31,7 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
     if (
         task.paused_until is not None
         or task.parked
+        or (task.waiting and task.request.deadline_seconds is None)
         or (isinstance(task.wait, ForKey) and not task.request.deadline_seconds)
     ):
         if task.deadline_stopped_at is None and task.admitted_at is not None:
@@ -90,6 +91,10 @@ def replayable(calls: Calls) -> list[Checkpoint]:
 def _rule(function: Rule) -> Rule:
     _RULES[get_type_hints(function)["event"]] = function
     return function
+
+
+for _function in fold_waits.RULES:
+    _rule(_function)
 
 
 @_rule

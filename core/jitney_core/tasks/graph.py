@@ -70,6 +70,9 @@ def move(step: Step, phase: Phase, at: float) -> None:
     task.touched.append(step)
     if before is Phase.RUNNING and phase not in (Phase.SUCCEEDED, Phase.EXPANDED):
         task.revoked[step.id], task.fence_moved = step.attempt, True
+    if step.id in task.waiting and (phase is Phase.EXPANDED or phase not in MOVES):
+        del task.waiting[step.id]
+        step.calls.open_waits.clear()
     if phase not in MOVES:
         step.ended_at = at
         if task.reviews:

@@ -217,6 +217,12 @@ def check_name(what: str, name: str) -> None:
         raise InputError(f"The {what} {name!r} holds a control character.")
 
 
+def check_signal_name(name: str) -> None:
+    check_name("signal's name", name)
+    if not name.strip():
+        raise InputError("The signal's name is missing.")
+
+
 def check_task_id(task_id: str) -> None:
     check_name("task_id", task_id)
     if not task_id.strip():

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.tasks import events
+from jitney_core.tasks.awaited import Option, Options, Winner
 from jitney_core.tasks.calls import Checkpoint, Failure, Usage
 from jitney_core.tasks.events import CancelRequested, Ended, Planned, StepAssigned, TaskEvent, Write
 from jitney_core.tasks.requests import Choice, Request
@@ -64,6 +65,26 @@ class Calls:
     notes: set[str] = field(default_factory=set)
     declined: dict[str, Answer] = field(default_factory=dict)
     """Strayed writes that a person did not let run, by `stray_key`. The next replay may word them differently again."""
+    waits: dict[str, Options] = field(default_factory=dict)
+    """Every wait that it has asked for. One that is neither open nor has a winner was withdrawn."""
+    open_waits: dict[str, Options] = field(default_factory=dict)
+    winners: dict[str, Winner] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Mail:
+    """The named signals of a task, each known by its name and id."""
+
+    kept: dict[str, events.SignalReceived] = field(default_factory=dict)
+    """Those that no wait has used, oldest first."""
+    used: dict[str, None] = field(default_factory=dict)
+
+    @staticmethod
+    def key(name: str, id: str) -> str:
+        return f"{name}\0{id}"
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.kept or key in self.used
 
 
 def stray_key(question: Question) -> str:
@@ -114,7 +135,7 @@ class Step:
     """The latest attempt."""
     queued: bool = False
     answered: bool = False
-    """A review was answered during this attempt, so the step need not wait if it is handed back."""
+    """A review or a wait ended during this attempt, so the step need not wait if it is handed back."""
     shared_review: str = ""
     """A review that another step opened, and that this one waits for too."""
     failures: int = 0
@@ -164,6 +185,11 @@ class Step:
             self.history = Calls()
         return self.history
 
+    @property
+    def awaited(self) -> list[Option]:
+        """The options of all its open waits."""
+        return [it for options in self.history.open_waits.values() for it in options.values()] if self.history else []
+
     def descendants(self) -> Iterator["Step"]:
         for child in self.children.steps.values() if self.children else ():
             yield child
@@ -183,7 +209,7 @@ class Task:
     """None while only signals have arrived."""
     deadline_at: float = 0.0
     deadline_stopped_at: float | None = None
-    """Set during a pause or a review, when the deadline stands still."""
+    """Set while the deadline stands still: in a pause or a review, and for the default deadline also in a wait."""
     wait: Wait | None = None
     """What keeps it from getting a plan."""
     wait_until: float = 0.0
@@ -194,6 +220,9 @@ class Task:
     running: int = 0
     parked: int = 0
     usage: Usage = field(default_factory=lambda: _NO_USAGE)
+    waiting: dict[str, None] = field(default_factory=dict)
+    """The ids of the steps that have an open wait, in the order in which they began to."""
+    mail: Mail | None = None
     signals: tuple[str, ...] = ()
     reprioritised: bool = False
     paused_until: float | None = None

@@ -75,7 +75,7 @@ class ForStart(_Wait, frozen=True, tag="start"):
     until: float
 
     def __str__(self) -> str:
-        return f"Waiting to start at {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC."
+        return f"Waiting to start at {utc(self.until)}."
 
 
 class ForKey(_Wait, frozen=True, tag="key"):
@@ -126,8 +126,22 @@ class ForSupervisor(_Wait, frozen=True, tag="supervisor"):
         return "No supervisor is running, or each is cut off. Start one with: jitney serve supervisor"
 
 
+class ForOneOf(_Wait, frozen=True, tag="one_of"):
+    """The step asked to wait: for a time, for named signals, or for whichever comes first."""
+
+    signals: tuple[str, ...] = ()
+    until: float | None = None
+
+    def __str__(self) -> str:
+        until = "" if self.until is None else f" until {utc(self.until)}"
+        if self.signals:
+            return f"Waiting for signal {' or '.join(map(repr, self.signals))}{until}."
+        return f"Sleeping{until}." if until else "Waiting for an answer."
+
+
 Wait = (
-    ForSlot
+    ForOneOf
+    | ForSlot
     | ForTurnAtWorker
     | ForSkill
     | ForRetry
@@ -149,3 +163,7 @@ _FORMAT_1_FOR_MODEL = "No model is available, so the task is kept. It goes on by
 def from_sentence(sentence: str) -> Wait:
     """For an event that has only the words, as those of format 1 do. Just one sentence there changed what was done."""
     return ForModel() if sentence == _FORMAT_1_FOR_MODEL else ForSlot(lost=sentence)
+
+
+def utc(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -5,9 +5,10 @@ import re
 from inspect import Parameter
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from jitney.cli import options
+from jitney.cli.exits import FAILED
 from jitney.cli.invocation import Commands, Invocation
 from jitney.signals import SIGNALS, Signal
 from jitney_core.errors import InputError
@@ -64,6 +65,33 @@ async def priority(
         else:
             outcome = await client.task(task_id).set_priority(level, reason)
             _show_outcome(invocation, task_id, outcome, f"has priority {level}")
+
+
+@commands.add(context_settings={"ignore_unknown_options": True})  # So that -5 is a value.
+async def send(
+    invocation: Invocation,
+    task_id: options.TaskId,
+    name: Annotated[str, Argument(metavar="NAME", help="The name that the task waits for.")],
+    value: Annotated[str, Argument(metavar="[VALUE]", help="JSON or plain text.", show_default=False)] = "null",
+    id: Annotated[str, Option("--id", help="Signals with one name and id count once.")] = "",
+    tenant: Annotated[str | None, Option("--tenant", help="A task of any other tenant refuses it.")] = None,
+) -> int:
+    """Send a task a named signal, with a value."""
+    async with invocation.client() as client:
+        outcome = await client.task(task_id).send(name, _json_or_text(value), id=id, tenant=tenant)
+    _show_outcome(invocation, task_id, outcome, f"has signal {name!r}")
+    return FAILED if outcome == "already_finished" else 0
+
+
+def _json_or_text(typed: str) -> object:
+    from jitney_core import values
+
+    try:
+        return values.decode(typed)
+    except InputError:
+        if typed.lstrip().startswith(("{", "[", '"', "--")):  # Broken JSON, or a misspelt flag.
+            raise
+        return typed
 
 
 def _add_command(name: str, signal: Signal) -> None:

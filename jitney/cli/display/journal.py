@@ -6,6 +6,7 @@ from rich.text import Text
 
 from jitney.cli.display.text import count, joined, one_line
 from jitney_core.tasks import events
+from jitney_core.tasks.awaited import summarise
 from jitney_core.tasks.calls import Checkpoint
 
 
@@ -46,6 +47,14 @@ def _describe(event: events.TaskEvent) -> str:
             return f"awaits review {event.review}. {event.question.text}"
         case events.ReviewAnswered():
             return f"review {event.answer.verdict}" + (f" by {event.answer.by}" if event.answer.by else "")
+        case events.SignalReceived():
+            return f"got signal {event.name}" + (f" from {event.by}" if event.by else "")
+        case events.SignalDiscarded():
+            return f"discarded a signal. {event.reason}"
+        case events.WaitBegan():
+            return f"waiting. {summarise(list(event.options.values()))}"
+        case events.WaitEnded():
+            return f"its wait {'timed out' if event.winner.timed_out else 'is over'} ({event.winner.label})"
         case events.StepHandedBack() | events.AttemptLost():
             return f"will run again. {event.reason}"
         case events.AttemptFailed():
@@ -65,6 +74,8 @@ def _describe(event: events.TaskEvent) -> str:
 
 def _describe_call(call: Checkpoint) -> str:
     details, why = call.details, call.error.message if call.error else ""
+    if call.kind == "wait":
+        return ""  # The end of the wait has a line of its own.
     if "reused" in details:
         source = f"task {details['reused']}" if details["reused"] else "a client's own call"
         return f"reused the result of {source} for {call.name}"

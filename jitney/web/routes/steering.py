@@ -5,7 +5,7 @@ from msgspec.structs import asdict, replace
 from jitney.client.arguments import encode_signal, selector_of
 from jitney.client.choices import choices_for
 from jitney.client.http.bodies import Bulk, BulkPriority, ListedReview, Matched, Signalled, Verdict
-from jitney.signals import SIGNALS, Decision, Signal
+from jitney.signals import SIGNALS, Decision, Named, Signal
 from jitney.web.endpoints import Endpoints
 from jitney.web.scope import RequestScope
 from jitney_core.errors import shorten
@@ -17,6 +17,8 @@ routes = Endpoints()
 
 def _add_route(name: str, signal: Signal) -> None:
     async def send(scope: RequestScope, task_id: str, body: Decision) -> Signalled:
+        if isinstance(body, Named):  # It may be ahead of its task, and another tenant may yet take that id.
+            body.tenant = scope.tenant(body.tenant)
         encoded = encode_signal(name, asdict(body))
         task = await scope.locate(task_id)
         outcome = await scope.transport.signal(task.id, encoded, by=scope.actor(body.by))

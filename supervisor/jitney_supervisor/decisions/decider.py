@@ -28,6 +28,7 @@ from jitney_supervisor.decisions import (
     dispatch,
     feedback,
     handover,
+    mail,
     progress,
     reflection,
     reports,
@@ -223,6 +224,8 @@ class Decider:
                 state.outbox.answer(delivery, dispatch.status_answer(state.fleet, state.queue, task))
             case Topic.CONTROL if message.control.type == ControlSignal.FEEDBACK:
                 feedback.hear(state, task, delivery)
+            case Topic.CONTROL if message.control.type == ControlSignal.SEND:
+                mail.hear(state, task, delivery)
             case Topic.CONTROL:
                 signals.hear(state, task, delivery)
 

@@ -7,12 +7,14 @@ from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Gap
 from jitney_core.tasks.state import Step, Task, stray_key
 from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, Wait
-from jitney_supervisor.decisions import confirmation, lost_signals, repeats, reviews
+from jitney_supervisor.decisions import confirmation, lost_signals, repeats, reviews, waiting
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.yielding import must_yield
 
 
 def rule(state: State, step: Step, request: GateRequest) -> Ruling:
+    if request.kind == "wait":
+        return waiting.rule(state, step, request)
     ruling = _judge(state, step, request)
     if isinstance(ruling, Ruling):
         return ruling

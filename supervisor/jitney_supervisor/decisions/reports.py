@@ -10,7 +10,7 @@ from jitney_core.tasks.calls import Checkpoint, Failure, GateRequest, Note
 from jitney_core.tasks.reviews import Question
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
-from jitney_supervisor.decisions import gate, repeats, reviews, steps
+from jitney_supervisor.decisions import gate, repeats, reviews, steps, waiting
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling import yielding
 
@@ -68,9 +68,9 @@ def _hear_current(state: State, step: Step, report: Report) -> None:
         case "expanded":
             _expand(state, step, report)
         case "handed_back":
-            state.tasks.record(
-                task, events.StepHandedBack(step.id, shorten(report.handed_back), state.fleet.slots[step].wait)
-            )
+            wait = waiting.wait_when_idle(step) if report.idle else None
+            reason = shorten(report.handed_back)
+            state.tasks.record(task, events.StepHandedBack(step.id, reason, wait or state.fleet.slots[step].wait))
         case "note":
             note = msgspec.json.decode(report.note, type=Note)
             if note.id not in step.calls.notes and len(step.calls.notes) < limits.CALLS_PER_STEP:

@@ -7,7 +7,7 @@ from jitney_core.tasks.fold import replayable
 from jitney_core.tasks.requests import Request, retry_id
 from jitney_core.tasks.state import Calls, Phase, Step, Task
 from jitney_core.tasks.status import TaskState
-from jitney_supervisor.decisions import confirmation
+from jitney_supervisor.decisions import confirmation, mail, waiting
 from jitney_supervisor.decisions.state import Tasks
 
 
@@ -52,10 +52,12 @@ def inherit(tasks: Tasks, task: Task, earlier: Task) -> None:
         assert task.root is not None
         for id, step in root.steps.items():
             copy(tasks, step, task.root.steps[id])
+    mail.inherit(tasks, task, earlier)
 
 
 def inherit_calls(tasks: Tasks, old: Step, new: Step) -> None:
     """Its children's calls are kept for them if it must run again, since it will then make its children anew."""
+    waiting.inherit(tasks, old, new)
     for step in [old, *(old.descendants() if old.stale else ())]:
         if step.history:
             _inherit(tasks, new.task, new.id + step.id.removeprefix(old.id), step.history)

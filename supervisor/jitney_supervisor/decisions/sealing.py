@@ -7,9 +7,9 @@ import structlog
 
 from jitney_core.process.tracing import task_context
 from jitney_core.tasks import chain
-from jitney_core.tasks.events import Admitted, TaskEvent
+from jitney_core.tasks.events import Admitted, SignalReceived, TaskEvent
 from jitney_core.tasks.requests import Beside
-from jitney_core.tasks.state import Task
+from jitney_core.tasks.state import Mail, Task
 from jitney_core.values.redaction import MASK, redact
 from jitney_core.wire import Event, TaskRequest
 from jitney_supervisor.decisions.interface import Outbound
@@ -76,7 +76,7 @@ class Sealer:
         request = task.request
         if origin := self._state.tasks.by_id.get(request.beside.task_id if request.beside else request.retry_of):
             found |= origin.secrets
-        if (finder := self._current_finder()).any:
+        if (finder := self._current_finder()).any or task.mail:
             for event, _ in task.fresh:
                 try:
                     found.update(finder.secrets_in(task, event))
@@ -92,8 +92,14 @@ class Sealer:
             parameters, plan = dict.fromkeys(event.request.parameters, MASK), event.request.plan and MASK
             request = msgspec.structs.replace(event.request, parameters=parameters, plan=plan)
             event = msgspec.structs.replace(event, request=request)
+        elif isinstance(event, SignalReceived) and not _is_used(task, event):
+            event = msgspec.structs.replace(event, value=MASK)  # Only the wait that takes it says what is secret.
         return redact(event, task.secrets)
 
     def _may_hide_secrets(self, task: Task) -> bool:
         """Nothing says which values are secret if their contract is unknown, or they were refused for misnaming one."""
         return not self._finder.knows(task.request) or bool(task.ended and self._finder.any)
+
+
+def _is_used(task: Task, signal: SignalReceived) -> bool:
+    return task.mail is not None and Mail.key(signal.name, signal.signal) in task.mail.used

@@ -26,6 +26,10 @@ def fault_of(message: AgentMessage) -> str | None:
         return "The signal has new_priority and no type, which would mean CANCEL. Set the type to PRIORITY_CHANGE."
     if signal.type == ControlSignal.CANCEL and signal.HasField("score"):
         return "The signal has a score and no type, which would mean CANCEL. Set the type to FEEDBACK."
+    if signal.type == ControlSignal.CANCEL and (signal.name or signal.value):
+        return "The signal has a name or a value and no type, which would mean CANCEL. Set the type to SEND."
+    if signal.type == ControlSignal.SEND and signal.HasField("selector"):
+        return "A named signal goes to one task. Give a task_id, and no selector."
     if signal.HasField("selector"):
         selector = signal.selector
         if message.task_id or signal.type in (ControlSignal.STATUS_QUERY, ControlSignal.FEEDBACK):

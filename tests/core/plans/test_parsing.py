@@ -79,7 +79,7 @@ def test_null_means_absent_and_durations_become_seconds():
         ({"skills": {"x": 1.5}}, "from 0 to 1, not 1.5"),
         ({"skills": {"x": {"minimum": 1}}}, "unknown key 'minimum'"),
         ({"skills": []}, "not []"),
-        ({"retrys": 1}, "unknown key 'retrys'. Nearest: retries"),
+        ({"retris": 1}, "unknown key 'retris'. Nearest: retries"),
         ({"retries": -1}, "whole number from 0"),
         ({"retries": True}, "not True"),
         ({"timeout": 0}, "above 0"),

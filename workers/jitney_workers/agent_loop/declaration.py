@@ -12,10 +12,10 @@ from jitney_core.process import clock
 from jitney_core.settings.models import AgentSettings
 from jitney_core.values import schemas
 from jitney_core.values.functions import describe
+from jitney_core.values.type_schemas import schema_of
 from jitney_workers.agent_loop.guards import Guards, Verifier
 from jitney_workers.agent_loop.loop import AgentDefinition, AgentLoop
 from jitney_workers.agents import Agent, Skills
-from jitney_workers.calls.type_hints import schema_of
 from jitney_workers.context import Context
 
 

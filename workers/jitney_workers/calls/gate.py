@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -19,18 +21,27 @@ class Gate:
         self._waiting: dict[str, asyncio.Future[bytes]] = {}
 
     async def ruling(self, request: GateRequest) -> Ruling:
-        self._waiting[request.id] = answer = asyncio.get_running_loop().create_future()
-        try:
+        with self.expecting(request.id) as answer:
             record = await self._reports.send(gate_request=msgspec.json.encode(request))
             while not answer.done():
                 await asyncio.wait([answer], timeout=REMINDER_SECONDS)
                 if not answer.done():
                     await self._reports.repeat(record)
+        return decode_ruling(answer.result())
+
+    @contextmanager
+    def expecting(self, request_id: str) -> Iterator[asyncio.Future[bytes]]:
+        self._waiting[request_id] = answer = asyncio.get_running_loop().create_future()
+        try:
+            yield answer
         finally:
-            del self._waiting[request.id]
-        ruling: Ruling = decoder_of(Ruling).decode(answer.result())
-        return ruling
+            del self._waiting[request_id]
 
     def answer(self, request_id: str, ruling: bytes) -> None:
         if (waiting := self._waiting.get(request_id)) and not waiting.done():
             waiting.set_result(ruling)
+
+
+def decode_ruling(data: bytes) -> Ruling:
+    ruling: Ruling = decoder_of(Ruling).decode(data)
+    return ruling

@@ -13,8 +13,9 @@ from jitney_core.models.reasoning import split_reasoning
 from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json
+from jitney_core.values.type_schemas import schema_of
 from jitney_workers.calls.recorder import PendingCall, Recorder
-from jitney_workers.calls.type_hints import as_exactly, schema_of
+from jitney_workers.calls.type_hints import as_exactly
 
 TRIES = 3
 """For one readable reply."""

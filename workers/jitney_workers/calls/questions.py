@@ -5,38 +5,38 @@ from collections.abc import Awaitable
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from jitney_core import limits
 from jitney_core.errors import InputError, shorten
 from jitney_core.process import clock
 from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Answer, Question, ReviewKind
 from jitney_core.values import Json, Schema
+from jitney_core.values.type_schemas import schema_of
 from jitney_workers.calls.recorder import PendingCall, Recorder
-from jitney_workers.calls.type_hints import as_type, schema_of
+from jitney_workers.calls.type_hints import as_type
 
 
-async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None) -> Any:
+def question_of(text: str, returns: object, queue: str, expires: clock.Duration | None) -> Question:
+    """It has no id yet, since that comes from the call."""
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"The question is {shorten(repr(text), 80)}. Give some words.")
     if not isinstance(queue, str) or not 0 < len(queue) <= limits.NAME_CHARACTERS:
         raise InputError(f"`to` is {shorten(repr(queue), 80)}. Give the name of a queue.")
     schema = None if returns is None else schema_of(returns)
-    expires_seconds = _seconds(expires)
     text = shorten(text, limits.VALUE_BYTES // 8)
+    return Question("", "question", text, queue, returns=schema, expires_seconds=_seconds(expires))
+
+
+async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None) -> Any:
+    question = question_of(text, returns, queue, expires)
 
     async def perform(call: PendingCall) -> Checkpoint:
-        question = Question(
-            f"{call.id}:question",
-            "question",
-            text,
-            queue,
-            call_id=call.id,
-            returns=schema,
-            expires_seconds=expires_seconds,
-        )
-        return await _ask_at_gate(call, question, if_approved=True)
+        return await _ask_at_gate(call, replace(question, id=f"{call.id}:question", call_id=call.id), if_approved=True)
 
-    answer = await calls.make("ask", "question", {"question": text, "to": queue, "returns": schema}, perform)
+    about = {"question": question.text, "to": queue, "returns": question.returns}
+    answer = await calls.make("ask", "question", about, perform)
     return answer.value if returns is None else as_type(returns, answer.value)
 
 
@@ -73,14 +73,19 @@ async def record_answer(
     """Let a person's answer, or the lack of one, be the call's outcome."""
     facts = {"verdict": answer.verdict, "by": answer.by, "not_called": not_called}
     details: dict[str, Json] = {name: fact for name, fact in facts.items() if fact}
+    error = refusal_of(answer, subject)
+    value = None if error else answer.value
+    return await call.record(value, error=error, details=details, wrote=wrote, idempotent=idempotent)
+
+
+def refusal_of(answer: Answer, subject: str) -> CallError | None:
     if answer.verdict in ("approved", "answered"):
-        return await call.record(answer.value, details=details, wrote=wrote, idempotent=idempotent)
+        return None
     if answer.verdict == "expired":
         message = f"Nobody answered in time about {subject}."
     else:
         message = f"{answer.by or 'A reviewer'} rejected {subject}{f': {answer.comment}' if answer.comment else '.'}"
-    error = CallError("rejected", shorten(message), answer.verdict)
-    return await call.record(error=error, details=details, wrote=wrote, idempotent=idempotent)
+    return CallError("rejected", shorten(message), answer.verdict)
 
 
 async def _ask_at_gate(call: PendingCall, question: Question, *, if_approved: Json) -> Checkpoint:

@@ -6,7 +6,6 @@ Invariants:
 - A call that an earlier task has undone gets another id, so that the ledger and the tool take it for a new one.
 - A checkpoint is durable before the agent sees the outcome. A model agent's read is the exception: it affects nothing
   until the next gate request or the final report, and its checkpoint is published ahead of those.
-- Once the gate rules `Park`, calls in flight finish and only questions may start. Then the attempt is handed back.
 - A write that has been sent is shielded from its caller's cancellation, so that its outcome is still recorded.
 - If the caller stops waiting for a write, as at a timeout, the next identical call takes that write over. Otherwise
   the agent's own retry would make the write twice.
@@ -23,13 +22,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar, assert_never
+from typing import Any, TypeVar
 
 import msgspec
 
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, Fail, Rejected, ServiceError, ToolError
 from jitney_core.services.operations import decoder_of
+from jitney_core.tasks.awaited import Options, Winner
 from jitney_core.tasks.calls import (
     Answered,
     CallError,
@@ -44,16 +44,20 @@ from jitney_core.tasks.calls import (
     Park,
     Undo,
     Usage,
+    Won,
 )
 from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Answer, Gap, Question
 from jitney_core.values import Json
 from jitney_workers.attempt import Attempt
-from jitney_workers.calls.gate import Gate
+from jitney_workers.calls.gate import Gate, decode_ruling
+from jitney_workers.calls.unwinding import Unwinding, current_task
 
 T = TypeVar("T")
 
 _REFUSAL_SECONDS = 0.05
+_QUESTION = "ask", "question"
+"""The kind and name of a `ctx.ask`."""
 
 enclosing_call: ContextVar[str | None] = ContextVar("enclosing_call", default=None)
 """Set while a call runs the user's code, which a replay skips."""
@@ -124,10 +128,22 @@ class PendingCall:
                 return ruling.answer
             case OverBudget():
                 raise BudgetSpent(ruling)
+            case Park() if (self.kind, self.name) == _QUESTION:
+                # No answer is sent to a running step. It is found by the next run, so this never returns.
+                await self.recorder.unwinding.wait(ruling.reason, asyncio.get_running_loop().create_future())
             case Park():
-                return await self.recorder.park(ruling.reason)
-            case _:
-                assert_never(ruling)
+                await self.recorder.unwinding.park(ruling.reason)
+        raise AssertionError(f"A call of kind {self.kind!r} cannot go on from {ruling!r}.")
+
+    async def wait(self, options: Options) -> Winner:
+        """It does not return if the step is unwound first."""
+        gate = self.recorder.gate
+        with gate.expecting(self.id) as later:
+            request = GateRequest(next(gate.request_ids), self.id, self.kind, self.name, options=options)
+            if isinstance(ruling := await gate.ruling(request), Park):
+                ruling = decode_ruling(await self.recorder.unwinding.wait(ruling.reason, later))
+        assert isinstance(ruling, Won)
+        return ruling.winner
 
     async def record(
         self,
@@ -164,6 +180,7 @@ class Recorder:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.gate = Gate(attempt.reports)
+        self.unwinding = Unwinding(attempt)
         self.checkpoints: dict[str, Checkpoint] = {}
         """The checkpoints of earlier runs of the step, by id."""
         self.reached: set[str] = set()
@@ -172,8 +189,6 @@ class Recorder:
         """How many times this run has called each tool."""
         self._repeats: Counter[bytes] = Counter()
         self._undone = frozenset(attempt.assignment.undone)
-        self._parked: set[asyncio.Task[Any]] = set()
-        self._park_reason: str | None = None
         self._writes: set[asyncio.Task[Any]] = set()
         self._unsettled: dict[bytes, list[PendingCall]] = {}
         """The writes whose outcome the agent has not learned, by the digest of what was called."""
@@ -212,21 +227,23 @@ class Recorder:
         call = self._take_unsettled(digest) or PendingCall(self, self._next_id(digest), kind, name, arguments, now)
         self.reached.add(call.checkpoint_id)
         if (checkpoint := self.checkpoints.get(call.checkpoint_id)) is None:
-            caller = _current_task()
+            caller = current_task()
             self.attempt.callers.add(caller)
             call.started_at = call.started_at if call.sent else now
             try:
-                if self._park_reason is not None and kind != "ask":
-                    await self.park(self._park_reason)
+                if self.unwinding.park_reason is not None and kind not in ("ask", "wait"):
+                    await self.unwinding.park(self.unwinding.park_reason)
                 reply = await asyncio.shield(call.sent) if call.sent else None
                 checkpoint = reply if isinstance(reply, Checkpoint) else await perform(call)
             except asyncio.CancelledError:
+                if kind == "wait" or (kind, name) == _QUESTION:
+                    self.unwinding.note_cancelled_wait()
                 if call.is_write or call.idempotent or call.repeat:
                     self._unsettled.setdefault(digest.digest(), []).append(call)
                 raise
             finally:
                 self.attempt.callers.discard(caller)
-                self._consider_unwinding()
+                self.unwinding.consider()
         if checkpoint.leaves_doubt:
             repeat = PendingCall(self, call.id, kind, name, arguments, now, call.repeat + 1)
             self._unsettled.setdefault(digest.digest(), []).append(repeat)
@@ -244,19 +261,6 @@ class Recorder:
         self._writes.add(task)
         task.add_done_callback(self._write_ended)
         return await asyncio.shield(task)
-
-    async def park(self, reason: str) -> NoReturn:
-        """Wait to be cancelled with the rest of the step."""
-        if self._park_reason is None:
-            self._park_reason = reason
-        caller = _current_task()
-        self._parked.add(caller)
-        self._consider_unwinding()
-        try:
-            await asyncio.get_running_loop().create_future()
-        finally:
-            self._parked.discard(caller)
-        raise AssertionError("Nothing resolves that future.")
 
     def missed_writes(self) -> list[str]:
         """The writes of earlier attempts that this attempt has not reached so far."""
@@ -277,6 +281,7 @@ class Recorder:
             # Fail the attempt from outside, because a runaway loop might catch an exception and carry on.
             message = f"The step made {limits.CALLS_PER_STEP:,} calls, which is the limit. Split it into several steps."
             self.attempt.fail(Failure("too_many_calls", message, final=True))
+        self.unwinding.check_no_wait_was_cancelled()
         if self.attempt.ended:
             await asyncio.sleep(_REFUSAL_SECONDS)  # Code that retries on any exception must not take over the loop.
             raise asyncio.CancelledError
@@ -310,25 +315,10 @@ class Recorder:
         self._repeats[digest.digest()] += 1
         return id
 
-    def _consider_unwinding(self) -> None:
-        if self._park_reason is not None:
-            # On the next turn of the loop, since a call that has just ended may go straight on to a question.
-            asyncio.get_running_loop().call_soon(self._unwind_if_idle, self._park_reason)
-
-    def _unwind_if_idle(self, reason: str) -> None:
-        if self.attempt.callers <= self._parked:
-            self.attempt.hand_back(reason)
-
     def _write_ended(self, write: asyncio.Task[Any]) -> None:
         self._writes.discard(write)
         if not write.cancelled():
             write.exception()  # Its caller may have gone. The ledger keeps the outcome for the next run.
-
-
-def _current_task() -> asyncio.Task[Any]:
-    task = asyncio.current_task()
-    assert task is not None
-    return task
 
 
 def exception_for(error: CallError) -> Exception:

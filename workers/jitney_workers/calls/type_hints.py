@@ -11,9 +11,10 @@ import pydantic
 
 from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError
-from jitney_core.values import Json, Schema
+from jitney_core.values import Json
 from jitney_core.values.functions import describe
 from jitney_core.values.round_trip import hint_of
+from jitney_core.values.type_schemas import schema_of
 
 
 def as_type(hint: object, value: Json) -> Any:
@@ -40,21 +41,6 @@ def check_returned_by(function: Callable[..., Any], value: object, data: Json) -
     """Raise `InputError` if `as_returned_by` would make another value of `data` than the one that was returned."""
     if (hint := _return_hint(function)) is not Any:
         hint_of(hint).check(value, values.encode(data), "the result")
-
-
-def schema_of(hint: object) -> Schema:
-    """The JSON Schema of a type. A dict is taken to be a schema already."""
-    if isinstance(hint, dict):
-        return hint
-    try:
-        whole = hint_of(hint).adapter.json_schema()
-    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation):
-        raise DefinitionError(f"{hint!r} is not a type with a JSON form.") from None
-    schema: Schema = whole["prefixItems"][0]
-    name = schema.get("$ref", "").rpartition("/")[2]
-    if name and values.encode(whole).count(values.encode(schema["$ref"])) == 1:
-        schema = whole["$defs"].pop(name)  # Servers and forms want an object at the top, not a reference to one.
-    return schema | {"$defs": whole["$defs"]} if whole.get("$defs") else schema
 
 
 def _return_hint(function: Callable[..., Any]) -> object:

@@ -191,7 +191,7 @@ class Reorder(_message.Message):
     def __init__(self) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection", "settled", "key_message", "missed_writes")
+    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection", "settled", "key_message", "idle", "missed_writes")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
@@ -207,6 +207,7 @@ class Report(_message.Message):
     REFLECTION_FIELD_NUMBER: _ClassVar[int]
     SETTLED_FIELD_NUMBER: _ClassVar[int]
     KEY_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    IDLE_FIELD_NUMBER: _ClassVar[int]
     MISSED_WRITES_FIELD_NUMBER: _ClassVar[int]
     step: str
     attempt: int
@@ -223,8 +224,9 @@ class Report(_message.Message):
     reflection: bytes
     settled: bytes
     key_message: bytes
+    idle: bool
     missed_writes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ..., settled: _Optional[bytes] = ..., key_message: _Optional[bytes] = ..., missed_writes: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ..., settled: _Optional[bytes] = ..., key_message: _Optional[bytes] = ..., idle: _Optional[bool] = ..., missed_writes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GateAnswer(_message.Message):
     __slots__ = ("step", "attempt", "request_id", "ruling")

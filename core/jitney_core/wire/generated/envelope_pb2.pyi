@@ -153,7 +153,7 @@ class TaskResult(_message.Message):
     def __init__(self, success: _Optional[bool] = ..., result_data: _Optional[bytes] = ..., error_message: _Optional[str] = ..., state: _Optional[str] = ..., error_code: _Optional[str] = ..., step: _Optional[str] = ..., partial: _Optional[bytes] = ..., journal_head: _Optional[bytes] = ..., tenant: _Optional[str] = ..., fingerprint: _Optional[str] = ..., degraded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ControlSignal(_message.Message):
-    __slots__ = ("type", "new_priority", "reason", "selector", "score", "schedule", "undo")
+    __slots__ = ("type", "new_priority", "reason", "selector", "score", "name", "value", "id", "tenant", "schedule", "undo")
     class SignalType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CANCEL: _ClassVar[ControlSignal.SignalType]
@@ -162,17 +162,23 @@ class ControlSignal(_message.Message):
         PAUSE: _ClassVar[ControlSignal.SignalType]
         RESUME: _ClassVar[ControlSignal.SignalType]
         FEEDBACK: _ClassVar[ControlSignal.SignalType]
+        SEND: _ClassVar[ControlSignal.SignalType]
     CANCEL: ControlSignal.SignalType
     PRIORITY_CHANGE: ControlSignal.SignalType
     STATUS_QUERY: ControlSignal.SignalType
     PAUSE: ControlSignal.SignalType
     RESUME: ControlSignal.SignalType
     FEEDBACK: ControlSignal.SignalType
+    SEND: ControlSignal.SignalType
     TYPE_FIELD_NUMBER: _ClassVar[int]
     NEW_PRIORITY_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     SELECTOR_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
     SCHEDULE_FIELD_NUMBER: _ClassVar[int]
     UNDO_FIELD_NUMBER: _ClassVar[int]
     type: ControlSignal.SignalType
@@ -180,9 +186,13 @@ class ControlSignal(_message.Message):
     reason: str
     selector: Selector
     score: float
+    name: str
+    value: bytes
+    id: str
+    tenant: str
     schedule: str
     undo: bool
-    def __init__(self, type: _Optional[_Union[ControlSignal.SignalType, str]] = ..., new_priority: _Optional[int] = ..., reason: _Optional[str] = ..., selector: _Optional[_Union[Selector, _Mapping]] = ..., score: _Optional[float] = ..., schedule: _Optional[str] = ..., undo: _Optional[bool] = ...) -> None: ...
+    def __init__(self, type: _Optional[_Union[ControlSignal.SignalType, str]] = ..., new_priority: _Optional[int] = ..., reason: _Optional[str] = ..., selector: _Optional[_Union[Selector, _Mapping]] = ..., score: _Optional[float] = ..., name: _Optional[str] = ..., value: _Optional[bytes] = ..., id: _Optional[str] = ..., tenant: _Optional[str] = ..., schedule: _Optional[str] = ..., undo: _Optional[bool] = ...) -> None: ...
 
 class Selector(_message.Message):
     __slots__ = ("tenant", "playbook", "labels", "before")

@@ -47,6 +47,17 @@ const ACTIONS = {
       action: "Set priority",
       confirm: (form) => signal(id, "priority", { ...form, priority: +form.priority }, `Priority is ${form.priority}.`),
     }),
+  Signal: ({ id }) =>
+    ask({
+      title: `Send ${id} a signal`,
+      fields: [
+        field("Name", h("input", { name: "name", required: true }), "The name that the task waits for."),
+        field("Value", h("textarea.mono", { name: "value", rows: 3, placeholder: "null" }), "Optional. JSON."),
+      ],
+      action: "Send the signal",
+      confirm: ({ name, value }) =>
+        signal(id, "send", { name, value: readJson("value", value.trim() || "null") }, "Signal sent."),
+    }),
   Feedback: ({ id }) =>
     ask({
       title: "How good was the outcome?",
@@ -71,7 +82,7 @@ export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused"
 export function taskActions(task, { compact = false } = {}) {
   const names = isFinal(task.state)
     ? may("submit") && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
-    : may("operate") && [task.state === "paused" ? "Resume" : "Pause", "Priority", "Cancel"];
+    : may("operate") && [task.state === "paused" ? "Resume" : "Pause", "Priority", !compact && "Signal", "Cancel"];
   const button = (name) =>
     h(
       compact ? "button.plain" : "button",

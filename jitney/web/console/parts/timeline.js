@@ -27,8 +27,14 @@ const CALLS = {
       ? [`Recalled ${count(value.hits.length, "match", "matches")}`, value.hits[0]?.text]
       : [`Memory: ${name}`, brief(value)],
   ask: ({ value, error }) => [error ? "Got no answer" : "Was answered", brief(value)],
+  wait: ({ name, value }) => [`Went on after ${name}`, brief(value?.value)],
   once: ({ name, value }) => [`Recorded ${name}`, brief(value)],
 };
+
+function awaited({ for: kind, name, until }) {
+  if (kind === "time") return `the time ${moment(until)}`;
+  return `${kind === "review" ? "an answer" : `${kind} ${name}`}${until ? ` until ${moment(until)}` : ""}`;
+}
 
 function toolTitle({ name, error, wrote, details = {} }) {
   const { reused, fallback, stale, not_called, withheld, verdict } = details;
@@ -53,6 +59,15 @@ const KINDS = {
   paused: (it) => ["paused", `Paused${by(it)}`, it.reason],
   resumed: (it) => ["running", `Resumed${by(it)}`, it.reason],
   history_lost: () => ["failed", "History lost", "The store lost data, so this task's writes are in doubt."],
+  signal_received: (it) => ["running", `Signal ${it.name} sent${by(it)}`, brief(it.value)],
+  signal_discarded: (it) => ["failed", `Signal ${it.name} discarded`, it.reason],
+  wait_began: (it) => ["waiting", "Began to wait", `For ${Object.values(it.options).map(awaited).join(", or ")}.`],
+  wait_ended: ({ winner }) => [
+    winner.timed_out ? "failed" : "running",
+    winner.timed_out ? "The wait timed out" : "The wait is over",
+    brief(winner.value),
+    winner.label,
+  ],
   step_waiting: (it) => ["waiting", "Waiting", it.reason],
   step_assigned: (it) => [
     "running",

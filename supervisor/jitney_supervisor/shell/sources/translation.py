@@ -1,4 +1,4 @@
-"""From an event to the record that goes on `tasks`. The same event always gives the same record."""
+"""From an event to the record that goes on `tasks` or `control`. One event always gives the same record."""
 
 import hashlib
 
@@ -12,7 +12,7 @@ from jitney_core.tasks.keys import record_key
 from jitney_core.tasks.requests import Request, check_task_id, clamp_priority
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
-from jitney_core.wire import AgentMessage
+from jitney_core.wire import AgentMessage, ControlSignal
 from jitney_core.wire.formats import bare_json
 from jitney_core.wire.partitioning import partition_of
 
@@ -28,7 +28,7 @@ class Translator:
         self._partitions = partitions
 
     def translate(self, event: Record) -> Outgoing | None:
-        """A task; a record that a supervisor will make a dead letter; or nothing, for an event that is passed over."""
+        """A task or a signal, a record that will become a dead letter, or nothing if the event is passed over."""
         if refusal := refusal_of(event):
             return self._refusal(event, refusal[1])
         if event.value is None:
@@ -37,12 +37,12 @@ class Translator:
             variables = _variables_of(event, event.value)
             if self._source.when and not Rule(self._source.when).holds(variables):
                 return None
-            return self._task(event, variables)
+            return self._signal(event, variables) if self._source.signal else self._task(event, variables)
         except Exception as error:  # Whatever an event does to the rule, it must not stop the topic.
             return self._refusal(event, str(error) if isinstance(error, InputError) else repr(error))
 
     def _task(self, event: Record, variables: Variables) -> Outgoing:
-        source, task_id = self._source, self._task_id(event, variables)
+        source, task_id = self._source, self._id(event, variables)
         found = {name: _value(mapping, variables) for name, mapping in source.parameters.items()}
         request = Request(
             text=_text(source.text, variables),
@@ -69,7 +69,26 @@ class Translator:
         check_records([task], self._partitions)
         return task
 
-    def _task_id(self, event: Record, variables: Variables) -> str:
+    def _signal(self, event: Record, variables: Variables) -> Outgoing:
+        source = self._source
+        if not (task := _text(source.task, variables)).strip():
+            raise InputError(f"Its {source.task} is empty, and is needed to find the task.")
+        check_task_id(task_id := source.task_prefix + task)
+        signal = ControlSignal(
+            type=ControlSignal.SEND,
+            name=source.signal,
+            value=values.encode(_value(source.value, variables)),
+            id=self._id(event, variables),
+            tenant=None if source.tenant is None else _text(source.tenant, variables),
+        )
+        message = AgentMessage(task_id=task_id, sender_id=f"source {self._name}, {self._place(event)}", control=signal)
+        lane = Lane(Topic.CONTROL, partition_of(task_id, self._partitions))
+        record = Outgoing(lane, task_id.encode(), message.SerializeToString(deterministic=True))
+        check_records([record], self._partitions)
+        return record
+
+    def _id(self, event: Record, variables: Variables) -> str:
+        """Of the task or the signal. A repeat of the event has the same."""
         if self._source.id is None:
             # A topic that is made anew uses its offsets again, for events that must not pass for repeats.
             digest = hashlib.blake2b(b"%d %s" % (round(event.at * 1000), event.value or b""), digest_size=4)

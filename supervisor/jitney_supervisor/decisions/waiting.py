@@ -1,0 +1,155 @@
+"""The waits that a step asks for: for a time, a named signal, a review, or the first of several.
+
+Invariants:
+
+- A wait is journaled when it is first seen, with its times fixed, and again when it has a winner. Every later run of
+  the step, after a crash or a failure, gets that same winner.
+- A wait is open or closed whatever its step is doing. A running step is told the winner, and one that has given up its
+  slot is made ready.
+- Only the winner has an effect. A signal of a losing option stays kept, and a losing review is closed.
+"""
+
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from jitney_core.plans.times import moment_or_seconds
+from jitney_core.tasks.awaited import NamedSignal, Option, Options, Review, Sleep, Winner, earliest, summarise
+from jitney_core.tasks.calls import Failure, GateRequest, Park, Won
+from jitney_core.tasks.events import WaitBegan, WaitEnded
+from jitney_core.tasks.requests import check_signal_name
+from jitney_core.tasks.reviews import Answer, review_id
+from jitney_core.tasks.state import Phase, Step
+from jitney_core.tasks.waits import Wait, utc
+from jitney_core.wire import AgentMessage, GateAnswer
+from jitney_supervisor.decisions import mail, reviews, steps
+from jitney_supervisor.decisions.state import State, Tasks
+
+_OWN = "step"
+"""The id and the label of the one wait of a `sleep` or `wait_for` step."""
+
+
+def rule(state: State, step: Step, request: GateRequest) -> Won | Park:
+    """The gate's answer to an agent that asks to wait."""
+    if request.call_id not in step.calls.waits:
+        _begin(state, step, request.call_id, request.options)
+    winner = step.calls.winners.get(request.call_id)
+    return Won(winner) if winner else Park(str(summarise(step.awaited)))
+
+
+def wait_when_idle(step: Step) -> Wait | None:
+    """What a step holds if its agent has nothing left to do but wait. None if a wait has ended without its knowing."""
+    return summarise(step.awaited) if step.id in step.task.waiting and not step.answered else None
+
+
+def run_step(state: State, step: Step) -> None:
+    """Take a `sleep` or `wait_for` step as far as it can go. It needs no worker."""
+    if _OWN not in step.calls.waits:
+        _begin(state, step, _OWN, {_OWN: _option_of(step)})
+    if (winner := step.calls.winners.get(_OWN)) is None:
+        return
+    if winner.timed_out:
+        name = steps.fill(step, step.spec.wait_for)
+        steps.fail(state, step, Failure("timeout", f"Signal {name!r} did not come in time.", True))
+    else:
+        steps.succeed(state, step, winner.value)
+
+
+def advance(state: State, step: Step) -> None:
+    """End each of the step's waits that has a winner by now."""
+    for id, options in list(step.calls.open_waits.items()):
+        if winner := _winner(state, step, options):
+            state.tasks.record(step.task, WaitEnded(step.id, id, winner))
+            _tell_worker(state, step, id, winner)
+        elif failure := _past_deadline(step, options):
+            steps.stop(state.fleet, state.outbox, step)
+            steps.fail(state, step, failure)
+            return
+
+
+def due_at(step: Step) -> float | None:
+    return earliest(step.awaited)
+
+
+def inherit(tasks: Tasks, old: Step, new: Step) -> None:
+    """A retry gets the winners of a step that runs again, so that no signal is lost and no sleep is repeated.
+
+    It waits again where the step last timed out or was turned down, since that may be why it failed.
+    """
+    if not old.history or old.spec.only_waits or (old.has_value and not old.stale):
+        return
+    winners = list(old.history.winners.items())
+    while winners and _is_refusal(winners[-1][1]):
+        winners.pop()
+    for id, winner in winners:
+        tasks.record(new.task, WaitBegan(new.id, id, old.history.waits[id]))
+        tasks.record(new.task, WaitEnded(new.id, id, winner, at_once=True))
+
+
+def _is_refusal(winner: Winner) -> bool:
+    return winner.timed_out or (winner.answer is not None and winner.answer.verdict in ("rejected", "expired"))
+
+
+def _option_of(step: Step) -> Option:
+    if step.spec.sleep is not None:
+        until, seconds = moment_or_seconds(steps.fill(step, step.spec.sleep))
+        return Sleep(until=until, seconds=seconds)
+    name = steps.fill(step, step.spec.wait_for)
+    check_signal_name(name)
+    return NamedSignal(name, step.spec.returns, seconds=step.spec.timeout)
+
+
+def _begin(state: State, step: Step, id: str, options: Options) -> None:
+    options = {
+        label: it if it.seconds is None else replace(it, until=state.now + it.seconds) for label, it in options.items()
+    }
+    state.tasks.record(step.task, WaitBegan(step.id, id, options))
+    if winner := _rehearsed(options) if step.task.request.shadow else _winner(state, step, options):
+        state.tasks.record(step.task, WaitEnded(step.id, id, winner, at_once=True))
+        return
+    for option in options.values():
+        if isinstance(option, Review):
+            reviews.ask(state.tasks, state.settings, step, option.question)
+
+
+def _winner(state: State, step: Step, options: Options) -> Winner | None:
+    """Time comes last, since a signal or an answer that is read after an outage may have been sent in time."""
+    task = step.task
+    if winner := mail.first_for(state.tasks, task, options):
+        return winner
+    for label, option in options.items():
+        if isinstance(option, Review) and (answer := task.answers.get(review_id(task.id, option.question))):
+            return Winner(label, answer=answer)
+    due = earliest(options.values())
+    return _by_time(options) if due is not None and due <= state.now and state.caught_up else None
+
+
+def _by_time(options: Options) -> Winner:
+    label, option = min(options.items(), key=lambda it: math.inf if it[1].until is None else it[1].until)
+    return Winner(label, timed_out=not isinstance(option, Sleep))
+
+
+def _rehearsed(options: Options) -> Winner:
+    """Nobody sends to a shadow run or answers it, so it goes on at once as if its time had passed."""
+    winner = _by_time(options)
+    if isinstance(options[winner.label], Review):
+        return Winner(winner.label, answer=Answer("rejected", comment="a shadow run asks nobody."))
+    return winner
+
+
+def _past_deadline(step: Step, options: Options) -> Failure | None:
+    task = step.task
+    if task.deadline_stopped_at is not None or not all(isinstance(option, Sleep) for option in options.values()):
+        return None
+    if (until := earliest(options.values())) is None or until <= task.deadline_at:
+        return None
+    message = f"Step {step.id!r} would sleep until {utc(until)}, past the task's deadline of {utc(task.deadline_at)}."
+    return Failure("deadline_exceeded", message, True)
+
+
+def _tell_worker(state: State, step: Step, id: str, winner: Winner) -> None:
+    """The agent may still be running, with calls on another branch."""
+    if step.phase is Phase.RUNNING and (slot := state.fleet.slots.get(step)):
+        answer = GateAnswer(step=step.id, attempt=step.attempt, request_id=id, ruling=msgspec.json.encode(Won(winner)))
+        state.outbox.tell(slot.agent.worker.address, step.task, AgentMessage(gate_answer=answer))
