@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from jitney_core import values
 from jitney_core.plans.model import StepSpec
 from jitney_core.tasks import undo
+from jitney_core.tasks.awaited import summarise
 from jitney_core.tasks.events import Partial
 from jitney_core.tasks.fold import fold_stored
 from jitney_core.tasks.state import Phase, Step, Task
@@ -102,6 +103,8 @@ def wait_of(step: Step) -> Wait | None:
 
 
 def needs_of(spec: StepSpec) -> str:
+    if spec.only_waits:
+        return "a time" if spec.wait_for is None else "a signal"
     if spec.tool:
         return f"tool {spec.tool}"
     if spec.playbook:
@@ -133,6 +136,9 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
 def _step_status(step: Step, wait: Wait | None) -> StepStatus:
     is_under_way = step.phase is Phase.RUNNING and not step.queued
     state = "waiting" if wait and not (is_under_way or step.phase is Phase.REVIEW) else _SHOWN[step.phase]
+    reason = str(wait or step.reason)
+    if step.phase is Phase.REVIEW and ((others := summarise(step.awaited)).signals or others.until):
+        reason = f"{reason} {others}"
     winner = step.assigned.winner if step.assigned else None
     return StepStatus(
         id=step.id,
@@ -140,7 +146,7 @@ def _step_status(step: Step, wait: Wait | None) -> StepStatus:
         needs=needs_of(step.spec),
         parent=step.group.owner.id if step.group.owner else "",
         after=[step.scope.steps[name].id for name in step.spec.after] if step.group is step.scope else [],
-        reason=str(wait or step.reason),
+        reason=reason,
         attempt=step.attempt,
         worker=winner.worker if winner else "",
         agent=winner.agent if winner else "",

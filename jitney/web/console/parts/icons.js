@@ -20,6 +20,7 @@ const PATHS = {
   priority: "M5 13V3L2.5 5.5M5 3l2.5 2.5M11 3v10l-2.5-2.5M11 13l2.5-2.5",
   cancel: "M4 4l8 8M12 4l-8 8",
   retry: "M13 8a5 5 0 1 1-1.5-3.6L13 6M13 2.5V6H9.5",
+  signal: "M2.5 8h11M9.5 4l4 4-4 4",
   feedback: "M2.5 3h11v8H7l-3 2.5V11H2.5z",
 };
 
