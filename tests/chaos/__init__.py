@@ -1,1 +1,1 @@
-"""Real processes and servers, killed and frozen at random under load. `make chaos` is the full run."""
+"""Real processes and servers, killed, frozen and cut off at random under load. `make chaos` is the full run."""

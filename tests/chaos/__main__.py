@@ -1,4 +1,4 @@
-"""Kill and freeze Kafka brokers, Redis and each role under load, and then check the promises."""
+"""Kill, freeze and cut off servers and roles under load, restore an older store, and then check the promises."""
 
 import argparse
 import asyncio
@@ -41,7 +41,7 @@ def main() -> int:
         print(*found[:_SHOWN], f"FAILED: {len(found):,} violations with --seed {seed}. Logs: {folder}", sep="\n")
         return 1
     print(f"PASSED: {len(history.expected):,} tasks and {len(history.writes):,} writes.")
-    print("No task lost, no two outcomes, no write twice, no gap in a journal.")
+    print("No task lost, and no write twice. No two outcomes and no gap in a journal, but where the store went back.")
     shutil.rmtree(folder)
     return 0
 

@@ -6,7 +6,7 @@ It shares only the wire schema with Jitney. It has its own Kafka consumer, and i
 import json
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -27,6 +27,8 @@ class History:
     messages: list[AgentMessage] = field(default_factory=list)
     """All of `results` and `events`, repeats included."""
     writes: list[str] = field(default_factory=list)
+    forgotten: list[tuple[float, float]] = field(default_factory=list)
+    """The stretches of time that a restore took from the store."""
 
 
 async def read_topics(url: str, namespace: str, partitions: int) -> list[AgentMessage]:
@@ -51,8 +53,14 @@ def violations(history: History) -> list[str]:
     writes = Counter(history.writes)
     found = [f"{task}: was never submitted" for task in sorted({*results, *writes} - history.expected.keys())]
     for task in history.expected:
-        faults = [*_outcome_faults(history, task, results[task], writes[task])]
-        faults += _journal_faults(task, events[task], results[task])
+        # A task that went back with the store runs again, so its journal forks and it may end twice. It still must
+        # end, each time for a good reason, and write at most once.
+        if _went_back(history, events[task]):
+            outcomes = [[result] for result in results[task]] or [[]]
+            faults = sorted({fault for it in outcomes for fault in _outcome_faults(history, task, it, writes[task])})
+        else:
+            faults = [*_outcome_faults(history, task, results[task], writes[task])]
+            faults += _journal_faults(task, events[task], results[task])
         found += [f"{task}: {fault}" for fault in faults]
     return found
 
@@ -63,10 +71,15 @@ def tally(history: History) -> dict[str, Counter[str]]:
     kinds = {event.hash: event.kind for message in history.messages for event in message.events.events}
     copies = Counter(message.message_id for message in history.messages)
     troubles = Counter(kind for kind in kinds.values() if kind.startswith(("attempt_", "step_handed", "review_opened")))
+    troubles["went_back"] = len({it.task_id for it in history.messages if _went_back(history, it.events.events)})
     return {
         "outcomes": Counter(result.error_code or result.state for result in results.values()),
         "troubles": troubles + Counter(repeated_message=copies.total() - len(copies)),
     }
+
+
+def _went_back(history: History, events: Iterable[Event]) -> bool:
+    return any(start <= event.at <= end for event in events for start, end in history.forgotten)
 
 
 def _outcome_faults(history: History, task: str, results: list[AgentMessage], writes: int) -> Iterator[str]:

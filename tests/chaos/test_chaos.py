@@ -1,13 +1,14 @@
 """The short run, and proof that its checker can fail."""
 
 import copy
+import math
 
 import pytest
 
 from tests.chaos.checker import tally, violations
 from tests.chaos.run import Size, run
 
-SHORT = Size(tasks=120, brokers=1, workers=2, rounds=1, partitions=4, lease_seconds=2)
+SHORT = Size(tasks=120, brokers=1, workers=2, rounds=1, partitions=4, lease_seconds=2, cuts=0, restores=0)
 
 
 @pytest.mark.timeout(400)
@@ -22,6 +23,9 @@ async def test_the_promises_hold_while_every_kind_of_process_is_killed_and_froze
         tampered = copy.deepcopy(history)
         tamper(tampered, task)
         assert any(it.startswith(f"{task}: {complaint}") for it in violations(tampered)), tamper.__name__
+        tampered.forgotten.append((0, math.inf))  # A restore excuses only a forked journal and a second outcome.
+        is_excused = tamper in (skip_an_event, rewrite_an_event)
+        assert any(it.startswith(f"{task}: ") for it in violations(tampered)) != is_excused, tamper.__name__
 
 
 def results_of(history, task):

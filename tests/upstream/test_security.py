@@ -1,6 +1,7 @@
 """TLS, SASL and access rules, against real servers."""
 
 import base64
+import json
 import logging
 import re
 import threading
@@ -16,6 +17,7 @@ from jitney import Context, Plan
 from jitney.operations.doctor.kafka import examine_topics
 from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.bus.kafka import cluster
+from jitney_core.bus.kafka.access import _Bearer
 from jitney_core.errors import JitneyError, SettingsError
 from jitney_core.settings import Settings, load_settings
 from jitney_core.store import Change, Table
@@ -37,6 +39,7 @@ LEAST_ACCESS = {
     )
 }
 WRONG = f"not-{PASSWORD}"
+EXTENSIONS = {"logicalCluster": "lkc-1", "identityPoolId": "pool-a"}
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +109,7 @@ async def test_the_bus_works_with_each_mechanism_and_with_a_certificate(kafka, c
         for mechanism in MECHANISMS[:3]:
             await check_that_it_works(kafka.sasl_url, sasl=mechanism, user="admin", password=PASSWORD, **ca)
         await check_that_it_works(kafka.sasl_url, sasl="oauthbearer", token_file=tmp_path / "token", **ca)
-        client = {"token_url": url, "user": "crew", "password": PASSWORD, "scope": "kafka"}
+        client = {"token_url": url, "user": "crew", "password": PASSWORD, "scope": "kafka", "extensions": EXTENSIONS}
         await check_that_it_works(kafka.sasl_url, sasl="oauthbearer", **client, **ca)
         await check_that_it_works(kafka.mutual_url, certificate_file=certificates.client, **ca)
     assert requests == [b"grant_type=client_credentials&scope=kafka"]
@@ -157,6 +160,10 @@ async def test_a_token_that_lapses_is_waited_out_until_it_is_renewed(kafka, cert
         ({"sasl": "oauthbearer", "user": "a", "password": PASSWORD}, "either token_file"),
         ({"sasl": "oauthbearer", "token_url": f"https://a:{PASSWORD}@idp.test"}, "token_url"),
         ({"sasl": "oauthbearer", "token_url": "http://idp.test", "user": "a", "password": PASSWORD}, "token_url"),
+        ({"sasl": "plain", "user": "a", "password": PASSWORD, "extensions": EXTENSIONS}, "no token or extensions"),
+        ({"sasl": "oauthbearer", "token_file": "t", "extensions": {"auth": "a"}}, "called auth"),
+        ({"sasl": "oauthbearer", "token_file": "t", "extensions": {"pool": "a\x01b=c"}}, "extensions"),
+        ({"sasl": "oauthbearer", "token_file": "t", "extensions": {"pool_id": "a"}}, "extensions"),
         ({"tls": False, "ca_file": "ca.pem"}, "no effect"),
         ({"pasword": PASSWORD}, "not a setting"),
     ],
@@ -165,6 +172,13 @@ def test_settings_that_cannot_work_are_refused_without_the_password(table, cause
     with pytest.raises(SettingsError, match=cause) as raised:
         load_settings(kafka=table)
     assert PASSWORD not in str(raised.value)
+
+
+async def test_extensions_follow_the_token_with_their_names_unchanged(monkeypatch):
+    monkeypatch.setenv("JITNEY_KAFKA__EXTENSIONS", json.dumps(EXTENSIONS))
+    settings = load_settings(kafka={"sasl": "oauthbearer", "token_file": "t"})
+    sent, _ = await _Bearer("abc", settings.kafka.extensions).step(None)
+    assert sent == b"n,,\x01auth=Bearer abc\x01logicalCluster=lkc-1\x01identityPoolId=pool-a\x01\x01"
 
 
 def test_a_password_is_hidden_and_turns_tls_on():

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 import tomllib
 
 import pytest
@@ -10,12 +11,14 @@ from jitney_core.bus import Lane, Record, Topic
 from jitney_core.bus.contract import refusal_of
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings, load_settings
+from jitney_core.store import Change, Table
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
 from jitney_supervisor.shell.sources.positions import Positions
 from jitney_supervisor.shell.sources.translation import Translator
 from tests.core.bus.rig import opened
 from tests.support.crew import messages_on
+from tests.support.stores import opened_store
 from tests.support.waiting import until
 from tests.upstream.rig import ROOT, Counter, administrator, dead_letters, make_topic, outsider, result_of
 
@@ -134,11 +137,11 @@ class Shop:
         source = {"topic": self.topic, "playbook": "serve", "parameters": {"word": "event.word"}, **changes}
         return self.counter.running(self.backend, roles, sources={"shop": source}, lease_seconds=2)
 
-    async def publish(self, *events, partition=0):
+    async def publish(self, *events, partition=0, at=None):
         async with outsider(self.backend) as producer:
             for event in events:
                 value = json.dumps({"word": event}).encode() if isinstance(event, str) else event
-                await producer.send_and_wait(self.topic, value, b"key", partition=partition)
+                await producer.send_and_wait(self.topic, value, b"key", partition, at and int(at * 1000))
 
     async def served(self, *words):
         await until(lambda: set(words) <= set(self.counter.served), 60)
@@ -217,3 +220,32 @@ async def test_two_supervisors_follow_a_topic_that_comes_late_grows_and_is_made_
         await shop.publish("anew")
         await shop.served("anew")
     assert shop.counter.served.count("early") == 1
+
+
+async def test_history_that_is_copied_into_a_recreated_topic_is_not_acted_on(shop):
+    await make_topic(shop.backend, shop.topic, 1)
+    await shop.publish("history", at=(long_ago := time.time() - 3_600))
+    async with shop.crew(), administrator(shop.backend) as admin:
+        await shop.publish("before")
+        await shop.served("before")
+        await admin.delete_topics([shop.topic])
+    await make_topic(shop.backend, shop.topic, 1)
+    await shop.publish("history", "more history", "yet more", at=long_ago)
+    await shop.publish("after")
+    async with shop.crew():
+        await shop.served("after")
+    assert shop.counter.served == ["before", "after"]
+
+
+async def test_the_first_releases_positions_hold_and_one_past_the_end_replays_nothing(shop):
+    await make_topic(shop.backend, shop.topic, 2)
+    await shop.publish("read", "unread")
+    await shop.publish("old", partition=1)
+    table = Table("source-shop", f"positions:{shop.topic}")
+    async with opened_store(Settings(**shop.backend)) as store:
+        await store.commit(Change(table.shard).put(table, "begun", b"").put(table, "0", b"1").put(table, "1", b"5"))
+    async with shop.crew():
+        await shop.lag_is_gone(3)
+        await shop.publish("new", partition=1)
+        await shop.served("unread", "new")
+    assert sorted(shop.counter.served) == ["new", "unread"]

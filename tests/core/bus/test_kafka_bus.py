@@ -8,14 +8,18 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from structlog.testing import capture_logs
 
-from jitney_core.bus import Topic
+from jitney_core.bus import Lane, Topic
 from jitney_core.bus.kafka import cluster
 from jitney_core.bus.kafka.channel import addresses_in
+from jitney_core.bus.kafka.foreign import ForeignTopic
 from jitney_core.bus.layout import width
 from jitney_core.errors import SettingsError, Unreachable
+from jitney_core.settings import Settings
 from tests.core.bus.rig import CONTROL, TASKS, following, numbered, numbers_in, opened, share_of_size, take
 from tests.support.servers import KafkaCluster, free_port
 from tests.support.waiting import until
+
+RESULTS = Lane(Topic.RESULTS, 0)
 
 
 def outsider(backend, **options):
@@ -136,15 +140,23 @@ async def test_reading_goes_on_after_removed_records_and_says_so(kafka_backend):
     assert [(log["log_level"], log["resumed_at_offset"]) for log in logs] == [("error", 3)]
 
 
-async def test_a_restart_of_the_broker_loses_nothing(monkeypatch):
+async def test_a_restart_of_the_broker_loses_only_a_torn_record_and_repeats_none(monkeypatch):
     with KafkaCluster() as kafka:
         backend = {"bus": kafka.url, "partitions": 2}
         async with opened(backend) as bus:
             reader, member = await following(bus, TASKS), await bus.join("a")
             await share_of_size(member, 2)
             await bus.publish(numbered(range(10)))
+            for number in range(3):
+                await bus.publish(numbered([number], RESULTS))
+            behind = await following(bus, RESULTS)
+            await take(behind, 3)
+            source = ForeignTopic(Settings(**backend), "jitney.results")
+            shape, stored = await source.shape(), await source.ends([TASKS])
 
             kafka.brokers[0].kill()
+            [segment] = (kafka.brokers[0].folder / "data/jitney.results-0").glob("*.log")
+            segment.write_bytes(segment.read_bytes()[:-10])
             during = [asyncio.create_task(bus.publish(numbered([number]))) for number in range(10, 20)]
             with monkeypatch.context() as patch, pytest.raises(Unreachable):
                 patch.setattr(cluster, "_RETRY_FOR_SECONDS", 0.5)
@@ -156,3 +168,11 @@ async def test_a_restart_of_the_broker_loses_nothing(monkeypatch):
             assert numbers_in(await take(reader, 20)) == list(range(20))
             joiner = await bus.join("b")
             assert await share_of_size(member, 1) | await share_of_size(joiner, 1) == {0, 1}
+
+            # The lane grows past its old end, so only the epochs show that offset 2 now holds another record.
+            await bus.publish(numbered([3, 4], RESULTS))
+            resumed = source.reader(2)
+            resumed.resume(shape.id, stored)
+            assert numbers_in(await take(resumed, 2)) == numbers_in(await take(behind, 2)) == [3, 4]
+            await resumed.close()
+            await source.close()
