@@ -32,6 +32,13 @@ class Reason(Decision):
     reason: str = ""
 
 
+class Cancel(Decision):
+    """With `undo` false, the task's writes stand even if their tools have an undo."""
+
+    reason: str = ""
+    undo: bool = True
+
+
 class NewPriority(Decision):
     priority: int
     reason: str = ""
@@ -80,7 +87,8 @@ SIGNALS = {
     "cancel": Signal(
         "cancel",
         "CANCEL",
-        "Once this is applied, no step and no write starts. A signal that is ahead of its task is kept for it.",
+        "Once this is applied, nothing starts but an undo. A signal that is ahead of its task is kept for it.",
+        Cancel,
     ),
     "pause": Signal(
         "pause",
@@ -102,9 +110,12 @@ SIGNALS = {
 
 
 class TaskSignals(ABC):
-    async def cancel(self, reason: str = "") -> SignalOutcome:
-        """Once this is applied, no step and no write starts, and work under way is interrupted."""
-        return await self._signal("cancel", reason=reason)
+    async def cancel(self, reason: str = "", *, undo: bool = True) -> SignalOutcome:
+        """Once this is applied, no step and no write starts, and work under way is interrupted.
+
+        The writes that have an undo are then undone, unless `undo` is false.
+        """
+        return await self._signal("cancel", reason=reason, undo=undo)
 
     async def pause(self, reason: str = "") -> SignalOutcome:
         """Running steps give up their slots at their next gate, and the deadline stands still."""

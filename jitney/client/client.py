@@ -135,13 +135,14 @@ class Client:
         playbook: PlaybookName | None = None,
         labels: Mapping[str, str] | None = None,
         reason: str = "",
+        undo: bool = True,
     ) -> int:
         """Cancel every task that matches all that is given, and return how many open ones supervisors confirmed.
 
         It also covers matching tasks that are still unread on the bus, which are not counted.
         """
         selector = selector_of(tenant, playbook, labels)
-        return await self._transport.signal_all(encode_signal("cancel", {"reason": reason}, selector))
+        return await self._transport.signal_all(encode_signal("cancel", {"reason": reason, "undo": undo}, selector))
 
     async def set_priority_all(
         self,

@@ -31,14 +31,17 @@ async def cancel(
     playbook: options.PlaybookFilter = None,
     labels: options.LabelFilter = None,
     reason: options.Reason = "",
+    no_undo: Annotated[bool, Option("--no-undo", help="Leave its writes standing.")] = False,
 ) -> None:
     """Cancel a task, or all that match."""
     selector = _selector(task_id, tenant, playbook, labels)
     async with invocation.client() as client:
         if task_id is None:
-            _show_matched(invocation, await client.cancel_all(**selector, reason=reason), "Cancelled")
+            _show_matched(invocation, await client.cancel_all(**selector, reason=reason, undo=not no_undo), "Cancelled")
         else:
-            _show_outcome(invocation, task_id, await client.task(task_id).cancel(reason), "is cancelled")
+            _show_outcome(
+                invocation, task_id, await client.task(task_id).cancel(reason, undo=not no_undo), "is cancelled"
+            )
 
 
 @commands.add(context_settings={"ignore_unknown_options": True})  # So that -5 is a number.

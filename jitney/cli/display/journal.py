@@ -39,6 +39,10 @@ def _describe(event: events.TaskEvent) -> str:
             return f"priority is now {event.priority}"
         case events.HistoryLost():
             return "the store lost data, so its writes are in doubt"
+        case events.Undoing():
+            return f"undoing {count(len(event.calls), 'write')}. {event.outcome.message}"
+        case events.UndoFailed():
+            return f"could not undo its write. {event.failure.message}"
         case events.StepAssigned():
             return f"assigned to {event.winner.agent}" + (f", attempt {event.attempt}" if event.attempt > 1 else "")
         case events.CallRecorded():

@@ -18,6 +18,7 @@ _MARKS = {
     "cancelled": ("⊘", "yellow"),
     "skipped": ("–", "dim"),
     "running": ("●", "cyan"),
+    "undoing": ("↶", "yellow"),
     "review": ("?", "magenta"),
     "paused": ("‖", "yellow"),
     "pending": ("·", "dim"),

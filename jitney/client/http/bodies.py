@@ -81,6 +81,10 @@ class Bulk(Decision, kw_only=True):
     reason: str = ""
 
 
+class BulkCancel(Bulk):
+    undo: bool = True
+
+
 class BulkPriority(Bulk):
     priority: int
 

@@ -144,7 +144,7 @@ class HttpTransport:
             "by": self._by,
         }
         if signal.type == ControlSignal.CANCEL:
-            return (await self._post("/bulk/cancel", body, bodies.Matched)).matched
+            return (await self._post("/bulk/cancel", body | {"undo": signal.undo}, bodies.Matched)).matched
         return (await self._post("/bulk/priority", body | {"priority": signal.new_priority}, bodies.Matched)).matched
 
     async def tasks(self, wanted: TaskFilter, limit: int, after: str | None) -> list[Summary]:

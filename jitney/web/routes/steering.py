@@ -4,7 +4,7 @@ from msgspec.structs import asdict, replace
 
 from jitney.client.arguments import encode_signal, selector_of
 from jitney.client.choices import choices_for
-from jitney.client.http.bodies import Bulk, BulkPriority, ListedReview, Matched, Signalled, Verdict
+from jitney.client.http.bodies import Bulk, BulkCancel, BulkPriority, ListedReview, Matched, Signalled, Verdict
 from jitney.signals import SIGNALS, Decision, Named, Signal
 from jitney.web.endpoints import Endpoints
 from jitney.web.scope import RequestScope
@@ -34,7 +34,7 @@ for _name, _signal in SIGNALS.items():
 
 
 @routes.add("POST", "/bulk/cancel", "operate")
-async def cancel_all(scope: RequestScope, body: Bulk) -> Matched:
+async def cancel_all(scope: RequestScope, body: BulkCancel) -> Matched:
     """Cancel every open task that matches."""
     return await _signal_all(scope, body, "cancel")
 

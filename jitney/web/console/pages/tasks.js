@@ -11,7 +11,7 @@ const CHART_SECONDS = 4;
 const PERIODS = { "5 min": 300, "1 hour": 3600, "24 hours": 86400, "7 days": 604800 };
 const TABS = {
   All: [],
-  Running: ["planning", "running"],
+  Running: ["planning", "running", "undoing"],
   Waiting: ["waiting"],
   Review: ["review"],
   Paused: ["paused"],

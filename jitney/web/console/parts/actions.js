@@ -34,11 +34,22 @@ const ACTIONS = {
   Cancel: ({ id }) =>
     ask({
       title: `Cancel ${id}?`,
-      text: "Work under way is interrupted. Writes that were already made stay made.",
-      fields: reason(),
+      text: "Work under way is interrupted. Writes that have an undo are undone, and the others stay made.",
+      fields: [
+        reason(),
+        field(
+          "Writes that have an undo",
+          h(
+            "select",
+            { name: "writes" },
+            h("option", { value: "undo" }, "Undo them"),
+            h("option", { value: "keep" }, "Leave them standing"),
+          ),
+        ),
+      ],
       action: "Cancel the task",
       danger: true,
-      confirm: (body) => signal(id, "cancel", body, "Cancelled."),
+      confirm: ({ writes, ...form }) => signal(id, "cancel", { ...form, undo: writes !== "keep" }, "Cancelled."),
     }),
   Priority: ({ id, priority = 0 }) =>
     ask({
@@ -82,7 +93,7 @@ export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused"
 export function taskActions(task, { compact = false } = {}) {
   const names = isFinal(task.state)
     ? may("submit") && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
-    : may("operate") && [task.state === "paused" ? "Resume" : "Pause", "Priority", !compact && "Signal", "Cancel"];
+    : may("operate") && task.state !== "undoing" && [task.state === "paused" ? "Resume" : "Pause", "Priority", !compact && "Signal", "Cancel"];
   const button = (name) =>
     h(
       compact ? "button.plain" : "button",

@@ -117,6 +117,9 @@ const KINDS = {
     it.failure.message,
     it.failure.code,
   ],
+  undoing: (it) => ["undoing", `Undoing ${count(it.calls.length, "write")}`, it.outcome.message, it.outcome.code],
+  undo_failed: (it) => ["failed", "Could not undo its write", it.failure.message, it.failure.code],
+  undo_inherited: (it) => ["undoing", `Will make ${count(Object.keys(it.calls ?? {}).length, "undone call")} again`],
   ended: (it) => [it.state, `Task ${it.state}`, it.message, it.code],
   feedback_given: (it) => [it.low ? "review" : "succeeded", `Scored ${it.score}${by(it)}`, it.comment],
   reflected: (it) => [
