@@ -429,7 +429,7 @@ def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
 def _step_succeeded(task: Task, event: events.StepSucceeded, at: float) -> None:
     step = task.steps[event.step]
     step.value, step.failure = event.value, None
-    if step.history:
+    if step.history and not (task.undoable and step.history.writes):  # After an undo, a retry may replay it.
         step.history.checkpoints.clear()
     move(step, Phase.SUCCEEDED, at)
     release_dependents(step)

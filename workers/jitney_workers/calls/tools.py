@@ -162,6 +162,9 @@ class _Exchange:
         if not self._is_write or call.id in self._earlier_writes or not missed:
             return None
         known = [recorder.checkpoints[write] for write in missed if write in recorder.checkpoints]
+        others = [checkpoint for checkpoint in known if checkpoint.name != call.name]
+        if call.undo and recorder.attempt.assignment.undone and len(others) == len(missed):
+            return None  # It makes an undone call again, and has yet to come to the writes that stand.
         earlier = min(known, key=lambda checkpoint: checkpoint.name != call.name, default=None)
         before = f"called {_show(earlier.name, earlier.arguments)}" if earlier else f"began a write (call {missed[0]})"
         text = (
