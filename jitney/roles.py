@@ -66,7 +66,7 @@ async def run_roles(
     settings: Settings,
     *,
     only: Collection[str] = (),
-    accept_data_loss: bool = False,
+    accepted_loss: str = "",
     embedded: bool = False,
     interceptors: Sequence["Interceptor"] = (),
 ) -> AsyncIterator[Running]:
@@ -79,6 +79,8 @@ async def run_roles(
         unset = {key: value for key, value in _EMBEDDED_DEFAULTS.items() if key not in settings.model_fields_set}
         settings = settings.model_copy(update=unset)
     async with open_back_ends(settings) as (bus, store), AsyncExitStack() as stack:
+        if set(roles) - {"worker"} and not settings.trust_store:  # A worker keeps nothing in the store.
+            await store.check_durability()
         stack.enter_context(collecting_less_often())
         background = Background()
         stack.push_async_callback(background.close)
@@ -105,7 +107,7 @@ async def run_roles(
         if app and "worker" in roles:
             await process.start_worker(stack, app, only)
         if "supervisor" in roles:
-            await process.start_supervisor(after_workers, accept_data_loss)
+            await process.start_supervisor(after_workers, accepted_loss)
         stack.enter_context(probes.ready())
         yield Running(client, background.crash, process.health)
         if embedded and process.supervisor:
@@ -174,7 +176,7 @@ class _Process:
         self.health.append(worker.health)
         self._manifests.append(worker.manifest)
 
-    async def start_supervisor(self, stack: AsyncExitStack, accept_data_loss: bool) -> None:
+    async def start_supervisor(self, stack: AsyncExitStack, accepted_loss: str) -> None:
         from jitney_supervisor.service import Supervisor
 
         self.supervisor = supervisor = Supervisor(
@@ -183,7 +185,7 @@ class _Process:
             settings=self._settings,
             background=self._background,
             manifests=self._manifests,
-            accept_data_loss=accept_data_loss,
+            accepted_loss=accepted_loss,
         )
         await stack.enter_async_context(supervisor.running())
         self.health.append(supervisor.health)

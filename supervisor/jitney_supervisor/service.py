@@ -8,6 +8,7 @@ from typing import Any
 from jitney_core.bus import Bus, Lane, Topic
 from jitney_core.crew.health import Health
 from jitney_core.crew.heartbeat import Heartbeat
+from jitney_core.crew.losses import rolled_back
 from jitney_core.crew.mailbox import fresh_id
 from jitney_core.plans.manifest import Manifest
 from jitney_core.process import clock
@@ -18,11 +19,13 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.chain import new_salt
 from jitney_core.tasks.repository import TaskRepository, read_manifests
+from jitney_core.tasks.repository.writing import CommitLost
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.interface import ManifestsFound
 from jitney_supervisor.shell.degradation import DegradationMonitor
 from jitney_supervisor.shell.driver import Driver
+from jitney_supervisor.shell.expiry import Expiry
 from jitney_supervisor.shell.feed import Prefetcher
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import SupervisorLoop
@@ -51,7 +54,7 @@ class Supervisor:
         settings: Settings,
         background: Background,
         manifests: Sequence[Manifest] = (),
-        accept_data_loss: bool = False,
+        accepted_loss: str = "",
         verify: bool = False,
     ) -> None:
         """`manifests` are those of the roles in this process. They replace what is remembered of their apps."""
@@ -63,7 +66,7 @@ class Supervisor:
         self._settings = settings
         self._background = background
         self._manifests = list(manifests)
-        self._accept_data_loss = accept_data_loss
+        self._accepted_loss = accepted_loss
         self._blobs = Blobs(StoredChunks(store))
         self._repository = TaskRepository(store, bus.partitions)
         self._writer = self._repository.writer
@@ -78,6 +81,8 @@ class Supervisor:
             heartbeats, urgent, tasks = [
                 await self._feed(stack, size) for size in (_URGENT_BATCH, _URGENT_BATCH, _TASK_BATCH)
             ]
+            expiry = Expiry(driver, self._repository, settings)
+            self._spawn(stack, expiry.stand_by())  # First, since a full store holds up the start too.
             stored = ManifestsFound(list((await read_manifests(store)).values()), stored=True)
             await driver.decide([stored, ManifestsFound(self._manifests, stored=False)])
             presence = PresenceReader(bus, heartbeats, self.id, settings.lease_seconds)
@@ -85,7 +90,7 @@ class Supervisor:
 
             membership = HealthyMembership(bus, self.id, await bus.join(self.id), self.health)
             stack.push_async_callback(membership.leave)
-            takeover = Takeover(bus, self._repository, membership, self.id, self._accept_data_loss)
+            takeover = Takeover(bus, self._repository, membership, self.id, self._accepted_loss)
             partitions = OwnedPartitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
             stack.push_async_callback(_mark_last, partitions)
             await self._observe(stack)
@@ -96,7 +101,7 @@ class Supervisor:
             stack.push_async_callback(heartbeat.say_goodbye)
             self._spawn(stack, self.health.watch(), read_own_heartbeats(bus, self.id, self.health))
             self._spawn(stack, heartbeat.keep_beating(), partitions.follow_group(), partitions.keep_marking())
-            self._spawn(stack, self._keep_checking_topics(partitions))
+            self._spawn(stack, self._keep_checking_for_loss(partitions))
 
             loop = SupervisorLoop(
                 driver,
@@ -108,8 +113,9 @@ class Supervisor:
                 presence=presence,
                 partitions=partitions,
                 intake=Intake(bus, self._blobs),
+                expiry=expiry,
             )
-            stack.push_async_callback(self._stop, loop, self._background.spawn(loop.run()))
+            stack.push_async_callback(self._stop, loop, self._background.spawn(_run(loop, takeover)))
             await stack.enter_async_context(
                 reading_sources(bus, store, settings, self._background, self.id, self.health)
             )
@@ -139,10 +145,10 @@ class Supervisor:
             tracer = await stack.enter_async_context(tracing(self._store, partitions, settings, self._background))
             driver.observers.append(tracer.observe)
 
-    async def _keep_checking_topics(self, partitions: OwnedPartitions) -> None:
+    async def _keep_checking_for_loss(self, partitions: OwnedPartitions) -> None:
         while True:
             await asyncio.sleep(self._settings.lease_seconds)
-            await partitions.check_topics()
+            await partitions.check_for_loss()
 
     def _spawn(self, stack: AsyncExitStack, *works: Coroutine[Any, Any, None]) -> None:
         for work in works:
@@ -164,6 +170,14 @@ class Supervisor:
             await asyncio.wait([running], timeout=_STOP_SECONDS)
         finally:
             await stop_tasks(running)
+
+
+async def _run(loop: SupervisorLoop, takeover: Takeover) -> None:
+    try:
+        await loop.run()
+    except CommitLost as lost:
+        await takeover.halt_on_loss(rolled_back(f"it no longer holds the last commit to partition {lost.partition}"))
+        raise
 
 
 async def _mark_last(partitions: OwnedPartitions) -> None:

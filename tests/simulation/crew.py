@@ -77,9 +77,9 @@ class Crew:
         self.client = Client(DirectTransport(self.upstream.bus, self.upstream.store, self.settings))
         return self.client
 
-    def supervisor(self):
+    def supervisor(self, accepted_loss=""):
         async def start(node, stack, shared):
-            node.role = Supervisor(store=node.store, verify=True, **shared)
+            node.role = Supervisor(store=node.store, accepted_loss=accepted_loss, verify=True, **shared)
             await stack.enter_async_context(node.role.running())
 
         return self._start("supervisor", start)

@@ -19,12 +19,13 @@ class Topic(StrEnum):
     INBOX = "inbox"
     PRESENCE = "presence"
     SERVICES = "services"
+    WRITES = "writes"
 
 
 SUPERVISED = (Topic.CONTROL, Topic.REVIEWS, Topic.REPORTS, Topic.TASKS)
 """The topics whose partitions are shared out among supervisors, the most urgent first."""
 
-SINGLE = (Topic.PRESENCE, Topic.SERVICES, Topic.DEAD_LETTERS)
+SINGLE = (Topic.PRESENCE, Topic.SERVICES, Topic.DEAD_LETTERS, Topic.WRITES)
 """The topics that are written and read on partition 0 alone. Every other has `Bus.partitions`."""
 
 

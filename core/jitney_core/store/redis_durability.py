@@ -54,7 +54,7 @@ async def _settings(client: Client, target: dict[str, Any]) -> dict[str, str]:
     if "maxmemory_policy" in info:
         settings["maxmemory-policy"] = info["maxmemory_policy"]
     with suppress(ResponseError):
-        settings |= await client.config_get(*WANTED, **target)
+        settings |= {str(key): str(it) for key, it in (await client.config_get(*WANTED, **target)).items()}
     return settings
 
 

@@ -26,7 +26,7 @@ async def serve_roles(
     roles: Sequence[str],
     only: Sequence[str],
     *,
-    accept_data_loss: bool,
+    accepted_loss: str,
     health_file: Path | None,
 ) -> None:
     for role in roles:
@@ -41,7 +41,7 @@ async def serve_roles(
     stop = _Stop()
     with suppress(asyncio.CancelledError):
         async with (
-            run_roles(app, roles, settings, only=only, accept_data_loss=accept_data_loss) as running,
+            run_roles(app, roles, settings, only=only, accepted_loss=accepted_loss) as running,
             AsyncExitStack() as stack,
         ):
             url = (

@@ -85,9 +85,9 @@ async def serve(
     only: Annotated[
         list[str] | None, Option("--only", metavar="NAME", help="Host only this agent or tool. Repeatable.")
     ] = None,
-    accept_data_loss: Annotated[
-        bool, Option("--accept-data-loss", help="Go on although the store has lost data.")
-    ] = False,
+    accepted_loss: Annotated[
+        str, Option("--accept-data-loss", metavar="NAME", help="Go on after the loss that a halt gave this name.")
+    ] = "",
     health_file: Annotated[
         Path | None, Option("--health-file", metavar="PATH", help="Touch this file each second while healthy.")
     ] = None,
@@ -101,9 +101,7 @@ async def serve(
 
     from jitney.cli.actions.serve import serve_roles
 
-    return await serve_roles(
-        invocation, roles or (), only or (), accept_data_loss=accept_data_loss, health_file=health_file
-    )
+    return await serve_roles(invocation, roles or (), only or (), accepted_loss=accepted_loss, health_file=health_file)
 
 
 @commands.add()

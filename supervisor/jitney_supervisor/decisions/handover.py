@@ -1,5 +1,6 @@
 """A partition's open tasks enter memory when it is taken over, and leave it when it is given up."""
 
+from jitney_core.bus import Lane, Record, Topic
 from jitney_core.tasks.events import HistoryLost
 from jitney_core.tasks.state import Phase, Task
 from jitney_supervisor.decisions.interface import PartitionTaken
@@ -16,6 +17,11 @@ def take(state: State, taken: PartitionTaken) -> None:
         if ownership.loss_pending:
             state.tasks.record(task, HistoryLost(ownership.lost_at))
     ownership.loss_pending = False  # It is committed with those events, so a crash cannot leave a task untold.
+    for topic, (start, stop) in ownership.expired.items():
+        first = Record(Lane(Topic(topic), taken.partition), start, state.now, None, None)
+        reason = f"The records at offsets {start} to {stop - 1} left the bus before any supervisor had read them."
+        state.outbox.refuse(first, "expired_unread", reason, state.now)
+    ownership.expired = {}
 
 
 def adopt(state: State, task: Task) -> None:

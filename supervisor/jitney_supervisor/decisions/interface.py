@@ -1,8 +1,9 @@
 """All that enters or leaves the core: the inputs that `Decider.step` takes, and the decision that `drain` gives."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from jitney_core.bus import Lane, Record
@@ -75,6 +76,8 @@ class CommitWanted(NamedTuple):
     """These partitions are to be committed even if nothing has changed in them."""
 
     partitions: Collection[int]
+    passed: Mapping[Lane, int] = MappingProxyType({})
+    """Offsets to move on to. No record lies before them that has not been decided on."""
 
 
 class TasksLoaded(NamedTuple):

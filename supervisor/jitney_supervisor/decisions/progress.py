@@ -114,7 +114,11 @@ def _plan(state: State, task: Task) -> None:
 
 
 def _end_if_due(state: State, task: Task) -> None:
-    if cancel := task.cancel:
+    if task.damage:
+        message = f"The task's journal is damaged: {task.damage}. It may have made writes that are not listed."
+        state.tasks.end(task, events.Ended(TaskState.FAILED, code="damaged_journal", message=message))
+        task.reviews_changed = True  # The stored list may name reviews that were opened in the lost part.
+    elif cancel := task.cancel:
         message = f"Cancelled{f' by {cancel.by}' if cancel.by else ''}{f': {cancel.reason}' if cancel.reason else '.'}"
         state.tasks.end(task, events.Ended(TaskState.CANCELLED, code="cancelled", message=message))
     elif not state.caught_up:

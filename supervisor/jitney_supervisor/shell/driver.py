@@ -15,11 +15,11 @@ from jitney_core.process.background import wait_for_event
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, REFERENCE, Blobs
 from jitney_core.settings import Settings
-from jitney_core.tasks.repository.writing import CommitLost, PartitionChange, TaskWriter
+from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
 from jitney_core.wire import AgentMessage, Report
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.interface import Census, CensusWanted, Decision, Input, Outbound, PartitionsDropped
-from jitney_supervisor.shell import takeover
+from jitney_supervisor.shell.inspection import COMMIT_HEADER
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
@@ -87,11 +87,10 @@ class Driver:
                 if len(value := outbound.message.SerializeToString()) > limits.RECORD_BYTES:
                     outbound, value = await self._shrink(partition, outbound)
                 outbox.append(Outgoing(outbound.lane, outbound.key.encode() or None, value))
-        try:
-            fenced = await self._writer.commit(decision.changes, outboxes, decision.at)
-        except CommitLost as lost:
-            raise takeover.data_lost(lost.partition, "it no longer holds this supervisor's last commit") from None
+        fenced = await self._writer.commit(decision.changes, outboxes, decision.at)
         committed = [change for change in decision.changes if change.partition not in fenced]
+        for change in committed:
+            _name_commit(outboxes[change.partition], change.ownership.serial)
         if records := [record for change in committed for record in outboxes[change.partition]]:
             records.sort(key=lambda record: record.lane.topic is not Topic.INBOX)  # Workers are waiting.
             await self._bus.publish(records)
@@ -117,6 +116,12 @@ class Driver:
             return outbound, await retry_until_reachable(partial(self._blobs.wrap, message, keep_seconds))
         except InputError as error:
             return _failure_instead(partition, outbound, error)
+
+
+def _name_commit(outbox: list[Outgoing], serial: int) -> None:
+    """The next owner reads this, and so notices if the store has forgotten a commit whose events were published."""
+    if last := next((record for record in reversed(outbox) if record.lane.topic is Topic.EVENTS), None):
+        last.headers = [(COMMIT_HEADER, b"%d" % serial)]
 
 
 def _failure_instead(partition: int, outbound: Outbound, error: InputError) -> tuple[Outbound, bytes]:

@@ -56,10 +56,10 @@ class Prefetcher:
         self._room.set()
         return records
 
-    def has_passed(self, lane: Lane, offset: int) -> bool:
-        """Whether every record before this offset has been taken."""
+    def position(self, lane: Lane) -> int:
+        """Every record before this offset has been taken."""
         waiting = next((record.offset for record in self.records if record.lane == lane), None)
-        return (self._reader.position(lane) if waiting is None else waiting) >= offset
+        return self._reader.position(lane) if waiting is None else waiting
 
     async def close(self) -> None:
         await self._stop()
@@ -112,7 +112,7 @@ class Backlog:
     async def is_read(self) -> bool:
         """Asked between batches, so all that the feed has given out has been committed."""
         while True:
-            self._ends = {lane: end for lane, end in self._ends.items() if not self._feed.has_passed(lane, end)}
+            self._ends = {lane: end for lane, end in self._ends.items() if self._feed.position(lane) < end}
             if self._ends and not self._is_stuck():
                 return False
             if not self._rounds:

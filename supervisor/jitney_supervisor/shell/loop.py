@@ -9,13 +9,13 @@ from jitney_core.bus import SUPERVISED, Record, Topic
 from jitney_core.process import clock
 from jitney_core.process.background import Background
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.services.blobs import StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.tasks.repository import TaskRepository, read_manifests
 from jitney_supervisor.decisions.interface import Input, ManifestsFound, TasksLoaded, TextRouted, Tick
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from jitney_supervisor.shell.driver import Driver
+from jitney_supervisor.shell.expiry import Expiry
 from jitney_supervisor.shell.feed import Prefetcher
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.partitions import OwnedPartitions
@@ -28,7 +28,6 @@ _log = structlog.get_logger()
 _IDLE_SECONDS = 1.0
 _STARTING_SECONDS = 0.05
 _OUTBOX_SECONDS = 0.5
-_EXPIRY_SECONDS = 30.0
 _URGENCY = {topic: rank for rank, topic in enumerate(SUPERVISED)}
 
 
@@ -45,6 +44,7 @@ class SupervisorLoop:
         presence: PresenceReader,
         partitions: OwnedPartitions,
         intake: Intake,
+        expiry: Expiry,
     ) -> None:
         self.stopping = False
         self._driver = driver
@@ -58,11 +58,11 @@ class SupervisorLoop:
         self._presence = presence
         self._partitions = partitions
         self._intake = intake
+        self._expiry = expiry
         self._suspects = Suspects(repository, settings)
         self._router = Router(self._store, settings)
         self._routing: dict[str, asyncio.Task[None]] = {}
         self._signals_only = False
-        self._expire_at = 0.0
         self._renew_at = clock.monotonic() + settings.lease_seconds
         self._routes_file = RoutesFile(settings.rollout.routes)
         driver.submit(self._routes_file.routes)
@@ -95,7 +95,9 @@ class SupervisorLoop:
         set_aside = await self._suspects.follow(self._writer.owned.keys())
         caught_up = self._is_in_touch() and await self._partitions.caught_up()
         heartbeats = self._presence.take()
-        records = await self._intake.open(self._take_records(admitting=caught_up and not self.stopping))
+        taken = self._take_records(admitting=caught_up and not self.stopping)
+        await self._partitions.check_gaps(taken)
+        records = await self._intake.open(taken)
         inputs: list[Input] = [*set_aside, *driver.submitted, *records, *heartbeats]
         driver.submitted.clear()
         if self._routes_file.reload(clock.monotonic()):
@@ -135,16 +137,12 @@ class SupervisorLoop:
 
     async def _tidy(self) -> None:
         """These write to owned partitions, so they run between batches and never beside one."""
-        now, monotonic, retention_seconds = clock.now(), clock.monotonic(), self._settings.retention_seconds
+        now, monotonic = clock.now(), clock.monotonic()
         await self._partitions.empty_outboxes(older_than=now - _OUTBOX_SECONDS)
         if monotonic >= self._renew_at:
             self._renew_at = monotonic + self._settings.lease_seconds
             await self._partitions.renew()
-        if monotonic >= self._expire_at and self._writer.owned:
-            more = await self._writer.expire(now, retention_seconds)
-            if 0 in self._writer.owned:
-                more |= await retry_until_reachable(partial(StoredChunks(self._store).expire, now))
-            self._expire_at = monotonic if more else monotonic + min(_EXPIRY_SECONDS, retention_seconds / 4)
+        await self._expiry.between_batches()
 
     async def _sleep(self, caught_up: bool) -> None:
         woken = self._driver.woken

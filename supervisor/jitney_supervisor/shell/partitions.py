@@ -1,22 +1,24 @@
 """The partitions that this supervisor owns: taking them, reading them and giving them up."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
-from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.bus.contract import LaneRewritten
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
 from jitney_supervisor.decisions.interface import CommitWanted, Decision
-from jitney_supervisor.shell import takeover
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Backlog, Prefetcher
+from jitney_supervisor.shell.inspection import lanes_of, out_of_range, recreated
 from jitney_supervisor.shell.membership import HealthyMembership
-from jitney_supervisor.shell.takeover import Takeover, lanes_of
+from jitney_supervisor.shell.takeover import Takeover
 
 _log = structlog.get_logger()
 
@@ -48,6 +50,7 @@ class OwnedPartitions:
         self._followed: set[int] = set()
         self._retake_at = 0.0
         self._backlog = Backlog(bus, urgent)
+        self._was_behind = False
         self._unmarked: dict[Lane, int] = {}
         self._marks_due = asyncio.Event()
         driver.observers.append(self._note_offsets)
@@ -75,17 +78,34 @@ class OwnedPartitions:
         return any(it.open_tasks for it in taken)
 
     def fall_behind(self) -> None:
+        self._was_behind = True
         self._backlog.expect([lane for lane in self._positions() if lane.topic is not Topic.TASKS])
 
     async def caught_up(self) -> bool:
+        await self._check_after_absence()
         return await self._backlog.is_read()
+
+    async def check_gaps(self, records: list[Record]) -> None:
+        """Before these are decided on. A transaction leaves a harmless gap, and retention one that is a loss."""
+        expected: dict[Lane, int] = {}
+        gaps: dict[Lane, int] = {}
+        for record in records:
+            lane = record.lane
+            offset = expected.get(lane) or self._owned[lane.partition].offsets.get(lane.topic, 0)
+            if record.offset > offset:
+                gaps.setdefault(lane, offset)
+            expected[lane] = record.offset + 1
+        if gaps:
+            await retry_until_reachable(partial(self._check_kept, gaps))
+        if records:
+            await self._check_after_absence()
 
     async def renew(self) -> None:
         """Only a commit shows that a partition was taken, or the store wiped. So an idle owner makes one now and then.
 
         It also renews the bus's copy of the offsets, which the bus drops if they come during a rebalance.
         """
-        await self._driver.decide([CommitWanted(list(self._owned))])
+        await self._driver.decide([CommitWanted(list(self._owned), await self._passed())])
 
     async def empty_outboxes(self, among: Collection[int] | None = None, *, older_than: float = float("inf")) -> None:
         """The messages in them have been published. Deleting them only spares readers a repeat after a restart."""
@@ -98,17 +118,21 @@ class OwnedPartitions:
             self._wanted = await self._membership.changed()
             self._driver.woken.set()
 
-    async def check_topics(self) -> None:
+    async def check_for_loss(self) -> None:
         """To a reader, a topic that was made anew looks quiet, and then grows past the records that it never read."""
-        positions = self._positions()  # Before the ends, which only rise.
+        await self._takeover.halt_on_loss({})
         with suppress(Unreachable):
             try:
                 await self._bus.check_layout()
             except LaneRewritten as error:
-                raise takeover.topic_recreated(error.lane, error.evidence) from None
+                await self._takeover.halt_on_loss(recreated(error.lane, error.evidence))
+            positions = self._positions()  # Before the ends, which only rise.
             for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
-                if positions[lane] > kept.stop:
-                    raise takeover.topic_recreated(lane, takeover.ends_early(positions[lane], kept.stop))
+                # The starts rise too, so a lane that has been read on meanwhile is left for the next look.
+                if (findings := out_of_range(lane, positions[lane], kept)) and (
+                    positions[lane] > kept.stop or self._positions().get(lane) == positions[lane]
+                ):
+                    await self._takeover.halt_on_loss(findings)
 
     async def keep_marking(self) -> None:
         """Copy committed offsets to the bus. A store that is later found behind these marks has lost data."""
@@ -122,6 +146,28 @@ class OwnedPartitions:
         marks, self._unmarked = self._unmarked, {}
         if marks:
             await self._membership.mark(marks)
+
+    async def _passed(self) -> dict[Lane, int]:
+        """The lanes whose reader is past offsets that hold no record. Left unsaved, those would later look expired."""
+        stored = {lane: offset for lane, offset in self._positions().items() if lane.partition in self._followed}
+        read = {lane: (self._tasks if lane.topic is Topic.TASKS else self._urgent).position(lane) for lane in stored}
+        passed = {lane: offset for lane, offset in read.items() if offset > stored[lane]}
+        try:
+            await self._check_kept({lane: stored[lane] for lane in passed})
+        except Unreachable:
+            return {}
+        return passed
+
+    async def _check_after_absence(self) -> None:
+        """A lane whose last records have expired shows no gap."""
+        if self._was_behind:
+            self._was_behind = False
+            await retry_until_reachable(partial(self._check_kept, self._positions()))
+
+    async def _check_kept(self, positions: Mapping[Lane, int]) -> None:
+        for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
+            if findings := out_of_range(lane, positions[lane], kept):
+                await self._takeover.halt_on_loss(findings)
 
     def _note_offsets(self, change: PartitionChange, _: Decision) -> None:
         offsets = change.ownership.offsets

@@ -1,6 +1,7 @@
 """A store or a topic that no longer holds what it did."""
 
 import asyncio
+import re
 import shutil
 
 import pytest
@@ -34,6 +35,7 @@ async def halts(process, *words):
     assert await process.ended() in (1, 2)
     assert "Traceback" not in process.output()
     assert all(word in process.output() for word in words), process.output()
+    return re.findall(r"(--accept-data-loss) ([0-9a-f-]+)", process.output())[-1:]
 
 
 @pytest.mark.parametrize("loss", ["rolled back", "wiped"] if FULL_SIZE else ["rolled back"])
@@ -60,9 +62,9 @@ async def test_a_loss_halts_supervisors_until_it_is_accepted_and_then_no_write_i
                 shutil.copytree(backup, data)
                 await asyncio.to_thread(redis.restart)
             await halts(supervisor, "has lost data", "--accept-data-loss")  # Although it had nothing to do.
-            await halts(crew.launch("supervisor"), "has lost data", "--accept-data-loss")
+            [accept] = await halts(crew.launch("supervisor"), "has lost data", "--accept-data-loss")
 
-            accepting = await crew.serve("supervisor", "--accept-data-loss")
+            accepting = await crew.serve("supervisor", *accept)
             yard.open_gate("never-before-the-loss")
             for id in ("open", "finished"):
                 await eventually(lambda id=id: settled(yard, id))
@@ -102,8 +104,8 @@ async def test_a_recreated_topic_halts_supervisors_even_after_it_has_grown_again
     await halts(supervisor, "'tasks' has been recreated")
 
     new = [(await post(yard, f"new-{number}")).id for number in range(3)]
-    await halts(yard.crew.launch("supervisor"), "'tasks' has been recreated", "--accept-data-loss")
-    yard.crew.launch("supervisor", "--accept-data-loss")
+    [accept] = await halts(yard.crew.launch("supervisor"), "'tasks' has been recreated", "--accept-data-loss")
+    yard.crew.launch("supervisor", *accept)
     await check_each_was_posted_once(yard, ["old", *new])
 
 
@@ -116,11 +118,11 @@ async def test_a_changed_partition_count_halts_supervisors_whatever_they_accept(
         await halts(supervisor, "tasks now has 2 partitions", "new namespace")
         others = ("control", "results", "events", "reviews", "reports", "inbox")
         await admin.create_partitions({f"{namespace}.{topic}": NewPartitions(2) for topic in others})
-    stubborn = yard.crew.launch("supervisor", "--accept-data-loss", partitions=None)
+    stubborn = yard.crew.launch("supervisor", "--accept-data-loss", "any", partitions=None)
     await halts(stubborn, "spread over 1 partitions", "new namespace")
 
 
-async def test_tasks_lost_to_retention_are_reported_as_an_error_and_the_rest_run(narrow_yard):
+async def test_tasks_lost_to_retention_halt_supervisors_and_get_a_dead_letter_once_that_is_accepted(narrow_yard):
     yard, lane = narrow_yard, Lane(Topic.TASKS, 0)
     for id in ("expired-1", "expired-2", "kept"):
         await post(yard, id)
@@ -128,11 +130,10 @@ async def test_tasks_lost_to_retention_are_reported_as_an_error_and_the_rest_run
         topic = TopicPartition(f"{yard.crew.settings['namespace']}.{lane.topic}", lane.partition)
         await admin.delete_records({topic: RecordsToDelete(2)})
 
-    crew = yard.crew.launch("supervisor", "worker", "tools")
+    [accept] = await halts(yard.crew.launch("supervisor"), "offsets 0 to 1 of 'tasks'")
+    yard.crew.launch("supervisor", "worker", "tools", *accept)
     await check_each_was_posted_once(yard, ["kept"])
-    [line] = [line for line in crew.output().splitlines() if "no longer holds the records" in line]
-    assert "error" in line
-    assert "resumed_at_offset" in line
+    assert [letter.code for letter in await yard.client.dead_letters.list()] == ["expired_unread"]
 
 
 async def test_a_store_of_a_newer_format_is_refused_by_name(narrow_yard):

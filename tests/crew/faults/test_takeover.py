@@ -26,6 +26,7 @@ async def test_a_supervisor_that_is_fenced_at_its_first_commit_does_not_retake_a
         stack.push_async_callback(store.close)
         membership = await bus.join("ours")
         stack.push_async_callback(membership.leave)
+        membership.is_assigned = True
         ours, rival = TaskRepository(store, bus.partitions), TaskRepository(store, bus.partitions).writer
         attempts = []
 
@@ -41,7 +42,7 @@ async def test_a_supervisor_that_is_fenced_at_its_first_commit_does_not_retake_a
         urgent, tasks = [Prefetcher(await bus.reader(), 10, asyncio.Event(), background) for _ in range(2)]
         stack.push_async_callback(urgent.close)
         stack.push_async_callback(tasks.close)
-        takeover = Contested(bus, ours, membership, "ours", False)
+        takeover = Contested(bus, ours, membership, "ours", "")
         partitions = OwnedPartitions(driver, ours.writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
         stack.push_async_callback(stop_tasks, background.spawn(partitions.follow_group()))
         await driver.woken.wait()

@@ -10,9 +10,10 @@ from collections.abc import Callable
 import msgspec
 
 from jitney_core.bus import Bus
+from jitney_core.crew.write_log import Notice, WriteLog
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
-from jitney_core.store import Change, Store, time_key
+from jitney_core.store import Change, Store, Table, time_key
 from jitney_core.tasks.reviews import Gap
 from jitney_tools.contracts.normalisation import digest
 from jitney_tools.invocation.checked_call import CheckedCall
@@ -48,18 +49,22 @@ class WriteClaim:
         if caller.task_id and self.entry.doubt:
             self._marker = Place(unsettled(self._shard, instance), self.entry.run)
 
-    async def take(self, fence: Change) -> bool:
-        """Record the start, unless the fence or an entry has changed since it was read."""
+    async def take(self, fence: Change, write_log: WriteLog) -> Notice | None:
+        """Record the start, unless the fence or an entry has changed since it was read. The notice is not sent."""
+        places: list[tuple[Table, str]] = list(self._found)
         if self._marker:
             fence.put(*self._marker, msgspec.json.encode([self.entry.task_id, self._call.id]))
         if not self.entry.task_id:
-            fence.put(DIRECT_STARTS, time_key(clock.now(), self.entry.call), b"")
+            places.append((DIRECT_STARTS, time_key(clock.now(), self.entry.call)))
+            fence.put(*places[-1], b"")
+        notice = write_log.notice(self.entry.run, places, self.entry.lost("The store lost data.").encode())
         # The call's own entry goes first: a crash between the two then leaves a doubt that somebody is asked about.
         for position, (place, row) in enumerate(self._found.items()):
-            if not await self._start(place, place.swap(row, self._running, None if position else fence)):
+            start = place.swap(row, self._running, None if position else fence)
+            if not await self._start(place, start.put(*notice.receipt(start.shard), b"")):
                 await self.undo()
-                return False
-        return True
+                return None
+        return notice
 
     async def suspect(self, gap: Gap, fence: Change) -> None:
         """Instead of a start, record a run of unknown outcome. It represents any run that the gap may hide."""

@@ -3,7 +3,7 @@
 An entry changes only by compare-and-set, along these lines:
 
     (none, unknown) → running    a run starts
-    (none, unknown) → unknown    the write may have been made in a gap in the records
+    (none, unknown) → unknown    the write may have been made in a gap in the records, or the store forgot its run
     running → done               the tool returned
     running → unknown            it timed out, crashed or was interrupted, or its instance died
     unknown → done               the same run returned after all, or a person gave its result
@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from jitney_core.crew.write_log import DIRECT_SHARD, ONCE_SHARDS
 from jitney_core.store import Change, Store, Table
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.reviews import Question
@@ -25,10 +26,10 @@ from jitney_tools.contracts.normalisation import digest
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
 
-DIRECT = Table("tools", "direct-ledger")
+DIRECT = Table(DIRECT_SHARD, "direct-ledger")
 """The calls that clients made outside any task."""
 
-DIRECT_STARTS = Table("tools", "direct-starts", ordered=True)
+DIRECT_STARTS = Table(DIRECT_SHARD, "direct-starts", ordered=True)
 """The same by `time_key`, since they have no task to expire with."""
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
@@ -107,7 +108,7 @@ def once_places_of(call: CheckedCall, tables: Sequence[str]) -> list[Place]:
     """Where these tables would keep the call's `once` value, if it has one."""
     value = call.typed.get(call.contract.once) if call.contract.once else None
     keys = [] if value is None else [digest([call.caller.tenant, spelling]) for spelling in spellings(value)]
-    return [Place(Table(f"once-{key[0]}", name), key) for name in tables for key in keys]
+    return [Place(Table(ONCE_SHARDS[int(key[0], 16)], name), key) for name in tables for key in keys]
 
 
 def spellings(value: object) -> list[object]:

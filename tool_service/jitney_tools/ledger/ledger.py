@@ -3,6 +3,7 @@
 Invariants:
 
 - The start is durable before the tool runs, so a crash leaves a doubt and never an unrecorded write.
+- The bus hears of the start too, and the tool runs only if the store has lost none of the starts before it.
 - The commit that records the start also checks the task's fence, so a cancelled or superseded attempt starts nothing.
 - A call with a recorded result never runs again. Every repeat gets that result.
 - A write with an unknown outcome runs again only if a person approves that run's question. An idempotent call may run
@@ -19,6 +20,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from jitney_core.bus import Bus
+from jitney_core.crew.write_log import Notice
 from jitney_core.errors import Unreachable
 from jitney_core.process.background import stop_tasks
 from jitney_core.services.tools import InDoubt, Raised
@@ -30,6 +32,7 @@ from jitney_tools.invocation.tool_run import Done, RunOutcome, ToolRun, Unknown
 from jitney_tools.ledger.claims import WriteClaim
 from jitney_tools.ledger.deduplication import LedgerReply, judge, judge_other_app
 from jitney_tools.ledger.entries import DIRECT
+from jitney_tools.ledger.loss_guard import LossGuard
 from jitney_tools.ledger.other_apps import OtherApps
 from jitney_tools.ledger.recovery import Recovery
 from jitney_tools.ledger.write_records import Lookup, WriteRecords
@@ -45,13 +48,14 @@ class Ledger:
         self.lease = Lease(store, settings.lease_seconds)
         self.lookup = Lookup(store, bus.partitions)
         self._other_apps = other_apps
+        self._guard = LossGuard(bus, store, settings.lease_seconds)
         self._recovery = Recovery(self.lease.instance, bus, store, settings)
         self._upkeep: list[asyncio.Task[None]] = []
         self._running: dict[asyncio.Task[LedgerReply | None], ToolRun] = {}
         self._overdue: dict[asyncio.Task[None], ToolRun] = {}
 
     async def __aenter__(self) -> Self:
-        self._upkeep = [asyncio.create_task(self.lease.keep()), asyncio.create_task(self._recovery.run())]
+        self._upkeep = list(map(asyncio.create_task, (self.lease.keep(), self._recovery.run(), self._guard.watch())))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -79,6 +83,7 @@ class Ledger:
         admitted = False
         call = run.call
         while True:
+            await self._guard.refuse_while_halted()
             records = await self.lookup.records_of(call)
             verdict = judge(call, records.own, records.shared)
             if not (verdict or records.shared) and (left := await self._other_apps.left_behind(call)):
@@ -122,10 +127,22 @@ class Ledger:
             return Change(DIRECT.shard)
         return await self._tasks.change_if_current(call.caller)
 
+    async def _confirm(self, call: CheckedCall, claim: WriteClaim, notice: Notice) -> bool:
+        """If the tool may not run after all, the start is undone. A cancel may have come while the bus answered."""
+        try:
+            if await self._guard.confirm(notice) and await self._fence(call):
+                return True
+        except Unreachable:
+            await claim.undo()
+            raise
+        await claim.undo()
+        return False
+
     async def _run_claimed(self, run: ToolRun, claim: WriteClaim, fence: Change) -> LedgerReply | None:
         """Record the start, run the tool and record its outcome. None if the entry or the fence changed meanwhile."""
         async with self.lease.held():
-            if not await claim.take(fence):
+            notice = await claim.take(fence, self._guard.write_log)
+            if not (notice and await self._confirm(run.call, claim, notice)):
                 return None
             outcome = await run.outcome()
             if not isinstance(outcome, Unknown):

@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader
 from jitney_core.bus.layout import check_lanes, check_partitions, check_records
-from jitney_core.bus.sqlite.log import Log, is_made, make
+from jitney_core.bus.sqlite.log import Log, add_lanes, is_made, make, missing_lanes
 from jitney_core.bus.sqlite.membership import SqliteMembership
 from jitney_core.bus.sqlite.reader import SqliteReader, Tail
 from jitney_core.bus.sqlite.writer import Writer
@@ -61,6 +61,8 @@ class SqliteBus:
                     if not is_made(reading, path):
                         partitions = settings.partitions or DEFAULT_PARTITIONS
                         await transactions.run(lambda: make(writing, path, partitions, settings.retention_seconds))
+                    if missing_lanes(reading):
+                        await transactions.run(lambda: add_lanes(writing))
                     view, log = Log(reading), Log(writing)
                     check_partitions(settings, log.partitions)
                     # The file keeps the retention, or a command run without the setting would apply the default.

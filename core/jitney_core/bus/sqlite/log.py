@@ -54,7 +54,18 @@ def make(db: sqlite3.Connection, path: Path, partitions: int, retention_seconds:
     for statement in _SCHEMA:
         db.execute(statement)
     db.execute("INSERT INTO namespace VALUES (?, ?)", (partitions, retention_seconds))
-    db.executemany("INSERT INTO lanes (topic, partition) VALUES (?, ?)", lanes_of(partitions))
+    add_lanes(db)
+
+
+def missing_lanes(db: sqlite3.Connection) -> list[Lane]:
+    """A file that an earlier release made lacks those of newer topics."""
+    (partitions,) = db.execute("SELECT partitions FROM namespace").fetchone()
+    present = set(db.execute("SELECT topic, partition FROM lanes"))
+    return [lane for lane in lanes_of(partitions) if lane not in present]
+
+
+def add_lanes(db: sqlite3.Connection) -> None:
+    db.executemany("INSERT INTO lanes (topic, partition) VALUES (?, ?)", missing_lanes(db))
 
 
 class Log:

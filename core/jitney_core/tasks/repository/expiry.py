@@ -5,6 +5,8 @@ has a write in doubt or is within its own retention. Then they go in order, from
 retry could be retried again, and repeat that retry's writes.
 """
 
+from collections.abc import Collection
+
 from jitney_core.store import Change, due_rows, split_time_key, time_key
 from jitney_core.store.time_index import PAGE_ROWS
 from jitney_core.tasks.events import Admitted, decode_event
@@ -16,11 +18,14 @@ _SOON = 0.01
 """The share of retention after which a retry that only waits for an earlier task to go is looked at again."""
 
 
-async def expired(tasks: TaskReader, partition: int, now: float, retention_seconds: float) -> tuple[Change, bool]:
+async def expired(
+    tasks: TaskReader, partition: int, now: float, retention_seconds: float, spared: Collection[str] = ()
+) -> tuple[Change, bool]:
     """A change that removes some of them, and whether there are more."""
     tables, cutoff = partition_tables(partition), now - retention_seconds
     change = Change(tables.shard)
-    endings = await due_rows(tasks.store, tables.endings, cutoff)
+    due = await due_rows(tasks.store, tables.endings, cutoff)
+    endings = {key: arrival for key, arrival in due.items() if split_time_key(key)[1] not in spared}
     ids = [split_time_key(key)[1] for key in endings]
     kept = {id: at for id, at in (await _last_needed(tasks, ids, now)).items() if at > cutoff}
     for id in await _behind_earlier_task(tasks, [id for id in ids if id not in kept]):

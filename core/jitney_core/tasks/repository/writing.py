@@ -9,7 +9,7 @@ Invariants:
 - The messages stay in the outbox row until the next commit, so a new owner can send those that the last one did not.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -158,6 +158,17 @@ class TaskWriter:
                 changes.append(change.expect(partition_tables(partition).ownership, OWNER, stored.row))
         return all(await self._commit(changes)) and any_more
 
+    async def expire_beside_commit(self, now: float, retention_seconds: float, spared: Collection[str]) -> bool:
+        """As `expire`, while a commit to the `spared` tasks is held up. Owning no partition, it covers all."""
+        changes, any_more = [], False
+        partitions = list(self.owned or range(self.partitions))
+        for partition, row in zip(partitions, await self._rows(partitions, OWNER), strict=True):
+            change, more = await expired(self._tasks, partition, now, retention_seconds, spared)
+            any_more |= more
+            if change.rows:
+                changes.append(change.expect(partition_tables(partition).ownership, OWNER, row))
+        return bool(changes) and all(await self._store.commit(*changes)) and any_more
+
     def _draft(self, decided: PartitionChange, row: bytes, outbox: list[Outgoing]) -> Change:
         tables, stored = partition_tables(decided.partition), self.owned[decided.partition]
         change = Change(tables.shard)
@@ -177,7 +188,9 @@ class TaskWriter:
     async def _was_applied(self, change: PartitionChange, row: bytes) -> bool:
         """A commit whose answer was lost is sent again, and then fails because of its own first try."""
         [found] = await self._rows([change.partition], OWNER)
-        if found != row and (found is None or decode_ownership(found).epoch <= change.ownership.epoch):
+        ours, theirs = change.ownership, decode_ownership(found) if found else Ownership(self.partitions)
+        # After an accepted loss, the new owner's epoch may be one that this owner had in the lost history.
+        if found != row and theirs.epoch <= ours.epoch and theirs.lost_at <= ours.lost_at:
             raise CommitLost(change.partition)
         return found == row
 
