@@ -15,7 +15,7 @@ from jitney_core.tasks import events
 from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.state import Group, Phase, Step, Task
 from jitney_core.tasks.status import TaskState
-from jitney_core.tasks.waits import ForModel, ForRetry
+from jitney_core.tasks.waits import ForModel, ForOneOf, ForRetry
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Reorder
 from jitney_supervisor.decisions import (
@@ -27,6 +27,7 @@ from jitney_supervisor.decisions import (
     reviews,
     steps,
     undoing,
+    waiting,
 )
 from jitney_supervisor.decisions.planning import first_plan, replanning
 from jitney_supervisor.decisions.state import State, Tasks
@@ -189,6 +190,8 @@ def _advance_step(state: State, step: Step) -> None:
     if step.undoes:
         undoing.give_up_if_refused(state.tasks, step)
     try:
+        if step.id in step.task.waiting:
+            waiting.advance(state, step)
         if step.phase is Phase.PENDING and not (step.blockers or step.assigned):
             _open(state, step)
         elif step.phase is Phase.EXPANDED and step.children and not step.children.unfinished:
@@ -211,6 +214,8 @@ def _open(state: State, step: Step) -> None:
         steps.fail(state, step, failure)
     elif step.fans_out:
         steps.fan_out(state, step)
+    elif spec.only_waits:
+        waiting.run_step(state, step)
     elif spec.playbook:
         steps.enter_playbook(state, step, spec.playbook)
 
@@ -250,6 +255,8 @@ def _place(state: State, step: Step) -> None:
     else:
         state.queue.put(step, state.now)
         state.newly_queued.append(step)
+    if step.id in task.waiting and (wakes_at := waiting.due_at(step)) is not None:
+        due = wakes_at if due is None else min(due, wakes_at)
     state.timers.set(step, due)
 
 
@@ -258,6 +265,8 @@ def _ready_at(state: State, step: Step) -> float:
     if step.phase is not Phase.PENDING or step.blockers or step.task.paused_until is not None:
         return math.inf
     match step.wait:
+        case ForOneOf():
+            return math.inf
         case ForRetry(until=until):
             return until
         case ForModel() if Level.NO_MODEL in state.degraded:
