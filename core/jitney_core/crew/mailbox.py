@@ -4,11 +4,13 @@ import random
 import uuid
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
 from google.protobuf.message import DecodeError
 
 from jitney_core.bus import Bus, Lane, Outgoing, Reader, Record, Topic
+from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.wire import Address, AgentMessage, Presence
 
@@ -16,6 +18,7 @@ _log = structlog.get_logger()
 
 HEARTBEATS = (Lane(Topic.PRESENCE, 0), Lane(Topic.SERVICES, 0))
 _HEARTBEATS_REMEMBERED = 600
+_INBOXES_TRIED = 4
 
 
 def fresh_id(role: str) -> str:
@@ -78,6 +81,14 @@ async def who_is_working(bus: Bus) -> list[Presence]:
     return [presence for presence in await who_is_present(bus) if presence.condition != Presence.CUT_OFF]
 
 
+async def _first_reachable(bus: Bus, lanes: list[Lane]) -> tuple[Lane, range]:
+    """A broker that is down takes only its own partitions with it, and need not keep a process from starting."""
+    for lane in lanes[:-1]:
+        with suppress(Unreachable):
+            return lane, (await bus.extents([lane]))[lane]
+    return lanes[-1], (await bus.extents(lanes[-1:]))[lanes[-1]]
+
+
 class Mailbox:
     def __init__(self, bus: Bus, address: Address, reader: Reader, present: list[Presence]) -> None:
         self.address = address
@@ -91,13 +102,14 @@ class Mailbox:
     @classmethod
     async def open(cls, bus: Bus, role: str, *, also: tuple[Lane, ...] = ()) -> "Mailbox":
         """Take a fresh id and a little-used partition. Everything sent to the address from now on will be read."""
-        extents = await bus.extents([*also, *(Lane(Topic.INBOX, number) for number in range(bus.partitions))])
+        extents = await bus.extents(also) if also else {}
         present = await who_is_present(bus)
         use = Counter(presence.address.partition for presence in present)
-        partition = min(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
+        partitions = sorted(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
+        inbox, kept = await _first_reachable(bus, [Lane(Topic.INBOX, it) for it in partitions[:_INBOXES_TRIED]])
         reader = await bus.reader()
-        reader.follow({lane: extents[lane].stop for lane in (Lane(Topic.INBOX, partition), *also)})
-        return cls(bus, Address(id=fresh_id(role), partition=partition), reader, present)
+        reader.follow({lane: offsets.stop for lane, offsets in (extents | {inbox: kept}).items()})
+        return cls(bus, Address(id=fresh_id(role), partition=inbox.partition), reader, present)
 
     async def deliver(self, handle: Callable[[AgentMessage], None]) -> None:
         """Pass on each message for this address, and each on the other lanes, for ever."""
