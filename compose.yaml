@@ -99,7 +99,7 @@ services:
   redis:
     image: redis:8
     restart: unless-stopped
-    # Jitney's promises need a store that keeps all it has acknowledged.
+    # Jitney refuses to start on a store that may forget what it has acknowledged.
     command: redis-server --appendonly yes --appendfsync always --maxmemory-policy noeviction
     ports: ["127.0.0.1:6379:6379"]
     volumes: [redis:/data]
