@@ -4,6 +4,7 @@ from jitney_core.bus import Lane, Record, Topic
 from jitney_core.tasks.events import HistoryLost
 from jitney_core.tasks.state import Phase, Task
 from jitney_supervisor.decisions.interface import PartitionTaken
+from jitney_supervisor.decisions.keys import lines
 from jitney_supervisor.decisions.state import State
 
 
@@ -11,6 +12,8 @@ def take(state: State, taken: PartitionTaken) -> None:
     ownership = taken.ownership
     state.partitions.owned[taken.partition] = ownership
     state.partitions.dirty.add(taken.partition)  # The commit renews the bus's copy of the offsets.
+    lines.take(state, taken.partition, taken.key_places or {})
+    state.timetable.take(taken.schedules)
     for task in sorted(taken.open_tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):
         task.partition = taken.partition
         adopt(state, task)
@@ -38,6 +41,8 @@ def adopt(state: State, task: Task) -> None:
 def drop(state: State, partitions: set[int]) -> None:
     for partition in partitions:
         del state.partitions.owned[partition]
+        lines.drop(state, partition)
+    state.timetable.drop(partitions)
     for task in [task for task in state.tasks.by_id.values() if task.partition in partitions]:
         state.tasks.count_closed(task)
         del state.tasks.by_id[task.id]

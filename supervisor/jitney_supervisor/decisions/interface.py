@@ -10,8 +10,10 @@ from jitney_core.bus import Lane, Record
 from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
 from jitney_core.tasks.events import AnswerReused, Ended
+from jitney_core.tasks.repository.key_lines import Places
 from jitney_core.tasks.repository.ownership import Ownership
 from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_core.tasks.schedules import StoredSchedule
 from jitney_core.tasks.state import Task
 from jitney_core.wire import Address, AgentMessage, Origin, Presence
 from jitney_supervisor.routing.route import Route
@@ -66,6 +68,8 @@ class PartitionTaken(NamedTuple):
     partition: int
     ownership: Ownership
     open_tasks: list[Task]
+    key_places: Places | None = None
+    schedules: Sequence[StoredSchedule] = ()
 
 
 class PartitionsDropped(NamedTuple):

@@ -19,7 +19,9 @@ from jitney_core.crew.write_log import WriteLog
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository.key_lines import read_places
 from jitney_core.tasks.repository.ownership import LostSignals, Ownership
+from jitney_core.tasks.repository.schedules import read_schedules
 from jitney_supervisor.decisions.interface import PartitionTaken
 from jitney_supervisor.shell.inspection import Findings, Inspection, inspect, lanes_of
 
@@ -57,7 +59,7 @@ class Takeover:
             await write_log.close()
         if unsent := await self._writer.unsent(sorted(claimed)):
             await self._bus.publish(unsent)
-        return [PartitionTaken(it, claimed[it], await self._tasks.load_open(it)) for it in sorted(claimed)]
+        return [await self._load(it, claimed[it]) for it in sorted(claimed)]
 
     async def halt_on_loss(self, findings: Findings) -> Loss | None:
         """Store these findings, if any. It raises if anyone has stored a loss, unless that is the accepted one."""
@@ -65,6 +67,16 @@ class Takeover:
         if loss and loss.name != self._accepted_loss:
             raise Halted(str(loss))
         return loss
+
+    async def _load(self, partition: int, ownership: Ownership) -> PartitionTaken:
+        store = self._tasks.store
+        return PartitionTaken(
+            partition,
+            ownership,
+            await self._tasks.load_open(partition),
+            key_places=await retry_until_reachable(partial(read_places, store, partition)),
+            schedules=await retry_until_reachable(partial(read_schedules, store, [partition])),
+        )
 
     async def _claim(self, partitions: list[int]) -> tuple[dict[int, Ownership], Loss | None]:
         """A last owner that is still at work may commit first. The partition is then inspected again."""

@@ -60,7 +60,12 @@ def hear(state: State, delivery: Delivery) -> None:
 
 
 def take(state: State, partition: int, places: Places) -> None:
-    state.partitions.key_lines[partition] = KeyLines(places)
+    lines = state.partitions.key_lines[partition] = KeyLines(places)
+    ownership = state.partitions.owned[partition]
+    if ownership.loss_pending or ownership.expired:  # A `Leave` may be lost. A holder that has ended sends another.
+        for key, line in lines.by_key.items():
+            if line.holder:
+                messages.send(state, Granted(key, line.holder))
     for owner, place in places.items():
         state.partitions.key_timers.set(owner, place.free_at)
 
