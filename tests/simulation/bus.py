@@ -89,7 +89,7 @@ class MemoryBus:
     def _land(self, lane):
         """What a stopped process had published may have left it, or may still be in its buffer."""
         link, weather = self.link, self.link.weather
-        if link.down or (link.process.frozen and weather.chance.random() < 0.5):
+        if link.down or link.mute or (link.process.frozen and weather.chance.random() < 0.5):
             if not link.process.dead:
                 link.later(max(_RETRY_SECONDS, link.up_at - link.loop.time()), self._land, lane)
             return

@@ -4,9 +4,20 @@ import asyncio
 
 from tests.simulation.network import POINTS
 
+_FOR_GOOD_SECONDS = 3_600
+_CUTS = [
+    ("cut from the bus", "bus", "cut_until"),
+    ("deaf to the bus", "bus", "deaf_until"),
+    ("mute on the bus", "bus", "mute_until"),
+    ("cut from the store", "store", "cut_until"),
+    ("deaf to the store", "store", "deaf_until"),
+]
+
 
 class Faults:
     def __init__(self, crew, app, chance):
+        self.cut_for_good = []
+        """These processes run on, and the operator starts others beside them."""
         self._crew = crew
         self._chance = chance
         self._loop = asyncio.get_running_loop()
@@ -18,13 +29,13 @@ class Faults:
             "memory": (crew.memory, 1),
         }
         # Each seed has a few kinds of fault and not all, which reaches deeper into each.
-        kinds = [self._kill, self._freeze, self._leave, self._join, self._cut, self._outage]
+        kinds = [self._kill, self._freeze, self._leave, self._join, self._cut, self._outage, self._step_clock]
         self._kinds = chance.sample(kinds, chance.randint(1, len(kinds)))
         self._kinds += [self._trap] * len(self._kinds)
 
     def restore(self):
         for role, (start, wanted) in self._roles.items():
-            for _ in range(wanted - len(self._crew.staying(role))):
+            for _ in range(wanted - sum(node not in self.cut_for_good for node in self._crew.staying(role))):
                 self._crew.note(f"start {start().name}")
 
     def strike(self):
@@ -63,14 +74,29 @@ class Faults:
             self._note("join", self._roles[role][0]())
 
     def _cut(self, node):
-        server, seconds = self._chance.choice(["bus", "store"]), self._a_while()
-        self._note(f"cut from the {server}", node, seconds)
-        getattr(node, server).link.cut_until = self._loop.time() + seconds
+        fault, server, until = self._chance.choice(_CUTS[:3] if node.name.startswith(("worker", "runner")) else _CUTS)
+        if node in self.cut_for_good:
+            return
+        seconds = self._a_while()
+        if self._chance.random() < 0.3:
+            seconds = _FOR_GOOD_SECONDS
+            self.cut_for_good.append(node)
+            self._crew.weather.tally["cut for good"] += 1
+        self._note(fault, node, seconds)
+        setattr(getattr(node, server).link, until, self._loop.time() + seconds)
 
     def _outage(self, _):
-        server, seconds = self._chance.choice(["broker", "database"]), self._a_while()
+        server, seconds = self._chance.choice(["broker", "database", "model"]), self._a_while()
         self._note(f"outage of the {server}", None, seconds)
         getattr(self._crew, server).down_until = self._loop.time() + seconds
+
+    def _step_clock(self, node):
+        """Far enough to pass any lease or back-off, and not as far as a deadline."""
+        error = self._chance.choice([-1, 1]) * self._chance.choice([2, 20, 90])
+        self._note("clock step", node, error - node.clock_error)
+        node.clock_error = error
+        promises = self._crew.promises
+        promises.skew_seconds = max(promises.skew_seconds, 2 * abs(error))
 
     def _a_while(self):
         """Well within a lease, or well beyond it."""

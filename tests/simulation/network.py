@@ -41,7 +41,9 @@ class Link:
         self.process = process
         self.cut_until = 0.0
         self.deaf_until = 0.0
-        """Until then it reads no records, though all else works."""
+        """Until then it reads no records from the bus, though all else works. The store acts, and does not answer."""
+        self.mute_until = 0.0
+        """Until then nothing that it publishes arrives, though it still reads."""
         self.loop = asyncio.get_running_loop()
         self._server = server
         self._traps = traps
@@ -53,6 +55,14 @@ class Link:
     @property
     def down(self):
         return self.loop.time() < self.up_at
+
+    @property
+    def deaf(self):
+        return self.loop.time() < self.deaf_until
+
+    @property
+    def mute(self):
+        return self.loop.time() < self.mute_until
 
     def later(self, seconds, callback, *arguments):
         """This happens whatever becomes of the process."""

@@ -70,7 +70,7 @@ class MemoryStore:
         link, applied = self.link, []
         matters = any(table.name.startswith(("journal:", "ledger:")) for it in changes for table, _, _ in it.rows)
         await link.reach("before commit", matters)
-        await self._travel()
+        await self._travel(one_way=True)
         for change in changes:
             if applied:
                 await link.reach("during commit", matters)
@@ -78,14 +78,19 @@ class MemoryStore:
             if link.weather.strikes("lost_answer"):
                 raise Unreachable("The store did not answer.")
         await link.reach("after commit", matters)
+        if link.deaf:
+            await self._time_out()
         await asyncio.sleep(link.weather.delay())
         return applied
 
     async def close(self):
         pass
 
-    async def _travel(self):
+    async def _travel(self, *, one_way=False):
         await asyncio.sleep(self.link.weather.delay())
-        if self.link.down:
-            await asyncio.sleep(0.3)
-            raise Unreachable("The store is down.")
+        if self.link.down or (self.link.deaf and not one_way):
+            await self._time_out()
+
+    async def _time_out(self):
+        await asyncio.sleep(0.3)
+        raise Unreachable("The store did not answer.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from tests.simulation import endings
+from tests.simulation import endings, models
 from tests.simulation.crew import simulate
 from tests.simulation.faults import Faults
 from tests.simulation.promises import require
@@ -42,6 +42,7 @@ async def _storm(seed, crew):
         drain_seconds=chance.choice([0, 2]),
         ageing_seconds=chance.choice([30, 30, 30, 0.2]),
         max_open_tasks=chance.choice([1_000, 1_000, 1_000, 3]),
+        models=models.SETTINGS,
     )
     weather = crew.weather
     weather.slow, weather.repeat, weather.lost_answer = (chance.choice([0, 0.01, 0.06]) for _ in range(3))
@@ -65,19 +66,32 @@ async def _storm(seed, crew):
 
 
 async def _calm(crew, faults, users):
+    """While one healthy process of each role remains, every task ends. Those that are cut off go only after that."""
+    if faults.cut_for_good:
+        await _settle(crew, faults, users, _open_work, f"beside {[node.name for node in faults.cut_for_good]}")
+        for node in faults.cut_for_good:
+            node.kill()
+    await _settle(crew, faults, users, _loose_ends, "with every process in good health")
+
+
+async def _settle(crew, faults, users, wrongs_of, how):
     for _ in range(_CALM_SECONDS):
         faults.restore()
         for task in list(crew.promises.tasks.values()):
             if task.open and task.paused_until is not None:
                 await users.signal(task.id, "RESUME")
         await asyncio.sleep(1)
-        if not (users.busy or next(_unfinished(crew, users), None) or await _leaks(crew)):
+        if not (wrongs := await wrongs_of(crew, users)) and not users.busy:
             return
-    require(False, f"After {_CALM_SECONDS} s of calm: " + "; ".join([*_unfinished(crew, users), *await _leaks(crew)]))
+    require(False, f"After {_CALM_SECONDS} s of calm {how}: " + "; ".join(wrongs))
 
 
-async def _leaks(crew):
-    return [leak async for leak in endings.leaks(crew)]
+async def _open_work(crew, users):
+    return [f"1: {id} has no result" for id in users.orders if id not in crew.promises.results]
+
+
+async def _loose_ends(crew, users):
+    return list(_unfinished(crew, users)) or [leak async for leak in endings.leaks(crew)]
 
 
 def _unfinished(crew, users):

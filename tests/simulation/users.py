@@ -9,6 +9,7 @@ from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, Selector
+from tests.simulation.guesses import guessed
 from tests.simulation.workload import random_order
 
 _TENANTS = ("acme", "bolt", "")
@@ -41,6 +42,8 @@ class Users:
         id, order = f"t{self._submitted}", random_order(chance)
         self._submitted += 1
         request = Request(plan=order.plan, tenant=chance.choice(_TENANTS), labels={"first": id})
+        if chance.random() < 0.1:
+            request = guessed(order, request)
         if chance.random() < 0.1:
             request.deadline_seconds = chance.uniform(1, 10)
             order.codes.add("deadline_exceeded")

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from jitney import App, Context, Fail, Plan, Rejected
 from jitney_core import limits
+from tests.simulation import guesses, models
 
 _LARGE = "x" * limits.RECORD_BYTES
 _DEEDS = ["rest"] * 4 + ["read", "read", "write", "write", "write", "writes", "upsert", "approval", "ask", "flake"]
+_DEEDS += ["think"] * 2
 _CHILD = {"deeds": ["write", "rest"]}
 
 
@@ -38,6 +40,8 @@ def build_app():
                 await asyncio.sleep(0.7)
             case "read":
                 await ctx.call(look, turn=turn)
+            case "think":
+                await models.think(ctx, turn)
             case "upsert":
                 await ctx.call(upsert, turn=turn)
             case "write" | "approval":
@@ -74,6 +78,7 @@ def build_app():
         first = plan.step("first", skills="south", input=_CHILD | {"value": value})
         return plan.step("second", skills="north", input={"deeds": ["read"], "value": first})
 
+    guesses.add_playbook(app)
     return app
 
 
@@ -82,7 +87,7 @@ class Order:
     steps: list = field(default_factory=list)
     values: dict = field(default_factory=dict)
     """What each step gives if it succeeds."""
-    codes: set = field(default_factory=lambda: {"worker_crashed"})
+    codes: set = field(default_factory=lambda: {"worker_crashed", "model_unavailable"})
     """Those with which the task may fail."""
 
     @property
