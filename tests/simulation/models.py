@@ -16,7 +16,8 @@ _attempt = ContextVar("attempt", default=None)
 
 
 async def think(ctx, turn):
-    _attempt.set((ctx.task.id, ctx.step, ctx.attempt))
+    assignment = ctx._attempt.assignment
+    _attempt.set((ctx.task.id, assignment.step, assignment.attempt))
     question = f"What is turn {turn}?"
     require(await ctx.model(question) == question, f"10: {ctx.task.id} was given the reply to another question")
 
