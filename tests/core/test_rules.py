@@ -112,6 +112,7 @@ def test_loops_are_bounded():
         "[text]" + ".map(t, t + t)" * 14 + ".size() > 0",
         "xs.map(x, text + text).size() > 0",
         "xs.all(x, x in xs)",
+        "xs.map(x, x).size() > 0",
         "text.indexOf(text + text + text + text + text + text) < 0",
         "text.matches('(a{100}b?){10}c')",
         "xs.map(x, xs).exists(ys, '%s'.format([ys]) == '')",
@@ -122,12 +123,19 @@ def test_a_rule_that_could_do_too_much_work_is_refused_before_it_runs(source):
         Rule(source).holds({"text": "a" * 40_000, "xs": list(range(9_000))})
 
 
+def test_a_filter_may_pick_a_few_of_many_and_may_not_keep_thousands():
+    rule = Rule("xs.filter(x, x < limit || (x == -1) // A comment.\n).size() == limit")
+    assert rule.holds({"xs": list(range(9_000)), "limit": 50})
+    with pytest.raises(InputError, match="keeps more than 3,000"):
+        rule.holds({"xs": list(range(9_000)), "limit": 8_000})
+
+
 @pytest.mark.parametrize(
     "source",
     [
         "orders.exists(order, order.id == wanted)",
         "orders.exists(order, order.note.lowerAscii().contains('urgent'))",
-        "orders.filter(order, order.id > 10).map(order, order.id).size() > 10",
+        "orders.filter(order, order.id < 20).map(order, order.id).size() > 10",
         "orders.exists(order, order.tags.exists(tag, tag in ['late']))",
         "orders[0].note.replace('\\n', ' ').replace('x', 'yz').matches('(?i)urgent|asap')",
     ],

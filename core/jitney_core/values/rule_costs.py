@@ -19,6 +19,9 @@ from jitney_core.values.rule_syntax import Node
 
 _TURNS = 10_000
 """cel-cpp's limit, for all the loops of a rule together."""
+KEEP = "_keep"
+KEPT = 3_000
+"""How many members a rule's filters may keep. That cannot be known beforehand, so it is counted as the rule runs."""
 _MEMBER = 16
 """What each member of a list or a map weighs, beside its text."""
 _MAKING = 4
@@ -117,7 +120,12 @@ class _Estimate:
             weight += count * self.visit(step, inner, min(times * count, _TURNS)).weight
         if start.kind != "list":
             return _SCALAR
-        return whole if _only_filters(node) else _Size(weight, min(whole.length, _TURNS))
+        if _only_filters(node):
+            return whole._replace(length=min(whole.length, KEPT))
+        # cel-cpp copies the list each time that it adds to it, and frees nothing until the rule ends.
+        length = min(whole.length, _TURNS)
+        self._spend(_MEMBER * length * min(times * length, _TURNS))
+        return _Size(weight, length)
 
     def _part(self, whole: _Size, key: str | None) -> _Size:
         """One field, or with no key any member."""
@@ -148,7 +156,7 @@ def _call(node: Node, sizes: list[_Size]) -> tuple[int, _Size]:
     if name in _SCANS:
         return sum(weights), _SCALAR
     if name == "_+_":
-        if node.children[0].text == "@result":  # A loop adds to its result in place.
+        if node.children[0].text == "@result":  # `_loop` counts the copying of its result.
             return _MEMBER, sizes[1]
         return _MAKING * sum(weights), _Size(sum(weights), sum(size.length for size in sizes))
     first, second, third = (*weights, 0, 0)[:3]
@@ -207,6 +215,8 @@ def _ranks(length: int) -> Iterator[tuple[int, int]]:
 
 
 def _only_filters(loop: Node) -> bool:
-    """`filter` is a loop whose step is `condition ? result + [variable] : result`."""
+    """Its step is `condition && _keep() ? result + [variable] : result`."""
     step = loop.children[2]
-    return step.text == "_?_:_" and step.children[1].children[1].children[0].path == (loop.text,)
+    if step.text != "_?_:_" or step.children[0].text != "_&&_" or step.children[0].children[-1].text != KEEP:
+        return False
+    return step.children[1].children[1].children[0].path == (loop.text,)

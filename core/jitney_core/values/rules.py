@@ -9,13 +9,14 @@ import functools
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, shorten
 from jitney_core.values import Json
-from jitney_core.values.rule_costs import TooCostly, work_of
+from jitney_core.values.rule_costs import KEEP, KEPT, TooCostly, work_of
 from jitney_core.values.rule_lookups import Indexes, as_decimal, lookups_in
 from jitney_core.values.rule_syntax import KeyPath, Node, tree_of
 
@@ -59,6 +60,7 @@ _EQUALITY = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_COMMA = re.compile(r"\s*,")
 _AMONG = "_is_number_among"
 _WORTH_AN_INDEX = 32
 _CONVERSION = 10
@@ -69,6 +71,8 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _LONG_INTEGER = re.compile(r"[-+]?\d{16,18}")
 _OPERATOR_BEFORE = re.compile(r"""(?P<quote>["'])?\s*(?P<operator>[<>]=?|[=!]=)\s*$""")
 _OPERATOR_AFTER = re.compile(r"""\s*(?P<operator>[<>]=?|[=!]=|\.)\s*(?P<quote>["'])?""")
+
+_kept: ContextVar[int] = ContextVar("kept")
 
 Use = Literal["number", "text", "other"]
 
@@ -128,7 +132,15 @@ class Rule:
                 f"The rule {_show(self.source)} could read or make more than {limits.RULE_WORK >> 20} MiB with these "
                 "values, which is the limit. Do that work in an agent, and let the rule test its result."
             ) from None
-        return program.expression.eval(data=data)
+        _kept.set(0)
+        outcome = program.expression.eval(data=data)
+        effort.work += _CONVERSION * _kept.get() ** 2
+        if _kept.get() > KEPT:
+            raise InputError(
+                f"The rule {_show(self.source)} keeps more than {KEPT:,} members with filter(), which is the limit. "
+                "Use exists() or all(), or do that work in an agent."
+            )
+        return outcome
 
     def _worth_narrowing(self, path: KeyPath, value: Json) -> Json:
         for key in path:
@@ -189,7 +201,30 @@ def _environment() -> "cel.Env":
 
     # The binding has no overload that takes a value of any type, so the arguments travel as one list.
     among = cel.Overload(_AMONG, return_type=cel.Type.BOOL, parameters=[cel.Type.LIST], impl=_is_number_among)
-    return cel.NewEnv(extensions=[ext_strings.ExtStrings()], functions=[cel.FunctionDecl(_AMONG, [among])])
+    keep = cel.Overload(KEEP, return_type=cel.Type.BOOL, parameters=[], impl=_keep)
+    functions = [cel.FunctionDecl(_AMONG, [among]), cel.FunctionDecl(KEEP, [keep])]
+    return cel.NewEnv(extensions=[ext_strings.ExtStrings()], functions=functions)
+
+
+def _counting_kept(source: str) -> str:
+    """Make each filter's condition call `_keep`, since cel-cpp needs memory for the square of what a filter keeps."""
+    parts, done, is_filter = [], 0, []
+    for token in _TOKEN.finditer(source):
+        if token["binds"] or token[0] == "(":
+            comma = re.match(r"\.\s*filter\b", token[0]) and _COMMA.match(source, token.end())
+            is_filter.append(bool(comma))
+            if comma:
+                parts += [source[done : comma.end()], "("]
+                done = comma.end()
+        elif token[0] == ")" and is_filter.pop():
+            parts += [source[done : token.start()], f") && {KEEP}()"]
+            done = token.start()
+    return "".join(parts) + source[done:]
+
+
+def _keep() -> bool:
+    _kept.set(_kept.get() + 1)
+    return _kept.get() <= KEPT
 
 
 def _by_value(match: re.Match[str]) -> str:
@@ -219,7 +254,7 @@ def _compile(source: str) -> tuple[_Program, dict[KeyPath, bool], dict[KeyPath, 
         raise DefinitionError(f"The rule {_show(source)} holds a character that is not text.")
     try:
         written = _environment().compile(source, disable_check=True)  # First, for the place of a fault.
-        expression = _environment().compile(_EQUALITY.sub(_by_value, source), disable_check=True)
+        expression = _environment().compile(_counting_kept(_EQUALITY.sub(_by_value, source)), disable_check=True)
     except RuntimeError as error:
         found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)", str(error))
         fault = f"line {found[1]}, column {found[2]}: {found[3]}" if found else str(error)
@@ -233,7 +268,9 @@ def _compile(source: str) -> tuple[_Program, dict[KeyPath, bool], dict[KeyPath, 
     lookups = {
         path: [(operator, _Program(_environment().deserialize(node.alone()), node)) for operator, node in searches]
         for path, searches in lookups_in(tree_of(written.serialize())).items()
-        if path in reads and not any(other[: len(path)] == path != other for other in reads)
+        if not any(part.kind == "loop" for _, node in searches for part in node.walk())
+        and path in reads
+        and not any(other[: len(path)] == path != other for other in reads)
     }
     return _Program(expression, tree_of(expression.serialize())), reads, lookups
 

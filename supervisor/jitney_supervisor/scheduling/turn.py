@@ -18,6 +18,8 @@ _TASK_SHARE = 100_000_000
 _DECISION_SHARE = 400_000_000
 _STEP = 50_000
 _STORED_BYTE = 20
+_PLAN_BYTE = 2_000
+"""A plan is parsed and checked, and its rules are compiled."""
 
 
 @dataclass(slots=True)
@@ -67,6 +69,9 @@ class Turn:
     def charge_for_failure(self, task: Task) -> None:
         """A value that was refused for its size leaves no event that shows the work of measuring it."""
         self._charge(task, _TASK_SHARE // 4)
+
+    def charge_for_plan(self, size_bytes: int) -> None:
+        self._total += size_bytes * _PLAN_BYTE
 
     def put_off(self, step: Step) -> None:
         self._put_off.setdefault(step.task, OrderedDict())[step] = None
