@@ -19,6 +19,13 @@ KEPT_SIGNALS = 1_000
 KEPT_SIGNAL_BYTES = 4 * 1024 * 1024
 """The named signals that a task has been sent and has not used, and their values together."""
 
+PLAN_MEMBERS = 500_000
+"""In all the lists and objects of one plan. Checking a plan takes time for each, and a parameter's take none."""
+
+PLAN_RULES = 2_000
+PLAN_RULE_CHARACTERS = 100_000
+"""The different rules of one plan, and their text together. Each must be compiled."""
+
 NESTING = 64
 STEPS_PER_TASK = 10_000
 PLAN_DEPTH = 8

@@ -17,6 +17,7 @@ from jitney_core.values.rules import Rule
 from jitney_core.values.spellings import written_boolean
 
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_RULES = ("when", "requires", "done_when")
 _LARGEST = 10**9  # Counts and seconds past this are mistakes, and would overflow the wire's integers.
 
 
@@ -44,11 +45,33 @@ def parse_plan(data: Json) -> PlanSpec:
     entries = data.get("steps")
     if not isinstance(entries, list | tuple):
         raise Malformed(f"A plan's 'steps' must be a list, not {show(entries)}.", ("steps",))
+    _check_size(data, entries)
     steps = []
     for position, entry in enumerate(entries):
         with located("steps", position):
             steps.append(parse_step(entry, position))
     return assemble(steps, data.get("result"))
+
+
+def _check_size(plan: Json, entries: Iterable[Json]) -> None:
+    """Before any step is parsed, since a supervisor does that on its loop."""
+    level, members = [plan], 0
+    while level:
+        members += sum(map(len, level))
+        if members > limits.PLAN_MEMBERS:
+            raise Malformed(
+                f"The plan has more than {limits.PLAN_MEMBERS:,} members in its lists and objects, which is the "
+                "limit. Pass large values as parameters."
+            )
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+    sources = (step.get(key) for step in entries if isinstance(step, Mapping) for key in _RULES)
+    rules = {source for source in sources if isinstance(source, str)}
+    if len(rules) > limits.PLAN_RULES or sum(map(len, rules)) > limits.PLAN_RULE_CHARACTERS:
+        raise Malformed(
+            f"The plan has {len(rules):,} different rules of {sum(map(len, rules)):,} characters. The limits are "
+            f"{limits.PLAN_RULES:,} and {limits.PLAN_RULE_CHARACTERS:,}. Let steps share a rule through 'each'."
+        )
 
 
 def parse_step(data: Json, position: int) -> StepSpec:

@@ -207,6 +207,7 @@ class Decider:
         else:
             if (task := state.tasks.by_id.get(message.task_id)) is None:
                 self._borrow([task := Task(message.task_id)])
+            state.turn.charge_for_plan(len(message.task_request.plan) + len(message.report.expanded))
             state.tasks.guard(task, self._deliver, task, input)
 
     def _deliver(self, task: Task, delivery: Delivery) -> None:

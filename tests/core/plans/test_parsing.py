@@ -130,3 +130,17 @@ def test_a_plan_survives_the_wire_and_a_second_parse(data):
     plan = parse_plan(data)
     assert msgspec.json.decode(values.encode(plan), type=PlanSpec) == plan
     assert parse_plan(values.to_json(plan)) == plan
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([{"id": "a", "tool": "t", "input": {"texts": [{"$param": "text"}] * 300_000}}], "500,000 members"),
+        ([{"id": f"s{number}", "tool": "t", "when": f"a > {number}"} for number in range(2_001)], "2,001 different"),
+        ([{"id": f"s{number}", "tool": "t", "when": "a || " * 700 + f"b{number}"} for number in range(30)], "100,000"),
+    ],
+    ids=["members", "rules", "long rules"],
+)
+def test_a_plan_that_would_take_long_to_check_is_refused_at_once(steps, message):
+    with pytest.raises(DefinitionError, match=message):
+        parse_plan({"steps": steps})
