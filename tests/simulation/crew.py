@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 from contextlib import AsyncExitStack, contextmanager
-from functools import wraps
+from functools import partial, wraps
 from random import Random
+from unittest.mock import patch
 
 import structlog
 
@@ -12,6 +13,7 @@ from jitney.client import Client
 from jitney.client.direct import DirectTransport
 from jitney_core.bus import Lane, Outgoing
 from jitney_core.errors import ToolError, Unreachable
+from jitney_core.models import chain
 from jitney_core.plans.declarations import Declarations
 from jitney_core.process.background import Background
 from jitney_core.services.blobs import StoredChunks
@@ -23,8 +25,9 @@ from jitney_supervisor.service import Supervisor
 from jitney_tools.service import ToolService
 from jitney_workers.agents import tool_runner
 from jitney_workers.worker import Worker
-from tests.simulation import loop
+from tests.simulation import guesses, loop, restores
 from tests.simulation.bus import Broker, MemoryBus
+from tests.simulation.models import ModelServer, check_call
 from tests.simulation.network import Link, Weather
 from tests.simulation.promises import Broken, Promises
 from tests.simulation.store import Database, MemoryStore
@@ -73,6 +76,8 @@ class Crew:
         self.promises = Promises(partitions, self.settings)
         self.broker.watch = self._watching(self.promises.published)
         self.database.watch = self._watching(self.promises.committed)
+        self.model = ModelServer(self.weather)
+        self.model.watch = self._watching(partial(check_call, self.promises))
         self.upstream = Node(self, "client")
         self.client = Client(DirectTransport(self.upstream.bus, self.upstream.store, self.settings))
         return self.client
@@ -120,6 +125,9 @@ class Crew:
 
         return self._start("memory", start)
 
+    async def connect_to_model(self, _):
+        return self.model
+
     def staying(self, role):
         return [node for node in self.nodes if node.name.startswith(role) and node.staying]
 
@@ -137,9 +145,15 @@ class Crew:
         self.journey.append(f"{asyncio.get_running_loop().time():8.3f}  {what}")
 
     def fail(self, error):
-        if not self.failure.done():
+        if self._expects_halts and restores.is_expected(error):
+            self.note(str(error)[:150])
+        elif not self.failure.done():
             self.note(f"FAILED: {error!r}")
             self.failure.set_result(error)
+
+    @property
+    def _expects_halts(self):
+        return hasattr(self, "promises") and self.promises.history_lost
 
     def _start(self, role, start):
         node = Node(self, f"{role} {len(self.nodes)}")
@@ -149,7 +163,7 @@ class Crew:
 
     async def _live(self, node, start):
         background = Background()
-        background.crash.add_done_callback(lambda crash: self.fail(crash.result()))
+        background.crash.add_done_callback(lambda crash: (self.fail(crash.result()), node.leave()))
         try:
             async with AsyncExitStack() as stack:
                 await start(node, stack, {"bus": node.bus, "settings": self.settings, "background": background})
@@ -162,6 +176,7 @@ class Crew:
 
     async def _before_tool(self, call, proceed):
         self._watching(self.promises.tool_runs)(call)
+        self._watching(guesses.check_write)(self.promises, call)
         try:
             return await proceed()
         except ToolError:
@@ -185,7 +200,7 @@ def simulate(story, seed=0):
     async def main():
         crew = Crew(seed)
         asyncio.get_running_loop().set_exception_handler(lambda _, context: crew.fail(Broken(context)))
-        with _errors_to(crew):
+        with _errors_to(crew), patch.object(chain, "_connected", crew.connect_to_model):
             telling = asyncio.create_task(story(crew))
             await asyncio.wait([telling, crew.failure], return_when=asyncio.FIRST_COMPLETED)
             error = crew.failure.result() if crew.failure.done() else telling.exception()

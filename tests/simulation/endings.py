@@ -10,13 +10,19 @@ from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import LedgerEntry
 
 
-def debts(crew, users):
+def open_tasks(crew, users):
     promises = crew.promises
-    for id in users.orders:
-        if id not in promises.results:
-            task = promises.tasks.get(id)
+    for id, order in users.orders.items():
+        task = promises.tasks.get(id)
+        if promises.history_lost and order.is_large and not (task and task.open):
+            continue  # Its request was kept in the store, and may have been lost with it.
+        if id not in promises.results or not (task and task.ended):
             steps = {step.id: str(step.phase) for step in task.steps.values()} if task else "it was never read"
             yield f"1: {id} has no result: {steps}"
+
+
+def debts(crew, users):
+    promises = crew.promises
     for id, journal in promises.journals.items():
         if len(promises.announced[id]) != len(journal):
             yield f"6: some events of {id} were never published"
@@ -64,7 +70,7 @@ def escapes(crew, users):
             answered_at = promises.answered_at[id, partition_of(task.id, crew.broker.partitions)]
             if (
                 task.request.tenant == message.control.selector.tenant
-                and task.ended_at > answered_at
+                and task.ended_at > answered_at + promises.skew_seconds
                 and not task.cancel
             ):
                 yield f"4: {task.id} escaped {id}"

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests.simulation import restores
 from tests.simulation.network import POINTS
 
 _FOR_GOOD_SECONDS = 3_600
@@ -22,7 +23,7 @@ class Faults:
         self._chance = chance
         self._loop = asyncio.get_running_loop()
         self._roles = {
-            "supervisor": (crew.supervisor, chance.randint(1, 3)),
+            "supervisor": (lambda: crew.supervisor(restores.loss_to_accept(crew)), chance.randint(1, 3)),
             "worker": (lambda: crew.worker(app), chance.randint(1, 3)),
             "tools": (lambda: crew.tools(app), chance.randint(1, 2)),
             "runner": (crew.tool_runner, 1),
@@ -32,6 +33,9 @@ class Faults:
         kinds = [self._kill, self._freeze, self._leave, self._join, self._cut, self._outage, self._step_clock]
         self._kinds = chance.sample(kinds, chance.randint(1, len(kinds)))
         self._kinds += [self._trap] * len(self._kinds)
+        self._backup = None
+        if chance.random() < 0.15:  # Few seeds, since most promises cannot be checked after it.
+            self._kinds += [self._go_back] * (len(self._kinds) // 2)
 
     def restore(self):
         for role, (start, wanted) in self._roles.items():
@@ -97,6 +101,15 @@ class Faults:
         node.clock_error = error
         promises = self._crew.promises
         promises.skew_seconds = max(promises.skew_seconds, 2 * abs(error))
+
+    def _go_back(self, _):
+        """The first time it only makes the copy."""
+        if self._backup is None:
+            self._note("back up the store", None)
+            self._backup = restores.copy_of(self._crew.database.tables)
+        elif not self._crew.promises.history_lost:
+            self._note("restore the store", None)
+            restores.restore(self._crew, self._backup)
 
     def _a_while(self):
         """Well within a lease, or well beyond it."""

@@ -54,6 +54,11 @@ class Promises:
         """By signal and partition."""
         self.dead_letters = {}
         self.writes = Counter()
+        self.history_lost = False
+        """The store has gone back in time. From then on, what was published need not agree with it."""
+        self.skew_seconds = 0.0
+        """How far apart any two clocks may have been."""
+        self._retry_of = {}
         self._partitions = partitions
         self._ageing_seconds = settings.ageing_seconds
         self._messages = {}
@@ -69,6 +74,19 @@ class Promises:
     def events(self, task_id, kind):
         return [event for event in self.history[task_id] if isinstance(event, kind)]
 
+    def go_back_to(self, tables):
+        """Follow the journals from an older copy of the store. The writes that were made stay made."""
+        self.history_lost = True
+        for known in (self.tasks, self.journals, self.history):
+            known.clear()
+        for table, rows in tables.items():
+            kind, _, task_id = table.name.partition(":")
+            for key in sorted(rows, key=int) if kind == "journal" else ():
+                for sealed in Events.FromString(rows[key]).events:
+                    fold_stored(self.tasks.setdefault(task_id, Task(task_id)), sealed)
+                    self.journals[task_id].append(sealed)
+                    self.history[task_id].append(decode_event(sealed.kind, sealed.payload))
+
     def committed(self, change, process):
         assigned = []
         for table, key, value in change.rows:
@@ -78,7 +96,8 @@ class Promises:
                 changes = process.role.driver.decision.changes
                 [live] = [it.task for change in changes for it in change.tasks if it.task.id == task_id]
                 _check_replay(self.tasks[task_id], live)
-            elif kind == "ledger" and value and ":failed:" not in key:  # Those rows are escalations.
+            # Rows with ":failed:" are escalations.
+            elif kind == "ledger" and value and ":failed:" not in key and not self.history_lost:
                 self._claimed(LedgerEntry.decode(value))
         for step, at in assigned:
             self._check_priority(step, at)
@@ -89,6 +108,9 @@ class Promises:
             return
         message = AgentMessage.FromString(record.value)
         task_id = message.task_id
+        if self.history_lost:
+            self.results.update({task_id: message} if message.HasField("task_result") else {})
+            return
         if topic is not Topic.INBOX:
             first = self._messages.setdefault(message.message_id, message)
             require(first == message, f"1: message {message.message_id} was repeated with other content")
@@ -117,7 +139,8 @@ class Promises:
     def tool_runs(self, call):
         caller = call.caller
         attempt = (caller.task_id, caller.step, caller.attempt)
-        require(call.id not in self._replayed[attempt], f"2: {attempt} made a recorded call again: {call.arguments}")
+        replayed = () if self.history_lost else self._replayed[attempt]
+        require(call.id not in replayed, f"2: {attempt} made a recorded call again: {call.arguments}")
         if call.contract.effect == "read":
             return
         write = self._write(caller.task_id, caller.step, call.arguments)
@@ -134,7 +157,7 @@ class Promises:
 
     def _write(self, task_id, step, arguments):
         """A task and its retries are one piece of work."""
-        while earlier := self.tasks[task_id].request.retry_of:
+        while earlier := self._retry_of[task_id]:
             task_id = earlier
         return task_id, step, values.canonical(arguments)
 
@@ -162,17 +185,20 @@ class Promises:
 
     def _follow_calls(self, task_id, event, at):
         match event:
+            case events.Admitted():
+                self._retry_of[task_id] = event.request.retry_of
             case events.CallRecorded():
                 self._recorded[task_id, event.step].add(event.call.id)
             case events.AttemptFailed():  # A retry after a failure may read afresh.
                 self._recorded[task_id, event.step].clear()
             case events.StepAssigned():
                 attempt = (task_id, event.step, event.attempt)
-                require(attempt not in self._replayed, f"2: {attempt} was assigned twice")
+                require(self.history_lost or attempt not in self._replayed, f"2: {attempt} was assigned twice")
                 self._replayed[attempt] = set(self._recorded[task_id, event.step])
             case events.ReviewOpened():
                 self._questions[event.review] = event.question
-                given_at = self._given_at.get(event.question.run, math.inf)
+                given_at = self._given_at.get(event.question.run, math.inf) + self.skew_seconds
+                given_at = math.inf if self.history_lost else given_at
                 require(self.tasks[task_id].admitted_at <= given_at, f"3: {task_id} asked about a settled write")
             case events.ReviewAnswered() if event.answer.verdict == "answered":
                 if run := self._questions[event.review].run:
@@ -192,12 +218,12 @@ class Promises:
 
     def _check_priority(self, winner, at):
         partition = partition_of(winner.task.id, self._partitions)
-        rank = winner.task.priority + (at - winner.task.admitted_at + 60) // self._ageing_seconds
+        rank = winner.task.priority + (at - winner.task.admitted_at + 60 + self.skew_seconds) // self._ageing_seconds
         for task in self.tasks.values():
             if task.priority <= rank or not task.open or task.paused_until is not None:
                 continue
             for step in task.steps.values() if partition_of(task.id, self._partitions) == partition else ():
-                backing_off = isinstance(step.wait, ForRetry) and step.wait.until > at
+                backing_off = isinstance(step.wait, ForRetry) and step.wait.until > at - self.skew_seconds
                 held = backing_off or isinstance(step.wait, ForOneOf)
                 ready = step.phase is Phase.PENDING and not step.blockers and not held
                 rival = len({(tuple(it.spec.skills), it.spec.tool, it.suspect) for it in (step, winner)}) == 1

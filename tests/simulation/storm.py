@@ -60,8 +60,9 @@ async def _storm(seed, crew):
     faults.end()
     await _calm(crew, faults, users)
 
-    wrongs = [*endings.wrong_outcomes(crew, users), *endings.escapes(crew, users)]
-    require(not wrongs, "; ".join(wrongs))
+    if not crew.promises.history_lost:
+        wrongs = [*endings.wrong_outcomes(crew, users), *endings.escapes(crew, users)]
+        require(not wrongs, "; ".join(wrongs))
     return _summary(crew)
 
 
@@ -87,7 +88,7 @@ async def _settle(crew, faults, users, wrongs_of, how):
 
 
 async def _open_work(crew, users):
-    return [f"1: {id} has no result" for id in users.orders if id not in crew.promises.results]
+    return list(endings.open_tasks(crew, users))
 
 
 async def _loose_ends(crew, users):
@@ -95,8 +96,10 @@ async def _loose_ends(crew, users):
 
 
 def _unfinished(crew, users):
-    yield from endings.debts(crew, users)
-    yield from endings.unasked_doubts(crew)
+    yield from endings.open_tasks(crew, users)
+    if not crew.promises.history_lost:
+        yield from endings.debts(crew, users)
+        yield from endings.unasked_doubts(crew)
     yield from (f"{node.name} has not stopped" for node in crew.nodes if not (node.staying or node.dead))
     yield from (f"{node.name} is frozen" for node in crew.nodes if node.frozen and not node.dead)
 

@@ -94,6 +94,10 @@ class Order:
     def plan(self):
         return {"steps": self.steps, "result": {id: {"$step": id} for id in self.values}}
 
+    @property
+    def is_large(self):
+        return any("ballast" in step.get("input", ()) for step in self.steps)
+
     def accepts(self, result):
         def fits(step):
             found, expected = result[step["id"]], self.values[step["id"]]
@@ -130,6 +134,8 @@ def _fill_in(chance, step, codes):
         deeds = chance.choices(_DEEDS, k=chance.randint(0, 3))
         deeds += chance.choices([[], ["plan"], ["fail"], ["hang"]], [14, 2, 3, 1])[0]
         step |= {"skills": chance.choice(["north", "south"]), "input": {"deeds": deeds, "value": value}}
+        if "think" in deeds and "flake" in deeds:  # An outage of the model may use up the retries.
+            codes.add("agent_error")
         if "fail" in deeds:
             codes.add("no_stock")
         if chance.random() < 0.01:
