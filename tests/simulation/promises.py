@@ -17,6 +17,7 @@ from jitney_core.tasks.waits import ForOneOf, ForRetry
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import LedgerEntry
+from tests.simulation.undo import UndoPromises
 
 _STARTS = (events.StepAssigned, events.CallAllowed)
 _LINKS = {"root", "steps", "consultations", "task", "group", "scope", "dependents", "children", "history"}
@@ -70,6 +71,7 @@ class Promises:
         self._recorded = defaultdict(set)
         self._replayed = {}
         self._claims = set()
+        self._undo = UndoPromises()
 
     def events(self, task_id, kind):
         return [event for event in self.history[task_id] if isinstance(event, kind)]
@@ -143,6 +145,8 @@ class Promises:
         require(call.id not in replayed, f"2: {attempt} made a recorded call again: {call.arguments}")
         if call.contract.effect == "read":
             return
+        for broken in self._undo.tool_runs(self.tasks[caller.task_id], call):
+            raise Broken(broken)
         write = self._write(caller.task_id, caller.step, call.arguments)
         key = call.global_id
         require(self._keys.setdefault((write, call.contract.name), key) == key, f"3: the write {write} had two keys")
@@ -156,6 +160,11 @@ class Promises:
             self.writes[self._write(call.caller.task_id, call.caller.step, call.arguments)] -= 1
 
     def _write(self, task_id, step, arguments):
+        """A write that was undone is made again as a new one."""
+        write = self._identify(task_id, step, arguments)
+        return *write, self._undo.rounds[write]
+
+    def _identify(self, task_id, step, arguments):
         """A task and its retries are one piece of work."""
         while earlier := self._retry_of[task_id]:
             task_id = earlier
@@ -169,10 +178,13 @@ class Promises:
             event = decode_event(sealed.kind, sealed.payload)
             require(not (task.ended and isinstance(event, events.Ended)), f"1: {task_id} ended twice")
             if isinstance(event, _STARTS):
-                require(not (task.cancel or task.ended), f"4: {task_id} was over, and yet: {event}")
+                is_over = task.ended or ((task.cancel or task.undoing) and not task.steps[event.step].undoes)
+                require(not is_over, f"4: {task_id} was over, and yet: {event}")
                 require(task.paused_until is None, f"5: {task_id} was paused, and yet: {event}")
             fold_stored(task, sealed)
             self.history[task_id].append(event)
+            for broken in self._undo.journaled(task, event, self._identify):
+                raise Broken(broken)
             self._follow_calls(task_id, event, sealed.at)
             if isinstance(event, events.StepAssigned):
                 assigned.append((task.steps[event.step], sealed.at))
@@ -189,7 +201,7 @@ class Promises:
                 self._retry_of[task_id] = event.request.retry_of
             case events.CallRecorded():
                 self._recorded[task_id, event.step].add(event.call.id)
-            case events.AttemptFailed():  # A retry after a failure may read afresh.
+            case events.AttemptFailed() | events.UndoFailed():  # A retry after a failure may read afresh.
                 self._recorded[task_id, event.step].clear()
             case events.StepAssigned():
                 attempt = (task_id, event.step, event.attempt)
@@ -213,7 +225,9 @@ class Promises:
             self._claims.add(entry.run)
             task = self.tasks[entry.task_id]
             step = task.steps[entry.step]
-            require(not task.cancel, f"4: a write of {task.id} started after its cancel")
+            require(
+                step.undoes or not (task.cancel or task.undoing), f"4: a write of {task.id} started after its cancel"
+            )
             require(step.attempt == entry.attempt, f"3: a superseded attempt of {task.id} started a write")
 
     def _check_priority(self, winner, at):
