@@ -57,6 +57,9 @@ class Running:
     """Its result is the error of the first role to die. The client's calls fail from then on."""
     health: list[Health]
     """That of each role."""
+    bus: Bus
+    store: Store
+    supervisor: "Supervisor | None"
 
 
 @asynccontextmanager
@@ -109,7 +112,7 @@ async def run_roles(
         if "supervisor" in roles:
             await process.start_supervisor(after_workers, accepted_loss)
         stack.enter_context(probes.ready())
-        yield Running(client, background.crash, process.health)
+        yield Running(client, background.crash, process.health, bus, store, process.supervisor)
         if embedded and process.supervisor:
             await process.supervisor.finish_reflecting()
 

@@ -44,13 +44,17 @@ def drop(state: State, partitions: set[int]) -> None:
         lines.drop(state, partition)
     state.timetable.drop(partitions)
     for task in [task for task in state.tasks.by_id.values() if task.partition in partitions]:
-        state.tasks.count_closed(task)
-        del state.tasks.by_id[task.id]
-        state.tasks.unsettled.pop(task, None)
-        state.planning.forget(task)
-        state.turn.forget(task)
-        state.timers.set(task, None)
-        for step in task.steps.values():
-            state.queue.discard(step)
-            state.fleet.release(step)
-            state.timers.set(step, None)
+        release(state, task)
+
+
+def release(state: State, task: Task) -> None:
+    state.tasks.count_closed(task)
+    del state.tasks.by_id[task.id]
+    state.tasks.unsettled.pop(task, None)
+    state.planning.forget(task)
+    state.turn.forget(task)
+    state.timers.set(task, None)
+    for step in task.steps.values():
+        state.queue.discard(step)
+        state.fleet.release(step)
+        state.timers.set(step, None)

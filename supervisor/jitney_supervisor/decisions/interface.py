@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jitney_core.bus import Lane, Record
 from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
+from jitney_core.tasks.dormant import Dormancy
 from jitney_core.tasks.events import AnswerReused, Ended
 from jitney_core.tasks.repository.key_lines import Places
 from jitney_core.tasks.repository.ownership import Ownership
@@ -68,6 +69,7 @@ class PartitionTaken(NamedTuple):
     partition: int
     ownership: Ownership
     open_tasks: list[Task]
+    dormant: Mapping[str, Dormancy] = MappingProxyType({})
     key_places: Places | None = None
     schedules: Sequence[StoredSchedule] = ()
 
@@ -159,6 +161,8 @@ class Census:
     """How much the core holds, for gauges and for judging load."""
 
     open_tasks: int = 0
+    dormant_tasks: int = 0
+    """Those of the open tasks that are out of memory."""
     unplanned_tasks: int = 0
     open_reviews: int = 0
     queued: Counter[str] = field(default_factory=Counter)
@@ -186,7 +190,7 @@ class Decision:
     strangers: list[Address]
     """Processes that are to be asked for their manifests."""
     to_load: list[str]
-    """Tasks that the records speak of. Nothing is decided on any record until `TasksLoaded` has answered."""
+    """Tasks that the records speak of, and dormant ones that are due. Nothing is decided before `TasksLoaded`."""
     records_left: bool
     """Some records are still undecided: they wait for `to_load`, or those before them took a whole decision's work."""
     to_route: dict[str, str]

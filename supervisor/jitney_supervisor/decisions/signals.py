@@ -5,6 +5,7 @@ from jitney_core.errors import shorten
 from jitney_core.plans.names import AmbiguousName
 from jitney_core.settings import Settings
 from jitney_core.tasks import events
+from jitney_core.tasks.dormant import Traits
 from jitney_core.tasks.repository.ownership import StandingSignal
 from jitney_core.tasks.requests import clamp_priority
 from jitney_core.tasks.state import Task
@@ -92,7 +93,7 @@ def retire_standing(state: State) -> None:
             if unread or (is_full and state.now < standing.received_at + state.settings.retention_seconds):
                 standing.needed_at = state.now
                 _broadcast(state, partition, message)
-            elif idle_seconds > _STANDING_SECONDS:
+            elif idle_seconds > _STANDING_SECONDS and not state.dormant.is_behind(state.now):
                 ownership.standing.remove(standing)
 
 
@@ -113,27 +114,13 @@ def _stand(state: State, partition: int, message: AgentMessage) -> StandingSigna
     tasks = [task for task in state.tasks.by_id.values() if task.partition == partition and _matches(task, selector)]
     for task in tasks:
         _apply(state.tasks, state.settings, task, message.message_id, message)
-    ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks)))
+    state.dormant.rouse(dormant := state.dormant.matching(partition, selector))  # Each gets it as it is loaded.
+    ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks) + len(dormant)))
     return ownership.standing[-1]
 
 
 def _matches(task: Task, selector: Selector) -> bool:
-    partition, offset = task.origin
-    return (
-        task.open
-        and offset < selector.before.get(partition, 0)
-        and (not selector.HasField("tenant") or selector.tenant == task.request.tenant)
-        and (not selector.playbook or _runs(task, selector.playbook))
-        and all(task.request.labels.get(key) == value for key, value in selector.labels.items())
-    )
-
-
-def _runs(task: Task, playbook: str) -> bool:
-    """The task has its playbook's full name only if another app had the bare one when it was planned."""
-    app = task.planned.plan.app if task.planned else ""
-    if app:
-        return playbook in (task.playbook, f"{app}.{task.playbook}")
-    return playbook == task.playbook or bool(task.planned and task.playbook and playbook.endswith(f".{task.playbook}"))
+    return task.open and Traits.of(task).match(selector)
 
 
 def _apply(tasks: Tasks, settings: Settings, task: Task, id: str, message: AgentMessage) -> None:

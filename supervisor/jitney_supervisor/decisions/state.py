@@ -25,6 +25,7 @@ from jitney_core.wire import Address, AgentMessage, DeadLetter, Origin, SignalAn
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.interface import AnswerFound, Delivery, Outbound
 from jitney_supervisor.routing.route import Route
+from jitney_supervisor.scheduling.dormant_tasks import DormantTasks
 from jitney_supervisor.scheduling.fleet import Fleet
 from jitney_supervisor.scheduling.key_lines import KeyLines
 from jitney_supervisor.scheduling.planner_capacity import PlannerCapacity
@@ -50,7 +51,7 @@ class Tasks:
     def __init__(self, now: float) -> None:
         self.now = now
         self.by_id: dict[str, Task] = {}
-        """The open ones, and until the next drain any other that a record speaks of."""
+        """The open ones that are not dormant, and until the next drain any other that a record speaks of."""
         self.open_by_tenant: Counter[str] = Counter()
         self.with_reviews: set[Task] = set()
         self.in_line: set[Task] = set()
@@ -93,9 +94,11 @@ class Tasks:
             self.with_reviews.add(task)
 
     def count_closed(self, task: Task) -> None:
-        tenant = _tenant_of(task)
         self.with_reviews.discard(task)
         self.in_line.discard(task)
+        self.uncount(_tenant_of(task))
+
+    def uncount(self, tenant: str) -> None:
         self.open_by_tenant[tenant] -= 1
         if not self.open_by_tenant[tenant]:
             del self.open_by_tenant[tenant]
@@ -223,6 +226,7 @@ class State:
         self.newly_queued: list[Step] = []
         self.timers: Timers[Task | Step] = Timers()
         self.timetable = Timetable(partitions)
+        self.dormant = DormantTasks()
         self.reflecting: set[str] = set()
         """The reflections that it has started in its own partitions, until they end."""
 

@@ -75,7 +75,7 @@ class OwnedPartitions:
         if taken or self._followed != self._owned.keys():
             await self._follow()
             _log.info("partitions changed", owned=sorted(self._owned), open_tasks=self._driver.decision.tasks_held)
-        return any(it.open_tasks for it in taken)
+        return any(it.open_tasks or it.dormant for it in taken)
 
     def fall_behind(self) -> None:
         self._was_behind = True

@@ -99,7 +99,8 @@ class Suspects:
     async def _take(self, partition: int) -> tuple[str, ...]:
         crashes = await retry_until_reachable(partial(self._records.take, partition))
         if crashes.deaths:
-            untried = [task.id for task in await self._repository.load_open(partition)] if crashes.deaths > 1 else []
+            awake, _ = await self._repository.load_open(partition) if crashes.deaths > 1 else ([], {})
+            untried = [task.id for task in awake]
             self._watches[partition] = _Watch(crashes.deaths, clock.now(), crashes.culprits, untried)
         for id in crashes.culprits:
             _log.warning("a task that kills supervisors is set aside", task=id)

@@ -73,7 +73,7 @@ class Takeover:
         return PartitionTaken(
             partition,
             ownership,
-            await self._tasks.load_open(partition),
+            *await self._tasks.load_open(partition),
             key_places=await retry_until_reachable(partial(read_places, store, partition)),
             schedules=await retry_until_reachable(partial(read_schedules, store, [partition])),
         )

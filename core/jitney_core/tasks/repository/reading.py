@@ -13,6 +13,7 @@ from jitney_core.bus import Outgoing
 from jitney_core.errors import Unreachable
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.tasks.dormant import Dormancy, decode_dormancy
 from jitney_core.tasks.events import Ended
 from jitney_core.tasks.fold import replay
 from jitney_core.tasks.repository.fences import Fence, FencedCaller
@@ -155,10 +156,12 @@ class TaskReader:
         rows = await retry_until_reachable(partial(self.store.get, keys))
         return await self._replay([id for id, row in zip(ids, rows, strict=True) if row])
 
-    async def load_open(self, partition: int) -> list[Task]:
+    async def load_open(self, partition: int) -> tuple[list[Task], dict[str, Dormancy]]:
+        """The journals of dormant tasks are not read."""
         [rows] = await retry_until_reachable(partial(self.store.rows, [self._all[partition].open]))
+        dormant = {id: decode_dormancy(row) for id, row in rows.items() if row}
         # A task may have ended meanwhile, under a still newer owner.
-        return [task for task in await self._replay(sorted(rows)) if task.open]
+        return [task for task in await self._replay(sorted(rows.keys() - dormant.keys())) if task.open], dormant
 
     async def _replay(self, ids: Sequence[str]) -> list[Task]:
         """Waits out an outage. Journals too large to arrive in time look like one, so fewer are then asked for."""

@@ -17,7 +17,7 @@ class TaskTables:
         self.summaries = Table(shard, "summaries")
         """A `Summary` by task id, from a task's first event until it expires."""
         self.open = Table(shard, "open")
-        """The ids of the tasks that a new owner must load."""
+        """The open tasks, by id. A new owner loads those whose row is empty. The others have their `Dormancy`."""
         self.arrivals = Table(shard, "arrivals", ordered=True)
         """Tasks by `time_key` of their admission."""
         self.endings = Table(shard, "endings", ordered=True)

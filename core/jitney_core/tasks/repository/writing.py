@@ -10,7 +10,7 @@ Invariants:
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -20,6 +20,7 @@ from jitney_core.errors import JitneyError
 from jitney_core.plans.manifest import Manifest
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, time_key
+from jitney_core.tasks.dormant import Dormancy
 from jitney_core.tasks.events import TaskEvent
 from jitney_core.tasks.repository.dead_letters import dead_letter_key
 from jitney_core.tasks.repository.expiry import expired
@@ -75,6 +76,8 @@ class PartitionChange:
     ownership: Ownership
     tasks: list[TaskChange]
     dead_letters: list[DeadLetter]
+    dormant: dict[str, Dormancy | None] = field(default_factory=dict, kw_only=True)
+    """The open tasks that have left memory, and with None those that have come back."""
     key_lines: LineChanges | None = None
     schedules: Sequence[StoredSchedule] = ()
 
@@ -174,6 +177,8 @@ class TaskWriter:
         change = Change(tables.shard)
         for task in decided.tasks:
             _put_task(task, tables, change)
+        for task_id, dormancy in decided.dormant.items():
+            change.put(tables.open, task_id, _encode(dormancy) if dormancy else b"")
         for letter in decided.dead_letters:
             change.put(tables.dead_letters, dead_letter_key(letter), letter.SerializeToString())
         if decided.key_lines:

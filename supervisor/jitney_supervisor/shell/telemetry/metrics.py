@@ -74,6 +74,7 @@ class Meter:
             running,
             levels,
             Metric("gauge", "open_tasks", "Tasks that have not ended.", value=census.open_tasks),
+            Metric("gauge", "dormant_tasks", "Open tasks that only wait, out of memory.", value=census.dormant_tasks),
             Metric("gauge", "open_reviews", "Questions that open tasks have for a person.", value=census.open_reviews),
             Metric("gauge", "partitions", "Partitions that this supervisor owns.", value=census.partitions),
         ]

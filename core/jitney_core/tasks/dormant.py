@@ -1,0 +1,83 @@
+"""What a supervisor keeps of a task that only waits, while the task itself is out of memory."""
+
+import hashlib
+import sys
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from jitney_core.tasks.state import Phase, Task
+from jitney_core.tasks.waits import ForKey, ForOneOf, ForStart
+from jitney_core.wire import Selector
+
+
+class Traits(Struct, array_like=True, gc=False):
+    """All that a bulk signal can select a task by."""
+
+    partition: int
+    offset: int
+    """Where on `tasks` it was published."""
+    tenant: str
+    playbook: str
+    app: str | None
+    """That of its plan. None until it has one."""
+    labels: bytes
+    """A digest of each, since the labels themselves can take kilobytes."""
+
+    def __post_init__(self) -> None:
+        self.tenant, self.playbook = sys.intern(self.tenant), sys.intern(self.playbook)
+        self.app = self.app and sys.intern(self.app)
+
+    @classmethod
+    def of(cls, task: Task) -> "Traits":
+        app, labels = task.planned.plan.app if task.planned else None, b"".join(_digests(task.request.labels))
+        return cls(*task.origin, task.request.tenant, task.playbook, app, labels)
+
+    def match(self, selector: Selector) -> bool:
+        return (
+            self.offset < selector.before.get(self.partition, 0)
+            and (not selector.HasField("tenant") or selector.tenant == self.tenant)
+            and (not selector.playbook or self._runs(selector.playbook))
+            and all(digest in self.labels for digest in _digests(selector.labels))
+        )
+
+    def _runs(self, playbook: str) -> bool:
+        """The task has its playbook's full name only if another app had the bare one when it was planned."""
+        if self.app:
+            return playbook in (self.playbook, f"{self.app}.{self.playbook}")
+        planned = self.app is not None
+        return playbook == self.playbook or bool(planned and self.playbook and playbook.endswith(f".{self.playbook}"))
+
+
+class Dormancy(Struct, array_like=True, gc=False):
+    """It is stored, so a field may only be added at the end, with a default."""
+
+    due_at: float | None
+    """Its earliest timer. None if only a message can move it on."""
+    traits: Traits
+    lost_at: float
+    """The latest loss of data in its partition that it has been told of."""
+
+
+decode_dormancy = msgspec.json.Decoder(Dormancy).decode
+
+
+def only_waits(task: Task) -> bool:
+    """For its start or key, a time or a signal. Other waits end by changes that are not addressed to the task."""
+    if not task.open or task.running or task.reviews or task.request.beside:
+        return False
+    if isinstance(task.wait, ForKey) and not task.wait.holder:
+        return False  # The key's line is about to answer.
+    if isinstance(task.wait, ForStart | ForKey):
+        return True
+    if not task.waiting:
+        return False
+    if any(it.phase is Phase.EXPANDED and not (it.children and it.children.unfinished) for it in task.steps.values()):
+        return False  # Its result has yet to be put together.
+    unblocked = (step for step in task.steps.values() if step.phase is Phase.PENDING and not step.blockers)
+    return all(isinstance(step.wait, ForOneOf) and step.id in task.waiting for step in unblocked)
+
+
+def _digests(labels: Mapping[str, str]) -> list[bytes]:
+    return [hashlib.blake2b(f"{key}\0{value}".encode(), digest_size=8).digest() for key, value in labels.items()]
