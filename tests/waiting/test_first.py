@@ -133,6 +133,23 @@ async def test_a_question_does_not_hold_up_the_calls_of_another_branch(crew):
     assert await task.result() == [True, "done"]
 
 
+@simulated
+async def test_an_answer_reaches_a_step_that_another_branch_keeps_running(crew):
+    async def both(ctx: Context):
+        asked = asyncio.create_task(ctx.ask("May I?"))
+        while not asked.done():
+            await asyncio.sleep(0.5)
+            await ctx.once("tick", int)
+        return asked.result()
+
+    client, _ = await serve(crew, both)
+    task = await client.submit(skills="both")
+    while not (reviews := await client.reviews.list()):
+        await asyncio.sleep(1)
+    await reviews[0].approve()
+    assert await task.result(timeout=5) is True
+
+
 async def test_a_plain_def_agent_waits_and_races(tmp_path):
     app = App("plain")
 

@@ -51,12 +51,14 @@ async def test_a_signal_that_does_not_fit_is_refused_and_the_wait_goes_on(crew):
 @simulated
 async def test_only_its_own_tenant_can_send_to_a_task(crew):
     client, _ = await serve(crew, scans)
-    await client.task("t").send("scan", {"by": "early stranger"}, tenant="bolt")
+    await client.task("t").send("scan", {"by": "early stranger"}, id="1", tenant="bolt")
+    with pytest.raises(InputError, match="another tenant"):
+        await client.task("t").send("scan", {"by": "owner"}, id="1", tenant="acme")
     task = await client.submit(skills="scans", task_id="t", tenant="acme")
     await until_waiting(task)
     with pytest.raises(InputError, match="tenant 'bolt'"):
         await task.send("scan", {"by": "stranger"}, tenant="bolt")
-    await task.send("scan", {"by": "owner"}, tenant="acme")
+    await task.send("scan", {"by": "owner"}, id="1", tenant="acme")
     assert await task.result() == ["owner"]
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from jitney import Context, Plan, TaskFailed
+from jitney import Context, DefinitionError, Plan, TaskFailed
 from jitney_core.process import clock
 from tests.simulation.crew import simulated
 from tests.waiting.rig import events_of, serve, until_waiting
@@ -84,3 +84,44 @@ async def test_a_branch_goes_on_while_another_sleeps(crew):
     short, work, long = await task.result()
     assert short < work < began + 5 < began + 30 < long
     assert await events_of(task, "step_handed_back")
+
+
+@simulated
+async def test_a_branch_whose_sleep_changes_with_each_run_fails_and_does_not_sleep_for_ever(crew):
+    async def drifts(ctx: Context):
+        async def branch():
+            await ctx.sleep(until=datetime.fromtimestamp(clock.now() + 2, UTC))
+
+        await asyncio.gather(branch())
+
+    client, _ = await serve(crew, drifts)
+    with pytest.raises(TaskFailed, match=r"new wait each time.*ctx\.once"):
+        await (await client.submit(skills="drifts")).result(timeout=30)
+
+
+@simulated
+async def test_a_cancel_ends_a_sleeping_task(crew):
+    client = await crew.open()
+    await crew.supervisor()
+    task = await client.submit(plan={"steps": [{"id": "nap", "sleep": "P14D"}]})
+    await until_waiting(task)
+    await task.cancel()
+    assert (await task.status()).state == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"sleep": -1}, "cannot sleep for -1"),
+        ({"sleep": "soon"}, "cannot sleep for 'soon'"),
+        ({"sleep": datetime.fromisoformat("2030-01-01T09:00")}, "no time zone"),
+        ({"sleep": 1, "timeout": 5}, "'timeout', which means nothing beside 'sleep'"),
+        ({"sleep": 1, "wait_for": "paid"}, "has sleep and wait_for"),
+        ({"wait_for": " "}, "not blank"),
+        ({"wait_for": "paid", "returns": {"type": "sum"}}, "schema cannot be used"),
+        ({"tool": "pay", "returns": int}, "'returns', which means nothing beside 'tool'"),
+    ],
+)
+def test_a_step_that_cannot_wait_is_refused_where_it_is_declared(fields, cause):
+    with pytest.raises(DefinitionError, match=cause):
+        Plan().step("a", **fields)

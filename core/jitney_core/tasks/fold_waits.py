@@ -40,7 +40,9 @@ def _wait_ended(task: Task, event: events.WaitEnded, at: float) -> None:
 
 def _signal_received(task: Task, event: events.SignalReceived, at: float) -> None:
     _mail_of(task).kept[Mail.key(event.name, event.signal)] = event
-    task.touched += [task.steps[id] for id in task.waiting]
+    for step in map(task.steps.__getitem__, task.waiting):
+        if any(isinstance(option, NamedSignal) and option.name == event.name for option in step.awaited):
+            task.touched.append(step)
 
 
 def _signal_discarded(task: Task, event: events.SignalDiscarded, at: float) -> None:

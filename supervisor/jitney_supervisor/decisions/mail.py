@@ -66,7 +66,14 @@ def _parse(delivery: Delivery) -> SignalReceived:
 def _receive(tasks: Tasks, task: Task, signal: SignalReceived) -> SignalAnswer:
     if task.admitted_at is not None and (reason := _wrong_tenant(task, signal)):
         raise InputError(reason)
-    if not (task.mail and Mail.key(signal.name, signal.signal) in task.mail):
+    key = Mail.key(signal.name, signal.signal)
+    if task.mail and (early := task.mail.kept.get(key)) and early.tenant not in (None, signal.tenant):
+        # Another tenant's signal must not make this one count as its repeat.
+        if task.admitted_at is None and signal.tenant is not None:
+            raise InputError(f"Task {task.id!r} has not arrived, and another tenant has sent it a signal with this id.")
+        if task.open and (reason := _wrong_tenant(task, early)):
+            tasks.record(task, SignalDiscarded(early.signal, early.name, reason))
+    if not (task.mail and key in task.mail):
         if task.ended:
             return SignalAnswer(outcome="already_finished", reason=f"The task has ended: {task.state}.")
         if reason := _refusal_by_waits(task, signal):

@@ -69,7 +69,7 @@ def _advance(state: State, task: Task) -> None:
         state.tasks.record(task, stored.reused)
         state.tasks.end(task, stored.ended)
     if task.open and task.reviews and state.caught_up:
-        reviews.expire(state.tasks, task)
+        reviews.expire(state.tasks, state.outbox, task)
     confirmation.end_if_refused(state.tasks, task)
     _plan(state, task)
     while task.touched:
@@ -170,7 +170,7 @@ def _is_costly(step: Step) -> bool:
     """Whether advancing it evaluates a rule, or copies values into the journal."""
     spec = step.spec
     if step.phase is Phase.PENDING and not (step.blockers or step.assigned):
-        return bool(spec.when or spec.requires or spec.playbook or step.fans_out)
+        return step.started_at is None and bool(spec.when or spec.requires or spec.playbook or step.fans_out)
     return step.phase is Phase.EXPANDED and step.children is not None and not step.children.unfinished
 
 
@@ -208,7 +208,9 @@ def _advance_step(state: State, step: Step) -> None:
 def _open(state: State, step: Step) -> None:
     """Start a step whose parents are done."""
     spec = step.spec
-    if spec.when is not None and not criteria.passes(step, state.turn.account_of(step.task).effort):
+    if spec.only_waits and step.started_at is not None:  # Its rules held when its wait began.
+        waiting.run_step(state, step)
+    elif spec.when is not None and not criteria.passes(step, state.turn.account_of(step.task).effort):
         state.tasks.record(step.task, events.StepSkipped(step.id, f"Its rule does not hold: {spec.when}"))
     elif spec.requires and (failure := criteria.unready(step, state.turn.account_of(step.task).effort)):
         steps.fail(state, step, failure)

@@ -18,7 +18,7 @@ from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.tasks import events
 from jitney_core.tasks.state import Group, Phase, Step, Task
 from jitney_core.values import Json
-from jitney_supervisor.decisions import confirmation, retries
+from jitney_supervisor.decisions import confirmation, mail, retries
 from jitney_supervisor.decisions.planning.consulting import senders_day
 from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.state import State
@@ -41,6 +41,7 @@ def inherit(state: State, task: Task, earlier: Task) -> None:
         retries.inherit(state.tasks, task, earlier)
         return
     retries.inherit_undone(state.tasks, task, earlier)
+    mail.inherit(state.tasks, task, earlier)
     plan, parameters = _as_today(state, task, earlier.root)
     reason = f"It retries task {earlier.id!r}, with today's playbooks."
     guess = confirmation.inherited(earlier)

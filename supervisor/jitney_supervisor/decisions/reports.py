@@ -67,10 +67,11 @@ def _hear_current(state: State, step: Step, report: Report) -> None:
             steps.fail_attempt(state, step, msgspec.json.decode(report.failed, type=Failure))
         case "expanded":
             _expand(state, step, report)
+        case "handed_back" if report.idle:
+            waiting.hear_idle(state, step, shorten(report.handed_back))
         case "handed_back":
-            wait = waiting.wait_when_idle(step) if report.idle else None
             reason = shorten(report.handed_back)
-            state.tasks.record(task, events.StepHandedBack(step.id, reason, wait or state.fleet.slots[step].wait))
+            state.tasks.record(task, events.StepHandedBack(step.id, reason, state.fleet.slots[step].wait))
         case "note":
             note = msgspec.json.decode(report.note, type=Note)
             if note.id not in step.calls.notes and len(step.calls.notes) < limits.CALLS_PER_STEP:

@@ -10,11 +10,12 @@ from jitney_core import values
 from jitney_core.bus import Topic
 from jitney_core.errors import InputError, shorten
 from jitney_core.settings import Settings
+from jitney_core.tasks.calls import Answered
 from jitney_core.tasks.events import ReviewAnswered, ReviewOpened, ReviewShared
 from jitney_core.tasks.requests import retry_id
-from jitney_core.tasks.reviews import Answer, Question, Verdict, check_answer, review_id
-from jitney_core.tasks.state import Step, Task
-from jitney_core.wire import AgentMessage, Report, ReviewAnswer, SignalAnswer
+from jitney_core.tasks.reviews import Answer, OpenReview, Question, Verdict, check_answer, review_id
+from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.wire import Address, AgentMessage, GateAnswer, Report, ReviewAnswer, SignalAnswer
 from jitney_supervisor.decisions.interface import Delivery
 from jitney_supervisor.decisions.state import Outbox, Tasks
 
@@ -42,9 +43,9 @@ def ask(tasks: Tasks, settings: Settings, step: Step, question: Question) -> Ans
     return task.answers.get(id)
 
 
-def expire(tasks: Tasks, task: Task) -> None:
+def expire(tasks: Tasks, outbox: Outbox, task: Task) -> None:
     for review in [it for it in task.reviews.values() if it.expires_at <= tasks.now]:
-        tasks.record(task, ReviewAnswered(review.step, review.id, Answer("expired")))
+        _close(tasks, outbox, task, review, Answer("expired"))
 
 
 def hear(tasks: Tasks, outbox: Outbox, task: Task, delivery: Delivery) -> None:
@@ -53,7 +54,7 @@ def hear(tasks: Tasks, outbox: Outbox, task: Task, delivery: Delivery) -> None:
         answer = _parse(wire)
         if review := task.reviews.get(wire.review_id):
             check_answer(review.question, answer)
-            tasks.record(task, ReviewAnswered(review.step, review.id, answer))
+            _close(tasks, outbox, task, review, answer)
             if review.question.kind == "in_doubt":
                 _pass_on(outbox, task, review.question, answer)
         elif wire.review_id not in task.answers and not task.ended:
@@ -77,6 +78,17 @@ def hear_settled(tasks: Tasks, outbox: Outbox, task: Task, settled: Settled) -> 
         tasks.record(task, ReviewAnswered(review.step, review.id, settled.answer))
     if task.ended and settled.task_id in task.earlier_tasks:
         _tell(outbox, task, retry_id(task.id), settled)
+
+
+def _close(tasks: Tasks, outbox: Outbox, task: Task, review: OpenReview, answer: Answer) -> None:
+    """An agent that has asked a question may still be running, with calls on another branch. It is told the answer."""
+    tasks.record(task, ReviewAnswered(review.step, review.id, answer))
+    step, call_id = task.steps.get(review.step), review.question.call_id
+    if step and step.phase is Phase.RUNNING and step.assigned and review.question.id == f"{call_id}:question":
+        ruling = msgspec.json.encode(Answered(answer))
+        told = GateAnswer(step=step.id, attempt=step.attempt, request_id=call_id, ruling=ruling)
+        worker = Address(id=step.assigned.winner.worker, partition=step.assigned.inbox)
+        outbox.tell(worker, task, AgentMessage(gate_answer=told))
 
 
 def _pass_on(outbox: Outbox, task: Task, question: Question, answer: Answer) -> None:

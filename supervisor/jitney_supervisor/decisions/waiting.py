@@ -17,15 +17,16 @@ from msgspec.structs import replace
 from jitney_core.plans.times import moment_or_seconds
 from jitney_core.tasks.awaited import NamedSignal, Option, Options, Review, Sleep, Winner, earliest, summarise
 from jitney_core.tasks.calls import Failure, GateRequest, Park, Won
-from jitney_core.tasks.events import WaitBegan, WaitEnded
+from jitney_core.tasks.events import StepHandedBack, WaitBegan, WaitEnded
 from jitney_core.tasks.requests import check_signal_name
 from jitney_core.tasks.reviews import Answer, review_id
 from jitney_core.tasks.state import Phase, Step
-from jitney_core.tasks.waits import Wait, utc
+from jitney_core.tasks.waits import utc
 from jitney_core.wire import AgentMessage, GateAnswer
 from jitney_supervisor.decisions import mail, reviews, steps
 from jitney_supervisor.decisions.state import State, Tasks
 
+_MOST_STRAYS = 3
 _OWN = "step"
 """The id and the label of the one wait of a `sleep` or `wait_for` step."""
 
@@ -38,9 +39,18 @@ def rule(state: State, step: Step, request: GateRequest) -> Won | Park:
     return Won(winner) if winner else Park(str(summarise(step.awaited)))
 
 
-def wait_when_idle(step: Step) -> Wait | None:
-    """What a step holds if its agent has nothing left to do but wait. None if a wait has ended without its knowing."""
-    return summarise(step.awaited) if step.id in step.task.waiting and not step.answered else None
+def hear_idle(state: State, step: Step, reason: str) -> None:
+    """The agent has given up its slot because it has nothing left to do but wait."""
+    if step.answered or step.id not in step.task.waiting:  # A wait has ended meanwhile, or it waits only for a review.
+        state.tasks.record(step.task, StepHandedBack(step.id, reason, state.fleet.slots[step].wait))
+    elif _keeps_straying(step):
+        message = (
+            f"Step {step.id!r} asks for a new wait each time that it runs, so it would never end. On a concurrent "
+            "branch, a sleep is known by its length or its time. Take a value that may change from ctx.once."
+        )
+        steps.fail(state, step, Failure("invalid_definition", message, True))
+    else:
+        state.tasks.record(step.task, StepHandedBack(step.id, reason, summarise(step.awaited)))
 
 
 def run_step(state: State, step: Step) -> None:
@@ -85,6 +95,13 @@ def inherit(tasks: Tasks, old: Step, new: Step) -> None:
     for id, winner in winners:
         tasks.record(new.task, WaitBegan(new.id, id, old.history.waits[id]))
         tasks.record(new.task, WaitEnded(new.id, id, winner, at_once=True))
+
+
+def _keeps_straying(step: Step) -> bool:
+    """Whether several waits have ended that no later run of the step came back to."""
+    calls = step.calls
+    unclaimed = calls.winners.keys() - calls.checkpoints.keys() - {id for _, id in calls.counted}
+    return step.attempt > _MOST_STRAYS and len(unclaimed) >= _MOST_STRAYS
 
 
 def _is_refusal(winner: Winner) -> bool:

@@ -42,6 +42,7 @@ from jitney_core.tasks.calls import (
     Note,
     OverBudget,
     Park,
+    Ruling,
     Undo,
     Usage,
     Won,
@@ -117,7 +118,8 @@ class PendingCall:
             self.idempotent,
             undo=self.undo,
         )
-        match ruling := await gate.ruling(request):
+        is_question = (self.kind, self.name) == _QUESTION
+        match ruling := await (self._final_ruling(request) if is_question else gate.ruling(request)):
             case GoUnlessMade():
                 self.gap = ruling.gap
                 return None
@@ -128,22 +130,23 @@ class PendingCall:
                 return ruling.answer
             case OverBudget():
                 raise BudgetSpent(ruling)
-            case Park() if (self.kind, self.name) == _QUESTION:
-                # No answer is sent to a running step. It is found by the next run, so this never returns.
-                await self.recorder.unwinding.wait(ruling.reason, asyncio.get_running_loop().create_future())
             case Park():
                 await self.recorder.unwinding.park(ruling.reason)
         raise AssertionError(f"A call of kind {self.kind!r} cannot go on from {ruling!r}.")
 
     async def wait(self, options: Options) -> Winner:
-        """It does not return if the step is unwound first."""
-        gate = self.recorder.gate
-        with gate.expecting(self.id) as later:
-            request = GateRequest(next(gate.request_ids), self.id, self.kind, self.name, options=options)
-            if isinstance(ruling := await gate.ruling(request), Park):
-                ruling = decode_ruling(await self.recorder.unwinding.wait(ruling.reason, later))
+        id = next(self.recorder.gate.request_ids)
+        ruling = await self._final_ruling(GateRequest(id, self.id, self.kind, self.name, options=options))
         assert isinstance(ruling, Won)
         return ruling.winner
+
+    async def _final_ruling(self, request: GateRequest) -> Ruling:
+        """Other calls go on while this one is parked. It does not return if the step is unwound first."""
+        gate = self.recorder.gate
+        with gate.expecting(self.id) as later:
+            if isinstance(ruling := await gate.ruling(request), Park):
+                return decode_ruling(await self.recorder.unwinding.wait(ruling.reason, later))
+        return ruling
 
     async def record(
         self,
