@@ -33,6 +33,7 @@ from jitney_supervisor.decisions import (
     reflection,
     reports,
     reviews,
+    schedules,
     signals,
 )
 from jitney_supervisor.decisions.announcing import announce
@@ -54,6 +55,7 @@ from jitney_supervisor.decisions.interface import (
     TextRouted,
     Tick,
 )
+from jitney_supervisor.decisions.keys import claims, lines
 from jitney_supervisor.decisions.leases import Leases
 from jitney_supervisor.decisions.sealing import Sealer
 from jitney_supervisor.decisions.state import State
@@ -145,15 +147,20 @@ class Decider:
             to_route=state.planning.to_route,
             playbooks=state.registry.playbooks,
             catalogue=state.registry.catalogue,
-            tasks_held=len(state.tasks.by_id),
+            tasks_held=len(state.tasks.by_id) - len(state.tasks.in_line),
             reflecting=bool(state.reflecting),
-            wake_at=state.now if state.turn.left_work else state.timers.next_at,
+            wake_at=state.now if state.turn.left_work else self._next_due(),
             census=self._census() if self._census_wanted else None,
         )
         outbox.messages.clear()
         state.registry.unsaved, state.planning.to_route = {}, {}
         self._strangers, self._to_load, self._census_wanted = {}, [], False
         return decision
+
+    def _next_due(self) -> float | None:
+        state = self._state
+        timers = (state.timers, state.partitions.key_timers, state.timetable.timers)
+        return min((at for it in timers if (at := it.next_at) is not None), default=None)
 
     def _missing_tasks(self) -> list[str]:
         spoken_of = set()
@@ -180,6 +187,8 @@ class Decider:
         self._records, self._heartbeats, self._looked_up = [], [], set()
         if tick.caught_up:
             progress.wake(state)
+            lines.free_overdue(state)
+            schedules.start_due(state)
         progress.settle(state)
         if tick.caught_up and not tick.stopping:
             progress.resume(state)
@@ -200,7 +209,11 @@ class Decider:
         message = input.message
         if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
             signals.hear_bulk(state, input)
-        elif (home := partition_of(message.task_id, state.partitions.count)) != lane.partition or self._defer(input):
+        elif lane.topic is Topic.CONTROL and message.control.schedule:
+            schedules.hear(state, input)
+        elif message.report.key_message and not message.task_id:
+            lines.hear(state, input)
+        elif (home := lines.route(state, input)) != lane.partition or self._defer(input):
             message.forwarded_from.CopyFrom(input.origin)
             message.sender_id = message.sender_id or "unknown"
             state.outbox.send(lane.partition, Lane(lane.topic, home), message.task_id, message)
@@ -215,10 +228,14 @@ class Decider:
         match delivery.record.lane.topic:
             case Topic.REPORTS if message.report.reflection:
                 reflection.hear(state, task, message.report.reflection)
+            case Topic.REPORTS if message.report.key_message:
+                claims.hear(state, task, message.report.key_message)
             case Topic.REPORTS:
                 reports.hear(state, task, message)
             case Topic.TASKS:
                 admission.admit(state, task, delivery)
+                if message.key_place:
+                    claims.answer_reservation(state, task, message)
             case Topic.REVIEWS:
                 reviews.hear(state.tasks, state.outbox, task, delivery)
             case Topic.CONTROL if message.control.type == ControlSignal.STATUS_QUERY:
@@ -302,7 +319,11 @@ class Decider:
             ownership = state.partitions.owned[partition]
             ownership.serial += 1
             dead_letters = outbox.dead_letters.pop(partition, [])
-            changes.append(PartitionChange(partition, ownership, changed.get(partition, []), dead_letters))
+            key_lines = state.partitions.key_lines[partition].take_changes()
+            timetable = list(state.timetable.changed.pop(partition, {}).values())
+            changes.append(
+                PartitionChange(partition, ownership, changed.get(partition, []), dead_letters, key_lines, timetable)
+            )
         for task in [*tasks.changed, *self._borrowed]:
             if not (task.open and task.partition in state.partitions.owned) and tasks.by_id.get(task.id) is task:
                 del tasks.by_id[task.id]

@@ -29,6 +29,7 @@ from jitney_supervisor.decisions import (
     undoing,
     waiting,
 )
+from jitney_supervisor.decisions.keys import claims
 from jitney_supervisor.decisions.planning import first_plan, replanning
 from jitney_supervisor.decisions.state import State, Tasks
 from jitney_supervisor.routing.parameters import ParameterError
@@ -71,8 +72,10 @@ def _advance(state: State, task: Task) -> None:
     if task.open and task.reviews and state.caught_up:
         reviews.expire(state.tasks, state.outbox, task)
     confirmation.end_if_refused(state.tasks, task)
-    _plan(state, task)
-    while task.touched:
+    awaits_key = claims.awaits_key(state, task)
+    if not awaits_key:
+        _plan(state, task)
+    while task.touched and not awaits_key:
         touched, task.touched = task.touched, []
         for step in dict.fromkeys(touched):
             if not _is_costly(step):
@@ -86,6 +89,8 @@ def _advance(state: State, task: Task) -> None:
                 continue
             _place(state, step)
         _plan(state, task)
+    if task.ended and task.request.key:
+        claims.release(state, task)
     if task.ended and not task.end_handled:
         task.end_handled = True
         state.planning.forget(task)

@@ -13,6 +13,7 @@ from jitney_core.wire import AgentMessage, ControlSignal, Selector, SignalAnswer
 from jitney_supervisor.decisions.interface import Delivery
 from jitney_supervisor.decisions.state import State, Tasks
 
+_FOR_SCHEDULES = (ControlSignal.PAUSE, ControlSignal.RESUME)
 _STANDING_SECONDS = 600.0
 """How long a bulk signal outlasts its backlog, for tasks that are still being forwarded or routed."""
 _STEERING = (ControlSignal.CANCEL, ControlSignal.PAUSE, ControlSignal.RESUME)
@@ -31,6 +32,8 @@ def fault_of(message: AgentMessage) -> str | None:
         return "The signal has a name or a value and no type, which would mean CANCEL. Set the type to SEND."
     if signal.type == ControlSignal.SEND and signal.HasField("selector"):
         return "A named signal goes to one task. Give a task_id, and no selector."
+    if signal.schedule and (message.task_id or signal.HasField("selector") or signal.type not in _FOR_SCHEDULES):
+        return "A signal for a schedule must be PAUSE or RESUME, and can have no task_id or selector."
     if signal.HasField("selector"):
         selector = signal.selector
         if message.task_id or signal.type in (ControlSignal.STATUS_QUERY, ControlSignal.FEEDBACK):

@@ -112,7 +112,7 @@ def _check(record: Record, message: AgentMessage) -> None:
     except InputError as error:
         raise _Unreadable("bad_message_id", str(error)) from None
     try:
-        if message.task_id or not message.control.HasField("selector"):
+        if message.task_id or not (message.control.HasField("selector") or message.control.schedule):
             check_task_id(message.task_id)
     except InputError as error:
         raise _Unreadable("bad_task_id" if message.task_id.strip() else "missing_task_id", str(error)) from None
