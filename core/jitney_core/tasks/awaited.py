@@ -33,7 +33,16 @@ class Review(_Option, tag="review"):
     question: Question
 
 
-Option = Sleep | NamedSignal | Review
+class Run(_Option, tag="playbook"):
+    playbook: str
+    parameters: dict[str, Json]
+    app: str = ""
+    """The app whose playbook a bare name means."""
+    missed: tuple[str, ...] = ()
+    """The calls by which earlier attempts wrote, and which the attempt that asks has not come to."""
+
+
+Option = Sleep | NamedSignal | Review | Run
 Options = dict[str, Option]
 
 
@@ -44,6 +53,8 @@ class Winner(Struct, omit_defaults=True):
     """The id of the signal that it used up."""
     answer: Answer | None = None
     timed_out: bool = False
+    error: tuple[str, str] | None = None
+    """The code and message with which a playbook failed."""
 
 
 def earliest(options: Iterable[Option]) -> float | None:
@@ -52,4 +63,5 @@ def earliest(options: Iterable[Option]) -> float | None:
 
 def summarise(options: list[Option]) -> ForOneOf:
     names = dict.fromkeys(option.name for option in options if isinstance(option, NamedSignal))
-    return ForOneOf(tuple(names), earliest(options))
+    playbooks = dict.fromkeys(option.playbook for option in options if isinstance(option, Run))
+    return ForOneOf(tuple(names), earliest(options), tuple(playbooks))

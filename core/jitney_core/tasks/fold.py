@@ -9,7 +9,15 @@ from msgspec.structs import replace
 from jitney_core.tasks import events, fold_waits, undo
 from jitney_core.tasks.calls import MODELS_DOWN, Checkpoint, shortfall_of
 from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
-from jitney_core.tasks.graph import add_consultation, add_elements, add_plan, move, release_dependents, revise_plan
+from jitney_core.tasks.graph import (
+    abandon,
+    add_consultation,
+    add_elements,
+    add_plan,
+    move,
+    release_dependents,
+    revise_plan,
+)
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.state import Calls, Phase, Step, Task, stray_key
 from jitney_core.tasks.waits import ForKey, ForModel, ForResume, ForRetry, ForReview, ForSlot, Wait, from_sentence
@@ -77,15 +85,20 @@ def replayable(calls: Calls) -> list[Checkpoint]:
     """What a retry after a failure replays: everything up to the last write, which may be one still under way.
 
     An idempotent call counts, since with other arguments it would have another key. One that failed is made again.
+    So does a `ctx.run`, whose playbook may have written.
     """
     checkpoints = list(calls.checkpoints.values())
     after_last_write: list[Checkpoint] = []
-    while checkpoints and not (checkpoints[-1].wrote or (checkpoints[-1].idempotent and not checkpoints[-1].error)):
+    while checkpoints and not (_took_effect(checkpoints[-1]) or checkpoints[-1].id in calls.runs):
         if not (call := checkpoints.pop()).idempotent:
             after_last_write.append(call)
-    if calls.writes.keys() - {call.id for call in checkpoints}:
+    if (calls.writes.keys() | calls.runs.keys()) - {call.id for call in checkpoints}:
         checkpoints += reversed([*dropwhile(lambda call: call.error, after_last_write)])
     return checkpoints
+
+
+def _took_effect(call: Checkpoint) -> bool:
+    return call.wrote or (call.idempotent and not call.error)
 
 
 def _rule(function: Rule) -> Rule:
@@ -148,7 +161,7 @@ def _set_back(task: Task, event: events.SetBack, at: float) -> None:
     assert task.root is not None
     task.plan_failures += (event,)
     task.unhandled_failures += (event,)
-    _abandon([step for step in task.root.steps.values() if step.phase is Phase.PENDING and not step.assigned], at)
+    abandon([step for step in task.root.steps.values() if step.phase is Phase.PENDING and not step.assigned], at)
 
 
 @_rule
@@ -215,13 +228,13 @@ def _ended(task: Task, event: events.Ended, at: float) -> None:
     task.ended, task.ended_at = event, at
     if task.undoing and task.root:
         undo.mark_stale(task.root, undo.no_longer_held(task) | undo.perhaps_undone(task))
-    _abandon(task.steps.values(), at)
+    abandon(task.steps.values(), at)
 
 
 @_rule
 def _undoing(task: Task, event: events.Undoing, at: float) -> None:
     task.undoing, task.paused_until = event, None
-    _abandon(task.steps.values(), at)
+    abandon(task.steps.values(), at)
     undo.add_undo_steps(task, event)
     undo.mark_reviews(task)
 
@@ -237,12 +250,6 @@ def _undo_failed(task: Task, event: events.UndoFailed, at: float) -> None:
     step.failure, step.failures, step.crashes = event.failure, 0, 0
     step.calls.checkpoints = {call.id: call for call in replayable(step.calls) if not call.error}
     move(step, Phase.REVIEW, at)
-
-
-def _abandon(steps: Iterable[Step], at: float) -> None:
-    for step in steps:
-        if not step.finished:
-            move(step, Phase.CANCELLED, at)
 
 
 @_rule
@@ -429,8 +436,8 @@ def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
 def _step_succeeded(task: Task, event: events.StepSucceeded, at: float) -> None:
     step = task.steps[event.step]
     step.value, step.failure = event.value, None
-    if step.history and not (task.undoable and step.history.writes):  # After an undo, a retry may replay it.
-        step.history.checkpoints.clear()
+    if (calls := step.history) and not (task.undoable and (calls.writes or calls.runs)):
+        calls.checkpoints.clear()  # Otherwise a retry may have to replay them, after an undo.
     move(step, Phase.SUCCEEDED, at)
     release_dependents(step)
 
@@ -448,6 +455,6 @@ def _step_failed(task: Task, event: events.StepFailed, at: float) -> None:
     step = task.steps[event.step]
     step.failure, step.reason = event.failure, event.failure.message
     move(step, Phase.FAILED, at)
-    _abandon(step.descendants(), at)
+    abandon(step.descendants(), at)
     if event.tolerated:
         release_dependents(step)

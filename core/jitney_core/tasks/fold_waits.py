@@ -1,8 +1,8 @@
 """What the events of waits and named signals do to a task. `fold` holds these rules with its own."""
 
 from jitney_core.tasks import events
-from jitney_core.tasks.awaited import NamedSignal, Review, summarise
-from jitney_core.tasks.graph import move
+from jitney_core.tasks.awaited import NamedSignal, Review, Run, summarise
+from jitney_core.tasks.graph import abandon_with_descendants, add_run, move
 from jitney_core.tasks.reviews import review_id
 from jitney_core.tasks.state import Mail, Phase, Task
 from jitney_core.tasks.waits import ForOneOf
@@ -13,6 +13,11 @@ def _wait_began(task: Task, event: events.WaitBegan, at: float) -> None:
     step.calls.waits[event.wait] = step.calls.open_waits[event.wait] = event.options
     task.waiting[step.id] = None
     task.touched.append(step)
+    for label, option in event.options.items():
+        if isinstance(option, Run):
+            # Its id is the same in a retry, and so are the ids of the calls made under it.
+            run = add_run(step, f"{label}-{event.wait[:10]}", option)
+            step.calls.runs.setdefault(event.wait, {})[label] = run.id
     if step.spec.only_waits:
         step.wait, step.started_at = summarise(step.awaited), at
 
@@ -28,6 +33,7 @@ def _wait_ended(task: Task, event: events.WaitEnded, at: float) -> None:
             key = Mail.key(option.name, winner.signal)
             _mail_of(task).kept.pop(key, None)  # It is not there if a retry has inherited the winner.
             _mail_of(task).used[key] = None
+    abandon_with_descendants(step.runs_of(event.wait).values(), at)
     if not step.calls.open_waits:
         del task.waiting[step.id]
     step.answered |= not event.at_once

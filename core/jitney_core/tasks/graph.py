@@ -1,6 +1,9 @@
 """Growing a task's graph of steps, and moving a step through it."""
 
+from collections.abc import Iterable
+
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
+from jitney_core.tasks.awaited import Run
 from jitney_core.tasks.events import Consulted
 from jitney_core.tasks.state import MOVES, PLANNER_SKILL, Group, Phase, Step, Task
 from jitney_core.values import Json
@@ -47,6 +50,13 @@ def add_consultation(task: Task, asked: Consulted) -> Step:
     return step
 
 
+def add_run(owner: Step, name: str, run: Run) -> Step:
+    spec = StepSpec(name, playbook=run.playbook, input={"$literal": run.parameters}, optional=True)
+    group = add_plan(owner.task, owner, PlanSpec([spec], app=run.app), "", {})
+    group.depth = owner.scope.depth  # Only the playbook's own plan counts towards the limit on nesting.
+    return group.steps[name]
+
+
 def add_elements(owner: Step, items: list[Json]) -> Group:
     """With `concurrency` n, the first n are free to start, and each that finishes frees the next."""
     group = Group(owner, owner.scope.depth, unfinished=len(items))
@@ -73,10 +83,23 @@ def move(step: Step, phase: Phase, at: float) -> None:
     if step.id in task.waiting and (phase is Phase.EXPANDED or phase not in MOVES):
         del task.waiting[step.id]
         step.calls.open_waits.clear()
+        abandon_with_descendants(step.runs, at)
     if phase not in MOVES:
         step.ended_at = at
         if task.reviews:
             _withdraw_reviews(step)
+
+
+def abandon(steps: Iterable[Step], at: float) -> None:
+    for step in steps:
+        if not step.finished:
+            move(step, Phase.CANCELLED, at)
+
+
+def abandon_with_descendants(steps: Iterable[Step], at: float) -> None:
+    for step in steps:
+        if not step.finished:
+            abandon([step, *step.descendants()], at)
 
 
 def release_dependents(step: Step) -> None:

@@ -69,6 +69,8 @@ class Calls:
     """Every wait that it has asked for. One that is neither open nor has a winner was withdrawn."""
     open_waits: dict[str, Options] = field(default_factory=dict)
     winners: dict[str, Winner] = field(default_factory=dict)
+    runs: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each wait that runs playbooks, the ids of their steps by label."""
 
 
 @dataclass(slots=True)
@@ -190,8 +192,16 @@ class Step:
         """The options of all its open waits."""
         return [it for options in self.history.open_waits.values() for it in options.values()] if self.history else []
 
+    @property
+    def runs(self) -> list["Step"]:
+        """The playbook steps that its agent has started with `ctx.run`."""
+        return [run for wait in self.history.runs for run in self.runs_of(wait).values()] if self.history else []
+
+    def runs_of(self, wait: str) -> dict[str, "Step"]:
+        return {label: self.task.steps[id] for label, id in self.calls.runs.get(wait, {}).items()}
+
     def descendants(self) -> Iterator["Step"]:
-        for child in self.children.steps.values() if self.children else ():
+        for child in [*self.runs, *(self.children.steps.values() if self.children else ())]:
             yield child
             yield from child.descendants()
 

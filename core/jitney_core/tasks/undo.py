@@ -80,7 +80,8 @@ def mark_stale(group: Group, calls: set[str]) -> bool:
     """Mark the steps that made these calls, and all that come after them. Returns whether the group has any."""
     affected = []
     for name, step in group.steps.items():
-        step.stale = step.history is not None and not calls.isdisjoint(step.history.writes)
+        ran_stale = [run for run in step.runs if mark_stale(run.group, calls)]
+        step.stale = bool(ran_stale) or (step.history is not None and not calls.isdisjoint(step.history.writes))
         if (step.children and mark_stale(step.children, calls)) or step.stale:
             affected.append(name)
     later = defaultdict(list)

@@ -127,15 +127,17 @@ class ForSupervisor(_Wait, frozen=True, tag="supervisor"):
 
 
 class ForOneOf(_Wait, frozen=True, tag="one_of"):
-    """The step asked to wait: for a time, for named signals, or for whichever comes first."""
+    """The step asked to wait: for a time, for named signals, for playbooks, or for whichever comes first."""
 
     signals: tuple[str, ...] = ()
     until: float | None = None
+    playbooks: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         until = "" if self.until is None else f" until {utc(self.until)}"
-        if self.signals:
-            return f"Waiting for signal {' or '.join(map(repr, self.signals))}{until}."
+        kinds = {"playbook": self.playbooks, "signal": self.signals}
+        if named := [f"{kind} {' or '.join(map(repr, names))}" for kind, names in kinds.items() if names]:
+            return f"Waiting for {' or '.join(named)}{until}."
         return f"Sleeping{until}." if until else "Waiting for an answer."
 
 
