@@ -140,11 +140,19 @@ class Context:
         awaited = waits.signal(name, returns, timeout)
         return self._wait(waits.only(self._calls, "wait_for", awaited), lambda: awaited)
 
-    def first(self, /, **options: Pending[Any] | Callable[[], Pending[Any]]) -> Pending[tuple[str, Any]]:
-        """Wait for whichever of these calls of `sleep`, `wait_for` and `ask` ends first. Returns its keyword and value.
+    def run(self, playbook: Callable[..., Any] | str, /, **parameters: object) -> Pending[Any]:
+        """Run a playbook as steps of this same task, and return its value as plain JSON.
 
-        The winner is recorded, and the others are withdrawn: a review closes, and no signal is used up. A plain `def`
-        agent gives each call as a lambda, since it would otherwise block there.
+        If it fails, this raises `Fail` with its code and message. The step waits as it does in `sleep`.
+        """
+        awaited = waits.run(self._attempt.declared, playbook, parameters)
+        return self._wait(waits.only(self._calls, "run", awaited), lambda: awaited)
+
+    def first(self, /, **options: Pending[Any] | Callable[[], Pending[Any]]) -> Pending[tuple[str, Any]]:
+        """Wait for the first of these calls of `sleep`, `wait_for`, `ask` and `run`. Returns its keyword and value.
+
+        The winner is recorded, and the others are withdrawn: a review closes, a playbook stops, and no signal is used
+        up. A plain `def` agent gives each call as a lambda, since it would otherwise block there.
         """
         token = _naming_options.set(True)
         try:
@@ -158,8 +166,9 @@ class Context:
         for label, call in calls.items():
             if not inspect.iscoroutine(call) or call not in self._awaited:
                 raise DefinitionError(
-                    f"ctx.first takes calls of ctx.sleep, ctx.wait_for and ctx.ask that have not been awaited, but "
-                    f"{label} is {shorten(repr(call), 80)}. In a plain def agent, give each as a lambda."
+                    f"ctx.first takes calls of ctx.sleep, ctx.wait_for, ctx.ask and ctx.run that have not been "
+                    f"awaited, but {label} is {shorten(repr(call), 80)}. In a plain def agent, give each "
+                    "as a lambda."
                 )
         among = {label: self._awaited[call]() for label, call in calls.items()}
         return self._wait(waits.first(self._calls, "first", among))

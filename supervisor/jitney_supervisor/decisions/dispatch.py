@@ -17,7 +17,7 @@ from jitney_core.tasks.view import needs_of, status_of
 from jitney_core.tasks.waits import ForSkill, ForSlot, Wait
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
-from jitney_supervisor.decisions import progress, steps, undoing
+from jitney_supervisor.decisions import progress, runs, steps, undoing
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
 from jitney_supervisor.decisions.state import State
@@ -159,4 +159,5 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
     if calls := step.history:
         assignment.checkpoints = msgspec.json.encode(list(calls.checkpoints.values()))
         assignment.writes.extend(id for id, write in calls.writes.items() if not write.idempotent)
+        assignment.writes.extend(runs.that_wrote(step))
     return assignment

@@ -9,11 +9,12 @@ from jitney_core.tasks.events import Write, WritesGuarded
 from jitney_core.tasks.reviews import Question
 from jitney_core.tasks.state import Step
 from jitney_core.values import Json, schemas
+from jitney_supervisor.decisions import runs
 
 
 def guard_for_plan(step: Step, missed_writes: Iterable[str]) -> WritesGuarded | None:
     """For a step that returns a plan without having come to these writes of its earlier runs."""
-    writes = [replace(write, result=None) for id in missed_writes if (write := step.calls.writes.get(id))]
+    writes = [replace(write, result=None) for id in missed_writes for write in runs.writes_of(step, id)]
     return WritesGuarded(writes, under=step.id) if writes else None
 
 

@@ -1,5 +1,7 @@
 """A task that takes up where a failed one stopped: with its plan, its finished steps and its writes."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from jitney_core.tasks import events, undo
@@ -58,26 +60,66 @@ def inherit(tasks: Tasks, task: Task, earlier: Task) -> None:
 def inherit_calls(tasks: Tasks, old: Step, new: Step) -> None:
     """Its children's calls are kept for them if it must run again, since it will then make its children anew."""
     waiting.inherit(tasks, old, new)
-    for step in [old, *(old.descendants() if old.stale else ())]:
-        if step.history:
-            _inherit(tasks, new.task, new.id + step.id.removeprefix(old.id), step.history)
+    if old.history:
+        _inherit(tasks, new.task, new.id, old.history, _inherit_runs(tasks, old, new))
+    if old.stale and old.children:
+        _set_aside(tasks, old, new, list(old.children.steps.values()))
 
 
-def _inherit(tasks: Tasks, task: Task, step_id: str, calls: Calls) -> None:
+def _inherit_runs(tasks: Tasks, old: Step, new: Step) -> list[str]:
+    """Take over the playbooks that the step's agent ran. Returns the waits that keep their winners.
+
+    One that was under way, or that failed with no write after it, goes on from where it stopped.
+    """
+    calls, kept = old.calls, []
+    followed = [call.id for call in replayable(calls) if call.wrote or call.idempotent or call.id in calls.runs]
+    while followed and (winner := calls.winners.get(followed[-1])) and winner.error:
+        followed.pop()
+    for wait in calls.runs:
+        runs, winner = old.runs_of(wait), calls.winners.get(wait)
+        is_settled = winner is not None and (not winner.error or wait in followed or old.has_value)
+        # An agent that is stale or replanned may never ask for this run again, so it must not go on by itself.
+        goes_on = len(calls.waits[wait]) == 1 and not (old.stale or old.has_value or new.task.request.replan)
+        if any(part.stale for run in runs.values() for part in run.descendants()) or not (is_settled or goes_on):
+            _set_aside(tasks, old, new, list(runs.values()))
+            continue
+        tasks.record(new.task, events.WaitBegan(new.id, wait, calls.waits[wait]))
+        for label, run in new.runs_of(wait).items():
+            copy(tasks, runs[label], run, keep_failure=False)
+        if winner and is_settled:
+            tasks.record(new.task, events.WaitEnded(new.id, wait, winner, at_once=True))
+            kept.append(wait)
+    return kept
+
+
+def _set_aside(tasks: Tasks, old: Step, new: Step, parts: list[Step]) -> None:
+    """Keep the calls of these parts of a step, for when it makes them anew."""
+    steps = [step for part in parts for step in [part, *part.descendants()] if step.history]
+    for step in steps:
+        _inherit(tasks, new.task, new.id + step.id.removeprefix(old.id), step.calls)
+    writes = [replace(write, result=None) for step in steps for write in step.calls.writes.values()]
+    if writes and any(step.runs for step in [old, *steps]):
+        # A run with other parameters has other steps, which would know nothing of these writes.
+        tasks.record(new.task, events.WritesGuarded(writes, changed=[new.id]))
+
+
+def _inherit(tasks: Tasks, task: Task, step_id: str, calls: Calls, won: Collection[str] = ()) -> None:
     """A write that may have been undone stays, so that a person is asked before it is made again."""
     if undone := task.undone_before:
         calls = Calls(
             {id: call for id, call in calls.checkpoints.items() if call.call_id not in undone},
             {id: write for id, write in calls.writes.items() if not undone.get(id)},
             calls.doubtful,
+            runs=calls.runs,
         )
-    if calls.writes:
+    if calls.writes or calls.runs:
         # A write that ended in an error may still be in doubt. The ledger knows, so the retry goes back to it.
         checkpoints = [call for call in replayable(calls) if not (call.error and (call.wrote or call.idempotent))]
+        checkpoints = [call for call in checkpoints if call.id not in calls.runs or call.id in won]
         tasks.record(task, events.StepInherited(step_id, checkpoints, [*calls.writes.values()], sorted(calls.doubtful)))
 
 
-def copy(tasks: Tasks, old: Step, new: Step) -> None:
+def copy(tasks: Tasks, old: Step, new: Step, *, keep_failure: bool = True) -> None:
     task = new.task
     inherit_calls(tasks, old, new)
     if old.stale:
@@ -96,6 +138,6 @@ def copy(tasks: Tasks, old: Step, new: Step) -> None:
         tasks.record(task, events.StepSucceeded(new.id, old.value))
     elif old.phase is Phase.SKIPPED:
         tasks.record(task, events.StepSkipped(new.id, old.reason))
-    elif old.phase is Phase.FAILED and old.failure and old.spec.optional and not old.fans_out:
+    elif keep_failure and old.phase is Phase.FAILED and old.failure and old.spec.optional and not old.fans_out:
         # Later steps have already used its null.
         tasks.record(task, events.StepFailed(new.id, old.failure, tolerated=True))

@@ -13,7 +13,7 @@ from jitney_core.plans.model import StepSpec
 from jitney_core.plans.names import FullName
 from jitney_core.plans.parsing import parse_plan
 from jitney_core.tasks import events
-from jitney_core.tasks.awaited import NamedSignal
+from jitney_core.tasks.awaited import NamedSignal, Run
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.state import Step, Task
@@ -99,6 +99,11 @@ class SecretFinder:
                 yield from marked_in(event.answer.value, task.answer_schemas.get(event.review, {}))
             case events.SignalReceived():
                 yield from named_in(event.value, self._names)
+            case events.WaitBegan():
+                for option in event.options.values():
+                    if isinstance(option, Run):
+                        yield from named_in(option.parameters, self._names)
+                        yield from self._in_playbook(option.playbook, option.parameters)
             case events.WaitEnded(winner=winner):
                 option = task.steps[event.step].calls.waits[event.wait][winner.label]
                 if isinstance(option, NamedSignal) and option.returns:

@@ -1,4 +1,4 @@
-"""The waits that a step asks for: for a time, a named signal, a review, or the first of several.
+"""The waits that a step asks for: for a time, a named signal, a review, a playbook, or the first of several.
 
 Invariants:
 
@@ -23,7 +23,7 @@ from jitney_core.tasks.reviews import Answer, review_id
 from jitney_core.tasks.state import Phase, Step
 from jitney_core.tasks.waits import utc
 from jitney_core.wire import AgentMessage, GateAnswer
-from jitney_supervisor.decisions import mail, reviews, steps
+from jitney_supervisor.decisions import mail, reviews, runs, steps
 from jitney_supervisor.decisions.state import State, Tasks
 
 _MOST_STRAYS = 3
@@ -69,7 +69,7 @@ def run_step(state: State, step: Step) -> None:
 def advance(state: State, step: Step) -> None:
     """End each of the step's waits that has a winner by now."""
     for id, options in list(step.calls.open_waits.items()):
-        if winner := _winner(state, step, options):
+        if winner := runs.winner_of(step, id) or _winner(state, step, options):
             state.tasks.record(step.task, WaitEnded(step.id, id, winner))
             _tell_worker(state, step, id, winner)
         elif failure := _past_deadline(step, options):
@@ -89,7 +89,7 @@ def inherit(tasks: Tasks, old: Step, new: Step) -> None:
     """
     if not old.history or old.spec.only_waits or (old.has_value and not old.stale):
         return
-    winners = list(old.history.winners.items())
+    winners = [(id, winner) for id, winner in old.history.winners.items() if id not in old.history.runs]
     while winners and _is_refusal(winners[-1][1]):
         winners.pop()
     for id, winner in winners:
@@ -122,7 +122,9 @@ def _begin(state: State, step: Step, id: str, options: Options) -> None:
         label: it if it.seconds is None else replace(it, until=state.now + it.seconds) for label, it in options.items()
     }
     state.tasks.record(step.task, WaitBegan(step.id, id, options))
-    if winner := _rehearsed(options) if step.task.request.shadow else _winner(state, step, options):
+    runs.guard(state.tasks, step, id, options)
+    is_rehearsed = step.task.request.shadow and id not in step.calls.runs
+    if winner := _rehearsed(options) if is_rehearsed else _winner(state, step, options):
         state.tasks.record(step.task, WaitEnded(step.id, id, winner, at_once=True))
         return
     for option in options.values():

@@ -1,5 +1,6 @@
-"""`ctx.sleep`, `ctx.wait_for` and `ctx.first`. Each asks the gate to wait for the first of its options."""
+"""`ctx.sleep`, `ctx.wait_for`, `ctx.run` and `ctx.first`. Each asks the gate to wait for the first of its options."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
@@ -8,10 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from jitney_core.errors import InputError, shorten
+from jitney_core import limits, values
+from jitney_core.errors import DefinitionError, Fail, InputError, shorten
+from jitney_core.plans.declarations import Declarations, name_of
 from jitney_core.plans.times import LONGEST_SECONDS, timestamp_of
 from jitney_core.process import clock
-from jitney_core.tasks.awaited import NamedSignal, Option, Review, Sleep, Winner
+from jitney_core.tasks.awaited import NamedSignal, Option, Review, Run, Sleep, Winner
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.requests import check_signal_name
 from jitney_core.values import Json
@@ -20,6 +23,8 @@ from jitney_core.values.type_schemas import schema_of
 from jitney_workers.calls.questions import question_of, refusal_of
 from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
 from jitney_workers.calls.type_hints import as_type
+
+_CATCH_UP_PAUSES = (0.001, 0.01, 0.1, 0.4, 1.5)
 
 
 class SignalTimeout(TimeoutError):
@@ -80,6 +85,24 @@ def review(text: str, returns: object, queue: str, expires: clock.Duration | Non
     return Awaited(Review(question), {"question": question.text, "to": queue}, outcome)
 
 
+def run(declared: Declarations, playbook: Callable[..., Any] | str, parameters: Mapping[str, object]) -> Awaited:
+    if not (callable(playbook) or (isinstance(playbook, str) and 0 < len(playbook) <= 2 * limits.NAME_CHARACTERS)):
+        raise DefinitionError(f"Give a playbook's function or its name, not {shorten(repr(playbook), 80)}.")
+    name = declared.local("playbook", name_of("playbook", playbook))
+    try:
+        plain = values.to_json(parameters)
+    except InputError as error:
+        raise InputError(f"Playbook {name!r} cannot be given these parameters. {error}") from None
+
+    def outcome(winner: Winner) -> Any:
+        if winner.error:
+            code, message = winner.error
+            raise Fail(message, code=code)
+        return winner.value
+
+    return Awaited(Run(name, plain, declared.app), {"playbook": name, "parameters": plain}, outcome)
+
+
 async def first(calls: Recorder, name: str, among: Mapping[str, Awaited]) -> tuple[str, Any]:
     """The winner's label and value. `name` is the method that the agent called."""
     identities = {label: awaited.identity for label, awaited in among.items()}
@@ -97,7 +120,21 @@ async def _wait_at_gate(among: Mapping[str, Awaited], call: PendingCall) -> Chec
     for label, option in options.items():
         if isinstance(option, Review):
             options[label] = Review(replace(option.question, id=f"{call.id}:{label}:question", call_id=call.id))
+        elif isinstance(option, Run):
+            options[label] = replace(option, missed=await _missed_writes(call))
     return await call.record(msgspec.to_builtins(await call.wait(options)))
+
+
+async def _missed_writes(call: PendingCall) -> tuple[str, ...]:
+    """The agent's other branches get a moment to come to theirs, since a replay runs one branch ahead of the rest."""
+    recorder = call.recorder
+    if call.id in recorder.attempt.assignment.writes:
+        return ()
+    for seconds in _CATCH_UP_PAUSES:
+        if not recorder.missed_writes():
+            break
+        await asyncio.sleep(seconds)
+    return tuple(recorder.missed_writes())
 
 
 def _seconds(what: str, duration: object) -> float:
