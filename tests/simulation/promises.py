@@ -145,8 +145,9 @@ class Promises:
         require(call.id not in replayed, f"2: {attempt} made a recorded call again: {call.arguments}")
         if call.contract.effect == "read":
             return
-        for broken in self._undo.tool_runs(self.tasks[caller.task_id], call):
-            raise Broken(broken)
+        if not self.history_lost or caller.task_id in self.tasks:  # A restore may have removed a task that still runs.
+            for broken in self._undo.tool_runs(self.tasks[caller.task_id], call):
+                raise Broken(broken)
         write = self._write(caller.task_id, caller.step, call.arguments)
         key = call.global_id
         require(self._keys.setdefault((write, call.contract.name), key) == key, f"3: the write {write} had two keys")

@@ -12,6 +12,7 @@ from tests.simulation.crew import simulate
 from tests.simulation.faults import Faults
 from tests.simulation.promises import require
 from tests.simulation.users import Users
+from tests.simulation.waits import Couriers
 from tests.simulation.workload import build_app
 
 _CALM_SECONDS = 240
@@ -46,9 +47,13 @@ async def _storm(seed, crew):
     )
     weather = crew.weather
     weather.slow, weather.repeat, weather.lost_answer = (chance.choice([0, 0.01, 0.06]) for _ in range(3))
-    faults, users = Faults(crew, build_app(), chance), Users(crew, chance)
+    app = build_app()
+    faults, users = Faults(crew, app, chance), Users(crew, chance)
+    couriers = Couriers(crew, app, users, Random(f"couriers {seed}"))
     faults.restore()
 
+    if seed % 2:
+        crew.beside(couriers.act())
     crew.beside(users.keep_answering())
     for _ in range(chance.choice([12, 16, 16, 20, 45])):
         await asyncio.sleep(chance.expovariate(3))
@@ -61,7 +66,7 @@ async def _storm(seed, crew):
     await _calm(crew, faults, users)
 
     if not crew.promises.history_lost:
-        wrongs = [*endings.wrong_outcomes(crew, users), *endings.escapes(crew, users)]
+        wrongs = [*endings.wrong_outcomes(crew, users), *endings.escapes(crew, users), *couriers.wrongs()]
         require(not wrongs, "; ".join(wrongs))
     return _summary(crew)
 
