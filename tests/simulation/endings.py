@@ -71,7 +71,7 @@ def escapes(crew, users):
             if (
                 task.request.tenant == message.control.selector.tenant
                 and task.ended_at > answered_at + promises.skew_seconds
-                and not task.cancel
+                and not (task.cancel or task.undoing)
             ):
                 yield f"4: {task.id} escaped {id}"
 

@@ -1,14 +1,14 @@
-"""Undo in the simulator: tools that have one, and its promises."""
+"""Undo in the simulator: a tool that has one, a playbook for `ctx.run`, and the promises."""
 
 import asyncio
 from collections import Counter
 
-from jitney import ToolError
+from jitney import Plan, ToolError
 from jitney_core.tasks import events, undo
 from jitney_core.tasks.status import TaskState
 
 
-def add_tools(app):
+def add_to(app):
     tries = Counter()
 
     @app.tool
@@ -23,6 +23,10 @@ def add_tools(app):
     async def hold(turn: int) -> int:
         await asyncio.sleep(0.4)
         return turn
+
+    @app.playbook
+    def holding(plan: Plan, deeds: list[str]):
+        plan.step("only", skills="south", input={"deeds": deeds, "value": "held"})
 
 
 class UndoPromises:

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 
 from jitney import App, Context, Fail, Plan, Rejected
 from jitney_core import limits
-from tests.simulation import guesses, models
+from tests.simulation import guesses, models, undo
 
 _LARGE = "x" * limits.RECORD_BYTES
 _DEEDS = ["rest"] * 4 + ["read", "read", "write", "write", "write", "writes", "upsert", "approval", "ask", "flake"]
 _DEEDS += ["think"] * 2
+_DEEDS += ["hold", "hold", "run"]
 _CHILD = {"deeds": ["write", "rest"]}
 
 
 def build_app():
     """Every step returns the value that it was given, whatever it does on the way."""
     app, runs = App("simulated"), Counter()
+    undo.add_to(app)
 
     @app.tool(effect="read")
     async def look(turn: int) -> int:
@@ -42,6 +44,10 @@ def build_app():
                 await ctx.call(look, turn=turn)
             case "think":
                 await models.think(ctx, turn)
+            case "hold":
+                await ctx.call("hold", turn=turn)
+            case "run":
+                await ctx.run("holding", deeds=["hold", "write"] if turn % 2 else ["write"])
             case "upsert":
                 await ctx.call(upsert, turn=turn)
             case "write" | "approval":
