@@ -156,6 +156,7 @@ class ReadyQueue:
         return max(line.levels.values(), key=lambda level: (self._rank(level, now), -level.priority))
 
     def _rank(self, level: _Level, now: float) -> int:
+        level.served_at = min(level.served_at, now)  # Or ageing would stop for as long as a clock was set back.
         return level.priority + self.levels_gained(level.served_at, now)
 
     def _head(self, waiting: _TenantHeap) -> _Entry:

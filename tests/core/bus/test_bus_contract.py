@@ -12,6 +12,7 @@ import pytest
 from jitney_core.bus import SINGLE, Lane, Outgoing, Topic
 from jitney_core.bus.layout import LARGEST_RECORD_BYTES, lanes_of
 from jitney_core.errors import InputError, SettingsError, Unreachable
+from jitney_core.process import clock
 from tests.core.bus.rig import (
     CONTROL,
     EVERY_PARTITION,
@@ -221,6 +222,16 @@ async def test_a_frozen_member_loses_its_partitions_and_gets_a_share_when_it_wak
         assert await share_of_size(survivor, 4) == EVERY_PARTITION
         other.send_signal(signal.SIGCONT)
         await share_of_size(survivor, 2)
+
+
+async def test_on_one_host_a_frozen_members_lease_ends_although_the_clock_was_set_back(sqlite_backend, monkeypatch):
+    async with opened(sqlite_backend, lease_seconds=1) as bus:
+        survivor = await bus.join("survivor")
+        async with another_member(sqlite_backend, lease_seconds=1) as other:
+            await share_of_size(survivor, 2)
+            other.send_signal(signal.SIGSTOP)
+            monkeypatch.setattr(clock, "now", lambda: time.time() - 600)
+            assert await share_of_size(survivor, 4) == EVERY_PARTITION
 
 
 async def test_the_partitions_of_a_killed_member_pass_on(backend, bus):

@@ -79,6 +79,15 @@ def test_a_stream_of_raised_newcomers_starves_nobody():
     assert now == 90
 
 
+def test_ageing_goes_on_after_the_clock_is_set_back():
+    queue = queue_of(planned("low"))
+    for now in range(-600, 0):
+        queue.put(planned(f"high{now}", priority=3, at=now).steps["a"], now)
+        if pop(queue, now).task.id == "low":
+            break
+    assert now == -600 + 90
+
+
 def test_low_priority_starts_after_one_ageing_period_per_level():
     queue = queue_of(planned("low"))
     for now in range(1_000):
