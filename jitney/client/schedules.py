@@ -38,7 +38,8 @@ class Schedules:
 
 
 def _checked(name: Name) -> str:
-    if not (text := name_of("playbook", name)):
+    text: str = name_of("playbook", name)
+    if not text:
         raise InputError("No schedule was named. Give its playbook's name.")
     check_name("schedule's name", text)
     return text

@@ -10,6 +10,7 @@ from jitney import App, Client, Context, JitneyError, Review, SettingsError, Syn
 from jitney.client import sync
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.reviews import Reviews
+from jitney.client.schedules import Schedules
 from jitney.client.tools import Tools
 from jitney_core.services.memory_facade import Memory
 
@@ -37,7 +38,7 @@ def client(folder):
         yield client
 
 
-@pytest.mark.parametrize("kind", [Client, Task, Review, Reviews, Tools, Memory, DeadLetters])
+@pytest.mark.parametrize("kind", [Client, Task, Review, Reviews, Tools, Memory, DeadLetters, Schedules])
 def test_every_method_has_a_blocking_twin_with_the_same_arguments(kind):
     twin = getattr(sync, f"Sync{kind.__name__}")
     for name, method in inspect.getmembers(kind, inspect.isfunction):

@@ -18,7 +18,8 @@ def parse_schedule(given: object, parameters: Schema) -> Schedule:
     """From a `Schedule`, a map of its fields or a bare cron expression, for a playbook with these parameters."""
     if isinstance(given, dict):
         check_keys(given, Schedule.__struct_fields__, "It")
-        given = Schedule(**{"cron": ""} | given)
+        fields: dict[str, Any] = {"cron": ""} | given
+        given = Schedule(**fields)
     schedule = Schedule(given) if isinstance(given, str) else given
     if not isinstance(schedule, Schedule):
         raise DefinitionError(f'It must look like Schedule("0 9 * * 1-5"), but is {shorten(repr(given), 80)}.')

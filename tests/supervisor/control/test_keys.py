@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from jitney import InputError, TaskFailed, TaskRefused
+from jitney import App, Context, InputError, TaskFailed, TaskRefused
 from jitney_core.bus import Topic
 from jitney_core.tasks import events
 from jitney_core.tasks.repository.ownership import OWNER
@@ -115,6 +115,32 @@ async def test_the_next_holder_does_not_race_a_write_that_outlasts_its_task(crew
     await desk.client.submit(plan={"steps": [slow, doomed]}, key="k")
     await (await desk.work("next", writes=1, key="k")).result(timeout=10)
     assert desk.paid == ["slowly", "next 0"]
+
+
+@simulated
+async def test_a_replaced_task_keeps_the_key_until_its_undo_is_done(crew):
+    app, done = App("stock"), []
+
+    @app.tool
+    async def release(sku: str) -> None:
+        await asyncio.sleep(5)
+        done.append(f"released {sku}")
+
+    @app.tool(undo=release)
+    async def reserve(sku: str) -> None:
+        done.append(f"reserved {sku}")
+
+    @app.agent
+    async def packer(ctx: Context, sku: str, seconds: float = 0) -> None:
+        await ctx.call(reserve, sku=sku)
+        await asyncio.sleep(seconds)
+
+    client = await crew.open()
+    await crew.tools(app), await crew.tool_runner(), await crew.worker(app), await crew.supervisor()
+    await client.submit(skills="packer", parameters={"sku": "old", "seconds": 500}, key="k")
+    await asyncio.sleep(10)
+    await (await client.submit(skills="packer", parameters={"sku": "new"}, key="k", on_busy="replace")).result()
+    assert done == ["reserved old", "released old", "reserved new"]
 
 
 @simulated
