@@ -9,7 +9,7 @@ Invariants:
 - A record counts as read in the same `PartitionChange` as the events and messages that follow from it.
 - Memory runs ahead of the store by at most one decision. The caller commits it before the next `step`, and answers a
   change that is refused with `PartitionsDropped`.
-- Between decisions, only open tasks are in memory.
+- Between decisions, only open tasks are in memory, and of those not the dormant ones.
 """
 
 from collections import Counter
@@ -37,6 +37,7 @@ from jitney_supervisor.decisions import (
     signals,
 )
 from jitney_supervisor.decisions.announcing import announce
+from jitney_supervisor.decisions.dormancy import Dormancies
 from jitney_supervisor.decisions.interface import (
     AnswerFound,
     BadRecord,
@@ -77,6 +78,7 @@ class Decider:
         self._state = State(settings, partitions, supervisor_id, now)
         self._leases = Leases(self._state)
         self._sealer = Sealer(self._state, new_salt)
+        self._dormancies = Dormancies(self._state)
         self._verify = verify
         self._records: list[Delivery | BadRecord] = []
         self._heartbeats: list[Presence] = []
@@ -103,14 +105,15 @@ class Decider:
                 case Presence():
                     self._heartbeats.append(input)
                 case Tick():
-                    self._to_load = self._missing_tasks()
+                    self._to_load = self._missing_tasks(due_too=input.caught_up and not self._looked_up)
                     if not self._to_load:
                         self._tick(input)
                 case TasksLoaded(asked, found):
                     self._looked_up.update(asked)
-                    self._borrow(found)
+                    self._borrow(self._dormancies.wake(asked, found))
                 case PartitionTaken():
                     handover.take(state, input)
+                    self._dormancies.take_over(input.partition, input.dormant)
                 case PartitionsDropped(partitions):
                     self._drop(set(partitions))
                 case CommitWanted(partitions):
@@ -143,11 +146,11 @@ class Decider:
             messages=dict(outbox.messages),
             strangers=list(self._strangers.values()),
             to_load=self._to_load,
-            records_left=bool(self._records),
+            records_left=bool(self._records or self._to_load),
             to_route=state.planning.to_route,
             playbooks=state.registry.playbooks,
             catalogue=state.registry.catalogue,
-            tasks_held=len(state.tasks.by_id) - len(state.tasks.in_line),
+            tasks_held=len(state.tasks.by_id),
             reflecting=bool(state.reflecting),
             wake_at=state.now if state.turn.left_work else self._next_due(),
             census=self._census() if self._census_wanted else None,
@@ -159,11 +162,11 @@ class Decider:
 
     def _next_due(self) -> float | None:
         state = self._state
-        timers = (state.timers, state.partitions.key_timers, state.timetable.timers)
+        timers = (state.timers, state.partitions.key_timers, state.timetable.timers, self._dormancies)
         return min((at for it in timers if (at := it.next_at) is not None), default=None)
 
-    def _missing_tasks(self) -> list[str]:
-        spoken_of = set()
+    def _missing_tasks(self, *, due_too: bool) -> list[str]:
+        spoken_of = set(self._dormancies.due() if due_too else ())
         for record in self._records:
             if isinstance(record, Delivery):
                 spoken_of.add(record.message.task_id)
@@ -288,6 +291,7 @@ class Decider:
 
     def _drop(self, partitions: set[int]) -> None:
         handover.drop(self._state, partitions)
+        self._dormancies.drop(partitions)
         count = self._state.partitions.count
         self._records = [it for it in self._records if it.record.lane.partition not in partitions]
         self._deferred_retries = {
@@ -313,6 +317,9 @@ class Decider:
             outbox.messages[task.partition] += announce(change)
             if self._verify:
                 self._check_places(task)
+        self._dormancies.consider(tasks.changed)
+        if state.caught_up and not (self._records or self._to_load):  # Or a task that a record awaits could leave.
+            self._dormancies.put_away()
         changes = []
         for partition in sorted(state.partitions.dirty.union(outbox.messages)):
             self._sealer.stamp(outbox.messages[partition])
@@ -324,6 +331,7 @@ class Decider:
             changes.append(
                 PartitionChange(partition, ownership, changed.get(partition, []), dead_letters, key_lines, timetable)
             )
+            changes[-1].dormant = self._dormancies.take_unsaved(partition)
         for task in [*tasks.changed, *self._borrowed]:
             if not (task.open and task.partition in state.partitions.owned) and tasks.by_id.get(task.id) is task:
                 del tasks.by_id[task.id]
@@ -346,6 +354,7 @@ class Decider:
         workers = state.fleet.workers.values()
         return Census(
             open_tasks=state.tasks.open_by_tenant.total(),
+            dormant_tasks=len(state.dormant),
             unplanned_tasks=len(state.planning.unplanned),
             open_reviews=sum(len(task.reviews) for task in state.tasks.with_reviews),
             queued=queued,

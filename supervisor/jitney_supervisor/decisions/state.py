@@ -54,8 +54,6 @@ class Tasks:
         """The open ones that are not dormant, and until the next drain any other that a record speaks of."""
         self.open_by_tenant: Counter[str] = Counter()
         self.with_reviews: set[Task] = set()
-        self.in_line: set[Task] = set()
-        """Those that wait behind another for a key. They take no room, or they could keep it from being read."""
         self.changed: dict[Task, None] = {}
         """Those with events that have not been drained."""
         self.unsettled: dict[Task, None] = {}
@@ -95,7 +93,6 @@ class Tasks:
 
     def count_closed(self, task: Task) -> None:
         self.with_reviews.discard(task)
-        self.in_line.discard(task)
         self.uncount(_tenant_of(task))
 
     def uncount(self, tenant: str) -> None:

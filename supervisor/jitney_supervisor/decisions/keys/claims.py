@@ -33,8 +33,6 @@ def awaits_key(state: State, task: Task) -> bool:
         return False
     if not isinstance(task.wait, ForKey):
         _join(state, task, key, 0)
-    elif task.wait.holder:
-        state.tasks.in_line.add(task)
     return True
 
 
@@ -56,7 +54,6 @@ def hear(state: State, task: Task, data: bytes) -> None:
         case Behind(holder=holder) if task.wait == ForKey(key.name):
             tasks.record(task, KeyAwaited(ForKey(key.name, holder)))
         case Granted() if not task.has_key:
-            tasks.in_line.discard(task)
             tasks.record(task, KeyTaken(key.name))
         case Busy(holder=holder) if not task.has_key:
             reason = f"Task {holder!r} has the key {key.name!r}, and this task was not to wait for it."
