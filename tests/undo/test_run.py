@@ -129,3 +129,23 @@ async def test_a_replay_that_runs_the_playbook_with_other_parameters_does_not_wr
 async def test_an_agent_that_runs_itself_meets_the_limit_on_nesting(crew):
     _, task = await start(crew, lambda ctx: ctx.run("quote", carrier=""))
     assert (await error_of(task)).code == "too_deep"
+
+
+@simulated
+async def test_a_guessed_task_is_confirmed_before_its_playbook_writes(crew):
+    shop = Shop()
+
+    @shop.app.agent
+    async def boss(ctx: Context):
+        return await ctx.run("pay")
+
+    @shop.app.playbook(confirm=True)
+    def settle(plan: Plan, amount: int):
+        return plan.step("boss", skills="boss")
+
+    await shop.open(crew)
+    task = await shop.client.submit("Settle 25", playbook="settle")
+    review = await shop.review()
+    assert (review.kind, shop.log) == ("confirm", [])
+    await review.approve()
+    assert await task.result() == "c1"
