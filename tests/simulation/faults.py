@@ -5,6 +5,10 @@ import asyncio
 from tests.simulation import restores
 from tests.simulation.network import POINTS
 
+KINDS = ["kill", "freeze", "leave", "join", "cut", "outage", "step_clock"]
+RESTORES = 0.15
+"""The share of seeds whose store may go back in time. It is small, since most promises cannot be checked after that."""
+
 _FOR_GOOD_SECONDS = 3_600
 _CUTS = [
     ("cut from the bus", "bus", "cut_until"),
@@ -30,11 +34,11 @@ class Faults:
             "memory": (crew.memory, 1),
         }
         # Each seed has a few kinds of fault and not all, which reaches deeper into each.
-        kinds = [self._kill, self._freeze, self._leave, self._join, self._cut, self._outage, self._step_clock]
+        kinds = [getattr(self, f"_{kind}") for kind in KINDS]
         self._kinds = chance.sample(kinds, chance.randint(1, len(kinds)))
         self._kinds += [self._trap] * len(self._kinds)
         self._backup = None
-        if chance.random() < 0.15:  # Few seeds, since most promises cannot be checked after it.
+        if chance.random() < RESTORES:
             self._kinds += [self._go_back] * (len(self._kinds) // 2)
 
     def restore(self):

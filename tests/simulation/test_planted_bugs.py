@@ -2,12 +2,18 @@
 
 import re
 
+import pytest
+
+from jitney_core.crew.health import Health
+from jitney_core.crew.write_log import WriteLog
 from jitney_core.store import Change
 from jitney_core.tasks.repository import writing
 from jitney_core.tasks.repository.ownership import OWNER
+from jitney_supervisor.shell import takeover
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.ledger import ledger
 from jitney_tools.ledger.entries import LedgerEntry
+from tests.simulation import faults
 from tests.simulation.promises import Broken
 from tests.simulation.storm import run_seed
 
@@ -17,6 +23,7 @@ def assert_caught(promise):
         try:
             run_seed(seed)
         except Broken as broken:
+            print("SEED",seed)
             assert re.search(promise, str(broken)), broken
             assert f"--seed {seed}" in broken.__notes__[0]
             return
@@ -47,3 +54,21 @@ def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypat
 def test_a_retry_that_does_not_share_the_writes_of_its_chain_is_caught(monkeypatch):
     monkeypatch.setattr(CheckedCall, "chain", property(lambda call: [call.caller.task_id]))
     assert_caught("3: the write .* had two keys")
+
+
+@pytest.mark.parametrize("role", ["supervisor", "worker", "tools"])
+def test_a_process_that_is_cut_off_and_goes_on_claiming_work_is_caught(monkeypatch, role):
+    judge = Health._judge
+    monkeypatch.setattr(Health, "_judge", lambda health: health.role == role or judge(health))
+    monkeypatch.setattr(faults, "KINDS", ["cut"])  # Only so that an early seed has the fault.
+    assert_caught(f"of calm beside .*{role}.* has no result")
+
+
+def test_a_crew_that_trusts_a_store_that_has_gone_back_in_time_is_caught(monkeypatch):
+    async def find_nothing(write_log, unchecked):
+        return set()
+
+    monkeypatch.setattr(WriteLog, "_forgotten", find_nothing)
+    monkeypatch.setattr(takeover, "_doubt_history", lambda found, partition: None)
+    monkeypatch.setattr(faults, "RESTORES", 1)
+    assert_caught("3: the write .* was made twice")

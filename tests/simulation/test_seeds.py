@@ -19,9 +19,13 @@ FAULTS = [
     "repeat",
     "lost_answer",
     "outage of the broker",
-    "cut from the store",
+    "clock step",
+    "cut for good",
+    "restore the store",
+    "model replied",
 ]
 EVENTS = ["attempt_lost", "attempt_failed", "review_answered", "step_expanded", "step_inherited", "step_queued"]
+CUTS = ["cut from the bus", "deaf to the bus", "mute on the bus", "cut from the store", "deaf to the store"]
 ENDINGS = ["task succeeded", "task failed", "task cancelled"]
 
 
@@ -29,6 +33,7 @@ ENDINGS = ["task succeeded", "task failed", "task cancelled"]
 def test_the_promises_hold_in_any_storm(first):
     tally = sum((run_seed(seed).tally for seed in range(first, first + AT_ONCE)), Counter())
     assert [what for what in FAULTS + EVENTS + ENDINGS if not tally[what]] == [], "The storms no longer reach these."
+    assert sum(tally[cut] for cut in CUTS) >= 5
     assert sum(tally[point] for point in POINTS) >= 10
 
 
