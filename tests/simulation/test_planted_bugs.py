@@ -23,7 +23,6 @@ def assert_caught(promise):
         try:
             run_seed(seed)
         except Broken as broken:
-            print("SEED",seed)
             assert re.search(promise, str(broken)), broken
             assert f"--seed {seed}" in broken.__notes__[0]
             return
