@@ -1,5 +1,7 @@
 """What must be true once the faults have stopped and the work has run out. Each function yields what is not."""
 
+import math
+
 from jitney_core.bus import SUPERVISED
 from jitney_core.tasks import events
 from jitney_core.tasks.repository.ownership import OWNER, decode_ownership
@@ -8,6 +10,7 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.wire import ControlSignal
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import LedgerEntry
+from tests.simulation import keys
 
 
 def open_tasks(crew, users):
@@ -40,6 +43,7 @@ def debts(crew, users):
 
 
 def wrong_outcomes(crew, users):
+    yield from keys.lost_runs(crew)
     promises = crew.promises
     for id, order in users.orders.items():
         task = promises.tasks[id]
@@ -50,6 +54,8 @@ def wrong_outcomes(crew, users):
             case TaskState.FAILED if ended.code in order.codes:
                 pass
             case TaskState.CANCELLED if task.cancel.signal in users.signals:
+                pass
+            case TaskState.CANCELLED | TaskState.REFUSED if keys.gave_way(task, promises.tasks):
                 pass
             case _:
                 yield f"{id} should not have ended so: {ended}"
@@ -95,13 +101,15 @@ async def leaks(crew):
             "unplanned tasks": census.unplanned_tasks,
             "slots": census.taken_slots or census.running.total(),
             "queued steps": census.queued.total(),
-            "timers": driver.decision.wake_at,
+            "timers": (driver.decision.wake_at or math.inf) < keys.SCHEDULE_AGAIN_AT,
         }
         if left := {what: found for what, found in held.items() if found}:
             yield f"{node.name} still has {left}"
     for node in crew.staying("worker") + crew.staying("runner"):
         if node.started.is_set() and ((pool := node.role._pool)._held or pool._runs):
             yield f"{node.name} still holds {list(pool._held)}"
+    for leftover in keys.leftovers(crew):
+        yield leftover
     for partition in range(crew.broker.partitions):
         if rows := crew.database.tables.get(partition_tables(partition).open):
             yield f"The store still lists {list(rows)} as open"

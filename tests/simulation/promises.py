@@ -17,6 +17,7 @@ from jitney_core.tasks.waits import ForOneOf, ForRetry
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import LedgerEntry
+from tests.simulation.keys import Holders
 from tests.simulation.undo import UndoPromises
 
 _STARTS = (events.StepAssigned, events.CallAllowed)
@@ -71,6 +72,7 @@ class Promises:
         self._recorded = defaultdict(set)
         self._replayed = {}
         self._claims = set()
+        self._holders = Holders()
         self._undo = UndoPromises()
 
     def events(self, task_id, kind):
@@ -183,6 +185,8 @@ class Promises:
                 require(not is_over, f"4: {task_id} was over, and yet: {event}")
                 require(task.paused_until is None, f"5: {task_id} was paused, and yet: {event}")
             fold_stored(task, sealed)
+            for fault in self._holders.faults(task, event):
+                raise Broken(fault)
             self.history[task_id].append(event)
             for broken in self._undo.journaled(task, event, self._identify):
                 raise Broken(broken)
@@ -235,7 +239,7 @@ class Promises:
         partition = partition_of(winner.task.id, self._partitions)
         rank = winner.task.priority + (at - winner.task.admitted_at + 60 + self.skew_seconds) // self._ageing_seconds
         for task in self.tasks.values():
-            if task.priority <= rank or not task.open or task.paused_until is not None:
+            if task.priority <= rank or not task.open or task.paused_until is not None or task.wait:
                 continue
             for step in task.steps.values() if partition_of(task.id, self._partitions) == partition else ():
                 backing_off = isinstance(step.wait, ForRetry) and step.wait.until > at - self.skew_seconds

@@ -10,6 +10,7 @@ from jitney_core.tasks.requests import Request
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, Selector
 from tests.simulation.guesses import guessed
+from tests.simulation.keys import maybe_add_key
 from tests.simulation.workload import random_order
 
 _TENANTS = ("acme", "bolt", "")
@@ -47,6 +48,7 @@ class Users:
         if chance.random() < 0.1:
             request.deadline_seconds = chance.uniform(1, 10)
             order.codes.add("deadline_exceeded")
+        maybe_add_key(request, chance)
         message = AgentMessage(task_id=id, priority=chance.choice(_PRIORITIES), task_request=request.to_wire())
         message = AgentMessage.FromString(await Blobs(StoredChunks(crew.upstream.store)).wrap(message, 3_600))
         crew.note(f"submit {id}: {str(order.steps)[:1_000]}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from jitney import App, Context, Fail, Plan, Rejected
 from jitney_core import limits
 from tests.simulation import guesses, models, undo
+from tests.simulation.keys import add_schedule
 
 _LARGE = "x" * limits.RECORD_BYTES
 _DEEDS = ["rest"] * 4 + ["read", "read", "write", "write", "write", "writes", "upsert", "approval", "ask", "flake"]
@@ -85,6 +86,7 @@ def build_app():
         return plan.step("second", skills="north", input={"deeds": ["read"], "value": first})
 
     guesses.add_playbook(app)
+    add_schedule(app)
     return app
 
 
