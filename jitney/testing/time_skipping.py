@@ -13,7 +13,7 @@ from jitney_core.bus.layout import lanes_of
 from jitney_core.store import Store
 from jitney_core.tasks.dormant import only_waits
 from jitney_core.tasks.repository.writing import PartitionChange
-from jitney_supervisor.decisions.interface import Decision
+from jitney_supervisor.decisions.interface import Census, Decision
 from jitney_supervisor.shell.driver import Driver
 
 _POLL_SECONDS = 0.002
@@ -24,6 +24,7 @@ class TimeSkipper:
         """Make it on the crew's event loop, before any role starts."""
         self._skipped_seconds = 0.0
         self._waiting: set[str] = set()
+        self._census: Census | None = None
         setattr(asyncio.get_running_loop(), "wall_time", self.now)  # noqa: B010
 
     def now(self) -> float:
@@ -72,8 +73,11 @@ class TimeSkipper:
         return {lane: offsets.stop for lane, offsets in extents.items()}
 
     async def _rests(self) -> bool:
-        census = await self._driver.census()
-        return not (census.running or census.taken_slots or census.servable or self._driver.decision.to_load)
+        last, self._census = self._census, await self._driver.census()
+        if (census := self._census) is last:
+            return False  # The supervisor was too busy to take a new one.
+        is_at_work = census.running or census.taken_slots or census.servable or census.unrouted_tasks
+        return not (is_at_work or self._driver.decision.to_load)
 
     def _observe(self, change: PartitionChange, _: Decision) -> None:
         for task in (changed.task for changed in change.tasks):

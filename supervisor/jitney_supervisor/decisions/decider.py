@@ -351,11 +351,12 @@ class Decider:
             size = sum(level.size for level in line.levels.values())
             queued.update({skill: size for skill, _ in need.skills})
             servable += size if state.fleet.candidates(need) else 0
-        workers = state.fleet.workers.values()
+        workers, unplanned = state.fleet.workers.values(), state.planning.unplanned
         return Census(
             open_tasks=state.tasks.open_by_tenant.total(),
             dormant_tasks=len(state.dormant),
-            unplanned_tasks=len(state.planning.unplanned),
+            unplanned_tasks=len(unplanned),
+            unrouted_tasks=sum(not (route or it.wait or it.consultations) for it, route in unplanned.items()),
             open_reviews=sum(len(task.reviews) for task in state.tasks.with_reviews),
             queued=queued,
             servable=servable,

@@ -164,6 +164,8 @@ class Census:
     dormant_tasks: int = 0
     """Those of the open tasks that are out of memory."""
     unplanned_tasks: int = 0
+    unrouted_tasks: int = 0
+    """Those of the unplanned tasks whose text the router is working on."""
     open_reviews: int = 0
     queued: Counter[str] = field(default_factory=Counter)
     """Steps that are ready and have no worker yet, by skill."""
