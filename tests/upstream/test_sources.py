@@ -179,6 +179,15 @@ async def test_a_source_skips_history_moves_past_bad_events_and_misses_nothing_w
     assert sorted(shop.counter.served) == ["a", "b", "c"]
 
 
+async def test_a_source_sends_its_events_to_a_task_as_signals(shop):
+    await make_topic(shop.backend, shop.topic, 1)
+    await shop.publish("a", "a", "b")
+    source = {"signal": "word", "task": "key", "id": "event.word", "value": "event.word", "start": "earliest"}
+    async with shop.crew(("supervisor",), playbook="", parameters={}, **source) as client:
+        step = {"id": "words", "wait_for": "word", "each": [1, 2], "concurrency": 1}
+        assert await (await client.submit(task_id="key", plan={"steps": [step]})).result(60) == ["a", "b"]
+
+
 async def test_events_that_are_delivered_again_make_no_second_task(shop, monkeypatch):
     save, failures = Positions.save, [Unreachable("The store is down.")]
 

@@ -274,3 +274,15 @@ async def test_on_a_phone_the_menu_and_every_button_are_in_reach(page, site, cre
         await expect(page.locator(".level")).to_be_visible()
         assert await page.evaluate(OUT_OF_REACH) == [], name
         assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], name
+
+
+async def test_a_waiting_task_says_what_for_and_can_be_sent_it(page, site, crew):
+    task = await crew.submit(plan={"steps": [{"id": "parcel", "wait_for": "delivered", "timeout": 3_600}]})
+    await page.goto(f"{site}/tasks/{task.id}")
+    await expect(page.locator("main")).to_contain_text(re.compile(r"Waiting for signal 'delivered' until \d{4}-"))
+    await button(page, "Signal").click()
+    await page.get_by_label("Name").fill("delivered")
+    await page.get_by_label("Value").fill('{"by": "DHL"}')
+    await button(page, "Send the signal").click()
+    await expect(page.locator(".timeline")).to_contain_text("The wait is over")
+    assert await task.result(30) == {"by": "DHL"}

@@ -33,6 +33,7 @@ async def test_to_every_route_another_tenants_task_is_as_if_it_did_not_exist(url
 
     reviews = await until(all_asked)
     bodies = {"priority": {"priority": 9}, "feedback": {"score": 0}, "{review_id}": {"verdict": "approved"}}
+    bodies["send"] = {"name": "paid"}
 
     async with http(url, "globex") as api:
         paths = (await api.get("/openapi.json")).json()["paths"]
@@ -167,3 +168,12 @@ async def test_only_its_tenant_can_cancel_a_task_that_is_still_on_the_bus(shop, 
             with pytest.raises(TaskCancelled):
                 await tasks[0].result(30)
             assert await tasks[1].result(30) is None
+
+
+async def test_a_named_signal_reaches_only_its_own_tenants_task(acme, globex):
+    await globex.task("t").send("paid", "by globex")
+    task = await acme.submit(task_id="t", plan={"steps": [{"id": "paid", "wait_for": "paid"}]})
+    with pytest.raises(ServiceError, match="tied to tenant 'globex'"):
+        await globex.task("t").send("paid", "by globex", tenant="acme")
+    await task.send("paid", {"amount": 12.5})
+    assert await task.result(30) == {"amount": 12.5}
