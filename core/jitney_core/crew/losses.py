@@ -28,6 +28,7 @@ class Cause(StrEnum):
     EVICTED = "evicted"
     RECREATED = "recreated"
     EXPIRED = "expired"
+    ACCEPTANCE_LOST = "acceptance_lost"
 
 
 class Loss(Struct):

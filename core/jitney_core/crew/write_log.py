@@ -23,7 +23,7 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.bus import Bus, Lane, Outgoing, Reader, Topic
-from jitney_core.crew.losses import Loss, Losses, rolled_back
+from jitney_core.crew.losses import Cause, Loss, Losses, rolled_back
 from jitney_core.errors import Unreachable
 from jitney_core.store import Change, Store, Table
 from jitney_core.store.batching import Batcher
@@ -40,6 +40,8 @@ _PAGE_OFFSETS = 2_000
 _UNSAVED_NOTICES = 20
 """A write moves a shard's cursor only when this many notices lie after it. So most writes need no commit for it."""
 _READ_SECONDS = 10.0
+_ACCEPTANCE = "accepted:"
+_LAST_ACCEPTED = Table(DIRECT_SHARD, "write-log"), "accepted"
 
 
 class Notice(Struct, array_like=True):
@@ -82,7 +84,7 @@ class WriteLog:
 
     async def confirm(self, notice: Notice) -> bool:
         """Publish a notice whose receipts are committed, and say whether its write may run."""
-        await self._bus.publish([Outgoing(_LANE, None, msgspec.msgpack.encode(notice))])
+        await self._publish(notice)
         [confirmed] = await self._confirmations.submit([notice])
         return confirmed
 
@@ -91,7 +93,22 @@ class WriteLog:
         await self._check(self._shards, thorough=True)
         return await self.losses.current()
 
-    async def refill_once_records(self) -> None:
+    async def accept(self, loss: Loss) -> None:
+        """Clear the halt. That is logged like a write, or a backup of the halted store would bring its name back."""
+        if Cause.EVICTED in loss.findings:
+            await self._refill_once_records()
+        notice = self.notice(_ACCEPTANCE + loss.name, [_LAST_ACCEPTED], loss.name.encode())
+        await self._store.commit(Change(DIRECT_SHARD).put(*notice.receipt(DIRECT_SHARD), b""))
+        await self._publish(notice)
+        await self.losses.clear(loss)
+
+    async def close(self) -> None:
+        await self._tail.close()
+
+    async def _publish(self, notice: Notice) -> None:
+        await self._bus.publish([Outgoing(_LANE, None, msgspec.msgpack.encode(notice))])
+
+    async def _refill_once_records(self) -> None:
         """An eviction takes old rows and leaves the cursors. So every notice that the bus still has is looked at."""
         async with self._checking:
             kept = await self._extent()
@@ -105,9 +122,6 @@ class WriteLog:
                         if table.shard in ONCE_SHARDS
                     )
                 )
-
-    async def close(self) -> None:
-        await self._tail.close()
 
     async def _confirm_all(self, notices: list[Notice]) -> list[bool]:
         await self._check(sorted({shard for notice in notices for shard in notice.shards}), thorough=False)
@@ -137,7 +151,7 @@ class WriteLog:
         if forgotten := await self._forgotten(unchecked):
             if await self._cursors(shards) != stored:
                 return False  # Another process has moved on meanwhile, and may have dropped those receipts.
-            await self.losses.record(rolled_back("it has no record of a write that the bus saw start"))
+            await self.losses.record(_findings(run for _, run in forgotten))
         moves = [
             _move(shard, stored[shard], range(cursors[shard], page.stop), notices, forgotten)
             for shard, notices in unchecked.items()
@@ -160,6 +174,13 @@ class WriteLog:
             await self._tail.close()
         self._end = kept.stop
         return kept
+
+
+def _findings(forgotten_runs: Iterable[str]) -> dict[Cause, str]:
+    if any(run.startswith(_ACCEPTANCE) for run in forgotten_runs):
+        again = {Cause.ACCEPTANCE_LOST: "It has gone back to before an earlier loss was accepted."}
+        return rolled_back("it has no record of work that the bus saw") | again
+    return rolled_back("it has no record of a write that the bus saw start")
 
 
 def _cursor(shard: str) -> tuple[Table, str]:

@@ -116,7 +116,9 @@ class Decider:
                     self._dormancies.take_over(input.partition, input.dormant)
                 case PartitionsDropped(partitions):
                     self._drop(set(partitions))
-                case CommitWanted(partitions):
+                case CommitWanted(partitions, passed):
+                    for lane, offset in passed.items():
+                        state.partitions.owned[lane.partition].offsets[lane.topic.value] = offset
                     state.partitions.dirty.update(partitions)
                 case TextRouted(task_id, route):
                     if (task := state.tasks.by_id.get(task_id)) and task in state.planning.unplanned:

@@ -52,9 +52,7 @@ class Takeover:
             claimed, loss = await self._claim(partitions)
             if loss:
                 _log.error("going on after a loss of data", loss=loss.name, reason=" ".join(loss.findings.values()))
-                if Cause.EVICTED in loss.findings:
-                    await retry_until_reachable(write_log.refill_once_records)
-                await retry_until_reachable(partial(self._losses.clear, loss))
+                await retry_until_reachable(partial(write_log.accept, loss))
         finally:
             await write_log.close()
         if unsent := await self._writer.unsent(sorted(claimed)):

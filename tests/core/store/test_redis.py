@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 from structlog.testing import capture_logs
 
+from jitney_core.crew.losses import Cause, Losses
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Table, open_store
@@ -245,3 +246,23 @@ async def test_a_server_that_shows_no_settings_is_warned_about():
             await store.check_durability()
             assert await store.evictions() == {}
     assert ["appendfsync always" in entry["event"] for entry in logs] == [True]
+
+
+async def test_an_eviction_is_a_loss_even_if_the_policy_is_put_right_again():
+    with RedisServer() as server:
+        async with opened(server.url) as store:
+            losses = Losses(store)
+            assert await losses.current() is None
+            command(server, "CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", 1)
+            command(server, "CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", 0)
+            assert list((await losses.current()).findings) == [Cause.EVICTED]
+            assert await Losses(store).current()
+
+
+async def test_every_primary_of_a_cluster_is_asked_about_its_settings_and_evictions():
+    async with redis_cluster(2) as nodes, opened(nodes[0].url) as store:
+        assert list((await store.evictions()).values()) == [0, 0]
+        await store.check_durability()
+        command(nodes[1], "CONFIG", "SET", "appendfsync", "no")
+        with pytest.raises(SettingsError, match="`appendfsync always`"):
+            await store.check_durability()

@@ -148,6 +148,34 @@ async def test_a_halt_outlasts_restarts_and_a_name_accepts_one_loss(crew):
 
 
 @simulated
+async def test_a_backup_of_a_halted_store_does_not_bring_back_a_name_that_was_accepted(crew):
+    bank = await Bank(crew).open()
+    backup = bank.back_up()
+    await bank.pay(1)
+    bank.restore(backup)
+    await bank.restart()
+    halted = bank.back_up()
+    first = await bank.accept()
+
+    bank.restore(halted)
+    assert "earlier loss" in await bank.restart(first.name)
+    await bank.accept()
+    assert await bank.pay(2) == "paid"
+
+
+@simulated
+async def test_offsets_that_held_no_record_are_no_loss_when_they_expire(crew, monkeypatch):
+    bank, lane = await Bank(crew).open(partitions=1), Lane(Topic.TASKS, 0)
+    await bank.pay(1)
+    crew.broker.logs[lane].append(None)  # As the end of a transaction does, it takes an offset and is never delivered.
+    for reader in crew.broker.readers[lane]:
+        reader._positions[lane] += 1
+    await asyncio.sleep(20)
+    expire(monkeypatch, crew, lane)
+    assert not await bank.restart()
+
+
+@simulated
 async def test_commits_that_are_lost_with_their_supervisor_are_noticed(crew):
     bank = await Bank(crew).open()
     await asyncio.sleep(10)
