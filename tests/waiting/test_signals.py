@@ -1,7 +1,9 @@
 import asyncio
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, SecretStr
+import yaml
+from pydantic import AfterValidator, BaseModel, SecretStr
 
 from jitney import Context, Fail, InputError, Plan, TaskFailed
 from jitney_core import limits
@@ -9,6 +11,7 @@ from jitney_core.bus import Lane, Record, Topic
 from jitney_core.settings.sources import SourceSettings
 from jitney_core.wire import AgentMessage, ControlSignal
 from jitney_supervisor.shell.sources.translation import Translator
+from tests.docs.pages import blocks
 from tests.simulation.crew import simulated
 from tests.waiting.rig import events_of, serve, until_waiting
 
@@ -46,6 +49,37 @@ async def test_a_signal_that_does_not_fit_is_refused_and_the_wait_goes_on(crew):
         await task.send("scan", {"by": 7}, id="1")
     await task.send("scan", {"by": "mended"}, id="1")
     assert await task.result() == ["mended"]
+
+
+@simulated
+async def test_a_signal_that_a_validator_refuses_is_discarded_and_the_wait_keeps_its_timeout(crew):
+    def even(number):
+        if number % 2:
+            raise ValueError("it is odd")
+        return number
+
+    async def counts(ctx: Context):
+        return await ctx.wait_for("count", returns=Annotated[int, AfterValidator(even)], timeout=60)
+
+    client, _ = await serve(crew, counts)
+    task = await client.submit(skills="counts")
+    before = await until_waiting(task)
+    await asyncio.sleep(2)
+    await task.send("count", 3)
+    assert await until_waiting(task) == before
+    await task.send("count", 4)
+    assert await task.result() == 4
+    assert "it is odd" in str(await events_of(task, "noted"))
+
+
+@simulated
+async def test_the_documented_steps_sleep_and_wait(crew):
+    client = await crew.open()
+    await crew.supervisor()
+    [documented] = blocks("docs/waiting.md", "yaml")
+    task = await client.submit(plan=yaml.safe_load(documented.replace("PT1H", "PT2S")))
+    await task.send("delivered", {"by": "DHL"})
+    assert await task.result() == {"by": "DHL"}
 
 
 @simulated

@@ -125,6 +125,8 @@ class GateRequest(Struct, omit_defaults=True):
     """It changes something, but may be repeated, so the ledger does not guard it as it does a `write`."""
     options: Options = field(default_factory=dict)
     """Of a wait."""
+    resumes: str = ""
+    """An earlier wait whose signal the agent could not use. This one keeps its times."""
     undo: Undo | None = None
 
 

@@ -34,7 +34,7 @@ _OWN = "step"
 def rule(state: State, step: Step, request: GateRequest) -> Won | Park:
     """The gate's answer to an agent that asks to wait."""
     if request.call_id not in step.calls.waits:
-        _begin(state, step, request.call_id, request.options)
+        _begin(state, step, request.call_id, step.calls.waits.get(request.resumes, request.options))
     winner = step.calls.winners.get(request.call_id)
     return Won(winner) if winner else Park(str(summarise(step.awaited)))
 
@@ -93,7 +93,10 @@ def inherit(tasks: Tasks, old: Step, new: Step) -> None:
     while winners and _is_refusal(winners[-1][1]):
         winners.pop()
     for id, winner in winners:
-        tasks.record(new.task, WaitBegan(new.id, id, old.history.waits[id]))
+        # If the retry resumes this wait, its durations count from then.
+        options = old.history.waits[id]
+        options = {label: it if it.seconds is None else replace(it, until=None) for label, it in options.items()}
+        tasks.record(new.task, WaitBegan(new.id, id, options))
         tasks.record(new.task, WaitEnded(new.id, id, winner, at_once=True))
 
 
@@ -119,7 +122,8 @@ def _option_of(step: Step) -> Option:
 
 def _begin(state: State, step: Step, id: str, options: Options) -> None:
     options = {
-        label: it if it.seconds is None else replace(it, until=state.now + it.seconds) for label, it in options.items()
+        label: replace(it, until=state.now + it.seconds) if it.until is None and it.seconds is not None else it
+        for label, it in options.items()
     }
     state.tasks.record(step.task, WaitBegan(step.id, id, options))
     runs.guard(state.tasks, step, id, options)

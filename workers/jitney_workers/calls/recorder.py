@@ -134,9 +134,11 @@ class PendingCall:
                 await self.recorder.unwinding.park(ruling.reason)
         raise AssertionError(f"A call of kind {self.kind!r} cannot go on from {ruling!r}.")
 
-    async def wait(self, options: Options) -> Winner:
+    async def wait(self, options: Options, resumes: str) -> Winner:
         id = next(self.recorder.gate.request_ids)
-        ruling = await self._final_ruling(GateRequest(id, self.id, self.kind, self.name, options=options))
+        ruling = await self._final_ruling(
+            GateRequest(id, self.id, self.kind, self.name, options=options, resumes=resumes)
+        )
         assert isinstance(ruling, Won)
         return ruling.winner
 

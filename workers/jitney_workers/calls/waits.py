@@ -22,13 +22,17 @@ from jitney_core.values.schemas import faults
 from jitney_core.values.type_schemas import schema_of
 from jitney_workers.calls.questions import question_of, refusal_of
 from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
-from jitney_workers.calls.type_hints import as_type
+from jitney_workers.calls.type_hints import as_exactly, as_type
 
 _CATCH_UP_PAUSES = (0.001, 0.01, 0.1, 0.4, 1.5)
 
 
 class SignalTimeout(TimeoutError):
     """Another attempt would get the same timeout, so a step that does not catch it is not retried."""
+
+
+class _Misfit(InputError):
+    """A signal fits the schema, which is all that the supervisor can check, and the type's own validators refuse it."""
 
 
 class Awaited(NamedTuple):
@@ -66,7 +70,10 @@ def signal(name: str, returns: object, timeout: clock.Duration | None) -> Awaite
     def outcome(winner: Winner) -> Any:
         if winner.timed_out:
             raise SignalTimeout(f"Signal {name!r} did not come in time.")
-        return winner.value if returns is None else as_type(returns, winner.value)
+        try:
+            return winner.value if returns is None else as_exactly(returns, winner.value)
+        except InputError as error:
+            raise _Misfit(f"Signal {name!r} does not fit what the task waits for. {error}") from None
 
     seconds = None if timeout is None else _seconds("`timeout`", timeout)
     return Awaited(NamedSignal(name, schema, seconds=seconds), {"signal": name}, outcome)
@@ -106,23 +113,31 @@ def run(declared: Declarations, playbook: Callable[..., Any] | str, parameters: 
 async def first(calls: Recorder, name: str, among: Mapping[str, Awaited]) -> tuple[str, Any]:
     """The winner's label and value. `name` is the method that the agent called."""
     identities = {label: awaited.identity for label, awaited in among.items()}
-    checkpoint = await calls.make("wait", name, identities, partial(_wait_at_gate, among))
-    winner = msgspec.convert(checkpoint.value, Winner)
-    return winner.label, among[winner.label].outcome(winner)
+    resumes = ""
+    while True:
+        checkpoint = await calls.make("wait", name, identities, partial(_wait_at_gate, among, resumes))
+        winner = msgspec.convert(checkpoint.value, Winner)
+        try:
+            return winner.label, among[winner.label].outcome(winner)
+        except _Misfit as misfit:
+            if not all(isinstance(awaited.option, Sleep | NamedSignal) for awaited in among.values()):
+                raise  # A review or a playbook that lost has been withdrawn, and must not start a second time.
+            await calls.note("signal_discarded", {"signal": winner.signal, "reason": str(misfit)})
+            resumes = checkpoint.id
 
 
 async def only(calls: Recorder, name: str, awaited: Awaited) -> Any:
     return (await first(calls, name, {name: awaited}))[1]
 
 
-async def _wait_at_gate(among: Mapping[str, Awaited], call: PendingCall) -> Checkpoint:
+async def _wait_at_gate(among: Mapping[str, Awaited], resumes: str, call: PendingCall) -> Checkpoint:
     options = {label: awaited.option for label, awaited in among.items()}
     for label, option in options.items():
         if isinstance(option, Review):
             options[label] = Review(replace(option.question, id=f"{call.id}:{label}:question", call_id=call.id))
         elif isinstance(option, Run):
             options[label] = replace(option, missed=await _missed_writes(call))
-    return await call.record(msgspec.to_builtins(await call.wait(options)))
+    return await call.record(msgspec.to_builtins(await call.wait(options, resumes)))
 
 
 async def _missed_writes(call: PendingCall) -> tuple[str, ...]:
