@@ -17,6 +17,7 @@ from jitney_core.tasks.waits import ForOneOf, ForRetry
 from jitney_core.wire import AgentMessage, Events
 from jitney_core.wire.partitioning import partition_of
 from jitney_tools.ledger.entries import LedgerEntry
+from tests.simulation.dormancy import DormantRows
 from tests.simulation.keys import Holders
 from tests.simulation.undo import UndoPromises
 
@@ -74,6 +75,7 @@ class Promises:
         self._claims = set()
         self._holders = Holders()
         self._undo = UndoPromises()
+        self.dormant = DormantRows(self.tasks)
 
     def events(self, task_id, kind):
         return [event for event in self.history[task_id] if isinstance(event, kind)]
@@ -103,6 +105,8 @@ class Promises:
             # Rows with ":failed:" are escalations.
             elif kind == "ledger" and value and ":failed:" not in key and not self.history_lost:
                 self._claimed(LedgerEntry.decode(value))
+        for broken in () if self.history_lost else self.dormant.faults(change, self.skew_seconds):
+            raise Broken(broken)
         for step, at in assigned:
             self._check_priority(step, at)
 

@@ -113,4 +113,5 @@ def _summary(crew):
     trace = [(*lane, it.at, it.key, len(it.value)) for lane, log in crew.broker.logs.items() for it in log]
     tally = crew.weather.tally + Counter(it.kind for journal in crew.promises.journals.values() for it in journal)
     tally.update(f"task {task.state}" for task in crew.promises.tasks.values() if task.ended)
+    tally["dormant"] = crew.promises.dormant.count
     return Summary(tally, hashlib.sha256(repr(trace).encode()).hexdigest())

@@ -34,6 +34,7 @@ def test_the_promises_hold_in_any_storm(first):
     tally = sum((run_seed(seed).tally for seed in range(first, first + AT_ONCE)), Counter())
     assert [what for what in FAULTS + EVENTS + ENDINGS if not tally[what]] == [], "The storms no longer reach these."
     assert sum(tally[cut] for cut in CUTS) >= 5
+    assert tally["dormant"] >= 5
     assert sum(tally[point] for point in POINTS) >= 10
 
 

@@ -9,6 +9,7 @@ from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.status import TaskState
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, Selector
+from tests.simulation.dormancy import maybe_start_later
 from tests.simulation.guesses import guessed
 from tests.simulation.keys import maybe_add_key
 from tests.simulation.workload import random_order
@@ -48,6 +49,7 @@ class Users:
         if chance.random() < 0.1:
             request.deadline_seconds = chance.uniform(1, 10)
             order.codes.add("deadline_exceeded")
+        maybe_start_later(request)
         maybe_add_key(request, chance)
         message = AgentMessage(task_id=id, priority=chance.choice(_PRIORITIES), task_request=request.to_wire())
         message = AgentMessage.FromString(await Blobs(StoredChunks(crew.upstream.store)).wrap(message, 3_600))
