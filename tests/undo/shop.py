@@ -27,7 +27,7 @@ class Shop:
             self.keys.append(call.id)
             return f"r{next(numbers)}"
 
-        @app.tool
+        @app.tool(queue="finance")
         async def refund(result: str) -> None:
             if not self.refunds_work:
                 raise ToolError("The bank says no.", code="declined", kind="fatal")

@@ -117,6 +117,7 @@ async def test_an_undo_that_fails_for_good_becomes_a_review(crew, verdict, refun
     task = await shop.order()
     review = await shop.review()
     assert "The bank says no." in review.text
+    assert review.queue == "finance"
     assert shop.log == _MADE
     shop.refunds_work = shop.courier = True
     if verdict != "expire":

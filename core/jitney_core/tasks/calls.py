@@ -90,6 +90,8 @@ class Undo(Struct, frozen=True, omit_defaults=True):
     """The tool that writes, by its name in that app."""
     by: str
     """The tool that undoes it."""
+    queue: str = "default"
+    """Where the review waits if the undo fails."""
     number: int = 0
     """The write's place among those with an undo, counted over its task and the tasks that this retries."""
 

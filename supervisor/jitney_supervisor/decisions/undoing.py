@@ -41,12 +41,15 @@ def asks_about(state: State, step: Step, failure: Failure) -> bool:
     """Whether this is an undo step whose failure has now been put to a person, in place of failing the step."""
     if (write := step.undoes) is None or step.phase is not Phase.RUNNING or failure.code in _DECIDED:
         return False
+    assert write.undo is not None
     text = (
         f"{step.spec.tool} could not undo the call to {write.tool} in step {write.step!r} ({failure.code}): "
         f"{shorten(failure.message)} Approve to try again, answer if it has been undone by hand, or reject to leave "
         "it standing."
     )
-    question = replace(_question(step, step.attempt), text=text, tool=write.tool, arguments=write.arguments)
+    question = replace(
+        _question(step, step.attempt), text=text, queue=write.undo.queue, tool=write.tool, arguments=write.arguments
+    )
     reviews.ask(state.tasks, state.settings, step, question)
     state.tasks.record(step.task, events.UndoFailed(step.id, failure))
     return True

@@ -53,7 +53,8 @@ class Pipeline:
             return Returned(placeholder_result(contract), contract.effect, details=details | {"withheld": True})
         held = _missing_permission(call, has_permit=request.permit is not None)
         if isinstance(held, NeedsPermit) and contract.undo:
-            held.undo = Undo(self.catalogue.manifest.app, contract.name, contract.undo)
+            by = self.catalogue.tools.get(contract.undo, tool)  # Its source may have yet to list it.
+            held.undo = Undo(self.catalogue.manifest.app, contract.name, contract.undo, by.contract.queue)
         # Nobody is asked to allow a call that an earlier task of its chain of retries has made.
         if held and not (caller.earlier_tasks and await self.retrying.ledger.has_result(call)):
             return held
