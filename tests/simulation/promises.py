@@ -189,7 +189,7 @@ class Promises:
                 require(not is_over, f"4: {task_id} was over, and yet: {event}")
                 require(task.paused_until is None, f"5: {task_id} was paused, and yet: {event}")
             fold_stored(task, sealed)
-            for fault in self._holders.faults(task, event):
+            for fault in () if self.history_lost else self._holders.faults(task, event):
                 raise Broken(fault)
             self.history[task_id].append(event)
             for broken in self._undo.journaled(task, event, self._identify):

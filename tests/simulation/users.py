@@ -71,7 +71,7 @@ class Users:
 
     async def retry(self):
         over = [id for id, task in self._tasks.items() if task.state in (TaskState.FAILED, TaskState.CANCELLED)]
-        if over:
+        if over := [id for id in over if id in self.orders]:  # A schedule's runs are nobody's order.
             id = self._chance.choice(over)
             self._crew.note(f"retry {id}")
             with suppress(TaskRefused):
