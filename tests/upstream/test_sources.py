@@ -11,6 +11,7 @@ from jitney_core.bus import Lane, Record, Topic
 from jitney_core.bus.contract import refusal_of
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings, load_settings
+from jitney_core.settings.sources import SourceSettings
 from jitney_core.store import Change, Table
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
@@ -49,6 +50,14 @@ def test_the_documented_source_makes_its_task(start):
         tenant="acme",
         labels={"source": "refunds"},
     )
+
+
+def test_events_with_one_record_key_become_tasks_of_one_key_in_one_partition():
+    translator = Translator("debits", SourceSettings(topic="debits", playbook="debit", key="key", on_busy="refuse"), 4)
+    tasks = [translator.translate(Record(Lane(Topic.TASKS, 5), offset, 1.5, b"a-7", b"{}")) for offset in range(8)]
+    assert len({(task.lane, task.key) for task in tasks}) == 1
+    request = Request.from_wire(AgentMessage.FromString(tasks[0].value).task_request)
+    assert (request.key, request.on_busy) == ("a-7", "refuse")
 
 
 def test_paths_and_constants_keep_their_types():

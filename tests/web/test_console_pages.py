@@ -19,7 +19,7 @@ from tests.web.rig import TOKENS, web_role
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-PAGES = ("tasks", "reviews", "workers", "tools", "memory", "dead-letters")
+PAGES = ("tasks", "reviews", "schedules", "workers", "tools", "memory", "dead-letters")
 OUT_OF_REACH = """() => [...document.querySelectorAll("#side a, #side button, main button, main input")]
   .filter((it) => it.getBoundingClientRect().right > innerWidth && !it.closest(".graph")).map((it) => it.outerHTML)"""
 
@@ -51,6 +51,10 @@ async def crew(shop, sqlite_backend, tmp_path):
     @shop.app.playbook
     def mail(plan: Plan):
         return plan.step("send", skills="sender", each=list(range(200)), input={"number": plan.item})
+
+    @shop.app.playbook(schedule="0 0 29 2 *")
+    def mail_none(plan: Plan):
+        return plan.step("send", skills="sender", input={"number": 1})
 
     @shop.app.playbook
     def mail_some(plan: Plan):
@@ -135,6 +139,17 @@ async def test_a_task_says_that_it_waits_for_a_service_a_rate_limit_or_a_supervi
             async with run_roles(shop.app, ["tools"], settings):
                 await is_shown("Waiting for the rate limit of tool 'quote'")
         await is_shown("No supervisor is running")
+
+
+async def test_a_schedule_is_paused_and_run_by_hand(page, site, crew):
+    await page.goto(f"{site}/schedules")
+    await button(page, "Pause").click()
+    await expect(page.locator(".schedules .badge")).to_have_text("Paused")
+    await button(page, "Run now").click()
+    await button(page.get_by_role("dialog"), "Run now").click()
+    await expect(page.get_by_role("main")).to_contain_text(re.compile("Key.*schedule:.*mail_none"))
+    [run] = await crew.tasks()
+    assert "@manual-" in run.id
 
 
 async def test_a_dead_letter_is_decoded_and_says_what_came_of_sending_it_again(page, site, crew):
