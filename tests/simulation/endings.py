@@ -57,6 +57,8 @@ def wrong_outcomes(crew, users):
                 pass
             case TaskState.CANCELLED | TaskState.REFUSED if keys.gave_way(task, promises.tasks):
                 pass
+            case TaskState.FAILED | TaskState.REFUSED if ended.code == "set_aside" and _owners(crew, id) >= 3:
+                pass  # A supervisor that is killed while it tries a task alone looks like one that the task killed.
             case _:
                 yield f"{id} should not have ended so: {ended}"
     for id, message in users.signals.items():
@@ -64,6 +66,11 @@ def wrong_outcomes(crew, users):
         cancels = message.task_id and message.control.type == ControlSignal.CANCEL
         if cancels and heeded and promises.tasks[message.task_id].state is not TaskState.CANCELLED:
             yield f"4: {id} was applied, and {message.task_id} was not cancelled"
+
+
+def _owners(crew, task_id):
+    tables = partition_tables(partition_of(task_id, crew.broker.partitions))
+    return decode_ownership(crew.database.row(tables.ownership, OWNER)).epoch
 
 
 def escapes(crew, users):

@@ -70,3 +70,9 @@ def test_the_records_of_a_partition_that_is_dropped_are_left_to_its_next_owner(d
 def test_the_same_inputs_give_the_same_rows():
     first, second = (decide(started(), request(), TasksLoaded(["t"], []), Tick(True)) for _ in range(2))
     assert first.changes[0].tasks[0].row == second.changes[0].tasks[0].row
+
+
+def test_a_partition_that_is_taken_afresh_keeps_none_of_its_tasks_from_before(decider):
+    assert decide(decider, request(), TasksLoaded(["t"], []), Tick(True)).tasks_held == 1
+    decided = decide(decider, PartitionTaken(0, Ownership(1), []), Tick(True))
+    assert (decided.tasks_held, decided.wake_at) == (0, None)

@@ -112,6 +112,8 @@ class Decider:
                     self._looked_up.update(asked)
                     self._borrow(self._dormancies.wake(asked, found))
                 case PartitionTaken():
+                    if input.partition in state.partitions.owned:  # After a loss, every partition is taken afresh.
+                        self._drop({input.partition})
                     handover.take(state, input)
                     self._dormancies.take_over(input.partition, input.dormant)
                 case PartitionsDropped(partitions):
