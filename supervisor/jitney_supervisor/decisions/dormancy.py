@@ -13,10 +13,12 @@ from collections.abc import Iterable, Mapping
 from jitney_core.tasks.dormant import Dormancy, Traits, only_waits
 from jitney_core.tasks.events import HistoryLost
 from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.waits import ForKey
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions import handover, signals
 from jitney_supervisor.decisions.state import State
+from jitney_supervisor.scheduling.dormant_tasks import LEAD_SECONDS
 
 SOON_SECONDS = 10.0
 """A task that is due within this time stays in memory."""
@@ -76,7 +78,9 @@ class Dormancies:
             elif only_waits(task):
                 timers: list[Task | Step] = [task, *task.steps.values()]
                 due_at = min((at for it in timers if (at := state.timers.time_of(it)) is not None), default=None)
-                if due_at is None or due_at > state.now + SOON_SECONDS:
+                # Tasks in line with short deadlines could otherwise fill the room that their key's holder needs.
+                soon_seconds = LEAD_SECONDS if isinstance(task.wait, ForKey) else SOON_SECONDS
+                if due_at is None or due_at > state.now + soon_seconds:
                     self._put_away(task, due_at)
 
     def take_unsaved(self, partition: int) -> dict[str, Dormancy | None]:

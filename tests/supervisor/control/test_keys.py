@@ -167,7 +167,7 @@ async def test_a_task_joins_the_line_at_its_start_time(crew):
 @simulated
 async def test_a_long_line_neither_fills_the_supervisor_nor_its_ownership_row(crew):
     desk = await open_desk(crew, capacity=8, supervisors=2, max_open_tasks=2)
-    tasks = [await desk.work(f"t{number}", seconds=5 * (number == 0), key="k", deadline=28) for number in range(40)]
+    tasks = [await desk.work(f"t{number}", seconds=4 * (number == 0), key="k", deadline=9) for number in range(40)]
     await reaches(tasks[-1], "waiting")
     await (await desk.work("other")).result(timeout=2)
     assert all(len(crew.database.row(partition_tables(it).ownership, OWNER)) < 500 for it in range(2))
