@@ -16,12 +16,13 @@ from msgspec.structs import replace
 from jitney_core.errors import InputError
 from jitney_core.plans.model import PlanSpec, StepSpec
 from jitney_core.tasks import events
-from jitney_core.tasks.state import Group, Phase, Step, Task
+from jitney_core.tasks.awaited import NamedSignal
+from jitney_core.tasks.state import Group, Mail, Phase, Step, Task
 from jitney_core.values import Json
 from jitney_supervisor.decisions import confirmation, mail, retries
 from jitney_supervisor.decisions.planning.consulting import senders_day
 from jitney_supervisor.decisions.planning.rollout import playbook_for
-from jitney_supervisor.decisions.state import State
+from jitney_supervisor.decisions.state import State, Tasks
 from jitney_supervisor.routing.parameters import bind
 from jitney_supervisor.scheduling.fleet import home_of
 
@@ -41,7 +42,6 @@ def inherit(state: State, task: Task, earlier: Task) -> None:
         retries.inherit(state.tasks, task, earlier)
         return
     retries.inherit_undone(state.tasks, task, earlier)
-    mail.inherit(state.tasks, task, earlier)
     plan, parameters = _as_today(state, task, earlier.root)
     reason = f"It retries task {earlier.id!r}, with today's playbooks."
     guess = confirmation.inherited(earlier)
@@ -50,6 +50,8 @@ def inherit(state: State, task: Task, earlier: Task) -> None:
         state.tasks.record(task, guard)
     assert task.root is not None
     afresh = _carry_over(state, earlier.root, task.root)
+    _keep_used_signals(state.tasks, task, earlier)
+    mail.inherit(state.tasks, task, earlier)
 
     # An earlier guard holds writes whose steps had gone before this plan, and they may be repeated here too.
     orphans = [write for guard in earlier.guards if guard.any_arguments or guard.under for write in guard.writes]
@@ -114,6 +116,19 @@ def _resume(state: State, old: Step, new: Step) -> list[str]:
         state.tasks.record(new.task, events.StepExpanded(new.id, plan, old.children.playbook, parameters))
     assert new.children is not None
     return _carry_over(state, old.children, new.children)
+
+
+def _keep_used_signals(tasks: Tasks, task: Task, earlier: Task) -> None:
+    """A step that is gone or runs afresh gives back the signals that it used, since nobody will send them again."""
+    for old in earlier.steps.values():
+        if not old.history or old.stale or ((new := task.steps.get(old.id)) and new.has_value):
+            continue
+        for wait, winner in old.history.winners.items():
+            option = old.history.waits[wait].get(winner.label)
+            if not (isinstance(option, NamedSignal) and winner.signal):
+                continue
+            if not (task.mail and Mail.key(option.name, winner.signal) in task.mail):
+                tasks.record(task, events.SignalReceived(winner.signal, option.name, winner.value))
 
 
 def _work(spec: StepSpec) -> tuple[object, ...]:

@@ -123,6 +123,17 @@ async def test_a_write_that_may_be_a_repeat_waits_for_a_person_in_every_later_re
 
 
 @simulated
+async def test_a_wait_that_runs_afresh_gets_the_signal_that_it_had_used(crew):
+    shop = Shop(crew)
+    await shop.deploy(lambda plan, _: plan.step("ship", skills="broken", after=plan.step("scan", wait_for="scanned")))
+    task = await shop.client.submit(playbook="order", parameters={"amount": 5})
+    await task.send("scanned", "DHL")
+    await reaches(task, "failed")
+    await shop.deploy(lambda plan, _: plan.step("renamed", wait_for="scanned"))
+    assert await (await task.retry(replan=True)).result(timeout=10) == "DHL"
+
+
+@simulated
 async def test_a_replan_without_its_playbook_is_refused_and_the_chain_keeps_its_writes(crew):
     task = await (shop := Shop(crew)).fail()
     await shop.deploy(mended, name="renamed")
