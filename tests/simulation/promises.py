@@ -151,7 +151,8 @@ class Promises:
         require(call.id not in replayed, f"2: {attempt} made a recorded call again: {call.arguments}")
         if call.contract.effect == "read":
             return
-        if not self.history_lost or caller.task_id in self.tasks:  # A restore may have removed a task that still runs.
+        # A restore may have removed a task or a step that still runs.
+        if not self.history_lost or (caller.task_id in self.tasks and caller.step in self.tasks[caller.task_id].steps):
             for broken in self._undo.tool_runs(self.tasks[caller.task_id], call):
                 raise Broken(broken)
         write = self._write(caller.task_id, caller.step, call.arguments)
