@@ -1,7 +1,6 @@
 """What a supervisor keeps of a task that only waits, while the task itself is out of memory."""
 
 import hashlib
-import sys
 from collections.abc import Mapping
 
 import msgspec
@@ -12,7 +11,7 @@ from jitney_core.tasks.waits import ForKey, ForOneOf, ForStart
 from jitney_core.wire import Selector
 
 
-class Traits(Struct, array_like=True, gc=False):
+class Traits(Struct, array_like=True):
     """All that a bulk signal can select a task by."""
 
     partition: int
@@ -24,10 +23,6 @@ class Traits(Struct, array_like=True, gc=False):
     """That of its plan. None until it has one."""
     labels: bytes
     """A digest of each, since the labels themselves can take kilobytes."""
-
-    def __post_init__(self) -> None:
-        self.tenant, self.playbook = sys.intern(self.tenant), sys.intern(self.playbook)
-        self.app = self.app and sys.intern(self.app)
 
     @classmethod
     def of(cls, task: Task) -> "Traits":
@@ -50,7 +45,7 @@ class Traits(Struct, array_like=True, gc=False):
         return playbook == self.playbook or bool(planned and self.playbook and playbook.endswith(f".{self.playbook}"))
 
 
-class Dormancy(Struct, array_like=True, gc=False):
+class Dormancy(Struct, array_like=True):
     """It is stored, so a field may only be added at the end, with a default."""
 
     due_at: float | None

@@ -44,7 +44,7 @@ class Dormancies:
         state.tasks.open_by_tenant.update(dormancy.traits.tenant for dormancy in found.values())
         for standing in state.partitions.owned[partition].standing:  # The last owner may not have got to them all.
             selector = AgentMessage.FromString(standing.message).control.selector
-            state.dormant.rouse(state.dormant.matching(partition, selector))
+            state.dormant.rouse(partition, selector)
 
     def drop(self, partitions: Iterable[int]) -> None:
         for partition in partitions:

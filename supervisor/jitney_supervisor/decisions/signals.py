@@ -117,8 +117,8 @@ def _stand(state: State, partition: int, message: AgentMessage) -> StandingSigna
     tasks = [task for task in state.tasks.by_id.values() if task.partition == partition and _matches(task, selector)]
     for task in tasks:
         _apply(state.tasks, state.settings, task, message.message_id, message)
-    state.dormant.rouse(dormant := state.dormant.matching(partition, selector))  # Each gets it as it is loaded.
-    ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks) + len(dormant)))
+    dormant = state.dormant.rouse(partition, selector)  # Each gets it as it is loaded.
+    ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks) + dormant))
     return ownership.standing[-1]
 
 

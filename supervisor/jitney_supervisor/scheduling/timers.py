@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import math
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -38,9 +37,9 @@ class Timers(Generic[T]):
     def time_of(self, owner: T) -> float | None:
         return entry[0] if (entry := self._entries.get(owner)) else None
 
-    def pop_due(self, now: float, limit: float = math.inf) -> list[T]:
+    def pop_due(self, now: float) -> list[T]:
         due: list[T] = []
-        while len(due) < limit and (at := self.next_at) is not None and at <= now:
+        while (at := self.next_at) is not None and at <= now:
             due.append(self._owners[self._heap[0][1]])
             self.set(due[-1], None)
         return due
