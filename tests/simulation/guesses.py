@@ -1,4 +1,4 @@
-"""Tasks whose parameter is read from their text, and the promise that none writes before its sender has confirmed it."""
+"""Tasks whose parameter is read from their text, and the promise that none writes before it is confirmed."""
 
 from jitney import Plan
 from jitney_core.tasks.requests import Request

@@ -1,6 +1,6 @@
 """A store that goes back in time, and the operator who accepts the loss.
 
-Tasks then run again and may end otherwise, so few promises are left: no write is made twice unasked, and every task ends.
+Tasks then run again and may end otherwise. Two promises are left: no write is made twice unasked, and every task ends.
 """
 
 import msgspec
