@@ -91,3 +91,11 @@ async def test_an_answer_must_fit_its_question(local):
         await review.answer("many")
     await review.answer(0)
     assert await task.result(30) == 0
+
+
+async def test_a_cancel_that_leaves_writes_standing_says_so_in_the_journal(local):
+    task = await local.submit(skills="hold", task_id="kept")
+    await task.cancel(undo=False)
+    with pytest.raises(TaskCancelled):
+        await task.result()
+    assert [event.data["undo"] for event in await task.journal() if event.kind == "cancel_requested"] == [False]

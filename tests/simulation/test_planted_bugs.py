@@ -37,7 +37,7 @@ def test_a_commit_that_ignores_a_newer_owner_is_caught(monkeypatch):
 
 def test_a_new_owner_that_forgets_unsent_messages_is_caught(monkeypatch):
     monkeypatch.setattr(writing, "unsent", lambda outbox: [])
-    assert_caught("has no result|never published|has no answer|still holds")
+    assert_caught("has no result|never published|has no answer|is no dead letter|still holds")
 
 
 def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypatch):
