@@ -29,6 +29,8 @@ class Restorer:
         self._history = history
         self._random = random.Random(seed)
         self.planned, self.done = 1, 0
+        self.approvable: set[str] = set()
+        """Tasks from before the restore. None of their payments can be under way until a person approves it."""
 
     def plan(self) -> None:
         self.done = 0
@@ -43,6 +45,7 @@ class Restorer:
         await asyncio.sleep(seconds := self._random.uniform(0.4, 1.5) * self._lease_seconds)
 
         say(f"restore the store from a copy that is {seconds:.1f} s old")
+        earlier = set(self._history.expected)
         self._redis.kill()
         shutil.rmtree(live)
         copy.rename(live)
@@ -53,6 +56,8 @@ class Restorer:
         await until(self._loss, _NOTICE_SECONDS)
         while (loss := await self._loss()) or not all(process.alive for process in self._regulars):
             if loss:
+                self.approvable |= earlier
+                earlier.clear()
                 say(f"accept the loss {loss.name}")
                 await self._accept(loss)
             for process in self._regulars:

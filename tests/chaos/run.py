@@ -76,7 +76,7 @@ async def run(size: Size, seed: int, folder: Path, say: Callable[[str], None]) -
             restorer = Restorer(crew, redis, store, history, f"{seed} restores")
             dice = random.Random(seed)
             async with asyncio.TaskGroup() as group:
-                reviewer = group.create_task(_settle_doubts(client, record))
+                reviewer = group.create_task(_settle_doubts(client, record, restorer.approvable))
                 for troublemakers, numbers in _stages(size, [*saboteurs, cutter], restorer):
                     for troublemaker in troublemakers:
                         troublemaker.plan()
@@ -155,13 +155,16 @@ async def _submit(
         await asyncio.sleep(0.05)
 
 
-async def _settle_doubts(client, record: Path) -> None:
+async def _settle_doubts(client, record: Path, approvable: set[str]) -> None:
     """As a careful person would. A payment that is not in the record may still be in a frozen process."""
     while True:
         with suppress(Unreachable):
             for review in await client.reviews.list():
                 if review.task_id in record.read_text().split():
                     await review.answer(review.arguments["amount"])
+                elif review.task_id in approvable:
+                    approvable.remove(review.task_id)
+                    await review.approve()
                 else:
                     await review.reject()
         await asyncio.sleep(0.5)
