@@ -32,6 +32,7 @@ from jitney_supervisor.shell.loop import SupervisorLoop
 from jitney_supervisor.shell.membership import HealthyMembership, read_own_heartbeats
 from jitney_supervisor.shell.partitions import OwnedPartitions
 from jitney_supervisor.shell.presence_reader import PresenceReader
+from jitney_supervisor.shell.sender import Sender
 from jitney_supervisor.shell.sources import reading_sources
 from jitney_supervisor.shell.takeover import Takeover
 from jitney_supervisor.shell.telemetry.logs import log_change
@@ -71,13 +72,15 @@ class Supervisor:
         self._repository = TaskRepository(store, bus.partitions)
         self._writer = self._repository.writer
         decider = Decider(settings, bus.partitions, self.id, clock.now(), new_salt=new_salt, verify=verify)
-        self.driver = Driver(decider, self._writer, bus, self._blobs, settings)
+        self._sender = Sender(bus, background, settings.lease_seconds / 2)
+        self.driver = Driver(decider, self._writer, self._sender, self._blobs, settings)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On the way out it finishes its batch, so that whoever takes over has nothing to repeat."""
         bus, store, settings, driver, writer = self._bus, self._store, self._settings, self.driver, self._writer
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._sender.close)
             heartbeats, urgent, tasks = [
                 await self._feed(stack, size) for size in (_URGENT_BATCH, _URGENT_BATCH, _TASK_BATCH)
             ]

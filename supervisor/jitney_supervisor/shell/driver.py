@@ -8,7 +8,7 @@ import msgspec
 import structlog
 
 from jitney_core import limits
-from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.errors import InputError
 from jitney_core.process import clock
 from jitney_core.process.background import wait_for_event
@@ -20,6 +20,7 @@ from jitney_core.wire import AgentMessage, Report
 from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.decisions.interface import Census, CensusWanted, Decision, Input, Outbound, PartitionsDropped
 from jitney_supervisor.shell.inspection import COMMIT_HEADER
+from jitney_supervisor.shell.sender import Sender
 
 _log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
@@ -31,7 +32,7 @@ _CENSUS_SECONDS = 1.0
 
 
 class Driver:
-    def __init__(self, decider: Decider, writer: TaskWriter, bus: Bus, blobs: Blobs, settings: Settings) -> None:
+    def __init__(self, decider: Decider, writer: TaskWriter, sender: Sender, blobs: Blobs, settings: Settings) -> None:
         self.decision = decider.drain()
         """The latest."""
         self.observers: list[Observer] = []
@@ -40,7 +41,7 @@ class Driver:
         self.submitted: list[Input] = []
         self._decider = decider
         self._writer = writer
-        self._bus = bus
+        self._sender = sender
         self._blobs = blobs
         self._retention_seconds = settings.retention_seconds
         self._census = Census()
@@ -87,13 +88,12 @@ class Driver:
                 if len(value := outbound.message.SerializeToString()) > limits.RECORD_BYTES:
                     outbound, value = await self._shrink(partition, outbound)
                 outbox.append(Outgoing(outbound.lane, outbound.key.encode() or None, value))
-        fenced = await self._writer.commit(decision.changes, outboxes, decision.at)
+        to_store = {partition: self._sender.unconfirmed(partition) + new for partition, new in outboxes.items()}
+        fenced = await self._writer.commit(decision.changes, to_store, decision.at)
         committed = [change for change in decision.changes if change.partition not in fenced]
         for change in committed:
             _name_commit(outboxes[change.partition], change.ownership.serial)
-        if records := [record for change in committed for record in outboxes[change.partition]]:
-            records.sort(key=lambda record: record.lane.topic is not Topic.INBOX)  # Workers are waiting.
-            await self._bus.publish(records)
+        await self._sender.send({change.partition: outboxes[change.partition] for change in committed})
         for change in committed:
             for observe in self.observers:
                 observe(change, decision)

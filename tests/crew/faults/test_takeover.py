@@ -15,6 +15,7 @@ from jitney_supervisor.decisions.decider import Decider
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.feed import Prefetcher
 from jitney_supervisor.shell.partitions import OwnedPartitions
+from jitney_supervisor.shell.sender import Sender
 from jitney_supervisor.shell.takeover import Takeover
 
 
@@ -38,7 +39,7 @@ async def test_a_supervisor_that_is_fenced_at_its_first_commit_does_not_retake_a
                 return taken
 
         decider = Decider(settings, bus.partitions, "ours", clock.now(), new_salt=new_salt)
-        driver = Driver(decider, ours.writer, bus, Blobs(StoredChunks(store)), settings)
+        driver = Driver(decider, ours.writer, Sender(bus, Background(), 5), Blobs(StoredChunks(store)), settings)
         urgent, tasks = [Prefetcher(await bus.reader(), 10, asyncio.Event(), background) for _ in range(2)]
         stack.push_async_callback(urgent.close)
         stack.push_async_callback(tasks.close)
