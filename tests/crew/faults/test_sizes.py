@@ -100,7 +100,9 @@ async def test_finished_tasks_their_blobs_dead_letters_and_the_log_expire_and_op
 
     async def log_is_empty():
         topics = [topic for topic in Topic if topic not in HEARTBEATS]
-        return not any((await yard.bus.extents(lanes_of(yard.bus.partitions, topics))).values())
+        extents = await yard.bus.extents(lanes_of(yard.bus.partitions, topics))
+        # A running role keeps sending echoes to its own inbox, so there only the old records can be gone.
+        return not any(kept and not (lane.topic is Topic.INBOX and kept.start) for lane, kept in extents.items())
 
     async with yard_in(tmp_path, sqlite_backend | {"retention_seconds": 3, "lease_seconds": 5}) as yard:
         await yard.crew.serve(*ROLES)
