@@ -13,7 +13,7 @@ from tests.api.shop import HELD
 from tests.support.waiting import until
 from tests.web.rig import TOKENS, http, secret, web_role
 
-SUBMITTING = {"submit", "retry", "feedback", "memory_conversation", "answer_review"}
+SUBMITTING = {"submit", "retry", "send", "feedback", "memory_conversation", "answer_review"}
 READING_BY_POST = {"route", "tools_find", "memory_recall"}
 CREW_WIDE = {
     "list_workers",
@@ -181,9 +181,9 @@ def test_unsafe_settings_are_refused_without_showing_a_secret(web, cause):
 
 async def test_a_taken_port_or_a_missing_extra_stops_only_a_role_that_was_named(sqlite_backend, monkeypatch):
     async def check(cause):
-        assert await role.start_web(AsyncExitStack(), settings, Background().crash, named=False) is None
+        assert await role.start_web(AsyncExitStack(), settings, Background().crash, [], named=False) is None
         with pytest.raises(SettingsError, match=cause):
-            await role.start_web(AsyncExitStack(), settings, Background().crash, named=True)
+            await role.start_web(AsyncExitStack(), settings, Background().crash, [], named=True)
 
     with socket.create_server(("127.0.0.1", 0)) as taken:
         settings = load_settings(**sqlite_backend, web={"port": taken.getsockname()[1]})
