@@ -146,6 +146,7 @@ async def test_a_schedule_is_paused_and_run_by_hand(page, site, crew):
     await button(page, "Pause").click()
     await expect(page.locator(".schedules .badge")).to_have_text("Paused")
     await button(page, "Run now").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("If an earlier run is open, this one is skipped.")
     await button(page.get_by_role("dialog"), "Run now").click()
     await expect(page.get_by_role("main")).to_contain_text(re.compile("Key.*schedule:.*mail_none"))
     [run] = await crew.tasks()
@@ -287,17 +288,37 @@ async def test_on_a_phone_the_menu_and_every_button_are_in_reach(page, site, cre
         await page.reload()
         await expect(page.locator("main .card").first).to_be_visible()
         await expect(page.locator(".level")).to_be_visible()
+        if name == "schedules":
+            await expect(button(page, "Run now")).to_be_visible()
         assert await page.evaluate(OUT_OF_REACH) == [], name
         assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], name
 
 
 async def test_a_waiting_task_says_what_for_and_can_be_sent_it(page, site, crew):
-    task = await crew.submit(plan={"steps": [{"id": "parcel", "wait_for": "delivered", "timeout": 3_600}]})
+    returns = {"type": "object", "properties": {"carrier": {"type": "string"}, "boxes": {"type": "integer"}}}
+    step = {"id": "parcel", "wait_for": "delivered", "returns": returns, "timeout": 3_600}
+    task = await crew.submit(plan={"steps": [step]})
     await page.goto(f"{site}/tasks/{task.id}")
     await expect(page.locator("main")).to_contain_text(re.compile(r"Waiting for signal 'delivered' until \d{4}-"))
+    await expect(page.locator(".timeline")).to_contain_text("Began to wait")
     await button(page, "Signal").click()
-    await page.get_by_label("Name").fill("delivered")
-    await page.get_by_label("Value").fill('{"by": "DHL"}')
+    await page.get_by_label("Name").fill("lost")
+    await page.get_by_label("Value").fill("Any text")
+    await button(page, "Send the signal").click()
+    await expect(page.locator(".timeline")).to_contain_text(re.compile("Signal lost sent"))
+
+    await button(page, "Signal").click()
+    await expect(page.get_by_label("Name")).to_have_value("delivered")
+    await page.get_by_label("Carrier").fill("DHL")
+    await page.get_by_label("Boxes").fill("2")
     await button(page, "Send the signal").click()
     await expect(page.locator(".timeline")).to_contain_text("The wait is over")
-    assert await task.result(30) == {"by": "DHL"}
+    assert await task.result(30) == {"carrier": "DHL", "boxes": 2}
+
+
+async def test_the_timeline_says_behind_whom_a_task_waits_for_its_key(page, site, crew):
+    for id in ("first", "second"):
+        await crew.submit(task_id=id, key="account-7", plan={"steps": [{"id": "wait", "wait_for": "go"}]})
+    await page.goto(f"{site}/tasks/second")
+    line = page.locator(".timeline li", has_text="In line for the key account-7")
+    await expect(line).to_contain_text("Behind task first.")

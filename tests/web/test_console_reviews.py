@@ -50,6 +50,14 @@ async def crew(page, shop, sqlite_backend, tmp_path):
     def wire(legs: list) -> str:
         return "sent"
 
+    @shop.app.tool
+    def release(room: int) -> None:
+        pass
+
+    @shop.app.tool(undo=release)
+    def book(room: int) -> None:
+        raise RuntimeError("The line went dead.")
+
     async with shop.app.embedded(tmp_path, **sqlite_backend) as client, web_role(sqlite_backend) as url:
         await page.set_viewport_size(DESK)
         await page.goto(f"{url}/#/reviews")
@@ -172,3 +180,36 @@ async def test_a_question_gets_a_form_that_fits_its_type_by_keyboard_alone(page,
     await page.get_by_role("spinbutton").fill(str(2**62 + 1))
     await page.keyboard.press("Enter")
     assert await task.result(30) == 2**62 + 1
+
+
+async def book_in_doubt(client):
+    task = await client.submit(plan={"steps": [{"id": "stay", "tool": "book", "input": {"room": 9}}]})
+    await until(client.reviews.list)
+    return task
+
+
+async def test_a_card_follows_its_task_into_undoing_and_an_older_dialog_is_refused(page, crew):
+    task = await book_in_doubt(crew)
+    await button(page, "Run it again").click()
+    await task.cancel()
+    await expect(page.locator(".choices")).to_contain_text("It did not happen")
+    dialog = page.get_by_role("dialog")
+    await dialog.get_by_role("checkbox").check()
+    await button(dialog, "Run it again").click()
+    await expect(dialog).to_contain_text("The choices have changed")
+    await button(dialog, "Back").click()
+
+    await page.get_by_role("link", name=task.id).click()
+    await expect(page.locator("main .banner")).to_contain_text("Then it ends as cancelled.")
+    await expect(button(page, "Cancel")).to_have_count(0)
+    await button(page, "It did not happen").press("Enter")
+    await button(dialog, "It did not happen").click()
+    assert [answer["verdict"] for answer in await answers(task)] == ["approved"]
+
+
+async def test_a_tool_that_returns_nothing_is_settled_without_a_value(page, crew):
+    task = await book_in_doubt(crew)
+    await button(page, "Record its result").click()
+    await expect(page.get_by_label("Value")).to_have_count(0)
+    await button(page.get_by_role("dialog"), "Record its result").click()
+    assert await task.result(30) is None

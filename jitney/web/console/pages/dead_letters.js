@@ -84,7 +84,11 @@ function resend({ id, topic }) {
   ask({
     title: `Send ${id} again?`,
     text: `It is published on ${topic} once more. If it is refused again, it makes a new dead letter.`,
-    fields: field("New task id", h("input", { name: "task_id" }), "Leave it empty to send the record as it was."),
+    fields: field(
+      topic === "control" ? "Another task to send it to" : "New task id",
+      h("input", { name: "task_id" }),
+      "Leave it empty to send the record as it was.",
+    ),
     action: "Send again",
     confirm: ({ task_id }) =>
       decide(`dead-letters/${id}/resend`, { task_id: task_id || null }).then(() =>

@@ -4,6 +4,12 @@ import { moment, number } from "../format.js";
 import { act, ask, badge, empty, heading, table, taskLink, toast, when } from "../parts/widgets.js";
 
 const COLUMNS = ["State", "Schedule", "Next run", "Last run", ">Skipped", ">Actions"];
+const IF_ONE_IS_OPEN = {
+  skip: "this one is skipped",
+  queue: "this one waits for it",
+  replace: "that run is cancelled",
+  allow: "both run at once",
+};
 const pathOf = (name, verb) => `schedules/${encodeURIComponent(name)}/${verb}`;
 
 export function schedulesPage({ draw }) {
@@ -18,16 +24,21 @@ export function schedulesPage({ draw }) {
         "tr",
         { key: name },
         h("td", paused ? badge("paused") : badge("succeeded", "Active")),
-        h("td.subject", h("b", name), h("small", [cron, zone, tenant].filter(Boolean).join(" · "))),
+        h(
+          "td.subject",
+          { tabindex: -1, "data-row": true },
+          h("b", name),
+          h("small", [cron, zone, tenant].filter(Boolean).join(" · ")),
+        ),
         h("td", paused ? ["Paused by ", h("bdi", changed_by)] : next_at ? moment(next_at) : "Never"),
-        h("td", last_run ? h("a.mono", { href: taskLink(last_run) }, last_run.slice(last_run.indexOf("@") + 1)) : "–"),
+        h("td", last_run ? runLink(last_run) : "–"),
         h("td.figure", skipped ? h("button.link", unfold, number(skipped)) : "0"),
         h(
           "td.figure",
           may("operate") && [
-            h("button", { "data-steady": true, onclick: () => setPaused(name, !paused) }, paused ? "Resume" : "Pause"),
+            button(paused ? "Resume" : "Pause", () => setPaused(name, !paused)),
             " ",
-            h("button", { "data-steady": true, onclick: () => trigger(name) }, "Run now"),
+            button("Run now", () => trigger(schedule)),
           ],
         ),
       ),
@@ -48,6 +59,9 @@ export function schedulesPage({ draw }) {
   return { load: async () => (schedules = await get("schedules")), view, seconds: 2 };
 }
 
+// With a key, Resume is a new button, so a click that was aimed at Pause does not reach it.
+const button = (label, onclick) => h("button", { key: label, "data-steady": true, onclick }, label);
+const runLink = (id) => h("a.mono", { href: taskLink(id) }, id.slice(id.indexOf("@") + 1));
 const skippedRun = ({ at, task_id, reason }) => h("p", h("span.mono", task_id), ", ", when(at), ". ", reason);
 
 const setPaused = (name, paused) =>
@@ -57,10 +71,11 @@ const setPaused = (name, paused) =>
     else toast("Sent, but no supervisor has answered yet. It is not lost.", "review");
   });
 
-const trigger = (name) =>
+const trigger = ({ name, overlap }) =>
   ask({
     title: `Run ${name} now?`,
-    text: "This is an extra run. The schedule keeps its times.",
+    text: `This is an extra run, and the schedule keeps its times. If an earlier run is open, ${IF_ONE_IS_OPEN[overlap]}.`,
+    danger: overlap === "replace",
     action: "Run now",
     confirm: async () => (location.hash = taskLink((await decide(pathOf(name, "trigger"))).task_id)),
   });

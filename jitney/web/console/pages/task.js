@@ -19,6 +19,7 @@ export function taskPage({ id, draw, signal }) {
   const [events, opened, reviews] = [[], new Set(), new ReviewList()];
   let [task, following, settling] = [null, null, null];
 
+  const dataOf = (kind) => events.findLast((event) => event.kind === kind)?.data;
   const add = (news) => news.forEach((event) => event.number === events.length + 1 && events.push(event));
   const show = (change) => (Object.assign(shown, change), draw());
   const choose = (step) => show({ step: step === shown.step ? "" : step, events: ROWS });
@@ -74,6 +75,18 @@ export function taskPage({ id, draw, signal }) {
     return within;
   }
 
+  /** The outcome that the task will have once its writes are undone. Its state meanwhile may be "review". */
+  const fixedOutcome = () => !isFinal(task.state) && dataOf("undoing")?.outcome;
+
+  function awaitedSignals() {
+    const open = new Map();
+    for (const { kind, data } of events) {
+      if (kind === "wait_began") open.set(`${data?.step} ${data?.wait}`, Object.values(data?.options ?? {}));
+      if (kind === "wait_ended") open.delete(`${data?.step} ${data?.wait}`);
+    }
+    return [...open.values()].flat().filter((option) => option.for === "signal");
+  }
+
   function notices() {
     const banner = (tone, title, ...text) => h("p.banner", { "data-tone": tone }, h("b", title), h("span", text));
     const link = (step) => h("button.link", { onclick: () => choose(step.id) }, step.id);
@@ -86,11 +99,14 @@ export function taskPage({ id, draw, signal }) {
     const failures = causes.length > 0 && [causes.length > 1 ? "Steps " : "Step ", named, others, " failed: "];
     const isAsking = task.state === "review" && reviews.all.some((review) => !review.settled);
     const hasFailed = task.state === "failed";
+    const outcome = fixedOutcome();
     return [
+      outcome &&
+        banner("undoing", "Undoing", `Then it ends as ${outcome.state}. `, failures, h("bdi", outcome.message)),
       task.reason &&
         !isAsking &&
-        banner(task.state, words(task.code || task.state), hasFailed && failures, h("bdi", task.reason)),
-      failures && !hasFailed && banner("review", "Failed in part", failures, h("bdi", causes[0].reason)),
+        banner(task.state, outcome ? "Now" : words(task.code || task.state), hasFailed && failures, h("bdi", task.reason)),
+      failures && !hasFailed && !outcome && banner("review", "Failed in part", failures, h("bdi", causes[0].reason)),
       task.degraded.map((way) => banner("review", "Degraded", way)),
     ];
   }
@@ -161,7 +177,6 @@ export function taskPage({ id, draw, signal }) {
   }
 
   function view() {
-    const dataOf = (kind) => events.findLast((event) => event.kind === kind)?.data;
     const [request, ended] = [dataOf("admitted")?.request ?? {}, dataOf("ended")];
     const tally = [...Map.groupBy(task.steps, (step) => step.state)].map(
       ([state, steps]) => `${number(steps.length)} ${state}`,
@@ -177,7 +192,7 @@ export function taskPage({ id, draw, signal }) {
       h(
         "header.heading",
         h("div.titled", h("h1", { dir: "auto" }, task.text || task.playbook || id), badge(task.state)),
-        taskActions(task),
+        taskActions({ ...task, undoing: fixedOutcome(), awaited: awaitedSignals() }),
       ),
       summary(request),
       notices(),

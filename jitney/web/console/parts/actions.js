@@ -1,10 +1,12 @@
 // What a person can do to a task, from the list or from its own page.
 
-import { decide, may, parse, post, session, taskPath } from "../api.js";
+import { decide, may, post, session, taskPath } from "../api.js";
 import { h } from "../dom.js";
+import { readJson, valueForm } from "./answers.js";
 import { icon } from "./icons.js";
 import { act, ask, field, taskLink, toast } from "./widgets.js";
 
+const ANY_OR_NOTHING = { anyOf: [{}, { type: "null" }] };
 const NOT_YET = {
   already_finished: "Too late: it was already settled.",
   unknown_so_far: "No supervisor has read this task yet. The signal is kept for it.",
@@ -15,14 +17,6 @@ export async function signal(id, verb, body, done) {
   const { outcome } = await decide(taskPath(id, `/${verb}`), body);
   toast(NOT_YET[outcome] ?? done, outcome === "applied" ? "succeeded" : "review");
   return outcome;
-}
-
-export function readJson(what, text) {
-  try {
-    return parse(text);
-  } catch (error) {
-    throw new Error(`The ${what} must be JSON. ${error.message}`);
-  }
 }
 
 const reason = () => field("Reason", h("input", { name: "reason" }), "Optional. It goes into the journal.");
@@ -58,17 +52,7 @@ const ACTIONS = {
       action: "Set priority",
       confirm: (form) => signal(id, "priority", { ...form, priority: +form.priority }, `Priority is ${form.priority}.`),
     }),
-  Signal: ({ id }) =>
-    ask({
-      title: `Send ${id} a signal`,
-      fields: [
-        field("Name", h("input", { name: "name", required: true }), "The name that the task waits for."),
-        field("Value", h("textarea.mono", { name: "value", rows: 3, placeholder: "null" }), "Optional. JSON."),
-      ],
-      action: "Send the signal",
-      confirm: ({ name, value }) =>
-        signal(id, "send", { name, value: readJson("value", value.trim() || "null") }, "Signal sent."),
-    }),
+  Signal: askForSignal,
   Feedback: ({ id }) =>
     ask({
       title: "How good was the outcome?",
@@ -85,6 +69,34 @@ const ACTIONS = {
     }),
 };
 
+/** `awaited` has the name and type of each signal that the task waits for. The value's form follows the name. */
+function askForSignal({ id, awaited = [] }) {
+  const fields = h("div.fields");
+  let [fitted, form] = [null, null];
+  function fit(name) {
+    const returns = awaited.find((it) => it.name === name)?.returns ?? ANY_OR_NOTHING;
+    if (returns === fitted) return;
+    [fitted, form] = [returns, valueForm({ returns })];
+    fields.replaceChildren(...form.fields);
+  }
+  const names = [...new Set(awaited.map((it) => it.name))];
+  const value = names.length === 1 ? names[0] : "";
+  fit(value);
+  ask({
+    title: `Send ${id} a signal`,
+    fields: [
+      field(
+        "Name",
+        h("input", { name: "name", value, required: true, oninput: (event) => fit(event.target.value) }),
+        names.length ? `The task waits for ${names.join(" or ")}.` : "It is kept until the task waits for it.",
+      ),
+      fields,
+    ],
+    action: "Send the signal",
+    confirm: (answers) => signal(id, "send", { name: answers.name, value: form.read(answers) }, "Signal sent."),
+  });
+}
+
 const priorityInput = (value) =>
   h("input", { name: "priority", type: "number", min: -100, max: 100, value, required: true });
 
@@ -93,7 +105,13 @@ export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused"
 export function taskActions(task, { compact = false } = {}) {
   const names = isFinal(task.state)
     ? may("submit") && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
-    : may("operate") && task.state !== "undoing" && [task.state === "paused" ? "Resume" : "Pause", "Priority", !compact && "Signal", "Cancel"];
+    : may("operate") &&
+      !(task.undoing || task.state === "undoing") && [
+        task.state === "paused" ? "Resume" : "Pause",
+        "Priority",
+        !compact && "Signal",
+        "Cancel",
+      ];
   const button = (name) =>
     h(
       compact ? "button.plain" : "button",

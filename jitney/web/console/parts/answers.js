@@ -3,25 +3,27 @@
 import { parse } from "../api.js";
 import { h } from "../dom.js";
 import { words } from "../format.js";
-import { readJson } from "./actions.js";
 import { field } from "./widgets.js";
 
 /** `read` turns what the fields hold into the value. */
 export function valueForm({ kind, returns }) {
   const root = returns ?? (kind === "question" ? { type: "string" } : {});
   const whole = resolved(root, root);
+  if (whole.type === "null") return { fields: [], read: () => null };
   const properties = Object.entries(whole.properties ?? {});
   if (!properties.length) {
     const { control, hint, read } = entry(whole, { name: "value", required: !whole.nullable });
-    return { fields: field("Value", control, hint), read: ({ value }) => (value === "" ? null : read(value)) };
+    return {
+      fields: [field("Value", control, hints(whole.nullable, hint))],
+      read: ({ value }) => (value === "" ? null : read(value)),
+    };
   }
   const parts = properties.map(([key, property], index) => {
     const [schema, name, needed] = [resolved(property, root), `value${index}`, whole.required?.includes(key)];
     const required = needed && !schema.nullable;
     const { control, hint, read } = entry(schema, { name, required }, { short: true });
-    const hints = [!required && "Optional.", schema.description, hint].filter(Boolean).join(" ");
     return {
-      field: field(schema.title ?? words(key), control, hints),
+      field: field(schema.title ?? words(key), control, hints(!required, schema.description, hint)),
       read: (form) => (form[name] !== "" ? [[key, read(form[name])]] : needed ? [[key, null]] : []),
     };
   });
@@ -30,6 +32,8 @@ export function valueForm({ kind, returns }) {
     read: (form) => Object.fromEntries(parts.flatMap((part) => part.read(form))),
   };
 }
+
+const hints = (optional, ...others) => [optional && "Optional.", ...others].filter(Boolean).join(" ");
 
 /** Follow a reference, and read "X or null" as an X that may be left empty. */
 function resolved(schema, root) {
@@ -60,6 +64,14 @@ function entry({ nullable, ...schema }, attributes, { short = false } = {}) {
   return Object.keys(schema).length
     ? { control, hint: `As JSON that fits ${JSON.stringify(schema)}.`, read: (text) => readJson("value", text) }
     : { control, hint: "As JSON, or as plain text.", read: jsonOrText };
+}
+
+export function readJson(what, text) {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw new Error(`The ${what} must be JSON. ${error.message}`);
+  }
 }
 
 function jsonOrText(text) {

@@ -36,6 +36,8 @@ export class ReviewList {
       const known = this.#seen.get(review.id);
       if (!known || known.settled === GONE)
         this.#seen.set(review.id, Object.assign(known ?? review, { settled: null }));
+      // The verdicts on a write in doubt take on other meanings once its task begins to undo it.
+      if (known && !known.settled) Object.assign(known, review);
     }
   }
 
@@ -52,6 +54,7 @@ export function reviewCard(review) {
   const option = (choice, index) =>
     h(
       "div",
+      { key: choice.effect },
       h(
         choice.repeats ? "button.wary" : "button",
         {
@@ -92,6 +95,8 @@ const questionText = (question) => h("p", isolated(spelled(question.text)));
 
 function choose(review, { verdict, label, effect, value, repeats }) {
   async function send(body) {
+    if (!review.choices.some((choice) => choice.effect === effect))
+      throw new Error("The choices have changed since you opened this. Go back, and read them again.");
     review.sending = true;
     try {
       const path = `reviews/${review.id}`;
@@ -101,8 +106,10 @@ function choose(review, { verdict, label, effect, value, repeats }) {
       review.sending = false;
     }
   }
-  if (value !== undefined || (verdict === "approved" && !repeats)) return act(send);
-  const form = verdict === "answered" && valueForm(review.question);
+  // While a task is undoing, a choice tells the ledger whether a write stands, and a retry acts on that.
+  const isPlain = value !== undefined || (verdict === "approved" && !repeats);
+  if (isPlain && !review.question.undoing) return act(send);
+  const form = verdict === "answered" && value === undefined && valueForm(review.question);
   ask({
     title: repeats ? `${label}?` : label,
     fields: [

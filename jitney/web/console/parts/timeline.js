@@ -50,6 +50,8 @@ function toolTitle({ name, error, wrote, details = {} }) {
 // Each gives a tone, a title, a sentence, and perhaps some tags.
 const KINDS = {
   admitted: (it) => ["waiting", "Admitted", `Priority ${it.priority}, from ${it.sender || "an unnamed sender"}.`],
+  key_awaited: ({ wait }) => ["waiting", `In line for the key ${wait.key}`, wait.holder && `Behind task ${wait.holder}.`],
+  key_taken: (it) => ["running", `Took the key ${it.key}`],
   planned: (it) => ["planning", `Planned in ${count(it.plan.steps.length, "step")}`, it.reason],
   plan_revised: (it) => ["planning", "Plan revised", it.reason],
   consulted: (it) => ["planning", `Asked the planner to ${it.purpose}`, it.reason],
@@ -99,6 +101,7 @@ const KINDS = {
     note.data?.verdict,
   ],
   review_opened: (it) => ["review", "Asked a person", it.question.text],
+  review_shared: () => ["review", "Waits for a review that is already open"],
   review_answered: ({ answer }) => [
     ["rejected", "expired"].includes(answer.verdict) ? "failed" : "succeeded",
     `${words(answer.verdict)}${by(answer)}`,
@@ -133,6 +136,7 @@ const KINDS = {
 
 export const isBookkeeping = ({ kind, data }) =>
   ["step_started", "step_queued", "call_allowed"].includes(kind) ||
+  (kind === "key_awaited" && !data?.wait?.holder) ||
   (data?.call?.kind === "once" && data.call.name.startsWith("jitney."));
 
 function whyItWon({ winner, runners_up: [second] = [] }) {
