@@ -24,7 +24,9 @@ from jitney_tools.ledger.write_records import WriteRecords
 
 
 class WriteClaim:
-    def __init__(self, call: CheckedCall, records: WriteRecords, instance: str, bus: Bus, store: Store) -> None:
+    def __init__(
+        self, call: CheckedCall, records: WriteRecords, instance: str, bus: Bus, store: Store, ticket: int = 0
+    ) -> None:
         caller, run = call.caller, uuid.uuid4().hex
         self._call = call
         self._found = records.rows
@@ -40,6 +42,7 @@ class WriteClaim:
             task_id=caller.task_id,
             step=caller.step,
             attempt=caller.attempt,
+            ticket=ticket,
             gap=records.gap.id if records.gap else "",
             doubt=call.doubt(run) if call.contract.effect == "write" else None,
         )

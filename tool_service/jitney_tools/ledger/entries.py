@@ -5,7 +5,7 @@ An entry changes only by compare-and-set, along these lines:
     (none, unknown) → running    a run starts
     (none, unknown) → unknown    the write may have been made in a gap in the records, or the store forgot its run
     running → done               the tool returned
-    running → unknown            it timed out, crashed or was interrupted, or its instance died
+    running → unknown            it timed out, crashed or was interrupted, its instance died, or its result was lost
     unknown → done               the same run returned after all, or a person gave its result
     running, unknown → as before the run started, if the tool says that it did nothing
 """
@@ -48,6 +48,8 @@ class LedgerEntry(Struct, omit_defaults=True):
     task_id: str = ""
     step: str = ""
     attempt: int = 0
+    ticket: int = 0
+    """The run's ticket in its instance's lease."""
     gap: str = ""
     """The id of the last gap in the records that has been put to a person."""
     doubt: Question | None = None
@@ -80,9 +82,9 @@ class Place(NamedTuple):
         return change.delete(*self) if new is None else change.put(*self, new)
 
     async def lose(self, store: Store, row: bytes) -> bool:
-        """Record that the instance which was running this entry has died."""
-        lost = LedgerEntry.decode(row).lost("The tool service that was running it stopped answering.")
-        [swapped] = await store.commit(self.swap(row, lost.encode()))
+        """Record that the instance which was running this entry will give no outcome."""
+        reason = "The tool service that was running it stopped answering, or its result was lost."
+        [swapped] = await store.commit(self.swap(row, LedgerEntry.decode(row).lost(reason).encode()))
         return swapped
 
 

@@ -102,11 +102,10 @@ class Ledger:
                     "revoked",
                     "fatal",
                 )
-            claim = WriteClaim(call, records, self.lease.instance, self._bus, self._store)
             if gap:
-                await claim.suspect(gap, fence)
+                await WriteClaim(call, records, self.lease.instance, self._bus, self._store).suspect(gap, fence)
                 continue
-            task = asyncio.create_task(self._run_claimed(run, claim, fence))
+            task = asyncio.create_task(self._run_claimed(run, records, fence))
             self._running[task] = run
             task.add_done_callback(self._running.pop)
             try:
@@ -138,9 +137,10 @@ class Ledger:
         await claim.undo()
         return False
 
-    async def _run_claimed(self, run: ToolRun, claim: WriteClaim, fence: Change) -> LedgerReply | None:
+    async def _run_claimed(self, run: ToolRun, records: WriteRecords, fence: Change) -> LedgerReply | None:
         """Record the start, run the tool and record its outcome. None if the entry or the fence changed meanwhile."""
-        async with self.lease.held():
+        async with self.lease.held() as ticket:
+            claim = WriteClaim(run.call, records, self.lease.instance, self._bus, self._store, ticket)
             notice = await claim.take(fence, self._guard.write_log)
             if not (notice and await self._confirm(run.call, claim, notice)):
                 return None

@@ -19,7 +19,7 @@ from jitney_core.tasks.reviews import Gap, Question, review_id
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
 from jitney_tools.ledger.entries import LedgerEntry, Place, once_place_of, places_of
-from jitney_tools.protection.instance_leases import LEASES
+from jitney_tools.protection.instance_leases import may_be_held
 
 _FIRST_POLL_SECONDS = 0.005
 _LAST_POLL_SECONDS = 0.25
@@ -73,10 +73,11 @@ class Lookup:
             if not running:
                 return found
             place, row = running[0]
-            if await self._store.get([(LEASES, LedgerEntry.decode(row).instance)]) == [None]:
-                await place.lose(self._store, row)
-            else:
+            entry = LedgerEntry.decode(row)
+            if await may_be_held(self._store, entry.instance, entry.ticket):
                 await asyncio.sleep(next(pauses))
+            else:
+                await place.lose(self._store, row)
 
     async def _adopt_result(
         self, call: CheckedCall, rows: dict[Place, bytes | None], entries: dict[Place, LedgerEntry]

@@ -3,6 +3,9 @@
 A lease is a counter that its holder keeps raising while it has calls running. No clocks are compared: a watcher gives
 a lease up when it has itself seen the counter stand still for the lease's length. Time in which the watcher could not
 reach the store does not count, since the holder probably could not either.
+
+A busy holder never gives its lease up, so the lease also says which of its calls have ended. Each call takes a ticket,
+and the row has the oldest ticket that is still held.
 """
 
 import asyncio
@@ -24,6 +27,13 @@ LEASES = Table("tools", "leases")
 class _Beat(Struct):
     count: int
     lease_seconds: float
+    oldest_ticket: int = 0
+
+
+async def may_be_held(store: Store, instance: str, ticket: int) -> bool:
+    """If not, the call with this ticket has ended or its instance has died, so it will record nothing more."""
+    [row] = await store.get([(LEASES, instance)])
+    return row is not None and ticket >= msgspec.json.decode(row, type=_Beat).oldest_ticket
 
 
 class Lease:
@@ -34,22 +44,23 @@ class Lease:
         self._store = store
         self._seconds = seconds
         self._counts = itertools.count()
-        self._holders = 0
+        self._tickets = itertools.count()
+        self._held: set[int] = set()
         self._renewed_at: float | None = None
         self._writing = asyncio.Lock()
 
     @asynccontextmanager
-    async def held(self) -> AsyncIterator[None]:
+    async def held(self) -> AsyncIterator[int]:
         """The lease is in the store on entry. It lasts until the next beat, so a busy instance rarely writes it."""
-        self._holders += 1
+        self._held.add(ticket := next(self._tickets))
         try:
             if self._is_stale():
                 async with self._writing:
                     if self._is_stale():
                         await self._renew()
-            yield
+            yield ticket
         finally:
-            self._holders -= 1
+            self._held.remove(ticket)
 
     async def keep(self) -> None:
         await repeat(self._seconds / BEATS_PER_LEASE, self.beat)
@@ -57,7 +68,7 @@ class Lease:
     async def beat(self) -> None:
         """Renew the lease, or give it up if no call needs it."""
         async with self._writing:
-            if self._holders:
+            if self._held:
                 await self._renew()
             elif self._renewed_at is not None:
                 self._renewed_at = None
@@ -68,7 +79,7 @@ class Lease:
 
     async def _renew(self) -> None:
         started = asyncio.get_running_loop().time()
-        beat = msgspec.json.encode(_Beat(next(self._counts), self._seconds))
+        beat = msgspec.json.encode(_Beat(next(self._counts), self._seconds, min(self._held)))
         await self._store.commit(Change(LEASES.shard).put(LEASES, self.instance, beat))
         self._renewed_at = started
 
