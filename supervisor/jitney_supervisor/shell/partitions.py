@@ -40,6 +40,7 @@ class OwnedPartitions:
         tasks: Prefetcher,
     ) -> None:
         self._driver = driver
+        self._writer = writer
         self._owned = writer.owned
         self._bus = bus
         self._membership = membership
@@ -126,13 +127,7 @@ class OwnedPartitions:
                 await self._bus.check_layout()
             except LaneRewritten as error:
                 await self._takeover.halt_on_loss(recreated(error.lane, error.evidence))
-            positions = self._positions()  # Before the ends, which only rise.
-            for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
-                # The starts rise too, so a lane that has been read on meanwhile is left for the next look.
-                if (findings := out_of_range(lane, positions[lane], kept)) and (
-                    positions[lane] > kept.stop or self._positions().get(lane) == positions[lane]
-                ):
-                    await self._takeover.halt_on_loss(findings)
+            await self._check_kept(self._positions())
 
     async def keep_marking(self) -> None:
         """Copy committed offsets to the bus. A store that is later found behind these marks has lost data."""
@@ -165,8 +160,14 @@ class OwnedPartitions:
             await retry_until_reachable(partial(self._check_kept, self._positions()))
 
     async def _check_kept(self, positions: Mapping[Lane, int]) -> None:
+        before = self._positions()
         for lane, kept in (await self._bus.extents(positions) if positions else {}).items():
-            if findings := out_of_range(lane, positions[lane], kept):
+            findings = out_of_range(lane, positions[lane], kept)
+            # A supervisor that was away may have been replaced, and the records that it missed read by the new owner.
+            if not findings or await self._writer.is_taken_over(lane.partition):
+                continue
+            # A lane's start rises, so one that has been read on meanwhile is left for the next look.
+            if positions[lane] > kept.stop or self._positions().get(lane) == before.get(lane):
                 await self._takeover.halt_on_loss(findings)
 
     def _note_offsets(self, change: PartitionChange, _: Decision) -> None:

@@ -164,6 +164,52 @@ async def test_a_backup_of_a_halted_store_does_not_bring_back_a_name_that_was_ac
 
 
 @simulated
+async def test_a_write_whose_result_alone_was_lost_is_in_doubt_while_its_service_stays_busy(crew):
+    bank, backups = Bank(crew), []
+
+    @bank.app.tool(once="order")
+    async def ship(order: int) -> str:
+        backups.append(bank.back_up())
+        await asyncio.sleep(3)
+        return "shipped"
+
+    async def keep_busy():
+        for order in range(100, 300):
+            await bank.submit(order, tool="slow")
+            await asyncio.sleep(1)
+
+    @bank.app.tool
+    async def slow(order: int) -> None:
+        await asyncio.sleep(3)
+
+    await bank.open()
+    crew.beside(keep_busy())
+    await bank.client.tools.call("ship", {"order": 1})
+    once = {table: rows for table, rows in backups[0].items() if table.shard.startswith("once")}
+    direct = {table: rows for table, rows in backups[0].items() if table.name == "direct-ledger"}
+    crew.database.tables.update(once | direct)
+
+    async with asyncio.timeout(15):
+        review = await bank.review_of(await bank.submit(1, tool="ship"))
+    assert (review.kind, len(backups)) == ("in_doubt", 1)
+
+
+@simulated
+async def test_records_that_another_owner_read_are_no_loss_to_a_supervisor_that_wakes_late(crew, monkeypatch):
+    bank, lane = await Bank(crew).open(partitions=1), Lane(Topic.TASKS, 0)
+    await bank.pay(1)
+    bank.supervisor.freeze()
+    await crew.supervisor()
+    await bank.pay(2)
+    await asyncio.sleep(20)
+    expire(monkeypatch, crew, lane)
+    bank.supervisor.thaw()
+    await asyncio.sleep(30)
+    assert (bank.halts, await bank.losses.current()) == ([], None)
+    assert await bank.pay(3) == "paid"
+
+
+@simulated
 async def test_offsets_that_held_no_record_are_no_loss_when_they_expire(crew, monkeypatch):
     bank, lane = await Bank(crew).open(partitions=1), Lane(Topic.TASKS, 0)
     await bank.pay(1)

@@ -120,6 +120,12 @@ class TaskWriter:
         self.owned.update((number, LastCommit(rows[number], dict(found[number].offsets))) for number in claimed)
         return claimed
 
+    async def is_taken_over(self, partition: int) -> bool:
+        """Whether another supervisor has claimed a partition that is among `owned`, or was until a moment ago."""
+        [found] = await self._rows([partition], OWNER)
+        own = self.owned.get(partition)
+        return not (own and own.row) or _is_later_owner(found, decode_ownership(own.row))
+
     async def unsent(self, partitions: Sequence[int]) -> list[Outgoing]:
         """What the last owners of these claimed partitions had committed, and may not have published."""
         records = []
@@ -193,9 +199,7 @@ class TaskWriter:
     async def _was_applied(self, change: PartitionChange, row: bytes) -> bool:
         """A commit whose answer was lost is sent again, and then fails because of its own first try."""
         [found] = await self._rows([change.partition], OWNER)
-        ours, theirs = change.ownership, decode_ownership(found) if found else Ownership(self.partitions)
-        # After an accepted loss, the new owner's epoch may be one that this owner had in the lost history.
-        if found != row and theirs.epoch <= ours.epoch and theirs.lost_at <= ours.lost_at:
+        if found != row and not _is_later_owner(found, change.ownership):
             raise CommitLost(change.partition)
         return found == row
 
@@ -205,6 +209,12 @@ class TaskWriter:
     async def _rows(self, partitions: Sequence[int], key: str) -> list[bytes | None]:
         places = [(partition_tables(partition).ownership, key) for partition in partitions]
         return await retry_until_reachable(partial(self._store.get, places))
+
+
+def _is_later_owner(row: bytes | None, ours: Ownership) -> bool:
+    """After an accepted loss, the new owner's epoch may be one that this owner had in the lost history."""
+    theirs = decode_ownership(row) if row else Ownership(ours.partitions)
+    return theirs.epoch > ours.epoch or theirs.lost_at > ours.lost_at
 
 
 def _put_task(changed: TaskChange, tables: TaskTables, change: Change) -> None:
