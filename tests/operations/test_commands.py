@@ -6,7 +6,10 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from jitney.testing.model import Refusal, Reply, ScriptedModel
+from jitney_core.crew.losses import Losses, rolled_back
 from jitney_core.errors import TaskError, ToolError
+from jitney_core.settings import Settings
+from jitney_core.store import open_store
 from tests.operations import vault
 from tests.operations.rig import KEY, jitney, running
 from tests.support.servers import RedisServer
@@ -153,6 +156,15 @@ async def test_the_doctor_finds_nothing_in_a_sound_crew_and_then_a_broken_tool_a
                 with pytest.raises(ToolError):
                     await client.tools.call("rate", {"currency": "EUR"})
             assert (await doctor(settings)).keys() - {"partitions"} == {"tool rate", "model default"}
+
+
+async def test_the_doctor_shows_a_halt_and_how_to_accept_it(sqlite_backend):
+    store = await open_store(Settings(**sqlite_backend))
+    loss = await Losses(store).record(rolled_back("it was restored"))
+    await store.close()
+    check = (await doctor(sqlite_backend))["data loss"]
+    assert (check["status"], check["finding"]) == ("fault", "The store has lost data: it was restored.")
+    assert check["remedy"].endswith(f"--accept-data-loss {loss.name}")
 
 
 async def test_the_doctor_finds_a_chat_template_that_drops_tools(sqlite_backend):

@@ -36,11 +36,19 @@ class Loss(Struct):
     findings: dict[Cause, str] = field(default_factory=dict)
     """The first evidence of each cause, as a sentence."""
 
-    def __str__(self) -> str:
+    @property
+    def evidence(self) -> str:
+        return " ".join(self.findings.values())
+
+    @property
+    def remedy(self) -> str:
         return (
-            f"{' '.join(self.findings.values())} No write starts until what was lost is brought back, or the loss is "
-            f"accepted. To accept it, run: jitney serve supervisor --accept-data-loss {self.name}"
+            "No write starts until what was lost is brought back, or the loss is accepted. "
+            f"To accept it, run: jitney serve supervisor --accept-data-loss {self.name}"
         )
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.remedy}"
 
 
 class Halted(JitneyError):
@@ -57,10 +65,15 @@ class Losses:
         self._evictions: dict[str, int] | None = None
         """The counts at the last look. They stand in for the stored ones if that row is itself evicted."""
 
+    async def stored(self) -> Loss | None:
+        """The loss that nobody has accepted yet, for a reader that must change nothing."""
+        [halt] = await self._store.get([(_TABLE, _HALT)])
+        return _decode(halt)
+
     async def current(self) -> Loss | None:
         """The loss that nobody has accepted yet. It also looks whether the store has evicted anything."""
         halt, counted = await self._store.get([(_TABLE, _HALT), (_TABLE, _EVICTIONS)])
-        loss = msgspec.json.decode(halt, type=Loss) if halt else None
+        loss = _decode(halt)
         before = msgspec.json.decode(counted, type=dict[str, int]) if counted else self._evictions
         evictions = await self._store.evictions()
         if before is not None and any(count > before.get(server, 0) for server, count in evictions.items()):
@@ -82,6 +95,10 @@ class Losses:
 
     async def clear(self, accepted: Loss) -> None:
         await update(self._store, _TABLE, _HALT, Loss(), lambda loss: Loss() if loss.name == accepted.name else loss)
+
+
+def _decode(halt: bytes | None) -> Loss | None:
+    return msgspec.json.decode(halt, type=Loss) if halt else None
 
 
 def _named(findings: dict[Cause, str]) -> Loss:

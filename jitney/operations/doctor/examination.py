@@ -9,6 +9,7 @@ from jitney.client.direct.peers import ROLE_LOSSES
 from jitney.operations.doctor.check import Check
 from jitney_core.bus import Bus, open_bus
 from jitney_core.crew.degradation import read_degradation
+from jitney_core.crew.losses import Losses
 from jitney_core.crew.mailbox import who_is_present
 from jitney_core.errors import JitneyError, without_password
 from jitney_core.models import Message, Models, Offer, Prompt
@@ -79,6 +80,8 @@ async def _examine_servers(settings: Settings, bus: Bus | None, store: Store | N
 
 
 async def _examine_crew(settings: Settings, bus: Bus, store: Store) -> AsyncIterator[Check]:
+    if loss := await Losses(store).stored():
+        yield Check("data loss", "fault", loss.evidence, loss.remedy)
     heard = await who_is_present(bus)
     everyone = [it for it in heard if it.condition != Presence.CUT_OFF]
     if cut_off := sorted(it.address.id for it in heard if it.condition == Presence.CUT_OFF):

@@ -51,7 +51,7 @@ class Takeover:
             await retry_until_reachable(write_log.audit)
             claimed, loss = await self._claim(partitions)
             if loss:
-                _log.error("going on after a loss of data", loss=loss.name, reason=" ".join(loss.findings.values()))
+                _log.error("going on after a loss of data", loss=loss.name, reason=loss.evidence)
                 await retry_until_reachable(partial(write_log.accept, loss))
         finally:
             await write_log.close()
