@@ -52,6 +52,7 @@ from jitney_core.tasks.reviews import Answer, Gap, Question
 from jitney_core.values import Json
 from jitney_workers.attempt import Attempt
 from jitney_workers.calls.gate import Gate, decode_ruling
+from jitney_workers.calls.replay_order import ReplayOrder
 from jitney_workers.calls.unwinding import Unwinding, current_task
 
 T = TypeVar("T")
@@ -192,6 +193,7 @@ class Recorder:
         """The ids of this run's calls."""
         self.turns: dict[str, int] = {}
         """How many times this run has called each tool."""
+        self._replay_order = ReplayOrder()
         self._repeats: Counter[bytes] = Counter()
         self._undone = frozenset(attempt.assignment.undone)
         self._writes: set[asyncio.Task[Any]] = set()
@@ -201,6 +203,7 @@ class Recorder:
     def load(self, checkpoints: bytes) -> None:
         if checkpoints:
             self.checkpoints = {call.id: call for call in decoder_of(list[Checkpoint]).decode(checkpoints)}
+            self._replay_order = ReplayOrder(self.checkpoints)
 
     async def make(
         self, kind: CallKind, name: str, arguments: Json, perform: Callable[[PendingCall], Awaitable[Checkpoint]]
@@ -231,24 +234,27 @@ class Recorder:
         now, digest = asyncio.get_running_loop().time(), self._digest(kind, name, arguments)
         call = self._take_unsettled(digest) or PendingCall(self, self._next_id(digest), kind, name, arguments, now)
         self.reached.add(call.checkpoint_id)
-        if (checkpoint := self.checkpoints.get(call.checkpoint_id)) is None:
+        checkpoint = self.checkpoints.get(call.checkpoint_id)
+        if checkpoint is None or self.unwinding.branches:
             caller = current_task()
             self.attempt.callers.add(caller)
             call.started_at = call.started_at if call.sent else now
             try:
-                if self.unwinding.park_reason is not None and kind not in ("ask", "wait"):
-                    await self.unwinding.park(self.unwinding.park_reason)
-                reply = await asyncio.shield(call.sent) if call.sent else None
-                checkpoint = reply if isinstance(reply, Checkpoint) else await perform(call)
+                if self.unwinding.branches:
+                    await self._replay_order.wait_for_turn(call.checkpoint_id)
+                checkpoint = checkpoint or await self._perform(call, perform)
             except asyncio.CancelledError:
                 if kind == "wait" or (kind, name) == _QUESTION:
                     self.unwinding.note_cancelled_wait()
-                if call.is_write or call.idempotent or call.repeat:
+                wrote = checkpoint is not None and (checkpoint.wrote or checkpoint.idempotent)
+                if wrote or call.is_write or call.idempotent or call.repeat:
                     self._unsettled.setdefault(digest.digest(), []).append(call)
                 raise
             finally:
                 self.attempt.callers.discard(caller)
                 self.unwinding.consider()
+        else:
+            self._replay_order.skip(call.checkpoint_id)
         if checkpoint.leaves_doubt:
             repeat = PendingCall(self, call.id, kind, name, arguments, now, call.repeat + 1)
             self._unsettled.setdefault(digest.digest(), []).append(repeat)
@@ -278,6 +284,12 @@ class Recorder:
     async def writes_ended(self) -> None:
         if self._writes:
             await asyncio.wait(self._writes)
+
+    async def _perform(self, call: PendingCall, perform: Callable[[PendingCall], Awaitable[Checkpoint]]) -> Checkpoint:
+        if self.unwinding.park_reason is not None and call.kind not in ("ask", "wait"):
+            await self.unwinding.park(self.unwinding.park_reason)
+        reply = await asyncio.shield(call.sent) if call.sent else None
+        return reply if isinstance(reply, Checkpoint) else await perform(call)
 
     async def _admit(self) -> None:
         if enclosing := enclosing_call.get():

@@ -31,7 +31,7 @@ class Unwinding:
         self.park_reason: str | None = None
         self.waits_on_loop = False
         """False for a plain `def` agent, whose task only waits for its thread."""
-        self._branches: set[asyncio.Task[Any]] = set()
+        self.branches: set[asyncio.Task[Any]] = set()
         self._attempt = attempt
         self._parked: set[asyncio.Task[Any]] = set()
         self._waiting: dict[asyncio.Task[Any], tuple[str, asyncio.Future[bytes]]] = {}
@@ -41,9 +41,9 @@ class Unwinding:
     def note_task(self, task: asyncio.Task[Any]) -> None:
         """A new task is a branch if the agent's own code has started it, and not a call on its behalf."""
         attempt, starter = self._attempt, asyncio.current_task()
-        if starter and starter not in attempt.callers and (starter is attempt.code or starter in self._branches):
-            self._branches.add(task)
-            task.add_done_callback(self._branches.discard)
+        if starter and starter not in attempt.callers and (starter is attempt.code or starter in self.branches):
+            self.branches.add(task)
+            task.add_done_callback(self.branches.discard)
 
     async def park(self, reason: str) -> NoReturn:
         """Wait to be cancelled with the rest of the step."""
@@ -97,7 +97,7 @@ class Unwinding:
             return
         others = set[asyncio.Task[Any]]()
         if reasons and self.waits_on_loop and attempt.code:
-            others = {attempt.code, *self._branches} - attempt.callers
+            others = {attempt.code, *self.branches} - attempt.callers
         at_work = {branch for branch in others if is_at_work(branch)}
         if at_work and self.park_reason is None and loop.time() < since + _PATIENCE_SECONDS:
             self._next_look = loop.call_later(_POLL_SECONDS, self._look, since, _TURNS)

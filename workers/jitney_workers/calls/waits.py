@@ -141,7 +141,7 @@ async def _wait_at_gate(among: Mapping[str, Awaited], resumes: str, call: Pendin
 
 
 async def _missed_writes(call: PendingCall) -> tuple[str, ...]:
-    """The agent's other branches get a moment to come to theirs, since a replay runs one branch ahead of the rest."""
+    """The agent's other branches get a moment to come to theirs, since their own code may take time between calls."""
     recorder = call.recorder
     if call.id in recorder.attempt.assignment.writes:
         return ()
