@@ -114,7 +114,7 @@ async def leaks(crew):
             yield f"{node.name} still has {left}"
     for node in crew.staying("worker") + crew.staying("runner"):
         if node.started.is_set() and ((pool := node.role._pool)._held or pool._runs):
-            inputs = [attempt.assignment.input for attempt in pool._held.values()]
+            inputs = [attempt.assignment.input for attempts in pool._held.values() for attempt in attempts]
             if crew.promises.history_lost and inputs and all(b'"hang"' in input for input in inputs):
                 continue  # No supervisor knows of an attempt that the store forgot, so none can time it out.
             yield f"{node.name} still holds {list(pool._held)}"
