@@ -27,6 +27,10 @@ class Schedule(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     def time_after(self, at: float, default_zone: str) -> float | None:
         """None if no such time is left."""
-        times = CronSim(self.cron, datetime.fromtimestamp(at, ZoneInfo(self.zone or default_zone)))
-        # During an hour that is repeated, cronsim may first give a time from the first pass through it.
-        return next((time.timestamp() for time in times if time.timestamp() > at), None)
+        start = datetime.fromtimestamp(at - 60, ZoneInfo(self.zone or default_zone))
+        seconds = sorted(CronSim(self.cron, start).seconds)
+        # With six fields, cronsim would run a daily time twice when the clocks go back, and miss it when they go
+        # forward. So it is asked only for the minutes, from the present one on.
+        minutes = CronSim(" ".join(self.cron.split()[-5:]), start)
+        times = (minute.timestamp() + second for minute in minutes for second in seconds)
+        return next((time for time in times if time > at), None)

@@ -24,8 +24,9 @@ def times(cron, start, count):
         ("0 * * * *", "2027-03-27T23:30", ["28 00:00", "28 01:00", "28 02:00"]),
     ],
 )
-def test_each_time_comes_once_across_both_changes_of_daylight_saving(cron, start, expected):
-    assert times(cron, start, len(expected)) == expected
+@pytest.mark.parametrize("seconds", ["", "15 "])
+def test_each_time_comes_once_across_both_changes_of_daylight_saving(seconds, cron, start, expected):
+    assert times(seconds + cron, start, len(expected)) == expected
 
 
 @pytest.mark.parametrize(
