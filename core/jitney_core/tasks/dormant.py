@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 
+from jitney_core.plans.model import Playbook
+from jitney_core.plans.names import Names
 from jitney_core.tasks.state import Phase, Task
 from jitney_core.tasks.waits import ForKey, ForOneOf, ForStart
 from jitney_core.wire import Selector
@@ -20,14 +22,17 @@ class Traits(Struct, array_like=True):
     tenant: str
     playbook: str
     app: str | None
-    """That of its plan. None until it has one."""
+    """That of its plan, or until it has one, of the playbook that it names. None if that is not known."""
     labels: bytes
     """A digest of each, since the labels themselves can take kilobytes."""
 
     @classmethod
-    def of(cls, task: Task) -> "Traits":
-        app, labels = task.planned.plan.app if task.planned else None, b"".join(_digests(task.request.labels))
-        return cls(*task.origin, task.request.tenant, task.playbook, app, labels)
+    def of(cls, task: Task, playbooks: Names[Playbook]) -> "Traits":
+        """A task may wait for days before it is planned, and either name of its playbook must reach it meanwhile."""
+        app, playbook = task.planned.plan.app if task.planned else None, task.playbook
+        if not task.planned and len(meanings := playbooks.meanings(playbook)) == 1:
+            app, playbook = meanings[0]
+        return cls(*task.origin, task.request.tenant, playbook, app, b"".join(_digests(task.request.labels)))
 
     def match(self, selector: Selector) -> bool:
         return (

@@ -96,7 +96,8 @@ class Dormancies:
     def _put_away(self, task: Task, due_at: float | None) -> None:
         state = self._state
         handover.release(state, task)
-        dormancy = Dormancy(due_at, Traits.of(task), state.partitions.owned[task.partition].lost_at)
+        traits = Traits.of(task, state.registry.catalogue.playbook_names)
+        dormancy = Dormancy(due_at, traits, state.partitions.owned[task.partition].lost_at)
         state.dormant.add(task.partition, task.id, dormancy)
         state.dormant.unsaved[task.partition][task.id] = dormancy
         state.tasks.open_by_tenant[dormancy.traits.tenant] += 1

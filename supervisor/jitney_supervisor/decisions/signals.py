@@ -80,7 +80,7 @@ def apply_standing(state: State, task: Task) -> None:
         overruled = named_at is not None and named_at >= standing.received_at
         if overruled and message.control.type == ControlSignal.PRIORITY_CHANGE:
             continue  # While the task was unread, a later signal gave it a priority of its own.
-        if _matches(task, message.control.selector):
+        if _matches(state, task, message.control.selector):
             _apply(state.tasks, state.settings, task, message.message_id, message)
 
 
@@ -114,7 +114,7 @@ def _stand(state: State, partition: int, message: AgentMessage) -> StandingSigna
             standing.needed_at = state.now
             return standing
     selector = message.control.selector
-    tasks = [task for task in state.tasks.by_id.values() if task.partition == partition and _matches(task, selector)]
+    tasks = [it for it in state.tasks.by_id.values() if it.partition == partition and _matches(state, it, selector)]
     for task in tasks:
         _apply(state.tasks, state.settings, task, message.message_id, message)
     dormant = state.dormant.rouse(partition, selector)  # Each gets it as it is loaded.
@@ -122,8 +122,8 @@ def _stand(state: State, partition: int, message: AgentMessage) -> StandingSigna
     return ownership.standing[-1]
 
 
-def _matches(task: Task, selector: Selector) -> bool:
-    return task.open and Traits.of(task).match(selector)
+def _matches(state: State, task: Task, selector: Selector) -> bool:
+    return task.open and Traits.of(task, state.registry.catalogue.playbook_names).match(selector)
 
 
 def _apply(tasks: Tasks, settings: Settings, task: Task, id: str, message: AgentMessage) -> None:

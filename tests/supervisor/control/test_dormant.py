@@ -123,3 +123,16 @@ async def test_a_task_learns_of_a_loss_of_data_that_was_found_while_it_was_dorma
     await crew.supervisor()
     await task.result()
     assert len(crew.promises.events("t", events.HistoryLost)) == 1
+
+
+@pytest.mark.parametrize("selected", ["chore", "desk.chore"])
+@simulated
+async def test_either_name_of_a_playbook_reaches_tasks_that_are_not_planned_yet(crew, selected):
+    desk = await open_desk(crew)
+    await asleep(desk, "holder", key="k")
+    waits = [{"key": "k"}, {"start_at": timedelta(days=1)}]
+    tasks = [await desk.client.submit(playbook=name, **wait) for name in ("chore", "desk.chore") for wait in waits]
+    await asyncio.sleep(1)
+    assert await desk.client.cancel_all(playbook="other.chore") == 0
+    assert await desk.client.cancel_all(playbook=selected) == 4
+    await asyncio.gather(*map(is_cancelled, tasks))
