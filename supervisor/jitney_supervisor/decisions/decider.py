@@ -12,36 +12,29 @@ Invariants:
 - Between decisions, only open tasks are in memory, and of those not the dormant ones.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 
-from jitney_core.bus import Lane, Topic
+from jitney_core.bus import Topic
 from jitney_core.crew.degradation import SHARE_UNDER_LOAD, Level
 from jitney_core.settings import Settings
 from jitney_core.tasks.repository.writing import PartitionChange, TaskChange
 from jitney_core.tasks.state import Phase, Task
 from jitney_core.tasks.waits import ForModel
-from jitney_core.wire import Address, ControlSignal, Presence, SignalAnswer
-from jitney_core.wire.partitioning import partition_of
+from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions import (
     admission,
     dispatch,
-    feedback,
     handover,
-    mail,
     progress,
-    reflection,
-    reports,
-    reviews,
     schedules,
     signals,
 )
 from jitney_supervisor.decisions.announcing import announce
+from jitney_supervisor.decisions.census import take_census
 from jitney_supervisor.decisions.dormancy import Dormancies
 from jitney_supervisor.decisions.interface import (
     AnswerFound,
     BadRecord,
-    Census,
     CensusWanted,
     CommitWanted,
     Decision,
@@ -56,8 +49,9 @@ from jitney_supervisor.decisions.interface import (
     TextRouted,
     Tick,
 )
-from jitney_supervisor.decisions.keys import claims, lines
+from jitney_supervisor.decisions.keys import lines
 from jitney_supervisor.decisions.leases import Leases
+from jitney_supervisor.decisions.records import Hearer
 from jitney_supervisor.decisions.sealing import Sealer
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.routes import Routes
@@ -79,14 +73,11 @@ class Decider:
         self._leases = Leases(self._state)
         self._sealer = Sealer(self._state, new_salt)
         self._dormancies = Dormancies(self._state)
+        self._hearer = Hearer(self._state)
         self._verify = verify
         self._records: list[Delivery | BadRecord] = []
         self._heartbeats: list[Presence] = []
         self._looked_up: set[str] = set()
-        self._borrowed: dict[Task, None] = {}
-        """Tasks that are in memory only because a record speaks of them."""
-        self._deferred_retries: dict[str, bool] = {}
-        """Retries that wait for a commit, and whether there has been one."""
         self._to_load: list[str] = []
         self._strangers: dict[str, Address] = {}
         self._census_wanted = False
@@ -110,7 +101,7 @@ class Decider:
                         self._tick(input)
                 case TasksLoaded(asked, found):
                     self._looked_up.update(asked)
-                    self._borrow(self._dormancies.wake(asked, found))
+                    self._hearer.borrow(self._dormancies.wake(asked, found))
                 case PartitionTaken():
                     if input.partition in state.partitions.owned:  # After a loss, every partition is taken afresh.
                         self._drop({input.partition})
@@ -157,7 +148,7 @@ class Decider:
             tasks_held=len(state.tasks.by_id),
             reflecting=bool(state.reflecting),
             wake_at=state.now if state.turn.left_work else self._next_due(),
-            census=self._census() if self._census_wanted else None,
+            census=take_census(state) if self._census_wanted else None,
         )
         outbox.messages.clear()
         state.registry.unsaved, state.planning.to_route = {}, {}
@@ -187,7 +178,7 @@ class Decider:
             if heard and state.turn.is_over:
                 self._records = self._records[heard:]
                 return
-            self._hear(record)
+            self._hearer.hear(record)
             progress.settle(state)  # So that the next record, a gate request say, finds a cancel already in force.
         for presence in self._heartbeats:  # After the reports, or a worker could be judged silent with one unread.
             self._hear_presence(presence)
@@ -202,58 +193,6 @@ class Decider:
             dispatch.dispatch(state)
             progress.settle(state)
 
-    def _hear(self, input: Delivery | BadRecord) -> None:
-        state, record, lane = self._state, input.record, input.record.lane
-        ownership = state.partitions.owned[lane.partition]
-        ownership.offsets[lane.topic.value], ownership.published_at[lane.topic.value] = record.offset + 1, record.at
-        state.partitions.dirty.add(lane.partition)
-        if isinstance(input, BadRecord):
-            state.outbox.refuse(record, input.code, input.reason, state.now)
-            if input.signal is not None:
-                refusal = SignalAnswer(outcome="refused", reason=input.reason)
-                state.outbox.answer(Delivery(record, input.signal), refusal)
-            return
-        message = input.message
-        if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
-            signals.hear_bulk(state, input)
-        elif lane.topic is Topic.CONTROL and message.control.schedule:
-            schedules.hear(state, input)
-        elif message.report.key_message and not message.task_id:
-            lines.hear(state, input)
-        elif (home := lines.route(state, input)) != lane.partition or self._defer(input):
-            message.forwarded_from.CopyFrom(input.origin)
-            message.sender_id = message.sender_id or "unknown"
-            state.outbox.send(lane.partition, Lane(lane.topic, home), message.task_id, message)
-        else:
-            if (task := state.tasks.by_id.get(message.task_id)) is None:
-                self._borrow([task := Task(message.task_id)])
-            state.turn.charge_for_plan(len(message.task_request.plan) + len(message.report.expanded))
-            state.tasks.guard(task, self._deliver, task, input)
-
-    def _deliver(self, task: Task, delivery: Delivery) -> None:
-        state, message = self._state, delivery.message
-        match delivery.record.lane.topic:
-            case Topic.REPORTS if message.report.reflection:
-                reflection.hear(state, task, message.report.reflection)
-            case Topic.REPORTS if message.report.key_message:
-                claims.hear(state, task, message.report.key_message)
-            case Topic.REPORTS:
-                reports.hear(state, task, message)
-            case Topic.TASKS:
-                admission.admit(state, task, delivery)
-                if message.key_place:
-                    claims.answer_reservation(state, task, message)
-            case Topic.REVIEWS:
-                reviews.hear(state.tasks, state.outbox, task, delivery)
-            case Topic.CONTROL if message.control.type == ControlSignal.STATUS_QUERY:
-                state.outbox.answer(delivery, dispatch.status_answer(state.fleet, state.queue, task))
-            case Topic.CONTROL if message.control.type == ControlSignal.FEEDBACK:
-                feedback.hear(state, task, delivery)
-            case Topic.CONTROL if message.control.type == ControlSignal.SEND:
-                mail.hear(state, task, delivery)
-            case Topic.CONTROL:
-                signals.hear(state, task, delivery)
-
     def _hear_presence(self, presence: Presence) -> None:
         state = self._state
         if presence.address.id == state.supervisor_id:
@@ -267,40 +206,11 @@ class Decider:
         else:
             self._strangers[presence.address.id] = presence.address
 
-    def _defer(self, delivery: Delivery) -> bool:
-        """Whether this is a retry of a task that is held here, which must go through the bus once more.
-
-        That task's partition may have had a new owner for a while, with writes that this supervisor has not seen. A
-        commit there will tell, and the task is then read from the store.
-        """
-        state, id, deferred = self._state, delivery.message.task_id, self._deferred_retries
-        if delivery.record.lane.topic is not Topic.TASKS or (deferred.get(id) and deferred.pop(id)):
-            return False
-        earlier = state.tasks.by_id.get(delivery.retry_of)
-        if earlier is None or earlier in self._borrowed or earlier.partition not in state.partitions.owned:
-            return False
-        state.partitions.dirty.add(earlier.partition)
-        deferred[id] = False
-        return True
-
-    def _borrow(self, tasks: list[Task]) -> None:
-        state = self._state
-        for task in tasks:
-            task.partition = partition_of(task.id, state.partitions.count)
-            state.tasks.by_id[task.id], self._borrowed[task] = task, None
-            if task.open and task.partition in state.partitions.owned:
-                # Another supervisor admitted it, so this commit will be refused and the partition dropped.
-                state.partitions.dirty.add(task.partition)
-                handover.adopt(state, task)
-
     def _drop(self, partitions: set[int]) -> None:
         handover.drop(self._state, partitions)
         self._dormancies.drop(partitions)
-        count = self._state.partitions.count
+        self._hearer.drop(partitions)
         self._records = [it for it in self._records if it.record.lane.partition not in partitions]
-        self._deferred_retries = {
-            id: it for id, it in self._deferred_retries.items() if partition_of(id, count) not in partitions
-        }
 
     def _degrade(self, levels: frozenset[int]) -> None:
         state = self._state
@@ -336,11 +246,10 @@ class Decider:
                 PartitionChange(partition, ownership, changed.get(partition, []), dead_letters, key_lines, timetable)
             )
             changes[-1].dormant = self._dormancies.take_unsaved(partition)
-        for task in [*tasks.changed, *self._borrowed]:
+        for task in [*tasks.changed, *self._hearer.end_decision()]:
             if not (task.open and task.partition in state.partitions.owned) and tasks.by_id.get(task.id) is task:
                 del tasks.by_id[task.id]
-        tasks.changed, self._borrowed, self._looked_up, state.partitions.dirty = {}, {}, set(), set()
-        self._deferred_retries = dict.fromkeys(self._deferred_retries, True)
+        tasks.changed, self._looked_up, state.partitions.dirty = {}, set(), set()
         return changes
 
     def _check_places(self, task: Task) -> None:
@@ -348,24 +257,3 @@ class Decider:
             has_slot, is_queued = step in self._state.fleet.slots, step in self._state.queue
             assert has_slot == (step.phase is Phase.RUNNING), f"{task.id}: {step.id} is {step.phase}, unlike its slot"
             assert not is_queued or step.phase is Phase.PENDING, f"{task.id}: {step.id} is {step.phase}, and queued"
-
-    def _census(self) -> Census:
-        state, queued, servable = self._state, Counter[str](), 0
-        for need, line in state.queue.lines.items():
-            size = sum(level.size for level in line.levels.values())
-            queued.update({skill: size for skill, _ in need.skills})
-            servable += size if state.fleet.candidates(need) else 0
-        workers, unplanned = state.fleet.workers.values(), state.planning.unplanned
-        return Census(
-            open_tasks=state.tasks.open_by_tenant.total(),
-            dormant_tasks=len(state.dormant),
-            unplanned_tasks=len(unplanned),
-            unrouted_tasks=sum(not (route or it.wait or it.consultations) for it, route in unplanned.items()),
-            open_reviews=sum(len(task.reviews) for task in state.tasks.with_reviews),
-            queued=queued,
-            servable=servable,
-            running=Counter(skill for step in state.fleet.slots for skill in step.spec.skills),
-            taken_slots=sum(agent.ours for worker in workers for agent in worker.agents.values()),
-            levels=state.degraded,
-            partitions=len(state.partitions.owned),
-        )

@@ -175,6 +175,8 @@ class Census:
     taken_slots: int = 0
     levels: frozenset[int] = frozenset()
     partitions: int = 0
+    skipped_runs: dict[str, int] = field(default_factory=dict)
+    """By schedule, since it was first declared."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from jitney import InputError, Plan, Schedule
+from jitney_supervisor.shell.telemetry.metrics import Meter
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import Desk
 
@@ -84,6 +85,8 @@ async def test_overlap_says_what_a_run_does_while_the_last_is_open(crew, overlap
     assert [task.state for task in reversed(await client.tasks())] == states
     [status] = await client.schedules.list()
     assert status.skipped == skipped
+    metrics = {it.name: it.series for it in await Meter(crew.staying("supervisor")[0].role.driver).collect()}
+    assert metrics["jitney_skipped_runs"] == {("desk.report",): skipped}
     assert all("08:00:10Z' was still open" in run.reason for run in status.last_skipped)
 
 

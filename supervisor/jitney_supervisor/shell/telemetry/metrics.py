@@ -57,7 +57,11 @@ class Meter:
 
     async def collect(self) -> list[Metric | Histogram]:
         counted = [it for it in vars(self).values() if isinstance(it, Metric | Histogram)]
-        return [*counted, *self._gauges(await self._driver.census())]
+        census = await self._driver.census()
+        skipped = Metric("counter", "skipped_runs", "Times of a schedule that got no run.", "schedule")
+        for name, count in census.skipped_runs.items():
+            skipped.add((name,), count)
+        return [*counted, skipped, *self._gauges(census)]
 
     def _gauges(self, census: Census) -> list[Metric]:
         waiting = Metric("gauge", "waiting_steps", "Steps that are ready, and have no worker yet.", "skill")
