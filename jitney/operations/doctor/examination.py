@@ -80,8 +80,8 @@ async def _examine_servers(settings: Settings, bus: Bus | None, store: Store | N
 
 
 async def _examine_crew(settings: Settings, bus: Bus, store: Store) -> AsyncIterator[Check]:
-    if loss := await Losses(store).stored():
-        yield Check("data loss", "fault", loss.evidence, loss.remedy)
+    if halt := await Losses(store).stored():
+        yield Check("data loss", "fault", halt.evidence, halt.remedy)
     heard = await who_is_present(bus)
     everyone = [it for it in heard if it.condition != Presence.CUT_OFF]
     if cut_off := sorted(it.address.id for it in heard if it.condition == Presence.CUT_OFF):
