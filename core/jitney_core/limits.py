@@ -12,6 +12,9 @@ PARCEL_BYTES = 4 * VALUE_BYTES
 EXPANSION_BYTES = 8 * VALUE_BYTES
 """What one task's `each` steps and playbook steps may copy into its journal: their lists, parameters and results."""
 
+IN_TRANSIT_BYTES = 32 * VALUE_BYTES
+"""The inputs too large for a record that one task's steps may get in an hour, for which the store keeps each."""
+
 RULE_WORK = 256 * 1024 * 1024
 """The bytes that one evaluation of a rule may read. A byte that it makes counts as four."""
 

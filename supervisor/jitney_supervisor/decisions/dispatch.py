@@ -10,9 +10,10 @@ from jitney_core.errors import InputError
 from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.names import AmbiguousName, FullName
 from jitney_core.tasks.calls import Failure
-from jitney_core.tasks.events import Score, StepAssigned, StepWaiting
+from jitney_core.tasks.events import Ended, Score, StepAssigned, StepWaiting
 from jitney_core.tasks.requests import Choice
 from jitney_core.tasks.state import Step, Task
+from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.view import needs_of, status_of
 from jitney_core.tasks.waits import ForSkill, ForSlot, Wait
 from jitney_core.values import Json
@@ -104,6 +105,13 @@ def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> Non
     except InputError as error:
         steps.fail(state, step, Failure("bad_input", str(error), True))
         return
+    if _fills_store(state, step, len(encoded)):
+        message = (
+            f"The task's steps would get more than {limits.IN_TRANSIT_BYTES >> 20:,} MiB of large inputs in an hour, "
+            "which is the limit. Pass each only what it needs, or the address of a file."
+        )
+        state.tasks.end(task, Ended(TaskState.FAILED, code="too_large", message=message, step=step.id))
+        return
     runners_up = [_score(other) for other in others]
     state.tasks.record(
         task,
@@ -111,6 +119,13 @@ def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> Non
     )
     state.fleet.hold(step, state.now).gained = gained
     state.outbox.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.agent.name, encoded)))
+
+
+def _fills_store(state: State, step: Step, input_bytes: int) -> bool:
+    """A small plan can give one large value to thousands of steps, and each copy travels through the store."""
+    if input_bytes <= limits.RECORD_BYTES or step.undoes:
+        return False
+    return state.turn.account_of(step.task).add_in_transit(input_bytes, state.now) > limits.IN_TRANSIT_BYTES
 
 
 def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:

@@ -67,6 +67,32 @@ async def test_a_task_that_copies_too_much_into_its_journal_fails(crew, monkeypa
 
 
 @simulated
+async def test_a_task_cannot_fill_the_store_with_copies_of_one_large_input(crew, monkeypatch):
+    monkeypatch.setattr(limits, "IN_TRANSIT_BYTES", 1_000_000)
+    app = App("desk")
+
+    @app.agent
+    async def measure(text: str) -> int:
+        return len(text)
+
+    client = await crew.open()
+    await asyncio.gather(crew.worker(app), crew.memory(), crew.supervisor())
+
+    async def submit(copies):
+        step = {"id": "all", "skills": "measure", "each": [0] * copies, "input": {"text": {"$param": "text"}}}
+        return await client.submit(plan={"steps": [step]}, parameters={"text": "x" * 300_000})
+
+    assert await _code_of(heavy := await submit(50)) == "too_large"
+    assert len(crew.promises.events(heavy.id, events.StepAssigned)) == 3
+    assert await (await submit(3)).result() == [300_000] * 3
+
+
+def test_inputs_that_have_left_the_store_no_longer_count():
+    account = turn.Account()
+    assert [account.add_in_transit(10, now) for now in (0, 3_000, 4_000, 9_000)] == [10, 20, 20, 10]
+
+
+@simulated
 async def test_tools_that_hang_leave_slots_to_a_sound_one(crew, monkeypatch):
     monkeypatch.setattr(agents, "_TOOL_SLOTS", 16)
     app = App("desk")
