@@ -12,7 +12,7 @@ from jitney_core.services.memory import RECALL, Recalled
 from jitney_core.settings.operations import DegradationSettings
 from jitney_core.tasks.calls import Checkpoint, shortfall_of
 from jitney_core.tasks.events import CallRecorded
-from jitney_core.tasks.fold import WAITED
+from jitney_core.tasks.fold_steps import WAITED
 from jitney_core.tasks.waits import ForModel
 from jitney_core.values import to_json
 from jitney_supervisor.decisions.degradation_causes import CauseDetector

@@ -1,34 +1,27 @@
-"""What each event does to a task. Nothing here decides: a stored journal must always fold to the same state."""
+"""What each event does to a task. Nothing here decides: a stored journal must always fold to the same state.
+
+The rules for the task as a whole are here. Those for its steps, calls and waits are in the `fold_` modules.
+"""
 
 from collections.abc import Callable, Iterable
-from itertools import dropwhile
 from typing import Any, get_type_hints
 
-from msgspec.structs import replace
-
-from jitney_core.tasks import events, fold_waits, undo
-from jitney_core.tasks.calls import MODELS_DOWN, Checkpoint, shortfall_of
-from jitney_core.tasks.events import TaskEvent, Write, decode_sharing_plans
+from jitney_core.tasks import events, fold_calls, fold_steps, fold_waits, undo
+from jitney_core.tasks.events import TaskEvent, decode_sharing_plans
 from jitney_core.tasks.graph import (
     abandon,
     add_consultation,
-    add_elements,
     add_plan,
     move,
-    release_dependents,
     revise_plan,
 )
 from jitney_core.tasks.reviews import OpenReview
-from jitney_core.tasks.state import Calls, Phase, Step, Task, stray_key
-from jitney_core.tasks.waits import ForKey, ForModel, ForResume, ForRetry, ForReview, ForSlot, Wait, from_sentence
+from jitney_core.tasks.state import Phase, Task, stray_key
+from jitney_core.tasks.waits import ForKey, from_sentence
 from jitney_core.wire import Event
-
-WAITED = "It waited while no model was available."
 
 Rule = Callable[[Task, Any, float], None]
 _RULES: dict[type[TaskEvent], Rule] = {}
-_RECALLS_KEPT = 20
-_DOCUMENT_FLOOR = 0.3
 
 
 def fold(task: Task, event: TaskEvent, at: float) -> None:
@@ -81,32 +74,12 @@ def replay(task_id: str, journal: Iterable[Event]) -> Task:
     return task
 
 
-def replayable(calls: Calls) -> list[Checkpoint]:
-    """What a retry after a failure replays: everything up to the last write, which may be one still under way.
-
-    An idempotent call counts, since with other arguments it would have another key. One that failed is made again.
-    So does a `ctx.run`, whose playbook may have written.
-    """
-    checkpoints = list(calls.checkpoints.values())
-    after_last_write: list[Checkpoint] = []
-    while checkpoints and not (_took_effect(checkpoints[-1]) or checkpoints[-1].id in calls.runs):
-        if not (call := checkpoints.pop()).idempotent:
-            after_last_write.append(call)
-    if (calls.writes.keys() | calls.runs.keys()) - {call.id for call in checkpoints}:
-        checkpoints += reversed([*dropwhile(lambda call: call.error, after_last_write)])
-    return checkpoints
-
-
-def _took_effect(call: Checkpoint) -> bool:
-    return call.wrote or (call.idempotent and not call.error)
-
-
 def _rule(function: Rule) -> Rule:
     _RULES[get_type_hints(function)["event"]] = function
     return function
 
 
-for _function in fold_waits.RULES:
+for _function in (*fold_calls.RULES, *fold_steps.RULES, *fold_waits.RULES):
     _rule(_function)
 
 
@@ -245,100 +218,8 @@ def _undo_inherited(task: Task, event: events.UndoInherited, at: float) -> None:
 
 
 @_rule
-def _undo_failed(task: Task, event: events.UndoFailed, at: float) -> None:
-    step = task.steps[event.step]
-    step.failure, step.failures, step.crashes = event.failure, 0, 0
-    step.calls.checkpoints = {call.id: call for call in replayable(step.calls) if not call.error}
-    move(step, Phase.REVIEW, at)
-
-
-@_rule
-def _step_waiting(task: Task, event: events.StepWaiting, at: float) -> None:
-    task.steps[event.step].wait = event.wait or from_sentence(event.reason)
-
-
-@_rule
-def _step_assigned(task: Task, event: events.StepAssigned, at: float) -> None:
-    step = task.steps[event.step]
-    step.assigned, step.started_at = event, at
-    step.queued = step.answered = False
-    if step.history:
-        step.history.allowed.clear()
-    move(step, Phase.RUNNING, at)
-
-
-@_rule
-def _step_queued(task: Task, event: events.StepQueued, at: float) -> None:
-    step = task.steps[event.step]
-    step.queued = True
-    task.touched.append(step)
-
-
-@_rule
-def _step_started(task: Task, event: events.StepStarted, at: float) -> None:
-    step = task.steps[event.step]
-    step.queued, step.started_at = False, at
-    task.touched.append(step)
-
-
-@_rule
-def _call_allowed(task: Task, event: events.CallAllowed, at: float) -> None:
-    calls = task.steps[event.step].calls
-    calls.allowed.add(event.call_id)
-    if event.write or event.idempotent:
-        write = Write(event.step, event.call_id, event.name, event.arguments, idempotent=not event.write)
-        write = calls.writes.setdefault(event.call_id, write)
-        if event.undo and not (write.undo or task.undoing):
-            task.undoable += 1
-            calls.writes[event.call_id] = replace(write, undo=replace(event.undo, number=task.undoable))
-
-
-@_rule
-def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
-    calls, call = task.steps[event.step].calls, event.call
-    calls.checkpoints[call.id] = call
-    calls.counted.add((event.attempt, call.id))
-    _note_degraded(task, shortfall_of(call))
-    if call.usage:
-        task.usage += call.usage
-    if call.wrote or call.idempotent:
-        id, made = call.call_id, call.error is None
-        is_ours = call.details.get("reused", task.id) in (task.id, *task.earlier_tasks)
-        how = calls.writes[id].undo if is_ours and id in calls.writes else None
-        calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent, how)
-    elif call.id not in calls.doubtful:
-        calls.writes.pop(call.id, None)
-    if (call.kind, call.name) == ("memory", "recall") and call.value and not task.steps[event.step].consults:
-        _note_recall(task, call.value["hits"][:1])
-
-
-def _note_recall(task: Task, hits: list[dict[str, Any]]) -> None:
-    for hit in hits:
-        # Low feedback must not push a document out of recall.
-        spared = hit.get("kind") == "document" and hit["confidence"] < _DOCUMENT_FLOOR
-        if not spared and hit["id"] not in task.recalled and len(task.recalled) < _RECALLS_KEPT:
-            task.recalled += (hit["id"],)
-
-
-@_rule
 def _answer_reused(task: Task, event: events.AnswerReused, at: float) -> None:
     task.degraded = (f"No model was available, so this is the stored answer of task {event.task_id!r}.",)
-
-
-def _note_degraded(task: Task, how: str) -> None:
-    if how and how not in task.degraded:
-        task.degraded += (how,)
-
-
-@_rule
-def _tokens_spent(task: Task, event: events.TokensSpent, at: float) -> None:
-    task.steps[event.step].calls.counted.add((event.attempt, event.call_id))
-    task.usage += event.usage
-
-
-@_rule
-def _noted(task: Task, event: events.Noted, at: float) -> None:
-    task.steps[event.step].calls.notes.add(event.note.id)
 
 
 @_rule
@@ -373,88 +254,3 @@ def _review_answered(task: Task, event: events.ReviewAnswered, at: float) -> Non
         waiting.answered = True
         if waiting.phase is Phase.REVIEW:
             move(waiting, Phase.PENDING, at)
-
-
-@_rule
-def _step_handed_back(task: Task, event: events.StepHandedBack, at: float) -> None:
-    _note_degraded(task, WAITED if event.waits_for == ForModel() else "")
-    _give_up_slot(task.steps[event.step], event.waits_for, at)
-
-
-@_rule
-def _attempt_lost(task: Task, event: events.AttemptLost, at: float) -> None:
-    step = task.steps[event.step]
-    step.crashes += event.crash
-    _give_up_slot(step, ForSlot(lost=event.reason), at)
-
-
-def _give_up_slot(step: Step, wait: Wait, at: float) -> None:
-    reviews = step.task.reviews
-    asked = not step.answered and (step.shared_review in reviews or any(it.step == step.id for it in reviews.values()))
-    move(step, Phase.REVIEW if asked else Phase.PENDING, at)
-    if not isinstance(wait, ForReview | ForResume):  # The answer or the resume may have come since the gate spoke.
-        step.wait = wait
-
-
-@_rule
-def _attempt_failed(task: Task, event: events.AttemptFailed, at: float) -> None:
-    step = task.steps[event.step]
-    step.failures += 1
-    step.failure = event.failure
-    if step.history and event.failure.code != MODELS_DOWN:  # An outage casts no doubt on the calls before it.
-        step.history.checkpoints = {call.id: call for call in replayable(step.history)}
-    move(step, Phase.PENDING, at)
-    step.wait = ForRetry(event.retry_at, step.attempt + 1, event.failure.message)
-
-
-@_rule
-def _step_fanned_out(task: Task, event: events.StepFannedOut, at: float) -> None:
-    step = task.steps[event.step]
-    step.children, step.started_at = add_elements(step, event.items), at
-    move(step, Phase.EXPANDED, at)
-
-
-@_rule
-def _step_expanded(task: Task, event: events.StepExpanded, at: float) -> None:
-    step = task.steps[event.step]
-    step.children = add_plan(task, step, event.plan, event.playbook, event.parameters)
-    step.started_at = step.started_at or at
-    move(step, Phase.EXPANDED, at)
-
-
-@_rule
-def _step_inherited(task: Task, event: events.StepInherited, at: float) -> None:
-    step = task.steps.get(event.step)
-    calls = step.calls if step else task.unclaimed_calls.setdefault(event.step, Calls())
-    calls.checkpoints = {call.id: call for call in event.checkpoints}
-    calls.writes = {write.call_id: write for write in event.writes}
-    unsettled = {write.call_id for write in event.writes if not write.made}
-    calls.doubtful = unsettled if event.unrecorded is None else unsettled.intersection(event.unrecorded)
-
-
-@_rule
-def _step_succeeded(task: Task, event: events.StepSucceeded, at: float) -> None:
-    step = task.steps[event.step]
-    step.value, step.failure = event.value, None
-    if (calls := step.history) and not (task.undoable and (calls.writes or calls.runs)):
-        calls.checkpoints.clear()  # Otherwise a retry may have to replay them, after an undo.
-    move(step, Phase.SUCCEEDED, at)
-    release_dependents(step)
-
-
-@_rule
-def _step_skipped(task: Task, event: events.StepSkipped, at: float) -> None:
-    step = task.steps[event.step]
-    step.reason = event.reason
-    move(step, Phase.SKIPPED, at)
-    release_dependents(step)
-
-
-@_rule
-def _step_failed(task: Task, event: events.StepFailed, at: float) -> None:
-    step = task.steps[event.step]
-    step.failure, step.reason = event.failure, event.failure.message
-    move(step, Phase.FAILED, at)
-    abandon(step.descendants(), at)
-    if event.tolerated:
-        release_dependents(step)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from jitney_core.tasks import events, undo
-from jitney_core.tasks.fold import replayable
+from jitney_core.tasks.fold_calls import replayable
 from jitney_core.tasks.requests import Request, retry_id
 from jitney_core.tasks.state import Calls, Phase, Step, Task
 from jitney_core.tasks.status import TaskState

@@ -6,7 +6,8 @@ import pytest
 from jitney_core.plans.model import PlanSpec, Skill, StepSpec
 from jitney_core.tasks import events
 from jitney_core.tasks.calls import Failure
-from jitney_core.tasks.fold import WAITED, fold
+from jitney_core.tasks.fold import fold
+from jitney_core.tasks.fold_steps import WAITED
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.view import status_of, wait_of
