@@ -44,8 +44,10 @@ async def test_a_signal_that_does_not_fit_is_refused_and_the_wait_goes_on(crew):
     await client.task("t").send("scan", "early and wrong")
     task = await client.submit(skills="scans", task_id="t")
     await until_waiting(task)
-    assert len(await events_of(task, "signal_discarded")) == 1
-    with pytest.raises(InputError, match="by: must be a string"):
+    [discarded] = await events_of(task, "signal_discarded")
+    assert "must be an object" in str(discarded)
+    assert "early and wrong" not in str(discarded)  # The value of a signal that no wait used is never published.
+    with pytest.raises(InputError, match=r"by: must be a string \(got 7\)"):
         await task.send("scan", {"by": 7}, id="1")
     await task.send("scan", {"by": "mended"}, id="1")
     assert await task.result() == ["mended"]

@@ -22,12 +22,12 @@ _OLDER_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-0
 _FORMAT_EXAMPLES = {"date": "2024-01-31", "date-time": "2024-01-31T09:30:00Z", "time": "09:30:00", "duration": "PT90S"}
 
 
-def faults(schema: Schema, value: Json) -> list[str]:
+def faults(schema: Schema, value: Json, *, quote: bool = True) -> list[str]:
     """A sentence for each way in which the value breaks the schema, naming the field, the value and what is allowed.
 
-    Raises `DefinitionError` if the schema itself is wrong.
+    Without `quote`, the value is left out. Raises `DefinitionError` if the schema itself is wrong.
     """
-    sentences = (sentence for error in violations(schema, value) for sentence in _explain(error, schema))
+    sentences = (sentence for error in violations(schema, value) for sentence in _explain(error, schema, quote))
     return list(islice(sentences, _MOST_FAULTS))
 
 
@@ -78,7 +78,10 @@ def _validator(schema: bytes) -> Validator:
         raise DefinitionError(f"The schema cannot be used: {str(error).splitlines()[0]}.") from None
 
 
-def _explain(error: ValidationError, schema: Schema) -> Iterator[str]:
+def _explain(error: ValidationError, schema: Schema, quote: bool) -> Iterator[str]:
+    def got(value: Json) -> str:
+        return f" (got {show(value)})" if quote else ""
+
     path = error.instance_path
     match error.kind:
         case Kind.Required(name):
@@ -87,18 +90,20 @@ def _explain(error: ValidationError, schema: Schema) -> Iterator[str]:
             known = shorten(", ".join(_declared_fields(schema, error.schema_path[:-1])), 400) or "none"
             given: Json = error.instance
             for name in names:
-                yield f"{field_name([*path, name])}: is not a field (got {show(given[name])}). Fields: {known}."
+                yield f"{field_name([*path, name])}: is not a field{got(given[name])}. Fields: {known}."
         case Kind.AnyOf(branches) | Kind.OneOfNotValid(branches):
             # A branch of another type altogether, such as the null of an optional, says nothing about the mistake.
             near = [branch for branch in branches if not any(_is_other_type(inner, path) for inner in branch)]
             if near:
                 for inner in min(near, key=len):
-                    yield from _explain(inner, schema)
+                    yield from _explain(inner, schema, quote)
             else:
                 allowed = dict.fromkeys(_allowed(branch[0]) for branch in branches)
-                yield f"{field_name(path)}: must be {' or '.join(allowed)} (got {show(error.instance)})."
+                yield f"{field_name(path)}: must be {' or '.join(allowed)}{got(error.instance)}."
         case Kind.Type() | Kind.Enum() | Kind.Constant() | Kind.Format():
-            yield f"{field_name(path)}: must be {_allowed(error)} (got {show(error.instance)})."
+            yield f"{field_name(path)}: must be {_allowed(error)}{got(error.instance)}."
+        case _ if not quote:
+            yield f"{field_name(path)}: must be {_allowed(error)}."
         case _:
             message = error.message  # It opens with the value, which may be long, and ends with the rule.
             yield f"{field_name(path)}: {message if len(message) < 300 else f'{message[:80]}… {message[-200:]}'}."

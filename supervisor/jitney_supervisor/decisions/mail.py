@@ -39,9 +39,10 @@ def first_for(tasks: Tasks, task: Task, options: Options) -> Winner | None:
             continue
         foreign = _wrong_tenant(task, signal)
         for label, option in named.items():
-            if not (foreign or _misfit(option, signal)):
+            if not (foreign or _misfit(option, signal, quote=False)):
                 return Winner(label, signal.value, signal.signal)
-        if reason := foreign or _refusal_by_waits(task, signal):
+        # The reason is published and the signal's value is not, so the reason must not quote it.
+        if reason := foreign or _refusal_by_waits(task, signal, quote=False):
             tasks.record(task, SignalDiscarded(signal.signal, signal.name, reason))
     return None
 
@@ -76,7 +77,7 @@ def _receive(tasks: Tasks, task: Task, signal: SignalReceived) -> SignalAnswer:
     if not (task.mail and key in task.mail):
         if task.ended:
             return SignalAnswer(outcome="already_finished", reason=f"The task has ended: {task.state}.")
-        if reason := _refusal_by_waits(task, signal):
+        if reason := _refusal_by_waits(task, signal, quote=True):
             raise InputError(reason)
         _check_room(task, signal)
         tasks.record(task, signal)
@@ -99,17 +100,17 @@ def _waits_for(task: Task, signal: SignalReceived) -> list[NamedSignal]:
     return [option for option in options if isinstance(option, NamedSignal) and option.name == signal.name]
 
 
-def _refusal_by_waits(task: Task, signal: SignalReceived) -> str:
+def _refusal_by_waits(task: Task, signal: SignalReceived, *, quote: bool) -> str:
     """Why none of the open waits for its name can take it. Empty if one can, or if there is none."""
     reason = ""
     for option in _waits_for(task, signal):
-        if not (reason := _misfit(option, signal)):
+        if not (reason := _misfit(option, signal, quote=quote)):
             break
     return reason
 
 
-def _misfit(option: NamedSignal, signal: SignalReceived) -> str:
-    if not option.returns or not (found := faults(option.returns, signal.value)):
+def _misfit(option: NamedSignal, signal: SignalReceived, *, quote: bool) -> str:
+    if not option.returns or not (found := faults(option.returns, signal.value, quote=quote)):
         return ""
     causes = redact(" ".join(found), frozenset(marked_in(signal.value, option.returns)))
     return f"Signal {signal.name!r} does not fit what the task waits for. {causes}"
