@@ -34,6 +34,9 @@ class Parcel(BaseModel):
     note: str | None = None
 
 
+SHAPES = {"bool": bool, "parcel": Parcel, "int": int, "float": float}
+
+
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def page():
     async with browser_page(has_touch=True) as page:
@@ -44,7 +47,7 @@ async def page():
 async def crew(page, shop, sqlite_backend, tmp_path):
     @shop.app.agent
     async def asker(ctx: Context, shape: str):
-        return await ctx.ask("Ship it today?", returns={"bool": bool, "parcel": Parcel, "int": int}.get(shape))
+        return await ctx.ask("Ship it today?", returns=SHAPES.get(shape))
 
     @shop.app.tool(needs_approval="true")
     def wire(legs: list) -> str:
@@ -177,7 +180,7 @@ async def test_a_question_gets_a_form_that_fits_its_type_by_keyboard_alone(page,
     await button(page, "Clear settled").click()
     task = await crew.submit(skills="asker", parameters={"shape": "int"})
     await button(page, "Answer").click()
-    await page.get_by_role("spinbutton").fill(str(2**62 + 1))
+    await page.get_by_label("Value").fill(str(2**62 + 1))
     await page.keyboard.press("Enter")
     assert await task.result(30) == 2**62 + 1
 
@@ -213,3 +216,24 @@ async def test_a_tool_that_returns_nothing_is_settled_without_a_value(page, crew
     await expect(page.get_by_label("Value")).to_have_count(0)
     await button(page.get_by_role("dialog"), "Record its result").click()
     assert await task.result(30) is None
+
+
+async def test_a_decimal_comma_is_refused_and_never_dropped(page, crew):
+    task = await crew.submit(skills="asker", parameters={"shape": "float"})
+    await button(page, "Answer").click()
+    await page.keyboard.type("12,50\n")
+    await expect(page.locator("dialog input:invalid")).to_have_value("12,50")
+    await page.get_by_label("Value").fill("12.50")
+    await page.keyboard.press("Enter")
+    assert await task.result(30) == 12.5
+
+
+async def test_a_failed_undo_is_named_and_undone_by_hand_only_once_confirmed(page, crew):
+    await crew.tools.switch("release", "off")
+    task = await book_in_doubt(crew)
+    await task.cancel()
+    [doubt] = await crew.reviews.list()
+    await doubt.answer(None)
+    await button(page.get_by_role("article", name="Failed undo"), "It was undone by hand").press("Enter")
+    await button(page.get_by_role("dialog"), "It was undone by hand").click()
+    assert (await answers(task))[-1]["value"] is True

@@ -51,10 +51,14 @@ function entry({ nullable, ...schema }, attributes, { short = false } = {}) {
     return { control: h("select", attributes, h("option", { value: "" }, "Choose…"), rows), read: (at) => options[at] };
   }
   if (schema.type === "integer" || schema.type === "number") {
-    const range = { min: schema.minimum, max: schema.maximum, step: schema.type === "integer" ? 1 : "any" };
+    // A control of the type "number" drops a comma as it is typed, so that 12,50 would be sent as 1250.
+    const [pattern, hint] =
+      schema.type === "integer"
+        ? [/-?\d+/, "A whole number, with no separators."]
+        : [/-?\d*\.?\d+/, "A number such as 1250.5, with no commas."];
     // Through BigInt, so that a long whole number keeps its digits.
     const read = (text) => (/^-?\d+$/.test(text) ? parse(`${BigInt(text)}`) : Number(text));
-    return { control: h("input", { ...attributes, type: "number", ...range }), read };
+    return { control: h("input", { ...attributes, pattern: pattern.source, title: hint }), hint, read };
   }
   if (schema.type === "string") {
     const type = schema.format === "date" ? "date" : short && "text";

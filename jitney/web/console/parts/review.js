@@ -49,7 +49,7 @@ export class ReviewList {
 
 export function reviewCard(review) {
   const { id, task_id, step, tenant, question, opened_at, expires_at, choices, settled } = review;
-  const title = TITLES[question.kind] ?? question.kind;
+  const title = question.undoing && question.kind === "result" ? "Failed undo" : (TITLES[question.kind] ?? question.kind);
   const part = (name, value) => value !== undefined && h("div", h("h3", name), code(value, { whole: true }));
   const option = (choice, index) =>
     h(
