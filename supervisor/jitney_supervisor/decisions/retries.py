@@ -69,18 +69,21 @@ def inherit_calls(tasks: Tasks, old: Step, new: Step) -> None:
 def _inherit_runs(tasks: Tasks, old: Step, new: Step) -> list[str]:
     """Take over the playbooks that the step's agent ran. Returns the waits that keep their winners.
 
-    One that was under way, or that failed with no write after it, goes on from where it stopped.
+    One that was under way, or that failed with no write after it, goes on from where it stopped. A race that ended
+    badly, with no write after it, is run anew.
     """
     calls, kept = old.calls, []
     followed = [call.id for call in replayable(calls) if call.wrote or call.idempotent or call.id in calls.runs]
-    while followed and (winner := calls.winners.get(followed[-1])) and winner.error:
+    while followed and waiting.ended_badly(calls, followed[-1]):
         followed.pop()
     for wait in calls.runs:
         runs, winner = old.runs_of(wait), calls.winners.get(wait)
-        is_settled = winner is not None and (not winner.error or wait in followed or old.has_value)
+        is_settled = winner is not None and (not waiting.ended_badly(calls, wait) or wait in followed or old.has_value)
         # An agent that is stale or replanned may never ask for this run again, so it must not go on by itself.
         goes_on = len(calls.waits[wait]) == 1 and not (old.stale or old.has_value or new.task.request.replan)
-        if any(part.stale for run in runs.values() for part in run.descendants()) or not (is_settled or goes_on):
+        stale = [label for label, run in runs.items() if any(part.stale for part in run.descendants())]
+        # What was undone in a playbook that lost its race does not change the winner.
+        if winner.label in stale if winner and is_settled else stale or not goes_on:
             _set_aside(tasks, old, new, list(runs.values()))
             continue
         tasks.record(new.task, events.WaitBegan(new.id, wait, calls.waits[wait]))

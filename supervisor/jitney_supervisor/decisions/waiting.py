@@ -20,7 +20,7 @@ from jitney_core.tasks.calls import Failure, GateRequest, Park, Won
 from jitney_core.tasks.events import StepHandedBack, WaitBegan, WaitEnded
 from jitney_core.tasks.requests import check_signal_name
 from jitney_core.tasks.reviews import Answer, review_id
-from jitney_core.tasks.state import Phase, Step
+from jitney_core.tasks.state import Calls, Phase, Step
 from jitney_core.tasks.waits import utc
 from jitney_core.wire import AgentMessage, GateAnswer
 from jitney_supervisor.decisions import mail, reviews, runs, steps
@@ -90,7 +90,7 @@ def inherit(tasks: Tasks, old: Step, new: Step) -> None:
     if not old.history or old.spec.only_waits or (old.has_value and not old.stale):
         return
     winners = [(id, winner) for id, winner in old.history.winners.items() if id not in old.history.runs]
-    while winners and _is_refusal(winners[-1][1]):
+    while winners and ended_badly(old.history, winners[-1][0]):
         winners.pop()
     for id, winner in winners:
         # If the retry resumes this wait, its durations count from then.
@@ -100,15 +100,21 @@ def inherit(tasks: Tasks, old: Step, new: Step) -> None:
         tasks.record(new.task, WaitEnded(new.id, id, winner, at_once=True))
 
 
+def ended_badly(calls: Calls, wait: str) -> bool:
+    """Whether its playbook failed, a person refused, or time ran out, as it has when a sleep wins a race."""
+    if (winner := calls.winners.get(wait)) is None:
+        return False
+    options = calls.waits[wait]
+    was_late = isinstance(options[winner.label], Sleep) and not all(isinstance(it, Sleep) for it in options.values())
+    was_refused = winner.answer is not None and winner.answer.verdict in ("rejected", "expired")
+    return bool(winner.error) or winner.timed_out or was_late or was_refused
+
+
 def _keeps_straying(step: Step) -> bool:
     """Whether several waits have ended that no later run of the step came back to."""
     calls = step.calls
     unclaimed = calls.winners.keys() - calls.checkpoints.keys() - {id for _, id in calls.counted}
     return step.attempt > _MOST_STRAYS and len(unclaimed) >= _MOST_STRAYS
-
-
-def _is_refusal(winner: Winner) -> bool:
-    return winner.timed_out or (winner.answer is not None and winner.answer.verdict in ("rejected", "expired"))
 
 
 def _option_of(step: Step) -> Option:
