@@ -120,3 +120,23 @@ async def test_a_shadow_takes_none_of_its_tenants_room_and_is_cancelled_with_its
         await open_review(client, await client.submit(playbook="ask"))
         await live.cancel()
         assert (await ending(shadow))["state"] == "cancelled"
+
+
+async def test_a_shadow_waits_for_no_time_and_no_signal(app, tmp_path):
+    @app.agent
+    async def patient(ctx: Context) -> list:
+        await ctx.sleep(3600)
+        winner = await ctx.first(told=ctx.wait_for("go"), late=ctx.sleep(3600))
+        with pytest.raises(TimeoutError):
+            await ctx.wait_for("go")
+        return [winner, await ctx.run("idle")]
+
+    @app.playbook
+    def wait(plan: Plan):
+        return plan.step("wait", skills="patient", after=plan.step("cool_off", sleep=3600))
+
+    async with app.embedded(
+        tmp_path, rollout=routes_in(tmp_path, "- {name: a, shadow: true, playbook: wait}")
+    ) as client:
+        shadow = await shadow_of(client, await client.submit(playbook="idle"))
+        assert (await ending(shadow))["value"] == [["late", None], "nothing"]

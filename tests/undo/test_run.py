@@ -4,6 +4,7 @@ import uuid
 import pytest
 
 from jitney import Context, Fail, Plan
+from tests.simulation import models
 from tests.simulation.crew import simulated
 from tests.undo.shop import Shop, error_of, tools_in
 
@@ -149,3 +150,32 @@ async def test_a_guessed_task_is_confirmed_before_its_playbook_writes(crew):
     assert (review.kind, shop.log) == ("confirm", [])
     await review.approve()
     assert await task.result() == "c1"
+
+
+@simulated
+async def test_the_playbooks_steps_have_the_tasks_priority(crew):
+    shop, first = await start(crew, lambda ctx: ctx.run("quote", carrier="DHL"), priority=5, parameters={"seconds": 2})
+    others = [await shop.client.submit(skills="boss", parameters={"carrier": "UPS", "seconds": 2}) for _ in range(6)]
+    await first.result()
+    assert [(await task.status()).state for task in others].count("succeeded") <= 3
+
+
+@simulated
+async def test_the_playbook_spends_the_tasks_budget(crew):
+    shop = Shop()
+
+    @shop.app.agent
+    async def thinker(ctx: Context, nested: bool = False):
+        await ctx.model("Which carrier?")
+        return nested or await ctx.run("think")
+
+    @shop.app.playbook
+    def think(plan: Plan):
+        return plan.step("think", skills="thinker", input={"nested": True})
+
+    await shop.open(crew, models=models.SETTINGS)
+    enough = await shop.client.submit(skills="thinker", budget={"tokens": 30})
+    await enough.result()
+    assert (await enough.status()).usage.input_tokens == 20
+    too_little = await shop.client.submit(skills="thinker", budget={"tokens": 20})
+    assert (await error_of(too_little)).code == "over_budget"

@@ -178,3 +178,15 @@ async def test_an_undo_that_its_own_once_holds_back_does_not_count_as_done(crew)
     await task.retry()
     assert "had run already" in (await shop.review()).text
     assert shop.log == ["book", "free", "book"]
+
+
+@pytest.mark.parametrize("undo", [True, False])
+@simulated
+async def test_a_bulk_cancel_undoes_unless_it_says_not_to(crew, undo):
+    shop = await Shop().open(crew)
+    task = await shop.order(seconds=100)
+    await shop.logs("charge o1")
+    await asyncio.sleep(1)
+    await shop.client.cancel_all(playbook="order", undo=undo)
+    assert isinstance(await error_of(task), TaskCancelled)
+    assert shop.log == _MADE + _UNDONE * undo
