@@ -38,6 +38,10 @@ _BY_KIND = {
         Choice("rejected", "Do not run it", f"The new write does not run. {_REFUSED}"),
         Choice("approved", "Run it as well", "The new write is made on top of the earlier one.", repeats=True),
     ],
+    "standing": [
+        Choice("approved", "They stand", "The task succeeds."),
+        Choice("rejected", "One was undone", "The task fails and undoes its writes. A retry makes them again."),
+    ],
     "result": [
         Choice("approved", "Accept the result", "The agent gets this result."),
         Choice("answered", "Correct it", "The agent gets your result instead."),

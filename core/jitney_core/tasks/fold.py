@@ -31,7 +31,7 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
         rule(task, event, at)
     if (
         task.paused_until is not None
-        or task.parked
+        or task.in_review
         or (task.waiting and task.request.deadline_seconds is None)
         or (isinstance(task.wait, ForKey) and not task.request.deadline_seconds)
     ):

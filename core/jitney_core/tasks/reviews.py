@@ -8,7 +8,7 @@ from msgspec import Struct
 from jitney_core.errors import InputError
 from jitney_core.values import Json, Schema
 
-ReviewKind = Literal["confirm", "approval", "in_doubt", "strayed", "result", "question", "feedback"]
+ReviewKind = Literal["confirm", "approval", "in_doubt", "strayed", "standing", "result", "question", "feedback"]
 Verdict = Literal["approved", "rejected", "answered", "expired"]
 
 
@@ -80,6 +80,8 @@ def check_answer(question: Question, answer: Answer) -> None:
         raise InputError("An approval covers the call's exact arguments, so it takes no value. Approve or reject it.")
     if answer.verdict == "answered" and question.kind == "confirm":
         raise InputError("A confirmation takes no value. Approve it, or reject it and send a new request.")
+    if answer.verdict == "answered" and question.kind == "standing":
+        raise InputError("This review takes no value. Approve it if the writes stand, and reject it if not.")
     if question.returns is None or answer.verdict == "rejected":
         return
     from jitney_core.values.schemas import faults

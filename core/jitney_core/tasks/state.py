@@ -323,6 +323,15 @@ class Task:
         return self.planned.playbook if self.planned else self.request.playbook
 
     @property
+    def in_review(self) -> bool:
+        """Whether a step waits for a person, or the task's outcome does."""
+        return bool(self.parked or (self.reviews and self.outcome_review))
+
+    @property
+    def outcome_review(self) -> OpenReview | None:
+        return next((review for review in self.reviews.values() if review.question.kind == "standing"), None)
+
+    @property
     def state(self) -> TaskState:
         if self.ended:
             return self.ended.state
@@ -336,4 +345,4 @@ class Task:
             return TaskState.REVIEW if self.parked else TaskState.PLANNING
         if self.running:
             return TaskState.RUNNING
-        return TaskState.REVIEW if self.parked else TaskState.WAITING
+        return TaskState.REVIEW if self.in_review else TaskState.WAITING

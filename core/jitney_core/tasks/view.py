@@ -126,6 +126,8 @@ def _reason(task: Task, steps: list[StepStatus]) -> str:
             return str(ForModel() if needs_model else task.wait or in_call)
         case TaskState.RUNNING:
             return in_call
+        case TaskState.REVIEW if not task.undoing and (review := task.outcome_review):
+            return review.question.text
         case TaskState.WAITING if task.wait:
             return str(task.wait)
         case TaskState.WAITING | TaskState.REVIEW as state:

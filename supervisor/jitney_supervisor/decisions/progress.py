@@ -115,7 +115,8 @@ def _plan(state: State, task: Task) -> None:
             _end_if_due(state, task)
     elif task.agenda and state.caught_up:
         replanning.advance(state, task)
-    if task.open and task.root and not (task.undoing or task.root.unfinished or task.awaits_planner):
+    is_done = task.open and task.root and not (task.undoing or task.root.unfinished or task.awaits_planner)
+    if is_done and task.root and undoing.writes_stand(state, task):
         _succeed(state.tasks, task, task.root)
 
 

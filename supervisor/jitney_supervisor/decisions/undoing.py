@@ -15,6 +15,7 @@ from jitney_core.tasks.calls import Failure, UndoOrder
 from jitney_core.tasks.events import Write
 from jitney_core.tasks.reviews import Answer, Question, review_id
 from jitney_core.tasks.state import Phase, Step, Task
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.state import State, Tasks
@@ -58,6 +59,30 @@ def asks_about(state: State, step: Step, failure: Failure) -> bool:
 def give_up_if_refused(tasks: Tasks, step: Step) -> None:
     if step.phase is Phase.PENDING and step.failure and any(it.verdict in _DECIDED for it in _answers(step)):
         tasks.record(step.task, events.StepFailed(step.id, step.failure, tolerated=True))
+
+
+def writes_stand(state: State, task: Task) -> bool:
+    """Whether a task whose plan is done may succeed. If not, a person has been asked, or the task has been failed.
+
+    In the time that the store has forgotten, the task may have failed and undone writes that its journal still shows.
+    """
+    if not task.lost_at or not (writes := [write for write in task.writes if write.undo]):
+        return True
+    tools = _tools_of(writes)
+    text = (
+        f"The store lost data, so this task may have undone its calls to {tools} and forgotten that. Approve if they "
+        "all stand, and the task succeeds. Reject if any was undone."
+    )
+    question = Question(f"standing:{task.lost_at}", "standing", text)
+    id = review_id(task.id, question)
+    if (answer := task.answers.get(id)) is None:
+        if id not in task.reviews:
+            state.tasks.record(task, events.ReviewOpened("", id, question, state.now + state.settings.review_seconds))
+        return False
+    if answer.verdict != "approved":
+        message = f"The store lost data, and nobody confirmed that the calls to {tools} still stand."
+        state.tasks.end(task, events.Ended(TaskState.FAILED, code=answer.verdict, message=message))
+    return answer.verdict == "approved"
 
 
 def end_if_done(tasks: Tasks, task: Task) -> None:
