@@ -13,6 +13,7 @@ const TITLES = {
   approval: "Approval",
   in_doubt: "Write in doubt",
   strayed: "Strayed run",
+  standing: "Writes to verify",
   result: "Result to check",
   question: "Question",
   feedback: "Low score",
