@@ -2,8 +2,10 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeVar
 
 from jitney.client.arguments import converted, encode_signal, priority_of, seconds_of, whole_number
 from jitney.client.transport import Event, Ticket, Transport
@@ -13,7 +15,10 @@ from jitney_core.process import clock
 from jitney_core.tasks.requests import Request, check_task_id
 from jitney_core.tasks.status import Status, TaskState
 
-_RETRIED_AT_ONCE = 100
+T = TypeVar("T")
+R = TypeVar("R")
+
+_AT_ONCE = 100
 
 
 class Task(TaskSignals):
@@ -60,11 +65,15 @@ class Task(TaskSignals):
         With `replan` it follows today's playbook. Steps that have changed run afresh, and a write of theirs that may
         be a repeat waits for a person.
         """
+        [retry] = await retry_each([self], replan=replan)
+        return retry
+
+    async def _failed_status(self) -> Status:
         status = await self.status()
         if not status.state.final or status.state is TaskState.SUCCEEDED:  # A refusal would use up the retry's id.
             message = f"Task {self.id!r} has not failed, so it cannot be retried. Its state: {status.state}."
             raise TaskRefused(message, code="not_failed")
-        return Task(self._transport, await self._transport.retry(self.id, converted("value of `replan`", replan, bool)))
+        return status
 
     async def _signal(self, name: str, /, **arguments: Any) -> SignalOutcome:
         signal = encode_signal(name, arguments)
@@ -83,7 +92,24 @@ async def submit(transport: Transport, request: Request, task_id: str | None, pr
 
 
 async def retry_each(failed: Sequence[Task], *, replan: bool) -> list[Task]:
-    retries: list[Task] = []
-    for start in range(0, len(failed), _RETRIED_AT_ONCE):
-        retries += await asyncio.gather(*(it.retry(replan=replan) for it in failed[start : start + _RETRIED_AT_ONCE]))
-    return retries
+    replan = converted("value of `replan`", replan, bool)
+
+    async def retry(task: Task) -> Task:
+        return Task(task._transport, await task._transport.retry(task.id, replan))
+
+    statuses = await in_key_order(Task._failed_status, [(task, "") for task in failed])
+    return await in_key_order(retry, [(task, it.key) for task, it in zip(failed, statuses, strict=True)])
+
+
+async def in_key_order(act: Callable[[T], Awaitable[R]], keyed: Sequence[tuple[T, str]]) -> list[R]:
+    """Act on many things at once, but on those with one key in turn. An empty key waits for nothing."""
+    turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def in_turn(thing: T, key: str) -> R:
+        async with turns[key] if key else nullcontext():
+            return await act(thing)
+
+    results: list[R] = []
+    for start in range(0, len(keyed), _AT_ONCE):
+        results += await asyncio.gather(*(in_turn(*it) for it in keyed[start : start + _AT_ONCE]))
+    return results

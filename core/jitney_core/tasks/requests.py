@@ -90,7 +90,8 @@ class Request(Struct, omit_defaults=True):
     def fingerprint(self) -> str:
         """Two requests with one id are the same task if this is equal."""
         content = (self.tenant, self.text, self.parameters, self.playbook, self.skills, self.plan, self.retry_of)
-        keyed = (*content, self.key) if self.key else content  # Stored fingerprints of tasks without a key still hold.
+        # Stored fingerprints of tasks without a key still hold. A retry has its task's key, whether it names it or not.
+        keyed = (*content, self.key) if self.key and not self.retry_of else content
         return hashlib.blake2b(values.canonical(keyed), digest_size=16).hexdigest()
 
     def check(self) -> None:

@@ -43,6 +43,7 @@ class Summary(Struct, omit_defaults=True):
     admitted_at: float | None = None
     ended_at: float | None = None
     error_code: str = ""
+    key: str = ""
 
 
 decode_summary = msgspec.json.Decoder(Summary).decode

@@ -53,6 +53,7 @@ def summary_of(task: Task) -> Summary:
         admitted_at=task.admitted_at,
         ended_at=task.ended_at,
         error_code=task.ended.code if task.ended else "",
+        key=request.key,
     )
 
 

@@ -63,7 +63,7 @@ class TaskLookup:
             ]
             retries = await self.tasks.summaries([retry_id(task.id) for task in alike]) if alike else []
             found += [task for task, retry in zip(alike, retries, strict=True) if not (retry and retry.state)]
-        return found[::-1]
+        return sorted(found, key=lambda task: (_turn_of(task), task.id))
 
     async def with_key_holder(self, status: Status) -> Status:
         """A waiting task's journal is not rewritten as its line moves up, so the key's home is asked who has it now."""
@@ -78,7 +78,9 @@ class TaskLookup:
     async def next_retry(self, failed: Summary, replan: bool) -> tuple[str, Request]:
         """The id and request that go on from a task, or from the last of its retries to have failed in turn."""
         while True:
-            id, request = retry_id(failed.id), Request(retry_of=failed.id, tenant=failed.tenant, replan=replan)
+            # Naming the key sends it by way of the key's home, where retries keep the order that they were sent in.
+            request = Request(retry_of=failed.id, tenant=failed.tenant, replan=replan, key=failed.key)
+            id = retry_id(failed.id)
             retry = await self.tasks.summary(id)
             if not retry or retry.fingerprint != request.fingerprint():
                 return id, request
@@ -93,6 +95,11 @@ class TaskLookup:
                 answered = await unread_answers(self._bus, self.tasks, {review.task_id for review in reviews})
                 return [review for review in reviews if review.id not in answered]
         return reviews
+
+
+def _turn_of(task: Summary) -> float:
+    """The holders of a key failed in the order of its line. Their partitions may have admitted them in another."""
+    return (task.ended_at if task.key and task.state is TaskState.FAILED else task.admitted_at) or 0.0
 
 
 def _is_playbook(stored: str, wanted: str | None) -> bool:

@@ -1,6 +1,5 @@
 """Submitting and listing."""
 
-import asyncio
 import uuid
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ from fastapi import Header, Query
 from msgspec.structs import asdict, replace
 
 from jitney.client.http.bodies import BulkRetry, Retried, Retry, Submission, Submitted, Text
+from jitney.client.task import in_key_order
 from jitney.web.access import HttpError
 from jitney.web.activity import Activity, activity_of
 from jitney.web.endpoints import Endpoints
@@ -20,8 +20,6 @@ from jitney_core.tasks.status import Summary, TaskState
 from jitney_supervisor.routing.route import Route
 
 routes = Endpoints()
-
-_AT_ONCE = 100
 
 
 @routes.add("POST", "/tasks", "submit", status=202)
@@ -49,10 +47,8 @@ async def retry_all(scope: RequestScope, body: BulkRetry) -> Retried:
     body.check()  # Even a bound token must say what it means by "all".
     by = scope.actor(body.by)
     failed = await scope.transport.lookup.retryable(replace(body, tenant=scope.tenant(body.tenant)))
-    retries: list[Submitted] = []
-    for start in range(0, 0 if body.dry_run else len(failed), _AT_ONCE):
-        batch = failed[start : start + _AT_ONCE]
-        retries += await asyncio.gather(*(_retry(scope, task, body.replan, by) for task in batch))
+    keyed = [] if body.dry_run else [(task, task.key) for task in failed]
+    retries = await in_key_order(lambda task: _retry(scope, task, body.replan, by), keyed)
     return Retried([scope.shown(task.id) for task in failed], [retry.task_id for retry in retries])
 
 

@@ -199,3 +199,15 @@ async def test_a_task_that_is_unread_under_its_key_is_found_and_takes_signals(cr
 def test_a_bad_key_is_refused_with_the_cause(fields, cause):
     with pytest.raises(InputError, match=cause):
         Request(text="x", **fields).check()
+
+
+@simulated
+async def test_a_bulk_retry_keeps_the_order_in_which_the_tasks_of_a_key_failed(crew):
+    desk = await open_desk(crew, capacity=8, supervisors=2, partitions=4)
+    plan = {"steps": [{"id": "first", "skills": "fragile"}, {"id": "then", "skills": "work", "after": ["first"]}]}
+    ids = [f"t{number}" for number in range(12, 0, -1)]
+    tasks = [await desk.client.submit(plan=plan, task_id=id, key="account") for id in ids]
+    await asyncio.gather(*(task.result() for task in tasks), return_exceptions=True)
+    desk.broken = False
+    await finish(await desk.client.retry_all(code="no_stock"))
+    assert desk.started == [f"{id}.retry1" for id in ids]
