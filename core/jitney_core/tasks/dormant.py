@@ -30,7 +30,7 @@ class Traits(Struct, array_like=True):
     def of(cls, task: Task, playbooks: Names[Playbook]) -> "Traits":
         """A task may wait for days before it is planned, and either name of its playbook must reach it meanwhile."""
         app, playbook = task.planned.plan.app if task.planned else None, task.playbook
-        if not task.planned and len(meanings := playbooks.meanings(playbook)) == 1:
+        if not task.planned and len(meanings := playbooks.meanings(task.request.playbook)) == 1:
             app, playbook = meanings[0]
         return cls(*task.origin, task.request.tenant, playbook, app, b"".join(_digests(task.request.labels)))
 

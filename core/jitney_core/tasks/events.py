@@ -48,6 +48,8 @@ class Admitted(TaskEvent):
     sender: str = ""
     earlier_tasks: tuple[str, ...] = ()
     """Those of its chain of retries whose ledgers it shares, oldest first."""
+    playbook: str = ""
+    """The short name of the request's playbook, if the request has another."""
 
 
 class PlanningWaits(TaskEvent):

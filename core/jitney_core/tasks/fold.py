@@ -86,7 +86,7 @@ for _function in (*fold_calls.RULES, *fold_steps.RULES, *fold_waits.RULES):
 @_rule
 def _admitted(task: Task, event: events.Admitted, at: float) -> None:
     task.request, task.fingerprint, task.origin = event.request, event.fingerprint, event.origin
-    task.earlier_tasks = event.earlier_tasks
+    task.earlier_tasks, task.named_playbook = event.earlier_tasks, event.playbook or event.request.playbook
     task.admitted_at, task.deadline_at = at, at + event.deadline_seconds
     if event.request.start_at and not event.request.deadline_seconds:  # The default deadline counts from the start.
         task.deadline_at += max(event.request.start_at - at, 0.0)

@@ -212,6 +212,8 @@ class Task:
     request: Request = field(default_factory=lambda: _NO_REQUEST)
     fingerprint: str = ""
     origin: tuple[int, int] = (0, 0)
+    named_playbook: str = ""
+    """What its plan will call the request's playbook, so that it is listed under one name before and after planning."""
     earlier_tasks: tuple[str, ...] = ()
     priority: int = 0
     first_at: float | None = None
@@ -320,7 +322,7 @@ class Task:
 
     @property
     def playbook(self) -> str:
-        return self.planned.playbook if self.planned else self.request.playbook
+        return self.planned.playbook if self.planned else self.named_playbook
 
     @property
     def in_review(self) -> bool:

@@ -73,9 +73,10 @@ def _open(
     deadline_seconds = request.deadline_seconds or state.settings.deadline_seconds
     priority, place = clamp_priority(message.priority), (origin.partition, origin.offset)
     chain = (*earlier.earlier_tasks, earlier.id) if earlier else ()
-    state.tasks.record(
-        task, Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200], chain)
-    )
+    admitted = Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200], chain)
+    if (name := state.registry.catalogue.playbook_names.shorten(request.playbook)) != request.playbook:
+        admitted.playbook = name
+    state.tasks.record(task, admitted)
     state.tasks.count_open(task)
     ownership = state.partitions.owned[task.partition]
     # A task that had ended before a loss may have been retried in the history that was lost.

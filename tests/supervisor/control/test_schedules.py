@@ -82,7 +82,7 @@ async def test_catch_up_says_which_missed_times_run(crew, catch_up, started, ski
 async def test_overlap_says_what_a_run_does_while_the_last_is_open(crew, overlap, states, skipped):
     client = await start(crew, desk_with(Schedule(EVERY_TEN_SECONDS, overlap=overlap), seconds=15))
     await until_second(32)
-    assert [task.state for task in reversed(await client.tasks())] == states
+    assert [task.state for task in reversed(await client.tasks(playbook="report"))] == states
     [status] = await client.schedules.list()
     assert status.skipped == skipped
     metrics = {it.name: it.series for it in await Meter(crew.staying("supervisor")[0].role.driver).collect()}
