@@ -45,8 +45,7 @@ def asks_about(state: State, step: Step, failure: Failure) -> bool:
     assert write.undo is not None
     text = (
         f"{step.spec.tool} could not undo the call to {write.tool} in step {write.step!r} ({failure.code}): "
-        f"{shorten(failure.message)} Approve to try again, answer if it has been undone by hand, or reject to leave "
-        "it standing."
+        f"{shorten(failure.message)}"
     )
     question = replace(
         _question(step, step.attempt), text=text, queue=write.undo.queue, tool=write.tool, arguments=write.arguments
@@ -69,10 +68,7 @@ def writes_stand(state: State, task: Task) -> bool:
     if not task.lost_at or not (writes := [write for write in task.writes if write.undo]):
         return True
     tools = _tools_of(writes)
-    text = (
-        f"The store lost data, so this task may have undone its calls to {tools} and forgotten that. Approve if they "
-        "all stand, and the task succeeds. Reject if any was undone."
-    )
+    text = f"The store lost data, so this task may have undone its calls to {tools} and forgotten that. Do they stand?"
     question = Question(f"standing:{task.lost_at}", "standing", text)
     id = review_id(task.id, question)
     if (answer := task.answers.get(id)) is None:

@@ -125,7 +125,9 @@ async def test_a_step_that_was_raised_by_ageing_yields_once_it_is_given_a_lower_
 @simulated
 async def test_a_step_that_is_queued_at_a_worker_makes_way_for_a_more_urgent_one_behind_it(crew):
     desk = await open_desk(crew, supervisors=2)
-    blocker, low = await desk.work(id_in(0, "blocker"), seconds=10), await desk.work(id_in(1, "low"))
+    blocker = await desk.work(id_in(0, "blocker"), seconds=10)
+    await until(lambda: desk.started)  # Two supervisors race, so the other task could otherwise start first.
+    low = await desk.work(id_in(1, "low"))
     await until(lambda: crew.promises.events(low.id, events.StepQueued))
     urgent = await desk.work(id_in(1, "urgent"), priority=5)
     await low.result()

@@ -102,9 +102,9 @@ const KINDS = {
   ],
   review_opened: (it) => ["review", "Asked a person", it.question.text],
   review_shared: () => ["review", "Waits for a review that is already open"],
-  review_answered: ({ answer }) => [
+  review_answered: ({ answer, question }) => [
     ["rejected", "expired"].includes(answer.verdict) ? "failed" : "succeeded",
-    `${words(answer.verdict)}${by(answer)}`,
+    `${verdictOf(answer, question)}${by(answer)}`,
     answer.comment,
   ],
   attempt_failed: (it) => ["review", "Failed, and will be retried", it.failure.message, it.failure.code],
@@ -139,6 +139,12 @@ export const isBookkeeping = ({ kind, data }) =>
   (kind === "key_awaited" && !data?.wait?.holder) ||
   (data?.call?.kind === "once" && data.call.name.startsWith("jitney."));
 
+/** While a task is undoing, to approve a write in doubt is to say that it was never made. */
+function verdictOf({ verdict }, question) {
+  const neverMade = verdict === "approved" && question?.undoing && question.kind === "in_doubt";
+  return neverMade ? "Found not to have happened" : words(verdict);
+}
+
 function whyItWon({ winner, runners_up: [second] = [] }) {
   if (!second) return "It was the only qualified agent with a free slot.";
   const scores = `Scored ${winner.total.toFixed(2)} to ${second.total.toFixed(2)} for ${second.agent}`;
@@ -164,8 +170,11 @@ function scores({ winner, runners_up = [] }) {
 
 /** `opened` holds the numbers of the events whose data is shown. The others' data is not even built. */
 export function timeline(events, opened, draw) {
+  const asked = events.filter(({ kind }) => kind === "review_opened");
+  const questions = new Map(asked.map(({ data }) => [data?.review, data?.question]));
   const entry = ({ number, at, kind, data }) => {
-    const [tone, title, text, ...tags] = describe(kind, data);
+    const known = kind === "review_answered" ? { ...data, question: questions.get(data?.review) } : data;
+    const [tone, title, text, ...tags] = describe(kind, known);
     const isOpen = opened.has(number);
     const onclick = () => (opened.delete(number) || opened.add(number), draw());
     return h(
