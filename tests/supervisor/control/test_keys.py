@@ -211,3 +211,16 @@ async def test_a_bulk_retry_keeps_the_order_in_which_the_tasks_of_a_key_failed(c
     desk.broken = False
     await finish(await desk.client.retry_all(code="no_stock"))
     assert desk.started == [f"{id}.retry1" for id in ids]
+
+
+@simulated
+async def test_a_holder_whose_journal_is_lost_frees_its_key(crew):
+    desk = await open_desk(crew, capacity=8)
+    await reaches(await desk.work("holder", seconds=500, key="account"), "running")
+    await reaches(behind := await desk.work("behind", key="account"), "waiting")
+    crew.staying("supervisor")[0].kill()
+    [journal] = [rows for table, rows in crew.database.tables.items() if table.name == "journal:holder"]
+    crew.broker.watch = crew.database.watch = lambda *_: None  # The simulator expects whole journals.
+    journal.clear()
+    await crew.supervisor()
+    assert await behind.result(timeout=60) == "behind"

@@ -208,11 +208,11 @@ def _events(key: str, row: bytes) -> Sequence[Event]:
 
 
 def _salvage(task: Task, summary: Summary) -> None:
-    """The summary keeps a damaged task's id taken, and the task with its tenant and in its place in the lists."""
+    """The summary keeps a damaged task's id taken, its tenant and place in the lists, and the key to free."""
     task.damage = task.damage or "all of it is missing"
     task.fingerprint, task.admitted_at = summary.fingerprint, summary.admitted_at
     task.first_at, task.stored_summary = summary.admitted_at, summary
-    task.request = replace(task.request, tenant=summary.tenant, labels=summary.labels)
+    task.request = replace(task.request, tenant=summary.tenant, labels=summary.labels, key=summary.key)
     if summary.state and summary.state.final and not task.ended:
         task.ended, task.ended_at = Ended(summary.state, code=summary.error_code), summary.ended_at
         task.end_handled = True
