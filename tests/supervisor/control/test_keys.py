@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from jitney import App, Context, InputError, TaskFailed, TaskRefused
+from jitney import App, Context, InputError, Plan, TaskFailed, TaskRefused
 from jitney_core.bus import Topic
 from jitney_core.tasks import events
 from jitney_core.tasks.repository.ownership import OWNER
@@ -104,6 +104,26 @@ async def test_replace_cancels_all_ahead_and_its_repeat_cancels_nobody(crew):
     await desk.work("new", key="k", on_busy="replace")
     await later.result()
     assert desk.started == ["holder", "new", "later"]
+
+
+@pytest.mark.parametrize(
+    "bad", [{"playbook": "chor"}, {"playbook": "count", "parameters": {"times": "x"}}, {"skills": "nobody has it"}]
+)
+@simulated
+async def test_a_request_that_will_be_refused_replaces_nobody(crew, bad):
+    desk = await open_desk(crew, workers=0)
+
+    @desk.app.playbook
+    def count(plan: Plan, times: int):
+        return plan.step("count", skills="clerk", input={"writes": times})
+
+    await crew.worker(desk.app)
+    holder = await desk.work("holder", seconds=5, key="k")
+    await reaches(holder, "running")
+    mistake = await desk.client.submit(key="k", on_busy="replace", **bad)
+    assert await holder.result() == "holder"
+    with pytest.raises(TaskRefused):
+        await mistake.result()
 
 
 @simulated

@@ -11,6 +11,7 @@ from jitney_core.wire import AgentMessage
 from jitney_supervisor.decisions.keys import messages
 from jitney_supervisor.decisions.keys.lines import key_in
 from jitney_supervisor.decisions.keys.messages import Behind, Busy, Decline, Granted, Join, Leave, Offered, Replaced
+from jitney_supervisor.decisions.planning import first_plan
 from jitney_supervisor.decisions.state import State
 
 
@@ -66,8 +67,11 @@ def hear(state: State, task: Task, data: bytes) -> None:
 def _join(state: State, task: Task, key: Key, place: int) -> None:
     if not (task.has_key or isinstance(task.wait, ForKey)):
         state.tasks.record(task, KeyAwaited(ForKey(key.name)))
-    # A retry is older work than whatever has the key now, so it never replaces that.
-    messages.send(state, Join(key, task.id, place, "queue" if task.request.retry_of else task.request.on_busy))
+    # A retry is older work than whatever has the key now. And good work must not be cancelled for a bad request.
+    on_busy = task.request.on_busy
+    if task.request.retry_of or (on_busy == "replace" and first_plan.would_be_refused(state, task)):
+        on_busy = "queue"
+    messages.send(state, Join(key, task.id, place, on_busy))
 
 
 def _leave(state: State, task: Task, key: Key) -> None:

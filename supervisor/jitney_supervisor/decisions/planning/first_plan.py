@@ -48,6 +48,26 @@ def plan(state: State, task: Task) -> None:
         signals.apply_standing(state, task)  # A signal for a playbook can match only now.
 
 
+def would_be_refused(state: State, task: Task) -> bool:
+    """Whether what the request names could not be planned now. It records nothing, and does not judge free text."""
+    request = task.request
+    try:
+        if request.plan is not None:
+            _from_plan(state, task, parsing.parse_plan(request.plan), "")
+        elif request.skills is not None:
+            _from_plan(state, task, parsing.single_step(request.skills, request.parameters), "")
+        elif request.playbook:
+            if (playbook := rollout.playbook_for(state, task, request.playbook)) is None:
+                return True
+            _stop_at(state.registry.faults(playbook))
+            bind(playbook, request.parameters, text=request.text, today=senders_day(state, task))
+    except ParameterError as error:
+        return error.name in request.parameters or not _may_fill(state, task)
+    except (_Obstacle, AmbiguousName, DefinitionError, InputError):
+        return True
+    return False
+
+
 def _wait_or_refuse(state: State, task: Task, obstacle: _Obstacle) -> None:
     assert task.admitted_at is not None
     began_at = max(task.admitted_at, task.request.start_at or 0.0)
