@@ -23,6 +23,7 @@ from pydantic import BaseModel, Field, HttpUrl, SecretStr, create_model
 from jitney_core import values
 from jitney_core.errors import InputError
 from jitney_core.values.functions import Function
+from jitney_core.wire import Assignment
 from tests.core.plans.strategies import QUICK
 
 
@@ -125,7 +126,7 @@ def print_call_ids():
 
     from jitney_workers.calls.recorder import Recorder
 
-    recorder = Recorder(SimpleNamespace(step="step", reports=None))
+    recorder = Recorder(SimpleNamespace(step="step", reports=None, assignment=Assignment()))
     words = st.frozensets(st.text("abcdef", min_size=2), min_size=4, max_size=6)
 
     @QUICK
