@@ -60,10 +60,9 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
         replanned_retries.inherit(state, task, earlier)
     elif earlier:  # A retry that is refused inherits too, since the next retry can only go on from this one.
         retries.inherit(state.tasks, task, earlier)
+    signals.apply_standing(state, task)  # Also for a task that is refused, whose journal then shows who cancelled it.
     if refusal:
         state.tasks.end(task, Ended(TaskState.REFUSED, code=refusal[0], message=refusal[1]))
-        return
-    signals.apply_standing(state, task)
 
 
 def _open(
