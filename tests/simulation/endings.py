@@ -43,7 +43,6 @@ def debts(crew, users):
 
 
 def wrong_outcomes(crew, users):
-    yield from keys.lost_runs(crew)
     promises = crew.promises
     for id, order in users.orders.items():
         task = promises.tasks[id]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from tests.simulation import endings, models
+from tests.simulation import endings, keys, models
 from tests.simulation.crew import simulate
 from tests.simulation.faults import Faults
 from tests.simulation.promises import require
@@ -105,6 +105,7 @@ def _unfinished(crew, users):
     if not crew.promises.history_lost:
         yield from endings.debts(crew, users)
         yield from endings.unasked_doubts(crew)
+        yield from keys.lost_runs(crew)  # A run that has only just come due is not a task yet.
     yield from (f"{node.name} has not stopped" for node in crew.nodes if not (node.staying or node.dead))
     yield from (f"{node.name} is frozen" for node in crew.nodes if node.frozen and not node.dead)
 
