@@ -48,6 +48,12 @@ def test_nothing_is_decided_on_a_record_until_its_task_has_been_looked_up(decide
     assert decided.changes[0].ownership.offsets == {"tasks": 1}
 
 
+def test_a_task_that_was_looked_up_is_asked_for_again_with_one_that_is_still_missing(decider):
+    other = request()
+    other.message.task_id = "u"
+    assert decide(decider, request(), other, TasksLoaded(["t"], []), Tick(True)).to_load == ["t", "u"]
+
+
 def test_an_ended_task_leaves_memory_with_the_decision_that_holds_its_result(decider):
     cancel = delivery(Topic.CONTROL, control=ControlSignal(type=ControlSignal.CANCEL))
     decided = decide(decider, cancel, request(), TasksLoaded(["t"], []), Tick(True))

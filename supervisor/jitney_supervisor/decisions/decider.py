@@ -167,7 +167,12 @@ class Decider:
                 spoken_of.add(record.message.task_id)
                 if record.record.lane.topic is Topic.TASKS:
                     spoken_of.add(record.retry_of)
-        return sorted(id for id in spoken_of - self._looked_up if id and id not in self._state.tasks.by_id)
+        by_id, owned = self._state.tasks.by_id, self._state.partitions.owned
+        if all(not id or id in by_id for id in spoken_of - self._looked_up):
+            return []
+        # The drain forgets all but our own open tasks. Asking only for what is missing now could go on for ever.
+        kept = {id for id in spoken_of if (task := by_id.get(id)) and task.open and task.partition in owned}
+        return sorted(spoken_of - kept - {""})
 
     def _tick(self, tick: Tick) -> None:
         state = self._state
