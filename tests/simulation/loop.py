@@ -60,7 +60,26 @@ class _Task(asyncio.Task):
         return self._number
 
 
+class _Handle:
+    """A callback. A seed makes tens of thousands, and asyncio's own handles spend most of their time on debugging."""
+
+    __slots__ = ("arguments", "callback", "context")
+
+    def __init__(self, callback, arguments, context):
+        self.callback = callback
+        self.arguments = arguments
+        self.context = contextvars.copy_context() if context is None else context
+
+    def cancel(self):
+        self.callback = self.arguments = None
+
+    def cancelled(self):
+        return self.callback is None
+
+
 class VirtualLoop(asyncio.BaseEventLoop):
+    get_debug = staticmethod(bool)  # Always False. Every new future asks, so it should not cost a Python call.
+
     def __init__(self):
         super().__init__()
         self.outside = contextvars.Context()
@@ -80,8 +99,20 @@ class VirtualLoop(asyncio.BaseEventLoop):
         process = _process.get()
         return _EPOCH + self._now + (process.clock_error if process else 0.0)
 
+    def call_soon(self, callback, *args, context=None):
+        handle = _Handle(callback, args, context)
+        self._ready.append(handle)
+        return handle
+
+    call_soon_threadsafe = call_soon
+
+    def call_later(self, delay, callback, *args, context=None):
+        timer = _Handle(callback, args, context)
+        heapq.heappush(self._timers, (self._now + delay, next(self._numbers), timer))
+        return timer
+
     def call_at(self, when, callback, *args, context=None):
-        timer = asyncio.TimerHandle(when, callback, args, self, context)
+        timer = _Handle(callback, args, context)
         heapq.heappush(self._timers, (when, next(self._numbers), timer))
         return timer
 
@@ -129,22 +160,24 @@ class VirtualLoop(asyncio.BaseEventLoop):
             if not timers:
                 raise RuntimeError("Everything waits, and no timer is set.")
             when, _, timer = heapq.heappop(timers)
-            if not timer.cancelled():
+            if timer.callback is not None:
                 if when > self._now:
                     self._now, self._still_turns = when, 0
                 ready.append(timer)
         for _ in range(len(ready)):
             handle = ready.popleft()
-            if handle.cancelled():
+            if handle.callback is None:
                 continue
-            if (process := handle._context.get(_process)) and process.frozen:
+            if (process := handle.context.get(_process)) and process.frozen:
                 process.held.append(handle)
                 self._interrupted[process] = None
-            else:
-                handle._run()
-
-    def _write_to_self(self):
-        pass
+                continue
+            try:
+                handle.context.run(handle.callback, *handle.arguments)
+            except (SystemExit, KeyboardInterrupt):
+                raise
+            except BaseException as error:
+                self.call_exception_handler({"message": f"Exception in {handle.callback!r}", "exception": error})
 
 
 def run(main, seed):

@@ -1,6 +1,7 @@
 """One seed: a crew works through a storm of faults, and then has to finish everything in the calm."""
 
 import asyncio
+import gc
 import hashlib
 from collections import Counter
 from dataclasses import dataclass
@@ -27,11 +28,15 @@ class Summary:
 
 
 def run_seed(seed):
+    gc.disable()  # A seed's garbage is small, and is cheaper to collect once, when all of it is unreachable.
     try:
         return simulate(partial(_storm, seed), seed)
     except Exception as error:
         error.add_note(f"Seed {seed} failed. To replay it: python -m tests.simulation --seed {seed}")
         raise
+    finally:
+        gc.collect(0)
+        gc.enable()
 
 
 async def _storm(seed, crew):
