@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import operator
 from collections import Counter, defaultdict
 
 import msgspec
@@ -32,6 +33,7 @@ def _folded_fields(kind):
 
 
 _FIELDS = {kind: _folded_fields(kind) for kind in (Task, Step)}
+_VALUES = {kind: operator.attrgetter(*names) for kind, names in _FIELDS.items()}
 
 
 class Broken(AssertionError):
@@ -151,6 +153,7 @@ class Promises:
         require(call.id not in replayed, f"2: {attempt} made a recorded call again: {call.arguments}")
         if call.contract.effect == "read":
             return
+        self._undo.ran.add((call.chain[0], call.id))
         # A restore may have removed a task or a step that still runs.
         if not self.history_lost or (caller.task_id in self.tasks and caller.step in self.tasks[caller.task_id].steps):
             for broken in self._undo.tool_runs(self.tasks[caller.task_id], call):
@@ -170,7 +173,7 @@ class Promises:
     def _write(self, task_id, step, arguments):
         """A write that was undone is made again as a new one."""
         write = self._identify(task_id, step, arguments)
-        return *write, self._undo.rounds[write]
+        return *write, self._undo.rounds[task_id][write]
 
     def _identify(self, task_id, step, arguments):
         """A task and its retries are one piece of work."""
@@ -257,7 +260,8 @@ class Promises:
 def _check_replay(stored, live):
     require(list(stored.steps) == list(live.steps), f"The journal of {live.id} folds to other steps")
     for left, right in [(stored, live), *zip(stored.steps.values(), live.steps.values(), strict=True)]:
-        for name in _FIELDS[type(left)]:
+        values_of = _VALUES[type(left)]
+        for name in _FIELDS[type(left)] if values_of(left) != values_of(right) else ():
             if (folded := getattr(left, name)) != (held := getattr(right, name)):
                 same = msgspec.json.encode(folded) == msgspec.json.encode(held)
                 require(same, f"The journal of {live.id} folds {left.id}.{name} to {folded}, and not {held}")
