@@ -37,7 +37,7 @@ async def expired(
             continue
         change.drop(tables.journal(id)).drop(tables.ledger(id)).delete(tables.summaries, id).delete(tables.fences, id)
         if arrival:
-            change.delete(tables.arrivals, arrival.decode())
+            change.delete(tables.arrivals, arrival.decode()).delete(tables.unindexed, arrival.decode())
     letters = await due_rows(tasks.store, tables.dead_letters, cutoff)
     for key in letters:
         change.delete(tables.dead_letters, key).delete(tables.resendings, key)

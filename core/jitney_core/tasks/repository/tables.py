@@ -22,6 +22,10 @@ class TaskTables:
         """Tasks by `time_key` of their admission."""
         self.endings = Table(shard, "endings", ordered=True)
         """Tasks by `time_key` of when their retention began."""
+        self.unindexed = Table(shard, "unindexed", ordered=True)
+        """The keys in `arrivals` of the finished tasks that are in no segment of the index yet."""
+        self.index_catalogue = Table(shard, "index-catalogue")
+        self.index_chunks = Table(shard, "index-chunks")
         self.fences = Table(shard, "fences")
         self.reviews = Table(shard, "reviews")
         """The open reviews of each task that has any, by task id."""
@@ -38,6 +42,9 @@ class TaskTables:
     def journal(self, task_id: str) -> Table:
         """One row of `Events` per commit, by the number of its first event."""
         return Table(self.shard, f"journal:{task_id}")
+
+    def index_segment(self, number: int) -> Table:
+        return Table(self.shard, f"index:{number}")
 
     def ledger(self, task_id: str) -> Table:
         """The tool service's record of a task's writes. It expires with the task."""

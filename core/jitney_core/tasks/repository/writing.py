@@ -249,5 +249,7 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
             change.put(tables.open, task.id, b"")
     if task.ended_at is not None and not (was and was.final):
         change.put(tables.endings, time_key(task.ended_at, task.id), time_key(task.admitted_at, task.id).encode())
+        if not task.request.beside:
+            change.put(tables.unindexed, time_key(task.admitted_at, task.id), b"")
         if was:
             change.delete(tables.open, task.id)
