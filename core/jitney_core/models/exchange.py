@@ -9,9 +9,11 @@ from jitney_core.errors import Fail, ServiceError
 from jitney_core.tasks.calls import Usage
 from jitney_core.text.tokens import count_tokens
 from jitney_core.values import Json, Schema
+from jitney_core.values.file_type import File
 
 CONTEXT_LENGTH = "context_length"
 UNPRICED = "unpriced"
+FILES_REFUSED = "files_refused"
 
 Finish = Literal["done", "cut_off", "broken_off", "malformed", "refused"]
 """Only a reply that is `done` may be used. It is `cut_off` by its length limit, and `broken_off` by anything else."""
@@ -46,6 +48,8 @@ class Message(Struct, omit_defaults=True):
     actions: list[Action] = field(default_factory=list)
     """What an assistant calls, or the one action that a tool answers."""
     reasoning: Reasoning | None = None
+    files: list[File] = field(default_factory=list)
+    """The pictures and PDFs that a user's message shows."""
 
 
 class Prompt(Struct, omit_defaults=True):
@@ -55,6 +59,10 @@ class Prompt(Struct, omit_defaults=True):
     output: Schema | None = None
     """Holds the reply to a schema where the server can. The caller still describes it, and checks the reply."""
     temperature: float | None = None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for message in self.messages for file in message.files]
 
 
 class Completion(Struct, omit_defaults=True):

@@ -17,7 +17,7 @@ REFERENCE = "$jitney_ref"
 IN_TRANSIT_SECONDS = 3_600.0
 """How long to keep what the sender can send again."""
 
-_CHUNK_BYTES = 180 * 1024  # In base64, it still fits a record.
+CHUNK_BYTES = 180 * 1024  # In base64, it still fits a record.
 _CHUNKS_AT_ONCE = 16
 _SHARD = "blobs"
 _EXPIRY = Table(_SHARD, "expiry", ordered=True)
@@ -85,9 +85,9 @@ class Blobs:
     async def put(self, data: bytes, keep_seconds: float) -> str:
         if len(data) > limits.PARCEL_BYTES:
             raise InputError(f"The message is {len(data) >> 20} MiB, and the limit is {limits.PARCEL_BYTES >> 20} MiB.")
-        pieces = [data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES)]
+        pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
         blob, expires_at = f"{uuid.uuid4().hex}-{len(pieces)}", clock.now() + keep_seconds
-        for indexes in _batches(len(pieces)):
+        for indexes in batches(len(pieces)):
             await asyncio.gather(*(self._chunks.put(Chunk(blob, i, pieces[i], expires_at)) for i in indexes))
         return blob
 
@@ -95,7 +95,7 @@ class Blobs:
         if (count := _chunks_in(blob)) is None:
             raise ServiceError(f"{blob[:80]!r} is not the id of a large value.", code="unknown_blob")
         pieces: list[bytes] = []
-        for indexes in _batches(count):
+        for indexes in batches(count):
             pieces += await asyncio.gather(*(self._chunks.get(ChunkName(blob, index)) for index in indexes))
         return b"".join(pieces)
 
@@ -113,7 +113,7 @@ class Blobs:
 
 def size_of(blob: str) -> int:
     """The most bytes that a blob with this id can hold."""
-    return (_chunks_in(blob) or 0) * _CHUNK_BYTES
+    return (_chunks_in(blob) or 0) * CHUNK_BYTES
 
 
 def _table_of(blob: str) -> Table:
@@ -125,5 +125,6 @@ def _chunks_in(blob: str) -> int | None:
     return int(count) if count.isascii() and count.isdigit() and len(count) < 6 else None
 
 
-def _batches(count: int) -> list[range]:
+def batches(count: int) -> list[range]:
+    """The indexes of so many chunks, in the groups that travel together."""
     return [range(start, min(start + _CHUNKS_AT_ONCE, count)) for start in range(0, count, _CHUNKS_AT_ONCE)]

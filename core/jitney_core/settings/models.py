@@ -30,6 +30,8 @@ class ModelSettings(Section):
     fallback: list[str] = Field(default_factory=list)
     """Other models, tried in order when this one is down."""
     native_tools: bool = True
+    accepts_files: bool = True
+    """Whether it is shown pictures and PDFs. If not, a model agent is only told of them, to pass them to tools."""
     context_tokens: int = Field(default=32_000, ge=512)
     """A prompt and its reply together."""
     max_output_tokens: int = Field(default=4_096, ge=1)

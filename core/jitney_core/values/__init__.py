@@ -18,6 +18,7 @@ from pydantic.dataclasses import is_pydantic_dataclass
 
 from jitney_core import limits
 from jitney_core.errors import InputError
+from jitney_core.values.file_type import File
 from jitney_core.values.round_trip import hint_of
 
 Json = Any
@@ -80,6 +81,8 @@ class _Writer:
 
     def other(self, value: Any) -> Json:
         """The encoder's hook for the types that msgspec does not know."""
+        if isinstance(value, File):
+            return value.reference()
         if isinstance(value, pydantic.BaseModel):
             return self._model(value)
         if reveal := getattr(value, "get_secret_value", None):
@@ -110,6 +113,9 @@ class _Writer:
     def _correct(self, value: Any, data: Json, *, in_model: bool) -> Json:
         """`data` is the value as it was written. Where a serializer has given it another shape, it is left alone."""
         if value is None or type(value) in (str, int, bool):
+            return data
+        if isinstance(value, File):
+            value.check_can_travel()
             return data
         if isinstance(value, float) and not math.isfinite(value) and not isinstance(data, str):
             raise InputError(f"The value cannot be sent as JSON, which has no number {value}. Use None, or text.")

@@ -24,7 +24,8 @@ def without_native_tools(prompt: Prompt) -> Prompt:
     messages: list[Message] = []
     for message in map(_as_text, prompt.messages):
         if messages and messages[-1].role == message.role:  # Many chat templates insist that roles alternate.
-            message = Message(message.role, f"{messages.pop().text}\n\n{message.text}")
+            last = messages.pop()
+            message = Message(message.role, f"{last.text}\n\n{message.text}", files=last.files + message.files)
         messages.append(message)
     answer = _TEXT_ANSWER if prompt.output is None else _JSON_ANSWER
     system = f"{prompt.system}\n\nTools:\n{contracts}\n\n{_FORMAT}\n{answer}"
@@ -41,12 +42,12 @@ def as_transcript(prompt: Prompt) -> Prompt:
         lines.append(message.text)
         if message.role == "assistant":
             lines += [f"You have called {action.name}({_json(action.arguments)})." for action in message.actions]
-    return structs.replace(prompt, messages=[Message("user", "\n\n".join(filter(None, lines)))])
+    return structs.replace(prompt, messages=[Message("user", "\n\n".join(filter(None, lines)), files=prompt.files)])
 
 
 def _as_text(message: Message) -> Message:
     if message.role != "assistant" or not message.actions:
-        return Message("assistant" if message.role == "assistant" else "user", message.text)
+        return Message("assistant" if message.role == "assistant" else "user", message.text, files=message.files)
     actions = [{"name": action.name, "parameters": action.arguments} for action in message.actions]
     return Message("assistant", _json({"thought": message.text, "actions": actions, "critical": False}))
 

@@ -4,12 +4,13 @@ That state is thinking blocks, signatures and encrypted items. It is recorded wi
 parts, in their order, less the text and the arguments. Only the model that wrote it is given it again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Discriminator, TypeAdapter
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
@@ -20,6 +21,7 @@ from pydantic_ai.messages import (
     ThinkingPart,
     ToolCallPart,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 from pydantic_ai.models import Model
@@ -49,9 +51,9 @@ def history_of(prompt: Prompt, model: Model) -> Iterator[ModelMessage]:
     sent_ids: dict[str, str] = {}
     for message in prompt.messages:
         if message.role == "user" and asked and isinstance(last := asked[-1], UserPromptPart):
-            last.content = f"{last.content}\n\n{message.text}"  # Many chat templates insist that roles alternate.
+            last.content = _joined(last.content, _content(message))  # Many chat templates insist that roles alternate.
         elif message.role == "user":
-            asked.append(UserPromptPart(message.text))
+            asked.append(UserPromptPart(_content(message)))
         elif message.role == "tool":
             [action] = message.actions
             asked.append(ToolReturnPart(action.name, message.text, sent_ids[action.id]))
@@ -61,6 +63,17 @@ def history_of(prompt: Prompt, model: Model) -> Iterator[ModelMessage]:
             parts = list(_turn(message, model, sent_ids))
             yield ModelResponse(parts, model_name=model.model_name, provider_name=model.system)
     yield ModelRequest(asked)
+
+
+def _content(message: Message) -> str | list[UserContent]:
+    shown = [BinaryContent(file.data, media_type=file.media_type) for file in message.files]
+    return [message.text, *shown] if shown else message.text
+
+
+def _joined(first: str | Sequence[UserContent], second: str | Sequence[UserContent]) -> str | list[UserContent]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [part for content in (first, second) for part in ([content] if isinstance(content, str) else content)]
 
 
 def _turn(message: Message, model: Model, sent_ids: dict[str, str]) -> Iterator[ModelResponsePart]:

@@ -8,6 +8,7 @@ from pydantic_ai import exceptions
 from jitney_core.errors import shorten
 from jitney_core.models.client.api_keys import Key
 
+_BASE64 = re.compile(r"(?<=base64,)[\w+/=-]+|[A-Za-z0-9+/]{100,}=*")
 _OPTIONS = {
     "temperature": r"temperature",
     "output": r"response_format|json_?schema|text\.format|grammar",
@@ -29,6 +30,9 @@ class ServerError:
     def of(cls, error: Exception, key: Key) -> "ServerError":
         status = getattr(error, "status_code", None)
         said = f"HTTP {status}: {_field(error, 'message') or getattr(error, 'body', None)}" if status else str(error)
+        said = _BASE64.sub(
+            "…", said
+        )  # A server may quote a file's bytes, which must stay out of the journal.
         return cls(error, status, shorten(" ".join(key.mask(said).split()), 500).rstrip("."))
 
     @property
@@ -70,6 +74,15 @@ class ServerError:
     @property
     def is_about_reasoning_state(self) -> bool:
         return self._is_invalid and self._says(r"signature|reasoning|thinking\W+block|encrypted.content")
+
+    @property
+    def is_about_files(self) -> bool:
+        """For a request that had some. llama.cpp says so with a 500, and pydantic-ai before anything is sent."""
+        if self.status == 413 or isinstance(self.error, NotImplementedError):
+            return True
+        may_be = self.status in (400, 404, 415, 422, 500) or isinstance(self.error, exceptions.UserError | RuntimeError)
+        words = r"image|vision|multi-?modal|\bpdf|document|\bfile|media.?type|mime|content\S*\W+(type|must be a string)"
+        return may_be and self._says(words)
 
     @property
     def is_about_request(self) -> bool:

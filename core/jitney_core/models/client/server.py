@@ -18,6 +18,7 @@ from jitney_core.models.client.refusals import ServerError
 from jitney_core.models.client.replies import ResponseReader
 from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
+    FILES_REFUSED,
     Completion,
     ModelError,
     Offer,
@@ -55,6 +56,8 @@ class Server:
 
     async def complete(self, prompt: Prompt, reply_tokens: int, workarounds: Workarounds) -> Completion:
         """Raises `RequestFailed` if a retry with the same `workarounds` may help, and `ModelError` if it cannot."""
+        if prompt.files and not self._settings.accepts_files:
+            raise self._files_refused(prompt, f"models.{self._name}.accepts_files is false.")
         if "tools" in self._left_out or not self._settings.native_tools:
             prompt = without_native_tools(prompt)
         elif workarounds.transcript:
@@ -83,9 +86,16 @@ class Server:
             return Completion(finish="refused", model=self._name, details={"filtered": refusal.said})
         if refusal.is_malformed_reply:
             return self._unread_reply(prompt, refusal)
+        if prompt.files and refusal.is_about_files:
+            advice = f"If it takes no pictures or PDFs, set models.{self._name}.accepts_files to false."
+            raise self._files_refused(prompt, f"{refusal.said}. {advice}")
         if self._work_around(refusal, prompt, room, left_out, workarounds):
             raise RequestFailed(refusal.said, worked_around=True)
         raise self._explain(refusal)
+
+    def _files_refused(self, prompt: Prompt, reason: str) -> PromptRefused:
+        names = ", ".join(repr(file.name) for file in prompt.files[:5])
+        return PromptRefused(f"Model {self._name!r} cannot be shown {names}. {reason}", code=FILES_REFUSED)
 
     def _use_encrypted_reasoning(self) -> None:
         """A profile goes by the model's name, which says nothing when it is a deployment's or an alias."""
