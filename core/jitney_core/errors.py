@@ -101,6 +101,10 @@ class TaskRefused(TaskError):
     """The task could not be planned, so none of it ran."""
 
 
+class TaskErased(TaskError):
+    """The task ended, and its outcome has since been erased with the rest of its data."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that ends an error about an unknown name with the names most like it."""
     matches = difflib.get_close_matches(name[:200], list(known), n=3, cutoff=0)

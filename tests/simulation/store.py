@@ -34,6 +34,10 @@ class Database:
         return True
 
 
+def _matters(table, value):
+    return table.name.startswith("ledger:") or (table.name.startswith("journal:") and value is not None)
+
+
 class MemoryStore:
     def __init__(self, database, link):
         self.link = link
@@ -66,9 +70,12 @@ class MemoryStore:
     async def evictions(self):
         return {}
 
+    async def raise_format(self):
+        pass
+
     async def commit(self, *changes):
         link, applied = self.link, []
-        matters = any(table.name.startswith(("journal:", "ledger:")) for it in changes for table, _, _ in it.rows)
+        matters = any(_matters(table, value) for it in changes for table, _, value in it.rows)
         await link.reach("before commit", matters)
         await self._travel(one_way=True)
         for change in changes:

@@ -104,7 +104,7 @@ class ServiceHost:
             case "service_request":
                 request = message.service_request
                 if request.id not in self._answering and request.id not in self._cancelled:
-                    self._answering[request.id] = task = self.background.spawn(self._answer(request))
+                    self._answering[request.id] = task = self.background.spawn(self._answer(request, message.task_id))
                     task.add_done_callback(lambda _: self._answering.pop(request.id))
             case "service_cancel":
                 # A request that came as a parcel can be overtaken by its cancel.
@@ -122,7 +122,7 @@ class ServiceHost:
         with suppress(ServiceError, Unreachable):  # The caller sends its request again.
             self._handle(await self._blobs.unwrap(message))
 
-    async def _answer(self, request: ServiceRequest) -> None:
+    async def _answer(self, request: ServiceRequest, task_id: str) -> None:
         reply = ServiceReply(id=request.id)
         try:
             reply.body = await self._run(request)
@@ -136,7 +136,7 @@ class ServiceHost:
             _log.exception("a handler crashed", operation=request.operation)
             reply.error_code, reply.error_message = "internal_error", shorten(repr(error))
         with suppress(Unreachable):  # The caller sends its request again.
-            value = await self._blobs.wrap(AgentMessage(service_reply=reply), IN_TRANSIT_SECONDS)
+            value = await self._blobs.wrap(AgentMessage(task_id=task_id, service_reply=reply), IN_TRANSIT_SECONDS)
             await self.bus.publish([addressed(request.reply_to, value)])
 
     async def _run(self, request: ServiceRequest) -> bytes:

@@ -78,13 +78,17 @@ class Store(Protocol):
     async def check_durability(self) -> None:
         """Raise SettingsError, with the remedy, if it is set up so that it may forget what it has acknowledged."""
 
+    async def raise_format(self) -> None:
+        """Mark it as `FORMAT_VERSION`, so that older releases refuse it. Merely opening an older store does not."""
+
     async def commit(self, *changes: Change) -> list[bool]:
         """Apply each change on its own, in order, and say which went ahead. They are durable on return."""
 
     async def close(self) -> None: ...
 
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""1 is release 0.1.0. 2 adds packed and erased journals, and all that 1 holds is still valid in it."""
 
 
 def check_format(found: int, store: str) -> None:

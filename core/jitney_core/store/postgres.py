@@ -120,6 +120,11 @@ class PostgresStore:
         if fsync != "on":
             raise SettingsError(f"The store at {self._writer.name} does not keep what it acknowledges. Set fsync = on.")
 
+    async def raise_format(self) -> None:
+        [found] = await self.get([(_FORMAT, "")])
+        if int(found or 0) < FORMAT_VERSION:
+            await self.commit(Change(_FORMAT.shard).expect(_FORMAT, "", found).put(_FORMAT, "", b"%d" % FORMAT_VERSION))
+
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)
 

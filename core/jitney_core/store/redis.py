@@ -40,6 +40,7 @@ class RedisStore:
         self._client = client
         self._cleanup = cleanup
         self._name = name
+        self._namespace = namespace
         self._scripts = Scripts(namespace)
         self._calls = Batcher(self._send)
 
@@ -104,6 +105,10 @@ class RedisStore:
         if hidden:
             wanted = ", ".join(f"{key} {WANTED[key].value}" for key in hidden)
             log.warning(f"Redis hides some of its settings. See with its provider that it has: {wanted}.")
+
+    async def raise_format(self) -> None:
+        if await self._ask(lambda client: _format_version(client, self._namespace)) < FORMAT_VERSION:
+            await self._ask(lambda client: client.set(_format_key(self._namespace), FORMAT_VERSION))
 
     async def commit(self, *changes: Change) -> list[bool]:
         calls = [self._scripts.commit(change) for change in changes if not touches_nothing(change)]
@@ -189,8 +194,12 @@ def _losing_no_cancel() -> Iterator[None]:
         raise asyncio.CancelledError
 
 
+def _format_key(namespace: str) -> str:
+    return f"{namespace}:format"
+
+
 async def _format_version(client: Client, namespace: str) -> int:
-    key = f"{namespace}:format"
+    key = _format_key(namespace)
     # Read first, so that a server too full to take a write can still be opened and cleared.
     if (found := await client.get(key)) is None:
         await client.set(key, FORMAT_VERSION, nx=True)

@@ -91,6 +91,11 @@ class SqliteStore:
     async def check_durability(self) -> None:
         pass  # Jitney chooses SQLite's settings itself.
 
+    async def raise_format(self) -> None:
+        with self._as_unreachable():
+            if self._reader.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+                await self._transactions.run(lambda: self._writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}"))
+
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)
 

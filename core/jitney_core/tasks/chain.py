@@ -1,15 +1,18 @@
 """The hash chain.
 
-A link covers a salted digest of its event's payload, and the redacted form if there is one. So a journal still verifies
-with its secret payloads and their salts withheld, and nobody can test a guess against the digest. With a key, a link
-is an HMAC, which only those who hold the key can make.
+A link covers no content, only a salted digest of its event's payload, and one of the redacted form if there is one. So a
+journal still verifies with its content and salts withheld or erased, and nobody can test a guess against a digest. With
+a key, a link is an HMAC, which only those who hold the key can make.
+
+Salts are computed from a random seed, so that a packed journal need not keep each. The seed never leaves the store, and
+one salt tells nothing about another.
 """
 
 import hmac
 import os
 import struct
 from collections.abc import Iterable, Sequence
-from hashlib import sha256
+from hashlib import blake2b, sha256
 
 from jitney_core.wire import Event
 
@@ -20,6 +23,14 @@ _pack_position = struct.Struct(">Id").pack
 
 def new_salt() -> bytes:
     return os.urandom(16)
+
+
+def salt_of(seed: bytes, number: int) -> bytes:
+    return blake2b(b"%d" % number, digest_size=16, key=seed).digest()
+
+
+def digest_of(salt: bytes, content: bytes) -> bytes:
+    return sha256(salt + content).digest()
 
 
 def seal(
@@ -34,11 +45,11 @@ def seal(
     redacted: bytes = b"",
     key: bytes = b"",
 ) -> Event:
-    digest = sha256(salt + payload).digest()
-    link = sign(_linked(task_id, previous_hash, number, at, kind, digest, redacted), key)
-    return Event(
-        number=number, at=at, kind=kind, payload=payload, salt=salt, digest=digest, hash=link, redacted=redacted
-    )
+    event = Event(number=number, at=at, kind=kind, payload=payload, salt=salt, digest=digest_of(salt, payload))
+    if redacted:  # This salt is published, and the payload's is not.
+        event.redacted, event.redacted_salt = redacted, salt_of(salt, 0)
+    event.hash = sign(_linked(task_id, previous_hash, event), key)
+    return event
 
 
 def sign(content: bytes, key: bytes) -> bytes:
@@ -49,6 +60,13 @@ def withhold_secrets(event: Event) -> None:
     """Turn an event as the store keeps it into what anyone may see."""
     if event.redacted:
         event.payload = event.salt = b""
+    del event.secrets[:]
+
+
+def erase(event: Event) -> None:
+    """Leave only what its link covers."""
+    event.redacted_digest = _redacted_digest(event)
+    event.payload = event.salt = event.redacted = event.redacted_salt = b""
     del event.secrets[:]
 
 
@@ -70,9 +88,11 @@ def fault_of(task_id: str, previous_hash: bytes, number: int, event: Event, keys
     """Why this event cannot be the one with that number. Any of the keys may have sealed it."""
     if event.number != number:
         return f"Event {number} is missing or out of place: event {event.number} stands there."
-    if event.payload and sha256(event.salt + event.payload).digest() != event.digest:
+    if event.payload and digest_of(event.salt, event.payload) != event.digest:
         return f"The payload of event {number} has been changed."
-    content = _linked(task_id, previous_hash, number, event.at, event.kind, event.digest, event.redacted)
+    if not event.hash:
+        return f"Event {number} or a later one has been changed, or they were sealed with another key."
+    content = _linked(task_id, previous_hash, event)
     if any(sign(content, key) == event.hash for key in keys):
         return None
     if sign(content, b"") == event.hash:
@@ -80,8 +100,38 @@ def fault_of(task_id: str, previous_hash: bytes, number: int, event: Event, keys
     return f"Event {number} has been changed, does not follow from the one before it, or was sealed with another key."
 
 
-def _linked(
-    task_id: str, previous_hash: bytes, number: int, at: float, kind: str, digest: bytes, redacted: bytes
-) -> bytes:
-    content = previous_hash + _pack_position(number, at) + digest + f"{kind}\0{task_id}".encode()
-    return content + b"\0" + sha256(redacted).digest() if redacted else content
+def sealing_keys(task_id: str, journal: Iterable[Event], keys: Sequence[bytes]) -> list[bytes | None]:
+    """For each event, the key that gives its hash: one of these, the empty one, or None."""
+    found, previous_hash = [], b""
+    for event in journal:
+        content, previous_hash = _linked(task_id, previous_hash, event), event.hash
+        found.append(next((key for key in (*keys, b"") if sign(content, key) == previous_hash), None))
+    return found
+
+
+def restore_hashes(task_id: str, journal: Iterable[Event], keys: Sequence[bytes]) -> None:
+    """Fill in each run of missing hashes, if one key leads through the run to the hash that follows it."""
+    run, before_run = [], b""
+    for event in journal:
+        if not event.hash:
+            run.append(event)
+            continue
+        for key in dict.fromkeys((*keys, b"")) if run else ():
+            hashes = [before_run]
+            for it in (*run, event):
+                hashes.append(sign(_linked(task_id, hashes[-1], it), key))
+            if hashes[-1] == event.hash:
+                for it, hash in zip(run, hashes[1:-1], strict=True):
+                    it.hash = hash
+                break
+        run, before_run = [], event.hash
+
+
+def _linked(task_id: str, previous_hash: bytes, event: Event) -> bytes:
+    position = _pack_position(event.number, event.at)
+    content = previous_hash + position + event.digest + f"{event.kind}\0{task_id}".encode()
+    return content + b"\0" + redacted if (redacted := _redacted_digest(event)) else content
+
+
+def _redacted_digest(event: Event) -> bytes:
+    return digest_of(event.redacted_salt, event.redacted) if event.redacted else event.redacted_digest

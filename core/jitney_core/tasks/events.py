@@ -247,6 +247,16 @@ class Reflected(TaskEvent):
     """The ids of the lesson and the plan that it left in memory."""
 
 
+class Erased(TaskEvent):
+    """The content of every earlier event is gone, and this is all that is still known. No event follows it."""
+
+    outcome: TaskState
+    tenant: str = ""
+    retry_of: str = ""
+    admitted_at: float | None = None
+    ended_at: float | None = None
+
+
 class StepEvent(TaskEvent):
     step: str
 

@@ -4,6 +4,7 @@ The rules for the task as a whole are here. Those for its steps, calls and waits
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import fields
 from typing import Any, get_type_hints
 
 from jitney_core.tasks import events, fold_calls, fold_steps, fold_waits, undo
@@ -15,13 +16,17 @@ from jitney_core.tasks.graph import (
     move,
     revise_plan,
 )
+from jitney_core.tasks.requests import Request
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.state import Phase, Task, stray_key
+from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForKey, from_sentence
 from jitney_core.wire import Event
 
 Rule = Callable[[Task, Any, float], None]
 _RULES: dict[type[TaskEvent], Rule] = {}
+
+_OUTLAST_ERASURE = {"id", "partition", "serial", "fresh", "length", "head", "stored_summary"}
 
 
 def fold(task: Task, event: TaskEvent, at: float) -> None:
@@ -44,7 +49,9 @@ def fold(task: Task, event: TaskEvent, at: float) -> None:
 
 def fold_stored(task: Task, event: Event) -> None:
     """After an event that is missing or cannot be read, only the task's end counts. Others rest on what was lost."""
-    if event.number != task.length + 1:
+    if event.kind == events.Erased.kind:
+        task.damage = ""  # It rests on no earlier event.
+    elif event.number != task.length + 1:
         _note_damage(task, f"event {task.length + 1} is missing", event.at)
     elif event.kind == events.Ended.kind and task.admitted_at is None:
         _note_damage(task, "its start is missing", event.at)
@@ -202,6 +209,17 @@ def _ended(task: Task, event: events.Ended, at: float) -> None:
     if task.undoing and task.root:
         undo.mark_stale(task.root, undo.no_longer_held(task) | undo.perhaps_undone(task))
     abandon(task.steps.values(), at)
+
+
+@_rule
+def _erased(task: Task, event: events.Erased, at: float) -> None:
+    blank = Task(task.id)
+    for name in (it.name for it in fields(Task) if it.name not in _OUTLAST_ERASURE):
+        setattr(task, name, getattr(blank, name))
+    task.request = Request(tenant=event.tenant, retry_of=event.retry_of)
+    task.first_at = task.admitted_at = event.admitted_at or at
+    task.ended = events.Ended(TaskState.ERASED, code="erased", message="The task has been erased.")
+    task.ended_at, task.end_handled = event.ended_at or at, True
 
 
 @_rule

@@ -289,6 +289,8 @@ class Task:
     """Events, with their payloads, that have yet to be committed."""
     length: int = 0
     head: bytes = b""
+    seed: bytes = b""
+    """What the salts of its next events are computed from. It gets a new one each time that it is loaded."""
     secrets: frozenset[str] = _NO_SECRETS
     stored_summary: Summary | None = None
     fence_moved: bool = False
@@ -298,6 +300,10 @@ class Task:
     @property
     def open(self) -> bool:
         return self.admitted_at is not None and self.ended is None
+
+    @property
+    def erased(self) -> bool:
+        return self.ended is not None and self.ended.state is TaskState.ERASED
 
     @property
     def awaits_planner(self) -> bool:

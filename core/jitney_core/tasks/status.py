@@ -20,13 +20,14 @@ class TaskState(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     REFUSED = "refused"
+    ERASED = "erased"
 
     @property
     def final(self) -> bool:
         return self in _FINAL
 
 
-_FINAL = {TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED, TaskState.REFUSED}
+_FINAL = {TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED, TaskState.REFUSED, TaskState.ERASED}
 
 
 class Summary(Struct, omit_defaults=True):

@@ -78,8 +78,9 @@ async def verify(
     else:
         show(*(one_line(f"{it.place}: {it.message}", "red", 1_000) for it in verdict.faults[:_FAULTS_SHOWN]))
         found = count(len(verdict.faults), "fault") if verdict.faults else "No fault"
-        unfinished = f" ({verdict.unfinished:,} unfinished)" if verdict.unfinished else ""
-        show(safe(f"{found} in {count(verdict.events, 'event')} of {count(verdict.tasks, 'task')}{unfinished}."))
+        counts = {"unfinished": verdict.unfinished, "erased": verdict.erased}
+        remarks = "".join(f" ({number:,} {what})" for what, number in counts.items() if number)
+        show(safe(f"{found} in {count(verdict.events, 'event')} of {count(verdict.tasks, 'task')}{remarks}."))
         if verdict.seal and not seal:
             note(f"The last seal is {verdict.seal}. Unless the latest export printed it, later files are missing.")
         if not verdict.keyed:

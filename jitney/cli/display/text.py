@@ -16,6 +16,7 @@ _MARKS = {
     "failed": ("✗", "red"),
     "refused": ("✗", "red"),
     "cancelled": ("⊘", "yellow"),
+    "erased": ("⊘", "dim"),
     "skipped": ("–", "dim"),
     "running": ("●", "cyan"),
     "undoing": ("↶", "yellow"),

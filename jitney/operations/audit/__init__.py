@@ -13,6 +13,7 @@ class Verification(Struct, kw_only=True):
     keyed: bool
     tasks: int = 0
     unfinished: int = 0
+    erased: int = 0
     events: int = 0
     seal: str = ""
     """Of an export's last file."""

@@ -11,7 +11,7 @@ from jitney.operations.audit import Verification, Violation
 from jitney.operations.audit.segments import Closing, EventLine, decode_line, files_in, lines_of
 from jitney_core.errors import InputError
 from jitney_core.tasks import chain
-from jitney_core.tasks.events import Admitted, Ended
+from jitney_core.tasks.events import Admitted, Ended, Erased
 
 _HASH_BYTES = 32
 
@@ -90,6 +90,8 @@ class _ExportCheck:
                 journal.open = True
             elif event.kind == Ended.kind:
                 journal.open, verification.unfinished = False, verification.unfinished - 1
+            elif event.kind == Erased.kind:
+                verification.erased += 1
 
     def _close(self, name: str, closing: Closing | None, lines_digest: bytes) -> None:
         if closing is None:

@@ -34,6 +34,8 @@ class EventLine(Struct, tag_field="line", tag="event", omit_defaults=True, forbi
     redacted: bool = False
     salt: str = ""
     digest: str
+    redacted_digest: str = ""
+    """Only where a redacted form has been erased."""
     hash: str
 
     @staticmethod
@@ -45,21 +47,25 @@ class EventLine(Struct, tag_field="line", tag="event", omit_defaults=True, forbi
             kind=event.kind,
             data=Raw(chain.public_payload(event) or b"null"),
             redacted=bool(event.redacted),
-            salt="" if event.redacted else event.salt.hex(),
+            salt=(event.redacted_salt if event.redacted else event.salt).hex(),
             digest=event.digest.hex(),
+            redacted_digest=event.redacted_digest.hex(),
             hash=event.hash.hex(),
         )
 
     def event(self) -> Event:
         """Raises ValueError if a field is not what it should be."""
         data = b"" if bytes(self.data) == b"null" else bytes(self.data)
+        salt = bytes.fromhex(self.salt)
         return Event(
             number=self.number,
             at=self.at,
             kind=self.kind,
             payload=b"" if self.redacted else data,
             redacted=data if self.redacted else b"",
-            salt=bytes.fromhex(self.salt),
+            salt=b"" if self.redacted else salt,
+            redacted_salt=salt if self.redacted else b"",
+            redacted_digest=bytes.fromhex(self.redacted_digest),
             digest=bytes.fromhex(self.digest),
             hash=bytes.fromhex(self.hash),
         )

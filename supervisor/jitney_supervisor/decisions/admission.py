@@ -38,7 +38,7 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
         fingerprint = hashlib.blake2b(wire.SerializeToString(deterministic=True), digest_size=16).hexdigest()
 
     if task.admitted_at is not None:
-        if fingerprint != task.fingerprint:
+        if fingerprint != task.fingerprint and not task.erased:  # A dead letter would store the request again.
             reason = f"Task {task.id!r} exists with other content, and is untouched. Give this one a new id."
             state.outbox.refuse(delivery.record, "duplicate_id", reason, state.now)
         return

@@ -19,7 +19,7 @@ from jitney_supervisor.decisions.interface import Outbound
 _encode = msgspec.json.Encoder().encode
 
 _ROOM_BYTES = limits.RECORD_BYTES - 4_096
-_EVENT_BYTES = 192  # Without its payload.
+_EVENT_BYTES = 224  # Without its payload.
 
 
 def announce(change: TaskChange) -> Iterator[Outbound]:
@@ -42,7 +42,8 @@ def _public_pieces(sealed: list[Event]) -> list[Events]:
         if event.redacted or event.secrets:
             chain.withhold_secrets(event)
         if (payload_bytes := len(chain.public_payload(event))) > _ROOM_BYTES // 2:
-            event.payload, event.redacted, event.salt, payload_bytes = b"", b"", b"", 0
+            chain.erase(event)
+            payload_bytes = 0
         size += payload_bytes + _EVENT_BYTES
         if size > _ROOM_BYTES:
             pieces.append([])

@@ -16,6 +16,8 @@ from jitney_supervisor.decisions.state import Tasks
 def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, str] | None:
     if earlier is None or earlier.admitted_at is None or earlier.request.tenant != request.tenant:
         return "unknown_task", f"There is no task {request.retry_of!r} to retry. It may have expired."
+    if earlier.erased:
+        return "erased", f"Task {earlier.id!r} has been erased, so it cannot be retried."
     if earlier.damage:
         return "damaged_journal", f"The journal of task {earlier.id!r} is damaged, so a retry could repeat its writes."
     if earlier.ended is None or earlier.state is TaskState.SUCCEEDED:

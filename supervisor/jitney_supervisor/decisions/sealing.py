@@ -30,13 +30,15 @@ class Sealer:
     def seal(self, task: Task) -> list[Event]:
         """The task's fresh events, as the store keeps them. A secret in any of them is taken out of all."""
         learned, now = self._learn(task), self._state.now
+        task.seed = task.seed or self._new_salt()
         sealed = []
         for event, payload in task.fresh:
             public = self._public_form(task, event)
             redacted = b"" if public is event or (encoded := _encode(public)) == payload else encoded
             task.length += 1
             place = task.id, task.head, task.length, now
-            sealed.append(chain.seal(*place, event.kind, payload, self._new_salt(), redacted=redacted, key=self._key))
+            salt = chain.salt_of(task.seed, task.length)
+            sealed.append(chain.seal(*place, event.kind, payload, salt, redacted=redacted, key=self._key))
             task.head = sealed[-1].hash
         if learned:
             sealed[0].secrets.extend(sorted(learned))
@@ -74,6 +76,8 @@ class Sealer:
     def _learn(self, task: Task) -> set[str]:
         found: set[str] = set()
         request = task.request
+        if task.erased:
+            return found
         if origin := self._state.tasks.by_id.get(request.beside.task_id if request.beside else request.retry_of):
             found |= origin.secrets
         if (finder := self._current_finder()).any or task.mail:

@@ -32,6 +32,8 @@ def fault_of(message: AgentMessage) -> str | None:
         return "The signal has a name or a value and no type, which would mean CANCEL. Set the type to SEND."
     if signal.type == ControlSignal.SEND and signal.HasField("selector"):
         return "A named signal goes to one task. Give a task_id, and no selector."
+    if signal.type == ControlSignal.ERASE and signal.HasField("selector"):
+        return "An ERASE goes to one task. Give a task_id, and no selector."
     if signal.schedule and (message.task_id or signal.HasField("selector") or signal.type not in _FOR_SCHEDULES):
         return "A signal for a schedule must be PAUSE or RESUME, and can have no task_id or selector."
     if signal.HasField("selector"):

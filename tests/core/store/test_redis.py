@@ -217,8 +217,8 @@ async def test_a_wrong_url_is_explained(url, reason):
 
 
 async def test_a_newer_format_is_refused_by_name(server):
-    command(server, "SET", "jitney:format", 2)
-    with pytest.raises(SettingsError, match="format version 2"):
+    command(server, "SET", "jitney:format", 3)
+    with pytest.raises(SettingsError, match="format version 3"):
         await open_url(server.url)
 
 

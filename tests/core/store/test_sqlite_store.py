@@ -74,6 +74,6 @@ async def test_a_lock_that_is_never_released_is_reported(settings, outsider, mon
 
 
 async def test_a_newer_format_is_refused_by_name(settings, outsider):
-    outsider.execute("PRAGMA user_version = 2")
-    with pytest.raises(SettingsError, match="format version 2"):
+    outsider.execute("PRAGMA user_version = 3")
+    with pytest.raises(SettingsError, match="format version 3"):
         await open_store(settings)

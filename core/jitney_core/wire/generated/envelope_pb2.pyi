@@ -163,6 +163,7 @@ class ControlSignal(_message.Message):
         RESUME: _ClassVar[ControlSignal.SignalType]
         FEEDBACK: _ClassVar[ControlSignal.SignalType]
         SEND: _ClassVar[ControlSignal.SignalType]
+        ERASE: _ClassVar[ControlSignal.SignalType]
     CANCEL: ControlSignal.SignalType
     PRIORITY_CHANGE: ControlSignal.SignalType
     STATUS_QUERY: ControlSignal.SignalType
@@ -170,6 +171,7 @@ class ControlSignal(_message.Message):
     RESUME: ControlSignal.SignalType
     FEEDBACK: ControlSignal.SignalType
     SEND: ControlSignal.SignalType
+    ERASE: ControlSignal.SignalType
     TYPE_FIELD_NUMBER: _ClassVar[int]
     NEW_PRIORITY_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -221,13 +223,15 @@ class Selector(_message.Message):
     def __init__(self, tenant: _Optional[str] = ..., playbook: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., before: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class Events(_message.Message):
-    __slots__ = ("events",)
+    __slots__ = ("events", "seed")
     EVENTS_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
     events: _containers.RepeatedCompositeFieldContainer[Event]
-    def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
+    seed: bytes
+    def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., seed: _Optional[bytes] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("number", "at", "kind", "payload", "salt", "digest", "hash", "redacted", "secrets")
+    __slots__ = ("number", "at", "kind", "payload", "salt", "digest", "hash", "redacted", "secrets", "redacted_salt", "redacted_digest")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -237,6 +241,8 @@ class Event(_message.Message):
     HASH_FIELD_NUMBER: _ClassVar[int]
     REDACTED_FIELD_NUMBER: _ClassVar[int]
     SECRETS_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_SALT_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_DIGEST_FIELD_NUMBER: _ClassVar[int]
     number: int
     at: float
     kind: str
@@ -246,7 +252,9 @@ class Event(_message.Message):
     hash: bytes
     redacted: bytes
     secrets: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., payload: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., hash: _Optional[bytes] = ..., redacted: _Optional[bytes] = ..., secrets: _Optional[_Iterable[str]] = ...) -> None: ...
+    redacted_salt: bytes
+    redacted_digest: bytes
+    def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., payload: _Optional[bytes] = ..., salt: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., hash: _Optional[bytes] = ..., redacted: _Optional[bytes] = ..., secrets: _Optional[_Iterable[str]] = ..., redacted_salt: _Optional[bytes] = ..., redacted_digest: _Optional[bytes] = ...) -> None: ...
 
 class SignalAnswer(_message.Message):
     __slots__ = ("signal_id", "outcome", "status", "reason", "matched", "partition")

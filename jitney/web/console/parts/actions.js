@@ -100,11 +100,11 @@ function askForSignal({ id, awaited = [] }) {
 const priorityInput = (value) =>
   h("input", { name: "priority", type: "number", min: -100, max: 100, value, required: true });
 
-export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused"].includes(state);
+export const isFinal = (state) => ["succeeded", "failed", "cancelled", "refused", "erased"].includes(state);
 
 export function taskActions(task, { compact = false } = {}) {
   const names = isFinal(task.state)
-    ? may("submit") && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
+    ? may("submit") && task.state !== "erased" && [!compact && "Feedback", task.state !== "succeeded" && "Retry"]
     : may("operate") &&
       !(task.undoing || task.state === "undoing") && [
         task.state === "paused" ? "Resume" : "Pause",

@@ -57,6 +57,7 @@ const KINDS = {
   consulted: (it) => ["planning", `Asked the planner to ${it.purpose}`, it.reason],
   set_back: (it) => ["failed", "Set back", it.failure.message],
   cancel_requested: (it) => ["cancelled", `Cancelled${by(it)}`, it.reason],
+  erased: (it) => ["cancelled", "Erased", `Its state was: ${it.outcome}.`],
   priority_changed: (it) => ["paused", `Priority set to ${it.priority}${by(it)}`, it.reason],
   paused: (it) => ["paused", `Paused${by(it)}`, it.reason],
   resumed: (it) => ["running", `Resumed${by(it)}`, it.reason],
