@@ -18,6 +18,10 @@ IN_TRANSIT_BYTES = 32 * VALUE_BYTES
 RULE_WORK = 256 * 1024 * 1024
 """The bytes that one evaluation of a rule may read. A byte that it makes counts as four."""
 
+CHUNK_BYTES = 64 * 1024
+STREAMED_CHARACTERS = 1_000_000
+"""One value that a step emits, as JSON, and all the text that it emits."""
+
 KEPT_SIGNALS = 1_000
 KEPT_SIGNAL_BYTES = 4 * 1024 * 1024
 """The named signals that a task has been sent and has not used, and their values together."""

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import suppress
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -14,7 +14,7 @@ from jitney.client.reviews import Review, Reviews
 from jitney.client.schedules import Schedules
 from jitney.client.task import Task
 from jitney.client.tools import Tools
-from jitney.client.transport import Event
+from jitney.client.transport import Chunk, Event
 from jitney.signals import BlockingTaskSignals, SignalOutcome, TaskSignals
 from jitney_core.errors import JitneyError
 from jitney_core.services.memory_facade import Memory
@@ -69,16 +69,21 @@ class SyncTask(_Proxy, BlockingTaskSignals):
         return SyncTask(self._thread, self._thread.run(self._target.retry(replan=replan)))
 
     def events(self, after: int = 0) -> Iterator[Event]:
-        events = self._target.events(after)
+        return self._each(self._target.events(after))
 
-        async def next_event() -> Event | None:
-            return await anext(events, None)
+    def stream(self) -> Iterator[Chunk]:
+        return self._each(self._target.stream())
+
+    def _each(self, source: AsyncGenerator[T, None]) -> Iterator[T]:
+        async def next_one() -> T | None:
+            return await anext(source, None)
 
         async def close() -> None:
-            await events.aclose()
+            await source.aclose()
 
         try:
-            yield from iter(lambda: self._thread.run(next_event()), None)
+            while (one := self._thread.run(next_one())) is not None:
+                yield one
         finally:
             # The client may be closed by now, or Ctrl-C may still be unwinding the generator.
             with suppress(JitneyError, RuntimeError):

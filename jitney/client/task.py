@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from jitney.client.arguments import converted, encode_signal, priority_of, seconds_of, whole_number
-from jitney.client.transport import Event, Ticket, Transport
+from jitney.client.transport import Chunk, Event, Ticket, Transport
 from jitney.signals import SIGNALS, SignalOutcome, TaskSignals
 from jitney_core.errors import TaskRefused
 from jitney_core.process import clock
@@ -52,6 +52,13 @@ class Task(TaskSignals):
     def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         """The events numbered above `after`: the past, and then each as it happens, up to the one of kind `ended`."""
         return self._transport.events(self._ticket, whole_number("after", after, least=0))
+
+    def stream(self) -> AsyncGenerator[Chunk, None]:
+        """What the task's steps have emitted so far, and then each chunk as it comes. It ends when the task does.
+
+        It ends in the same way if the task fails, so take the outcome from `result`.
+        """
+        return self._transport.stream(self._ticket)
 
     async def journal(self) -> list[Event]:
         """The events so far, without waiting for more."""

@@ -1,12 +1,13 @@
 """All that a client needs of a crew, whichever way it reaches it. Arguments have been checked by now."""
 
 from collections.abc import AsyncGenerator
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
 from jitney.signals import SignalOutcome
 from jitney_core.crew.degradation import Degradation
+from jitney_core.crew.watching import EmittedKind
 from jitney_core.errors import InputError, TaskCancelled, TaskFailed, TaskRefused
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter
@@ -30,6 +31,14 @@ class Event(Struct, frozen=True):
     """Seconds since 1970."""
     kind: str
     data: dict[str, Json]
+
+
+class Chunk(Struct, frozen=True):
+    """One part of a task's stream. A step's text is its `text` chunks since its last `reset`, joined."""
+
+    step: str
+    kind: EmittedKind | Literal["review", "resumed"]
+    data: Json
 
 
 class AgentInfo(Struct, frozen=True):
@@ -127,6 +136,8 @@ class Transport(Requester, Protocol):
     async def status(self, task_id: str) -> Status: ...
 
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]: ...
+
+    def stream(self, ticket: Ticket) -> AsyncGenerator[Chunk, None]: ...
 
     async def journal(self, task_id: str) -> list[Event]: ...
 

@@ -10,13 +10,16 @@ from typing import Any
 
 import msgspec
 
+from jitney_core.crew.watching import EmittedKind
 from jitney_core.errors import shorten
 from jitney_core.process import clock
 from jitney_core.process.tracing import call_traceparent
 from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.tasks.calls import Failure, attempt_digest
+from jitney_core.values import Json
 from jitney_core.wire import AgentMessage
 from jitney_workers.reports import Reports, WorkerResources
+from jitney_workers.transcript import Transcript
 
 Final = dict[str, bytes | str | bool | list[str]]
 
@@ -48,6 +51,11 @@ class Attempt:
         """The task that is running the agent's code. An interruption cancels it."""
         self.callers: set[asyncio.Task[Any]] = set()
         """The tasks that are waiting for a call. They are cancelled however the attempt ends."""
+        self.transcript: Transcript | None = None
+        """Made when the attempt first emits."""
+        self.last_checkpoint: str | None = "" if assignment.task.discreet else None
+        """What `Piece.after_call` says."""
+        self._streams = resources.streams
         self._on_interrupt = on_interrupt
 
     @property
@@ -78,8 +86,18 @@ class Attempt:
         )
         return await self.services.request(operation, request, caller, tool=tool)
 
+    def emit(self, kind: EmittedKind, data: Json = None) -> None:
+        if self.ended:
+            return  # Code that runs on after an interruption must not be heard.
+        if self.transcript is None:
+            self.transcript = self._streams.open(self.assignment.task.tenant, self.task_id, self.step, self.number)
+        self.transcript.add(kind, data, self.last_checkpoint)
+
     def end(self, final: Final | None) -> None:
         """Cancel the calls in flight and refuse any more. A write that was sent is shielded, and goes on."""
+        if self.transcript and not self.ended:
+            self.transcript.close("succeeded" in (final or ()), self.last_checkpoint)
+            self._streams.retire(self.assignment.task.tenant, self.task_id, self.step, self.transcript)
         self.ended, self.final = True, final
         for caller in self.callers:
             caller.cancel()

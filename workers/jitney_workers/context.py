@@ -11,11 +11,13 @@ from functools import cached_property, partial
 from typing import Any, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
+from jitney_core.crew.watching import EmittedKind
 from jitney_core.errors import DefinitionError, shorten
 from jitney_core.models import DEFAULT
 from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
 from jitney_workers.calls import waits
+from jitney_workers.calls.emit import emit
 from jitney_workers.calls.memory import use_memory
 from jitney_workers.calls.models import ask_model
 from jitney_workers.calls.once import once
@@ -180,6 +182,13 @@ class Context:
     def once(self, name: str, function: Callable[[], Any]) -> Any:
         """Read a clock or draw an id, and get the same value when the step is resumed. It is no place for a write."""
         return self._run(once(self._calls, name, function, may_block=not self._on_loop()))
+
+    def emit(self, data: object = None, *, kind: EmittedKind | None = None) -> Pending[None]:
+        """Send a chunk to whoever streams the task. A string adds to the step's text, and anything else is a value.
+
+        `kind="reset"` takes the step's text back. Nothing is recorded, and no reader is waited for.
+        """
+        return cast(Pending[None], self._run(emit(self._attempt, data, kind)))
 
     def _wait(self, call: Pending[T], awaited: Callable[[], waits.Awaited] | None = None) -> Pending[T]:
         if awaited:

@@ -14,6 +14,7 @@ from jitney_core.services.client import ServiceClient
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
+from jitney_workers.streams import Streams
 
 _HELD_SECONDS = 0.01
 
@@ -28,6 +29,7 @@ class WorkerResources:
     services: ServiceClient
     models: Models
     settings: Settings
+    streams: Streams
     is_aborting: Callable[[], bool]
     """Whether the worker's tasks are being cancelled all at once, as when its event loop ends."""
 

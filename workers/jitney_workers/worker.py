@@ -26,6 +26,7 @@ from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
 from jitney_workers.pool import AttemptPool
 from jitney_workers.reports import WorkerResources
+from jitney_workers.streams import Streams
 
 _log = structlog.get_logger()
 
@@ -70,8 +71,9 @@ class Worker:
             services.catch_up(mailbox.present)
             self.models = Models(settings.models, lambda turn: services.request(TAKE_TURN, turn, Caller()))
             stack.push_async_callback(self.models.close)
+            self._streams = streams = Streams(bus)
             resources = WorkerResources(
-                address.id, self._declared, bus, services, self.models, settings, self._is_aborting
+                address.id, self._declared, bus, services, self.models, settings, streams, self._is_aborting
             )
             self._pool = pool = AttemptPool(self._agents, resources, background)
             lane = Lane(Topic.PRESENCE, 0)
@@ -81,6 +83,7 @@ class Worker:
             stack.push_async_callback(heartbeat.say_goodbye)
 
             loops = [mailbox.deliver(self._handle), self.health.watch(mailbox), heartbeat.keep_beating()]
+            loops.append(streams.keep_sending())
             if self._stall_guard:
                 loops.append(heartbeat.guard_against_stalls())
             self._loops = [background.spawn(loop) for loop in loops]
@@ -117,6 +120,8 @@ class Worker:
                 self._pool.assign(message)
             case "service_reply":
                 self._services.receive(message.service_reply)
+            case "service_request":
+                self._streams.hear(message.service_request)
             case "gate_answer":
                 self._pool.answer_gate(message.task_id, message.gate_answer)
             case "presence":

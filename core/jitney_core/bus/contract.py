@@ -20,6 +20,7 @@ class Topic(StrEnum):
     PRESENCE = "presence"
     SERVICES = "services"
     WRITES = "writes"
+    CHUNKS = "chunks"
 
 
 SUPERVISED = (Topic.CONTROL, Topic.REVIEWS, Topic.REPORTS, Topic.TASKS)

@@ -9,7 +9,9 @@ from jitney_core.errors import InputError, SettingsError
 from jitney_core.settings import Settings
 
 HEARTBEATS = (Topic.PRESENCE, Topic.SERVICES)
-HEARTBEAT_RETENTION_SECONDS = 60.0
+SHORT_LIVED = (*HEARTBEATS, Topic.CHUNKS)
+"""The topics whose records are of use only at once."""
+SHORT_RETENTION_SECONDS = 60.0
 
 LARGEST_RECORD_BYTES = 1_000_000
 """Just under what a Kafka broker accepts by default. SQLite refuses the same, so that nothing works only there."""
@@ -28,7 +30,7 @@ def lanes_of(partitions: int, topics: Iterable[Topic] = Topic) -> list[Lane]:
 
 
 def retention_of(topic: Topic, retention_seconds: float) -> float:
-    return HEARTBEAT_RETENTION_SECONDS if topic in HEARTBEATS else retention_seconds
+    return SHORT_RETENTION_SECONDS if topic in SHORT_LIVED else retention_seconds
 
 
 def size_of(record: Outgoing) -> int:
@@ -66,8 +68,8 @@ def check_partitions(settings: Settings, found: int) -> None:
 
 
 def report_gap(lane: Lane, topic: str, wanted: int, resumed: int) -> None:
-    if lane.topic in HEARTBEATS:
-        return  # An expired heartbeat is no loss, and a starting process may read them just as they expire.
+    if lane.topic in SHORT_LIVED:
+        return  # An expired heartbeat is no loss, and a reader that misses chunks asks for them again.
     structlog.get_logger().error(
         "The bus no longer holds the records that were to be read next. If they expired, raise retention_seconds.",
         topic=topic,

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from enum import EnumType
 from functools import cache, lru_cache
+from string import ascii_letters, digits
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 from urllib.parse import quote, quote_plus
 
@@ -33,6 +34,11 @@ _NAMES = frozenset(
 def redact(value: T, secrets: frozenset[str]) -> T:
     """A copy of text, JSON or one of Jitney's records, without the secrets."""
     return cast(T, _redactor(secrets).value(value)) if secrets else value
+
+
+def settled_length(text: str, secrets: frozenset[str]) -> int:
+    """How much of an unfinished text can be redacted by itself, whatever text follows."""
+    return _redactor(secrets).settled_length(text) if secrets else len(text)
 
 
 def frames_only(traceback: str) -> str:
@@ -64,6 +70,14 @@ class _Redactor:
         if isinstance(value, int | float) and not isinstance(value, bool):
             return MASK if str(value) in self._secrets or str(value).removesuffix(".0") in self._secrets else value
         return value
+
+    def settled_length(self, text: str) -> int:
+        # One or two dots may become the three that mark a secret as cut short.
+        ends = {len(text), max(len(text.rstrip(".")), len(text) - 2)}
+        length = min(end - _stump_length(text[:end], form, least=1) for end in ends for form in self._forms)
+        if len(self._forms[-1]) < _SHORT_CHARACTERS:  # Whether a short one stands alone depends on its neighbours.
+            length = len(text[:length].rstrip(ascii_letters + digits))
+        return length if self._text(text[:length]) + self._text(text[length:]) == self._text(text) else 0
 
     def _text(self, text: str) -> str:
         text = self._pattern.sub(MASK, text)
@@ -108,10 +122,10 @@ def _pattern_of(form: str) -> str:
     return escaped if len(form) >= _SHORT_CHARACTERS else rf"(?<![0-9A-Za-z]){escaped}(?![0-9A-Za-z])"
 
 
-def _stump_length(text: str, secret: str) -> int:
+def _stump_length(text: str, secret: str, least: int = _LEAST_OF_A_CUT_SECRET) -> int:
     """How much of the secret's start the text ends with."""
-    opening = secret[:_LEAST_OF_A_CUT_SECRET]
-    at = text.find(opening, max(len(text) - len(secret), 0)) if len(secret) > len(opening) else -1
+    opening = secret[:least]
+    at = text.find(opening, max(len(text) - len(secret), 0)) if len(secret) > least or least == 1 else -1
     while at >= 0 and not secret.startswith(text[at:]):
         at = text.find(opening, at + 1)
     return len(text) - at if at >= 0 else 0

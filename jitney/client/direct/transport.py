@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, cast
 
@@ -17,8 +17,10 @@ from jitney.client.direct.following import follow_events, public_event, wait_for
 from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.peers import Peers
 from jitney.client.direct.schedules import current_schedules, find_schedule
+from jitney.client.direct.streaming import Burst, TaskStream
 from jitney.client.direct.subscriber import Subscriber
-from jitney.client.transport import Absence, DeadLetter, Event, Failures, Resending, Ticket, WorkerInfo
+from jitney.client.direct.watches import Watches
+from jitney.client.transport import Absence, Chunk, DeadLetter, Event, Failures, Resending, Ticket, WorkerInfo
 from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
@@ -85,6 +87,7 @@ class DirectTransport:
         self._peers = Peers(bus, StoredChunks(store), background, wait_for_services=wait_for_services)
         self._results = Subscriber(bus, Topic.RESULTS, background)
         self._events = Subscriber(bus, Topic.EVENTS, background)
+        self._watches = Watches(bus, background)
         self._abort_signal = AbortSignal()
         self._abort_signal.watch(background.crash)
         if crash:
@@ -121,6 +124,17 @@ class DirectTransport:
 
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
         return follow_events(self.lookup, self._events, self._abort_signal, ticket, after)
+
+    async def stream(self, ticket: Ticket) -> AsyncGenerator[Chunk, None]:
+        async with aclosing(self.bursts(ticket)) as bursts:
+            async for burst in bursts:
+                for chunk in burst.chunks:
+                    yield chunk
+
+    def bursts(self, ticket: Ticket, resumed_after: int = 0) -> AsyncGenerator[Burst, None]:
+        fields = self._settings.audit.secret_fields
+        stream = TaskStream(ticket.task_id, self._tasks, self._watches, self._abort_signal, resumed_after, fields)
+        return stream.follow(self.events(ticket, 0))
 
     async def status(self, task_id: str) -> Status:
         async with self._abort_signal.guard():

@@ -13,7 +13,7 @@ import msgspec
 from jitney.client.arguments import decode_signal, login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
-from jitney.client.transport import ENDINGS, DeadLetter, Event, Failures, Ticket, WorkerInfo
+from jitney.client.transport import ENDINGS, Chunk, DeadLetter, Event, Failures, Ticket, WorkerInfo
 from jitney.signals import Decision, SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
@@ -112,19 +112,18 @@ class HttpTransport:
     async def status(self, task_id: str) -> Status:
         return await self._get(_task_path(task_id), Status)
 
-    async def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
-        path = _task_path(ticket.task_id, "/events")
-        while True:
-            with suppress(Unreachable):
-                async with aclosing(self._lines(path, after=after, receipt=ticket.fingerprint)) as lines:
-                    async for line in lines:
-                        if line == b"event: end":
-                            return
-                        if line.startswith(b"data: "):
-                            event: Event = decoder_of(Event).decode(line.removeprefix(b"data: "))
-                            after = event.number
-                            yield event
-            await _back_off(_RECONNECT_SECONDS)
+    def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
+        return self._follow(ticket, "/events", Event, after)
+
+    async def stream(self, ticket: Ticket) -> AsyncGenerator[Chunk, None]:
+        told: set[str] = set()  # A new connection tells of the open reviews again.
+        async with aclosing(self._follow(ticket, "/stream", Chunk, 0)) as chunks:
+            async for chunk in chunks:
+                if chunk.kind == "review":
+                    if chunk.data["id"] in told:
+                        continue
+                    told.add(chunk.data["id"])
+                yield chunk
 
     async def journal(self, task_id: str) -> list[Event]:
         return await self._get(_task_path(task_id, "/journal"), list[Event])
@@ -232,6 +231,23 @@ class HttpTransport:
             return msgspec.json.decode(response.content, type=kind)
         except msgspec.DecodeError as error:
             raise JitneyError(f"What answered at {self._url} is not Jitney's HTTP API: {error}.") from None
+
+    async def _follow(self, ticket: Ticket, route: str, kind: type[T], after: int) -> AsyncGenerator[T, None]:
+        """The data of server-sent events, up to the one named `end`. It reconnects with the id of the last."""
+        path = _task_path(ticket.task_id, route)
+        while True:
+            with suppress(Unreachable):
+                async with aclosing(self._lines(path, after=after, receipt=ticket.fingerprint)) as lines:
+                    id = after
+                    async for line in lines:
+                        if line == b"event: end":
+                            return
+                        if line.startswith(b"id: "):
+                            id = int(line.removeprefix(b"id: "))
+                        elif line.startswith(b"data: "):
+                            after = id
+                            yield decoder_of(kind).decode(line.removeprefix(b"data: "))
+            await _back_off(_RECONNECT_SECONDS)
 
     async def _lines(self, path: str, **query: Any) -> AsyncGenerator[bytes, None]:
         """Split at line feeds alone, since JSON may hold the other characters that end a line of text."""

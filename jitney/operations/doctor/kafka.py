@@ -9,7 +9,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from jitney.operations.doctor.check import Check
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.layout import HEARTBEATS, LARGEST_RECORD_BYTES
+from jitney_core.bus.layout import LARGEST_RECORD_BYTES, SHORT_LIVED
 from jitney_core.errors import Unreachable
 from jitney_core.settings import Settings
 
@@ -18,7 +18,7 @@ _TOPIC_RESOURCE = 2
 
 async def examine_topics(settings: Settings) -> list[Check]:
     cluster = Cluster(settings.bus, settings.namespace, settings.kafka)
-    names = [name for topic, name in cluster.names.items() if topic not in HEARTBEATS]
+    names = [name for topic, name in cluster.names.items() if topic not in SHORT_LIVED]
     layout_request = MetadataRequest(names, allow_auto_topic_creation=False)
     config_request = DescribeConfigsRequest([(_TOPIC_RESOURCE, name, None) for name in names])
     try:

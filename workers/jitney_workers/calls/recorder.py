@@ -177,8 +177,10 @@ class PendingCall:
             idempotent,
             self.id if self.repeat else "",
         )
-        reports = self.recorder.attempt.reports
+        attempt, reports = self.recorder.attempt, self.recorder.attempt.reports
         await (reports.send_with_next if with_next else reports.send)(checkpoint=msgspec.json.encode(checkpoint))
+        if attempt.last_checkpoint is not None:
+            attempt.last_checkpoint = checkpoint.id
         return checkpoint
 
 
