@@ -246,7 +246,7 @@ class HttpTransport:
                             id = int(line.removeprefix(b"id: "))
                         elif line.startswith(b"data: "):
                             after = id
-                            yield decoder_of(kind).decode(line.removeprefix(b"data: "))
+                            yield msgspec.json.decode(line.removeprefix(b"data: "), type=kind)
             await _back_off(_RECONNECT_SECONDS)
 
     async def _lines(self, path: str, **query: Any) -> AsyncGenerator[bytes, None]:
