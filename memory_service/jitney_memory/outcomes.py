@@ -28,6 +28,7 @@ from jitney_core.wire import AgentMessage, Event
 from jitney_memory.callers import BUILT_IN
 from jitney_memory.conversation.conversations import Conversations
 from jitney_memory.conversation.history import Exchange
+from jitney_memory.conversation.turns import EndedTurn, turn_in
 from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import RECEIPTS, SHARD, digest
@@ -49,6 +50,7 @@ class _Outcome:
     """An agent failed it for good though every call worked, so the advice that it followed may be at fault."""
     ranks: dict[str, int] = field(default_factory=dict)
     """The best place at which it recalled each memory."""
+    turn: EndedTurn | None = None
 
 
 class Outcomes:
@@ -123,7 +125,7 @@ class Outcomes:
         for task_id, journal in zip(task_ids, journals, strict=True):
             with _skip_on_error(task_id):
                 found.append(_outcome_of(task_id, journal))
-        outcomes = sorted((it for it in found if it and it.exchange.at > since), key=lambda it: it.exchange.at)
+        outcomes = sorted((it for it in found if it and it.exchange.at > since), key=_order_of)
 
         async def plan(edit: Edit) -> None:
             for partition, offset in reached.items():
@@ -141,8 +143,8 @@ class Outcomes:
     async def _apply(self, edit: Edit, outcome: _Outcome) -> None:
         request = outcome.request
         edit.put_receipt(outcome.receipt, True)
-        if request.conversation:
-            await self._conversations.record(edit, request.tenant, request.conversation, request.user, outcome.exchange)
+        if outcome.turn:
+            await self._conversations.record(edit, request.tenant, request.conversation, request.user, outcome.turn)
         if outcome.succeeded or outcome.gave_up:
             await edit.learn_from_task(request.tenant, outcome.ranks, outcome.succeeded)
 
@@ -156,6 +158,10 @@ def _skip_on_error(task_id: str) -> Iterator[None]:
         raise
     except Exception:
         structlog.get_logger().exception("memory passed over a task", task=task_id)
+
+
+def _order_of(outcome: _Outcome) -> tuple[int, float]:
+    return outcome.turn.exchanges[-1].place if outcome.turn else 0, outcome.exchange.at
 
 
 def _task_ids(records: Iterable[bytes | None]) -> list[str]:
@@ -191,6 +197,8 @@ def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
         if not recorded.step.startswith(BUILT_IN):  # Reflection judges what the planner recalled.
             _note_call(outcome, recorded.call)
     outcome.exchange = redact(exchange, secrets)
+    if request.conversation:
+        outcome.turn = turn_in(journal, outcome.exchange, secrets)
     return outcome
 
 

@@ -31,6 +31,7 @@ class AgentSpec(Struct, omit_defaults=True):
     output: Schema = field(default_factory=dict)
     prompted: bool = False
     """Its input goes into a language model's prompt."""
+    handoffs: list[str] = field(default_factory=list)
 
 
 class ToolExample(Struct, omit_defaults=True, forbid_unknown_fields=True):

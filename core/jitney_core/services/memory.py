@@ -225,6 +225,17 @@ class Turn(Struct, frozen=True):
     """In seconds since 1970. It is 0 in a turn that a step of an earlier release recorded."""
 
 
+class InCharge(Struct, frozen=True):
+    """The agent that a conversation was last handed to."""
+
+    agent: str
+    app: str
+    former: list[str]
+    """The agents that have handed it off. A later turn that reaches one of them is passed on."""
+    guessed: bool
+    """The turn that handed it off was inferred from text, so later turns are confirmed before they write."""
+
+
 class Conversation(Struct, frozen=True):
     """What has been said so far, within a budget."""
 
@@ -234,6 +245,7 @@ class Conversation(Struct, frozen=True):
     """An estimate that errs high."""
     turns: list[Turn]
     """The latest turns as `text` has them, oldest first."""
+    in_charge: InCharge | None = None
 
     def __str__(self) -> str:
         return self.text

@@ -189,6 +189,18 @@ class Note(Struct):
     data: Json
 
 
+class Handoff(Struct):
+    """An agent passes its step to another."""
+
+    to: str
+    reason: str
+    app: str
+
+
+UNKNOWN_AGENT = "unknown_agent"
+TOO_MANY_HANDOFFS = "too_many_handoffs"
+
+
 def attempt_digest(task_id: str, step: str, attempt: int) -> int:
     """How presence names an attempt that a worker holds."""
     return int.from_bytes(hashlib.blake2b(f"{task_id}\0{step}\0{attempt}".encode(), digest_size=8).digest())

@@ -69,6 +69,8 @@ def only_waits(task: Task) -> bool:
         return False
     if isinstance(task.wait, ForKey) and not task.wait.holder:
         return False  # The key's line is about to answer.
+    if task.turn and task.turn.awaits_verdict:
+        return False
     if isinstance(task.wait, ForStart | ForKey):
         return True
     if not task.waiting:

@@ -17,7 +17,7 @@ from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, Question
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForKey, Wait, from_sentence
-from jitney_core.values import Json
+from jitney_core.values import Json, Schema
 
 _decoders: dict[str, "msgspec.json.Decoder[Any]"] = {}
 _classes: dict[str, type["TaskEvent"]] = {}
@@ -50,6 +50,8 @@ class Admitted(TaskEvent):
     """Those of its chain of retries whose ledgers it shares, oldest first."""
     playbook: str = ""
     """The short name of the request's playbook, if the request has another."""
+    sent_at: float | None = None
+    """Set if it is a message of a conversation. Those that the first release admitted take no turn."""
 
 
 class PlanningWaits(TaskEvent):
@@ -64,6 +66,43 @@ class KeyAwaited(TaskEvent):
 
 class KeyTaken(TaskEvent):
     key: str
+
+
+class TurnPlaced(TaskEvent):
+    place: int
+    """Its number in the conversation's line, by which the history is ordered."""
+
+
+class UserAsked(TaskEvent):
+    """One of the task's reviews is put to the conversation's user, for the first time or again."""
+
+    review: str
+    text: str
+    confirmation: bool = False
+    returns: Schema | None = None
+
+
+class MessageOffered(TaskEvent):
+    """The message came during another task's turn, which will say whether it is an answer."""
+
+    turn: str
+
+
+MessageOutcome = Literal["answer", "unclear", "new_turn", "in_line"]
+
+
+class MessageHeard(TaskEvent):
+    """What a turn made of a later message. It is in the journals of both."""
+
+    message: str
+    turn: str
+    outcome: MessageOutcome
+    reason: str
+
+    @property
+    def is_used_up(self) -> bool:
+        """The message gets no turn of its own."""
+        return self.outcome in ("answer", "unclear")
 
 
 class Routed(TaskEvent):
@@ -117,6 +156,10 @@ class PlanRevised(TaskEvent):
     plan: PlanSpec
     agenda: Agenda
     parameters: dict[str, Json] = field(default_factory=dict)
+
+
+REPLACED_BY = "replaced by "
+"""With a task's id, the `signal` of a cancel by `on_busy="replace"`."""
 
 
 class CancelRequested(TaskEvent):
@@ -261,11 +304,14 @@ class StepEvent(TaskEvent):
     step: str
 
 
-Purpose = Literal["choose", "fill", "plan"]
+Purpose = Literal["recall", "choose", "fill", "plan"]
 
 
 class Consulted(StepEvent):
-    """A step of the built-in planner, outside the plan: to choose a playbook, to fill its parameters, or to plan."""
+    """A step of the built-in planner, outside the plan.
+
+    It recalls who has the conversation, chooses a playbook, fills its parameters, or plans.
+    """
 
     purpose: Purpose
     reason: str
@@ -404,6 +450,15 @@ class StepExpanded(StepEvent):
     plan: PlanSpec
     playbook: str = ""
     parameters: dict[str, Json] = field(default_factory=dict)
+
+
+class HandedOff(StepEvent):
+    agent: str
+    to: str
+    reason: str
+    app: str
+    guessed: bool = False
+    """As in `InCharge`."""
 
 
 class StepInherited(StepEvent):

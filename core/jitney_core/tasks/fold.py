@@ -1,13 +1,13 @@
 """What each event does to a task. Nothing here decides: a stored journal must always fold to the same state.
 
-The rules for the task as a whole are here. Those for its steps, calls and waits are in the `fold_` modules.
+The rules for the task as a whole are here. Those for its steps, calls, waits and turns are in the `fold_` modules.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any, get_type_hints
 
-from jitney_core.tasks import events, fold_calls, fold_steps, fold_waits, undo
+from jitney_core.tasks import events, fold_calls, fold_steps, fold_turns, fold_waits, undo
 from jitney_core.tasks.events import TaskEvent, decode_sharing_plans
 from jitney_core.tasks.graph import (
     abandon,
@@ -18,7 +18,7 @@ from jitney_core.tasks.graph import (
 )
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.reviews import OpenReview
-from jitney_core.tasks.state import Phase, Task, stray_key
+from jitney_core.tasks.state import Phase, Task, Turn, stray_key
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForKey, from_sentence
 from jitney_core.wire import Event
@@ -86,7 +86,7 @@ def _rule(function: Rule) -> Rule:
     return function
 
 
-for _function in (*fold_calls.RULES, *fold_steps.RULES, *fold_waits.RULES):
+for _function in (*fold_calls.RULES, *fold_steps.RULES, *fold_turns.RULES, *fold_waits.RULES):
     _rule(_function)
 
 
@@ -99,6 +99,8 @@ def _admitted(task: Task, event: events.Admitted, at: float) -> None:
         task.deadline_at += max(event.request.start_at - at, 0.0)
     if (beside := event.request.beside) and beside.choice:
         task.choice = beside.choice
+    if event.sent_at is not None:
+        task.turn = Turn(event.sent_at)
     if not task.reprioritised:
         task.priority = event.priority
 

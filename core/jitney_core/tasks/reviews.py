@@ -11,6 +11,9 @@ from jitney_core.values import Json, Schema
 ReviewKind = Literal["confirm", "approval", "in_doubt", "strayed", "standing", "result", "question", "feedback"]
 Verdict = Literal["approved", "rejected", "answered", "expired"]
 
+USER = "user"
+"""The queue of the questions that a conversation's next message answers."""
+
 
 class Question(Struct, omit_defaults=True):
     id: str
@@ -33,6 +36,11 @@ class Question(Struct, omit_defaults=True):
     """That write has `once`, so a result that a person gives must outlast the task."""
     undoing: bool = False
     """Its task is undoing the call that this is about, so no answer makes that call run again."""
+
+    @property
+    def is_for_user(self) -> bool:
+        """The kind counts too, since a tool may name any queue for its approvals."""
+        return self.kind == "confirm" or (self.kind, self.queue) == ("question", USER)
 
 
 class Gap(Struct):

@@ -9,6 +9,7 @@ from jitney_core.tasks import events
 from jitney_core.tasks.awaited import Option, Options, Winner
 from jitney_core.tasks.calls import Checkpoint, Failure, Usage
 from jitney_core.tasks.events import CancelRequested, Ended, Planned, StepAssigned, TaskEvent, Write
+from jitney_core.tasks.keys import Key, key_of
 from jitney_core.tasks.requests import Choice, Request
 from jitney_core.tasks.reviews import Answer, OpenReview, Question
 from jitney_core.tasks.status import Summary, TaskState
@@ -89,6 +90,26 @@ class Mail:
         return key in self.kept or key in self.used
 
 
+@dataclass(slots=True)
+class Turn:
+    """A task's part in its conversation: as a message, and once it has the key, as the present turn."""
+
+    sent_at: float
+    place: int = 0
+    offered_to: str = ""
+    verdict: events.MessageHeard | None = None
+    asked: str = ""
+    """The review that was last put to the user. It may have closed since."""
+    asked_at: float = 0.0
+    askings: int = 0
+    heard: dict[str, events.MessageHeard] = field(default_factory=dict)
+    """What it made of each later message."""
+
+    @property
+    def awaits_verdict(self) -> bool:
+        return bool(self.offered_to) and self.verdict is None
+
+
 def stray_key(question: Question) -> str:
     """Which of a run's calls to which tool a question about a strayed write concerns, whatever its arguments."""
     turn = question.id.partition(":strayed:")[2]
@@ -149,6 +170,7 @@ class Step:
     """Set on a step of the planner's own, which is no part of any plan."""
     undoes: Write | None = None
     """Set on an undo step."""
+    handoff: events.HandedOff | None = None
     stale: bool = False
     """It made a write that was undone, or came after one, so a retry must run it again."""
 
@@ -226,6 +248,7 @@ class Task:
     """What keeps it from getting a plan."""
     wait_until: float = 0.0
     has_key: bool = False
+    turn: Turn | None = None
     planned: Planned | None = None
     root: Group | None = None
     steps: dict[str, Step] = field(default_factory=dict)
@@ -304,6 +327,10 @@ class Task:
     @property
     def erased(self) -> bool:
         return self.ended is not None and self.ended.state is TaskState.ERASED
+
+    @property
+    def key(self) -> Key | None:
+        return key_of(self.request) if self.turn or self.request.key else None
 
     @property
     def awaits_planner(self) -> bool:

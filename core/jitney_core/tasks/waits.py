@@ -82,9 +82,11 @@ class ForKey(_Wait, frozen=True, tag="key"):
     key: str
     holder: str = ""
     """Empty until the key's line has answered. In a journal, it is the task that had the key at that time."""
+    conversation: bool = False
 
     def __str__(self) -> str:
-        return f"Waiting for the key {self.key!r}{self.holder and f', behind task {self.holder!r}'}."
+        what = "its turn in the conversation" if self.conversation else "the key"
+        return f"Waiting for {what} {self.key!r}{self.holder and f', behind task {self.holder!r}'}."
 
 
 class ForDefinition(_Wait, frozen=True, tag="definition"):

@@ -13,6 +13,7 @@ from jitney_core.text.tokens import cut_to
 from jitney_memory.conversation.history import EPISODE_TURNS, Exchange, History, decode_history
 from jitney_memory.conversation.rendering import context_of
 from jitney_memory.conversation.sentences import facts_in
+from jitney_memory.conversation.turns import EndedTurn
 from jitney_memory.long_term.archive import Archive
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import CONVERSATIONS, conversation_key, conversation_scope, user_scope
@@ -45,11 +46,17 @@ class Conversations:
         key, history = await self._find(self._store.get, tenant, id, user)
         return [key] if history.turns else []
 
-    async def record(self, edit: Edit, tenant: str, id: str, user: str, exchange: Exchange) -> None:
+    async def record(self, edit: Edit, tenant: str, id: str, user: str, ended: EndedTurn) -> None:
         key, history = await self._find(edit.get, tenant, id, user)
+        exchange = ended.exchanges[-1]
         if any((turn.task_id, turn.at) == (exchange.task_id, exchange.at) for turn in history.recent):
             return
-        history.add(exchange, keep_transcript=self._summariser is not None)
+        for each in ended.exchanges:
+            history.add(each, keep_transcript=self._summariser is not None)
+        for handoff in ended.handoffs:
+            history.hand_off(handoff)
+        if ended.lost_agent:
+            history.in_charge = None
         await edit.replace(CONVERSATIONS, key, msgspec.json.encode(history))
         if self._summariser:
             self._unsummarised.add(key)
@@ -58,7 +65,8 @@ class Conversations:
         at, origin = datetime.fromtimestamp(exchange.at, UTC), {"conversation": id}
         facts = [
             Remember(fact.text, scope=scope, key=fact.key, source=user, at=at, metadata=origin, kind=fact.kind)
-            for fact in facts_in(exchange.text)
+            for each in ended.exchanges
+            for fact in facts_in(each.text)
         ]
         await edit.remember([(tenant, fact) for fact in facts[:_FACTS_PER_TURN]], merge_metadata=True)
 

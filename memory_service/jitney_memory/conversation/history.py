@@ -8,6 +8,8 @@ from msgspec import Struct, field
 
 from jitney_core import values
 from jitney_core.errors import shorten
+from jitney_core.services.memory import InCharge
+from jitney_core.tasks.events import HandedOff
 from jitney_core.values import Json
 from jitney_memory.conversation.details import FoundDetail, details_in
 from jitney_memory.conversation.sentences import constraints_in, gist
@@ -26,7 +28,7 @@ REPLIED, SAID, USED = 1, 4, 5
 
 
 class Exchange(Struct):
-    """A task that has ended."""
+    """What the user said in a task that has ended, and what came back: a question, or its outcome."""
 
     task_id: str
     at: float
@@ -37,6 +39,8 @@ class Exchange(Struct):
     """Of its tool calls."""
     writes: list[str] = field(default_factory=list)
     """The tools with which it changed something."""
+    place: int = 0
+    """Its task's place in the conversation's line. Those of the first release have none, and come first."""
 
 
 class StoredTurn(Struct, array_like=True):
@@ -44,6 +48,7 @@ class StoredTurn(Struct, array_like=True):
     at: float
     text: str
     reply: str
+    place: int = 0
 
 
 class Detail(Struct, array_like=True):
@@ -82,6 +87,7 @@ class History(Struct, omit_defaults=True):
     """By value."""
     user: str | None = None
     """Who began it. "" is a sender with no name. None is in rows that were stored before users were recorded."""
+    in_charge: InCharge | None = None
 
     def add(self, exchange: Exchange, *, keep_transcript: bool = False) -> None:
         self.turns += 1
@@ -95,11 +101,15 @@ class History(Struct, omit_defaults=True):
             self._pin(f"User: {text}", firmness)
         if exchange.writes:
             self._pin(f"Called {', '.join(exchange.writes[:5])}: {gist(reply, _GIST_TOKENS)}", firmness=0)
-        texts = (shorten(text, _TURN_CHARACTERS) for text in (said, reply))
-        self.recent.append(StoredTurn(exchange.task_id, exchange.at, *texts))
-        self.recent.sort(key=lambda turn: turn.at)  # Partitions are not read in step.
+        text, reply = (shorten(text, _TURN_CHARACTERS) for text in (said, reply))
+        self.recent.append(StoredTurn(exchange.task_id, exchange.at, text, reply, exchange.place))
+        self.recent.sort(key=lambda turn: (turn.place, turn.at))  # Partitions are not read in step.
         if len(self.recent) > WHOLE_TURNS:
             self._fold(self.recent.pop(0), keep_transcript)
+
+    def hand_off(self, event: HandedOff) -> None:
+        former = {event.agent, *(self.in_charge.former if self.in_charge else ())} - {event.to}
+        self.in_charge = InCharge(event.to, event.app, sorted(former), event.guessed)
 
     def ranked_details(self) -> list[tuple[str, Detail]]:
         return sorted(self.details.items(), key=lambda item: (item[1].importance, item[1].turn), reverse=True)

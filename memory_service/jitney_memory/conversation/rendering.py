@@ -96,7 +96,7 @@ class _Draft:
             list(map(_written, self.turns)),
         )
         text = "\n\n".join("\n".join([name, *lines]) for name, lines in zip(_HEADINGS, sections, strict=True) if lines)
-        return Conversation(text, count_tokens(text), self.turns)
+        return Conversation(text, count_tokens(text), self.turns, self._history.in_charge)
 
 
 def _whole(turn: StoredTurn) -> Turn:
