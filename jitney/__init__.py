@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from jitney_core.plans.model import Skill
     from jitney_core.plans.schedule import Schedule
     from jitney_core.tasks.status import Status, TaskState
+    from jitney_core.values.file_type import File
     from jitney_tools.contracts.tool import ToolContext
     from jitney_workers.context import Context
 
@@ -38,6 +39,7 @@ __all__ = [
     "DefinitionError",
     "Event",
     "Fail",
+    "File",
     "InputError",
     "JitneyError",
     "Plan",
@@ -69,6 +71,7 @@ _HOMES = {
     "Client": "jitney.client",
     "Context": "jitney_workers.context",
     "Event": "jitney.client",
+    "File": "jitney_core.values.file_type",
     "Plan": "jitney_core.plans.builder",
     "Review": "jitney.client",
     "Schedule": "jitney_core.plans.schedule",

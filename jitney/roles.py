@@ -26,11 +26,13 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.process.background import Background
 from jitney_core.process.metrics import Source
 from jitney_core.services.blobs import StoredChunks
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.services.host import ServiceHost
-from jitney_core.services.operations import Requester
+from jitney_core.services.operations import Handlers, Requester
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.calls import BUILT_IN_APP
+from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
 from jitney_workers.agents import tool_runner
 from jitney_workers.context import Context
@@ -130,6 +132,8 @@ class _Process:
         self._background = background
         self._host = partial(ServiceHost, bus=bus, store=store, settings=settings, background=background)
         self._manifests: list[Manifest] = []
+        self._file_handlers: Handlers = {}
+        """Set if the memory role is in this process. Its workers then reach files without the bus."""
         self.supervisor: Supervisor | None = None
 
     async def start_memory(self, stack: AsyncExitStack) -> None:
@@ -138,7 +142,10 @@ class _Process:
         service = MemoryService(self._store, self._settings, self._bus.partitions, bus=self._bus)
         await stack.enter_async_context(service)
         handlers = service.handlers | StoredChunks(self._store).handlers() | Pacer(self._store).handlers()
-        host = self._host("memory", handlers)
+        self._file_handlers = StoredFiles(
+            TaskRepository(self._store, self._bus.partitions), self._settings.retention_seconds
+        ).handlers()
+        host = self._host("memory", handlers | self._file_handlers)
         await stack.enter_async_context(host.running())
         self.health.append(host.health)
 
@@ -174,6 +181,7 @@ class _Process:
             bus=self._bus,
             settings=self._settings,
             background=self._background,
+            local=self._file_handlers,
         )
         await stack.enter_async_context(worker.running())
         self.health.append(worker.health)

@@ -9,6 +9,11 @@ VALUE_BYTES = 32 * 1024 * 1024
 PARCEL_BYTES = 4 * VALUE_BYTES
 """One message with all its values: a step's input and checkpoints together."""
 
+FILE_BYTES = 32 * 1024 * 1024
+
+OPEN_FILES_BYTES = 8 * FILE_BYTES
+"""The files of one input or result together, since their receiver has them all in memory."""
+
 EXPANSION_BYTES = 8 * VALUE_BYTES
 """What one task's `each` steps and playbook steps may copy into its journal: their lists, parameters and results."""
 

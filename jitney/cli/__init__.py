@@ -11,6 +11,7 @@ from jitney.cli.commands import (
     control,
     dead_letters,
     diagnosis,
+    download,
     evaluation,
     init,
     inspection,
@@ -35,6 +36,7 @@ cli.add_typer(running.commands)
 cli.add_typer(control.commands)
 cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
+cli.add_typer(download.commands)
 cli.add_typer(evaluation.commands)
 cli.add_typer(diagnosis.commands)
 cli.add_typer(reviews.commands, name="reviews")

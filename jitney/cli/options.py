@@ -40,6 +40,12 @@ NewId = Annotated[str | None, Option("--id", metavar="ID", help="The same id and
 Playbook = Annotated[str, Option("--playbook", metavar="NAME", help="Run this playbook.")]
 Skills = Annotated[str | None, Option("--skills", metavar="A,B", help="Run one step that needs these skills.")]
 Parameters = Annotated[list[str] | None, Option("--param", "-p", metavar="KEY=VALUE", help="A parameter. Repeatable.")]
+Attachments = Annotated[
+    list[Path] | None, Option("--attach", "-a", metavar="PATH", help="Attach a file to the message. Repeatable.")
+]
+FileParameters = Annotated[
+    list[str] | None, Option("--param-file", metavar="KEY=PATH", help="A parameter that is a file. Repeatable.")
+]
 Priority = Annotated[int, Option("--priority", metavar="N", help="From -100 to 100. Higher runs first.")]
 Deadline = Annotated[float | None, Option("--deadline", metavar="SECONDS", help="Fail the task after this long.")]
 StartAt = Annotated[str | None, Option("--start-at", metavar="WHEN", help="Such as 90m, 7d or 2027-03-01T09:00.")]

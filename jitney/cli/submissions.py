@@ -1,14 +1,18 @@
 """A task as a command line or a row of a file asks for it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
 
 from jitney.client import Client, Task
 from jitney_core import values
 from jitney_core.errors import InputError, shorten
 from jitney_core.tasks.requests import Request, check_task_id
 from jitney_core.values import Json
+from jitney_core.values.file_type import File
 
 _AT_ONCE = 500
 
@@ -18,6 +22,18 @@ class Submission:
     request: Request
     task_id: str | None = None
     priority: int = 0
+    files: tuple[File, ...] = ()
+    """Those that the request refers to."""
+
+    def with_files(self, attachments: Iterable[Path], parameters: Mapping[str, str]) -> "Submission":
+        attached = [File(path) for path in attachments]
+        named = {name: File(Path(path).expanduser()) for name, path in parameters.items()}
+        request = msgspec.structs.replace(
+            self.request,
+            files=[file.reference() for file in attached],
+            parameters=self.request.parameters | {name: file.reference() for name, file in named.items()},
+        )
+        return replace(self, request=request, files=(*attached, *named.values()))
 
     def check(self) -> None:
         self.request.check()
@@ -34,6 +50,7 @@ class Submission:
             skills=request.skills,
             plan=request.plan,
             parameters=request.parameters,
+            files=[File.from_reference(reference) for reference in request.files],
             priority=self.priority,
             deadline=request.deadline_seconds,
             tenant=request.tenant,
@@ -57,6 +74,9 @@ def request_from_flags(text: str, playbook: str, skills: str | None, parameters:
 
 async def submit_all(client: Client, submissions: Sequence[Submission]) -> AsyncIterator[list[Task]]:
     """In order, and many at a time, since calls that overlap share their writes."""
+    owned = {(file, it.request.tenant, it.request.user): None for it in submissions for file in it.files}
+    for file, tenant, user in owned:
+        await client.files.upload(file, tenant=tenant, user=user)
     for start in range(0, len(submissions), _AT_ONCE):
         yield await asyncio.gather(*(it.submit(client) for it in submissions[start : start + _AT_ONCE]))
 

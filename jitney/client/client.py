@@ -9,6 +9,7 @@ from typing import Any
 from jitney.client.arguments import converted, encode_signal, seconds_of, selector_of, start_of, whole_number
 from jitney.client.dead_letters import DeadLetters
 from jitney.client.direct import DirectTransport, open_back_ends
+from jitney.client.files import Files, checked_files, upload_all
 from jitney.client.reviews import Reviews
 from jitney.client.schedules import Schedules
 from jitney.client.task import Task, retry_each, submit
@@ -27,6 +28,7 @@ from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.requests import Budget, OnBusy, Request
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.values import to_json
+from jitney_core.values.file_type import File, collecting
 from jitney_supervisor.routing.route import Route
 
 PlaybookName = str | Callable[..., Any]
@@ -40,6 +42,7 @@ class Client:
         self.reviews = Reviews(transport)
         self.dead_letters = DeadLetters(transport)
         self.schedules = Schedules(transport)
+        self.files = Files(transport)
         self.tools = Tools(transport)
         self.memory = Memory(
             lambda operation, request: transport.request(operation, request, Caller(call_id=uuid.uuid4().hex))
@@ -54,6 +57,7 @@ class Client:
         skills: str | Sequence[str] | Mapping[str, float | Skill] | None = None,
         plan: Plan | Mapping[str, Any] | None = None,
         parameters: Mapping[str, object] | None = None,
+        files: Sequence[File] = (),
         priority: int = 0,
         deadline: Duration | None = None,
         tenant: str = "",
@@ -72,6 +76,8 @@ class Client:
         The same `task_id` with the same content is the same task, however often it is submitted. With other content,
         `result` raises TaskRefused, and the first task is untouched.
 
+        `files` are attached to the message: a model agent is shown them, and any other calls `ctx.files()`.
+
         Nothing is planned or run before `start_at`: a time with its zone, or a timedelta from now.
 
         With `confirmed`, a write that rests on what was inferred from the text does not wait for a confirmation.
@@ -81,12 +87,18 @@ class Client:
 
         `zone` is the sender's time zone, such as "Europe/Berlin". It decides what day the text means by "tomorrow".
         """
+        sent: dict[str, File] = {}
+        with collecting(sent):
+            plain_parameters = converted("parameters", parameters or {}, dict[str, Any])
+            plain_plan = to_json(plan.build() if isinstance(plan, Plan) else plan)
+            references = [file.reference() for file in checked_files(files)]
         request = Request(
             text=converted("text", text, str),
-            parameters=converted("parameters", parameters or {}, dict[str, Any]),
+            parameters=plain_parameters,
+            files=references,
             playbook=name_of("playbook", playbook or ""),
             skills=to_json(skills or None),
-            plan=to_json(plan.build() if isinstance(plan, Plan) else plan),
+            plan=plain_plan,
             tenant=tenant,
             user=user,
             conversation=conversation,
@@ -99,6 +111,9 @@ class Client:
             on_busy=on_busy,
             start_at=start_of(start_at),
         )
+        if sent:
+            request.check()
+            await upload_all(self._transport, sent.values(), tenant, user)
         return await submit(self._transport, request, task_id, priority)
 
     def task(self, task_id: str) -> Task:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from jitney.client.blocking import CLOSED, ClientThread, Opener
 from jitney.client.client import Client, connect
 from jitney.client.dead_letters import DeadLetters
+from jitney.client.files import Files
 from jitney.client.reviews import Review, Reviews
 from jitney.client.schedules import Schedules
 from jitney.client.task import Task
@@ -125,6 +126,11 @@ class SyncSchedules(_Proxy):
     trigger = _blocking_as(SyncTask, Schedules.trigger)
 
 
+class SyncFiles(_Proxy):
+    upload = _blocking(Files.upload)
+    download = _blocking(Files.download)
+
+
 class SyncTools(_Proxy):
     call = _blocking(Tools.call)
     find = _blocking(Tools.find)
@@ -194,6 +200,11 @@ class SyncClient:
     def schedules(self) -> SyncSchedules:
         thread, client = self._reach()
         return SyncSchedules(thread, client.schedules)
+
+    @property
+    def files(self) -> SyncFiles:
+        thread, client = self._reach()
+        return SyncFiles(thread, client.files)
 
     @property
     def tools(self) -> SyncTools:

@@ -8,12 +8,15 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from jitney.client.arguments import converted, encode_signal, priority_of, seconds_of, whole_number
+from jitney.client.files import fill_files, owner_in
 from jitney.client.transport import Chunk, Event, Ticket, Transport
 from jitney.signals import SIGNALS, SignalOutcome, TaskSignals
 from jitney_core.errors import TaskRefused
 from jitney_core.process import clock
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.tasks.requests import Request, check_task_id
 from jitney_core.tasks.status import Status, TaskState
+from jitney_core.values.file_type import may_hold_files, with_files
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,15 +36,21 @@ class Task(TaskSignals):
     def __repr__(self) -> str:
         return f"Task({self.id!r})"
 
-    async def result(self, timeout: clock.Duration | None = None) -> Any:
+    async def result(self, timeout: clock.Duration | None = None, *, files: bool = True) -> Any:
         """Wait for the task's value, or raise TaskFailed, TaskCancelled or TaskRefused.
 
         At the `timeout` it raises TimeoutError, and the task goes on.
+
+        Each file in the value is fetched, and is a `File`. With `files=False` it stays a reference in plain JSON.
         """
         seconds = seconds_of("timeout", timeout)
         try:
             async with asyncio.timeout(seconds):
-                return await self._transport.result(self._ticket)
+                value = await self._transport.result(self._ticket)
+                if files and may_hold_files(value):
+                    value, owner = with_files(value), owner_in(await retry_until_reachable(self.journal))
+                    await fill_files(self._transport, value, *owner)
+                return value
         except TimeoutError:
             raise TimeoutError(f"Task {self.id!r} has not ended after {seconds:g} s. It goes on.") from None
 

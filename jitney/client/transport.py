@@ -15,6 +15,7 @@ from jitney_core.tasks.reviews import Answer, OpenReview
 from jitney_core.tasks.schedules import ScheduleStatus
 from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
+from jitney_core.values.file_type import File
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
 
@@ -125,6 +126,10 @@ class Failures(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
 class Transport(Requester, Protocol):
     async def submit(self, task_id: str, request: TaskRequest, priority: int) -> str | None:
         """What the ticket must hold in place of the request's fingerprint, if a server has completed the request."""
+
+    async def upload(self, file: File, tenant: str, user: str) -> None: ...
+
+    async def download(self, file: File, tenant: str, user: str) -> bytes: ...
 
     async def retry(self, task_id: str, replan: bool) -> Ticket:
         """The caller has seen that the task ended, and did not succeed."""

@@ -18,14 +18,23 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from jitney.client.http.bodies import PREFIX, Problem
 from jitney.web.access import Authenticator, HttpError, Identity
 from jitney.web.scope import RequestScope
-from jitney_core import values
+from jitney_core import limits, values
 from jitney_core.errors import InputError
 from jitney_core.settings.operations import Role, WebSettings
+from jitney_core.values.file_names import UNKNOWN_TYPE
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 _JSON = "application/json"
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A body that is a file's bytes, and not JSON."""
+
+    data: bytes
+    media_type: str
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,10 @@ def _endpoint(
 
     async def endpoint(request: Request, **given: Any) -> Response:
         given |= {name: unquote(value) for name, value in request.path_params.items()}
-        if route.body:
+        if route.body is Upload:
+            data = await _read_up_to(request, limits.FILE_BYTES, "the limit for a file")
+            given["body"] = Upload(data, _media_type(request))
+        elif route.body:
             given["body"] = await _read_body(request, route.body, web.max_body_bytes)
         reply = await route.handler(**given)
         return reply if isinstance(reply, Response) else Response(msgspec.json.encode(reply), route.status, None, _JSON)
@@ -99,8 +111,8 @@ def _endpoint(
     return endpoint
 
 
-async def _read_body(request: Request, kind: Any, limit: int) -> Any:
-    too_large = HttpError(413, "too_large", f"The body is over {limit:,} bytes, which is web.max_body_bytes.")
+async def _read_up_to(request: Request, limit: int, limit_name: str) -> bytes:
+    too_large = HttpError(413, "too_large", f"The body is over {limit:,} bytes, which is {limit_name}.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     data = bytearray()
@@ -108,11 +120,20 @@ async def _read_body(request: Request, kind: Any, limit: int) -> Any:
         data += chunk
         if len(data) > limit:
             raise too_large
+    return bytes(data)
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _read_body(request: Request, kind: Any, limit: int) -> Any:
+    data = await _read_up_to(request, limit, "web.max_body_bytes")
     # A form on another site can send anything but JSON.
-    if data and request.headers.get("content-type", "").partition(";")[0].strip().lower() != _JSON:
+    if data and _media_type(request) != _JSON:
         raise HttpError(415, "bad_input", f"Send the body as JSON, with Content-Type: {_JSON}.")
     try:
-        return msgspec.convert(values.decode(bytes(data).removeprefix(BOM_UTF8) or b"{}"), kind)
+        return msgspec.convert(values.decode(data.removeprefix(BOM_UTF8) or b"{}"), kind)
     except msgspec.ValidationError as error:
         raise InputError(f"The body cannot be used. {str(error).rstrip('.')}.") from None
 
@@ -120,10 +141,12 @@ async def _read_body(request: Request, kind: Any, limit: int) -> Any:
 def _describe(document: dict[str, Any], routes: list[Endpoint]) -> None:
     streams = {route.reply for route in routes if inspect.isclass(route.reply) and issubclass(route.reply, Response)}
     kinds = list(dict.fromkeys([Problem, *(kind for route in routes for kind in (route.body, route.reply))]))
-    kinds = [kind for kind in kinds if kind not in streams]
+    kinds = [kind for kind in kinds if kind not in streams and kind is not Upload]
     schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {kind: {_JSON: {"schema": schema}} for kind, schema in zip(kinds, schemas, strict=True)}
     content |= {kind: {str(kind.media_type): {"schema": {"type": "object"}}} for kind in streams}
+    content[Upload] = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
+    content |= {kind: {UNKNOWN_TYPE: content[Upload]["*/*"]} for kind in streams if kind.media_type == UNKNOWN_TYPE}
     for unused in ("HTTPValidationError", "ValidationError"):
         document["components"]["schemas"].pop(unused, None)
     document["components"]["schemas"] |= components

@@ -14,7 +14,7 @@ from jitney_core.services.operations import UNAVAILABLE
 EXPECTED = (HttpError, JitneyError, RequestValidationError, HTTPException, ClientDisconnect)
 
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
-_SERVICE_STATUS = {UNAVAILABLE: 503, "wrong_tenant": 403}
+_SERVICE_STATUS = {UNAVAILABLE: 503, "wrong_tenant": 403, "unknown_file": 404}
 
 
 def problem(status: int, code: str, message: str) -> Response:

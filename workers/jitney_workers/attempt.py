@@ -14,6 +14,7 @@ from jitney_core.crew.watching import EmittedKind
 from jitney_core.errors import shorten
 from jitney_core.process import clock
 from jitney_core.process.tracing import call_traceparent
+from jitney_core.services.files import FileExchange
 from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.tasks.calls import Failure, attempt_digest
 from jitney_core.values import Json
@@ -42,6 +43,7 @@ class Attempt:
         self.models = resources.models
         self.settings = resources.settings
         self.reports = Reports(resources, self.task_id, self.step, self.number)
+        self.files = FileExchange(self.request)
         self.final: Final | None = None
         """The fields of its final report. An attempt that was stopped has none."""
         self.interrupted = False

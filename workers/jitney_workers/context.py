@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,8 +16,10 @@ from jitney_core.errors import DefinitionError, shorten
 from jitney_core.models import DEFAULT
 from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
+from jitney_core.values.file_type import File
 from jitney_workers.calls import waits
 from jitney_workers.calls.emit import emit
+from jitney_workers.calls.files import open_files
 from jitney_workers.calls.memory import use_memory
 from jitney_workers.calls.models import ask_model
 from jitney_workers.calls.once import once
@@ -90,17 +92,27 @@ class Context:
         return self._run(call_tool(self._calls, tool, arguments))
 
     @overload
-    def model(self, prompt: str, *, output: None = None, model: str = DEFAULT) -> Pending[str]: ...
+    def model(
+        self, prompt: str, *, output: None = None, model: str = DEFAULT, files: Sequence[File] = ()
+    ) -> Pending[str]: ...
     @overload
-    def model(self, prompt: str, *, output: type[T], model: str = DEFAULT) -> Pending[T]: ...
+    def model(
+        self, prompt: str, *, output: type[T], model: str = DEFAULT, files: Sequence[File] = ()
+    ) -> Pending[T]: ...
     @overload
-    def model(self, prompt: str, *, output: object, model: str = DEFAULT) -> Pending[Any]: ...
-    def model(self, prompt: str, *, output: object = None, model: str = DEFAULT) -> Any:
-        """Ask a model for text, or for a value that fits `output`: a type, or a JSON Schema.
+    def model(
+        self, prompt: str, *, output: object, model: str = DEFAULT, files: Sequence[File] = ()
+    ) -> Pending[Any]: ...
+    def model(self, prompt: str, *, output: object = None, model: str = DEFAULT, files: Sequence[File] = ()) -> Any:
+        """Ask a model for text, or for a value that fits `output`: a type, or a JSON Schema. It is shown `files`.
 
         A reply that cannot be used is asked for again, twice at most. Every try counts against the task's budget.
         """
-        return self._run(ask_model(self._calls, prompt, output, model))
+        return self._run(ask_model(self._calls, prompt, output, model, files))
+
+    def files(self, value: object = ...) -> Pending[list[File]]:
+        """The files that are attached to the task's message, or else those that a plain JSON `value` refers to."""
+        return cast(Pending[list[File]], self._run(open_files(self._attempt, value)))
 
     @overload
     def ask(

@@ -19,6 +19,7 @@ from jitney_core.values.functions import in_thread
 from jitney_core.values.redaction import frames_only
 from jitney_workers.agents import Agent
 from jitney_workers.attempt import Final
+from jitney_workers.calls.files import loaded
 from jitney_workers.calls.recorder import BudgetSpent, Recorder
 from jitney_workers.calls.waits import SignalTimeout
 from jitney_workers.context import Context
@@ -45,8 +46,9 @@ async def execute(agent: Agent, calls: Recorder) -> None:
     attempt.models.reply_share = SHARE_UNDER_LOAD if Level.LOAD in attempt.assignment.task.degraded else 1.0
     try:
         async with contained(calls.unwinding.note_task):
-            with attempt.declared.active():
+            with attempt.declared.active(), attempt.files.collecting():
                 final = _report_of(await _run_code(agent, calls), agent, calls)
+            await attempt.files.save_collected()
     except (Exception, asyncio.CancelledError) as error:
         if attempt.interrupted:
             return
@@ -67,7 +69,8 @@ async def execute(agent: Agent, calls: Recorder) -> None:
 async def _run_code(agent: Agent, calls: Recorder) -> object:
     attempt = calls.attempt
     calls.load(attempt.assignment.checkpoints)
-    code = partial(agent.code.function, **agent.code.arguments(attempt.assignment.input or b"{}", Context(calls)))
+    input = attempt.assignment.input or b"{}"
+    code = partial(agent.code.function, **await loaded(attempt, agent.code.arguments(input, Context(calls)), input))
     if agent.code.is_async:
         return await code()
     thread = in_thread(code, f"agent {agent.name}")

@@ -20,7 +20,7 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.model import Playbook
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.services.client import ServiceClient
-from jitney_core.services.operations import Caller
+from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.wire import AgentMessage
 from jitney_workers.agents import Agent
@@ -43,8 +43,12 @@ class Worker:
         settings: Settings,
         background: Background,
         stall_guard: bool = True,
+        local: Handlers | None = None,
     ) -> None:
-        """`stall_guard` keeps the lease from a thread while an agent blocks the event loop."""
+        """`stall_guard` keeps the lease from a thread while an agent blocks the event loop.
+
+        `local` answers those requests that this process can answer without the bus.
+        """
         specs, own = [agent.spec for agent in agents], [replace(it, plan=declared.adopt(it.plan)) for it in playbooks]
         self.manifest = Manifest(declared.app, version, "worker", specs, own, declared_tools=sorted(declared.tools))
         self.health = Health("worker", settings.lease_seconds)
@@ -54,6 +58,7 @@ class Worker:
         self._settings = settings
         self._background = background
         self._stall_guard = stall_guard
+        self._local = local or {}
         self._fetching: Counter[str] = Counter()
         """By task, the large messages that are being fetched."""
         self._deferred: dict[str, dict[bytes, AgentMessage]] = {}
@@ -67,7 +72,7 @@ class Worker:
             mailbox = await Mailbox.open(bus, "worker", also=(Lane(Topic.SERVICES, 0),))
             stack.push_async_callback(mailbox.close)
             self.address = address = mailbox.address
-            self._services = services = ServiceClient(bus, address, background)
+            self._services = services = ServiceClient(bus, address, background, local=self._local)
             services.catch_up(mailbox.present)
             self.models = Models(settings.models, lambda turn: services.request(TAKE_TURN, turn, Caller()))
             stack.push_async_callback(self.models.close)

@@ -19,8 +19,9 @@ from jitney_core.errors import ServiceError
 from jitney_core.plans.names import FullName, Names
 from jitney_core.process import clock
 from jitney_core.process.background import Background, settle, wait_for_event
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import IN_TRANSIT_SECONDS, Blobs, Chunks, RemoteChunks
-from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Operation, Reply, Request, decoder_of
+from jitney_core.services.operations import OFFERS, UNAVAILABLE, Caller, Handlers, Operation, Reply, Request, decoder_of
 from jitney_core.tasks.waits import ForService
 from jitney_core.wire import Address, AgentMessage, Presence, ServiceCancel, ServiceReply, ServiceRequest
 
@@ -77,6 +78,8 @@ class ServiceClient:
     chunks: Chunks | None = None
     wait_for_services: bool = True
     """Whether a request waits for as long as a service is away. Otherwise it raises ServiceError."""
+    local: Handlers = field(default_factory=dict)
+    """The operations that this process can answer itself, so that their bytes need not cross the bus."""
 
     def __post_init__(self) -> None:
         self.blobs = Blobs(self.chunks or RemoteChunks(self))
@@ -114,6 +117,9 @@ class ServiceClient:
         self, operation: Operation[Request, Reply], request: Request, caller: Caller, *, tool: str = ""
     ) -> Reply:
         """Cancelling this cancels the handler. With `tool`, instances that have that tool are asked first."""
+        if handler := self.local.get(operation):
+            reply: Reply = await retry_until_reachable(lambda: handler(caller, request))
+            return reply
         message = self._message(operation, request, caller)
         give_up_at, warned = math.inf, False
         while True:

@@ -14,16 +14,18 @@ from jitney_core.errors import InputError, nearest, shorten
 from jitney_core.plans.model import Mode
 from jitney_core.process.clock import check_zone
 from jitney_core.values import Json
+from jitney_core.values.file_type import File
 from jitney_core.wire import TaskRequest
 
 _PREFIX = "jitney."
 _LABEL_PREFIX = "jitney.label."
 _NAME_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of", "key")
 _TEXT_FIELDS = (*_NAME_FIELDS, "skills", "on_busy")
-_JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters"}
+_JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters", "files": "files"}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _RETRY = re.compile(r"(.+)\.retry([1-9][0-9]{0,8})")
 _LABELS = 32
+_FILES = 100
 _FLAGS = ("confirmed", "replan")
 _EARLIEST_START, _LATEST_START = 1e9, 1e11
 """The years 2001 and 5138. A number below them is probably a delay, and one above a time in milliseconds."""
@@ -82,6 +84,8 @@ class Request(Struct, omit_defaults=True):
     """Seconds since 1970. Nothing is planned or run before then."""
     replan: bool = False
     """For a retry: follow today's playbook, and not the plan that failed."""
+    files: list[Json] = field(default_factory=list)
+    """References to the files that are attached to its message."""
 
     @property
     def shadow(self) -> bool:
@@ -92,7 +96,9 @@ class Request(Struct, omit_defaults=True):
         content = (self.tenant, self.text, self.parameters, self.playbook, self.skills, self.plan, self.retry_of)
         # Stored fingerprints of tasks without a key still hold. A retry has its task's key, whether it names it or not.
         keyed = (*content, self.key) if self.key and not self.retry_of else content
-        return hashlib.blake2b(values.canonical(keyed), digest_size=16).hexdigest()
+        return hashlib.blake2b(
+            values.canonical((*keyed, self.files) if self.files else keyed), digest_size=16
+        ).hexdigest()
 
     def check(self) -> None:
         """Raise InputError if no catalogue could make sense of the request."""
@@ -109,6 +115,7 @@ class Request(Struct, omit_defaults=True):
             raise InputError("Only a retry can be replanned, and this task has no retry_of.")
         if len(self.labels) > _LABELS:
             raise InputError(f"The task has {len(self.labels)} labels, and the limit is {_LABELS}.")
+        _check_files(self.files)
         for name in _NAME_FIELDS:
             check_name(name, getattr(self, name))
         if self.on_busy not in get_args(OnBusy):
@@ -142,6 +149,7 @@ class Request(Struct, omit_defaults=True):
             replan=self.replan,
             key=self.key,
             on_busy="" if self.on_busy == "queue" else self.on_busy,
+            files=values.encode(self.files) if self.files else b"",
             beside=values.encode(self.beside) if self.beside else b"",
         )
 
@@ -173,6 +181,7 @@ class Request(Struct, omit_defaults=True):
             replan=wire.replan,
             key=wire.key,
             on_busy=cast(OnBusy, wire.on_busy or "queue"),
+            files=_json_field("files", wire.files) or [],
             beside=_beside(wire.beside) if wire.beside else None,
         )
         request.check()
@@ -246,6 +255,16 @@ def clamp_priority(priority: int) -> int:
 def check_score(score: object) -> None:
     if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
         raise InputError(f"The score is {shorten(repr(score), 80)}. Give a number from 0 (worst) to 1 (best).")
+
+
+def _check_files(files: Json) -> None:
+    if not isinstance(files, list) or len(files) > _FILES:
+        raise InputError(f"The task's files must be a list of at most {_FILES}.")
+    for number, reference in enumerate(files, 1):
+        try:
+            File.from_reference(reference)
+        except InputError as error:
+            raise InputError(f"The task's file {number} cannot be used. {str(error).rstrip('.')}.") from None
 
 
 def _beside(data: bytes) -> Beside:

@@ -175,14 +175,14 @@ def id_of(data: bytes) -> str:
 
 
 def size_of(id: str) -> int:
-    if not (match := _ID.fullmatch(id)) or int(match[1]) > limits.VALUE_BYTES:
+    if not (match := _ID.fullmatch(id)) or int(match[1]) > limits.FILE_BYTES:
         raise InputError(f"{shorten(id, 80)!r} is not the id of a file")
     return int(match[1])
 
 
 def check_size(name: str, size: int) -> None:
-    if size > limits.VALUE_BYTES:
-        raise InputError(f"The file {name!r} is larger than {limits.VALUE_BYTES >> 20} MiB, which is the limit.")
+    if size > limits.FILE_BYTES:
+        raise InputError(f"The file {name!r} is larger than {limits.FILE_BYTES >> 20} MiB, which is the limit.")
 
 
 def may_hold_files(value: Any) -> bool:
@@ -235,7 +235,7 @@ def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as source:
             check_size(plain_name(path), os.fstat(source.fileno()).st_size)
-            return source.read(limits.VALUE_BYTES + 1)
+            return source.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         if isinstance(error, InputError):
             raise

@@ -1,5 +1,6 @@
 """The end of a command that waited for tasks: results printed or written, and the exit code."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from jitney.cli.display.text import count, err, note, on_terminal, show, show_js
 from jitney.cli.exits import FAILED
 from jitney.cli.files.writing import write_rows
 from jitney_core.values import to_json
+from jitney_core.values.file_type import referenced_in
 
 CARDS_ON_A_TERMINAL = 100
 
@@ -35,6 +37,8 @@ def report(
         show(answer(outcomes[0]))
     if output:
         note(f"Wrote {count(len(outcomes), 'result')} to {output}.")
+    if not as_json and (example := next((it.id for it in outcomes if referenced_in(it.result)), None)):
+        note(f"To save a result's files: jitney download {shlex.quote(example)}")
     return FAILED if any(outcome.failed for outcome in outcomes) else 0
 
 

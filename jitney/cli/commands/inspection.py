@@ -22,7 +22,7 @@ async def status(invocation: Invocation, task_id: options.TaskId) -> None:
     async with invocation.client() as client:
         task = client.task(task_id)
         found = await task.status()
-        result = await task.result() if found.state == "succeeded" else None
+        result = await task.result(files=False) if found.state == "succeeded" else None
     if invocation.json:
         show_json(to_json(found) | {"result": result})
         return

@@ -24,6 +24,8 @@ def _submission(
     playbook: options.Playbook = "",
     skills: options.Skills = None,
     parameters: options.Parameters = None,
+    file_parameters: options.FileParameters = None,
+    attachments: options.Attachments = None,
     priority: options.Priority = 0,
     deadline: options.Deadline = None,
     tenant: options.Tenant = "",
@@ -51,7 +53,8 @@ def _submission(
         on_busy=on_busy,
         start_at=None if start_at is None else options.time_of("--start-at", start_at, ahead=True),
     )
-    return Submission(request, task_id, priority)
+    named = parse_pairs(file_parameters or (), "file parameter")
+    return Submission(request, task_id, priority).with_files(attachments or (), named)
 
 
 @commands.add()

@@ -11,6 +11,7 @@ import msgspec
 
 from jitney.client.arguments import login_name
 from jitney.client.direct.abort import AbortSignal
+from jitney.client.direct.attaching import hold_files_of
 from jitney.client.direct.backlog import unread_status
 from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
 from jitney.client.direct.following import follow_events, public_event, wait_for_result
@@ -30,6 +31,7 @@ from jitney_core.errors import InputError, TaskNotFound, Unreachable
 from jitney_core.process import clock, logs
 from jitney_core.process.background import Background
 from jitney_core.services.blobs import Blobs, StoredChunks
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.services.tools import ToolCall
 from jitney_core.settings import Settings
@@ -42,6 +44,7 @@ from jitney_core.tasks.status import Status, Summary
 from jitney_core.tasks.view import JournalView
 from jitney_core.tasks.waits import ForSupervisor
 from jitney_core.values import Json
+from jitney_core.values.file_type import File
 from jitney_core.wire import AgentMessage, ControlSignal, ReviewAnswer, SignalAnswer, TaskRequest
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.routing.route import Route
@@ -82,6 +85,7 @@ class DirectTransport:
         self._background = background = Background()
         self._blobs = Blobs(StoredChunks(store))
         self._tasks = TaskRepository(store, bus.partitions)
+        self.files = StoredFiles(self._tasks, settings.retention_seconds)
         self.lookup = TaskLookup(bus, self._tasks, settings.retention_seconds)
         self._dead_letters = DeadLetterLookup(bus, self._tasks)
         self._peers = Peers(bus, StoredChunks(store), background, wait_for_services=wait_for_services)
@@ -103,8 +107,17 @@ class DirectTransport:
 
     async def submit(self, task_id: str, request: TaskRequest, priority: int, *, by: str = "") -> None:
         async with self._abort_signal.guard():
+            await hold_files_of(self.files, task_id, request)
             message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
             await self._publish(Topic.TASKS, message)
+
+    async def upload(self, file: File, tenant: str, user: str) -> None:
+        async with self._abort_signal.guard():
+            await self.files.exchange(Caller(tenant=tenant, user=user)).save([file])
+
+    async def download(self, file: File, tenant: str, user: str) -> bytes:
+        async with self._abort_signal.guard():
+            return await self.files.exchange(Caller(tenant=tenant, user=user)).fetch(file)
 
     async def retry(self, task_id: str, replan: bool) -> Ticket:
         async with self._abort_signal.guard():

@@ -23,7 +23,7 @@ class Body(Struct, forbid_unknown_fields=True, omit_defaults=True):
 class Submission(Body):
     """Give at most one of `playbook`, `skills` and `plan`. With none, the text is routed.
 
-    `start_at` is an ISO 8601 time with its zone, or seconds since 1970.
+    `start_at` is an ISO 8601 time with its zone, or seconds since 1970. `files` holds replies of `POST /files`.
     """
 
     text: str = ""
@@ -44,6 +44,7 @@ class Submission(Body):
     key: str = ""
     on_busy: OnBusy = "queue"
     start_at: float | str | None = None
+    files: list[Json] = field(default_factory=list)
 
 
 class Resend(Decision):

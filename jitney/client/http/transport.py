@@ -34,6 +34,7 @@ from jitney_core.tasks.reviews import Answer, OpenReview
 from jitney_core.tasks.schedules import ScheduleStatus
 from jitney_core.tasks.status import Status, Summary, TaskState
 from jitney_core.values import Json
+from jitney_core.values.file_type import File
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
 
@@ -86,6 +87,20 @@ class HttpTransport:
             if error.code != "duplicate_id":
                 raise
         return None  # As on the bus, it is `result` that raises.
+
+    async def upload(self, file: File, tenant: str, user: str) -> None:
+        query, headers = {"name": file.name, "tenant": tenant, "user": user}, {"content-type": file.media_type}
+        await self._exchange(
+            self._http.build_request("POST", "/files", params=query, headers=headers, content=file.data), dict
+        )
+
+    async def download(self, file: File, tenant: str, user: str) -> bytes:
+        query = {"name": file.name, "tenant": tenant, "user": user}
+        async with self._reaching():
+            response = await self._send(
+                self._http.build_request("GET", f"/files/{file.id}", params=query), stream=False
+            )
+        return response.content
 
     async def retry(self, task_id: str, replan: bool) -> Ticket:
         submitted = await self._post(_task_path(task_id, "/retry"), bodies.Retry(replan, by=self._by), bodies.Submitted)

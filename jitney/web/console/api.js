@@ -2,6 +2,7 @@
 
 const RANKS = ["view", "submit", "operate"];
 const TIMEOUT_SECONDS = 15;
+const UPLOAD_SECONDS = 600;
 
 export const session = { name: "", role: "view", tenant: null, namespace: "", decider: "" };
 export const decider = () => session.name || localStorage.decider || session.decider;
@@ -30,6 +31,16 @@ export const get = (path, query = {}, seconds = TIMEOUT_SECONDS) => exchange(pat
 
 export const post = (path, body = {}, query = {}) =>
   exchange(path + queryOf(query), { method: "POST", body: JSON.stringify(body) }, TIMEOUT_SECONDS);
+
+/** A file's bytes, in a type that no browser shows as a page. */
+export async function download(id, query) {
+  const response = await send(`files/${encodeURIComponent(id)}${queryOf(query)}`);
+  return new Blob([await response.blob().catch(silence)], { type: "application/octet-stream" });
+}
+
+/** Store a file that the person chose, and return its reference. */
+export const upload = (file, owner) =>
+  exchange(`files${queryOf({ ...owner, name: file.name })}`, { method: "POST", body: file }, UPLOAD_SECONDS);
 
 /** Post a person's decision, under their name. */
 export async function decide(path, body = {}) {
@@ -71,7 +82,8 @@ export async function stream(id, after, signal, hear) {
 
 async function send(path, options = {}) {
   const token = sessionStorage.getItem("token");
-  const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
+  const type = options.body instanceof Blob ? "application/octet-stream" : "application/json";
+  const headers = { "content-type": type, ...(token && { authorization: `Bearer ${token}` }) };
   const response = await fetch(`api/v1/${path}`, { ...options, headers }).catch(silence);
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({ message: `The server answered ${response.status}.` }));

@@ -1,5 +1,13 @@
 """Every route of the HTTP API."""
 
-from jitney.web.routes import crew, schedules, services, steering, tasks, watching
+from jitney.web.routes import crew, files, schedules, services, steering, tasks, watching
 
-ROUTES = [*tasks.routes, *watching.routes, *steering.routes, *crew.routes, *schedules.routes, *services.routes]
+ROUTES = [
+    *tasks.routes,
+    *watching.routes,
+    *files.routes,
+    *steering.routes,
+    *crew.routes,
+    *schedules.routes,
+    *services.routes,
+]

@@ -169,6 +169,8 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
             earlier_tasks=step.task.earlier_tasks,
         ),
     )
+    if request.files:
+        assignment.task.files = msgspec.json.encode(request.files)
     if step.task.undone_before:
         assignment.undone.extend(step.task.undone_before)
     if calls := step.history:

@@ -1,14 +1,16 @@
-"""When finished tasks, dead letters and large values leave the store.
+"""When finished tasks, dead letters, large values and files leave the store.
 
 That is normally between two of the loop's batches. But a full store refuses the loop's commit and still takes
 deletions, so expiry goes on beside a loop that is held up. It then makes the room that the commit waits for.
 """
 
+import asyncio
 from functools import partial
 
 from jitney_core.process import clock
 from jitney_core.process.upkeep import repeat, retry_until_reachable
 from jitney_core.services.blobs import StoredChunks
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.settings import Settings
 from jitney_core.tasks.repository import TaskRepository
 from jitney_supervisor.shell.driver import Driver
@@ -21,6 +23,7 @@ class Expiry:
         self._driver = driver
         self._writer = repository.writer
         self._chunks = StoredChunks(repository.store)
+        self._files = StoredFiles(repository, settings.retention_seconds)
         self._retention_seconds = settings.retention_seconds
         self._interval_seconds = min(_EXPIRY_SECONDS, settings.retention_seconds / 4)
         self._held_up_seconds = max(self._interval_seconds, settings.lease_seconds)
@@ -37,7 +40,10 @@ class Expiry:
             self._due_at = came_at if more else came_at + self._interval_seconds
 
     async def stand_by(self) -> None:
-        await repeat(self._interval_seconds, self._beside_the_loop)
+        """Files always expire beside the loop, which would otherwise wait while each is looked at."""
+        await asyncio.gather(
+            *(repeat(self._interval_seconds, it) for it in (self._beside_the_loop, self._files.expire))
+        )
 
     async def _beside_the_loop(self) -> bool:
         if clock.monotonic() - self._loop_came_at < self._held_up_seconds:

@@ -9,17 +9,19 @@ from dataclasses import dataclass
 
 from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
-from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning
+from jitney_core.models.exchange import CONTEXT_LENGTH, FILES_REFUSED, Reasoning
 from jitney_core.services.memory import FEWEST_TOKENS, Hit
 from jitney_core.settings.models import AgentSettings
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
 from jitney_workers.agent_loop import memories, prompts
+from jitney_workers.agent_loop.attachments import Attachments
 from jitney_workers.agent_loop.guards import Guards, Verifier
 from jitney_workers.agent_loop.history import CONVERSATION_SHARE, ContextWindow, RoundHistory
 from jitney_workers.agent_loop.intents import Acting, Answering, GivingUp, Intent, as_text, read_intent
 from jitney_workers.agent_loop.monitor import Monitor
 from jitney_workers.agent_loop.toolbox import Toolbox
+from jitney_workers.calls.files import loaded
 from jitney_workers.calls.models import OUT_OF_TIME, TRIES, call_model, complaint, completion_in
 from jitney_workers.calls.questions import hand_over
 from jitney_workers.calls.recorder import BudgetSpent
@@ -55,6 +57,7 @@ class AgentLoop:
             citations=self._guards.settings.citations,
         )
         self._toolbox = Toolbox(self._calls)
+        self._attachments = Attachments(self._calls.attempt, self._given["input"])
         self._history = RoundHistory(self._goal)
         self._monitor = Monitor(
             self._calls,
@@ -77,6 +80,7 @@ class AgentLoop:
 
     async def _prepare(self) -> ContextWindow:
         window = ContextWindow(self._calls.attempt.models.settings_of(self._settings.model), self._system, self._goal)
+        await self._attachments.open(self._settings.model)
         await self._toolbox.open(self._settings.tools, self._goal)
         tokens = max(int(window.room(self._toolbox.offers()) * CONVERSATION_SHARE), FEWEST_TOKENS)
         if self._context.task.conversation:
@@ -113,7 +117,7 @@ class AgentLoop:
         self._round += 1
         offers, budget = self._toolbox.offers(), Budget(settings.budget.tokens, settings.budget.money)
         while (seconds := settings.max_seconds - self._seconds) > 0:
-            messages = self._history.messages(window.room(offers), notice)
+            messages = self._attachments.added_to(self._history.messages(window.room(offers), notice))
             prompt = Prompt(messages, self._system, offers, settings.output, self._monitor.temperature)
             try:
                 checkpoint = await call_model(
@@ -122,6 +126,8 @@ class AgentLoop:
             except Fail as error:
                 if error.code == OUT_OF_TIME:
                     break
+                if error.code in (FILES_REFUSED, CONTEXT_LENGTH) and self._attachments.leave_out_others():
+                    continue
                 if error.code != CONTEXT_LENGTH:
                     raise
                 if not (self._history.shed_reasoning() or window.shrink(self._history.used_tokens)):
@@ -151,13 +157,14 @@ class AgentLoop:
             intent.actions, min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop)
         )
         self._seconds += max(outcome.seconds for outcome in outcomes)
+        await self._attachments.add(outcomes)
         self._history.add(intent.thought, outcomes, self._toolbox.names.aliases, reasoning)
         return await self._monitor.review(outcomes, critical=intent.critical)
 
     async def _passes(self, answer: Json) -> bool:
         if self._definition.verifier is None:
             return True
-        typed = as_exactly(self._definition.output, answer)
+        typed = await loaded(self._calls.attempt, as_exactly(self._definition.output, answer), answer)
         fault = await self._definition.verifier.fault_in(typed, self._given | {"answer": answer}, self._context)
         if fault is None:
             return True

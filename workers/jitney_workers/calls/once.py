@@ -13,7 +13,9 @@ from jitney_core import values
 from jitney_core.errors import DefinitionError, shorten
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.values import Json
+from jitney_core.values.file_type import File, with_files
 from jitney_core.values.functions import in_thread
+from jitney_workers.calls.files import loaded
 from jitney_workers.calls.recorder import PendingCall, Recorder, enclosing_call
 from jitney_workers.calls.type_hints import as_returned_by, check_returned_by
 
@@ -37,12 +39,16 @@ async def once(calls: Recorder, name: str, function: Callable[[], Any], *, may_b
         finally:
             enclosing_call.reset(token)
         details: dict[str, Json] = next(({"type": tag} for tag, kind in _TYPES.items() if isinstance(value, kind)), {})
+        details |= {"file": True} if isinstance(value, File) else {}
         secrets: list[Json] = []
         data = values.to_json(value, secrets)
         check_returned_by(function, value, data)
+        await calls.attempt.files.save_collected()
         return await call.record(data, details=details | ({"secrets": secrets} if secrets else {}))
 
     checkpoint = await calls.make("once", name, None, perform)
     if tag := checkpoint.details.get("type"):
         return msgspec.convert(checkpoint.value, _TYPES[tag])
-    return as_returned_by(function, checkpoint.value)
+    value = with_files(checkpoint.value) if checkpoint.details.get("file") else checkpoint.value
+    typed = value if isinstance(value, File) else as_returned_by(function, value)
+    return await loaded(calls.attempt, typed, checkpoint.value)

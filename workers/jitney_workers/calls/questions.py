@@ -14,6 +14,7 @@ from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Answer, Question, ReviewKind
 from jitney_core.values import Json, Schema
 from jitney_core.values.type_schemas import schema_of
+from jitney_workers.calls.files import loaded
 from jitney_workers.calls.recorder import PendingCall, Recorder
 from jitney_workers.calls.type_hints import as_type
 
@@ -37,7 +38,9 @@ async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: 
 
     about = {"question": question.text, "to": queue, "returns": question.returns}
     answer = await calls.make("ask", "question", about, perform)
-    return answer.value if returns is None else as_type(returns, answer.value)
+    return (
+        answer.value if returns is None else await loaded(calls.attempt, as_type(returns, answer.value), answer.value)
+    )
 
 
 async def review_result(calls: Recorder, question: Question) -> Json:

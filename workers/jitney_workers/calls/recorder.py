@@ -290,6 +290,7 @@ class Recorder:
     async def _perform(self, call: PendingCall, perform: Callable[[PendingCall], Awaitable[Checkpoint]]) -> Checkpoint:
         if self.unwinding.park_reason is not None and call.kind not in ("ask", "wait"):
             await self.unwinding.park(self.unwinding.park_reason)
+        await self.attempt.files.save_collected()  # The call's arguments may refer to them.
         reply = await asyncio.shield(call.sent) if call.sent else None
         return reply if isinstance(reply, Checkpoint) else await perform(call)
 

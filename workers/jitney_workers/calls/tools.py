@@ -28,6 +28,7 @@ from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Question
 from jitney_core.values import Json, Schema
 from jitney_core.values.secrets import check_marked
+from jitney_workers.calls.files import loaded
 from jitney_workers.calls.questions import record_answer, review_result
 from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
 from jitney_workers.calls.type_hints import as_returned_by
@@ -52,7 +53,7 @@ async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: 
     if checkpoint.error:
         raise exception_for(checkpoint.error)
     value = await reviewed(calls, checkpoint)
-    return value if isinstance(tool, str) else as_returned_by(tool, value)
+    return value if isinstance(tool, str) else await loaded(calls.attempt, as_returned_by(tool, value), value)
 
 
 async def _input_schema(calls: Recorder, name: str) -> Schema:

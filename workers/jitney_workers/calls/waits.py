@@ -20,6 +20,7 @@ from jitney_core.tasks.requests import check_signal_name
 from jitney_core.values import Json
 from jitney_core.values.schemas import faults
 from jitney_core.values.type_schemas import schema_of
+from jitney_workers.calls.files import loaded
 from jitney_workers.calls.questions import question_of, refusal_of
 from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
 from jitney_workers.calls.type_hints import as_exactly, as_type
@@ -118,7 +119,7 @@ async def first(calls: Recorder, name: str, among: Mapping[str, Awaited]) -> tup
         checkpoint = await calls.make("wait", name, identities, partial(_wait_at_gate, among, resumes))
         winner = msgspec.convert(checkpoint.value, Winner)
         try:
-            return winner.label, among[winner.label].outcome(winner)
+            return winner.label, await loaded(calls.attempt, among[winner.label].outcome(winner), checkpoint.value)
         except _Misfit as misfit:
             if not all(isinstance(awaited.option, Sleep | NamedSignal) for awaited in among.values()):
                 raise  # A review or a playbook that lost has been withdrawn, and must not start a second time.

@@ -114,7 +114,7 @@ class ManifestWanted(_message.Message):
     def __init__(self) -> None: ...
 
 class TaskInfo(_message.Message):
-    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "traced", "discreet", "degraded", "shadow", "earlier_tasks")
+    __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "traced", "discreet", "degraded", "shadow", "earlier_tasks", "files")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +133,7 @@ class TaskInfo(_message.Message):
     DEGRADED_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FIELD_NUMBER: _ClassVar[int]
     EARLIER_TASKS_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     text: str
     tenant: str
     user: str
@@ -144,7 +145,8 @@ class TaskInfo(_message.Message):
     degraded: _containers.RepeatedScalarFieldContainer[int]
     shadow: bool
     earlier_tasks: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ..., earlier_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
+    files: bytes
+    def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ..., earlier_tasks: _Optional[_Iterable[str]] = ..., files: _Optional[bytes] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect", "undone")

@@ -3,6 +3,7 @@ import { get, stream, taskPath } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, money, now, number, tokens, words } from "../format.js";
 import { isFinal, taskActions } from "../parts/actions.js";
+import { fileCard } from "../parts/files.js";
 import { planGraph } from "../parts/graph.js";
 import { icon } from "../parts/icons.js";
 import { ReviewList, reviewCard } from "../parts/review.js";
@@ -199,6 +200,7 @@ export function taskPage({ id, draw, signal }) {
       reviews.all.map(reviewCard),
       ended?.state === "succeeded" &&
         card("Result", null, typeof ended.value === "string" ? h("p.prose", ended.value) : code(ended.value)),
+      fileCard(events, request),
       task.steps.length > 0 && card("Plan", h("small", tally.join(" · ")), planGraph(task.steps, shown.step, choose)),
       h("div.halves", h("div", task.steps.length > 0 && stepTable(), card("Request", null, code(request))), journal()),
     ];
