@@ -12,6 +12,9 @@ from jitney_core.tasks.status import TaskState
 from jitney_supervisor.decisions import confirmation, mail, waiting
 from jitney_supervisor.decisions.state import Tasks
 
+_NOTHING_KEPT = ("unknown_task", "damaged_journal", "not_failed", "bad_retry_id", "set_aside", "nothing_to_retry")
+"""A task that is refused with one of these has neither its whole request nor the writes of the tasks before it."""
+
 
 def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, str] | None:
     if earlier is None or earlier.admitted_at is None or earlier.request.tenant != request.tenant:
@@ -24,6 +27,9 @@ def refusal(task_id: str, request: Request, earlier: Task | None) -> tuple[str, 
         return "not_failed", f"Task {earlier.id!r} has not failed, so it cannot be retried. Its state: {earlier.state}."
     if earlier.state is TaskState.REFUSED and earlier.ended.code == "bad_request":  # Only a part of it was kept.
         return "bad_request", f"The request of task {earlier.id!r} could not be read. Mend it, and give it a new id."
+    if earlier.state is TaskState.REFUSED and earlier.ended.code in _NOTHING_KEPT and not earlier.earlier_tasks:
+        reason = f"Task {earlier.id!r} was refused ({earlier.ended.code}), and holds no work to go on with."
+        return "nothing_to_retry", f"{reason} Submit the work under a new id, which will not know of earlier writes."
     if task_id != (expected := retry_id(earlier.id)):
         return "bad_retry_id", f"A task has one retry, so that no write is made twice. Give it the id {expected!r}."
     return None

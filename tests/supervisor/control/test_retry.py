@@ -101,6 +101,21 @@ async def test_asking_too_early_does_not_use_up_the_retry(crew):
     assert await (await task.retry()).result() == "t.retry1"
 
 
+@pytest.mark.parametrize("too_early", ["unknown_task", "not_failed"])
+@simulated
+async def test_a_retry_that_was_read_too_early_passes_on_no_empty_request(crew, too_early):
+    """A restored store reads a task and its retry again, perhaps in the other order."""
+    desk = await open_desk(crew)
+    if too_early == "not_failed":
+        await reaches(await desk.work("t", seconds=5), "running")
+    await crew.publish(Topic.TASKS, AgentMessage(task_id="t.retry1", task_request=Request(retry_of="t").to_wire()))
+    retry = desk.client.task("t.retry1")
+    assert await code_of_refusal(retry.result()) == too_early
+    for _ in range(2):
+        retry = await retry.retry()
+        assert await code_of_refusal(retry.result()) == "nothing_to_retry"
+
+
 @simulated
 async def test_a_retry_that_was_over_the_limit_passes_on_what_had_been_done(crew):
     desk = await open_desk(crew, max_open_tasks_per_tenant=1)
