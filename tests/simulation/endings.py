@@ -56,8 +56,8 @@ def wrong_outcomes(crew, users):
                 pass
             case TaskState.CANCELLED | TaskState.REFUSED if keys.gave_way(task, promises.tasks):
                 pass
-            case TaskState.FAILED | TaskState.REFUSED if ended.code == "set_aside" and _owners(crew, id) >= 3:
-                pass  # A supervisor that is killed while it tries a task alone looks like one that the task killed.
+            case TaskState.FAILED | TaskState.REFUSED if ended.code == "set_aside" and _owners(crew, id) >= 4:
+                pass  # Two supervisors that are killed while they try one task alone look like two that it killed.
             case _:
                 yield f"{id} should not have ended so: {ended}"
     for id, message in users.signals.items():
@@ -113,9 +113,6 @@ async def leaks(crew):
             yield f"{node.name} still has {left}"
     for node in crew.staying("worker") + crew.staying("runner"):
         if node.started.is_set() and ((pool := node.role._pool)._held or pool._runs):
-            inputs = [attempt.assignment.input for attempts in pool._held.values() for attempt in attempts]
-            if crew.promises.history_lost and inputs and all(b'"hang"' in input for input in inputs):
-                continue  # No supervisor knows of an attempt that the store forgot, so none can time it out.
             yield f"{node.name} still holds {list(pool._held)}"
     for leftover in keys.leftovers(crew):
         yield leftover

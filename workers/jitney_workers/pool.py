@@ -3,18 +3,20 @@
 - Orders may repeat or overtake each other. An attempt runs only if no order has named it, or a later one, before.
 - A slot is free before the final report is published, so the supervisor may refill it at once.
 - An attempt is held until that report is published, so the supervisor never takes it for lost.
+- A long attempt says again that it has started. If a restored store has forgotten it, the supervisor then stops it.
 """
 
 import asyncio
 import contextvars
 from collections import OrderedDict
 from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import structlog
 
 from jitney_core.crew.call_waits import CallWaits
-from jitney_core.errors import ServiceError, nearest
+from jitney_core.errors import ServiceError, Unreachable, nearest
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.tasks.calls import Failure
 from jitney_core.wire import AgentMessage, GateAnswer, Presence, Recall, Stop
@@ -29,6 +31,7 @@ _log = structlog.get_logger()
 
 _STEPS_REMEMBERED = 50_000
 _UNWIND_SECONDS = 1.0
+_REMIND_SECONDS = 30.0
 _STOPPING = "its worker is stopping"
 _RECALLED = "it was recalled"
 
@@ -45,6 +48,7 @@ class AttemptPool:
         self._latest: OrderedDict[_Step, int] = OrderedDict()
         self._recorders: dict[Attempt, Recorder] = {}
         self._runs: dict[Attempt, asyncio.Task[None]] = {}
+        self._reminders: dict[Attempt, asyncio.TimerHandle] = {}
         self._waits = CallWaits()
         self._draining = False
         self._emptied = asyncio.Event()
@@ -143,12 +147,14 @@ class AttemptPool:
 
     async def _run(self, attempt: Attempt, calls: Recorder) -> None:
         self._waits.work_for(attempt.task_id, attempt.step, attempt.number)
+        self._remind_later(attempt)
         try:
             if attempt.assignment.suspect:  # If it kills this process, the supervisor must know that it had begun.
                 await attempt.reports.send(started=True)
             await execute(self._agents[attempt.assignment.agent], calls)
         finally:
             del self._runs[attempt]
+            self._reminders.pop(attempt).cancel()
         if self._resources.is_aborting():
             return
         for promoted in self._slots.free(attempt):
@@ -157,6 +163,15 @@ class AttemptPool:
             self._start(promoted)
         if not attempt.interrupted:
             await self._finish(attempt)
+
+    def _remind_later(self, attempt: Attempt) -> None:
+        async def remind() -> None:
+            with suppress(Unreachable):  # The worker has closed its bus.
+                await attempt.reports.send(started=True)
+            if attempt in self._runs and not attempt.interrupted:
+                self._remind_later(attempt)
+
+        self._reminders[attempt] = asyncio.get_running_loop().call_later(_REMIND_SECONDS, lambda: self._spawn(remind()))
 
     def _interrupted(self, attempt: Attempt) -> None:
         if attempt in self._slots.queue:

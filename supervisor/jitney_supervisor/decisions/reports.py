@@ -29,7 +29,7 @@ def hear(state: State, task: Task, message: AgentMessage) -> None:
         _hear_current(state, step, report)
     elif step and what == "checkpoint":
         _hear_late(state, step, report.attempt, _decode_checkpoint(report.checkpoint))
-    elif what == "gate_request" and (worker := state.fleet.workers.get(message.sender_id)):
+    elif what in ("gate_request", "started") and (worker := state.fleet.workers.get(message.sender_id)):
         state.outbox.tell(worker.address, task, AgentMessage(stop=Stop(step=report.step, attempt=report.attempt)))
 
 

@@ -10,7 +10,9 @@ from jitney_core.bus import Lane, Topic
 from jitney_core.crew import write_log
 from jitney_core.crew.losses import Cause, Halted, Losses
 from jitney_core.errors import Unreachable
+from jitney_core.wire import AgentMessage, ControlSignal
 from tests.simulation.crew import simulated
+from tests.support.waiting import until
 
 
 class Bank:
@@ -357,3 +359,19 @@ def expire(monkeypatch, crew, lane):
     monkeypatch.setattr(bus, "extents", shortened)
     for reader in crew.broker.readers[lane]:
         reader._positions[lane] = start
+
+
+@simulated
+async def test_an_attempt_that_hangs_and_that_the_store_forgot_gives_up_its_slot(crew):
+    bank = await Bank(crew).open()
+    backup = bank.back_up()
+    task = await bank.submit(1, after=100_000)
+    await asyncio.sleep(3)
+    bank.supervisor.kill()
+    await crew.publish(Topic.CONTROL, AgentMessage(task_id=task.id, control=ControlSignal(type="CANCEL")))
+    bank.restore(backup)
+    await bank.restart()
+    await bank.accept()  # The task is now cancelled before any step is assigned.
+
+    [worker] = crew.staying("worker")
+    await until(lambda: not worker.role._pool._held, timeout=60)
