@@ -2,7 +2,9 @@
 
 A task that is too much for a process dies with it uncommitted, and meets the next owner of its partition. So for a
 short while after a takeover from an owner that died, suspects are tried alone. The task's id is stored, a spare decider
-decides on it, and that decision is thrown away. If the id is still there at the next takeover, the task is set aside.
+decides on it, and that decision is thrown away. An id that is still there at the next takeover may be chance, since
+processes also die of other causes. So the task is set aside only if its decision had been noted as heavy, or if the same
+happens once more.
 
 After one death the suspects are the unread records that are large or bring their own plan, so an ordinary takeover is
 hardly slower. After two in a row every task is one. While nobody has died, nothing is written for any task.
@@ -46,6 +48,8 @@ _log = structlog.get_logger()
 
 _WATCH_SECONDS = 2.0
 """Of working normally. What killed the last owner was due already, so the next one meets it at once."""
+_HEAVY_SECONDS = 0.2
+"""An ordinary decision takes about a millisecond."""
 _RELEASE_SECONDS = 1.0
 _LARGE_BYTES = 64 * 1024
 
@@ -136,10 +140,19 @@ class Suspects:
             Tick(caught_up=True),
         ]
         decider = Decider(self._settings, count, "trial", now, new_salt=new_salt)
-        decider.step(inputs, now, clock.monotonic())
-        decider.drain()
+        # In a thread, so that this process can still say that the decision is heavy before it runs out of memory.
+        trial = asyncio.get_running_loop().run_in_executor(None, _decide, decider, inputs, now, clock.monotonic())
+        await asyncio.wait([trial], timeout=_HEAVY_SECONDS)
+        if not trial.done():
+            await retry_until_reachable(partial(self._records.note, partition, id, is_heavy=True))
+        await trial
 
     async def _release(self, partition: int) -> None:
         self._watches.pop(partition, None)
         with suppress(Unreachable):
             await self._records.release(partition)
+
+
+def _decide(decider: Decider, inputs: list[Input], now: float, monotonic: float) -> None:
+    decider.step(inputs, now, monotonic)
+    decider.drain()

@@ -7,10 +7,12 @@ from jitney_core import limits
 from jitney_core.tasks import events
 from jitney_supervisor.decisions import state
 from jitney_supervisor.scheduling import turn
+from jitney_supervisor.shell import suspects
 from jitney_workers import agents
 from tests.simulation.crew import simulated
 from tests.simulation.loop import current_process
 from tests.supervisor.control.desk import open_desk
+from tests.support.waiting import until
 
 
 def _each(**more):
@@ -116,17 +118,23 @@ async def test_tools_that_hang_leave_slots_to_a_sound_one(crew, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("deadly", "order", "deaths"),
+    ("deadly", "order", "seconds", "deaths"),
     [
-        (events.Planned, {"plan": {"steps": [{"id": "one", "skills": "work"}]}}, 2),
-        (events.Planned, {"playbook": "chore"}, 3),
-        (events.StepSucceeded, {"playbook": "chore"}, 3),
+        (events.Planned, {"plan": {"steps": [{"id": "one", "skills": "work"}]}}, 1, 2),
+        (events.Planned, {"plan": {"steps": [{"id": "one", "skills": "work"}]}}, 0, 3),
+        (events.Planned, {"playbook": "chore"}, 1, 3),
+        (events.StepSucceeded, {"playbook": "chore"}, 1, 3),
     ],
-    ids=["its own plan", "a playbook", "a result"],
+    ids=["its own plan", "at once", "a playbook", "a result"],
 )
 @simulated
-async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, deadly, order, deaths):
+async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, deadly, order, seconds, deaths):
     fold = state.fold
+
+    async def slowly(function, arguments):
+        if function is suspects._decide and "poison" in str(arguments):
+            await asyncio.sleep(seconds)
+        return function(*arguments)
 
     def fold_or_die(task, event, at):
         if task.id == "poison" and isinstance(event, deadly):
@@ -134,6 +142,8 @@ async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, dea
         fold(task, event, at)
 
     monkeypatch.setattr(state, "fold", fold_or_die)
+    loop = asyncio.get_running_loop()
+    monkeypatch.setattr(loop, "run_in_executor", lambda _, function, *more: loop.create_task(slowly(function, more)))
     desk = await open_desk(crew, capacity=4, partitions=1)
 
     async def restart():
@@ -149,6 +159,19 @@ async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, dea
     assert await _code_of(poison) == "set_aside"
     assert (await before.result(), await after.result()) == ("before", "after")
     assert sum(node.dead for node in crew.nodes) == deaths
+
+
+@simulated
+async def test_a_task_that_was_being_tried_when_a_second_supervisor_died_by_chance_goes_on(crew, monkeypatch):
+    desk = await open_desk(crew, partitions=1)
+    crew.staying("supervisor")[0].kill()
+    task = await desk.client.submit(plan={"steps": [{"id": "one", "skills": "work"}]}, task_id="t")
+    with monkeypatch.context() as patch:
+        patch.setattr(suspects, "_decide", lambda *_: current_process().kill())
+        second = crew.supervisor()
+        await until(lambda: second.dead)
+    await crew.supervisor()
+    assert await task.result() == "t"
 
 
 @simulated

@@ -22,8 +22,12 @@ class Crashes(Struct, frozen=True, omit_defaults=True):
     """How many owners in a row have died, none but the first of which had got far."""
     trying: str = ""
     """The task that the owner is deciding on alone."""
+    is_heavy: bool = False
+    """That decision is taking far longer than an ordinary one."""
+    doubted: tuple[str, ...] = ()
+    """The tasks that an owner died trying. Once may be chance."""
     culprits: tuple[str, ...] = ()
-    """The tasks that an owner died trying."""
+    """The tasks that two owners died trying, or one while the decision was heavy."""
 
 
 class CrashRecords:
@@ -34,14 +38,18 @@ class CrashRecords:
     async def take(self, partition: int) -> Crashes:
         def succeed(last: Crashes) -> Crashes:
             if last.owner in ("", self._owner):
-                return replace(last, owner=self._owner, trying="")
-            culprits = (*last.culprits, last.trying) if last.trying else last.culprits
-            return Crashes(self._owner, last.owner, last.deaths + 1, culprits=culprits)
+                return replace(last, owner=self._owner, trying="", is_heavy=False)
+            doubted, culprits = last.doubted, last.culprits
+            if last.is_heavy or last.trying in doubted:
+                culprits += (last.trying,)
+            elif last.trying:
+                doubted += (last.trying,)
+            return Crashes(self._owner, last.owner, last.deaths + 1, doubted=doubted, culprits=culprits)
 
         return await self._update(partition, succeed)
 
-    async def note(self, partition: int, trying: str) -> Crashes:
-        return await self._update_own(partition, lambda own: replace(own, trying=trying))
+    async def note(self, partition: int, trying: str, *, is_heavy: bool = False) -> Crashes:
+        return await self._update_own(partition, lambda own: replace(own, trying=trying, is_heavy=is_heavy))
 
     async def clear(self, partition: int) -> None:
         await self._update_own(partition, lambda _: Crashes(self._owner))
