@@ -56,6 +56,7 @@ class TimeSkipper:
 
     def _jump_to(self, at: float) -> None:
         self._skipped_seconds += max(at - self.now(), 0.0)
+        setattr(asyncio.get_running_loop(), "skipped_seconds", self._skipped_seconds)  # noqa: B010
 
     async def _idle(self) -> float:
         """Wait until only time can bring more work, and return when that is."""

@@ -4,10 +4,12 @@ One row for each model holds the time of its next free turn. A request that is r
 """
 
 import asyncio
+from collections import defaultdict
 
 from msgspec import Struct
 
 from jitney_core.process import clock
+from jitney_core.process.countdowns import Countdowns
 from jitney_core.services.operations import Handlers, Operation
 from jitney_core.store import Store, Table, rows
 
@@ -29,13 +31,15 @@ class Pacer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._booking = asyncio.Lock()
+        self._countdowns: defaultdict[str, Countdowns] = defaultdict(Countdowns)
 
     def handlers(self) -> Handlers:
         return {TAKE_TURN: lambda _, turn: self.take(turn)}
 
     async def take(self, turn: Turn) -> float:
+        countdowns = self._countdowns[turn.model]
         async with self._booking:
             _, first_free = await rows.reserve_slots(
-                self._store, _TURNS, turn.model, turn.interval_seconds, lead_seconds=turn.not_for_seconds
+                self._store, _TURNS, turn.model, turn.interval_seconds, countdowns, lead_seconds=turn.not_for_seconds
             )
-        return max(first_free - turn.interval_seconds - clock.now(), 0.0)
+        return max(first_free - turn.interval_seconds - clock.steady(), 0.0)

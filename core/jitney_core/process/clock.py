@@ -21,6 +21,12 @@ def monotonic() -> float:
     return asyncio.get_running_loop().time()
 
 
+def steady() -> float:
+    """As `monotonic`, for the delays of tasks and tools. It also counts the time that a test has skipped."""
+    loop = asyncio.get_running_loop()
+    return loop.time() + float(getattr(loop, "skipped_seconds", 0.0))
+
+
 def seconds(duration: Duration) -> float:
     return duration.total_seconds() if isinstance(duration, timedelta) else float(duration)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from jitney_core.process import clock
+from jitney_core.process.countdowns import Countdowns
 from jitney_core.store.contract import Change, Store, Table
 
 T = TypeVar("T")
@@ -34,6 +34,7 @@ async def reserve_slots(
     table: Table,
     key: str,
     spacing_seconds: float,
+    countdowns: Countdowns,
     *,
     count: int = 1,
     lead_seconds: float = 0.0,
@@ -41,20 +42,22 @@ async def reserve_slots(
 ) -> tuple[bool, float]:
     """Reserve the next slots of a rate limit, and return whether that was done and when the first free slot now begins.
 
+    That time is by `clock.steady`. The caller keeps `countdowns` from one call to the next, for this row alone.
+
     Time is cut into evenly spaced slots, and the row holds the start of the first that nobody has reserved. No slot is
     given that begins within `lead_seconds`, and none at all if the first is more than `horizon_seconds` beyond that.
-    Hosts' clocks must agree.
     """
+    countdowns.shortest_seconds = spacing_seconds
     # A slow reservation and the horizon that it reserves cannot put the first free slot further ahead than this.
-    overrun_seconds = spacing_seconds + 1 + 3 * horizon_seconds
+    # One that seems to be was left by another clock, or by a lower limit that has since been raised.
+    countdowns.longest_seconds = lead_seconds + spacing_seconds + 1 + 3 * horizon_seconds
 
     def reserve(first_free: float) -> float:
-        earliest = clock.now() + lead_seconds
-        if first_free > earliest + overrun_seconds:  # A lower limit, since raised, left it so far ahead.
-            first_free = earliest + spacing_seconds
-        elif first_free > earliest + horizon_seconds:
+        countdowns.see([first_free])
+        wait_seconds = countdowns.seconds_until(first_free) - lead_seconds if first_free else 0.0
+        if wait_seconds > horizon_seconds:
             return first_free
-        return max(first_free, earliest) + count * spacing_seconds
+        return countdowns.start(lead_seconds + max(wait_seconds, 0.0) + count * spacing_seconds)
 
     before, after = await update(store, table, key, 0.0, reserve)
-    return after != before, after
+    return after != before, countdowns.end_of(after)

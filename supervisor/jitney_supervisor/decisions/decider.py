@@ -36,6 +36,7 @@ from jitney_supervisor.decisions.interface import (
     AnswerFound,
     BadRecord,
     CensusWanted,
+    ClockStepped,
     CommitWanted,
     Decision,
     Delivery,
@@ -126,6 +127,8 @@ class Decider:
                     state.registry.changed = True  # Tasks that wait for a version may have one now.
                 case LevelsChanged(levels):
                     self._degrade(levels)
+                case ClockStepped(seconds):
+                    progress.follow_clock(state, seconds)
                 case SetAside(task_id):
                     admission.set_aside(state, task_id)
                 case CensusWanted():

@@ -113,6 +113,12 @@ class LevelsChanged(NamedTuple):
     levels: frozenset[int]
 
 
+class ClockStepped(NamedTuple):
+    """The time of day has been set forward by so much, or back if it is negative."""
+
+    seconds: float
+
+
 class AnswerFound(NamedTuple):
     """An earlier task's answer, for one that waits for a model."""
 
@@ -139,6 +145,7 @@ Input = (
     | PartitionTaken
     | PartitionsDropped
     | CommitWanted
+    | ClockStepped
     | TasksLoaded
     | TextRouted
     | ManifestsFound

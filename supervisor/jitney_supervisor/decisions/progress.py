@@ -54,6 +54,14 @@ def wake(state: State) -> None:
         state.tasks.unsettled.update(dict.fromkeys(task for task in state.planning.unplanned if task.wait))
 
 
+def follow_clock(state: State, seconds: float) -> None:
+    """The wall clock has been set. Timeouts and retry delays that are under way keep their lengths."""
+    for task in state.tasks.by_id.values():
+        if task.open and (moved := state.clock_steps.note(task, seconds)):
+            task.touched += moved
+            state.tasks.unsettled[task] = None
+
+
 def resume(state: State) -> None:
     """Go on with the steps that earlier decisions had no room for. They have a share of their own."""
     state.turn.begin()
@@ -203,7 +211,7 @@ def _advance_step(state: State, step: Step) -> None:
         elif step.phase is Phase.EXPANDED and step.children and not step.children.unfinished:
             steps.succeed(state, step, _result_of(step.children))
         elif (due := _timeout_at(state, step)) is not None and state.now >= due and state.caught_up:
-            _time_out(state, step, due)
+            _time_out(state, step)
     except InputError as error:
         state.turn.charge_for_failure(step.task)
         steps.fail(
@@ -229,18 +237,19 @@ def _open(state: State, step: Step) -> None:
 
 
 def _timeout_at(state: State, step: Step) -> float | None:
-    if step.started_at is None:
+    is_running = step.phase is Phase.RUNNING and not step.queued
+    is_timed_playbook = step.phase is Phase.EXPANDED and step.spec.timeout and step.spec.playbook and not step.fans_out
+    if step.started_at is None or not (is_running or is_timed_playbook):
         return None
-    if step.phase is Phase.RUNNING and not step.queued:
-        return step.started_at + (step.spec.timeout or state.settings.step_timeout_seconds)
-    if step.phase is Phase.EXPANDED and step.spec.timeout and step.spec.playbook and not step.fans_out:
-        return step.started_at + step.spec.timeout
-    return None
+    return state.clock_steps.corrected(step, step.started_at) + _timeout_seconds(state, step)
 
 
-def _time_out(state: State, step: Step, due: float) -> None:
-    seconds = due - (step.started_at or due)
-    message = f"Step {step.id!r} did not finish within its timeout of {round(seconds, 3):g} s."
+def _timeout_seconds(state: State, step: Step) -> float:
+    return step.spec.timeout or state.settings.step_timeout_seconds
+
+
+def _time_out(state: State, step: Step) -> None:
+    message = f"Step {step.id!r} did not finish within its timeout of {round(_timeout_seconds(state, step), 3):g} s."
     steps.stop(state.fleet, state.outbox, step)
     steps.fail_attempt(state, step, Failure("timeout", message, final=step.phase is Phase.EXPANDED))
 
@@ -276,7 +285,7 @@ def _ready_at(state: State, step: Step) -> float:
         case ForOneOf():
             return math.inf
         case ForRetry(until=until):
-            return until
+            return state.clock_steps.corrected(step, until)
         case ForModel() if Level.NO_MODEL in state.degraded:
             return math.inf
     return 0.0

@@ -25,6 +25,7 @@ from jitney_core.wire import Address, AgentMessage, DeadLetter, Origin, SignalAn
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.interface import AnswerFound, Delivery, Outbound
 from jitney_supervisor.routing.route import Route
+from jitney_supervisor.scheduling.clock_steps import ClockSteps
 from jitney_supervisor.scheduling.dormant_tasks import DormantTasks
 from jitney_supervisor.scheduling.fleet import Fleet
 from jitney_supervisor.scheduling.key_lines import KeyLines
@@ -222,6 +223,7 @@ class State:
         self.turn = Turn()
         self.newly_queued: list[Step] = []
         self.timers: Timers[Task | Step] = Timers()
+        self.clock_steps = ClockSteps()
         self.timetable = Timetable(partitions)
         self.dormant = DormantTasks()
         self.reflecting: set[str] = set()

@@ -11,7 +11,7 @@ from jitney_core.process.background import Background
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.settings import Settings
 from jitney_core.tasks.repository import TaskRepository, read_manifests
-from jitney_supervisor.decisions.interface import Input, ManifestsFound, TasksLoaded, TextRouted, Tick
+from jitney_supervisor.decisions.interface import ClockStepped, Input, ManifestsFound, TasksLoaded, TextRouted, Tick
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from jitney_supervisor.shell.driver import Driver
@@ -28,6 +28,8 @@ _log = structlog.get_logger()
 _IDLE_SECONDS = 1.0
 _STARTING_SECONDS = 0.05
 _OUTBOX_SECONDS = 0.5
+_LEAST_CLOCK_STEP_SECONDS = 0.1
+"""Two clocks cannot be read at the same instant, so they always seem to differ a little."""
 _URGENCY = {topic: rank for rank, topic in enumerate(SUPERVISED)}
 
 
@@ -64,6 +66,7 @@ class SupervisorLoop:
         self._routing: dict[str, asyncio.Task[None]] = {}
         self._signals_only = False
         self._renew_at = clock.monotonic() + settings.lease_seconds
+        self._clock_lead = clock.now() - clock.steady()
         self._routes_file = RoutesFile(settings.rollout.routes)
         driver.submit(self._routes_file.routes)
 
@@ -105,7 +108,7 @@ class SupervisorLoop:
         await self._suspects.try_alone(inputs, caught_up=caught_up)
         while True:
             caught_up = caught_up and self._is_in_touch()  # Whatever was awaited may have sat out an outage.
-            decision = await driver.decide([*inputs, Tick(caught_up, self.stopping)])
+            decision = await driver.decide([*self._clock_steps(), *inputs, Tick(caught_up, self.stopping)])
             for task_id, text in decision.to_route.items():
                 if task_id not in self._routing:
                     self._routing[task_id] = self._background.spawn(self._route(task_id, text))
@@ -116,6 +119,13 @@ class SupervisorLoop:
         if heartbeats:
             await self._presence.note(heartbeats, decision.strangers)
         return caught_up
+
+    def _clock_steps(self) -> list[ClockStepped]:
+        seconds = clock.now() - clock.steady() - self._clock_lead
+        if abs(seconds) < _LEAST_CLOCK_STEP_SECONDS:
+            return []
+        self._clock_lead += seconds
+        return [ClockStepped(seconds)]
 
     def _take_records(self, *, admitting: bool) -> list[Record]:
         records = sorted(self._urgent.take(), key=lambda record: _URGENCY[record.lane.topic])

@@ -24,6 +24,7 @@ from msgspec.structs import replace
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
+from jitney_core.process.countdowns import Countdowns
 from jitney_core.services.tools import Position, Raised
 from jitney_core.store import Store, Table, rows
 from jitney_tools.contracts.contract import Contract
@@ -49,6 +50,7 @@ class Streak(Struct, omit_defaults=True, frozen=True):
 
     @property
     def state(self) -> Literal["closed", "open", "half_open"]:
+        """For reports. Whether a call is let through does not rest on the wall clock alone."""
         if not self.open_until:
             return "closed"
         return "open" if clock.now() < self.open_until else "half_open"
@@ -92,8 +94,6 @@ class Circuit(Streak, omit_defaults=True, frozen=True):
 
     def after_trial_call(self, tenant: str, open_until: float) -> "Circuit":
         streak = self.streak_for(tenant)
-        if streak.state != "half_open":
-            return self
         if streak is self:
             return replace(self, open_until=open_until)
         return replace(self, tenants=self.tenants | {tenant: replace(streak, open_until=open_until)})
@@ -112,6 +112,7 @@ class Breakers:
     def __init__(self, store: Store, open_seconds: float) -> None:
         self._store = store
         self._open_seconds = open_seconds
+        self._countdowns = Countdowns(open_seconds, open_seconds)
         self._circuits: dict[str, Circuit] = {}
         self._reading: asyncio.Task[None] | None = None
         self._read_at = 0.0
@@ -134,9 +135,9 @@ class Breakers:
         if refusal := await self.switched(contract):
             return refusal
         streak = self._circuits.get(contract.key, _HEALTHY).streak_for(tenant)
-        if not contract.breaker or streak.state == "closed":
+        if not contract.breaker or not streak.open_until:
             return None
-        if streak.state == "half_open" and await self._take_probe(contract.key, tenant):
+        if self._is_half_open(streak) and await self._take_probe(contract.key, tenant):
             return None
         return Raised(
             f"Tool {name!r} was not called: its last {streak.failures} calls failed, so its breaker is open.",
@@ -147,7 +148,7 @@ class Breakers:
     async def record(self, contract: Contract, tenant: str, *, failed: bool) -> None:
         def count(circuit: Circuit) -> Circuit:
             if failed:
-                return circuit.after_failure(tenant, contract.breaker, clock.now() + self._open_seconds)
+                return circuit.after_failure(tenant, contract.breaker, self._countdowns.start(self._open_seconds))
             return circuit.after_success(tenant)
 
         known = self._circuits.get(contract.key, _HEALTHY)
@@ -168,21 +169,28 @@ class Breakers:
         """Every circuit that is not healthy, by its tool's key."""
         [found] = await self._store.rows([CIRCUITS])
         self._circuits = {key: msgspec.json.decode(row, type=Circuit) for key, row in found.items()}
+        streaks = (streak for circuit in self._circuits.values() for streak in (circuit, *circuit.tenants.values()))
+        self._countdowns.see(streak.open_until for streak in streaks if streak.open_until)
         return self._circuits
 
     async def close(self) -> None:
         if self._reading:
             await stop_tasks(self._reading)
 
+    def _is_half_open(self, streak: Streak) -> bool:
+        return bool(streak.open_until) and self._countdowns.seconds_until(streak.open_until) <= 0
+
     async def _take_probe(self, key: str, tenant: str) -> bool:
         def take(circuit: Circuit) -> Circuit:
-            return circuit.after_trial_call(tenant, clock.now() + self._open_seconds)
+            if not self._is_half_open(circuit.streak_for(tenant)):
+                return circuit
+            return circuit.after_trial_call(tenant, self._countdowns.start(self._open_seconds))
 
         try:
             before, after = await self._update(key, take)
         except Unreachable:
             return True
-        return after != before or after.streak_for(tenant).state == "closed"
+        return after != before or not after.streak_for(tenant).open_until
 
     async def _update(self, key: str, change: Callable[[Circuit], Circuit]) -> tuple[Circuit, Circuit]:
         before, self._circuits[key] = await rows.update(self._store, CIRCUITS, key, _HEALTHY, change)

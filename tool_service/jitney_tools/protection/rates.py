@@ -8,6 +8,7 @@ import math
 from collections.abc import AsyncIterator
 
 from jitney_core.process import clock
+from jitney_core.process.countdowns import Countdowns
 from jitney_core.store import Store, Table, rows
 from jitney_tools.contracts.contract import Rate
 
@@ -22,6 +23,7 @@ class RateLimiter:
     def __init__(self, store: Store, tool: str) -> None:
         self._store = store
         self._tool = tool
+        self._countdowns = Countdowns()
         self._lead_seconds = 0.0
         """How long a reservation has lately taken, if that was long enough to miss its first slot."""
 
@@ -37,18 +39,19 @@ class RateLimiter:
             _FIRST_FREE,
             self._tool,
             spacing,
+            self._countdowns,
             count=count,
             lead_seconds=lead,
             horizon_seconds=_HORIZON_SECONDS,
         )
         if not reserved:
-            await asyncio.sleep(min(after - clock.now() - self._lead_seconds - _HORIZON_SECONDS / 2, 1))
+            await asyncio.sleep(min(after - clock.steady() - self._lead_seconds - _HORIZON_SECONDS / 2, 1))
             return
         took_seconds = clock.monotonic() - asked_at
         self._lead_seconds = min(took_seconds, 1) if took_seconds > tolerance else 0.0
         for remaining in range(count, 0, -1):
             slot = after - remaining * spacing
-            if (early := slot - clock.now()) > 0:
+            if (early := slot - clock.steady()) > 0:
                 await asyncio.sleep(early)
-            if clock.now() - slot <= tolerance:
+            if clock.steady() - slot <= tolerance:
                 yield
