@@ -98,6 +98,10 @@ class AgentSettings(Section):
     model: str = "default"
     tools: list[str] = Field(default_factory=list)
     """Names, in which `*` stands for anything."""
+    handoffs: list[str] = Field(default_factory=list)
+    """The agents that it may hand a conversation to."""
+    ask_user: bool = True
+    """In a conversation, it has a tool to ask the user a question."""
     output: dict[str, Any] | None = None
     """A JSON Schema. Unset: text."""
     verify: str | None = None

@@ -100,6 +100,13 @@ class Request(Struct, omit_defaults=True):
             values.canonical((*keyed, self.files) if self.files else keyed), digest_size=16
         ).hexdigest()
 
+    def work_digest(self) -> str:
+        """A digest of what it asks for besides its text. It is empty for a request that is only words."""
+        if not self.playbook and self.skills is None and self.plan is None:
+            return ""
+        work = Request(playbook=self.playbook, skills=self.skills, plan=self.plan, parameters=self.parameters)
+        return work.fingerprint()
+
     def check(self) -> None:
         """Raise InputError if no catalogue could make sense of the request."""
         ways = [name for name in ("playbook", "skills", "plan") if getattr(self, name) not in ("", None)]
@@ -120,7 +127,9 @@ class Request(Struct, omit_defaults=True):
             check_name(name, getattr(self, name))
         if self.on_busy not in get_args(OnBusy):
             raise InputError(f"on_busy is {shorten(repr(self.on_busy), 80)}. Give queue, refuse or replace.")
-        if self.on_busy != "queue" and not self.key:
+        if self.key and self.conversation:
+            raise InputError("A task has one key, and a conversation is a key. Give a key or a conversation, not both.")
+        if self.on_busy != "queue" and not (self.key or self.conversation):
             raise InputError(f"on_busy is {self.on_busy!r}, and the task has no key that could be busy. Give it a key.")
         if self.zone:
             check_zone(self.zone)

@@ -51,6 +51,10 @@ def _describe(event: events.TaskEvent) -> str:
             return f"awaits review {event.review}. {event.question.text}"
         case events.ReviewAnswered():
             return f"review {event.answer.verdict}" + (f" by {event.answer.by}" if event.answer.by else "")
+        case events.MessageHeard():
+            return f"message {event.message}: {event.outcome.replace('_', ' ')}. {event.reason}"
+        case events.HandedOff():
+            return f"{event.agent} handed off to {event.to}. {event.reason}"
         case events.SignalReceived():
             return f"got signal {event.name}" + (f" from {event.by}" if event.by else "")
         case events.SignalDiscarded():

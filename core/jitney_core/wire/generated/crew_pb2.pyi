@@ -149,7 +149,7 @@ class TaskInfo(_message.Message):
     def __init__(self, text: _Optional[str] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., traceparent: _Optional[str] = ..., traced: _Optional[bool] = ..., discreet: _Optional[bool] = ..., degraded: _Optional[_Iterable[int]] = ..., shadow: _Optional[bool] = ..., earlier_tasks: _Optional[_Iterable[str]] = ..., files: _Optional[bytes] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect", "undone")
+    __slots__ = ("step", "attempt", "agent", "input", "task", "checkpoints", "writes", "suspect", "undone", "handed_over")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     AGENT_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +159,7 @@ class Assignment(_message.Message):
     WRITES_FIELD_NUMBER: _ClassVar[int]
     SUSPECT_FIELD_NUMBER: _ClassVar[int]
     UNDONE_FIELD_NUMBER: _ClassVar[int]
+    HANDED_OVER_FIELD_NUMBER: _ClassVar[int]
     step: str
     attempt: int
     agent: str
@@ -168,7 +169,8 @@ class Assignment(_message.Message):
     writes: _containers.RepeatedScalarFieldContainer[str]
     suspect: bool
     undone: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., agent: _Optional[str] = ..., input: _Optional[bytes] = ..., task: _Optional[_Union[TaskInfo, _Mapping]] = ..., checkpoints: _Optional[bytes] = ..., writes: _Optional[_Iterable[str]] = ..., suspect: _Optional[bool] = ..., undone: _Optional[_Iterable[str]] = ...) -> None: ...
+    handed_over: str
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., agent: _Optional[str] = ..., input: _Optional[bytes] = ..., task: _Optional[_Union[TaskInfo, _Mapping]] = ..., checkpoints: _Optional[bytes] = ..., writes: _Optional[_Iterable[str]] = ..., suspect: _Optional[bool] = ..., undone: _Optional[_Iterable[str]] = ..., handed_over: _Optional[str] = ...) -> None: ...
 
 class Stop(_message.Message):
     __slots__ = ("step", "attempt", "interrupt_writes")
@@ -193,7 +195,7 @@ class Reorder(_message.Message):
     def __init__(self) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection", "settled", "key_message", "idle", "missed_writes")
+    __slots__ = ("step", "attempt", "queued", "started", "checkpoint", "gate_request", "succeeded", "expanded", "failed", "handed_back", "doubt", "note", "reflection", "settled", "key_message", "handed_off", "idle", "missed_writes")
     STEP_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
@@ -209,6 +211,7 @@ class Report(_message.Message):
     REFLECTION_FIELD_NUMBER: _ClassVar[int]
     SETTLED_FIELD_NUMBER: _ClassVar[int]
     KEY_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    HANDED_OFF_FIELD_NUMBER: _ClassVar[int]
     IDLE_FIELD_NUMBER: _ClassVar[int]
     MISSED_WRITES_FIELD_NUMBER: _ClassVar[int]
     step: str
@@ -226,9 +229,10 @@ class Report(_message.Message):
     reflection: bytes
     settled: bytes
     key_message: bytes
+    handed_off: bytes
     idle: bool
     missed_writes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ..., settled: _Optional[bytes] = ..., key_message: _Optional[bytes] = ..., idle: _Optional[bool] = ..., missed_writes: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, step: _Optional[str] = ..., attempt: _Optional[int] = ..., queued: _Optional[bool] = ..., started: _Optional[bool] = ..., checkpoint: _Optional[bytes] = ..., gate_request: _Optional[bytes] = ..., succeeded: _Optional[bytes] = ..., expanded: _Optional[bytes] = ..., failed: _Optional[bytes] = ..., handed_back: _Optional[str] = ..., doubt: _Optional[bytes] = ..., note: _Optional[bytes] = ..., reflection: _Optional[bytes] = ..., settled: _Optional[bytes] = ..., key_message: _Optional[bytes] = ..., handed_off: _Optional[bytes] = ..., idle: _Optional[bool] = ..., missed_writes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GateAnswer(_message.Message):
     __slots__ = ("step", "attempt", "request_id", "ruling")
