@@ -31,6 +31,7 @@ from jitney_core.services.host import ServiceHost
 from jitney_core.services.operations import Handlers, Requester
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.store.moves import refuse_if_moved
 from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
@@ -84,6 +85,7 @@ async def run_roles(
         unset = {key: value for key, value in _EMBEDDED_DEFAULTS.items() if key not in settings.model_fields_set}
         settings = settings.model_copy(update=unset)
     async with open_back_ends(settings) as (bus, store), AsyncExitStack() as stack:
+        await refuse_if_moved(store, settings.store)
         if set(roles) - {"worker"} and not settings.trust_store:  # A worker keeps nothing in the store.
             await store.check_durability()
         stack.enter_context(collecting_less_often())

@@ -1,4 +1,4 @@
-"""Apps that a developer's own state remembers, and that were since renamed or replaced.
+"""Forgetting apps: one that an operator retires, and those in a developer's own state that were renamed or replaced.
 
 A supervisor remembers every app, so that work waits while its workers are away. In a folder where one process runs
 everything, no worker is on its way. Text that is routed to the old app would wait for ever, and a name that the old
@@ -13,10 +13,22 @@ from jitney.client.direct.backlog import ends_of, unread_of
 from jitney.definition import AppDefinition
 from jitney_core.bus import Bus
 from jitney_core.crew.mailbox import who_is_present
+from jitney_core.errors import InputError
 from jitney_core.plans.manifest import Manifest
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.tasks.repository import forget_apps, read_manifests
+
+
+async def retire_app(settings: Settings, name: str) -> None:
+    async with open_back_ends(settings) as (bus, store):
+        known = sorted({it.app for it in (await read_manifests(store)).values()} - {BUILT_IN_APP})
+        if name not in known:
+            raise InputError(f"There is no app {name!r} to retire. Apps: {', '.join(known) or 'none'}.")
+        if running := sorted(it.address.id for it in await who_is_present(bus) if it.app == name):
+            raise InputError(f"App {name!r} is still running, as {', '.join(running[:5])}. Stop its processes first.")
+        await forget_apps(store, [name])
 
 
 def is_local(settings: Settings) -> bool:

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from jitney.cli.commands import (
+    apps,
     audit,
     control,
     dead_letters,
@@ -20,6 +21,7 @@ from jitney.cli.commands import (
     reviews,
     running,
     schedules,
+    store,
     tools,
 )
 from jitney.collector import collecting_less_often
@@ -45,6 +47,8 @@ cli.add_typer(memory.commands, name="memory")
 cli.add_typer(audit.commands, name="audit")
 cli.add_typer(tools.commands, name="tools")
 cli.add_typer(dead_letters.commands, name="dead-letters")
+cli.add_typer(apps.commands, name="apps")
+cli.add_typer(store.commands, name="store")
 
 
 def main() -> None:

@@ -5,9 +5,9 @@ from collections import Counter
 
 from msgspec import Struct
 
-from jitney.web.live_index import LiveIndex
-from jitney.web.sqlite_index import BAND, Tallies
 from jitney_core.process import clock
+from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository.index import BAND, OpenTasks, Tallies, count_tasks
 from jitney_core.tasks.status import TaskState
 
 _INTERVALS = 60
@@ -22,6 +22,7 @@ class Interval(Struct):
     failed: int = 0
     cancelled: int = 0
     refused: int = 0
+    erased: int = 0
     open: int = 0
     p50_seconds: float | None = None
     p95_seconds: float | None = None
@@ -37,10 +38,13 @@ class Activity(Struct):
     intervals: list[Interval]
 
 
-async def activity_of(index: LiveIndex, tenant: str | None, period_seconds: float) -> Activity:
+async def activity_of(
+    tasks: TaskRepository, open_tasks: OpenTasks, tenant: str | None, period_seconds: float
+) -> Activity:
     width = period_seconds / _INTERVALS
     start = (clock.now() // width + 1 - _INTERVALS) * width  # Aligned, so that bars keep their shape as time passes.
-    return _summed(await index.tallies(tenant, start, width), start, width)
+    await count_tasks(tasks, tallies := Tallies(tenant, start, width), open_tasks)
+    return _summed(tallies, start, width)
 
 
 def _summed(tallies: Tallies, start: float, width: float) -> Activity:
@@ -49,7 +53,7 @@ def _summed(tallies: Tallies, start: float, width: float) -> Activity:
     last = _INTERVALS - 1  # A supervisor's clock may be ahead of this one.
     for number, count in tallies.admitted.items():
         intervals[min(number, last)].admitted += count
-    for number, state, band, count in tallies.ended:
+    for (number, state, band), count in tallies.ended.items():
         interval = intervals[min(number, last)]
         setattr(interval, state, getattr(interval, state) + count)
         durations[min(number, last)][band] += count
@@ -60,7 +64,7 @@ def _summed(tallies: Tallies, start: float, width: float) -> Activity:
         interval.p50_seconds, interval.p95_seconds = _percentile(bands, 0.5), _percentile(bands, 0.95)
         still_open += bands.total() - interval.admitted
     overall = sum(durations, Counter[int]())
-    return Activity(tallies.states, _percentile(overall, 0.5), _percentile(overall, 0.95), width, intervals)
+    return Activity(dict(tallies.states), _percentile(overall, 0.5), _percentile(overall, 0.95), width, intervals)
 
 
 def _percentile(bands: Counter[int], share: float) -> float | None:

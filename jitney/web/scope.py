@@ -12,10 +12,10 @@ from urllib.parse import quote
 from jitney.client.arguments import login_name
 from jitney.client.direct import DirectTransport
 from jitney.web.access import HttpError, Identity
-from jitney.web.live_index import LiveIndex
 from jitney_core import limits
 from jitney_core.errors import InputError, TaskNotFound
 from jitney_core.settings import Settings
+from jitney_core.tasks.repository.index import OpenTasks
 from jitney_core.tasks.requests import check_name, check_task_id
 from jitney_core.tasks.status import Summary
 
@@ -29,11 +29,13 @@ class Located:
 
 
 class RequestScope:
-    def __init__(self, settings: Settings, transport: DirectTransport, index: LiveIndex, identity: Identity) -> None:
+    def __init__(
+        self, settings: Settings, transport: DirectTransport, open_tasks: OpenTasks, identity: Identity
+    ) -> None:
         self.settings = settings
         self.transport = transport
         self.tasks = transport.lookup.tasks
-        self.index = index
+        self.open_tasks = open_tasks
         self.identity = identity
         self._prefix = "" if identity.tenant is None else f"@{quote(identity.tenant, safe='')}/"
 

@@ -17,17 +17,16 @@ from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.http.bodies import PREFIX
 from jitney.web import problems
 from jitney.web.endpoints import mount
-from jitney.web.live_index import LiveIndex
 from jitney.web.origins import OriginGuard
 from jitney.web.routes import ROUTES
 from jitney.web.scope import RequestScope
-from jitney.web.sqlite_index import SqliteIndex
 from jitney_core.crew.health import Health
 from jitney_core.crew.mailbox import Mailbox
 from jitney_core.errors import SettingsError
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 from jitney_core.settings.operations import WebSettings
+from jitney_core.tasks.repository.index import OpenTasks
 
 _CONSOLE = Path(__file__).parent / "console"
 _DRAIN_SECONDS = 3
@@ -56,13 +55,10 @@ async def serving(
         for work in (mailbox.deliver(lambda _: None), health.watch(mailbox)):  # Only its own echoes come there.
             stack.push_async_callback(stop_tasks, background.spawn(work))
         share_health(health)
-        transport, database = DirectTransport(bus, store, settings), SqliteIndex()
-        stack.push_async_callback(database.close)
-        index = LiveIndex(bus, transport.lookup.tasks, database, settings.retention_seconds)
-        stack.push_async_callback(stop_tasks, background.spawn(index.run()))
+        transport = DirectTransport(bus, store, settings)
         server = _Server(
             uvicorn.Config(
-                _application(settings, transport, index),
+                _application(settings, transport),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -80,7 +76,7 @@ async def serving(
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _application(settings: Settings, transport: DirectTransport, index: LiveIndex) -> ASGIApp:
+def _application(settings: Settings, transport: DirectTransport) -> ASGIApp:
     app = FastAPI(
         title="Jitney",
         version=version("jitney"),
@@ -90,7 +86,7 @@ def _application(settings: Settings, transport: DirectTransport, index: LiveInde
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(problems.EXPECTED, problems.explain),
     )
-    mount(app, ROUTES, settings.web, partial(RequestScope, settings, transport, index))
+    mount(app, ROUTES, settings.web, partial(RequestScope, settings, transport, OpenTasks(transport.lookup.tasks)))
     app.router.default = StaticFiles(directory=_CONSOLE, html=True)
     return OriginGuard(app, settings.web.hosts)
 

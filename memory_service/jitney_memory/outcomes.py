@@ -33,7 +33,7 @@ from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
 from jitney_memory.long_term.edit import Edit
 from jitney_memory.long_term.records import RECEIPTS, SHARD, digest
 
-_OFFSETS = Table(SHARD, "result-offsets")
+RESULT_OFFSETS = Table(SHARD, "result-offsets")
 """The next offset of `results` to read, by partition."""
 _BATCH = 200
 _READ_SECONDS = 5
@@ -87,7 +87,7 @@ class Outcomes:
     async def _read_results(self) -> None:
         extents = await self._bus.extents(self._lanes)
         while True:
-            [saved] = await self._store.rows([_OFFSETS])
+            [saved] = await self._store.rows([RESULT_OFFSETS])
             offsets = {lane: max(int(saved.get(str(lane.partition), 0)), extents[lane].start) for lane in extents}
             if any(offset > extents[lane].stop for lane, offset in offsets.items()):
                 extents = await self._step_back(saved)
@@ -103,10 +103,10 @@ class Outcomes:
 
     async def _step_back(self, saved: dict[str, bytes]) -> dict[Lane, range]:
         """Another replica may have read further meanwhile. If not, the topic was cut short or made again."""
-        extents, change = await self._bus.extents(self._lanes), Change(_OFFSETS.shard)
+        extents, change = await self._bus.extents(self._lanes), Change(RESULT_OFFSETS.shard)
         for lane, kept in extents.items():
             if int(saved.get(key := str(lane.partition), 0)) > kept.stop:
-                change.expect(_OFFSETS, key, saved[key]).put(_OFFSETS, key, b"%d" % kept.stop)
+                change.expect(RESULT_OFFSETS, key, saved[key]).put(RESULT_OFFSETS, key, b"%d" % kept.stop)
         if change.rows:
             await self._store.commit(change)
         return extents
@@ -129,8 +129,8 @@ class Outcomes:
 
         async def plan(edit: Edit) -> None:
             for partition, offset in reached.items():
-                [saved] = await edit.get([(_OFFSETS, partition)])
-                await edit.replace(_OFFSETS, partition, b"%d" % max(offset, int(saved or 0)))
+                [saved] = await edit.get([(RESULT_OFFSETS, partition)])
+                await edit.replace(RESULT_OFFSETS, partition, b"%d" % max(offset, int(saved or 0)))
             receipts = await edit.get([(RECEIPTS, outcome.receipt) for outcome in outcomes])
             for outcome, receipt in zip(outcomes, receipts, strict=True):
                 if receipt is None:

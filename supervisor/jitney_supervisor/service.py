@@ -27,11 +27,13 @@ from jitney_supervisor.shell.degradation import DegradationMonitor
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.expiry import Expiry
 from jitney_supervisor.shell.feed import Prefetcher
+from jitney_supervisor.shell.indexing import Indexing
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import SupervisorLoop
 from jitney_supervisor.shell.membership import HealthyMembership, read_own_heartbeats
 from jitney_supervisor.shell.partitions import OwnedPartitions
 from jitney_supervisor.shell.presence_reader import PresenceReader
+from jitney_supervisor.shell.retirement import Retirement
 from jitney_supervisor.shell.sender import Sender
 from jitney_supervisor.shell.sources import reading_sources
 from jitney_supervisor.shell.takeover import Takeover
@@ -105,6 +107,8 @@ class Supervisor:
             self._spawn(stack, self.health.watch(), read_own_heartbeats(bus, self.id, self.health))
             self._spawn(stack, heartbeat.keep_beating(), partitions.follow_group(), partitions.keep_marking())
             self._spawn(stack, self._keep_checking_for_loss(partitions))
+            retirement = Retirement(driver, self._repository, presence, settings)
+            self._spawn(stack, retirement.keep_following(), retirement.keep_retiring())
 
             loop = SupervisorLoop(
                 driver,
@@ -138,6 +142,9 @@ class Supervisor:
         driver.observers += [lambda change, _: log_change(change, settings.log_level == "debug"), monitor.observe]
         await monitor.agree_on_levels()
         self._spawn(stack, monitor.run())
+        indexing = Indexing(self._repository, settings.retention_seconds)
+        driver.observers.append(indexing.observe)
+        self._spawn(stack, indexing.keep_indexing(), indexing.keep_sweeping())
         if settings.models:
             self._spawn(stack, monitor.keep_probing())
         if settings.telemetry.port:

@@ -1,48 +1,64 @@
 import random
+from collections import Counter
+from functools import partial
 
 import pytest
 
-from benchmarks.listing import made_up_tasks, store_tasks
+from benchmarks.contenders.jitney_crew import app as diamond
+from benchmarks.contenders.jitney_crew import run_task
+from benchmarks.diamond import run_tasks
+from benchmarks.listing import index_tasks, made_up_tasks, store_tasks
 from jitney.web.activity import activity_of
-from jitney.web.live_index import LiveIndex
-from jitney.web.sqlite_index import SqliteIndex
-from jitney_core.bus import open_bus
 from jitney_core.process import clock
-from jitney_core.process.background import Background
 from jitney_core.settings import load_settings
-from jitney_core.store import Change, open_store
+from jitney_core.store import Change, time_key
 from jitney_core.tasks.repository import TaskFilter, TaskRepository
-from jitney_core.tasks.repository.tables import task_tables
+from jitney_core.tasks.repository.index import IndexBuilder, OpenTasks
+from jitney_core.tasks.repository.index.segments import read_catalogues
+from jitney_core.tasks.repository.tables import partition_tables, task_tables
 from jitney_core.tasks.status import TaskState
 from tests.api.shop import HELD
+from tests.support.stores import opened_store
 from tests.support.waiting import until
 from tests.web.rig import http
 
-TASKS = made_up_tasks(1_500, seconds=7_200)
+TASKS = list(made_up_tasks(2_700, seconds=7_200, open_tasks=60))
 
 
 @pytest.fixture
-async def stored(backend):
-    settings, background, index = load_settings(**backend), Background(), SqliteIndex()
-    bus, store = await open_bus(settings), await open_store(settings)
-    await store_tasks(store, bus.partitions, TASKS)
-    tasks = TaskRepository(store, bus.partitions)
-    live = LiveIndex(bus, tasks, index, settings.retention_seconds)
-    background.spawn(live.run())
-    yield tasks, live
-    for it in (background, index, bus, store):
-        await it.close()
+async def tasks(sqlite_backend):
+    """As a release without the index left them."""
+    async with opened_store(load_settings(**sqlite_backend)) as store:
+        await store_tasks(store, 2, TASKS)
+        yield TaskRepository(store, 2)
 
 
-@pytest.mark.parametrize("indexed", [True, False])
-async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored, indexed):
-    tasks, index, chance = stored[0], stored[1] if indexed else None, random.Random(1)
+@pytest.fixture(params=["not indexed", "partly indexed", "indexed"])
+async def stored(request, tasks):
+    if request.param == "indexed":
+        await index_tasks(tasks)
+        assert {it.size for it in (await read_catalogues(tasks.store, [0]))[0].segments} == {128, 1_024}
+    for _ in range(3 * (request.param == "partly indexed")):
+        await IndexBuilder(tasks, 0).advance()
+    return tasks
+
+
+def expiry_of(expired):
+    for task in expired:
+        tables, key = task_tables(task.id, 2), time_key(task.admitted_at, task.id)
+        change = Change(tables.shard).delete(tables.summaries, task.id).delete(tables.arrivals, key)
+        yield change.delete(tables.unindexed, key)
+
+
+async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored):
+    chance = random.Random(1)
     for _ in range(25):
         like = chance.choice(TASKS)
-        states = chance.choice([(), [like.state], [TaskState.FAILED, TaskState.RUNNING]])
+        states = chance.choice([(), [like.state], [TaskState.FAILED, TaskState.RUNNING], [TaskState.RUNNING]])
         tenant, playbook = chance.choice([None, like.tenant]), chance.choice([None, None, like.playbook])
         labels = chance.choice([{}, like.labels])
-        word = chance.choice(["", like.text.split()[-1].upper()])
+        start = chance.randrange(28)
+        word = chance.choice(["", like.text.split()[-1].upper(), like.id[start : start + chance.randint(1, 4)]])
         expected = [
             task
             for task in reversed(TASKS)
@@ -50,35 +66,74 @@ async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored, indexe
             and tenant in (None, task.tenant)
             and playbook in (None, task.playbook)
             and labels.items() <= task.labels.items()
-            and word.lower() in task.text.lower()
+            and word.lower()
+            in f"{task.id} {task.text} {task.tenant} {task.playbook} batch={task.labels['batch']}".lower()
         ]
         query = TaskFilter(states, tenant, playbook, [f"{key}={value}" for key, value in labels.items()], [word])
-        found = []
-        while page := await tasks.page(query, 200, found[-1] if found else None, index):
+        found, limit = [], len(expected) // 4 + 1
+        while page := await stored.page(query, limit, found[-1] if found else None):
+            assert len(page) == limit or page[-1] == expected[-1]
             found += page
         assert found == expected, query
 
 
-@pytest.mark.parametrize("wanted", [TaskFilter(), TaskFilter(words=["hello"])])
-async def test_a_task_that_has_expired_leaves_no_hole_in_a_page(stored, wanted):
-    tasks, index = stored
-    first = await tasks.page(wanted, 10, None, index)
-    tables = task_tables(first[0].id, 4)
-    await tasks.store.commit(Change(tables.shard).delete(tables.summaries, first[0].id))
-    assert await tasks.page(wanted, 10, None, index) == TASKS[-2:-12:-1]
+async def test_a_rare_filter_reads_few_summaries(tasks, monkeypatch):
+    await index_tasks(tasks)
+    asked, read = [], tasks.summaries
+    monkeypatch.setattr(tasks, "summaries", lambda ids: asked.extend(ids) or read(ids))
+    oldest = next(task for task in TASKS if task.ended_at)
+    assert await tasks.page(TaskFilter([oldest.state], words=[oldest.id]), 10) == [oldest]
+    assert len(asked) < 2 * 128 + 10
 
 
-async def test_the_charts_agree_with_the_tasks(stored):
-    activity = await activity_of(stored[1], None, 3_600)
-    start = activity.intervals[0].at
-    seconds = sorted(task.ended_at - task.admitted_at for task in TASKS if (task.ended_at or 0) >= start)
+@pytest.mark.parametrize("wanted", [TaskFilter(), TaskFilter([TaskState.SUCCEEDED], words=["hello"])])
+async def test_a_task_that_has_expired_leaves_no_hole_in_a_page(tasks, wanted):
+    await index_tasks(tasks)
+    whole = await tasks.page(wanted, 11, TASKS[500])
+    await tasks.store.commit(*expiry_of(whole[:1]))
+    assert await tasks.page(wanted, 10, TASKS[500]) == whole[1:]
+
+
+async def test_expired_tasks_leave_the_counts_and_then_the_index(tasks):
+    await index_tasks(tasks)
+    finished = [task for task in TASKS if task.ended_at]
+    for gone, left in ((finished[1:1_500], finished[:1] + finished[1_500:]), (finished, [])):
+        await tasks.store.commit(*expiry_of(gone))
+        for partition in range(2):
+            await IndexBuilder(tasks, partition).forget_expired(clock.now())
+        states = (await activity_of(tasks, OpenTasks(tasks), None, 60)).states
+        assert states == Counter(task.state for task in left) + Counter(running=len(TASKS) - len(finished))
+    tables = partition_tables(0)
+    assert [await tasks.store.count(it) for it in (tables.index_chunks, tables.index_catalogue)] == [0, 1]
+
+
+@pytest.mark.parametrize("tenant", [None, "tenant-3"])
+async def test_the_charts_agree_with_the_tasks(stored, tenant):
+    activity = await activity_of(stored, OpenTasks(stored), tenant, 3_600)
+    start, own = activity.intervals[0].at, [task for task in TASKS if tenant in (None, task.tenant)]
+    assert activity.states == Counter(task.state for task in own)
+    seconds = sorted(task.ended_at - task.admitted_at for task in own if (task.ended_at or 0) >= start)
     assert activity.p95_seconds == pytest.approx(seconds[-1 - len(seconds) // 20], rel=0.03)
     assert start + 3_540 <= clock.now()
     for interval in activity.intervals:
         end = interval.at + activity.interval_seconds
-        ended = [task.state for task in TASKS if interval.at <= (task.ended_at or 0) < end]
+        ended = [task.state for task in own if interval.at <= (task.ended_at or 0) < end]
         assert (interval.succeeded, interval.failed) == (ended.count("succeeded"), ended.count("failed"))
-        assert interval.open == sum(task.admitted_at < end <= (task.ended_at or end) for task in TASKS)
+        assert interval.open == sum(task.admitted_at < end <= (task.ended_at or end) for task in own)
+
+
+async def test_a_supervisor_indexes_the_tasks_that_it_ends(tmp_path):
+    settings = {"bus": f"sqlite:///{tmp_path}", "store": f"sqlite:///{tmp_path}", "partitions": 1}
+    async with diamond.embedded(tmp_path, **settings) as client, opened_store(load_settings(**settings)) as store:
+
+        async def is_indexed(count):
+            [catalogue] = await read_catalogues(store, [0])
+            return catalogue.head.caught_up_to is None and len(catalogue.segments) == count
+
+        await until(lambda: is_indexed(0))
+        await run_tasks(partial(run_task, client), 130, 130)
+        await until(lambda: is_indexed(1))
+        assert len(await client.tasks(state="succeeded", playbook="diamond", limit=200)) == 130
 
 
 async def test_the_list_follows_tasks_that_never_touch_the_api(url, direct, shop):

@@ -102,6 +102,12 @@ class WriteLog:
         await self._publish(notice)
         await self.losses.clear(loss)
 
+    async def leave_bus(self) -> None:
+        """For a store that has just passed `audit`, and will be used with another bus, whose log starts at zero."""
+        for shard, cursor in (await self._cursors(self._shards)).items():
+            change, generation = Change(shard).delete(*_cursor(shard)), int(cursor or 0) // _GENERATION_OFFSETS
+            await self._store.commit(change.drop(_receipts(shard, generation - 1)).drop(_receipts(shard, generation)))
+
     async def close(self) -> None:
         await self._tail.close()
 

@@ -3,7 +3,7 @@
 It knows nothing of tasks, tools or memories. Each of those is written once, on top of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -16,10 +16,16 @@ class Table(NamedTuple):
     name: str
     """Any text."""
     ordered: bool = False
-    """Only an ordered table can be scanned. It costs more to write."""
+    """Only an ordered table can be scanned. It costs more to write. Rows written without this are scanned too."""
 
 
 Row = tuple[str, bytes]
+Entry = tuple[Table, str, bytes]
+
+OWN_SHARD = "store"
+"""For what is true of this one store, and not of the crew in it."""
+DUMP_ROWS = 1_000
+DUMP_BYTES = 8 * 1024 * 1024
 
 
 @dataclass(slots=True)
@@ -69,6 +75,12 @@ class Store(Protocol):
 
     async def count(self, table: Table) -> int: ...
 
+    def dump(self) -> AsyncIterator[list[Entry]]:
+        """Every row outside `OWN_SHARD`, in small batches, none of them empty. No table is given as ordered.
+
+        A row may come twice. One that is written or deleted meanwhile may not come at all.
+        """
+
     async def copies(self) -> int:
         """A count that rises whenever the store finds that its data is a copy, which may lack later commits."""
 
@@ -97,6 +109,12 @@ def check_format(found: int, store: str) -> None:
             f"The store at {store} has format version {found}, and this Jitney reads up to version {FORMAT_VERSION}. "
             "Upgrade Jitney, or use another namespace."
         )
+
+
+def table_named(name: bytes) -> Table:
+    """From the form `{shard}name`."""
+    shard, _, rest = decode(name).removeprefix("{").partition("}")
+    return Table(shard, rest)
 
 
 def encode(text: str) -> bytes:

@@ -6,24 +6,38 @@
 - The function raises `synchronous_commit` for its own transaction, whatever the server's default is.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from hashlib import blake2b
 from typing import Any, Self
 
 from jitney_core.errors import SettingsError
 from jitney_core.settings import Settings
 from jitney_core.store.batching import Batcher
-from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode, encode
+from jitney_core.store.contract import (
+    DUMP_BYTES,
+    DUMP_ROWS,
+    FORMAT_VERSION,
+    OWN_SHARD,
+    Change,
+    Entry,
+    Row,
+    Table,
+    check_format,
+    decode,
+    encode,
+    table_named,
+)
 from jitney_core.store.postgres_session import Session
 
 _SCHEMA = """
 DO $schema$ BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('jitney schema'));
     CREATE TABLE IF NOT EXISTS jitney_rows (
-        name bytea, key bytea, long_key bytea, value bytea NOT NULL, PRIMARY KEY (name, key)
+        name bytea, key bytea, long_name bytea, long_key bytea, value bytea NOT NULL, PRIMARY KEY (name, key)
     ) WITH (fillfactor = 85, autovacuum_vacuum_scale_factor = 0.02);
     CREATE OR REPLACE FUNCTION jitney_commit(
-        shards bigint[], actions text[], names bytea[], keys bytea[], long_keys bytea[], contents bytea[]
+        shards bigint[], actions text[], names bytea[], keys bytea[],
+        long_names bytea[], long_keys bytea[], contents bytea[]
     ) RETURNS SETOF boolean LANGUAGE plpgsql SET enable_seqscan = off AS $commit$
     DECLARE
         it record;
@@ -34,7 +48,8 @@ DO $schema$ BEGIN
         END IF;
         PERFORM pg_advisory_xact_lock(shard) FROM unnest(shards) AS shard;
         FOR it IN
-            SELECT * FROM unnest(actions, names, keys, long_keys, contents) AS _(action, name, key, long_key, value)
+            SELECT * FROM unnest(actions, names, keys, long_names, long_keys, contents)
+            AS _(action, name, key, long_name, long_key, value)
         LOOP
             IF it.action = 'end' THEN
                 RETURN NEXT holds;
@@ -49,7 +64,7 @@ DO $schema$ BEGIN
             ELSIF it.value IS NULL THEN
                 DELETE FROM jitney_rows WHERE name = it.name AND key = it.key;
             ELSE
-                INSERT INTO jitney_rows VALUES (it.name, it.key, it.long_key, it.value)
+                INSERT INTO jitney_rows VALUES (it.name, it.key, it.long_name, it.long_key, it.value)
                 ON CONFLICT (name, key) DO UPDATE SET value = excluded.value;
             END IF;
         END LOOP;
@@ -61,7 +76,13 @@ _GET = """
 SELECT (SELECT value FROM jitney_rows WHERE name = wanted.name AND key = wanted.key)
 FROM unnest($1::bytea[], $2::bytea[]) WITH ORDINALITY AS wanted(name, key, place) ORDER BY place
 """
-_FORMAT = Table("store", "format")
+_DUMP = """
+SELECT name, key, coalesce(long_name, name), coalesce(long_key, key), value FROM (
+    SELECT *, sum(length(value)) OVER (ORDER BY name, key) - length(value) AS bytes_before
+    FROM (SELECT * FROM jitney_rows WHERE (name, key) > ($1, $2) AND name < $3 ORDER BY name, key LIMIT $4) AS page
+) AS sized WHERE bytes_before <= $5 ORDER BY name, key
+"""
+_FORMAT = Table(OWN_SHARD, "format")
 _INDEXED_BYTES = 1_024
 """Of a name, and of a key. An entry of PostgreSQL's index has at most 2,704 bytes."""
 _SLOWEST_BYTES_PER_SECOND = 10_000_000
@@ -109,6 +130,15 @@ class PostgresStore:
         [(count,)] = await self._query("SELECT count(*) FROM jitney_rows WHERE name = $1", self._name(table))
         return int(count)
 
+    async def dump(self) -> AsyncIterator[list[Entry]]:
+        prefix = encode(f"{self._namespace}:")
+        last = prefix, b""
+        while found := await self._query(_DUMP, *last, prefix + b"|", DUMP_ROWS, DUMP_BYTES):  # "|" follows "{".
+            last = found[-1][:2]
+            batch = [(table_named(name.removeprefix(prefix)), decode(key), value) for _, _, name, key, value in found]
+            if batch := [entry for entry in batch if entry[0].shard != OWN_SHARD]:
+                yield batch
+
     async def copies(self) -> int:
         return 0  # A restored database is found out by the bus, which does not go back with it.
 
@@ -146,19 +176,20 @@ class PostgresStore:
         check_format(int(version or FORMAT_VERSION), self._writer.name)
 
     async def _write(self, changes: list[Change]) -> list[bool]:
-        actions: list[tuple[str, bytes, str, bytes | None]] = []
+        actions: list[tuple[str, str, str, bytes | None]] = []
         for change in changes:
-            actions += [("expect", self._name(table), key, value) for table, key, value in change.expected]
-            actions += [("drop", self._name(table), "", None) for table in change.dropped]
-            actions += [("write", self._name(table), key, value) for table, key, value in change.rows]
-            actions.append(("end", b"", "", None))
+            actions += [("expect", self._whole_name(table), key, value) for table, key, value in change.expected]
+            actions += [("drop", self._whole_name(table), "", None) for table in change.dropped]
+            actions += [("write", self._whole_name(table), key, value) for table, key, value in change.rows]
+            actions.append(("end", "", "", None))
         kinds, names, keys, values = zip(*actions, strict=True)
         locks = sorted({self._lock(change.shard) for change in changes})
-        long_keys = [whole if len(whole) >= _INDEXED_BYTES else None for whole in map(encode, keys)]
+        indexed = [list(map(_indexed, texts)) for texts in (names, keys)]
+        long = [[it if len(it) >= _INDEXED_BYTES else None for it in map(encode, texts)] for texts in (names, keys)]
         size = sum(len(value) for value in values if value)
         applied = await self._writer.fetch(
-            "SELECT jitney_commit($1, $2, $3, $4, $5, $6)",
-            *(locks, kinds, names, [_indexed(key) for key in keys], long_keys, values),
+            "SELECT jitney_commit($1, $2, $3, $4, $5, $6, $7)",
+            *(locks, kinds, *indexed, *long, values),
             extra_seconds=size / _SLOWEST_BYTES_PER_SECOND + len(actions) / _SLOWEST_ROWS_PER_SECOND,
         )
         return [holds for (holds,) in applied]
@@ -175,7 +206,10 @@ class PostgresStore:
         return [await self._querier.fetch(statement, *arguments) for statement, arguments in queries]
 
     def _name(self, table: Table) -> bytes:
-        return _indexed(f"{self._namespace}:{{{table.shard}}}{table.name}")
+        return _indexed(self._whole_name(table))
+
+    def _whole_name(self, table: Table) -> str:
+        return f"{self._namespace}:{{{table.shard}}}{table.name}"
 
     def _lock(self, shard: str) -> int:
         return int.from_bytes(blake2b(encode(f"{self._namespace}:{shard}"), digest_size=8).digest(), signed=True)

@@ -1,7 +1,7 @@
 """The store in Redis. Calls that wait at the same time share one pipeline, and so one sync of the server's disk."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
@@ -18,7 +18,18 @@ from redis.exceptions import (
 from jitney_core.errors import SettingsError, Unreachable, shorten, without_password
 from jitney_core.settings import Settings
 from jitney_core.store.batching import Batcher
-from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode
+from jitney_core.store.contract import (
+    DUMP_BYTES,
+    DUMP_ROWS,
+    FORMAT_VERSION,
+    OWN_SHARD,
+    Change,
+    Entry,
+    Row,
+    Table,
+    check_format,
+    decode,
+)
 from jitney_core.store.redis_clients import Client, connect
 from jitney_core.store.redis_durability import WANTED, durability_of, evictions_of
 from jitney_core.store.redis_scripts import HGET, Call, Scripts, touches_nothing
@@ -32,6 +43,7 @@ _ANSWER_SECONDS = 7
 """For one batch, with every reconnection that it takes. A large batch gets longer."""
 _SLOWEST_BYTES_PER_SECOND = 10_000_000
 _SLOWEST_ARGUMENTS_PER_SECOND = 20_000
+_TABLES_AT_ONCE = 200
 _LARGE_BYTES_AT_ONCE = 8 * 1024 * 1024
 
 
@@ -79,12 +91,30 @@ class RedisStore:
 
     async def scan(self, table: Table, *, after: str | None = None, limit: int, reverse: bool = False) -> list[Row]:
         assert table.ordered and limit >= 0
-        (rows,) = await self._evaluate([self._scripts.scan(table, after, limit, reverse)])
+        while (rows := (await self._evaluate([self._scripts.scan(table, after, limit, reverse)]))[0]) is None:
+            cursor = b""
+            while cursor != b"0":
+                (cursor,) = await self._evaluate([self._scripts.order(table, cursor or b"0")])
         return [(decode(key), value) for key, value in rows]
 
     async def count(self, table: Table) -> int:
         ((count,),) = await self._evaluate([self._scripts.count(table)])
         return int(count)
+
+    async def dump(self) -> AsyncIterator[list[Entry]]:
+        tables: list[Table] = []
+        try:
+            async for key in self._client.scan_iter(self._scripts.pattern(), DUMP_ROWS):
+                if (table := self._scripts.table_at(key)) and table.shard != OWN_SHARD:
+                    tables.append(table)
+                if len(tables) == _TABLES_AT_ONCE:
+                    async for batch in self._dump_tables(tables):
+                        yield batch
+                    tables = []
+        except _FAULTS as error:
+            raise _unreachable(self._name, error) from error
+        async for batch in self._dump_tables(tables):
+            yield batch
 
     async def copies(self) -> int:
         return 0  # A restored Redis is found out by the bus, which does not go back with it.
@@ -119,6 +149,25 @@ class RedisStore:
         await self._calls.close()
         with suppress(*_FAULTS):
             await self._cleanup.aclose()
+
+    async def _dump_tables(self, tables: list[Table]) -> AsyncIterator[list[Entry]]:
+        cursors = dict.fromkeys(tables, b"0")
+        batches: list[list[tuple[Table, str]]] = [[]]
+        size = 0
+        while cursors:
+            pages = await self._evaluate([self._scripts.sizes(*it) for it in cursors.items()])
+            for table, (_, flat) in zip(cursors, pages, strict=True):
+                for key, length in zip(flat[0::2], flat[1::2], strict=True):
+                    if size > DUMP_BYTES or len(batches[-1]) == DUMP_ROWS:
+                        batches, size = [*batches, []], 0
+                    batches[-1].append((table, decode(key)))
+                    size += length
+            cursors = {table: cursor for table, (cursor, _) in zip(cursors, pages, strict=True) if cursor != b"0"}
+            while len(batches) > bool(cursors):  # The last is filled further, if any table has more.
+                places = batches.pop(0)
+                values = await self._evaluate([self._scripts.get_large(*place) for place in places])
+                if batch := [(*place, it) for place, it in zip(places, values, strict=True) if it is not None]:
+                    yield batch
 
     async def _ask(self, question: Callable[[Client], Awaitable[Item]]) -> Item:
         try:

@@ -7,7 +7,7 @@ Scripts are sent whole: they are short, and a server that has just restarted or 
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from jitney_core.store.contract import Change, Table, encode
+from jitney_core.store.contract import Change, Table, decode, encode
 
 Call = list[bytes]
 """The arguments of EVAL, or `HGET` and its own."""
@@ -47,12 +47,24 @@ for i, key in ipairs(KEYS) do
 end
 return tables
 """
+# The reply is nil if some keys are not in the sorted set, since they were written as rows of an unordered table.
 _SCAN = b"""
+if redis.call('ZCARD', KEYS[2]) < redis.call('HLEN', KEYS[1]) then return false end
 local rows = {}
 for i, key in ipairs(redis.call(ARGV[1], KEYS[2], ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4])) do
   rows[i] = {key, redis.call('HGET', KEYS[1], key)}
 end
 return rows
+"""
+_ORDER = b"""
+local page = redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', 200)
+for i = 1, #page[2], 2 do redis.call('ZADD', KEYS[2], 0, page[2][i]) end
+return page[1]
+"""
+_SIZES = b"""
+local page = redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', 50)
+for i = 2, #page[2], 2 do page[2][i] = #page[2][i] end
+return page
 """
 # Lua unpacks at most 8,000 values. An even number keeps pairs together.
 _ARGUMENTS_PER_COMMAND = 2_000
@@ -109,10 +121,27 @@ class Scripts:
         return program.call()
 
     def scan(self, table: Table, after: str | None, limit: int, reverse: bool) -> Call:
-        """Its reply is a list of [key, value]."""
+        """Its reply is a list of [key, value], or nil if the table needs `order` first."""
         command, first, last = (b"ZREVRANGEBYLEX", b"+", b"-") if reverse else (b"ZRANGEBYLEX", b"-", b"+")
         start = first if after is None else b"(" + encode(after)
         return [_SCAN, b"2", self._key(table), self._key(table, "order"), command, start, last, b"%d" % limit]
+
+    def order(self, table: Table, cursor: bytes) -> Call:
+        """Add some of a table's keys to its sorted set. Its reply is the next cursor, which is 0 at the end."""
+        return [_ORDER, b"2", self._key(table), self._key(table, "order"), cursor]
+
+    def sizes(self, table: Table, cursor: bytes) -> Call:
+        """Its reply is the next cursor, and some keys and the lengths of their values in turn."""
+        return [_SIZES, b"1", self._key(table), cursor]
+
+    def pattern(self) -> str:
+        return f"{self._namespace}:{{*"
+
+    def table_at(self, key: bytes) -> Table | None:
+        """For a key that matches `pattern`. None if it is a sorted set."""
+        shard, _, rest = decode(key).removeprefix(f"{self._namespace}:{{").partition("}:")
+        kind, _, name = rest.partition(":")
+        return Table(shard, name) if kind == "rows" else None
 
     def commit(self, change: Change) -> Call:
         """Its reply is nil if an expectation was wrong."""

@@ -19,7 +19,7 @@ from msgspec import Struct
 from jitney_core.errors import SettingsError
 from jitney_core.store.contract import Change, Store, Table
 
-_MARKER_ROW = Table("crew", "witness"), "witness"
+MARKER_ROW = Table("crew", "witness"), "witness"
 
 
 class _Marker(Struct):
@@ -29,14 +29,14 @@ class _Marker(Struct):
 
 
 async def create_marker(store: Store, database: Path) -> None:
-    if await store.get([_MARKER_ROW]) == [None]:
+    if await store.get([MARKER_ROW]) == [None]:
         await _replace(store, database, None, copies=0)
 
 
 async def count_copies(store: Store, database: Path) -> int:
     """How many times the folder has been found to be a copy, this time included."""
     while True:
-        [row] = await store.get([_MARKER_ROW])
+        [row] = await store.get([MARKER_ROW])
         old = msgspec.json.decode(row, type=_Marker) if row else None
         copies = old.copies + (_born_at_ns(database.with_name(old.name)) != old.born_at_ns) if old else 0
         if await _replace(store, database, row, copies):
@@ -53,7 +53,7 @@ async def _replace(store: Store, database: Path, row: bytes | None, copies: int)
     except OSError as error:
         raise SettingsError(f"Cannot write to {file.parent}: {error.strerror}. Let this user write there.") from None
     marker = msgspec.json.encode(_Marker(file.name, born_at_ns(file), copies))
-    [replaced] = await store.commit(Change(_MARKER_ROW[0].shard).expect(*_MARKER_ROW, row).put(*_MARKER_ROW, marker))
+    [replaced] = await store.commit(Change(MARKER_ROW[0].shard).expect(*MARKER_ROW, row).put(*MARKER_ROW, marker))
     if not replaced:
         file.unlink()
     return replaced

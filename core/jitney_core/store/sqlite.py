@@ -6,8 +6,8 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +16,20 @@ from jitney_core.settings import Settings
 from jitney_core.sqlite import BUSY_SECONDS, Transactions, connect, folder_of, is_busy
 from jitney_core.store import restore_detection
 from jitney_core.store.batching import Batcher
-from jitney_core.store.contract import FORMAT_VERSION, Change, Row, Table, check_format, decode, encode
+from jitney_core.store.contract import (
+    DUMP_BYTES,
+    DUMP_ROWS,
+    FORMAT_VERSION,
+    OWN_SHARD,
+    Change,
+    Entry,
+    Row,
+    Table,
+    check_format,
+    decode,
+    encode,
+    table_named,
+)
 
 # Not WITHOUT ROWID: there, a search reads the whole of every large value that it passes.
 _SCHEMA = f"""
@@ -80,6 +93,22 @@ class SqliteStore:
         with self._as_unreachable():
             (count,) = self._reader.execute("SELECT count(*) FROM entries WHERE name = ?", (_name(table),)).fetchone()
         return int(count)
+
+    async def dump(self) -> AsyncIterator[list[Entry]]:
+        query = "SELECT name, key, value FROM entries WHERE (name, key) > (?, ?) ORDER BY name, key LIMIT ?"
+        last = b"", b""
+        while True:
+            batch, size = [], 0
+            with self._as_unreachable(), closing(self._reader.execute(query, (*last, DUMP_ROWS))) as found:
+                for name, key, value in found:
+                    batch.append((table_named(name), decode(key), value))
+                    last = name, key
+                    if (size := size + len(value)) > DUMP_BYTES:
+                        break
+            if not batch:
+                return
+            if batch := [it for it in batch if it[0].shard != OWN_SHARD and it[:2] != restore_detection.MARKER_ROW]:
+                yield batch
 
     async def copies(self) -> int:
         self._counts_copies = True

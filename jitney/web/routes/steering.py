@@ -22,7 +22,6 @@ def _add_route(name: str, signal: Signal) -> None:
         encoded = encode_signal(name, asdict(body))
         task = await scope.locate(task_id)
         outcome = await scope.transport.signal(task.id, encoded, by=scope.actor(body.by))
-        scope.index.refresh_before_next_page(task.id)
         return Signalled(outcome)
 
     send.__name__, send.__doc__, send.__annotations__["body"] = signal.method, signal.description, signal.body
@@ -64,7 +63,6 @@ async def answer_review(scope: RequestScope, task_id: str, review_id: str, body:
         scope.identity.require("operate", crew_wide=False)
     answer = Answer(body.verdict, body.value, scope.actor(body.by), shorten(body.comment))
     outcome = await scope.transport.answer(task.id, review_id, answer)
-    scope.index.refresh_before_next_page(task.id)
     return Signalled(outcome)
 
 

@@ -66,7 +66,7 @@ async def list_tasks(
     """Admitted tasks, newest first. A page shorter than `limit` is the last."""
     wanted = TaskFilter(state or (), scope.tenant(tenant), playbook, label or (), tuple(set(search.split())))
     last = None if after is None else await _admitted(scope, after)
-    page = await scope.tasks.page(wanted, limit, last, scope.index)
+    page = await scope.tasks.page(wanted, limit, last, scope.open_tasks)
     return [replace(task, id=scope.shown(task.id)) for task in page]
 
 
@@ -75,7 +75,7 @@ async def activity(
     scope: RequestScope, tenant: str | None = None, seconds: Annotated[int, Query(ge=60, le=31 * 86_400)] = 3_600
 ) -> Activity:
     """Throughput, open tasks and latency over the last `seconds`, in 60 intervals."""
-    return await activity_of(scope.index, scope.tenant(tenant), seconds)
+    return await activity_of(scope.tasks, scope.open_tasks, scope.tenant(tenant), seconds)
 
 
 @routes.add("POST", "/route", "view")

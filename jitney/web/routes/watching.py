@@ -38,7 +38,6 @@ async def status(scope: RequestScope, task_id: str) -> Status:
     task = await scope.locate(task_id)
     found = await scope.transport.status(task.id)
     scope.check_tenant(task.id, found.tenant)
-    scope.index.refresh_before_next_page(task.id)
     return msgspec.structs.replace(found, key_holder=scope.shown(found.key_holder), id=task_id)
 
 
@@ -57,7 +56,6 @@ async def result(
     except TimeoutError:
         return Outcome(None)
     finally:
-        scope.index.refresh_before_next_page(task.id)
         await scope.check_again(task)
     if scope.identity.role == "view":  # Only those who may ask for work are given its secrets.
         events = await scope.transport.journal(task.id)

@@ -70,14 +70,14 @@ def _open(
 ) -> None:
     message, origin = delivery.message, delivery.origin
     deadline_seconds = request.deadline_seconds or state.settings.deadline_seconds
-    priority, place = clamp_priority(message.priority), (origin.partition, origin.offset)
+    ownership, priority = state.partitions.owned[task.partition], clamp_priority(message.priority)
+    place = origin.partition, ownership.task_offset(origin.partition, origin.offset)
     chain = (*earlier.earlier_tasks, earlier.id) if earlier else ()
     admitted = Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200], chain)
     if (name := state.registry.catalogue.playbook_names.shorten(request.playbook)) != request.playbook:
         admitted.playbook = name
     state.tasks.record(task, admitted)
     state.tasks.count_open(task)
-    ownership = state.partitions.owned[task.partition]
     # A task that had ended before a loss may have been retried in the history that was lost.
     if delivery.record.offset < ownership.lost_before or (earlier and (earlier.ended_at or 0) < ownership.lost_at):
         state.tasks.record(task, HistoryLost(ownership.lost_at))

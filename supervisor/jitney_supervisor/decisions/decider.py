@@ -34,6 +34,7 @@ from jitney_supervisor.decisions.census import take_census
 from jitney_supervisor.decisions.dormancy import Dormancies
 from jitney_supervisor.decisions.interface import (
     AnswerFound,
+    AppsRetired,
     BadRecord,
     CensusWanted,
     ClockStepped,
@@ -122,6 +123,8 @@ class Decider:
                         state.planning.stored_answers[task_id], state.tasks.unsettled[task] = input, None
                 case ManifestsFound(manifests, stored):
                     state.registry.restore(manifests, save=not stored)
+                case AppsRetired(kept):
+                    state.registry.retire(kept)
                 case Routes():
                     state.fleet.follow(input)
                     state.registry.changed = True  # Tasks that wait for a version may have one now.

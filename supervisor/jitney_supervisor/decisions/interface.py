@@ -107,6 +107,11 @@ class ManifestsFound(NamedTuple):
     stored: bool
 
 
+class AppsRetired(NamedTuple):
+    kept: set[str]
+    """The keys of the manifests that are still stored."""
+
+
 class LevelsChanged(NamedTuple):
     """The levels of degradation that now hold."""
 
@@ -149,6 +154,7 @@ Input = (
     | TasksLoaded
     | TextRouted
     | ManifestsFound
+    | AppsRetired
     | Routes
     | LevelsChanged
     | AnswerFound

@@ -9,11 +9,14 @@ from jitney_supervisor.decisions.state import State
 
 
 def questions(state: State, task: Task, request: GateRequest) -> list[Question]:
-    lost = state.partitions.owned[task.partition].lost_signals
+    ownership = state.partitions.owned[task.partition]
+    lost = ownership.lost_signals
     if lost is None or not (request.write or request.idempotent):
         return []
     partition, offset = task.origin
-    was_submitted = partition < len(lost.task_ends) and offset < lost.task_ends[partition]
+    was_submitted = partition < len(lost.task_ends) and offset < ownership.task_offset(
+        partition, lost.task_ends[partition]
+    )
     if not was_submitted and (task.admitted_at or 0) > lost.found_at:
         return []
     text = (

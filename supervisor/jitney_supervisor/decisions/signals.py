@@ -82,7 +82,7 @@ def apply_standing(state: State, task: Task) -> None:
         overruled = named_at is not None and named_at >= standing.received_at
         if overruled and message.control.type == ControlSignal.PRIORITY_CHANGE:
             continue  # While the task was unread, a later signal gave it a priority of its own.
-        if _matches(state, task, message.control.selector):
+        if _matches(state, task, _selector_of(state, task.partition, message)):
             _apply(state.tasks, state.settings, task, message.message_id, message)
 
 
@@ -115,13 +115,21 @@ def _stand(state: State, partition: int, message: AgentMessage) -> StandingSigna
         if AgentMessage.FromString(standing.message).message_id == message.message_id:
             standing.needed_at = state.now
             return standing
-    selector = message.control.selector
+    selector = _selector_of(state, partition, message)
     tasks = [it for it in state.tasks.by_id.values() if it.partition == partition and _matches(state, it, selector)]
     for task in tasks:
         _apply(state.tasks, state.settings, task, message.message_id, message)
     dormant = state.dormant.rouse(partition, selector)  # Each gets it as it is loaded.
     ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks) + dormant))
     return ownership.standing[-1]
+
+
+def _selector_of(state: State, partition: int, message: AgentMessage) -> Selector:
+    """With its offsets as journals have them, so that it also selects the tasks that came on an earlier bus."""
+    selector, ownership = Selector(), state.partitions.owned[partition]
+    selector.CopyFrom(message.control.selector)
+    selector.before.update({number: ownership.task_offset(number, end) for number, end in selector.before.items()})
+    return selector
 
 
 def _matches(state: State, task: Task, selector: Selector) -> bool:

@@ -46,6 +46,13 @@ class Registry:
             self._remembered[key_of(manifest)] = manifest
         self._rebuild()
 
+    def retire(self, kept: set[str]) -> None:
+        """Forget all but these keys. If a process of another is alive after all, it is asked for its manifest again."""
+        if retired := self._remembered.keys() - kept - self.unsaved.keys():
+            self._remembered = {key: it for key, it in self._remembered.items() if key not in retired}
+            self._live = {digest: it for digest, it in self._live.items() if key_of(it.manifest) not in retired}
+            self._rebuild()
+
     def hear(self, presence: Presence, now: float) -> bool:
         """Whether the process's manifest is known."""
         if not presence.manifest_hash:

@@ -14,6 +14,8 @@ _MANIFEST_WANTED = AgentMessage(manifest_wanted=ManifestWanted()).SerializeToStr
 
 class PresenceReader:
     def __init__(self, bus: Bus, feed: Prefetcher, supervisor_id: str, lease_seconds: float) -> None:
+        self.apps: set[str] = set()
+        """Those that have been heard from since this was last emptied."""
         self._bus = bus
         self._feed = feed
         self._supervisor_id = supervisor_id
@@ -48,6 +50,7 @@ class PresenceReader:
 
     async def note(self, heard: list[Presence], strangers: list[Address]) -> None:
         """For heartbeats that the decider has had. `strangers` are those whose manifests it lacks."""
+        self.apps.update(presence.app for presence in heard)
         ids = {presence.address.id for presence in heard}
         if self._supervisor_id in ids:
             self._echoed_at = clock.monotonic()

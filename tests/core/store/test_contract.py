@@ -215,3 +215,23 @@ async def test_tables_of_large_and_small_rows_come_back_whole(store):
             change.put(table, key, value)
         await store.commit(change)
     assert [found == rows for found in await store.rows(tables)] == [True] * 3
+
+
+async def test_a_dump_has_every_row_of_its_namespace_in_batches_of_bounded_size(store, settings):
+    tables = [PLAIN, Table("b", "}:order:{*"), Table("b", "long " * 400)]
+    rows = {(table, key): key.encode(errors="replace") for table in tables for key in [*AWKWARD, "long " * 400]}
+    rows |= {(ELSEWHERE, str(number)): bytes(3_000_000 if number < 7 else 1) for number in range(1_100)}
+    await store.commit(*(Change(table.shard).put(table, key, value) for (table, key), value in rows.items()))
+    async with opened_store(settings.model_copy(update={"namespace": f"{settings.namespace}x"})) as neighbour:
+        assert [batch async for batch in neighbour.dump()] == []
+        await neighbour.commit(Change("a").put(PLAIN, "theirs", b""))
+        batches = [batch async for batch in store.dump()]
+    assert {(table, key): value for batch in batches for table, key, value in batch} == rows
+    assert all(0 < len(batch) <= 1_000 and sum(len(it[2]) for it in batch) < 13_000_000 for batch in batches)
+
+
+async def test_rows_that_were_written_as_unordered_are_scanned_too(store):
+    keys = [f"{number:04}" for number in range(700)]
+    await store.commit(Change("a", rows=[(ORDERED._replace(ordered=False), key, b"") for key in keys[1:]]))
+    await store.commit(Change("a").put(ORDERED, keys[0], b""))
+    assert [key for key, _ in await store.scan(ORDERED, limit=1_000)] == keys

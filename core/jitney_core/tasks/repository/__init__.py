@@ -1,13 +1,17 @@
 """The one place that knows how tasks, and the manifests that they are planned from, are kept in the store."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from jitney_core.tasks.repository.dead_letters import DeadLetterStore, dead_letter_id
-from jitney_core.tasks.repository.listing import TaskFilter, TaskIndex, list_tasks
+from jitney_core.tasks.repository.listing import TaskFilter, walk_arrivals
 from jitney_core.tasks.repository.manifests import count_manifests, forget_apps, read_manifests, read_packed_manifests
 from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.writing import TaskWriter
 from jitney_core.tasks.status import Summary
+
+if TYPE_CHECKING:
+    from jitney_core.tasks.repository.index import OpenTasks
 
 __all__ = [
     "TaskFilter",
@@ -32,7 +36,11 @@ class TaskRepository(TaskReader):
         return DeadLetterStore(self.store, self.partitions)
 
     async def page(
-        self, wanted: TaskFilter, limit: int, after: Summary | None = None, index: TaskIndex | None = None
+        self, wanted: TaskFilter, limit: int, after: Summary | None = None, open_tasks: "OpenTasks | None" = None
     ) -> list[Summary]:
-        """Admitted tasks, newest first. Without an `index`, a filter reads back in time until the page is full."""
-        return await list_tasks(self, wanted, limit, after, index)
+        """Admitted tasks, newest first. A caller that asks again and again passes the same `open_tasks`."""
+        if wanted == TaskFilter() or limit < 1:
+            return await walk_arrivals(self, wanted, limit, after)
+        from jitney_core.tasks.repository import index  # It loads NumPy, which most commands never need.
+
+        return await index.find_tasks(self, wanted, limit, after, open_tasks or index.OpenTasks(self))

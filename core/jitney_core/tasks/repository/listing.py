@@ -1,13 +1,8 @@
-"""Pages of admitted tasks, newest first.
-
-Candidates come from the store's own order of arrival, or from an index. Either way the stored summary decides whether
-a task is on the page, so an index that is behind can never show a task that does not pass the filter.
-"""
+"""What a list of tasks can be filtered by, and pages of it that come from the order of arrival alone."""
 
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -35,40 +30,27 @@ class TaskFilter(Struct, frozen=True):
             and self.tenant in (None, task.tenant)
             and self.playbook in (None, task.playbook)
             and all(f"\n{label}\n" in label_lines(task) for label in self.labels)
-            and (not self.words or all(map(searched_text(task).__contains__, map(folded, self.words))))
+            and (not self.words or all(map(searched_text(task).__contains__, map(str.casefold, self.words))))
         )
 
 
-class TaskIndex(Protocol):
-    async def candidates(self, wanted: TaskFilter, limit: int, before: Arrival | None) -> list[Arrival]:
-        """The tasks that passed when they were last indexed, newest first. Fewer than `limit` means no more."""
-
-    def mark_stale(self, task_id: str) -> None: ...
-
-
-async def list_tasks(
-    tasks: TaskReader, wanted: TaskFilter, limit: int, after: Summary | None, index: TaskIndex | None
-) -> list[Summary]:
-    if wanted == TaskFilter():  # The store has this order itself, and is never behind.
-        index = None
-    candidates = index.candidates if index else partial(_next_arrivals, tasks)
+async def walk_arrivals(tasks: TaskReader, wanted: TaskFilter, limit: int, after: Summary | None) -> list[Summary]:
+    """It reads back in time until the page is full."""
     found: list[Summary] = []
     cursor = (after.admitted_at or 0.0, after.id) if after else None
     size = min(limit, _MOST_AT_ONCE)
-    while len(found) < limit and (arrivals := await candidates(wanted, size, cursor)):
+    while len(found) < limit and (arrivals := await next_arrivals(tasks, wanted, size, cursor)):
         for (at, id), task in zip(arrivals, await tasks.summaries([id for _, id in arrivals]), strict=True):
             # The id of a task that has expired may since have been taken by a newer task.
             if task and time_key(task.admitted_at or 0.0, id) == time_key(at, id) and wanted.passes(task):
                 found.append(task)
-            elif index:
-                index.mark_stale(id)
         if len(arrivals) < size:
             break
         cursor, size = arrivals[-1], min(4 * size, _MOST_AT_ONCE)
     return found[:limit]
 
 
-async def _next_arrivals(tasks: TaskReader, wanted: TaskFilter, limit: int, before: Arrival | None) -> list[Arrival]:
+async def next_arrivals(tasks: TaskReader, wanted: TaskFilter, limit: int, before: Arrival | None) -> list[Arrival]:
     """The next arrivals of all partitions together. With a filter, it returns all that it has read."""
     scan = partial(tasks.store.scan, after=time_key(*before) if before else None, limit=limit, reverse=True)
     pages = await asyncio.gather(*(scan(partition_tables(number).arrivals) for number in range(tasks.partitions)))
@@ -83,8 +65,4 @@ def label_lines(task: Summary) -> str:
 
 
 def searched_text(task: Summary) -> str:
-    return folded("\n".join((task.id, task.text, task.tenant, task.playbook, task.error_code, label_lines(task))))
-
-
-def folded(text: str) -> str:
-    return text.casefold().replace("\0", " ")  # An index in SQLite would stop matching at a NUL.
+    return "\n".join((task.id, task.text, task.tenant, task.playbook, task.error_code, label_lines(task))).casefold()

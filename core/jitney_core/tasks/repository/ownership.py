@@ -55,6 +55,12 @@ class Ownership(Struct, omit_defaults=True):
     key_places: int = 0
     """The number of the last place that was reserved in the line of any key."""
     standing: list[StandingSignal] = field(default_factory=list)
+    earlier_tasks: list[int] = field(default_factory=list)
+    """If the crew has moved to another bus: how many offsets of each partition of `tasks` it had read before."""
+
+    def task_offset(self, partition: int, offset: int) -> int:
+        """An offset of `tasks` as a journal has it. Journals cannot be rewritten, so theirs count on across buses."""
+        return offset + (self.earlier_tasks[partition] if 0 <= partition < len(self.earlier_tasks) else 0)
 
 
 decode_ownership = msgspec.json.Decoder(Ownership).decode
