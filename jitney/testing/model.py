@@ -10,13 +10,14 @@ import json
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from jitney.testing.model_formats import PATHS, Refusal, Reply, Request, as_text, response_to
 from jitney.testing.model_rules import Rules
+from jitney.testing.model_streams import frames_of
 
 __all__ = ["Line", "Refusal", "Reply", "Request", "Script", "ScriptedModel"]
 
@@ -24,6 +25,7 @@ Line = Reply | Refusal | str | dict[str, Any] | list[Any]
 """Text is a reply with that text. A dict or a list is one with its JSON."""
 Script = Iterable[Line] | Callable[[Request], Line] | Line
 """A list is a series of lines. Any other line is a series of one."""
+_Answer = Refusal | dict[str, Any] | Iterator[bytes]
 
 
 class ScriptedModel:
@@ -58,7 +60,7 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def _answer(self, request: Request, size: int) -> Refusal | dict[str, Any]:
+    def _answer(self, request: Request, size: int) -> _Answer:
         if self._closing.is_set():  # Over a connection that was kept open.
             return Refusal(503, "The scripted model has stopped.")
         with self._arrival:
@@ -78,13 +80,26 @@ class ScriptedModel:
         reply = line if isinstance(line, Reply) else Reply(as_text(line))
         self._closing.wait(reply.delay_seconds)
         self._rules.remember(request, reply)
-        return response_to(request, reply, number, size)
+        whole = response_to(request, reply, number, size)
+        return self._streamed(request, reply, whole) if request.body.get("stream") else whole
+
+    def _streamed(self, request: Request, reply: Reply, whole: dict[str, Any]) -> Iterator[bytes]:
+        sent = 0
+        for frame in frames_of(request, reply, whole):
+            if frame.is_piece and reply.before_piece:
+                reply.before_piece(sent)
+            if sent == reply.drop_after and (sent or frame.is_piece):
+                raise ConnectionError
+            if frame.is_piece and sent and reply.piece_seconds:
+                self._closing.wait(reply.piece_seconds)
+            sent += frame.is_piece
+            yield frame.encode()
 
 
 class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
+    request_queue_size = 1024
 
-    def __init__(self, answer: Callable[[Request, int], Refusal | dict[str, Any]]) -> None:
+    def __init__(self, answer: Callable[[Request, int], _Answer]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
 
@@ -103,18 +118,29 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionError
         path = self.path.partition("?")[0]
-        answer: Refusal | dict[str, Any] = Refusal(404, f"There is nothing at {path}.")
+        answer: _Answer = Refusal(404, f"There is nothing at {path}.")
         if provider := next((provider for pattern, provider in PATHS.items() if re.fullmatch(pattern, path)), None):
             headers = {name.lower(): value for name, value in self.headers.items()}
             answer = self.server.answer(Request(provider, json.loads(data), headers, time.monotonic(), self.path), size)
         if isinstance(answer, Refusal):
             error = {"message": answer.message, "type": answer.code or "error", "code": answer.code}
             self._send(answer.status, {"type": "error", "error": error}, answer.headers)
-        else:
+        elif isinstance(answer, dict):
             self._send(200, answer, {})
+        else:
+            self._send_events(answer)
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass
+
+    def _send_events(self, events: Iterator[bytes]) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for event in events:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
+        self.wfile.write(b"0\r\n\r\n")
 
     def _send(self, status: int, body: dict[str, Any], headers: Mapping[str, str]) -> None:
         data = json.dumps(body).encode()

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -30,6 +30,18 @@ class Reply:
     delay_seconds: float = 0.0
     reasoning: str = ""
     """A later request that has this reply's calls is refused unless the reasoning comes back with them."""
+    pieces: Sequence[str] = ()
+    """The text as it is streamed, in place of `text`. Unset: a word at a time."""
+    piece_seconds: float = 0.0
+    """The pause before each piece but the first."""
+    before_piece: Callable[[int], object] | None = None
+    """Called with each piece's number, from 0, in the request's own thread. It may block, to hold the stream there."""
+    drop_after: int | None = None
+    """The connection of a streamed reply is lost after this many pieces."""
+
+    def __post_init__(self) -> None:
+        if self.pieces:
+            object.__setattr__(self, "text", "".join(self.pieces))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
     UNPRICED,
     Completion,
+    Draft,
     ModelError,
     ModelsDown,
     Prompt,
@@ -66,14 +67,17 @@ class Models:
     def settings_of(self, model: str = DEFAULT) -> ModelSettings:
         return self._chain(model)[0].settings
 
-    async def complete(self, prompt: Prompt, model: str = DEFAULT, *, needs_price: bool = False) -> Completion:
+    async def complete(
+        self, prompt: Prompt, model: str = DEFAULT, *, needs_price: bool = False, draft: Draft | None = None
+    ) -> Completion:
         """Raises `ModelsDown` if a later call may succeed, and `ModelError` if it cannot.
 
-        With `needs_price`, the model must have a price, and a fallback that has none is not tried.
+        With `needs_price`, the model must have a price, and a fallback that has none is not tried. With a
+        `draft`, the reply is streamed to it.
         """
         if needs_price:
             await _require_price(self._chain(model)[0])
-        now, failures, wasted = clock.monotonic(), list[str](), Usage()
+        now, failures, wasted = clock.monotonic(), list[str](), list[Usage]()
         refusals: list[ModelError] = []
         chain = sorted(
             self._chain(model), key=lambda link: bool(link.failed_at and now - link.failed_at < _DEMOTED_SECONDS)
@@ -82,12 +86,14 @@ class Models:
             try:
                 if needs_price:
                     await _require_price(link)
-                completion = await self._complete_with_retries(link, prompt, failures)
+                completion = await self._complete_with_retries(link, prompt, draft, failures, wasted)
             except ModelError as error:
+                if draft:
+                    draft.clear()
                 if error.code == "bad_key":  # A fallback would hide it until the bill came.
                     raise
                 if isinstance(error, PromptRefused):
-                    wasted += error.usage
+                    wasted.append(error.usage)
                 elif error.code != UNPRICED:
                     link.failed_at = clock.monotonic()
                 refusals.append(error)
@@ -96,14 +102,18 @@ class Models:
             if completion:
                 # The caller asks again after a reply that broke off, and a fallback should then answer.
                 link.failed_at = clock.monotonic() if completion.finish == "broken_off" else None
-                completion.usage += wasted
+                completion.usage = sum(wasted, completion.usage)
                 completion.details |= {"failures": failures} if failures else {}
                 completion.details |= {"shortened": True} if self.reply_share < 1 else {}
                 return completion
             link.failed_at = clock.monotonic()
             _log.warning("a model is not answering", model=link.name, reason=failures[-1])
         if too_long := [error for error in refusals if error.code == CONTEXT_LENGTH]:
-            raise PromptRefused(str(too_long[0]), code=CONTEXT_LENGTH, usage=wasted)
+            raise PromptRefused(str(too_long[0]), code=CONTEXT_LENGTH, usage=sum(wasted, Usage()))
+        if (spent := sum(wasted, Usage())).tokens:
+            # Streams broke after the models had begun. An error would not be recorded, and a budget would miss them.
+            fault, details = "The server broke it off.", {"failures": failures, "estimated": True}
+            return Completion(finish="broken_off", fault=fault, usage=spent, model=model, details=details)
         if len(refusals) == len(chain):
             raise refusals[0]
         raise ModelsDown(f"No model answered. {' '.join(dict.fromkeys(failures))}")
@@ -122,7 +132,9 @@ class Models:
             names += [other for other in dict.fromkeys(self._links[name].settings.fallback) if other not in names]
         return [self._links[name] for name in names]
 
-    async def _complete_with_retries(self, link: _ChainLink, prompt: Prompt, failures: list[str]) -> Completion | None:
+    async def _complete_with_retries(
+        self, link: _ChainLink, prompt: Prompt, draft: Draft | None, failures: list[str], wasted: list[Usage]
+    ) -> Completion | None:
         server, tries, workarounds = await _connected(link), 0, Workarounds()
         pauses = backoff(BACKOFF_SECONDS, 30)
         while tries <= link.settings.retries:
@@ -131,8 +143,12 @@ class Models:
                 break
             await self._wait_for_turn(link)
             try:
-                return await server.complete(prompt, int(link.settings.reply_tokens * self.reply_share), workarounds)
+                reply_tokens = int(link.settings.reply_tokens * self.reply_share)
+                return await server.complete(prompt, reply_tokens, workarounds, draft)
             except RequestFailed as failure:
+                if draft:
+                    draft.clear()
+                wasted += [failure.usage] if failure.usage else []
                 failures.append(f"Model {link.name!r}: {failure}.")
                 tries += not failure.worked_around
                 pause_seconds = 0 if failure.worked_around else next(pauses)

@@ -1,6 +1,6 @@
 """What a model is asked and what it answers, in no provider's format."""
 
-from typing import Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
@@ -80,6 +80,15 @@ class Completion(Struct, omit_defaults=True):
     """For the journal: `failures` before it, settings `left_out`, and whether its usage is `estimated`."""
 
 
+class Draft(Protocol):
+    """Hears a reply's text while it is written. It is never told of reasoning, and may not be told of the end."""
+
+    def add(self, text: str) -> None: ...
+
+    def clear(self) -> None:
+        """What has been added so far is not part of the reply after all."""
+
+
 class ModelError(Fail):
     """The same request would fail again. Codes: `no_model`, `bad_key`, `unpriced`, `context_length`, `model_error`."""
 
@@ -112,8 +121,17 @@ class Workarounds(Struct):
 class RequestFailed(Exception):
     """One request failed, and the next may not. It never leaves this package."""
 
-    def __init__(self, reason: str, *, retry_after_seconds: float | None = None, worked_around: bool = False) -> None:
+    def __init__(
+        self,
+        reason: str,
+        *,
+        retry_after_seconds: float | None = None,
+        worked_around: bool = False,
+        usage: Usage | None = None,
+    ) -> None:
         super().__init__(reason)
+        self.usage = usage
+        """What the model had read and written when its stream broke."""
         self.retry_after_seconds = retry_after_seconds
         self.worked_around = worked_around
         """The server refused something that the next request leaves out."""

@@ -1,6 +1,7 @@
 """The tools of one run: which are allowed, which are on offer, and what comes of calling one."""
 
 import asyncio
+import itertools
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -59,6 +60,7 @@ class Toolbox:
     def __init__(self, calls: Recorder) -> None:
         self.names = ToolNames(())
         self._calls, self._attempt = calls, calls.attempt
+        self._activity_ids = itertools.count(1)
         self._allowed: list[str] = []
         self._offered: dict[str, str] = {}
         """The tools on offer, each with the query that found it, if a search did."""
@@ -87,7 +89,7 @@ class Toolbox:
     async def run(self, actions: list[Action], page_characters: int) -> list[ToolOutcome]:
         """Run the actions concurrently. Each gets an outcome, even if others fail."""
         offered = set(self._offered)
-        outcomes = await asyncio.gather(*(self._run(action, page_characters) for action in actions))
+        outcomes = await asyncio.gather(*(self._run_in_view(action, page_characters) for action in actions))
         # Calls end in any order, and a replay must be left with the same offers.
         added = sorted(self._offered.keys() - offered)
         self._offered |= {name: self._offered.pop(name) for name in added}
@@ -95,6 +97,14 @@ class Toolbox:
         for name in found[: max(len(found) - MOST_OFFERED + 2, 0)]:
             del self._offered[name]
         return outcomes
+
+    async def _run_in_view(self, action: Action, page_characters: int) -> ToolOutcome:
+        """A stream shows which tool runs. Arguments and results stay out of it, since a customer may be reading."""
+        activity = {"id": next(self._activity_ids), "name": action.name}
+        self._attempt.emit("tool", activity | {"state": "started"})
+        outcome = await self._run(action, page_characters)
+        self._attempt.emit("tool", activity | {"state": "failed" if outcome.failed else "done"})
+        return outcome
 
     async def _run(self, action: Action, page_characters: int) -> ToolOutcome:
         tool = self.names.specs[action.name]

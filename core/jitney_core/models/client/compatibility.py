@@ -1,13 +1,16 @@
 """Servers that are only roughly like OpenAI's. A reply that has been paid for is not thrown away over its envelope."""
 
 import json
+from contextlib import aclosing
 from typing import Any
 
 import httpx2
 import msgspec
-from openai import AsyncOpenAI, NotGiven, Omit
+from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit
 from openai.types.chat import ChatCompletion
 
+from jitney_core.models.client.chat_events import gather_reply
+from jitney_core.models.client.streaming import current_stream, is_whole
 from jitney_core.values import Json
 
 
@@ -19,22 +22,38 @@ def make_lenient(client: AsyncOpenAI, model: str) -> None:
     ) -> ChatCompletion | str:
         # The SDK's own `create` walks the type hints of every message and tool, a cost that grows with the history.
         body = {name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)}
-        response = await client.post(
+        options: Any = {"headers": extra_headers, "timeout": timeout, "security": {"bearer_auth": True}}
+        body |= extra_body or {}
+        if stream := current_stream.get():
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        # The SDK's stream is used only for its HTTP response, whose body has not been read yet.
+        opened = await client.post(
             "/chat/completions",
-            cast_to=httpx2.Response,
-            content=msgspec.json.encode(body | (extra_body or {})),
-            options={"headers": extra_headers, "timeout": timeout, "security": {"bearer_auth": True}},
+            cast_to=object,
+            content=msgspec.json.encode(body),
+            options=options,
+            stream=True,
+            stream_cls=AsyncStream[object],
         )
-        try:
-            reply = response.json()
-        except ValueError:
-            reply = None
+        async with aclosing(opened.response) as response:
+            if stream and not is_whole(response):
+                reply = await gather_reply(response, stream.hear)
+            else:
+                reply = await _whole_reply(response)
         match reply:
             case {"choices": [{"message": dict()} as choice, *_]}:
                 return ChatCompletion.construct(**_completed(reply, choice, model))
         return response.text  # pydantic-ai reports text as an invalid response.
 
     completions.create = create_leniently
+
+
+async def _whole_reply(response: httpx2.Response) -> Json:
+    await response.aread()
+    try:
+        return response.json()
+    except ValueError:
+        return None
 
 
 def _completed(reply: dict[str, Json], choice: dict[str, Json], model: str) -> dict[str, Json]:

@@ -11,6 +11,7 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import Provider, infer_provider_class
 
 from jitney_core.models.client.api_keys import OWN_URLS, Key, is_providers_own, key_for
+from jitney_core.models.client.streaming import accept_whole_replies
 from jitney_core.models.exchange import ModelError
 from jitney_core.settings.models import ModelSettings
 
@@ -64,6 +65,8 @@ def connect(name: str, settings: ModelSettings) -> ModelConnection:
         from jitney_core.models.client.compatibility import make_lenient
 
         make_lenient(provider.client, settings.name)
+    else:
+        accept_whole_replies(provider.client)
     if not key.value and isinstance(found := getattr(provider.client, "api_key", None), str):
         key = Key(found, key.origin)  # The provider found it by itself, and errors must not show it either.
     return ModelConnection(model, provider, key, is_generic, uses_responses=api in _RESPONSES.values())

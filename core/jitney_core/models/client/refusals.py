@@ -15,6 +15,7 @@ _OPTIONS = {
     "tools": r"not support(ed)?\W+(\w+ )?tool|tool[_ ]choice\W+requires|tools\W+(param|\w+ not supported)",
     "max_tokens": r"(use|instead)\W+max_completion_tokens|not supported.*max_completion_tokens",
     "cache": r"cache_control",
+    "stream": r"\bstream|ResponseStream",
 }
 """What a server may refuse and a request can do without, and how the refusal reads."""
 
@@ -30,9 +31,7 @@ class ServerError:
     def of(cls, error: Exception, key: Key) -> "ServerError":
         status = getattr(error, "status_code", None)
         said = f"HTTP {status}: {_field(error, 'message') or getattr(error, 'body', None)}" if status else str(error)
-        said = _BASE64.sub(
-            "…", said
-        )  # A server may quote a file's bytes, which must stay out of the journal.
+        said = _BASE64.sub("…", said)  # A server may quote a file's bytes, which must stay out of the journal.
         return cls(error, status, shorten(" ".join(key.mask(said).split()), 500).rstrip("."))
 
     @property
@@ -98,6 +97,8 @@ class ServerError:
         return not isinstance(self.error, exceptions.ModelRequestRejectedError | exceptions.UserError)
 
     def options_refused(self) -> list[str]:
+        if self.status == 403 and self._says(_OPTIONS["stream"]):  # Bedrock has a permission of its own for it.
+            return ["stream"]
         return [name for name, words in _OPTIONS.items() if self.status in (400, 422, 500) and self._says(words)]
 
     @property

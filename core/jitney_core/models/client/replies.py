@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart
 from jitney_core import values
 from jitney_core.errors import shorten
 from jitney_core.models.exchange import Action, Completion, Finish, Prompt, prompt_tokens
-from jitney_core.models.reasoning import split_reasoning
+from jitney_core.models.reasoning import opens_in_prompt, split_reasoning
 from jitney_core.text.tokens import count_tokens
 
 _FINISHES: dict[str | None, Finish] = {
@@ -63,6 +63,10 @@ class ResponseReader:
         counted = any(self._response.usage.details.get(name) for name in ("reasoning_tokens", "thoughts_tokens"))
         given = self._said.reasoned or any(isinstance(part, ThinkingPart) for part in self._response.parts)
         return counted or given or (self._finish() == "cut_off" and not (self._text or self._actions))
+
+    @property
+    def began_in_reasoning(self) -> bool:
+        return self._said.reasoned and opens_in_prompt(self._text)
 
     @property
     def prompt_was_cut(self) -> bool:

@@ -1,6 +1,8 @@
 """One model's server: what a request asks of it, and what is learned from its replies and refusals."""
 
 import asyncio
+import re
+from functools import partial
 from typing import Any
 
 from pydantic_ai.direct import model_request
@@ -16,10 +18,12 @@ from jitney_core.models.client.messages import history_of, reasoning_of
 from jitney_core.models.client.prices import Prices
 from jitney_core.models.client.refusals import ServerError
 from jitney_core.models.client.replies import ResponseReader
+from jitney_core.models.client.streaming import ReplyStream
 from jitney_core.models.exchange import (
     CONTEXT_LENGTH,
     FILES_REFUSED,
     Completion,
+    Draft,
     ModelError,
     Offer,
     Prompt,
@@ -28,13 +32,17 @@ from jitney_core.models.exchange import (
     Workarounds,
     prompt_tokens,
 )
+from jitney_core.models.reasoning import ReasoningFilter
 from jitney_core.settings.models import ModelSettings
+from jitney_core.tasks.calls import Usage
+from jitney_core.text.tokens import count_tokens
 
 REASONING_TOKENS = 25_000
 _LEAST_REASONING_TOKENS = 1_000
 _ENCRYPTED = "openai_supports_encrypted_reasoning_content"
 _LEAST_LIMIT = 16
 """The Responses API takes no lower one."""
+_ALWAYS_REASONS = re.compile(r"(?<![a-z])r1\b|qwq|think|reason", re.IGNORECASE)
 
 
 class Server:
@@ -50,11 +58,17 @@ class Server:
         self._left_out = {"temperature"} if self._reasons or self._model.system == "anthropic" else set()
         self._most_reasoning = REASONING_TOKENS if settings.reasoning_tokens is None else settings.reasoning_tokens
         self._reasons |= settings.reasoning_tokens is not None
+        reasons_first = bool(settings.reasoning_tokens or _ALWAYS_REASONS.search(settings.name))
+        self._may_begin_in_reasoning = reasons_first and self._connection.is_generic
+        """A chat template may open the reasoning in the prompt. This is a guess, until a reply has shown how it is."""
+        self._begins_in_reasoning = False
 
     async def close(self) -> None:
         await self._connection.close()
 
-    async def complete(self, prompt: Prompt, reply_tokens: int, workarounds: Workarounds) -> Completion:
+    async def complete(
+        self, prompt: Prompt, reply_tokens: int, workarounds: Workarounds, draft: Draft | None = None
+    ) -> Completion:
         """Raises `RequestFailed` if a retry with the same `workarounds` may help, and `ModelError` if it cannot."""
         if prompt.files and not self._settings.accepts_files:
             raise self._files_refused(prompt, f"models.{self._name}.accepts_files is false.")
@@ -67,9 +81,11 @@ class Server:
         room = self._reasoning_room(prompt, reply_tokens, workarounds)
         options, parameters = self._options(prompt, reply_tokens + room), self._parameters(prompt)
         history, left_out = list(history_of(prompt, self._model)), set(self._left_out)
+        stream = self._stream_to(draft) if draft and "stream" not in left_out else None
+        request = partial(stream.request, is_generic=self._connection.is_generic) if stream else model_request
         try:
             async with asyncio.timeout(self._settings.timeout_seconds):
-                response = await model_request(
+                response = await request(
                     self._model,
                     history,
                     model_settings=options,
@@ -77,7 +93,8 @@ class Server:
                     instrument=False,
                 )
         except TimeoutError:
-            raise RequestFailed(f"no reply in {self._settings.timeout_seconds:g} s") from None
+            reason = f"no reply in {self._settings.timeout_seconds:g} s"
+            raise RequestFailed(reason, usage=self._usage_so_far(prompt, stream)) from None
         except Exception as error:  # pydantic-ai lets some of an SDK's own through, such as missing credentials.
             refusal = ServerError.of(error, self._connection.key)
         else:
@@ -89,13 +106,27 @@ class Server:
         if prompt.files and refusal.is_about_files:
             advice = f"If it takes no pictures or PDFs, set models.{self._name}.accepts_files to false."
             raise self._files_refused(prompt, f"{refusal.said}. {advice}")
-        if self._work_around(refusal, prompt, room, left_out, workarounds):
+        if usage := self._usage_so_far(prompt, stream):
+            raise RequestFailed(f"its stream broke: {refusal.said}", usage=usage)
+        if self._work_around(refusal, prompt, room, left_out if stream else left_out | {"stream"}, workarounds):
             raise RequestFailed(refusal.said, worked_around=True)
         raise self._explain(refusal)
 
     def _files_refused(self, prompt: Prompt, reason: str) -> PromptRefused:
         names = ", ".join(repr(file.name) for file in prompt.files[:5])
         return PromptRefused(f"Model {self._name!r} cannot be shown {names}. {reason}", code=FILES_REFUSED)
+
+    def _stream_to(self, draft: Draft) -> ReplyStream:
+        text = ReasoningFilter(draft, inside=self._begins_in_reasoning or self._may_begin_in_reasoning)
+        return ReplyStream(text.add, text.hear_reasoning_apart)
+
+    def _usage_so_far(self, prompt: Prompt, stream: ReplyStream | None) -> Usage | None:
+        """A server counts tokens at the end of a stream, so those of a broken one are mostly estimated."""
+        if not (stream and stream.written):
+            return None
+        response = stream.partial or ModelResponse([], model_name=self._settings.name, provider_name=self._model.system)
+        written = max(response.usage.output_tokens, count_tokens("".join(stream.written)))
+        return self.prices.usage_of(response, response.usage.input_tokens or prompt_tokens(prompt), written)
 
     def _use_encrypted_reasoning(self) -> None:
         """A profile goes by the model's name, which says nothing when it is a deployment's or an alias."""
@@ -156,6 +187,8 @@ class Server:
                 usage=completion.usage,
             )
         self._reasons |= reader.shows_reasoning
+        self._begins_in_reasoning |= reader.began_in_reasoning
+        self._may_begin_in_reasoning &= completion.finish != "done"
         if completion.finish == "cut_off":
             limits = "max_output_tokens, reasoning_tokens and context_tokens" if self._reasons else "max_output_tokens"
             will_have_room = reader.shows_reasoning and not room
