@@ -59,10 +59,10 @@ def _chat(whole: Body, pieces: Sequence[str], wants_usage: bool) -> Iterator[Fra
 
 
 def _responses(whole: Body, pieces: Sequence[str]) -> Iterator[tuple[Body, bool]]:
-    def event(name: str, **fields: Any) -> tuple[Body, bool]:
+    def event(name: str, /, **fields: Any) -> tuple[Body, bool]:
         return {"type": f"response.{name}"} | fields, name == "output_text.delta"
 
-    begun = whole | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    begun: Body = whole | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield from (event("created", response=begun), event("in_progress", response=begun))
     for index, item in enumerate(whole["output"]):
         place = {"output_index": index, "item_id": item["id"]}
@@ -83,7 +83,7 @@ def _responses(whole: Body, pieces: Sequence[str]) -> Iterator[tuple[Body, bool]
 
 def _anthropic(whole: Body, pieces: Sequence[str]) -> Iterator[Frame]:
     usage = whole["usage"]
-    begun = whole | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    begun: Body = whole | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     yield from (Frame({"type": "message_start", "message": begun}), Frame({"type": "ping"}))
     for index, block in enumerate(whole["content"]):
         empty: Body

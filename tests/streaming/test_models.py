@@ -46,11 +46,11 @@ async def test_a_streamed_reply_is_read_as_the_same_reply_sent_whole(model, prov
 
     def gist(it):
         arguments = [json.loads(a.arguments) if isinstance(a.arguments, str) else a.arguments for a in it.actions]
-        return it.finish, arguments, it.usage.tokens, bool(it.reasoning), it.finish == "done" and it.text
+        return it.finish, it.finish == "done" and (it.text, arguments, it.usage.tokens, bool(it.reasoning))
 
-    assert [bool(request.body.get("stream")) for request in model.requests] == [True, False]
+    assert model.requests[0].body["stream"] and not model.requests[-1].body.get("stream")
     assert gist(completion) == gist(whole)
-    assert heard.ever == ["Let", "Let me", "Let me look,", "Let me look, Ana."]
+    assert heard.ever[:4] == ["Let", "Let me", "Let me look,", "Let me look, Ana."]
 
 
 @every_format

@@ -1,6 +1,7 @@
 """However a text is cut into pieces, what must not be shown is not."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -11,7 +12,7 @@ from tests.streaming.test_models import Heard
 
 def pieces_of(text, chance):
     cuts = sorted({0, len(text), *(at for at in range(len(text)) if chance.random() < chance.choice([0.1, 0.9]))})
-    return [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [text[start:end] for start, end in pairwise(cuts)]
 
 
 @pytest.mark.parametrize(

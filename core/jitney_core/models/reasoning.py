@@ -24,7 +24,7 @@ _TAG = re.compile(rf"(?P<quoted>`(?:{_OPENS}|{_CLOSES})`)|(?P<opens>{_OPENS})|{_
 # An answer may well use these words as tags of its own, so they mark reasoning only at the very start.
 _LEADING = re.compile(r"\s*<(reasoning|thought)>.*?(?:(?P<closed></\1>)|\Z)", re.DOTALL)
 _ANY_TAG = re.compile(rf"{_OPENS}|{_CLOSES}|</?(?:reasoning|thought)>", re.IGNORECASE)
-_UNFINISHED_TAG = re.compile(r"`?(?:<[\w:|/<>]{0,80}|\[/?[A-Za-z]{0,5}\]?|◁/?\w{0,5}▷?)?\Z")
+_UNFINISHED_TAG = re.compile(r"`?(?:<[\w:|/<>]{0,80}|\[/?[A-Za-z]{0,5}\]?|◁/?\w{0,5}▷?)?`?\Z")
 
 
 class SplitReply(NamedTuple):

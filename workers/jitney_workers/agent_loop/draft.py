@@ -20,7 +20,7 @@ class AnswerDraft:
     def __init__(self, attempt: Attempt, clean: Callable[[Json], Json]) -> None:
         self._attempt = attempt
         self._clean = clean
-        self._openings = _ORDERS
+        self._openings: tuple[str, ...] = _ORDERS
         self._call: re.Pattern[str] | None = None
         self._undecided = re.compile(r"\s*\Z")
         self._shown: list[str] = []

@@ -16,6 +16,7 @@ from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
 from jitney_workers.agent_loop import memories, prompts
 from jitney_workers.agent_loop.attachments import Attachments
+from jitney_workers.agent_loop.draft import AnswerDraft
 from jitney_workers.agent_loop.guards import Guards, Verifier
 from jitney_workers.agent_loop.history import CONVERSATION_SHARE, ContextWindow, RoundHistory
 from jitney_workers.agent_loop.intents import Acting, Answering, GivingUp, Intent, as_text, read_intent
@@ -43,6 +44,12 @@ class AgentDefinition:
     guards: Guards
     verifier: Verifier | None
 
+    @property
+    def streams(self) -> bool:
+        """Whether the answer may be shown while it is written: it is text, and no check has to see it first."""
+        guards = self.guards.settings
+        return self.settings.output is None and not (self.verifier or guards.refuse_output or guards.citations)
+
 
 class AgentLoop:
     def __init__(self, definition: AgentDefinition, context: Context, input: dict[str, Json]) -> None:
@@ -66,6 +73,7 @@ class AgentLoop:
             enabled=self._guards.settings.enabled,
             may_replan=self._settings.on_limit == "fail",
         )
+        self._draft = AnswerDraft(self._calls.attempt, self._guards.clean)
         self._memories: list[Hit] = []
         self._round = 0
         self._seconds = 0.0
@@ -74,14 +82,19 @@ class AgentLoop:
         if reason := self._guards.input_refusal(self._goal, self._given):
             raise Fail(f"The input was refused. {reason}", code="input_refused")
         try:
-            return await self._solve(await self._prepare())
+            answer = await self._solve(await self._prepare())
         except Fail as stop:
-            return await self._stop(stop)
+            self._draft.clear()
+            answer = await self._stop(stop)
+        if self._settings.output is None and isinstance(answer, str):
+            self._draft.settle(answer)
+        return answer
 
     async def _prepare(self) -> ContextWindow:
         window = ContextWindow(self._calls.attempt.models.settings_of(self._settings.model), self._system, self._goal)
         await self._attachments.open(self._settings.model)
         await self._toolbox.open(self._settings.tools, self._goal)
+        self._draft.expect_calls(self._toolbox.names.aliases.values())
         tokens = max(int(window.room(self._toolbox.offers()) * CONVERSATION_SHARE), FEWEST_TOKENS)
         if self._context.task.conversation:
             self._history.conversation = (await self._context.memory.conversation(tokens=tokens)).text
@@ -94,16 +107,19 @@ class AgentLoop:
         while True:
             completion = await self._think(window, notice)
             if completion.finish == "refused":
+                self._draft.clear()
                 return await self._refuse("The model declined to answer.")
             try:
                 intent = self._read(completion)
             except InputError as fault:
+                self._draft.clear()
                 faults.append(str(fault))
                 notice = await self._correct(completion, faults)
                 continue
             notice, faults = "", []
             match intent:
                 case Acting():
+                    self._draft.clear()
                     notice = await self._act(intent, completion.reasoning, window)
                 case GivingUp():
                     raise Fail(f"It cannot go on: {shorten(intent.reason, 500)}", code="gave_up")
@@ -116,12 +132,19 @@ class AgentLoop:
             raise Fail(f"It has used all {settings.max_rounds} of its rounds.", code="out_of_rounds")
         self._round += 1
         offers, budget = self._toolbox.offers(), Budget(settings.budget.tokens, settings.budget.money)
+        draft = self._draft if self._definition.streams else None
         while (seconds := settings.max_seconds - self._seconds) > 0:
             messages = self._attachments.added_to(self._history.messages(window.room(offers), notice))
             prompt = Prompt(messages, self._system, offers, settings.output, self._monitor.temperature)
             try:
                 checkpoint = await call_model(
-                    self._calls, settings.model, prompt, {"round": self._round}, budget=budget, seconds=seconds
+                    self._calls,
+                    settings.model,
+                    prompt,
+                    {"round": self._round},
+                    budget=budget,
+                    seconds=seconds,
+                    draft=draft,
                 )
             except Fail as error:
                 if error.code == OUT_OF_TIME:

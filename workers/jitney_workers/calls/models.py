@@ -8,7 +8,7 @@ import msgspec
 from jitney_core import values
 from jitney_core.errors import Fail, InputError, shorten
 from jitney_core.models import Completion, Message, Prompt
-from jitney_core.models.exchange import CONTEXT_LENGTH, FILES_REFUSED, PromptRefused
+from jitney_core.models.exchange import CONTEXT_LENGTH, FILES_REFUSED, Draft, PromptRefused
 from jitney_core.models.reading import Unreadable, read_answer
 from jitney_core.models.reasoning import split_reasoning
 from jitney_core.tasks.calls import CallError, Checkpoint
@@ -73,6 +73,7 @@ async def call_model(
     *,
     budget: Budget | None = None,
     seconds: float | None = None,
+    draft: Draft | None = None,
 ) -> Checkpoint:
     """A replay recognises the call by `identity`, which the journal shows as its arguments."""
 
@@ -81,7 +82,9 @@ async def call_model(
         await call.gate(budget=budget)
         try:
             async with asyncio.timeout(seconds):
-                completion = await calls.attempt.models.complete(prompt, model, needs_price=call.needs_price)
+                completion = await calls.attempt.models.complete(
+                    prompt, model, needs_price=call.needs_price, draft=draft
+                )
         except TimeoutError:
             return await call.record(error=CallError("fail", "The step's time ran out.", OUT_OF_TIME))
         except PromptRefused as error:
