@@ -12,6 +12,8 @@ HEARTBEATS = (Topic.PRESENCE, Topic.SERVICES)
 SHORT_LIVED = (*HEARTBEATS, Topic.CHUNKS)
 """The topics whose records are of use only at once."""
 SHORT_RETENTION_SECONDS = 60.0
+INBOX_RETENTION_SECONDS = 3_600.0
+"""Only a running process reads its inbox. Files cross it, and each crossing would otherwise be a lasting copy."""
 
 LARGEST_RECORD_BYTES = 1_000_000
 """Just under what a Kafka broker accepts by default. SQLite refuses the same, so that nothing works only there."""
@@ -30,6 +32,8 @@ def lanes_of(partitions: int, topics: Iterable[Topic] = Topic) -> list[Lane]:
 
 
 def retention_of(topic: Topic, retention_seconds: float) -> float:
+    if topic is Topic.INBOX:
+        return min(retention_seconds, INBOX_RETENTION_SECONDS)
     return SHORT_RETENTION_SECONDS if topic in SHORT_LIVED else retention_seconds
 
 

@@ -16,7 +16,9 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from jitney_core import values
 from jitney_core.process import clock
 from jitney_core.services import files
 from jitney_core.services.files import EarlierFile, FileChunk, FileChunkName, FileExchange, chunks_in
@@ -24,8 +26,10 @@ from jitney_core.services.operations import Caller, Handlers, Operation
 from jitney_core.store import Change, Table, due_rows, split_time_key, time_key
 from jitney_core.store.time_index import PAGE_ROWS
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.requests import Request
 from jitney_core.values import Json
-from jitney_core.values.file_type import MARK, File
+from jitney_core.values.file_type import MARK, File, may_hold_files, referenced_in
+from jitney_core.wire import AgentMessage
 
 _SHARD = "files"
 _FILES = Table(_SHARD, "files", ordered=True)
@@ -71,7 +75,28 @@ class StoredFiles:
 
         return FileExchange(request)
 
-    async def attach(self, caller: Caller, attached: Sequence[File]) -> None:
+    async def hold_named_in(self, message: AgentMessage) -> list[File]:
+        """Hold for its task the files of a request, a signal or an answer. Returns those that are not stored.
+
+        Raises `InputError` if the message cannot be read.
+        """
+        wire, value = message.task_request, message.control.value or message.review_answer.value
+        if any(map(may_hold_files, (wire.files, wire.typed_parameters, wire.plan, *wire.parameters.values()))):
+            request = Request.from_wire(wire)
+            named = [request.files, request.parameters, request.plan]
+        elif may_hold_files(value) and (tasks := await self._tasks.load([message.task_id])):
+            if tasks[0].admitted_at is None:
+                return []
+            request, named = replace(tasks[0].request, files=[]), values.decode(value)
+        else:
+            return []
+        caller = Caller(request.tenant, request.user, request.conversation, message.task_id)
+        missing = await self.exchange(caller).hold(referenced_in(named))
+        if request.conversation and request.files and not missing:
+            await self._attach(caller, referenced_in(request.files))
+        return missing
+
+    async def _attach(self, caller: Caller, attached: Sequence[File]) -> None:
         """Remember for later turns that these came with the caller's task."""
         key, new = _conversation_key(caller), [_Attachment(caller.task_id, file.reference()) for file in attached]
         while True:

@@ -11,7 +11,6 @@ import msgspec
 
 from jitney.client.arguments import login_name
 from jitney.client.direct.abort import AbortSignal
-from jitney.client.direct.attaching import hold_files_of
 from jitney.client.direct.backlog import unread_status
 from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
 from jitney.client.direct.following import follow_events, public_event, wait_for_result
@@ -32,6 +31,7 @@ from jitney_core.process import clock, logs
 from jitney_core.process.background import Background
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.services.file_store import StoredFiles
+from jitney_core.services.files import unknown_file
 from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.services.tools import ToolCall
 from jitney_core.settings import Settings
@@ -107,8 +107,9 @@ class DirectTransport:
 
     async def submit(self, task_id: str, request: TaskRequest, priority: int, *, by: str = "") -> None:
         async with self._abort_signal.guard():
-            await hold_files_of(self.files, task_id, request)
             message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
+            if missing := await self.files.hold_named_in(message):  # Said now, while the sender can still upload it.
+                raise InputError(str(unknown_file(missing[0].name)))
             await self._publish(Topic.TASKS, message)
 
     async def upload(self, file: File, tenant: str, user: str) -> None:

@@ -9,7 +9,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from jitney.operations.doctor.check import Check
 from jitney_core.bus.kafka.cluster import Cluster
-from jitney_core.bus.layout import LARGEST_RECORD_BYTES, SHORT_LIVED
+from jitney_core.bus.layout import LARGEST_RECORD_BYTES, SHORT_LIVED, retention_of
 from jitney_core.errors import Unreachable
 from jitney_core.settings import Settings
 
@@ -29,10 +29,11 @@ async def examine_topics(settings: Settings) -> list[Check]:
     finally:
         await cluster.close()
     partitions = {name: found for _, name, _, found in layout.topics}
+    retentions = {name: retention_of(topic, settings.retention_seconds) for topic, name in cluster.names.items()}
     troubled: dict[tuple[Any, str, str], list[str]] = defaultdict(list)
     for code, _, _, name, entries in configs.resources:
         config = {} if code else {key: value for key, value, *_ in entries}
-        for trouble in (*_of_copies(partitions[name], config), *_of_config(config, settings)):
+        for trouble in (*_of_copies(partitions[name], config), *_of_config(config, retentions[name])):
             troubled[trouble].append(name.removeprefix(f"{settings.namespace}."))
     checks = [
         Check("topics", status, f"{'All' if len(topics) == len(names) else ', '.join(topics)}: {finding}", remedy)
@@ -53,11 +54,11 @@ def _of_copies(partitions: list[Any], config: dict[str, str]) -> Iterator[tuple[
         yield "warning", "a write is confirmed with one copy.", _set("min.insync.replicas=2")
 
 
-def _of_config(config: dict[str, str], settings: Settings) -> Iterator[tuple[str, str, str]]:
+def _of_config(config: dict[str, str], retention_seconds: float) -> Iterator[tuple[str, str, str]]:
     if not config:
         yield "warning", "the configuration cannot be read.", "Allow DescribeConfigs on it."
         return
-    wanted_milliseconds = int(min(settings.retention_seconds * 1000, 2**62))
+    wanted_milliseconds = int(min(retention_seconds * 1000, 2**62))
     if "compact" in config["cleanup.policy"]:
         yield "fault", "compaction drops all but a task's last record.", _set("cleanup.policy=delete")
     if 0 <= int(config["retention.ms"]) < wanted_milliseconds:
