@@ -45,6 +45,7 @@ async def check(app: AppDefinition | None, settings: Settings) -> Findings:
     catalogue = Catalogue([*others, own])
     faults = [
         *tools.awaited.values(),
+        *(left_out.reason for left_out in tools.left_out.values() if left_out.was_asked_for),
         *(fault for tool in tools.tools.values() for fault in example_faults(tool)),
         *_playbook_faults(own, catalogue),
         *_prompt_faults(app, catalogue.tool_names),

@@ -165,6 +165,8 @@ class ToolService:
         return tool
 
     async def _unknown(self, caller: Caller, name: str) -> Raised:
+        if left_out := self._catalogue.left_out.get(name.removeprefix(f"{self.manifest.app}.")):
+            return Raised(left_out.reason, "unknown_tool", "fatal")
         known = [spec.name for spec in visible(named(await self._directory.read(), caller.app).values(), caller)]
         message = f"There is no tool {shorten(name, 200)!r}. {nearest(name, known)}"
         if awaited := " ".join(self._catalogue.awaited.values()):

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from jitney.client.direct import DirectTransport
 from jitney.client.direct.peers import ROLE_LOSSES
 from jitney.operations.doctor.check import Check
+from jitney.operations.doctor.descriptions import examine_descriptions
 from jitney_core.bus import Bus, open_bus
 from jitney_core.crew.degradation import read_degradation
 from jitney_core.crew.losses import Losses
@@ -53,6 +54,8 @@ async def examine(settings: Settings) -> AsyncIterator[Check]:
             async for check in _examine_crew(settings, bus, store):
                 yield check
 
+    for check in await examine_descriptions(settings.tools):
+        yield check
     for check in await asyncio.gather(*(_examine_model(settings, name) for name in settings.models)):
         yield check
     if not settings.audit.key:

@@ -66,6 +66,14 @@ class Addition(NamedTuple):
     origin: str
 
 
+class LeftOut(NamedTuple):
+    """An operation that a source lists, or was asked for, and cannot offer as a tool."""
+
+    tool: str
+    reason: str
+    was_asked_for: bool
+
+
 class Unsure(Exception):
     """A try failed in a way that was foreseen, and may have taken effect all the same.
 

@@ -9,11 +9,11 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.plans.names import FullName
 from jitney_core.values import Json
 from jitney_tools.contracts.contract import Contract
-from jitney_tools.contracts.tool import Addition, Tool, ToolContext
+from jitney_tools.contracts.tool import Addition, LeftOut, Tool, ToolContext
 from jitney_tools.contracts.undo import objection_to_undo
 from jitney_tools.registry.keys import Keys
 
-Offer = Sequence[Tool | Addition]
+Offer = Sequence[Tool | Addition | LeftOut]
 
 
 @dataclass
@@ -40,6 +40,7 @@ class ToolCatalogue:
         """A new object after each change, which is how the host knows to announce it."""
         self.awaited: dict[str, str] = {}
         """Sources that have yet to list their tools, and why. Until they have, no name is known to be wrong."""
+        self.left_out: dict[str, LeftOut] = {}
         self.keys = Keys({})
         """A service loads the store's before it gathers its tools."""
         self._offers: dict[str, Offer] = {}
@@ -51,9 +52,12 @@ class ToolCatalogue:
         """
         offers = self._offers | dict(changes)
         tools, origins = _by_name(offers)
+        left_out = {it.tool: it for _, it in _entries(offers) if isinstance(it, LeftOut) and it.tool not in tools}
         for addition in (entry for _, entry in _entries(offers) if isinstance(entry, Addition)):
             if tool := tools.get(addition.tool):
                 tools[addition.tool] = _Amended(tool, addition.apply(tool.contract))
+            elif addition.tool in left_out:
+                raise DefinitionError(f"{addition.origin}: {left_out[addition.tool].reason}")
             elif not self.awaited:
                 raise DefinitionError(
                     f"{addition.origin}: there is no tool {addition.tool!r} to add to. {nearest(addition.tool, tools)} "
@@ -69,6 +73,7 @@ class ToolCatalogue:
         manifest = Manifest(self.manifest.app, self.manifest.version, "tools", tools=specs)
         manifest.pack()  # It refuses what is too large to announce.
         self._offers, self.tools, self.served, self.manifest = offers, tools, served, manifest
+        self.left_out = left_out
 
     def _check_link(
         self,
@@ -88,7 +93,7 @@ class ToolCatalogue:
             raise DefinitionError(f"{label}: this app has no such tool. {nearest(name, tools)}")
 
 
-def _entries(offers: Mapping[str, Offer]) -> list[tuple[str, Tool | Addition]]:
+def _entries(offers: Mapping[str, Offer]) -> list[tuple[str, Tool | Addition | LeftOut]]:
     return [(source, entry) for source, offer in offers.items() for entry in offer]
 
 
@@ -97,7 +102,7 @@ def _by_name(offers: Mapping[str, Offer]) -> tuple[dict[str, Tool], dict[str, st
     tools: dict[str, Tool] = {}
     origins: dict[str, str] = {}
     for source, entry in _entries(offers):
-        if isinstance(entry, Addition):
+        if isinstance(entry, Addition | LeftOut):
             continue
         name = entry.contract.name
         if name in tools:

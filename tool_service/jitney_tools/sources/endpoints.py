@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 from urllib.parse import quote, urlencode
 
 import httpx2
@@ -10,25 +11,51 @@ from jitney_core import values
 from jitney_core.errors import DefinitionError, InputError, nearest
 from jitney_core.plans.manifest import Effect
 from jitney_core.plans.parsing import check_keys, located, show
-from jitney_core.process import logs
 from jitney_core.values import Json, Schema
-from jitney_tools.contracts.tool import ToolContext
 from jitney_tools.sources.secrets import Secrets
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)\}")
 _ORIGIN = re.compile(r"https?://[^/?#]+", re.IGNORECASE)
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Request(NamedTuple):
+    method: str
+    url: str
+    headers: httpx2.Headers
+    content: bytes | None
+
+
+class Endpoint(Protocol):
+    @property
+    def secrets(self) -> Secrets: ...
+
+    def request(self, arguments: dict[str, Json]) -> Request:
+        """Raises `InputError` for a value that cannot go in its place."""
+
+
+def path_segment(name: str, value: Json) -> str:
+    """Raises `InputError` for a value that would lead to another path."""
+    text = as_text(value)
+    # Some servers decode an escaped slash before they resolve dots.
+    if not text or {".", ".."} & set(re.split(r"[/\\;]", text)):
+        raise InputError(f"{name}: goes in a URL's path, so it cannot be {show(value)}.")
+    return quote(text, safe="")
+
+
+def with_query(url: str, pairs: list[tuple[str, str]]) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(pairs)}" if pairs else url
 
 
 def expand_headers(headers: Json, secrets: Secrets) -> dict[str, str]:
     expanded = {}
-    for name, text in _mapping(headers).items():
+    for name, text in as_mapping(headers).items():
         with located(name, prefix=f"Header {show(name)}: "):
-            if _PLACEHOLDER.search(_as_text(text)):
+            if _PLACEHOLDER.search(as_text(text)):
                 raise DefinitionError("An argument cannot go in a header. A variable is written ${NAME}.")
-            expanded[name] = value = secrets.expand(_as_text(text), name).strip()
-            if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            expanded[name] = value = secrets.expand(as_text(text), name).strip()
+            if not (HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
                 raise DefinitionError("A header is one line of ASCII, with no spaces in its name.")
     return expanded
 
@@ -50,7 +77,7 @@ class HttpEndpoint:
         with located("headers"):
             self._headers = expand_headers(data.get("headers") or {}, self.secrets)
         with located("query"):
-            self._query = self._parse(_mapping(data["query"])) if "query" in data else None
+            self._query = self._parse(as_mapping(data["query"])) if "query" in data else None
         with located("body"):
             self._body = self._parse(data["body"]) if "body" in data else None
         self._has_body = self._body is not None or self.method in ("POST", "PUT", "PATCH")
@@ -59,44 +86,38 @@ class HttpEndpoint:
     def effect(self) -> Effect:
         return "read" if self.method in ("GET", "HEAD") else "write"
 
-    def url(self, arguments: dict[str, Json]) -> str:
-        """Raises `InputError` for a value that would lead to another path."""
+    def request(self, arguments: dict[str, Json]) -> Request:
+        defaults = {name: field.get("default") for name, field in self._fields.items() if isinstance(field, dict)}
+        arguments = {name: value for name, value in defaults.items() if value is not None} | arguments
+        headers = httpx2.Headers({"Content-Type": "application/json"} if self._has_body else {})
+        headers.update(self._headers)
+        return Request(self.method, self._filled_url(arguments), headers, self._content(arguments))
+
+    def _filled_url(self, arguments: dict[str, Json]) -> str:
         url = ""
         for part in self._url:
             if isinstance(part, str):
                 url += part
                 continue
             [name] = part
-            text = _as_text(arguments.get(name))
-            # Some servers decode an escaped slash before they resolve dots.
-            if "?" not in url and (not text or {".", ".."} & set(re.split(r"[/\\;]", text))):
-                raise InputError(f"{name}: goes in a URL's path, so it cannot be {show(arguments.get(name))}.")
-            url += quote(text, safe="")
+            value = arguments.get(name)
+            url += quote(as_text(value), safe="") if "?" in url else path_segment(name, value)
 
         query = _fill(self._query, arguments) or {}
         if not self._has_body:
             query |= {name: value for name, value in self._rest(arguments).items() if f"{name}=" not in self._fixed}
         pairs = [
-            (name, _as_text(item))
+            (name, as_text(item))
             for name, value in query.items()
             for item in (value if isinstance(value, list) else [value])
             if item is not None
         ]
-        return f"{url}{'&' if '?' in url else '?'}{urlencode(pairs)}" if pairs else url
+        return with_query(url, pairs)
 
-    def body(self, arguments: dict[str, Json]) -> bytes | None:
+    def _content(self, arguments: dict[str, Json]) -> bytes | None:
         if not self._has_body:
             return None
         return values.encode(self._rest(arguments) if self._body is None else _fill(self._body, arguments))
-
-    def headers(self, context: ToolContext) -> httpx2.Headers:
-        headers = httpx2.Headers({"Idempotency-Key": context.id, "Accept": "application/json, */*;q=0.5"})
-        if logs.trace_id(context.traceparent) and context.traceparent.isascii() and context.traceparent.isprintable():
-            headers["traceparent"] = context.traceparent.strip()
-        if self._has_body:
-            headers["Content-Type"] = "application/json"
-        headers.update(self._headers)
-        return headers
 
     @property
     def _fixed(self) -> set[str]:
@@ -156,7 +177,7 @@ def _fill(template: Json, arguments: dict[str, Json]) -> Json:
         case _Text([(name,)]):
             return arguments.get(name)
         case _Text():
-            return "".join(part if isinstance(part, str) else _as_text(arguments.get(part[0])) for part in template)
+            return "".join(part if isinstance(part, str) else as_text(arguments.get(part[0])) for part in template)
         case list():
             return [_fill(item, arguments) for item in template]
         case dict():
@@ -172,13 +193,13 @@ def _filled_items(template: dict[str, Json], arguments: dict[str, Json]) -> Iter
         yield key, _fill(item, arguments)
 
 
-def _as_text(value: Json) -> str:
+def as_text(value: Json) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else values.encode(value).decode()
 
 
-def _mapping(data: Json) -> dict[str, Json]:
+def as_mapping(data: Json) -> dict[str, Json]:
     if not isinstance(data, dict):
         raise DefinitionError(f"Give a map of names to values, not {show(data)}.")
     return data

@@ -1,4 +1,8 @@
-"""One YAML or JSON file of tools. An entry with `http` or `sql` is a new tool, and any other adds to a contract."""
+"""One YAML or JSON file of tools.
+
+An entry with `http` or `sql` is a new tool, one with `openapi` or `wsdl` is a tool for each operation of that
+description, and any other adds to a contract.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -16,13 +20,28 @@ from jitney_core.values import Json, Schema, schemas
 from jitney_core.values.files import read_text
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.options import ToolOptions, amend
-from jitney_tools.contracts.tool import Addition, Tool
+from jitney_tools.contracts.tool import Addition, LeftOut, Tool
 from jitney_tools.sources.databases import Databases
+from jitney_tools.sources.described import entry as descriptions
+from jitney_tools.sources.described.documents import NotFetched
 from jitney_tools.sources.endpoints import HttpEndpoint
 from jitney_tools.sources.http import HttpTool
 from jitney_tools.sources.sql import SqlStatement, SqlTool
 
 _KEYS = (*ToolOptions.__annotations__, "parameters", "input", "output", "http", "sql")
+_OF_ONE_TOOL = ("name", "description", "fields", "examples", "undo", "fallback")
+_SHARED_OPTIONS = [option for option in ToolOptions.__annotations__ if option not in _OF_ONE_TOOL]
+
+
+@dataclasses.dataclass
+class ToolFile:
+    """What has been read of one file."""
+
+    offer: list[Tool | Addition | LeftOut] = dataclasses.field(default_factory=list)
+    descriptions: set[Path] = dataclasses.field(default_factory=set)
+    """The local files that its entries name, or that those import."""
+    unfetched: list[str] = dataclasses.field(default_factory=list)
+    """A sentence for each entry whose description is on a server that did not answer."""
 
 
 @dataclasses.dataclass
@@ -60,7 +79,7 @@ class ToolFileReader:
     client: httpx2.AsyncClient
     databases: Databases
 
-    def read(self, path: Path, file: str) -> list[Tool | Addition]:
+    def read(self, path: Path, file: str, into: ToolFile) -> None:
         """A file holds one entry, a list of them, or several YAML documents. Errors name the file and the line."""
         try:
             documents = read_documents(read_text(path))
@@ -71,13 +90,30 @@ class ToolFileReader:
         declared: dict[str, Tool | Addition] = {}
         for entry in (entry for document in documents for entry in _entries(file, document)):
             with entry.blamed():
-                check_keys(entry.data, _KEYS, "A tool")
+                if kind := next((key for key in descriptions.KEYS if key in _keys_of(entry.data)), None):
+                    self._describe(kind, entry, path.parent, into)
+                    continue
+                check_keys(entry.data, (*_KEYS, *descriptions.KEYS), "A tool")
                 with located("name", prefix="A tool needs a 'name'. "):
                     name = parse_name(entry.data.get("name"))
                 if name in declared:
                     raise Malformed(f"Tool {name!r} is declared twice.", ("name",))
                 declared[name] = self._declare(name, entry)
-        return list(declared.values())
+        into.offer += declared.values()
+
+    def _describe(self, kind: str, entry: _Entry, folder: Path, into: ToolFile) -> None:
+        if "paths" in entry.data or "info" in entry.data:
+            raise Malformed("This is a description. Name it in an entry of a tools file: {openapi: PATH}.", (kind,))
+        check_keys(entry.data, (*descriptions.KEYS[kind], *_SHARED_OPTIONS), f"An entry with {kind!r}")
+        try:
+            tools = descriptions.described_tools(kind, entry.data, folder, self.client, into.descriptions)
+        except NotFetched as error:
+            into.unfetched.append(f"{entry.origin(kind)}: {error}")
+            return
+        for tool in tools:
+            if isinstance(tool, HttpTool):
+                tool.contract = entry.amend(tool.contract)
+        into.offer += tools
 
     def _declare(self, name: str, entry: _Entry) -> Tool | Addition:
         data, prefix = entry.data, f"Tool {name!r}: "
@@ -102,6 +138,10 @@ class ToolFileReader:
         with located("sql", prefix=prefix):
             statement = SqlStatement(data["sql"], input, self.databases)
         return SqlTool(entry.amend(Contract(name=name, input=input, effect=statement.effect)), statement)
+
+
+def _keys_of(data: Json) -> list[str]:
+    return list(data) if isinstance(data, dict) else []
 
 
 def _entries(file: str, document: Document) -> list[_Entry]:

@@ -29,7 +29,8 @@ async def gathered(
 
             files = ToolFiles(settings)
             stack.push_async_callback(files.close)
-            offers |= files.read()
+            offers |= await asyncio.to_thread(files.read)
+            catalogue.awaited |= files.awaited
             watchers.append(files.watch)
         if settings.mcp:
             try:

@@ -8,10 +8,11 @@ import httpx2
 
 from jitney_core import limits, values
 from jitney_core.errors import InputError, ToolError, shorten
+from jitney_core.process import logs
 from jitney_core.values import Json
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.tool import SchemaTool, ToolContext, Unsure
-from jitney_tools.sources.endpoints import HttpEndpoint
+from jitney_tools.sources.endpoints import Endpoint
 from jitney_tools.sources.statuses import failure_of
 
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
@@ -31,20 +32,22 @@ def new_client(headers: dict[str, str] | None = None) -> httpx2.AsyncClient:
 
 
 class HttpTool(SchemaTool):
-    def __init__(self, contract: Contract, endpoint: HttpEndpoint, client: httpx2.AsyncClient) -> None:
+    def __init__(self, contract: Contract, endpoint: Endpoint, client: httpx2.AsyncClient) -> None:
         self.contract = contract
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._client = client
 
     def interpret(self, arguments: dict[str, Json]) -> dict[str, Json]:
-        self._endpoint.url(self._with_defaults(arguments))
+        self.endpoint.request(arguments)
         return super().interpret(arguments)
 
     async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
-        endpoint, arguments = self._endpoint, self._with_defaults(arguments)
-        url, headers, content = endpoint.url(arguments), endpoint.headers(context), endpoint.body(arguments)
+        endpoint = self.endpoint
+        method, url, own_headers, content = endpoint.request(arguments)
+        headers = _common_headers(context)
+        headers.update(own_headers)
         try:
-            request = self._client.build_request(endpoint.method, url, headers=headers, content=content)
+            request = self._client.build_request(method, url, headers=headers, content=content)
         except httpx2.InvalidURL:
             raise ToolError("The arguments make the URL too long, or not valid.", code="invalid_arguments") from None
         try:
@@ -59,13 +62,21 @@ class HttpTool(SchemaTool):
         except httpx2.HTTPError as error:
             reason = endpoint.secrets.mask_error(f"The connection failed: {error!r}.")
             raise Unsure(reason, code="connection_lost") from None
-        text = body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-        if not response.is_success:
-            raise failure_of(response, shorten(endpoint.secrets.mask_error(text).strip(), 500))
-        return endpoint.secrets.mask_result(_value(response, text))
+        return endpoint.secrets.mask_result(self.result(response, body))
 
-    def _with_defaults(self, arguments: dict[str, Json]) -> dict[str, Json]:
-        return {name: value for name, value in super().interpret(arguments).items() if value is not None} | arguments
+    def result(self, response: httpx2.Response, content: bytes) -> Json:
+        """Raises the error for a response that holds none."""
+        text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+        if not response.is_success:
+            raise failure_of(response, shorten(self.endpoint.secrets.mask_error(text).strip(), 500))
+        return _value(response, text)
+
+
+def _common_headers(context: ToolContext) -> httpx2.Headers:
+    headers = httpx2.Headers({"Idempotency-Key": context.id, "Accept": "application/json, */*;q=0.5"})
+    if logs.trace_id(context.traceparent) and context.traceparent.isascii() and context.traceparent.isprintable():
+        headers["traceparent"] = context.traceparent.strip()
+    return headers
 
 
 async def _read(response: httpx2.Response) -> bytes:

@@ -1,0 +1,1 @@
+"""Tools from a description: each operation of an OpenAPI document or of a WSDL."""
