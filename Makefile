@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint install-check generate baseline state producers pins servers
+.PHONY: help install demo test lint install-check lowest generate baseline state producers pins servers
 .PHONY: bench faults chaos simulate analyst weak-model replay
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
@@ -35,6 +35,9 @@ lint: $(DEV) ## Check style, types, import layers and generated code
 
 install-check: $(RUNTIME) ## Install a wheel and the git URL outside the checkout, and try them as a newcomer would
 	bash scripts/check_install.sh
+
+lowest: | $(BIN)/uv ## Install every extra at its lowest versions, and run the tests in tests/lowest.txt, or ARGS
+	bash scripts/check_lowest.sh $(ARGS)
 
 generate: $(DEV) ## Generate Python from the schemas in proto/
 	$(BIN)/python scripts/generate_wire.py
