@@ -14,10 +14,12 @@ from jitney_core.plans.names import AmbiguousName
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat, retry_until_reachable
 from jitney_core.services import tools as operations
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.services.operations import UNAVAILABLE, Caller, Handlers, Requester
 from jitney_core.services.tools import Raised, Returned, Switch, ToolCall, ToolHealth, ToolReply, UndoReply
 from jitney_core.settings import Settings
 from jitney_core.store import Store
+from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.contracts.tool import Tool
 from jitney_tools.discovery.directory import Directory, named, visible
 from jitney_tools.discovery.tool_search import ToolSearch
@@ -78,8 +80,9 @@ class ToolService:
         self._stale = StaleResults(store)
         pages = Pages(store, settings.retention_seconds)
         self.writes = WritesInFlight(settings.lease_seconds)
+        files = StoredFiles(TaskRepository(store, bus.partitions), settings.retention_seconds)
         tries = RetryingCaller(
-            self._ledger, self._breakers, self._limits, self._latencies, self.writes, settings, self.interceptors
+            self._ledger, self._breakers, self._limits, self._latencies, self.writes, settings, self.interceptors, files
         )
         self._pipeline = Pipeline(catalogue, tries, self._stale, pages, Escalations(store, bus.partitions))
         self._registered: Manifest | None = None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jitney_core import values
@@ -26,6 +26,8 @@ class ToolContext:
     """Turns true when the call is cancelled or times out. A long sync tool should look, as nothing can stop it."""
     traceparent: str = ""
     """The W3C trace context, to pass downstream."""
+    _file_data: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+    """The bytes of the files among the call's arguments, by id."""
 
 
 async def run_in_thread_to_end(work: Callable[[], T], name: str, interrupt: Callable[[], object] = lambda: None) -> T:

@@ -7,6 +7,7 @@ from functools import partial
 
 from jitney_core.crew.degradation import Level
 from jitney_core.process.upkeep import backoff
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.services.tools import InDoubt, Raised
 from jitney_core.settings import Settings
 from jitney_core.tasks.calls import SHED
@@ -39,6 +40,7 @@ class RetryingCaller:
     writes: WritesInFlight
     settings: Settings
     interceptors: list[Interceptor]
+    files: StoredFiles
 
     async def make(self, call: CheckedCall, performer: CheckedCall) -> CallResult:
         contract = performer.contract
@@ -46,7 +48,7 @@ class RetryingCaller:
         timeout_seconds = contract.timeout_seconds or self.settings.tools.timeout_seconds
         runs: list[ToolRun] = []
         while True:
-            run = ToolRun(call, performer, timeout_seconds, self.interceptors)
+            run = ToolRun(call, performer, timeout_seconds, self.interceptors, self.files.exchange(call.caller))
             outcome = await self._try(run, is_first=not runs)
             if run.seen is None:
                 break

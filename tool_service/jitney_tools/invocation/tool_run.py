@@ -12,10 +12,23 @@ import structlog
 from msgspec import Struct
 
 import jitney_tools
-from jitney_core.errors import DefinitionError, ErrorKind, Fail, InputError, Rejected, ToolError, shorten
+from jitney_core.errors import (
+    DefinitionError,
+    ErrorKind,
+    Fail,
+    InputError,
+    Rejected,
+    ServiceError,
+    ToolError,
+    Unreachable,
+    shorten,
+)
 from jitney_core.process.exceptions import causes_of, contained, text_of, users_traceback
+from jitney_core.process.upkeep import retry_until_reachable
+from jitney_core.services.files import FileExchange
 from jitney_core.services.tools import Raised
 from jitney_core.values import Json, schemas
+from jitney_core.values.file_type import files_in, may_hold_files
 from jitney_core.values.redaction import frames_only
 from jitney_core.values.secrets import has_marks
 from jitney_tools.contracts.tool import RetryLater, ToolContext, Unsure
@@ -67,6 +80,7 @@ class ToolRun:
     """The call itself, or the same call to a fallback."""
     timeout_seconds: float
     interceptors: Sequence[Interceptor]
+    files: FileExchange
 
     def __post_init__(self) -> None:
         self.seen: RunOutcome | None = None
@@ -121,6 +135,8 @@ class ToolRun:
     async def _execute(self) -> RunOutcome:
         performer = self.performer
         name = performer.contract.name
+        if refusal := await self._load_files():
+            return refusal
         if self._context.cancelled:
             return Raised(f"The call to {name!r} was cancelled before it started.", "cancelled", "fatal")
         proceed: Proceed = partial(performer.tool.run, performer.arguments, self._context)
@@ -129,9 +145,28 @@ class ToolRun:
         self._inside_tool = True
         try:
             async with contained():
-                return self._done(await proceed())
+                with self.files.collecting():
+                    outcome = self._done(await proceed())
+            await retry_until_reachable(self.files.save_collected)
         except (Exception, asyncio.CancelledError) as error:
             return self._failed(error)
+        return outcome
+
+    async def _load_files(self) -> Raised | None:
+        """Before the tool starts, so that a file which cannot be had leaves no write in doubt."""
+        if not may_hold_files(self.performer.arguments):
+            return None
+        files = list(files_in(self.performer.typed))
+        try:
+            await self.files.load(files)
+        except Unreachable as error:
+            return Raised(str(error), "unreachable", "transient")
+        except ServiceError as error:
+            return Raised(str(error), error.code, "fatal")
+        except InputError as error:
+            return Raised(str(error), "invalid_arguments", "fatal")
+        self._context._file_data = {file.id: file.data for file in files}
+        return None
 
     def _failed(self, error: BaseException) -> Raised | Unknown:
         """Of a group's errors, one that says nothing of a write's effect outweighs those that say it had none."""

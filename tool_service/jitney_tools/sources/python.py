@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from jitney_core.errors import DefinitionError
 from jitney_core.values import Json
+from jitney_core.values.file_type import files_in
 from jitney_core.values.functions import Function
 from jitney_tools.contracts.contract import Contract
 from jitney_tools.contracts.options import ToolOptions, amend
@@ -42,7 +43,11 @@ class PythonTool:
         return self.signature.result(result)
 
     async def run(self, arguments: dict[str, Json], context: ToolContext) -> object:
-        call = partial(self.function, **self.signature.arguments(arguments, context))
+        typed = self.signature.arguments(arguments, context)
+        for file in files_in(typed) if context._file_data else ():
+            if not file.has_data:
+                file.fill(context._file_data[file.id])
+        call = partial(self.function, **typed)
         if self.signature.is_async:
             return await call()
         result = await run_in_thread_to_end(call, f"tool {self.name}")
