@@ -1,4 +1,4 @@
-"""A running crew to measure: embedded on SQLite, or on Kafka and Redis with every role in its own process."""
+"""A running crew to measure: embedded on SQLite, or on Kafka and a store with every role in its own process."""
 
 import asyncio
 import tempfile
@@ -16,9 +16,12 @@ from jitney_core.bus.layout import lanes_of
 from jitney_core.settings import Settings
 from tests.support.crew import ROLES, Crew
 from tests.support.servers import KafkaCluster, RedisServer, Unavailable, free_port
+from tests.support.servers.postgres import PostgresServer
 from tests.support.waiting import until
 
 BACKENDS = ("sqlite", "kafka")
+STORES = {"kafka": RedisServer, "postgres": PostgresServer}
+"""The server of each back end that has Kafka as its bus."""
 
 
 @asynccontextmanager
@@ -27,10 +30,10 @@ async def running(app: Path, backend: str, *, metrics: bool = False) -> AsyncIte
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jitney-bench-")))
         settings = {"bus": f"sqlite:///{folder}", "store": f"sqlite:///{folder}", "log_level": "warning"}
-        if backend == "kafka":
+        if backend in STORES:
             # The JVM options that suit tests would turn its optimising compiler off.
             settings["bus"] = stack.enter_context(KafkaCluster(jvm=())).url
-            settings["store"] = stack.enter_context(RedisServer()).url
+            settings["store"] = stack.enter_context(STORES[backend]()).url
         async with connected(app, settings, folder, metrics=metrics) as client:
             yield client
 

@@ -25,7 +25,7 @@ from benchmarks.contenders.trial import MEASURES, Figures, Trial, checked
 from benchmarks.tables import head, row
 from tests.support.servers import Unavailable
 
-OURS = ("embedded", "kafka")
+OURS = ("embedded", "kafka", "postgres")
 SAMPLES: dict[str, Callable[[Figures], list[float]]] = {
     "CPU-ms per task": lambda figures: [sum(parts.values()) for parts in figures.cpu_ms],
     "Idle latency p50, ms": lambda figures: [statistics.median(each) for each in figures.idle_ms],

@@ -1,7 +1,7 @@
 """Whether memory and storage level off under a steady flow of diamonds, with a short retention.
 
 Memory is the resident size of Jitney's processes, the client included. Storage is SQLite's files, or Kafka's files and
-Redis's data. It exits with 1 if either grew by more than a tenth from the middle third of the run to the last.
+the store's data. It exits with 1 if any grew by more than a tenth from the middle third of the run to the last.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from benchmarks.processes import name_of
 from benchmarks.tables import head, row
 from tests.support.crew import ROLES
 from tests.support.servers import KafkaCluster, RedisServer
+from tests.support.servers.postgres import PostgresServer
 
 SAMPLES, TOLERANCE = 30, 1.1
 # Kafka deletes only closed segments, and by default looks for them every five minutes.
@@ -44,21 +45,25 @@ def bytes_in(folder: Path) -> int:
     return total
 
 
-def start_servers(stack: ExitStack) -> tuple[dict[str, str], dict[str, Callable[[], int]]]:
-    kafka, store = stack.enter_context(KafkaCluster(config=PROMPT_DELETION)), stack.enter_context(RedisServer())
+def start_servers(stack: ExitStack, backend: str) -> tuple[dict[str, str], dict[str, Callable[[], int]]]:
+    kafka = stack.enter_context(KafkaCluster(config=PROMPT_DELETION))
+    gauges: dict[str, Callable[[], int]] = {"Kafka": partial(bytes_in, kafka.brokers[0].folder / "data")}
+    if backend == "postgres":
+        database = stack.enter_context(PostgresServer())
+        gauges["PostgreSQL"] = lambda: int(database.sql("SELECT pg_total_relation_size('jitney_rows')"))
+        return {"bus": kafka.url, "store": database.url}, gauges
+    store = stack.enter_context(RedisServer())
     connection = stack.enter_context(redis.Redis.from_url(store.url))
-    return {"bus": kafka.url, "store": store.url}, {
-        "Kafka": partial(bytes_in, kafka.brokers[0].folder / "data"),
-        "Redis": lambda: connection.info("memory")["used_memory"],
-    }
+    gauges["Redis"] = lambda: connection.info("memory")["used_memory"]
+    return {"bus": kafka.url, "store": store.url}, gauges
 
 
 async def main(options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jitney-bench-")))
         urls, storage = dict.fromkeys(("bus", "store"), f"sqlite:///{folder}"), {"SQLite": partial(bytes_in, folder)}
-        if options.backend == "kafka":
-            urls, storage = start_servers(stack)
+        if options.backend != "sqlite":
+            urls, storage = start_servers(stack, options.backend)
         gauges = {"Memory": resident_bytes, **storage}
         samples: dict[str, list[float]] = {name: [] for name in gauges}
         settings = {**urls, "retention_seconds": options.retention, "log_level": "warning"}
@@ -85,7 +90,7 @@ async def main(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
-    parser.add_argument("--backend", choices=crews.BACKENDS, default="sqlite")
+    parser.add_argument("--backend", choices=("sqlite", *crews.STORES), default="sqlite")
     parser.add_argument("--minutes", type=float, default=15)
     parser.add_argument("--rate", type=int, default=50, help="tasks a second")
     parser.add_argument("--retention", type=float, default=30, help="seconds")

@@ -43,3 +43,4 @@ async def _contender(backend: str) -> AsyncIterator[RunTask]:
 
 embedded = partial(_contender, "sqlite")
 on_kafka = partial(_contender, "kafka")
+on_postgres = partial(_contender, "postgres")

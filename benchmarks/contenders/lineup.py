@@ -61,6 +61,7 @@ LINEUP = {
     ),
     # The broker's JVM takes this long to compile its hot paths.
     "kafka": Entry("Jitney, Kafka + Redis", "jitney_crew:on_kafka", 100, warm_up_seconds=90),
+    "postgres": Entry("Jitney, Kafka + PostgreSQL", "jitney_crew:on_postgres", 100, warm_up_seconds=90),
     "celery": Entry(
         "Celery, Redis",
         "on_celery:contender",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jitney_core.process import logs
 from tests.chaos.checker import tally, violations
-from tests.chaos.run import Size, run
+from tests.chaos.run import STORES, Size, run
 from tests.support.servers import Unavailable
 
 _SHOWN = 30
@@ -21,7 +21,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="decides the order of the faults")
     for field in fields(Size):
-        parser.add_argument(f"--{field.name.replace('_', '-')}", type=field.type, default=field.default)
+        flag, choices = f"--{field.name.replace('_', '-')}", STORES if field.name == "store" else None
+        parser.add_argument(flag, type=field.type, default=field.default, choices=choices)
     arguments = vars(parser.parse_args())
     seed, size = arguments.pop("seed"), Size(**arguments)
     folder, started = Path(tempfile.mkdtemp(prefix="jitney-chaos-")), time.monotonic()

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,7 @@ from jitney_core.store import Store
 from tests.chaos.checker import History
 from tests.support.crew import Crew, Process
 from tests.support.servers import RedisServer
+from tests.support.servers.process import ServerProcess
 from tests.support.waiting import until
 
 _NOTICE_SECONDS = 90
@@ -20,11 +22,12 @@ _NOTICE_SECONDS = 90
 class Restorer:
     """It runs with no other fault, because it must tell a process that has halted from one that was killed."""
 
-    def __init__(self, crew: Crew, redis: RedisServer, store: Store, history: History, seed: str) -> None:
+    def __init__(self, crew: Crew, server: ServerProcess, store: Store, history: History, seed: str) -> None:
         self._crew = crew
         self._regulars: Sequence[Process] = list(crew.processes)
         self._lease_seconds = crew.settings["lease_seconds"]
-        self._redis = redis
+        self._server = server
+        self._data = "appendonlydir" if isinstance(server, RedisServer) else "data"
         self._losses = Losses(store)
         self._history = history
         self._random = random.Random(seed)
@@ -36,22 +39,23 @@ class Restorer:
         self.done = 0
 
     async def run(self, say: Callable[[str], None]) -> None:
-        live, copy = self._redis.folder / "appendonlydir", self._redis.folder / "copy"
+        live, copy = self._server.folder / self._data, self._server.folder / "copy"
         await asyncio.sleep(self._random.uniform(0.2, 0.6) * self._lease_seconds)
         copied_at = time.time()
-        self._redis.freeze()  # So that no file changes while they are copied.
-        shutil.copytree(live, copy, ignore=shutil.ignore_patterns("temp-*"))
-        self._redis.thaw()
+        self._server.freeze()  # So that no file changes while they are copied.
+        subprocess.run(["cp", "-a", live, copy], check=False)  # With its owner. Redis's temporary files may vanish.
+        (copy / "postmaster.pid").unlink(missing_ok=True)
+        self._server.thaw()
         await asyncio.sleep(seconds := self._random.uniform(0.4, 1.5) * self._lease_seconds)
 
         say(f"restore the store from a copy that is {seconds:.1f} s old")
         earlier = set(self._history.expected)
-        self._redis.kill()
+        self._server.kill()
         shutil.rmtree(live)
         copy.rename(live)
         # An event is dated when it is decided, which is a moment before it is stored.
         self._history.forgotten.append((copied_at - self._lease_seconds, time.time()))
-        await asyncio.to_thread(self._redis.restart)
+        await asyncio.to_thread(self._server.restart)
 
         await until(self._loss, _NOTICE_SECONDS)
         while (loss := await self._loss()) or not all(process.alive for process in self._regulars):

@@ -24,6 +24,7 @@ from tests.chaos.faults import Cutter, Saboteur, come_up
 from tests.chaos.restores import Restorer
 from tests.support.crew import Crew, Process
 from tests.support.servers import KafkaCluster, RedisServer
+from tests.support.servers.postgres import PostgresServer
 from tests.support.servers.proxy import Link
 from tests.support.stores import opened_store
 from tests.support.waiting import until
@@ -33,12 +34,15 @@ _CANCELLED_SHARE = 0.05
 _STUCK_SECONDS = 60
 _READING_SECONDS = 180
 
+STORES = {"redis": RedisServer, "postgres": PostgresServer}
+
 Troublemaker = Saboteur | Cutter | Restorer
 
 
 @dataclass(frozen=True)
 class Size:
     tasks: int = 2_000
+    store: str = "redis"
     brokers: int = 3
     workers: int = 4
     rounds: int = 3
@@ -53,8 +57,8 @@ class Size:
 
 
 async def run(size: Size, seed: int, folder: Path, say: Callable[[str], None]) -> History:
-    with KafkaCluster(size.brokers) as kafka, RedisServer() as redis:
-        settings = {"bus": kafka.url, "store": redis.url, "namespace": _NAMESPACE, "partitions": size.partitions}
+    with KafkaCluster(size.brokers) as kafka, STORES[size.store]() as server:
+        settings = {"bus": kafka.url, "store": server.url, "namespace": _NAMESPACE, "partitions": size.partitions}
         await make_namespace(settings)
         history, record = History(), folder / bank.RECORD
         async with AsyncExitStack() as stack:
@@ -66,14 +70,14 @@ async def run(size: Size, seed: int, folder: Path, say: Callable[[str], None]) -
             for process in regulars:
                 await come_up(process)
             groups = [
-                {"broker": kafka.brokers, "redis": [redis]},
+                {"broker": kafka.brokers, size.store: [server]},
                 {role: roles[role] for role in ("supervisor", "memory")},
                 {role: roles[role] for role in ("worker", "tools")},
             ]
             saboteurs = [Saboteur(it, size.lease_seconds, f"{seed}{list(it)}") for it in groups]
             cutter = Cutter(links, size.cuts, size.lease_seconds, f"{seed} cuts")
             store = await stack.enter_async_context(opened_store(Settings(**settings)))
-            restorer = Restorer(crew, redis, store, history, f"{seed} restores")
+            restorer = Restorer(crew, server, store, history, f"{seed} restores")
             dice = random.Random(seed)
             async with asyncio.TaskGroup() as group:
                 reviewer = group.create_task(_settle_doubts(client, record, restorer.approvable))

@@ -47,7 +47,7 @@ async def copy_crew(old: Settings, new: Settings) -> Copied:
         if url.startswith("sqlite://") and not has_file(url, old.namespace, kind):  # Opening it would make one.
             raise SettingsError(f"There is no {kind} of namespace {old.namespace!r} at {url}. {_WHICH[kind]}")
     async with open_back_ends(old) as (bus, source), AsyncExitStack() as stack:
-        if await rows.is_empty(source):
+        if await rows.is_empty(source) and not any((await ends_of_lanes(bus)).values()):
             raise SettingsError(f"The store at {without_password(old.store)} is empty. {_WHICH['store']}")
         await _refuse_if_running(bus)
         target = await connect_store(new)

@@ -6,7 +6,10 @@ import signal
 import socket
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.servers.process import HOST, ServerProcess
 from tests.support.servers.programs import Unavailable, find_program, from_conda_forge
@@ -46,8 +49,23 @@ class PostgresServer(ServerProcess):
 
     def kill(self) -> None:
         if self._process and self._process.poll() is None:
+            self.thaw()
             self._process.send_signal(signal.SIGQUIT)  # SIGKILL would leave its children and shared memory behind.
             self._process.wait()
+
+    def freeze(self) -> None:
+        super().freeze()
+        self._signal_children(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal_children(signal.SIGCONT)
+        super().thaw()
+
+    def _signal_children(self, number: int) -> None:
+        """Each connection is served by a process of its own."""
+        for child in psutil.Process(self.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                child.send_signal(number)
 
     def _run(self, program: str, *arguments: str) -> str:
         command = [*self._as_user, str(self._programs / program), *arguments]

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Literal, Self
+from urllib.parse import urlsplit
 
 from jitney_core.process.background import Background
 from tests.support.servers.process import HOST, free_port
@@ -16,10 +17,11 @@ class Link:
     """One proxy for each server in a URL. `url` names the proxies, and so do a Kafka broker's answers."""
 
     def __init__(self, url: str) -> None:
-        scheme, _, addresses = url.partition("://")
+        parts = urlsplit(url)
+        scheme, addresses = parts.scheme, parts.netloc.rpartition("@")[2]
         self.ports = {int(address.rpartition(":")[2]): free_port() for address in addresses.split(",")}
         """The proxy's port for each server's."""
-        self.url = f"{scheme}://" + ",".join(f"{HOST}:{port}" for port in self.ports.values())
+        self.url = url.replace(addresses, ",".join(f"{HOST}:{port}" for port in self.ports.values()), 1)
         self._is_kafka = scheme == "kafka"
         self._cuts: dict[int, Cut] = {}
         self._mended = asyncio.Condition()
