@@ -42,7 +42,7 @@ def end_if_refused(tasks: Tasks, task: Task) -> None:
     if not (task.answers and task.open) or (answer := _answer(task)) is None or answer.verdict == "approved":
         return
     if answer.verdict == "expired":
-        message = "Nobody confirmed the request in time."
+        message = answer.comment or "Nobody confirmed the request in time."
     else:
         comment = f": {answer.comment}" if answer.comment else "."
         message = f"{answer.by or 'The sender'} did not confirm the request{comment}"

@@ -41,6 +41,10 @@ class Delivery(NamedTuple):
     def id(self) -> str:
         return self.message.message_id or f"{self.origin.topic}-{self.origin.partition}-{self.origin.offset}"
 
+    def sent_at(self, now: float) -> float:
+        """A record's time comes from its sender's clock, which must not make it seem later than it was read."""
+        return min(self.message.sent_at or self.record.at, now)
+
     @property
     def retry_of(self) -> str:
         request = self.message.task_request

@@ -29,6 +29,7 @@ from jitney_supervisor.decisions import (
     undoing,
     waiting,
 )
+from jitney_supervisor.decisions.conversations import questions
 from jitney_supervisor.decisions.keys import claims
 from jitney_supervisor.decisions.planning import first_plan, replanning
 from jitney_supervisor.decisions.state import State, Tasks
@@ -97,7 +98,8 @@ def _advance(state: State, task: Task) -> None:
                 continue
             _place(state, step)
         _plan(state, task)
-    if task.ended and task.request.key:
+    questions.ask_next(state, task)
+    if task.ended:
         claims.release(state, task)
     if task.ended and not task.end_handled:
         task.end_handled = True

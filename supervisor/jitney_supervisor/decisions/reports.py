@@ -4,13 +4,15 @@ import msgspec
 
 from jitney_core import limits, values
 from jitney_core.errors import DefinitionError, InputError, shorten
+from jitney_core.plans.model import PlanSpec
 from jitney_core.plans.parsing import parse_plan
 from jitney_core.tasks import events
-from jitney_core.tasks.calls import Checkpoint, Failure, GateRequest, Note
+from jitney_core.tasks.calls import Checkpoint, Failure, GateRequest, Handoff, Note
 from jitney_core.tasks.reviews import Question
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.wire import AgentMessage, GateAnswer, Report, Stop
 from jitney_supervisor.decisions import gate, repeats, reviews, steps, waiting
+from jitney_supervisor.decisions.conversations import handoffs
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling import yielding
 
@@ -67,6 +69,8 @@ def _hear_current(state: State, step: Step, report: Report) -> None:
             steps.fail_attempt(state, step, msgspec.json.decode(report.failed, type=Failure))
         case "expanded":
             _expand(state, step, report)
+        case "handed_off":
+            _hand_off(state, step, report)
         case "handed_back" if report.idle:
             waiting.hear_idle(state, step, shorten(report.handed_back))
         case "handed_back":
@@ -87,9 +91,22 @@ def _expand(state: State, step: Step, report: Report) -> None:
     except (DefinitionError, InputError) as error:
         steps.fail(state, step, Failure("bad_plan", str(error), True))
     else:
-        if guard := repeats.guard_for_plan(step, report.missed_writes):
-            state.tasks.record(step.task, guard)
-        steps.enter_plan(state, step, plan)
+        _enter(state, step, plan, report)
+
+
+def _hand_off(state: State, step: Step, report: Report) -> None:
+    state.fleet.observe(step, True, state.now)
+    plan = handoffs.accept(state, step, msgspec.json.decode(report.handed_off, type=Handoff), steps.input_of(step))
+    if isinstance(plan, Failure):
+        steps.fail(state, step, plan)
+    else:
+        _enter(state, step, plan, report)
+
+
+def _enter(state: State, step: Step, plan: PlanSpec, report: Report) -> None:
+    if guard := repeats.guard_for_plan(step, report.missed_writes):
+        state.tasks.record(step.task, guard)
+    steps.enter_plan(state, step, plan)
 
 
 def _hear_late(state: State, step: Step, attempt: int, call: Checkpoint) -> None:

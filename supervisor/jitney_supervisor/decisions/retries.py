@@ -136,6 +136,8 @@ def copy(tasks: Tasks, old: Step, new: Step, *, keep_failure: bool = True) -> No
     if old.stale:
         return
     if children := old.children:
+        if old.handoff:
+            tasks.record(task, replace(old.handoff, step=new.id))
         if children.plan is None:
             tasks.record(task, events.StepFannedOut(new.id, [child.item for child in children.steps.values()]))
         else:

@@ -45,7 +45,7 @@ def ask(tasks: Tasks, settings: Settings, step: Step, question: Question) -> Ans
 
 def expire(tasks: Tasks, outbox: Outbox, task: Task) -> None:
     for review in [it for it in task.reviews.values() if it.expires_at <= tasks.now]:
-        _close(tasks, outbox, task, review, Answer("expired"))
+        close(tasks, outbox, task, review, Answer("expired"))
 
 
 def hear(tasks: Tasks, outbox: Outbox, task: Task, delivery: Delivery) -> None:
@@ -54,7 +54,7 @@ def hear(tasks: Tasks, outbox: Outbox, task: Task, delivery: Delivery) -> None:
         answer = _parse(wire)
         if review := task.reviews.get(wire.review_id):
             check_answer(review.question, answer)
-            _close(tasks, outbox, task, review, answer)
+            close(tasks, outbox, task, review, answer)
             if review.question.kind == "in_doubt":
                 _pass_on(outbox, task, review.question, answer)
         elif wire.review_id not in task.answers and not task.ended:
@@ -80,7 +80,7 @@ def hear_settled(tasks: Tasks, outbox: Outbox, task: Task, settled: Settled) -> 
         _tell(outbox, task, retry_id(task.id), settled)
 
 
-def _close(tasks: Tasks, outbox: Outbox, task: Task, review: OpenReview, answer: Answer) -> None:
+def close(tasks: Tasks, outbox: Outbox, task: Task, review: OpenReview, answer: Answer) -> None:
     """An agent that has asked a question may still be running, with calls on another branch. It is told the answer."""
     tasks.record(task, ReviewAnswered(review.step, review.id, answer))
     step, call_id = task.steps.get(review.step), review.question.call_id

@@ -11,6 +11,10 @@ from jitney_core.tasks.events import Agenda, Write
 from jitney_core.values import Json
 
 
+class RecallBrief(Struct, tag=True):
+    """The answer is the conversation's `InCharge`, if it has been handed off."""
+
+
 class ChooseBrief(Struct, tag=True):
     """The answer is one of the names."""
 
@@ -23,6 +27,8 @@ class FillBrief(Struct, tag=True):
     today: date
     use_model: bool
     zone: str = "UTC"
+    ask_user: bool = False
+    """The task is a turn of a conversation, whose user is asked for what is missing."""
 
 
 class Filled(Struct):
@@ -65,4 +71,4 @@ class Proposal(Struct):
     agenda: Agenda
 
 
-PlannerBrief = ChooseBrief | FillBrief | PlanBrief
+PlannerBrief = RecallBrief | ChooseBrief | FillBrief | PlanBrief

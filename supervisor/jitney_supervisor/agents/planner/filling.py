@@ -14,11 +14,13 @@ from jitney_core.process.clock import day_in
 from jitney_core.services.memory import Conversation
 from jitney_core.services.memory_facade import if_memory_answers
 from jitney_core.settings.services import PlannerSettings
+from jitney_core.tasks.reviews import USER
 from jitney_core.values import Json
 from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.planner import prompts
 from jitney_supervisor.agents.planner.briefs import FillBrief, Filled
 from jitney_supervisor.routing.kinds import ParameterType
+from jitney_supervisor.routing.mentions.finder import name_words
 from jitney_supervisor.routing.parameters import ParameterError, bind, declared_parameters
 
 _QUESTIONS = 3
@@ -47,6 +49,9 @@ async def fill(ctx: WorkerContext, brief: FillBrief, settings: PlannerSettings) 
         if value is None and brief.use_model and sources.strip():
             read = await _read_by_model(ctx, brief, history, settings) if read is None else read
             value, source = _checked(playbook, name, read.get(name), sources), "the model's reading"
+        if value is None and brief.ask_user:
+            value, source = await _from_user(ctx, playbook, name), "the user's answer"
+            answered.append(name)
         if value is None and settings.missing_parameter == "ask":
             value, source = await _from_person(ctx, playbook, name, fault), "a person"
             answered.append(name)
@@ -114,6 +119,13 @@ def _appears(value: Json, text: str) -> bool:
         numbers = re.findall(r"(?<![a-z\d-])\d+(?:,\d{3})*(?:\.\d+)?", text)
         return any(float(number.replace(",", "")) == value for number in numbers)
     return bool(value.strip()) and bool(re.search(rf"(?<![a-z\d]){re.escape(value.casefold())}(?![a-z\d])", text))
+
+
+async def _from_user(ctx: WorkerContext, playbook: Playbook, name: str) -> Json:
+    """The title tells the supervisor which parameter to read from the user's next message."""
+    schema = playbook.parameters
+    returns = {**schema["properties"][name], "title": name} | ({"$defs": schema["$defs"]} if "$defs" in schema else {})
+    return await ctx.ask(f"What is the {' '.join(name_words(name)) or name}?", returns=returns, to=USER)
 
 
 async def _from_person(ctx: WorkerContext, playbook: Playbook, name: str, fault: ParameterError) -> Json:

@@ -2,15 +2,30 @@
 
 from collections.abc import Iterator
 
-from jitney_core.tasks.events import CancelRequested, Ended, KeyAwaited, KeyTaken, Write
-from jitney_core.tasks.keys import Key, key_of
+from jitney_core.tasks.events import REPLACED_BY, CancelRequested, Ended, KeyAwaited, KeyTaken, TurnPlaced, Write
+from jitney_core.tasks.keys import Key
+from jitney_core.tasks.requests import OnBusy
 from jitney_core.tasks.state import Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForKey
 from jitney_core.wire import AgentMessage
+from jitney_supervisor.decisions.conversations import offers, questions
 from jitney_supervisor.decisions.keys import messages
 from jitney_supervisor.decisions.keys.lines import key_in
-from jitney_supervisor.decisions.keys.messages import Behind, Busy, Decline, Granted, Join, Leave, Offered, Replaced
+from jitney_supervisor.decisions.keys.messages import (
+    Behind,
+    Busy,
+    Decline,
+    Granted,
+    Join,
+    Judged,
+    Leave,
+    Offered,
+    Passed,
+    Replaced,
+    Said,
+    Speak,
+)
 from jitney_supervisor.decisions.planning import first_plan
 from jitney_supervisor.decisions.state import State
 
@@ -18,7 +33,7 @@ from jitney_supervisor.decisions.state import State
 def answer_reservation(state: State, task: Task, message: AgentMessage) -> None:
     """For a request that has come through its key's home, whether it made a task, was refused or is a repeat."""
     if key := key_in(message.task_request):
-        if not (task.open and key_of(task.request) == key):
+        if not (task.open and task.key == key):
             _leave(state, task, key)
         elif _is_early(state, task) or (task.cancel and not task.has_key):
             messages.send(state, Decline(key, task.id, message.key_place))
@@ -28,56 +43,73 @@ def answer_reservation(state: State, task: Task, message: AgentMessage) -> None:
 
 def awaits_key(state: State, task: Task) -> bool:
     """Whether the task must stand still. A retry, and a task whose start time has come, ask for their places here."""
-    if not task.request.key or not task.open or task.has_key:
-        return False
-    if (key := key_of(task.request)) is None or _is_early(state, task):
+    if (key := task.key) is None or not task.open or task.has_key or _is_early(state, task):
         return False
     if not isinstance(task.wait, ForKey):
         _join(state, task, key, 0)
+    offers.say(state, task)
     return True
 
 
 def release(state: State, task: Task) -> None:
     """For a task that has ended. It is called again when a write that outlasted the task reports back."""
-    if key := key_of(task.request):
+    if key := task.key:
         _leave(state, task, key)
 
 
 def hear(state: State, task: Task, data: bytes) -> None:
     message, tasks = messages.decode_to_task(data), state.tasks
     key = message.key
-    if not (task.open and key_of(task.request) == key):
+    if isinstance(message, Said):
+        messages.send(state, Judged(key, message.message, questions.hear(state, task, message)))
+    if not (task.open and task.key == key):
         _leave(state, task, key)
         return
     match message:
         case Offered(place=place):
             _join(state, task, key, place)
-        case Behind(holder=holder) if task.wait == ForKey(key.name):
-            tasks.record(task, KeyAwaited(ForKey(key.name, holder)))
+        case Behind(holder=holder) if task.wait == key.wait():
+            tasks.record(task, KeyAwaited(key.wait(holder)))
+        case Speak(holder=holder) if offers.may_answer(task):
+            offers.offer(state, task, holder)
+        case Speak():
+            messages.send(state, Passed(key, task.id, _on_busy(state, task)))
+        case Judged(heard=heard):
+            offers.take_verdict(state, task, heard)
+            if task.open:
+                messages.send(state, Passed(key, task.id, _on_busy(state, task)))
         case Granted() if not task.has_key:
-            tasks.record(task, KeyTaken(key.name))
+            tasks.record(task, KeyTaken(key.given))
         case Busy(holder=holder) if not task.has_key:
-            reason = f"Task {holder!r} has the key {key.name!r}, and this task was not to wait for it."
+            reason = f"Task {holder!r} has the key {key.given!r}, and this task was not to wait for it."
             tasks.end(task, Ended(TaskState.REFUSED, code="key_busy", message=reason))
         case Replaced(by=by) if not task.cancel:
-            reason = f"Task {by!r} replaced it on the key {key.name!r}."
-            tasks.record(task, CancelRequested(f"replaced by {by}", reason=reason))
+            reason = f"Task {by!r} replaced it on the key {key.given!r}."
+            tasks.record(task, CancelRequested(REPLACED_BY + by, reason=reason))
 
 
 def _join(state: State, task: Task, key: Key, place: int) -> None:
     if not (task.has_key or isinstance(task.wait, ForKey)):
-        state.tasks.record(task, KeyAwaited(ForKey(key.name)))
+        state.tasks.record(task, KeyAwaited(key.wait()))
+    if task.turn and place > task.turn.place and not task.has_key:
+        state.tasks.record(task, TurnPlaced(place))
+    messages.send(state, Join(key, task.id, place, _on_busy(state, task), offers.may_answer(task)))
+
+
+def _on_busy(state: State, task: Task) -> OnBusy:
     # A retry is older work than whatever has the key now. And good work must not be cancelled for a bad request.
-    on_busy = task.request.on_busy
+    on_busy, verdict = task.request.on_busy, task.turn and task.turn.verdict
     if task.request.retry_of or (on_busy == "replace" and first_plan.would_be_refused(state, task)):
-        on_busy = "queue"
-    messages.send(state, Join(key, task.id, place, on_busy))
+        return "queue"
+    if on_busy == "refuse" and verdict and verdict.outcome == "new_turn":
+        return "queue"  # The holder has given way to it, and is ending.
+    return on_busy
 
 
 def _leave(state: State, task: Task, key: Key) -> None:
     """A task can end during a write. The next holder would race that write, so the key is kept until it is over."""
     not_before = 0.0
-    if task.has_key and task.ended_at is not None and key_of(task.request) == key:
+    if task.has_key and task.ended_at is not None and task.key == key:
         for write in _writes_under_way(task):
             tool = state.registry.catalogue.tools.get(write.tool)
             seconds = (tool and tool.timeout_seconds) or state.settings.tools.timeout_seconds

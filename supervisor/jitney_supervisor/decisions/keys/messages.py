@@ -4,6 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from jitney_core.bus import Lane, Topic
+from jitney_core.tasks.events import MessageHeard
 from jitney_core.tasks.keys import Key
 from jitney_core.tasks.requests import OnBusy
 from jitney_core.wire import AgentMessage, Report
@@ -20,6 +21,13 @@ class Join(_Message):
     """Confirms the place with this number. With any other number, it asks for a place."""
 
     place: int
+    on_busy: OnBusy
+    may_answer: bool = False
+
+
+class Passed(_Message):
+    """The message answered no question, and wants a turn of its own."""
+
     on_busy: OnBusy
 
 
@@ -56,8 +64,32 @@ class Replaced(_Message):
     by: str
 
 
-ToLine = Join | Leave | Decline
-ToTask = Offered | Behind | Granted | Busy | Replaced
+class Speak(_Message):
+    """It is this message's turn to be offered to the holder."""
+
+    holder: str
+
+
+class Said(_Message):
+    """From a message of a conversation, to the task whose turn it is."""
+
+    message: str
+    sent_at: float
+    text: str
+    work: str
+    """Its request's `work_digest`."""
+    routed: str
+    """The playbook that its text would get, if any."""
+
+
+class Judged(_Message):
+    """The turn's reply to `Said`."""
+
+    heard: MessageHeard
+
+
+ToLine = Join | Passed | Leave | Decline
+ToTask = Offered | Behind | Granted | Busy | Replaced | Speak | Said | Judged
 
 _encode = msgspec.json.Encoder().encode
 decode_to_line = msgspec.json.Decoder(ToLine).decode
@@ -73,4 +105,13 @@ def send(state: State, message: ToLine | ToTask) -> None:
         state.outbox.send(of_task, Lane(Topic.REPORTS, of_key), message.key.name, envelope)
     else:
         envelope.task_id = message.task_id
-        state.outbox.send(of_key, Lane(Topic.REPORTS, of_task), message.task_id, envelope)
+        sender = _sending_task(message)
+        source = partition_of(sender, count) if sender else of_key
+        state.outbox.send(source, Lane(Topic.REPORTS, of_task), message.task_id, envelope)
+
+
+def _sending_task(message: ToTask) -> str:
+    """Empty for a message from the line."""
+    if isinstance(message, Said):
+        return message.message
+    return message.heard.turn if isinstance(message, Judged) else ""

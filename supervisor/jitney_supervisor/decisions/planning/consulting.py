@@ -22,6 +22,7 @@ from jitney_supervisor.agents.planner.briefs import (
     FinishedStep,
     PlanBrief,
     PlannerBrief,
+    RecallBrief,
 )
 from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.state import State, Tasks
@@ -53,13 +54,16 @@ def input_of(state: State, step: Step) -> dict[str, Json]:
 def _brief(state: State, step: Step) -> PlannerBrief:
     task, asked = step.task, step.consults
     assert asked is not None
+    if asked.purpose == "recall":
+        return RecallBrief()
     if asked.purpose == "choose":
         return ChooseBrief(asked.playbooks)
     if asked.purpose == "fill":
         if (playbook := playbook_for(state, task, asked.playbooks[0])) is None:
             raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
         today, zone = senders_day(state, task), _senders_zone(state, task)
-        return FillBrief(playbook, task.request.parameters, today, state.planning.capacity.available, zone)
+        use_model, ask_user = state.planning.capacity.available, task.turn is not None
+        return FillBrief(playbook, task.request.parameters, today, use_model, zone, ask_user)
     brief = PlanBrief(
         agenda=task.agenda or Agenda(asked.mode or state.settings.planner.mode),
         today=senders_day(state, task),

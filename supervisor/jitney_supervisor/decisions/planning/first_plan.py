@@ -7,6 +7,7 @@ from jitney_core.plans import feasibility, parsing
 from jitney_core.plans.model import Mode, PlanSpec
 from jitney_core.plans.names import AmbiguousName
 from jitney_core.plans.structure import Fault
+from jitney_core.services.memory import InCharge
 from jitney_core.tasks.calls import BUILT_IN_APP, Failure
 from jitney_core.tasks.events import Ended, Planned, PlanningWaits
 from jitney_core.tasks.state import Step, Task
@@ -14,6 +15,7 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForDefinition, ForPlanner, Wait
 from jitney_supervisor.agents.planner.briefs import Filled, Proposal
 from jitney_supervisor.decisions import confirmation, signals
+from jitney_supervisor.decisions.conversations import handoffs
 from jitney_supervisor.decisions.planning import rollout
 from jitney_supervisor.decisions.planning.consulting import consult, senders_day
 from jitney_supervisor.decisions.state import State
@@ -86,10 +88,12 @@ def _wait(state: State, task: Task, wait: Wait, until: float) -> None:
 
 def _choose(state: State, task: Task) -> Planned:
     request = task.request
-    if task.consultations:
+    if task.consultations.keys() - {"recall"}:
         return _from_consultation(state, task)
+    is_text = not request.playbook and request.plan is None and request.skills is None
+    if is_text and (planned := _from_handoff(state, task)):
+        return planned
     if state.fleet.routes.rules and task.routed is None and request.beside is None:
-        is_text = not request.playbook and request.plan is None and request.skills is None
         routed = _route(state, task).playbook if is_text and state.fleet.routes.read_playbook else None
         rollout.choose(state, task, routed or request.playbook)
     try:
@@ -108,6 +112,16 @@ def _choose(state: State, task: Task) -> Planned:
     if request.playbook:
         return _from_playbook(state, task, request.playbook, "The request names the playbook.")
     return _from_text(state, task)
+
+
+def _from_handoff(state: State, task: Task) -> Planned | None:
+    if (step := task.consultations.get("recall")) is None:
+        if not handoffs.may_stand(state, task):
+            return None
+        consult(state.tasks, task, "recall", "An earlier turn may have handed the conversation to an agent.")
+    if step is None or not step.finished:
+        raise _NotYet
+    return handoffs.stay(state, task, msgspec.convert(step.value, InCharge)) if step.value else None
 
 
 def _from_plan(state: State, task: Task, plan: PlanSpec, reason: str) -> Planned:
@@ -202,7 +216,7 @@ def _from_consultation(state: State, task: Task) -> Planned:
         case "fill":
             filled = msgspec.convert(step.value, Filled)
             return _from_playbook(state, task, asked.playbooks[0], f"{asked.reason} {filled.reason}", filled)
-        case "plan":
+        case _:
             proposal = msgspec.convert(step.value, Proposal)
             reason, agenda = f"{asked.reason} {proposal.reason}", proposal.agenda
             guess = confirmation.about_model_plan(task, reused=bool(agenda.reused))

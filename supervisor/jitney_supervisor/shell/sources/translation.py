@@ -50,10 +50,10 @@ class Translator:
             playbook=source.playbook,
             tenant=_text(source.tenant, variables),
             user=_text(source.user, variables),
-            conversation=_text(source.conversation, variables),
+            conversation=(conversation := _text(source.conversation, variables)),
             zone=_text(source.zone, variables),
             key=(key := _text(source.key, variables)),
-            on_busy=source.on_busy if key else "queue",
+            on_busy=source.on_busy if key or conversation else "queue",
             labels={"source": self._name},
         )
         request.check()
@@ -62,6 +62,7 @@ class Translator:
             sender_id=f"source {self._name}, {self._place(event)}",
             priority=_priority(source.priority, variables),
             task_request=request.to_wire(),
+            sent_at=event.at if conversation else 0,
         )
         lane = Lane(Topic.TASKS, partition_of(record_key(message), self._partitions))
         trace = [header for header in event.headers if header[0] == "traceparent"]
