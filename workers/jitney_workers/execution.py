@@ -13,7 +13,7 @@ from jitney_core.errors import DefinitionError, Fail, InputError, Rejected, Serv
 from jitney_core.plans.builder import Plan
 from jitney_core.process import logs
 from jitney_core.process.exceptions import causes_of, contained, describe_error, text_of, users_traceback
-from jitney_core.tasks.calls import Failure
+from jitney_core.tasks.calls import Failure, Handoff
 from jitney_core.values import Json
 from jitney_core.values.functions import in_thread
 from jitney_core.values.redaction import frames_only
@@ -87,6 +87,8 @@ async def _run_code(agent: Agent, calls: Recorder) -> object:
 
 def _report_of(result: object, agent: Agent, calls: Recorder) -> Final:
     try:
+        if isinstance(result, Handoff):
+            return {"handed_off": msgspec.json.encode(result), "missed_writes": calls.missed_writes()}
         if isinstance(result, Plan):
             plan = calls.attempt.declared.adopt(result.build())
             return {"expanded": values.encode(plan), "missed_writes": calls.missed_writes()}

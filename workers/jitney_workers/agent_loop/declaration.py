@@ -25,6 +25,8 @@ class ModelAgentOptions(TypedDict, total=False):
     capacity: int
     model: str
     tools: Sequence[Callable[..., Any] | str]
+    handoffs: Sequence[str]
+    ask_user: bool
     output: object
     verify: Callable[..., Any] | str
     max_rounds: int
@@ -44,12 +46,15 @@ def model_agent(name: str, options: Mapping[str, Any] | AgentSettings) -> Agent:
     except DefinitionError as error:
         raise DefinitionError(f"Agent {name!r}: {error}") from None
 
+    if name in definition.settings.handoffs:
+        raise DefinitionError(f"Agent {name!r} has itself among its handoffs. Name only other agents.")
+
     async def run(_context: Context, **input: Any) -> Any:
         return await AgentLoop(definition, _context, input).run()
 
     settings = definition.settings
     agent = Agent(run, name=name, skills=settings.skills or {name: 1.0}, capacity=settings.capacity)
-    agent.spec.prompted = True
+    agent.spec.prompted, agent.spec.handoffs = True, settings.handoffs
     agent.spec.description = settings.instructions.strip().partition("\n\n")[0][:500]
     agent.spec.output = {"type": "string"} if settings.output is None else settings.output
     return agent

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH, FILES_REFUSED, Reasoning
-from jitney_core.services.memory import FEWEST_TOKENS, Hit
+from jitney_core.services.memory import FEWEST_TOKENS, Hit, InCharge
 from jitney_core.settings.models import AgentSettings
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
 from jitney_workers.agent_loop import memories, prompts
 from jitney_workers.agent_loop.attachments import Attachments
+from jitney_workers.agent_loop.conversing import ASK_USER, HAND_OFF, Conversing
 from jitney_workers.agent_loop.draft import AnswerDraft
 from jitney_workers.agent_loop.guards import Guards, Verifier
 from jitney_workers.agent_loop.history import CONVERSATION_SHARE, ContextWindow, RoundHistory
@@ -57,13 +58,17 @@ class AgentLoop:
         self._context, self._calls = context, context._calls
         self._given = self._guards.clean({"text": context.task.text, "input": input})
         self._goal = prompts.goal_of(**self._given)
+        if handed_over := self._calls.attempt.assignment.handed_over:
+            self._goal = f"{self._goal}\n\n{prompts.as_data('hand-off', handed_over)}"
+        self._conversing = Conversing(self._calls, self._settings, self._guards, self._given)
+        self._in_charge: InCharge | None = None
         self._system = prompts.system_prompt(
             self._settings.instructions,
             self._settings.output,
-            has_tools=bool(self._settings.tools),
+            has_tools=bool(self._settings.tools or self._conversing.tools),
             citations=self._guards.settings.citations,
         )
-        self._toolbox = Toolbox(self._calls)
+        self._toolbox = Toolbox(self._calls, self._conversing.tools.values())
         self._attachments = Attachments(self._calls.attempt, self._given["input"])
         self._history = RoundHistory(self._goal)
         self._monitor = Monitor(
@@ -82,7 +87,8 @@ class AgentLoop:
         if reason := self._guards.input_refusal(self._goal, self._given):
             raise Fail(f"The input was refused. {reason}", code="input_refused")
         try:
-            answer = await self._solve(await self._prepare())
+            window = await self._prepare()
+            answer = self._conversing.standing_handoff(self._in_charge) or await self._solve(window)
         except Fail as stop:
             self._draft.clear()
             answer = await self._stop(stop)
@@ -97,7 +103,8 @@ class AgentLoop:
         self._draft.expect_calls(self._toolbox.names.aliases.values())
         tokens = max(int(window.room(self._toolbox.offers()) * CONVERSATION_SHARE), FEWEST_TOKENS)
         if self._context.task.conversation:
-            self._history.conversation = (await self._context.memory.conversation(tokens=tokens)).text
+            conversation = await self._context.memory.conversation(tokens=tokens)
+            self._history.conversation, self._in_charge = conversation.text, conversation.in_charge
         self._memories = await memories.recall(self._context, self._goal, self._settings)
         self._history.memories = [(memories.source_of(hit), hit.text) for hit in self._memories]
         return window
@@ -118,6 +125,10 @@ class AgentLoop:
                 continue
             notice, faults = "", []
             match intent:
+                case Acting(actions=[action]) if action.name == HAND_OFF:
+                    self._draft.clear()
+                    self._monitor.permit([action])
+                    return self._conversing.handoff(action.arguments["agent"], action.arguments["reason"])
                 case Acting():
                     self._draft.clear()
                     notice = await self._act(intent, completion.reasoning, window)
@@ -162,6 +173,8 @@ class AgentLoop:
 
     def _read(self, completion: Completion) -> Intent:
         intent = read_intent(completion, self._toolbox.names, self._settings.output, self._monitor.has_made)
+        if isinstance(intent, Acting):
+            self._conversing.check(intent.actions)
         if isinstance(intent, Answering):
             as_exactly(self._definition.output, intent.answer)
         return intent
@@ -176,9 +189,11 @@ class AgentLoop:
     async def _act(self, intent: Acting, reasoning: Reasoning | None, window: ContextWindow) -> str:
         self._monitor.permit(intent.actions)
         room = window.room(self._toolbox.offers())  # That many characters are about a third of the room.
-        outcomes = await self._toolbox.run(
-            intent.actions, min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop)
-        )
+        if intent.actions[0].name == ASK_USER:
+            outcomes = [await self._conversing.ask_user(intent.actions[0])]
+        else:
+            page_characters = min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop)
+            outcomes = await self._toolbox.run(intent.actions, page_characters)
         self._seconds += max(outcome.seconds for outcome in outcomes)
         await self._attachments.add(outcomes)
         self._history.add(intent.thought, outcomes, self._toolbox.names.aliases, reasoning)

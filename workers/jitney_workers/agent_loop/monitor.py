@@ -99,7 +99,7 @@ class Monitor:
             if finding := self._repetition.see(action.name, action.arguments, outcome.text):
                 findings.append(finding)
             elif not outcome.failed:
-                advanced |= again or outcome.wrote
+                advanced |= again or outcome.wrote or outcome.from_user
                 found.append(f"{action.name} {values.encode(action.arguments).decode()[:150]} {outcome.text}")
 
         notice = ""

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -53,12 +54,15 @@ class ToolOutcome:
     failed: bool = False
     denied: bool = False
     wrote: bool = False
+    from_user: bool = False
     seconds: float = 0.0
 
 
 class Toolbox:
-    def __init__(self, calls: Recorder) -> None:
-        self.names = ToolNames(())
+    def __init__(self, calls: Recorder, loops_own: Collection[ToolSpec] = ()) -> None:
+        """`loops_own` are always on offer, and it is the loop that runs them."""
+        self.names = ToolNames(loops_own)
+        self._loops_own = loops_own
         self._calls, self._attempt = calls, calls.attempt
         self._activity_ids = itertools.count(1)
         self._allowed: list[str] = []
@@ -72,10 +76,10 @@ class Toolbox:
         tools = msgspec.convert(await self._calls.observe("tools", lambda: self._describe(patterns)), list[ToolSpec])
         self._allowed = [tool.name for tool in tools]
         if len(tools) <= MOST_OFFERED:
-            self.names = ToolNames([*tools, READ_PAGE])
+            self.names = ToolNames([*tools, *self._loops_own, READ_PAGE])
             self._offered = dict.fromkeys(self._allowed, "")
         else:
-            self.names = ToolNames([*tools, READ_PAGE, FIND_TOOLS])
+            self.names = ToolNames([*tools, *self._loops_own, READ_PAGE, FIND_TOOLS])
             self._offered = {FIND_TOOLS.name: ""}
             await self._find(goal, _FIRST_OFFERED)
 
@@ -83,7 +87,7 @@ class Toolbox:
         specs, aliases = self.names.specs, self.names.aliases
         return [
             Offer(aliases[name], contract_of(specs[name]), {"type": "object", "properties": {}} | specs[name].input)
-            for name in self._offered
+            for name in [*self._offered, *(tool.name for tool in self._loops_own)]
         ]
 
     async def run(self, actions: list[Action], page_characters: int) -> list[ToolOutcome]:
