@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from jitney.signals import SignalOutcome
 from jitney_core.crew.degradation import Degradation
 from jitney_core.crew.watching import EmittedKind
-from jitney_core.errors import InputError, TaskCancelled, TaskFailed, TaskRefused
+from jitney_core.errors import InputError, TaskCancelled, TaskErased, TaskFailed, TaskRefused
 from jitney_core.services.operations import Requester
 from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
@@ -19,7 +19,12 @@ from jitney_core.values.file_type import File
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
 
-ENDINGS = {TaskState.FAILED: TaskFailed, TaskState.CANCELLED: TaskCancelled, TaskState.REFUSED: TaskRefused}
+ENDINGS = {
+    TaskState.FAILED: TaskFailed,
+    TaskState.CANCELLED: TaskCancelled,
+    TaskState.REFUSED: TaskRefused,
+    TaskState.ERASED: TaskErased,
+}
 """The error that `result` raises for a task that ended in each state."""
 
 

@@ -13,6 +13,7 @@ from jitney_core.tasks import events
 from jitney_core.tasks.calls import SHED, Checkpoint, Usage, shortfall_of
 from jitney_core.tasks.chain import public_payload
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository.reading import is_erased
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.waits import ForModel
 from jitney_core.wire import Event
@@ -82,8 +83,9 @@ class Health(Struct, kw_only=True):
 
 async def health_of(store: Store, partitions: int, since: float, until: float) -> Health:
     tally = _Tally(Health(since=since, until=until))
-    async for task_id, journal in TaskRepository(store, partitions).listed_journals(since, until):
-        tally.add(task_id, journal)
+    async for task_id, journal in TaskRepository(store, partitions).listed_chains(since, until):
+        if not is_erased(journal):
+            tally.add(task_id, journal)
     return tally.total()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from jitney_core.bus import Bus, Lane, Topic
@@ -14,11 +15,14 @@ from jitney_core.plans.manifest import Manifest
 from jitney_core.process import clock
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.process.metrics import Source
+from jitney_core.process.upkeep import repeat
+from jitney_core.services.blob_erasure import erase_large_values
 from jitney_core.services.blobs import Blobs, StoredChunks
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.chain import new_salt
 from jitney_core.tasks.repository import TaskRepository, read_manifests
+from jitney_core.tasks.repository.packing import PACKED_AFTER_SECONDS
 from jitney_core.tasks.repository.writing import CommitLost
 from jitney_core.wire import Address, Presence
 from jitney_supervisor.decisions.decider import Decider
@@ -71,8 +75,9 @@ class Supervisor:
         self._manifests = list(manifests)
         self._accepted_loss = accepted_loss
         self._blobs = Blobs(StoredChunks(store))
-        self._repository = TaskRepository(store, bus.partitions)
+        self._repository = TaskRepository(store, bus.partitions, settings.audit.accepted_keys)
         self._writer = self._repository.writer
+        self._writer.erasers.append(partial(erase_large_values, StoredChunks(store)))
         decider = Decider(settings, bus.partitions, self.id, clock.now(), new_salt=new_salt, verify=verify)
         self._sender = Sender(bus, background, settings.lease_seconds / 2)
         self.driver = Driver(decider, self._writer, self._sender, self._blobs, settings)
@@ -107,6 +112,9 @@ class Supervisor:
             self._spawn(stack, self.health.watch(), read_own_heartbeats(bus, self.id, self.health))
             self._spawn(stack, heartbeat.keep_beating(), partitions.follow_group(), partitions.keep_marking())
             self._spawn(stack, self._keep_checking_for_loss(partitions))
+            self._spawn(
+                stack, repeat(PACKED_AFTER_SECONDS, lambda: writer.pack(clock.now(), settings.retention_seconds))
+            )
             retirement = Retirement(driver, self._repository, presence, settings)
             self._spawn(stack, retirement.keep_following(), retirement.keep_retiring())
 

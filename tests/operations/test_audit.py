@@ -72,7 +72,7 @@ async def test_verify_finds_each_kind_of_harm_in_the_store(backend):
         sound = await verify_store(client.bus, client.store, client.settings)
         assert (sound.faults, sound.tasks, sound.unfinished, sound.keyed) == ([], 8, 0, True)
         for task_id, (harm, _) in harms.items():
-            journal = await TaskRepository(client.store, client.bus.partitions).journal(task_id)
+            journal = await TaskRepository(client.store, client.bus.partitions, KEYS).journal(task_id)
             await replace_journal(client, task_id, harm(journal))
     done = await jitney(backend | {"audit": {"key": KEY}}, "audit", "verify", "--json")
     faults = {fault["place"]: fault["message"] for fault in json.loads(done.stdout)["faults"]}

@@ -23,7 +23,7 @@ class DormantRows:
     def faults(self, change, skew_seconds):
         """For a change whose events have been folded."""
         rows = {key: value for table, key, value in change.rows if table.name == "open"}
-        names = (table.name.partition(":") for table, _, _ in change.rows)
+        names = (table.name.partition(":") for table, _, value in change.rows if value)
         for task in [self._tasks[id] for kind, _, id in names if kind == "journal"]:
             if task.id in self._dormant and task.id not in rows:
                 yield f"11: the journal of {task.id} grew, and a new owner would go by its old wake-up time"

@@ -13,6 +13,8 @@ from jitney_core.bus import Topic
 from jitney_core.tasks import chain, events
 from jitney_core.tasks.events import decode_event
 from jitney_core.tasks.fold import fold_stored
+from jitney_core.tasks.repository.packed import unpack
+from jitney_core.tasks.repository.reading import is_erased
 from jitney_core.tasks.state import Phase, Step, Task
 from jitney_core.tasks.waits import ForOneOf, ForRetry
 from jitney_core.wire import AgentMessage, Events
@@ -87,23 +89,28 @@ class Promises:
         self.history_lost = True
         for known in (self.tasks, self.journals, self.history):
             known.clear()
+        for rows in (rows for table, rows in tables.items() if table.name == "packed"):
+            self.journals.update((task_id, unpack(task_id, row, chain.UNKEYED)) for task_id, row in rows.items())
         for table, rows in tables.items():
             kind, _, task_id = table.name.partition(":")
             for key in sorted(rows, key=int) if kind == "journal" else ():
-                for sealed in Events.FromString(rows[key]).events:
-                    fold_stored(self.tasks.setdefault(task_id, Task(task_id)), sealed)
-                    self.journals[task_id].append(sealed)
-                    self.history[task_id].append(decode_event(sealed.kind, sealed.payload))
+                self.journals[task_id] += Events.FromString(rows[key]).events
+        for task_id, journal in self.journals.items():
+            for sealed in journal:
+                fold_stored(self.tasks.setdefault(task_id, Task(task_id)), sealed)
+                self.history[task_id].append(decode_event(sealed.kind, sealed.payload))
 
     def committed(self, change, process):
         assigned = []
         for table, key, value in change.rows:
             kind, _, task_id = table.name.partition(":")
-            if kind == "journal":
+            if kind == "journal" and value:  # Packing deletes rows.
                 assigned += self._journaled(task_id, Events.FromString(value).events)
                 changes = process.role.driver.decision.changes
                 [live] = [it.task for change in changes for it in change.tasks if it.task.id == task_id]
                 _check_replay(self.tasks[task_id], live)
+            elif kind == "packed" and value and self.journals[key]:
+                self._packed(key, unpack(key, value, chain.UNKEYED))
             # Rows with ":failed:" are escalations.
             elif kind == "ledger" and value and ":failed:" not in key and not self.history_lost:
                 self._claimed(LedgerEntry.decode(value))
@@ -180,6 +187,13 @@ class Promises:
         while earlier := self._retry_of[task_id]:
             task_id = earlier
         return task_id, step, values.canonical(arguments)
+
+    def _packed(self, task_id, packed):
+        journal = self.journals[task_id]
+        if is_erased(packed):
+            self._journaled(task_id, packed[-1:])
+        else:
+            require(packed == journal[: len(packed)], f"6: the journal of {task_id} changed as it was packed")
 
     def _journaled(self, task_id, stored):
         task, journal, assigned = self.tasks.setdefault(task_id, Task(task_id)), self.journals[task_id], []

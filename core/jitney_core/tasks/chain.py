@@ -1,8 +1,8 @@
 """The hash chain.
 
-A link covers no content, only a salted digest of its event's payload, and one of the redacted form if there is one. So a
-journal still verifies with its content and salts withheld or erased, and nobody can test a guess against a digest. With
-a key, a link is an HMAC, which only those who hold the key can make.
+A link covers no content, only a salted digest of its event's payload, and one of the redacted form if there is one. So
+a journal still verifies with its content and salts withheld or erased, and nobody can test a guess against a digest.
+With a key, a link is an HMAC, which only those who hold the key can make.
 
 Salts are computed from a random seed, so that a packed journal need not keep each. The seed never leaves the store, and
 one salt tells nothing about another.

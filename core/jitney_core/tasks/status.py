@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from jitney_core.tasks.calls import Usage
 
@@ -31,6 +32,8 @@ _FINAL = {TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED, TaskState.
 
 
 class Summary(Struct, omit_defaults=True):
+    """An ended task's is stored without its fields' names, so a field may only be added at the end, with a default."""
+
     id: str
     state: TaskState | None
     """None while only a signal has arrived, ahead of its task."""
@@ -47,7 +50,23 @@ class Summary(Struct, omit_defaults=True):
     key: str = ""
 
 
-decode_summary = msgspec.json.Decoder(Summary).decode
+class _Positional(Summary, array_like=True):
+    pass
+
+
+_decode_named = msgspec.json.Decoder(Summary).decode
+_decode_positional = msgspec.msgpack.Decoder(_Positional).decode
+
+
+def encode_summary(summary: Summary) -> bytes:
+    """That of an ended task is kept for long, so it leaves out the names, and the id that is its row's key."""
+    if summary.ended_at is None:
+        return msgspec.json.encode(summary)
+    return msgspec.msgpack.encode(_Positional("", *astuple(summary)[1:]))
+
+
+def decode_summary(task_id: str, row: bytes) -> Summary:
+    return _decode_named(row) if row.startswith(b"{") else Summary(task_id, *astuple(_decode_positional(row))[1:])
 
 
 StepState = Literal["pending", "waiting", "running", "review", "succeeded", "failed", "skipped", "cancelled"]

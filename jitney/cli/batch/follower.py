@@ -8,13 +8,14 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from jitney.cli.display.live import View
 from jitney.cli.display.outcomes import Outcome
 from jitney.client import Client, Review, Task
-from jitney_core.errors import TaskCancelled, TaskError, TaskRefused, Unreachable
+from jitney.client.transport import ENDINGS
+from jitney_core.errors import TaskError, Unreachable
 from jitney_core.process.background import wait_for_event
 from jitney_core.tasks.status import Status, TaskState
 
 _FRAME_SECONDS = 0.1
 _REVIEW_CHECK_SECONDS = 0.3
-_STATES: dict[type[TaskError], TaskState] = {TaskCancelled: TaskState.CANCELLED, TaskRefused: TaskState.REFUSED}
+_STATES: dict[type[TaskError], TaskState] = {error: state for state, error in ENDINGS.items()}
 
 
 class Follower:

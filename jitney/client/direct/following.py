@@ -15,10 +15,11 @@ from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.subscriber import Subscriber
 from jitney.client.transport import ENDINGS, Event, Ticket
 from jitney_core import wire
-from jitney_core.errors import TaskError, TaskRefused, Unreachable
+from jitney_core.errors import TaskErased, TaskError, TaskRefused, Unreachable
 from jitney_core.services.blobs import REFERENCE
 from jitney_core.tasks.chain import public_payload
-from jitney_core.tasks.events import Ended
+from jitney_core.tasks.events import Ended, Erased
+from jitney_core.tasks.repository.reading import is_erased
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.view import JournalView
 from jitney_core.values import Json
@@ -67,12 +68,12 @@ async def follow_events(
                 if news is None:
                     news = []
                     with suppress(Unreachable):
-                        news = (await lookup.tasks.journal(ticket.task_id))[seen:]
+                        news = [it for it in await lookup.tasks.journal(ticket.task_id) if it.number > seen]
             for event in news:
                 seen = event.number
                 if seen > after:
                     yield public_event(event)
-                if event.kind == Ended.kind:
+                if event.kind in (Ended.kind, Erased.kind):
                     return
 
 
@@ -96,6 +97,8 @@ def _next_in_order(messages: list[wire.AgentMessage], seen: int) -> list[wire.Ev
 
 
 def _outcome(task_id: str, journal: list[wire.Event]) -> Json:
+    if is_erased(journal):
+        raise TaskErased(f"Task {task_id!r} has been erased, and its id cannot be used again yet.", code="erased")
     last = next(event for event in reversed(journal) if event.kind == Ended.kind)
     ended = msgspec.json.decode(public_payload(last), type=Ended)
     if ended.state is TaskState.SUCCEEDED:

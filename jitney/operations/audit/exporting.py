@@ -23,7 +23,7 @@ class Export:
     def __init__(self, folder: Path, bus: Bus, store: Store, settings: Settings) -> None:
         self._folder = folder
         self._bus = bus
-        self._tasks = TaskRepository(store, bus.partitions)
+        self._tasks = TaskRepository(store, bus.partitions, settings.audit.accepted_keys)
         self._settings = settings
         self._lanes = [Lane(Topic.EVENTS, partition) for partition in range(bus.partitions)]
 
@@ -58,7 +58,7 @@ class Export:
             if not segment.events:
                 return None
         else:
-            async for task_id, journal in self._tasks.every_journal():
+            async for task_id, journal in self._tasks.every_chain():
                 for event in journal:
                     segment.add(task_id, event)
         offsets = [kept[lane].stop for lane in self._lanes]
@@ -69,7 +69,7 @@ class Export:
             message = parse(record)
             events = list(message.events.events)
             if not all(map(public_payload, events)):  # Too large for the bus.
-                journal = await self._tasks.journal(message.task_id)
+                [journal] = await self._tasks.chains([message.task_id])
                 stored = {event.hash: event for event in journal}
                 events = [stored.get(event.hash, event) for event in events]
             for event in events:

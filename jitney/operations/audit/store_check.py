@@ -16,6 +16,7 @@ from jitney_core.store import Store
 from jitney_core.tasks import chain
 from jitney_core.tasks.events import Ended
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository.reading import is_erased
 from jitney_core.wire import Event
 
 
@@ -28,7 +29,8 @@ class _Head(NamedTuple):
 
 
 async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verification:
-    tasks, keys = TaskRepository(store, bus.partitions), settings.audit.accepted_keys
+    keys = settings.audit.accepted_keys
+    tasks = TaskRepository(store, bus.partitions, keys)
     verification = Verification(keyed=all(keys))
     heads, results = await _heads_on_bus(bus)  # First, since the store is always ahead of the bus.
 
@@ -42,13 +44,14 @@ async def verify_store(bus: Bus, store: Store, settings: Settings) -> Verificati
             return  # It has expired.
         verification.tasks, verification.events = verification.tasks + 1, verification.events + len(journal)
         verification.unfinished += not ended
+        verification.erased += is_erased(journal)
         if fault:
             verification.faults.append(Violation(task_id, fault))
 
-    async for task_id, journal in tasks.listed_journals():
+    async for task_id, journal in tasks.listed_chains():
         await check(task_id, journal)
     for task_id in list(heads):  # Those that no list shows: shadow runs, and tasks that were removed.
-        await check(task_id, await tasks.journal(task_id))
+        await check(task_id, (await tasks.chains([task_id]))[0])
     return verification
 
 
@@ -74,7 +77,8 @@ async def _heads_on_bus(bus: Bus) -> tuple[dict[str, _Head], dict[str, tuple[byt
 
 
 def _stored_fault(task_id: str, journal: list[Event], keys: Sequence[bytes]) -> str | None:
-    if blank := next((event for event in journal if not event.payload), None):
+    # Only a sealed `erased` event accounts for missing payloads.
+    if blank := next((event for event in journal[-1 if is_erased(journal) else 0 :] if not event.payload), None):
         return f"The payload of event {blank.number} has been removed."
     return chain.first_fault(task_id, journal, keys)
 
@@ -95,7 +99,7 @@ async def _summary_fault(tasks: TaskRepository, task_id: str) -> str | None:
     summary = await tasks.summary(task_id)
     if summary is None or summary.ended_at is None:
         return None
-    journal = await tasks.journal(task_id)  # It may have ended since the first look.
+    [journal] = await tasks.chains([task_id])  # It may have ended since the first look.
     if any(event.kind == Ended.kind for event in journal):
         return None
     return f"The journal is cut off: the task has {summary.state}, and no event says so."

@@ -69,7 +69,7 @@ async def journal(scope: RequestScope, task_id: str, after: Annotated[int, Query
     task = await scope.locate(task_id)
     events = await scope.transport.journal(task.id)
     await scope.check_again(task)
-    return events[after:]
+    return [event for event in events if event.number > after]
 
 
 @routes.add("GET", "/tasks/{task_id}/events", "view")

@@ -7,6 +7,7 @@ from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions import (
     admission,
     dispatch,
+    erasure,
     feedback,
     handover,
     mail,
@@ -84,6 +85,8 @@ class Hearer:
 
     def _deliver(self, task: Task, delivery: Delivery) -> None:
         state, message = self._state, delivery.message
+        if erasure.turns_away(state, task, delivery):
+            return
         match delivery.record.lane.topic:
             case Topic.REPORTS if message.report.reflection:
                 reflection.hear(state, task, message.report.reflection)
@@ -103,6 +106,8 @@ class Hearer:
                 feedback.hear(state, task, delivery)
             case Topic.CONTROL if message.control.type == ControlSignal.SEND:
                 mail.hear(state, task, delivery)
+            case Topic.CONTROL if message.control.type == ControlSignal.ERASE:
+                erasure.hear(state, task, delivery)
             case Topic.CONTROL:
                 signals.hear(state, task, delivery)
 

@@ -106,7 +106,9 @@ class Driver:
             name = "result_data" if message.task_result.success else "partial"
             data = getattr(message.task_result, name)
             if len(data) <= limits.PARCEL_BYTES:
-                blob = await retry_until_reachable(partial(self._blobs.put, data, self._retention_seconds))
+                blob = await retry_until_reachable(
+                    partial(self._blobs.put, data, self._retention_seconds, message.task_id)
+                )
                 setattr(message.task_result, name, _encode({REFERENCE: blob}))
             else:
                 message.task_result.partial = b""  # The journal has it.

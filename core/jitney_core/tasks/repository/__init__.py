@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jitney_core.tasks.repository.dead_letters import DeadLetterStore, dead_letter_id
+from jitney_core.tasks.repository.erasure import tasks_of
 from jitney_core.tasks.repository.listing import TaskFilter, walk_arrivals
 from jitney_core.tasks.repository.manifests import count_manifests, forget_apps, read_manifests, read_packed_manifests
 from jitney_core.tasks.repository.reading import TaskReader
@@ -34,6 +35,14 @@ class TaskRepository(TaskReader):
     @cached_property
     def dead_letters(self) -> DeadLetterStore:
         return DeadLetterStore(self.store, self.partitions)
+
+    async def tasks_of(self, tenant: str, user: str | None = None) -> list[Summary]:
+        """Every admitted task of a tenant or one of its users that is not erased yet, listed or not.
+
+        Erase them in this order, newest first: a retry or a shadow run may be known as the user's only by the task that
+        it came from. There is no index, so this reads every summary, and for a user also the tenant's journals.
+        """
+        return await tasks_of(self, tenant, user)
 
     async def page(
         self, wanted: TaskFilter, limit: int, after: Summary | None = None, open_tasks: "OpenTasks | None" = None

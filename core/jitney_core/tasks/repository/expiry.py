@@ -9,7 +9,8 @@ from collections.abc import Collection
 
 from jitney_core.store import Change, due_rows, split_time_key, time_key
 from jitney_core.store.time_index import PAGE_ROWS
-from jitney_core.tasks.events import Admitted, decode_event
+from jitney_core.tasks.events import Admitted, Erased, decode_event
+from jitney_core.tasks.repository.endings import endings_in
 from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.tables import partition_tables, task_tables
 from jitney_core.tasks.requests import retry_id
@@ -24,24 +25,31 @@ async def expired(
     """A change that removes some of them, and whether there are more."""
     tables, cutoff = partition_tables(partition), now - retention_seconds
     change = Change(tables.shard)
-    due = await due_rows(tasks.store, tables.endings, cutoff)
-    endings = {key: arrival for key, arrival in due.items() if split_time_key(key)[1] not in spared}
+    endings: dict[str, bytes] = {}
+    for key, row in (await due_rows(tasks.store, tables.endings, cutoff)).items():
+        if len(endings) >= PAGE_ROWS:
+            break
+        in_row = endings_in([(key, row)])
+        if not any(split_time_key(it)[1] in spared for it in in_row):
+            change.expect(tables.endings, key, row).delete(tables.endings, key)  # The packer may gather it meanwhile.
+            endings |= in_row
     ids = [split_time_key(key)[1] for key in endings]
     kept = {id: at for id, at in (await _last_needed(tasks, ids, now)).items() if at > cutoff}
     for id in await _behind_earlier_task(tasks, [id for id in ids if id not in kept]):
         kept[id] = cutoff + retention_seconds * _SOON
-    for (key, arrival), id in zip(endings.items(), ids, strict=True):
-        change.delete(tables.endings, key)
+    for arrival, id in zip(endings.values(), ids, strict=True):
         if id in kept:
             change.put(tables.endings, time_key(kept[id], id), arrival)
             continue
         change.drop(tables.journal(id)).drop(tables.ledger(id)).delete(tables.summaries, id).delete(tables.fences, id)
-        if arrival:
-            change.delete(tables.arrivals, arrival.decode()).delete(tables.unindexed, arrival.decode())
+        change.delete(tables.packed, id)
+        if arrival:  # In format 1, the id follows the time.
+            listed_as = f"{arrival.decode().partition(' ')[0]} {id}"
+            change.delete(tables.arrivals, listed_as).delete(tables.unindexed, listed_as)
     letters = await due_rows(tasks.store, tables.dead_letters, cutoff)
     for key in letters:
         change.delete(tables.dead_letters, key).delete(tables.resendings, key)
-    return change, PAGE_ROWS in (len(endings), len(letters))
+    return change, max(len(endings), len(letters)) >= PAGE_ROWS
 
 
 async def _last_needed(tasks: TaskReader, ids: list[str], now: float) -> dict[str, float]:
@@ -65,10 +73,12 @@ async def _behind_earlier_task(tasks: TaskReader, ids: list[str]) -> list[str]:
         return []
     admissions = []
     for id, journal in zip(ids, await tasks.journals(ids), strict=True):
-        for stored in (event for event in journal if event.kind == Admitted.kind):
+        for stored in (event for event in journal if event.kind in (Admitted.kind, Erased.kind)):
             event = decode_event(stored.kind, stored.payload)
             if isinstance(event, Admitted) and retry_id(event.request.retry_of) == id:
                 admissions.append((id, event.request.retry_of, stored.at))
+            elif isinstance(event, Erased) and retry_id(event.retry_of) == id:
+                admissions.append((id, event.retry_of, event.admitted_at or stored.at))
     earlier = await tasks.summaries([retry_of for _, retry_of, _ in admissions])
     # A task that was admitted after the retry has only taken over an id that was free again.
     return [id for (id, _, at), it in zip(admissions, earlier, strict=True) if it and (it.admitted_at or at) < at]

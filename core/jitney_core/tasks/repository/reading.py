@@ -13,11 +13,14 @@ from jitney_core.bus import Outgoing
 from jitney_core.errors import Unreachable
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, Table, split_time_key, time_key
+from jitney_core.tasks.chain import UNKEYED
 from jitney_core.tasks.dormant import Dormancy, decode_dormancy
-from jitney_core.tasks.events import Ended
+from jitney_core.tasks.events import Ended, Erased
 from jitney_core.tasks.fold import replay
+from jitney_core.tasks.repository.endings import endings_in
 from jitney_core.tasks.repository.fences import Fence, FencedCaller
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, decode_ownership, unsent
+from jitney_core.tasks.repository.packed import unpack
 from jitney_core.tasks.repository.tables import TaskTables, partition_tables, task_tables
 from jitney_core.tasks.reviews import OpenReview
 from jitney_core.tasks.state import Task
@@ -36,7 +39,9 @@ _decode_reviews = msgspec.json.Decoder(list[OpenReview]).decode
 
 
 class TaskReader:
-    def __init__(self, store: Store, partitions: int) -> None:
+    def __init__(self, store: Store, partitions: int, keys: Sequence[bytes] = UNKEYED) -> None:
+        """`keys` are the audit keys. They are needed only to pack a keyed journal, or to read all of its hashes."""
+        self.keys = keys
         self.store = store
         self.partitions = partitions
         self._all = [partition_tables(partition) for partition in range(partitions)]
@@ -52,7 +57,7 @@ class TaskReader:
 
     async def summaries(self, task_ids: Sequence[str]) -> list[Summary | None]:
         rows = await self.store.get([(self._tables(id).summaries, id) for id in task_ids])
-        return [decode_summary(row) if row else None for row in rows]
+        return [decode_summary(id, row) if row else None for id, row in zip(task_ids, rows, strict=True)]
 
     async def summary(self, task_id: str) -> Summary | None:
         """None until the task is admitted, even if a signal has come ahead of it."""
@@ -81,33 +86,49 @@ class TaskReader:
         """When the retention of the latest tasks to end began, and their ids."""
         scan = partial(self.store.scan, limit=per_partition, reverse=True)
         pages = await asyncio.gather(*(scan(tables.endings) for tables in self._all))
-        return {split_time_key(key) for page in pages for key, _ in page}
+        return {split_time_key(key) for page in pages for key in sorted(endings_in(page))[-per_partition:]}
 
     async def journals(self, task_ids: Sequence[str]) -> list[list[Event]]:
-        """Each task's events, in order. An unknown task has none."""
+        """Each task's events, in order. An unknown task has none, and an erased one has only its `Erased`."""
+        return [events[-1:] if is_erased(events) else events for events in await self.chains(task_ids)]
+
+    async def chains(self, task_ids: Sequence[str]) -> list[list[Event]]:
+        """As `journals`, but with the events whose content has been erased. An audit needs those too."""
         tables = await self.store.rows([self._tables(id).journal(id) for id in task_ids])
-        return [[event for key in sorted(rows, key=int) for event in _events(key, rows[key])] for rows in tables]
+        chains = [[event for key in sorted(rows, key=int) for event in _events(key, rows[key])] for rows in tables]
+        # Packed rows are read second, so a journal that is packed between the two reads is still found.
+        if startless := [(at, id) for at, id in enumerate(task_ids) if "1" not in tables[at]]:
+            packed = await self.store.get([(self._tables(id).packed, id) for _, id in startless])
+            for (at, id), row in zip(startless, packed, strict=True):
+                if row:
+                    start = unpack(id, row, self.keys)
+                    chains[at] = start + [event for event in chains[at] if event.number > start[-1].number]
+        return chains
 
     async def journal(self, task_id: str) -> list[Event]:
         return (await self.journals([task_id]))[0]
 
-    async def listed_journals(
+    async def listed_chains(
         self, since: float = 0.0, until: float = math.inf
     ) -> AsyncIterator[tuple[str, list[Event]]]:
         """Of each task admitted in the period. The journal is empty if the task expired, or was removed, meanwhile."""
         for partition in range(self.partitions):
             async for ids in self.listed_ids(partition, _JOURNALS_AT_ONCE, since, until):
-                for pair in zip(ids, await self.journals(ids), strict=True):
+                for pair in zip(ids, await self.chains(ids), strict=True):
                     yield pair
 
-    async def every_journal(self) -> AsyncIterator[tuple[str, list[Event]]]:
+    async def every_chain(self) -> AsyncIterator[tuple[str, list[Event]]]:
         """Also those that no list shows: of shadow runs, reflections, and signals that came ahead of their task."""
+        async for ids in self.every_id(_JOURNALS_AT_ONCE):
+            for pair in zip(ids, await self.chains(ids), strict=True):
+                yield pair
+
+    async def every_id(self, at_once: int) -> AsyncIterator[list[str]]:
+        """Batches of all that have a journal, listed or not."""
         for tables in self._all:
             ids = await self._every_id(tables)
-            for start in range(0, len(ids), _JOURNALS_AT_ONCE):
-                some = ids[start : start + _JOURNALS_AT_ONCE]
-                for pair in zip(some, await self.journals(some), strict=True):
-                    yield pair
+            for start in range(0, len(ids), at_once):
+                yield ids[start : start + at_once]
 
     async def open_reviews(self, task_id: str | None) -> list[OpenReview]:
         """Of one task, or of all."""
@@ -148,7 +169,8 @@ class TaskReader:
         """The task's summary, and an empty change to its shard that commits only while the summary stays the same."""
         tables = self._tables(task_id)
         [row] = await self.store.get([(tables.summaries, task_id)])
-        return decode_summary(row) if row else None, Change(tables.shard).expect(tables.summaries, task_id, row)
+        summary = decode_summary(task_id, row) if row else None
+        return summary, Change(tables.shard).expect(tables.summaries, task_id, row)
 
     async def load(self, ids: Sequence[str]) -> list[Task]:
         """Those that are stored, folded from their journals. Most ids are new, so summaries are asked for first."""
@@ -191,12 +213,16 @@ class TaskReader:
             [open_ids] = await self.store.rows([tables.open])
             ids |= dict.fromkeys(open_ids)
             while rows := await self.store.scan(tables.endings, after=cursor, limit=_KEYS_AT_ONCE):
-                ids |= dict.fromkeys(split_time_key(key)[1] for key, _ in rows)
+                ids |= dict.fromkeys(split_time_key(key)[1] for key in endings_in(rows))
                 cursor = rows[-1][0]
         return list(ids)
 
     def _tables(self, task_id: str) -> TaskTables:
         return task_tables(task_id, self.partitions)
+
+
+def is_erased(events: Sequence[Event]) -> bool:
+    return bool(events) and events[-1].kind == Erased.kind
 
 
 def _events(key: str, row: bytes) -> Sequence[Event]:

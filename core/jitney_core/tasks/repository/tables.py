@@ -16,12 +16,14 @@ class TaskTables:
         """The partition's epoch, offsets and unpublished messages."""
         self.summaries = Table(shard, "summaries")
         """A `Summary` by task id, from a task's first event until it expires."""
+        self.packed = Table(shard, "packed")
+        """The journals of ended tasks, by id. Events that came after the packing are in the task's `journal`."""
         self.open = Table(shard, "open")
         """The open tasks, by id. A new owner loads those whose row is empty. The others have their `Dormancy`."""
         self.arrivals = Table(shard, "arrivals", ordered=True)
         """Tasks by `time_key` of their admission."""
         self.endings = Table(shard, "endings", ordered=True)
-        """Tasks by `time_key` of when their retention began."""
+        """Tasks by `time_key` of when their retention began. A row holds the time in its task's key in `arrivals`."""
         self.unindexed = Table(shard, "unindexed", ordered=True)
         """The keys in `arrivals` of the finished tasks that are in no segment of the index yet."""
         self.index_catalogue = Table(shard, "index-catalogue")

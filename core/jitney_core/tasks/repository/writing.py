@@ -9,7 +9,7 @@ Invariants:
 - The messages stay in the outbox row until the next commit, so a new owner can send those that the last one did not.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -23,16 +23,18 @@ from jitney_core.store import Change, time_key
 from jitney_core.tasks.dormant import Dormancy
 from jitney_core.tasks.events import TaskEvent
 from jitney_core.tasks.repository.dead_letters import dead_letter_key
+from jitney_core.tasks.repository.erasure import put_erased
 from jitney_core.tasks.repository.expiry import expired
 from jitney_core.tasks.repository.fences import Fence
 from jitney_core.tasks.repository.key_lines import LineChanges
 from jitney_core.tasks.repository.ownership import OUTBOX, OWNER, Ownership, decode_ownership, pack_outbox, unsent
+from jitney_core.tasks.repository.packing import Packer
 from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.schedules import write_schedules
 from jitney_core.tasks.repository.tables import MANIFESTS, TaskTables, partition_tables
 from jitney_core.tasks.schedules import StoredSchedule
 from jitney_core.tasks.state import Task
-from jitney_core.tasks.status import Summary
+from jitney_core.tasks.status import Summary, encode_summary
 from jitney_core.tasks.view import summary_of
 from jitney_core.values.redaction import redact
 from jitney_core.wire import DeadLetter, Event, Events
@@ -63,7 +65,7 @@ class TaskChange:
     @classmethod
     def take_from(cls, task: Task, sealed: list[Event]) -> "TaskChange":
         """The task counts as stored from here on."""
-        events, row = [event for event, _ in task.fresh], Events(events=sealed).SerializeToString()
+        events, row = [event for event, _ in task.fresh], Events(events=sealed, seed=task.seed).SerializeToString()
         before, task.stored_summary = task.stored_summary, summary_of(task)
         change = cls(task, events, sealed, row, before, task.stored_summary, task.fence_moved, task.reviews_changed)
         task.fresh, task.fence_moved, task.reviews_changed = [], False, False
@@ -97,7 +99,13 @@ class TaskWriter:
 
     def __init__(self, tasks: TaskReader) -> None:
         self.owned: dict[int, LastCommit] = {}
+        self.erasers: list[Callable[[str, list[Event]], Awaitable[None]]] = []
+        """Each removes what else is kept for a task, given its id and journal, before its erasure is committed.
+
+        So a crash cannot leave a task erased in part, and each must be safe to repeat.
+        """
         self._tasks = tasks
+        self._packer = Packer(tasks)
         self._store = tasks.store
         self.partitions = tasks.partitions
         self._inspected: dict[int, bytes | None] = {}
@@ -110,6 +118,7 @@ class TaskWriter:
 
     async def claim(self, found: Mapping[int, Ownership], owner: str) -> list[int]:
         """Raise each epoch, which fences the last owner. It fails where that has committed since `inspect`."""
+        await retry_until_reachable(self._store.raise_format)  # From here on, an older release would misread tasks.
         rows, changes = {}, []
         for partition, ownership in found.items():
             ownership.owner, ownership.epoch = owner, ownership.epoch + 1
@@ -118,6 +127,7 @@ class TaskWriter:
             changes.append(change.put(table, OWNER, rows[partition]))
         claimed = [partition for partition, done in zip(found, await self._commit(changes), strict=True) if done]
         self.owned.update((number, LastCommit(rows[number], dict(found[number].offsets))) for number in claimed)
+        self._packer.wanted.update(claimed)
         return claimed
 
     async def is_taken_over(self, partition: int) -> bool:
@@ -140,12 +150,14 @@ class TaskWriter:
     ) -> list[int]:
         """Returns the partitions that turned out to be another supervisor's. Raises `CommitLost`."""
         rows = [_encode(change.ownership) for change in changes]
-        drafts = [self._draft(it, row, outboxes[it.partition]) for it, row in zip(changes, rows, strict=True)]
+        drafts = [await self._draft(it, row, outboxes[it.partition]) for it, row in zip(changes, rows, strict=True)]
         fenced = []
         for change, row, done in zip(changes, rows, await self._commit(drafts), strict=True):
             if done or await self._was_applied(change, row):
                 filled_at = now if outboxes[change.partition] else None
                 self.owned[change.partition] = LastCommit(row, dict(change.ownership.offsets), filled_at)
+                if any(it.task.ended for it in change.tasks):
+                    self._packer.wanted.add(change.partition)
             else:
                 fenced.append(change.partition)
         return fenced
@@ -155,6 +167,10 @@ class TaskWriter:
         for key, manifest in manifests.items():
             change.put(MANIFESTS, key, manifest.pack())
         await self._commit([change])
+
+    async def pack(self, now: float, retention_seconds: float) -> bool:
+        """Pack some journals of ended tasks, and say whether more are due. This one does raise `Unreachable`."""
+        return await self._packer.pack_some(self.owned, now, retention_seconds)
 
     async def expire(self, now: float, retention_seconds: float) -> bool:
         """Remove some of the tasks and dead letters whose retention has passed. Returns whether there are more."""
@@ -178,11 +194,19 @@ class TaskWriter:
                 changes.append(change.expect(partition_tables(partition).ownership, OWNER, row))
         return bool(changes) and all(await self._store.commit(*changes)) and any_more
 
-    def _draft(self, decided: PartitionChange, row: bytes, outbox: list[Outgoing]) -> Change:
+    async def _draft(self, decided: PartitionChange, row: bytes, outbox: list[Outgoing]) -> Change:
         tables, stored = partition_tables(decided.partition), self.owned[decided.partition]
         change = Change(tables.shard)
         for task in decided.tasks:
-            _put_task(task, tables, change)
+            id = task.task.id
+            if task.task.erased:
+                [earlier] = await retry_until_reachable(partial(self._tasks.chains, [id]))
+                for erase in self.erasers:
+                    await retry_until_reachable(partial(erase, id, earlier))
+                put_erased(self._tasks, id, [*earlier, *task.sealed], change)
+            else:
+                change.put(tables.journal(id), str(task.sealed[0].number), task.row)
+            _put_indexes(task, tables, change)
         for task_id, dormancy in decided.dormant.items():
             change.put(tables.open, task_id, _encode(dormancy) if dormancy else b"")
         for letter in decided.dead_letters:
@@ -217,11 +241,10 @@ def _is_later_owner(row: bytes | None, ours: Ownership) -> bool:
     return theirs.epoch > ours.epoch or theirs.lost_at > ours.lost_at
 
 
-def _put_task(changed: TaskChange, tables: TaskTables, change: Change) -> None:
+def _put_indexes(changed: TaskChange, tables: TaskTables, change: Change) -> None:
     task = changed.task
-    change.put(tables.journal(task.id), str(changed.sealed[0].number), changed.row)
     if changed.after != changed.before:
-        change.put(tables.summaries, task.id, _encode(changed.after))
+        change.put(tables.summaries, task.id, encode_summary(changed.after))
         _move_between_lists(task, changed.before, tables, change)
     if changed.fence_moved:
         change.put(tables.fences, task.id, _encode(Fence(task.revoked)))
@@ -248,7 +271,7 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
         if task.open:
             change.put(tables.open, task.id, b"")
     if task.ended_at is not None and not (was and was.final):
-        change.put(tables.endings, time_key(task.ended_at, task.id), time_key(task.admitted_at, task.id).encode())
+        change.put(tables.endings, time_key(task.ended_at, task.id), time_key(task.admitted_at, "").encode())
         if not task.request.beside:
             change.put(tables.unindexed, time_key(task.admitted_at, task.id), b"")
         if was:

@@ -1,0 +1,72 @@
+import asyncio
+
+import pytest
+
+from jitney import TaskFailed
+from jitney_core.process import clock
+from jitney_core.tasks import chain
+from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository.expiry import expired
+from jitney_core.tasks.repository.packing import Packer
+from tests.simulation.crew import simulated
+from tests.supervisor.control.desk import open_desk
+
+
+def rows_by_table(crew):
+    counts = {}
+    for table, rows in crew.database.tables.items():
+        counts[name] = counts.get(name := table.name.partition(":")[0], 0) + len(rows)
+    return counts
+
+
+@simulated
+async def test_a_packed_task_is_listed_retried_and_given_feedback(crew):
+    desk = await open_desk(crew)
+    task = await desk.client.submit(skills="fragile", task_id="t", labels={"team": "a"})
+    with pytest.raises(TaskFailed):
+        await task.result()
+    before = await task.status(), await task.journal(), await desk.client.tasks()
+    assert "packed" not in rows_by_table(crew), "Its result waited for the packing."
+    await asyncio.sleep(10)
+    assert rows_by_table(crew)["packed"] == 1 and "journal" not in rows_by_table(crew)
+    assert (await task.status(), await task.journal(), await desk.client.tasks()) == before
+
+    assert await task.feedback(0.9, "late") == "applied"
+    desk.broken = False
+    assert (await (await task.retry()).result(), desk.paid) == ("after", ["before", "after"])
+    await asyncio.sleep(10)
+    journal = await TaskRepository(crew.upstream.store, crew.broker.partitions).journal("t")
+    assert chain.first_fault("t", journal) is None and journal[-1].kind == "feedback_given"
+
+
+@simulated
+async def test_the_next_supervisor_packs_what_a_dead_one_left_and_all_of_it_expires(crew):
+    desk = await open_desk(crew, capacity=8, partitions=1, retention_seconds=200)
+    tasks = [await desk.work(f"t{number}") for number in range(120)]
+    await asyncio.gather(*(task.result() for task in tasks))
+    crew.staying("supervisor")[0].kill()
+    await crew.supervisor()
+    await asyncio.sleep(60)
+    rows = rows_by_table(crew)
+    assert rows["packed"] == 120 and "journal" not in rows and rows["endings"] < 10
+    assert len(await TaskRepository(crew.upstream.store, 1).tasks_of("")) == 120
+    await asyncio.sleep(120)
+    assert rows_by_table(crew)["packed"] == 120
+    await asyncio.sleep(80)
+    assert not rows_by_table(crew).keys() & {"packed", "summaries", "arrivals", "endings", "unindexed"}
+
+
+@simulated
+async def test_a_journal_that_expires_while_it_is_packed_stays_gone(crew):
+    desk = await open_desk(crew, partitions=1)
+    await (await desk.work("t")).result()
+    crew.staying("supervisor")[0].kill()
+    store, later = crew.upstream.store, clock.now() + 100
+    expiry, _ = await expired(tasks := TaskRepository(store, 1), 0, later, 0)
+    apply = crew.database.apply
+    crew.database.apply = lambda change, process: apply(expiry, process) and apply(change, process)
+    packer = Packer(tasks)
+    packer.wanted.add(0)
+    await packer.pack_some([0], later, 0)
+    crew.database.apply = apply
+    assert not rows_by_table(crew).keys() & {"packed", "journal", "summaries"}
