@@ -29,8 +29,11 @@ class PlannerSettings(Section):
     max_replans: int = Field(default=2, ge=0)
     unsure: Literal["refuse", "ask"] = "refuse"
     """What becomes of text that fits no playbook, when there is no model planner."""
-    missing_parameter: Literal["refuse", "ask"] = "refuse"
-    """What becomes of a parameter that neither the text, the conversation nor the model supplies."""
+    missing_parameter: Literal["refuse", "ask_user", "ask"] = "ask_user"
+    """What becomes of a parameter that neither the text, the conversation nor the model supplies.
+
+    Unless this is "refuse", a conversation's user is asked. Outside a conversation, only "ask" opens a review.
+    """
     reflect_on: Literal["nothing", "planned", "failures", "everything"] = "planned"
     """Which tasks are reflected on once they end. Each choice includes those before it."""
 

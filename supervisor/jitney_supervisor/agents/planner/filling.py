@@ -49,7 +49,7 @@ async def fill(ctx: WorkerContext, brief: FillBrief, settings: PlannerSettings) 
         if value is None and brief.use_model and sources.strip():
             read = await _read_by_model(ctx, brief, history, settings) if read is None else read
             value, source = _checked(playbook, name, read.get(name), sources), "the model's reading"
-        if value is None and brief.ask_user:
+        if value is None and brief.ask_user and settings.missing_parameter != "refuse":
             value, source = await _from_user(ctx, playbook, name), "the user's answer"
             answered.append(name)
         if value is None and settings.missing_parameter == "ask":
