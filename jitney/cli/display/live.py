@@ -12,9 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from jitney.cli.display.journal import event_line
+from jitney.cli.display.streams import StepOutputs
 from jitney.cli.display.text import duration, joined, out, show, show_json
 from jitney.cli.display.tree import spinner, step_tree
-from jitney.client import Event
+from jitney.client import Chunk, Event
 from jitney_core import values, wire
 from jitney_core.tasks.events import decode_event
 from jitney_core.tasks.view import JournalView
@@ -26,9 +27,13 @@ class View:
     """Shows nothing."""
 
     wants_events = False
+    wants_chunks = False
 
     def on_event(self, event: Event) -> None:
         """The next event of the one task that is followed."""
+
+    def on_chunk(self, chunk: Chunk) -> None:
+        """The next chunk of that task's stream."""
 
     def draw(self, *, ended: int, failed: int, in_review: int) -> None:
         """Called several times a second."""
@@ -67,27 +72,36 @@ class _LiveView(View):
 
 
 class Tree(_LiveView):
+    """A task's steps, and under them what they are streaming."""
+
     wants_events = True
+    wants_chunks = True
 
     def __init__(self, task_id: str) -> None:
         self._journal = JournalView(task_id)
+        self._outputs = StepOutputs()
 
     def on_event(self, event: Event) -> None:
         payload = values.canonical(event.data)
         self._journal.add(wire.Event(number=event.number, at=event.at, kind=event.kind, payload=payload))
 
+    def on_chunk(self, chunk: Chunk) -> None:
+        self._outputs.add(chunk)
+
     def draw(self, *, ended: int, failed: int, in_review: int) -> None:
-        self._live.update(self._render(), refresh=True)
+        streamed = self._outputs.lines(max(out.height // 2, 1))
+        lines = [Text(), *streamed] if streamed else []
+        self._live.update(Text("\n").join([self._render(len(lines)), *lines]), refresh=True)
 
     def conclude(self) -> None:
         if self._journal.admitted:
             out.print(self._render())
             out.line()
 
-    def _render(self) -> Text:
+    def _render(self, lines_below: int = 0) -> Text:
         if not self._journal.admitted:
             return Text(f"{spinner(time.time())} Waiting for a supervisor to read the task", "dim")
-        return step_tree(self._journal.status(), time.time(), height=max(6, out.height - _LINES_LEFT_FREE))
+        return step_tree(self._journal.status(), time.time(), height=max(6, out.height - _LINES_LEFT_FREE - lines_below))
 
 
 class Progress(_LiveView):

@@ -69,15 +69,17 @@ export function parse(text) {
   );
 }
 
-/** Pass each batch of a task's events to `hear`, until the task ends or the connection does. */
-export async function stream(id, after, signal, hear) {
-  const response = await send(taskPath(id, `/events?after=${after}`), { signal });
+/** Pass each batch of server-sent events to `hear`. Gives true if the task ended, and false if the connection did. */
+export async function stream(path, signal, hear) {
+  const response = await send(path, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     hear(lines.filter((line) => line.startsWith("data: {")).map((line) => parse(line.slice("data: ".length))));
+    if (lines.includes("event: end")) return true;
   }
+  return false;
 }
 
 async function send(path, options = {}) {

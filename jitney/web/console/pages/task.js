@@ -6,6 +6,7 @@ import { isFinal, taskActions } from "../parts/actions.js";
 import { fileCard } from "../parts/files.js";
 import { planGraph } from "../parts/graph.js";
 import { icon } from "../parts/icons.js";
+import { Output, outputCard } from "../parts/output.js";
 import { ReviewList, reviewCard } from "../parts/review.js";
 import { isBookkeeping, timeline } from "../parts/timeline.js";
 import { badge, card, chip, code, facts, refresh, searchBox, table, taskLink, when } from "../parts/widgets.js";
@@ -18,6 +19,7 @@ const SETTLE_MILLISECONDS = 400;
 export function taskPage({ id, draw, signal }) {
   const shown = { step: "", search: "", steps: ROWS, events: ROWS, everything: false };
   const [events, opened, reviews] = [[], new Set(), new ReviewList()];
+  const output = new Output(id, draw);
   let [task, following, settling] = [null, null, null];
 
   const dataOf = (kind) => events.findLast((event) => event.kind === kind)?.data;
@@ -26,7 +28,7 @@ export function taskPage({ id, draw, signal }) {
   const choose = (step) => show({ step: step === shown.step ? "" : step, events: ROWS });
 
   // A browser allows few connections to one server, so a tab that is out of sight holds none.
-  const letGo = () => following?.abort();
+  const letGo = () => (following?.abort(), output.letGo());
   document.addEventListener("visibilitychange", letGo, { signal });
   signal.addEventListener("abort", letGo);
 
@@ -40,12 +42,13 @@ export function taskPage({ id, draw, signal }) {
     task = status;
     reviews.update(open);
     if (isFinal(task.state) && !open.length) reviews.keep(() => false); // No other card is left to take their place.
+    if (!signal.aborted && !document.hidden) output.follow();
     if (following || signal.aborted) return;
     add(await get(taskPath(id, "/journal"), { after: events.length }));
     if (isFinal(task.state) || signal.aborted) return;
     following = new AbortController();
     // However the stream ends, the next load reads what it missed.
-    stream(id, events.length, following.signal, hear)
+    stream(taskPath(id, `/events?after=${events.length}`), following.signal, hear)
       .catch(() => {})
       .finally(() => (following = null));
   }
@@ -200,6 +203,7 @@ export function taskPage({ id, draw, signal }) {
       reviews.all.map(reviewCard),
       ended?.state === "succeeded" &&
         card("Result", null, typeof ended.value === "string" ? h("p.prose", ended.value) : code(ended.value)),
+      outputCard(output, ended?.value),
       fileCard(events, request),
       task.steps.length > 0 && card("Plan", h("small", tally.join(" · ")), planGraph(task.steps, shown.step, choose)),
       h("div.halves", h("div", task.steps.length > 0 && stepTable(), card("Request", null, code(request))), journal()),
