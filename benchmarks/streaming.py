@@ -42,12 +42,15 @@ def model_server() -> Iterator[str]:
             server.terminate()
 
 
-async def delays_of(client: jitney.Client, tokens: int, rate: int) -> list[float]:
+async def delays_of(client: jitney.Client, tokens: int, rate: int, resets: list[str]) -> list[float]:
     """Of each token of one streamed answer, in milliseconds. It fails unless they all come, once each."""
     task = await client.submit(f"tokens={tokens} rate={rate}", skills="talk")
     text, delays = "", list[float]()
     async for chunk in task.stream():
-        assert chunk.kind == "text", chunk
+        if chunk.kind == "reset":  # The step ran again, or the reader fell too far behind.
+            resets.append(task.id)
+            text, delays = "", []
+            continue
         text += chunk.data
         delays += [(time.time() - float(due)) * 1_000 for due in chunk.data.split(";") if due]
     assert text == await task.result() and len(delays) == tokens
@@ -74,9 +77,11 @@ async def first_token(client: jitney.Client, trials: int) -> None:
 
 
 async def many_streams(client: jitney.Client, streams: int, rate: int, seconds: int, ramp_seconds: float) -> None:
+    resets: list[str] = []
+
     async def one(number: int) -> list[float]:
         await asyncio.sleep(ramp_seconds * number / streams)
-        return await delays_of(client, rate * seconds, rate)
+        return await delays_of(client, rate * seconds, rate, resets)
 
     before, began = cpu_seconds(), time.monotonic()
     delays = await asyncio.gather(*map(one, range(streams)))
@@ -84,7 +89,8 @@ async def many_streams(client: jitney.Client, streams: int, rate: int, seconds: 
     head(f"{streams} streams of {rate} tokens a second for {seconds} s", "p50 ms", "p95 ms", "Most ms")
     row("Every token", *spread([delay for stream in delays for delay in stream]))
     row("Each stream's last token", *spread([stream[-1] for stream in delays]))
-    print(f"\nCores used in {took:.1f} s:", ", ".join(f"{name} {it / took:.2f}" for name, it in spent.most_common()))
+    each = ", ".join(f"{name} {it * 1e6 / (streams * rate * seconds):.0f}" for name, it in spent.most_common())
+    print(f"\n{len(resets)} resets. {spent.total() / took:.2f} cores were used. CPU-µs for each token: {each}.")
 
 
 async def stored_bytes(client: jitney.Client, settings: Mapping[str, Any]) -> None:
