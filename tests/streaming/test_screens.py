@@ -46,7 +46,6 @@ async def test_the_task_page_shows_the_stream_as_text_and_never_twice(studio, cl
         await expect(page.locator(".output")).to_contain_text("0.4")
         studio.gates["#fail"].set()
         await expect(page.locator(".output .prose")).to_have_text("<b>One</b> two")
-        await page.screenshot(path="/tmp/w/scratch-stream/page.png")
         studio.gates["#end"].set()
         await expect(page.get_by_text("spoken").first).to_be_visible()
         await expect(page.locator(".output .prose")).to_have_text("<b>One</b> two")

@@ -86,7 +86,10 @@ class Follower:
     async def _follow(self, task: Task) -> None:
         async with asyncio.TaskGroup() as group:
             relay = group.create_task(self._relay(task)) if self._view.wants_events else None
+            stream = group.create_task(self._relay_chunks(task)) if self._view.wants_chunks else None
             outcome = await _outcome(task)
+            if stream:
+                stream.cancel()  # The outcome takes the place of what was streamed.
             if relay and outcome.code == "duplicate_id":
                 relay.cancel()  # The events are those of the other task, which may never end.
         self._ended[task.id] = outcome
@@ -99,6 +102,11 @@ class Follower:
         async with aclosing(task.events()) as events:
             async for event in events:
                 self._view.on_event(event)
+
+    async def _relay_chunks(self, task: Task) -> None:
+        async with aclosing(task.stream()) as chunks:
+            async for chunk in chunks:
+                self._view.on_chunk(chunk)
 
 
 async def _outcome(task: Task) -> Outcome:

@@ -101,7 +101,9 @@ class Tree(_LiveView):
     def _render(self, lines_below: int = 0) -> Text:
         if not self._journal.admitted:
             return Text(f"{spinner(time.time())} Waiting for a supervisor to read the task", "dim")
-        return step_tree(self._journal.status(), time.time(), height=max(6, out.height - _LINES_LEFT_FREE - lines_below))
+        return step_tree(
+            self._journal.status(), time.time(), height=max(6, out.height - _LINES_LEFT_FREE - lines_below)
+        )
 
 
 class Progress(_LiveView):

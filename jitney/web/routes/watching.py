@@ -82,8 +82,23 @@ async def events(
 ) -> EventStream:
     """Server-sent events: the past, then each as it happens, then one named `end`. An event's id is its number."""
     task, ticket = await _find(scope, task_id, receipt)
-    frames = _frames(_events_after(max(after, last_event_id), scope, task, ticket))
-    return EventStream(frames, headers={"x-accel-buffering": "no"})
+    return _event_stream(_events_after(max(after, last_event_id), scope, task, ticket))
+
+
+@routes.add("GET", "/tasks/{task_id}/stream", "view")
+async def stream(
+    scope: RequestScope,
+    task_id: str,
+    after: Annotated[int, Query(ge=0)] = 0,
+    receipt: Receipt = "",
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
+) -> EventStream:
+    """Server-sent events: the chunks so far, then each as it comes, then one named `end`.
+
+    A reader that reconnects gives the last id that it saw. Each step then sends a `reset`, and its chunks so far.
+    """
+    task, ticket = await _find(scope, task_id, receipt)
+    return _event_stream(_chunks_after(max(after, last_event_id), scope, task, ticket))
 
 
 async def _find(scope: RequestScope, task_id: str, receipt: str) -> tuple[Located, Ticket]:
@@ -95,24 +110,44 @@ async def _find(scope: RequestScope, task_id: str, receipt: str) -> tuple[Locate
     return task, Ticket(task.id, fingerprint, clock.now())
 
 
-async def _events_after(after: int, scope: RequestScope, task: Located, ticket: Ticket) -> AsyncGenerator[Event, None]:
+async def _events_after(after: int, scope: RequestScope, task: Located, ticket: Ticket) -> AsyncGenerator[bytes, None]:
     async with aclosing(scope.transport.events(ticket, 0)) as source:
         async for event in source:
             if event.kind == Admitted.kind:
                 await scope.check_again(task)
             if event.number > after:
-                yield event
+                yield _frame(event.number, event)
 
 
-async def _frames(source: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, None]:
+async def _chunks_after(after: int, scope: RequestScope, task: Located, ticket: Ticket) -> AsyncGenerator[bytes, None]:
+    if not task.summary:  # Whose task this is becomes known only when it is admitted.
+        async with aclosing(scope.transport.events(ticket, 0)) as source:
+            async for event in source:
+                if event.kind == Admitted.kind:
+                    break
+        await scope.check_again(task)
+    async with aclosing(scope.transport.bursts(ticket, after)) as bursts:
+        async for chunks, seen in bursts:
+            yield b"".join(_frame(seen, chunk) for chunk in chunks)
+
+
+def _frame(id: int, data: object) -> bytes:
+    return b"id: %d\ndata: %b\n\n" % (id, msgspec.json.encode(data))
+
+
+def _event_stream(source: AsyncGenerator[bytes, None]) -> EventStream:
+    return EventStream(_kept_alive(source), headers={"x-accel-buffering": "no"})
+
+
+async def _kept_alive(source: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
     """The source runs in a task of its own, so that the timeout for a keep-alive does not cancel it."""
     frames: asyncio.Queue[bytes] = asyncio.Queue(_EVENTS_BUFFERED)
 
     async def pump() -> None:
         with suppress(JitneyError):  # Without an `end`, the reader comes back, and is told what is wrong.
             async with aclosing(source):
-                async for event in source:
-                    await frames.put(b"id: %d\ndata: %b\n\n" % (event.number, msgspec.json.encode(event)))
+                async for frame in source:
+                    await frames.put(frame)
             await frames.put(b"event: end\ndata: null\n\n")
         await frames.put(b"")
 
