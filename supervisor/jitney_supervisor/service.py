@@ -18,6 +18,7 @@ from jitney_core.process.metrics import Source
 from jitney_core.process.upkeep import repeat
 from jitney_core.services.blob_erasure import erase_large_values
 from jitney_core.services.blobs import Blobs, StoredChunks
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.chain import new_salt
@@ -127,7 +128,7 @@ class Supervisor:
                 tasks=tasks,
                 presence=presence,
                 partitions=partitions,
-                intake=Intake(bus, self._blobs),
+                intake=Intake(bus, self._blobs, StoredFiles(self._repository, settings.retention_seconds)),
                 expiry=expiry,
             )
             stack.push_async_callback(self._stop, loop, self._background.spawn(_run(loop, takeover)))

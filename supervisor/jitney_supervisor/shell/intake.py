@@ -1,6 +1,7 @@
 """From records to inputs whose shape the decider can trust."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 
 from google.protobuf.message import DecodeError
@@ -11,6 +12,7 @@ from jitney_core.crew.mailbox import read_once
 from jitney_core.errors import InputError, ServiceError
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import Blobs
+from jitney_core.services.file_store import StoredFiles
 from jitney_core.tasks.requests import check_name, check_task_id
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import decode_message
@@ -35,9 +37,10 @@ class _Unreadable(Exception):
 
 
 class Intake:
-    def __init__(self, bus: Bus, blobs: Blobs) -> None:
+    def __init__(self, bus: Bus, blobs: Blobs, files: StoredFiles) -> None:
         self._bus = bus
         self._blobs = blobs
+        self._files = files
 
     async def open(self, records: list[Record]) -> list[Delivery | BadRecord]:
         inputs: list[Delivery | BadRecord] = []
@@ -52,8 +55,15 @@ class Intake:
                     BadRecord(record, fault.code, str(fault), message if fault.code == "bad_signal" else None)
                 )
             else:
+                await self._hold_files(record, message)
                 inputs.append(Delivery(record, message, await self._task_ends(record, message)))
         return inputs
+
+    async def _hold_files(self, record: Record, message: AgentMessage) -> None:
+        """A task may wait for longer than an upload is kept before any step opens it. Only references are read."""
+        if record.lane.topic is not Topic.REPORTS:
+            with suppress(InputError):  # The decider refuses such a message, with the reason.
+                await retry_until_reachable(partial(self._files.hold_named_in, message))
 
     async def _task_ends(self, record: Record, message: AgentMessage) -> dict[int, int] | None:
         if not message.control.HasField("selector") or message.control.selector.before:
