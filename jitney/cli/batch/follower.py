@@ -111,7 +111,7 @@ class Follower:
 
 async def _outcome(task: Task) -> Outcome:
     try:
-        return Outcome(id=task.id, state=TaskState.SUCCEEDED, result=await task.result())
+        return Outcome(id=task.id, state=TaskState.SUCCEEDED, result=await task.result(files=False))
     except TaskError as error:
         state = _STATES.get(type(error), TaskState.FAILED)
         return Outcome(id=task.id, state=state, code=error.code, step=error.step or "", reason=str(error))
