@@ -17,7 +17,7 @@ async def refusal_of(client, text, **more):
 
 async def test_a_missing_parameter_is_taken_from_the_conversation_and_never_guessed(shop, tmp_path):
     chat = {"conversation": "c", "playbook": "order_status"}
-    async with shop.app.embedded(tmp_path) as client:
+    async with shop.app.embedded(tmp_path, planner={"missing_parameter": "refuse"}) as client:
         assert await refusal_of(client, "Where is it?", **chat) == "missing_parameter"
         for order in ("A-1041", "A-1042"):
             await (await client.submit(f"Where are my 3 mugs, order {order}?", **chat)).result(30)
