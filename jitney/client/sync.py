@@ -59,6 +59,7 @@ def _blocking(method: Method[P, T]) -> Callable[Concatenate["_Proxy | SyncClient
 
 class SyncTask(_Proxy, BlockingTaskSignals):
     result = _blocking(Task.result)
+    reply = _blocking(Task.reply)
     status = _blocking(Task.status)
     journal = _blocking(Task.journal)
 
@@ -72,8 +73,8 @@ class SyncTask(_Proxy, BlockingTaskSignals):
     def events(self, after: int = 0) -> Iterator[Event]:
         return self._each(self._target.events(after))
 
-    def stream(self) -> Iterator[Chunk]:
-        return self._each(self._target.stream())
+    def stream(self, *, until_reply: bool = False) -> Iterator[Chunk]:
+        return self._each(self._target.stream(until_reply=until_reply))
 
     def _each(self, source: AsyncGenerator[T, None]) -> Iterator[T]:
         async def next_one() -> T | None:

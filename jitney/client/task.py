@@ -4,17 +4,18 @@ import asyncio
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from contextlib import aclosing, nullcontext
 from typing import Any, TypeVar
 
 from jitney.client.arguments import converted, encode_signal, priority_of, seconds_of, whole_number
 from jitney.client.files import fill_files, owner_in
-from jitney.client.transport import Chunk, Event, Ticket, Transport
+from jitney.client.transport import ChatReply, Chunk, Event, Ticket, Transport
 from jitney.signals import SIGNALS, SignalOutcome, TaskSignals
 from jitney_core.errors import TaskRefused
 from jitney_core.process import clock
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.tasks.requests import Request, check_task_id
+from jitney_core.tasks.reviews import is_for_user
 from jitney_core.tasks.status import Status, TaskState
 from jitney_core.values.file_type import may_hold_files, with_files
 
@@ -54,6 +55,18 @@ class Task(TaskSignals):
         except TimeoutError:
             raise TimeoutError(f"Task {self.id!r} has not ended after {seconds:g} s. It goes on.") from None
 
+    async def reply(self, timeout: clock.Duration | None = None) -> ChatReply:
+        """Wait for what the conversation says back to this message: a question, or the value of the turn.
+
+        If the message answered a question, that comes from the task that asked. It raises as `result` does.
+        """
+        seconds = seconds_of("timeout", timeout)
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._transport.reply(self._ticket)
+        except TimeoutError:
+            raise TimeoutError(f"Task {self.id!r} has no reply after {seconds:g} s. It goes on.") from None
+
     async def status(self) -> Status:
         """Where the task and each of its steps stand, and why. An unknown id raises TaskNotFound."""
         return await self._transport.status(self.id)
@@ -62,12 +75,17 @@ class Task(TaskSignals):
         """The events numbered above `after`: the past, and then each as it happens, up to the one of kind `ended`."""
         return self._transport.events(self._ticket, whole_number("after", after, least=0))
 
-    def stream(self) -> AsyncGenerator[Chunk, None]:
+    async def stream(self, *, until_reply: bool = False) -> AsyncGenerator[Chunk, None]:
         """What the task's steps have emitted so far, and then each chunk as it comes. It ends when the task does.
 
-        It ends in the same way if the task fails, so take the outcome from `result`.
+        It ends in the same way if the task fails, so take the outcome from `result`. With `until_reply` it also ends at
+        a question for the conversation's user. A message that answers a question has the stream of the task that asked.
         """
-        return self._transport.stream(self._ticket)
+        async with aclosing(self._transport.stream(self._ticket)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+                if until_reply and chunk.kind == "review" and is_for_user(chunk.data["kind"], chunk.data["to"]):
+                    return
 
     async def journal(self) -> list[Event]:
         """The events so far, without waiting for more."""

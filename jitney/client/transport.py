@@ -14,7 +14,7 @@ from jitney_core.tasks.repository import TaskFilter
 from jitney_core.tasks.reviews import Answer, OpenReview
 from jitney_core.tasks.schedules import ScheduleStatus
 from jitney_core.tasks.status import Status, Summary, TaskState
-from jitney_core.values import Json
+from jitney_core.values import Json, Schema
 from jitney_core.values.file_type import File
 from jitney_core.wire import ControlSignal, TaskRequest
 from jitney_supervisor.routing.route import Route
@@ -45,6 +45,22 @@ class Chunk(Struct, frozen=True):
     step: str
     kind: EmittedKind | Literal["review", "resumed"]
     data: Json
+
+
+class ChatReply(Struct, frozen=True):
+    """What a conversation says back to a message: a question, or else the value with which the turn ended."""
+
+    task_id: str
+    """The task whose turn it is. After an answer, that is the task that asked."""
+    value: Json = None
+    question: str = ""
+    confirmation: bool = False
+    """The question asks for a yes before a write."""
+    returns: Schema | None = None
+    """What the answer must fit, if anything."""
+
+    def __str__(self) -> str:
+        return self.question or str(self.value)
 
 
 class AgentInfo(Struct, frozen=True):
@@ -142,6 +158,8 @@ class Transport(Requester, Protocol):
     async def retryable(self, wanted: Failures) -> list[str]: ...
 
     async def result(self, ticket: Ticket) -> Json: ...
+
+    async def reply(self, ticket: Ticket) -> ChatReply: ...
 
     async def status(self, task_id: str) -> Status: ...
 

@@ -39,8 +39,12 @@ class Question(Struct, omit_defaults=True):
 
     @property
     def is_for_user(self) -> bool:
-        """The kind counts too, since a tool may name any queue for its approvals."""
-        return self.kind == "confirm" or (self.kind, self.queue) == ("question", USER)
+        return is_for_user(self.kind, self.queue)
+
+
+def is_for_user(kind: str, queue: str) -> bool:
+    """The kind counts too, since a tool may name any queue for its approvals."""
+    return kind == "confirm" or (kind, queue) == ("question", USER)
 
 
 class Gap(Struct):

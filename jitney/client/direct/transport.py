@@ -16,11 +16,22 @@ from jitney.client.direct.dead_letters import DeadLetterLookup, message_in
 from jitney.client.direct.following import follow_events, public_event, wait_for_result
 from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.peers import Peers
+from jitney.client.direct.replies import turn_answered_by, wait_for_reply
 from jitney.client.direct.schedules import current_schedules, find_schedule
 from jitney.client.direct.streaming import Burst, TaskStream
 from jitney.client.direct.subscriber import Subscriber
 from jitney.client.direct.watches import Watches
-from jitney.client.transport import Absence, Chunk, DeadLetter, Event, Failures, Resending, Ticket, WorkerInfo
+from jitney.client.transport import (
+    Absence,
+    ChatReply,
+    Chunk,
+    DeadLetter,
+    Event,
+    Failures,
+    Resending,
+    Ticket,
+    WorkerInfo,
+)
 from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
@@ -136,6 +147,9 @@ class DirectTransport:
         async with self._abort_signal.guard():
             return await wait_for_result(self.lookup, self._results, ticket)
 
+    async def reply(self, ticket: Ticket) -> ChatReply:
+        return await wait_for_reply(self, ticket)
+
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
         return follow_events(self.lookup, self._events, self._abort_signal, ticket, after)
 
@@ -145,7 +159,18 @@ class DirectTransport:
                 for chunk in burst.chunks:
                     yield chunk
 
-    def bursts(self, ticket: Ticket, resumed_after: int = 0) -> AsyncGenerator[Burst, None]:
+    async def bursts(self, ticket: Ticket, resumed_after: int = 0) -> AsyncGenerator[Burst, None]:
+        """A message that answers a question shows nothing itself, and goes on with the task that asked."""
+        following: Ticket | None = ticket
+        while following:
+            is_silent = True
+            async with aclosing(self._own_bursts(following, resumed_after)) as bursts:
+                async for burst in bursts:
+                    is_silent = False
+                    yield burst
+            following = await turn_answered_by(self, following.task_id) if is_silent else None
+
+    def _own_bursts(self, ticket: Ticket, resumed_after: int) -> AsyncGenerator[Burst, None]:
         fields = self._settings.audit.secret_fields
         stream = TaskStream(ticket.task_id, self._tasks, self._watches, self._abort_signal, resumed_after, fields)
         return stream.follow(self.events(ticket, 0))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from jitney.client.choices import Choice
-from jitney.client.transport import Failures
+from jitney.client.transport import ChatReply, Failures
 from jitney.signals import Decision, SignalOutcome
 from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import Budget, OnBusy
@@ -67,6 +67,14 @@ class Outcome(Struct, omit_defaults=True):
     message: str = ""
     step: str | None = None
     partial: dict[str, Any] | None = None
+
+
+class Replied(Struct):
+    """Both are null if the wait ended first."""
+
+    reply: ChatReply | None = None
+    failure: Outcome | None = None
+    """Set if the turn failed, or was cancelled or refused."""
 
 
 class Signalled(Struct):

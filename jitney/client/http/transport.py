@@ -13,7 +13,7 @@ import msgspec
 from jitney.client.arguments import decode_signal, login_name
 from jitney.client.direct.abort import AbortSignal
 from jitney.client.http import bodies
-from jitney.client.transport import ENDINGS, Chunk, DeadLetter, Event, Failures, Ticket, WorkerInfo
+from jitney.client.transport import ENDINGS, ChatReply, Chunk, DeadLetter, Event, Failures, Ticket, WorkerInfo
 from jitney.signals import Decision, SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
@@ -22,6 +22,7 @@ from jitney_core.errors import (
     JitneyError,
     ServiceError,
     SettingsError,
+    TaskError,
     TaskNotFound,
     Unreachable,
     without_password,
@@ -121,8 +122,20 @@ class HttpTransport:
             if outcome.state is TaskState.SUCCEEDED:
                 return outcome.value
             if outcome.state:
-                error = ENDINGS[outcome.state]
-                raise error(outcome.message, code=outcome.code, step=outcome.step, partial=outcome.partial)
+                raise _error_of(outcome)
+
+    async def reply(self, ticket: Ticket) -> ChatReply:
+        path = _task_path(ticket.task_id, "/reply")
+        while True:
+            try:
+                replied = await self._get(path, bodies.Replied, wait=_WAIT_SECONDS, receipt=ticket.fingerprint)
+            except Unreachable:
+                await _back_off(_RECONNECT_SECONDS)
+                continue
+            if replied.failure:
+                raise _error_of(replied.failure)
+            if replied.reply:
+                return replied.reply
 
     async def status(self, task_id: str) -> Status:
         return await self._get(_task_path(task_id), Status)
@@ -307,6 +320,11 @@ class HttpTransport:
         if known := _REFUSALS.get(problem.code):
             return known(problem.message)
         return ServiceError(problem.message, code=problem.code)
+
+
+def _error_of(outcome: bodies.Outcome) -> TaskError:
+    assert outcome.state is not None
+    return ENDINGS[outcome.state](outcome.message, code=outcome.code, step=outcome.step, partial=outcome.partial)
 
 
 def _task_path(task_id: str, rest: str = "") -> str:
