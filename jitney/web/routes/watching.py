@@ -9,7 +9,7 @@ import msgspec
 from fastapi import Header, Query
 from starlette.responses import StreamingResponse
 
-from jitney.client.http.bodies import Outcome
+from jitney.client.http.bodies import Outcome, Replied
 from jitney.client.transport import ENDINGS, Event, Ticket
 from jitney.web.endpoints import Endpoints
 from jitney.web.scope import Located, RequestScope
@@ -18,6 +18,7 @@ from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.tasks.events import Admitted, Ended
 from jitney_core.tasks.status import Status, TaskState
+from jitney_core.values import Json
 
 routes = Endpoints()
 
@@ -52,15 +53,31 @@ async def result(
         async with asyncio.timeout(_KEEP_ALIVE_SECONDS if ended else wait):
             value = await scope.transport.result(ticket)
     except TaskError as error:
-        return Outcome(_STATES[type(error)], None, error.code, str(error), error.step, error.partial)
+        return _failure(error)
     except TimeoutError:
         return Outcome(None)
     finally:
         await scope.check_again(task)
-    if scope.identity.role == "view":  # Only those who may ask for work are given its secrets.
-        events = await scope.transport.journal(task.id)
-        value = next((event.data.get("value") for event in events if event.kind == Ended.kind), None)
-    return Outcome(TaskState.SUCCEEDED, value)
+    return Outcome(TaskState.SUCCEEDED, await _visible(scope, task.id, value))
+
+
+@routes.add("GET", "/tasks/{task_id}/reply", "view")
+async def reply(
+    scope: RequestScope, task_id: str, wait: Annotated[float, Query(gt=0, le=60)] = 25, receipt: Receipt = ""
+) -> Replied:
+    """What the conversation says back to this message: a question, or the turn's end. It waits up to `wait` seconds."""
+    task, ticket = await _find(scope, task_id, receipt)
+    try:
+        async with asyncio.timeout(wait):
+            found = await scope.transport.reply(ticket)
+    except TaskError as error:
+        return Replied(failure=_failure(error))
+    except TimeoutError:
+        return Replied()
+    finally:
+        await scope.check_again(task)
+    value = await _visible(scope, found.task_id, found.value)
+    return Replied(msgspec.structs.replace(found, task_id=scope.shown(found.task_id), value=value))
 
 
 @routes.add("GET", "/tasks/{task_id}/journal", "view")
@@ -99,6 +116,18 @@ async def stream(
     """
     task, ticket = await _find(scope, task_id, receipt)
     return _event_stream(_chunks_after(max(after, last_event_id), scope, task, ticket))
+
+
+def _failure(error: TaskError) -> Outcome:
+    return Outcome(_STATES[type(error)], None, error.code, str(error), error.step, error.partial)
+
+
+async def _visible(scope: RequestScope, task_id: str, value: Json) -> Json:
+    """Only those who may ask for work are given the secrets in its value."""
+    if scope.identity.role != "view" or value is None:
+        return value
+    events = await scope.transport.journal(task_id)
+    return next((event.data.get("value") for event in events if event.kind == Ended.kind), None)
 
 
 async def _find(scope: RequestScope, task_id: str, receipt: str) -> tuple[Located, Ticket]:
