@@ -45,6 +45,10 @@ class Hearer:
                 state.outbox.answer(Delivery(record, input.signal), refusal)
             return
         message = input.message
+        is_named = message.message_id or message.HasField("forwarded_from")
+        if ownership.earlier_tasks and lane.topic is Topic.CONTROL and not is_named:
+            # Its offset alone could be that of another signal on an earlier bus, and it would pass for a repeat.
+            message.message_id = f"{input.id}-{record.at:.3f}"
         if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
             signals.hear_bulk(state, input)
         elif lane.topic is Topic.CONTROL and message.control.schedule:
