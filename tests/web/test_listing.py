@@ -14,9 +14,10 @@ from jitney_core.settings import load_settings
 from jitney_core.store import Change, time_key
 from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.repository.index import IndexBuilder, OpenTasks
-from jitney_core.tasks.repository.index.segments import read_catalogues
+from jitney_core.tasks.repository.index.segments import key_of, read_catalogues, read_keys, read_slices, summaries_at
+from jitney_core.tasks.repository.index.signatures import slices_of
 from jitney_core.tasks.repository.tables import partition_tables, task_tables
-from jitney_core.tasks.status import TaskState
+from jitney_core.tasks.status import Summary, TaskState, encode_summary
 from tests.api.shop import HELD
 from tests.support.stores import opened_store
 from tests.support.waiting import until
@@ -75,6 +76,24 @@ async def test_pages_hold_exactly_the_matching_tasks_newest_first(stored):
             assert len(page) == limit or page[-1] == expected[-1]
             found += page
         assert found == expected, query
+
+
+async def test_the_index_forgets_what_erased_tasks_said(tasks):
+    await index_tasks(tasks)
+    erased = [task for task in TASKS if task.state.final][::400]
+    for task in erased:
+        tables = task_tables(task.id, 2)
+        bare = Summary(
+            task.id, TaskState.ERASED, tenant=task.tenant, admitted_at=task.admitted_at, ended_at=task.ended_at
+        )
+        change = Change(tables.shard).put(tables.summaries, task.id, encode_summary(bare))
+        await tasks.store.commit(change.put(tables.index_stale, key_of(task), b""))
+    await index_tasks(tasks)
+    assert [it.id for it in await tasks.page(TaskFilter([TaskState.ERASED]), 50)] == [it.id for it in erased[::-1]]
+    for segment in (await read_catalogues(tasks.store, [0]))[0].segments:
+        chunks = await IndexBuilder(tasks, 0)._chunks([segment])
+        keys = [key for row in await read_keys(tasks.store, [(0, it.number) for it in chunks]) for key in row]
+        assert (await read_slices(tasks.store, segment) == slices_of(await summaries_at(tasks, keys))).all()
 
 
 async def test_a_rare_filter_reads_few_summaries(tasks, monkeypatch):

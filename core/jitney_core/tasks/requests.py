@@ -198,9 +198,10 @@ class Request(Struct, omit_defaults=True):
 
     @staticmethod
     def remains_of(wire: TaskRequest) -> "Request":
-        """What is kept of a request that cannot be read: enough to list it, for its own tenant."""
+        """What is kept of a request that cannot be read: enough to list it, for its own tenant, and to erase it."""
         tenant = wire.parameters.get(f"{_PREFIX}tenant", wire.tenant)
-        return Request(text=wire.task_description[:200], tenant=tenant[: limits.NAME_CHARACTERS])
+        user, longest = wire.parameters.get(f"{_PREFIX}user", wire.user), limits.NAME_CHARACTERS
+        return Request(text=wire.task_description[:200], tenant=tenant[:longest], user=user[:longest])
 
 
 def parse_budget(value: Json) -> Budget | None:

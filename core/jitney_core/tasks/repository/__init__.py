@@ -1,8 +1,10 @@
 """The one place that knows how tasks, and the manifests that they are planned from, are kept in the store."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from jitney_core.store import Change
 from jitney_core.tasks.repository.dead_letters import DeadLetterStore, dead_letter_id
 from jitney_core.tasks.repository.erasure import tasks_of
 from jitney_core.tasks.repository.listing import TaskFilter, walk_arrivals
@@ -43,6 +45,13 @@ class TaskRepository(TaskReader):
         it came from. There is no index, so this reads every summary, and for a user also the tenant's journals.
         """
         return await tasks_of(self, tenant, user)
+
+    async def forget_lasting_result(self, keys: Sequence[str]) -> None:
+        """Remove what `lasting_result` would find."""
+        places = [(tables.answers, key) for key in keys for tables in self._all]
+        found = [place for place, row in zip(places, await self.store.get(places), strict=True) if row]
+        if found:
+            await self.store.commit(*(Change(table.shard).delete(table, key) for table, key in found))
 
     async def page(
         self, wanted: TaskFilter, limit: int, after: Summary | None = None, open_tasks: "OpenTasks | None" = None

@@ -26,6 +26,8 @@ class TaskTables:
         """Tasks by `time_key` of when their retention began. A row holds the time in its task's key in `arrivals`."""
         self.unindexed = Table(shard, "unindexed", ordered=True)
         """The keys in `arrivals` of the finished tasks that are in no segment of the index yet."""
+        self.index_stale = Table(shard, "index-stale", ordered=True)
+        """The keys in `arrivals` of the erased tasks that a segment may still describe as they were."""
         self.index_catalogue = Table(shard, "index-catalogue")
         self.index_chunks = Table(shard, "index-chunks")
         self.fences = Table(shard, "fences")

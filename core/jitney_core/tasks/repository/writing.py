@@ -270,6 +270,8 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
             change.delete(tables.endings, time_key(task.first_at, task.id))
         if task.open:
             change.put(tables.open, task.id, b"")
+    if task.erased:
+        change.put(tables.index_stale, time_key(task.admitted_at, task.id), b"")
     if task.ended_at is not None and not (was and was.final):
         change.put(tables.endings, time_key(task.ended_at, task.id), time_key(task.admitted_at, "").encode())
         if not task.request.beside:

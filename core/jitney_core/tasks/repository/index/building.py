@@ -5,11 +5,12 @@ Each step is one change that expects the index's head. So a supervisor that has 
 
 import asyncio
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 import numpy as np
 
-from jitney_core.store import Change
+from jitney_core.store import Change, split_time_key
 from jitney_core.tasks.repository.index import segments
 from jitney_core.tasks.repository.index.segments import (
     CHUNK_TASKS,
@@ -40,6 +41,10 @@ class IndexBuilder:
 
     async def advance(self) -> bool:
         """Take one step, and say whether there may be another."""
+        if stale := await self._store.scan(self._tables.index_stale, limit=_OLD_TASKS_AT_ONCE):
+            with suppress(IndexChanged):
+                await self._describe_again({key for key, _ in stale})
+            return True
         if self._is_caught_up and await self._store.count(self._tables.unindexed) < CHUNK_TASKS:
             return False
         with suppress(IndexChanged):
@@ -109,6 +114,38 @@ class IndexBuilder:
         await self._commit(change, catalogue)
         return True
 
+    async def _describe_again(self, keys: set[str]) -> None:
+        """A signature tells much of a task's text, so each segment that has one of these tasks is written anew."""
+        catalogue, times = await self._catalogue(), [split_time_key(key)[0] for key in keys]
+        for segment in catalogue.segments:
+            # A key holds its time only to the microsecond.
+            if any(segment.oldest - 1 <= at <= segment.newest + 1 for at in times):
+                catalogue = await self._rewrite(segment, keys, catalogue)
+        change = Change(self._tables.shard)
+        for key in keys:
+            change.delete(self._tables.index_stale, key)
+        await self._commit(change, catalogue)
+
+    async def _rewrite(self, segment: Segment, keys: set[str], catalogue: Catalogue) -> Catalogue:
+        chunks = await self._chunks([segment])
+        held = await segments.read_keys(self._store, [(self._partition, chunk.number) for chunk in chunks])
+        if not (places := {place: key for place, key in enumerate(chain(*held)) if key in keys}):
+            return catalogue
+        tasks = await segments.summaries_at(self._tasks, list(places.values()))
+        [facts], slices = (
+            await segments.read_facts(self._store, [segment]),
+            await segments.read_slices(self._store, segment),
+        )
+        stored = [(place, task) for place, task in zip(places, tasks, strict=True) if task]
+        facts[[place for place, _ in stored]] = segments.facts_of([task for _, task in stored])
+        bits = np.unpackbits(slices, axis=1, bitorder="little")
+        bits[:, list(places)] = np.unpackbits(slices_of(tasks), axis=1, count=len(tasks), bitorder="little")
+        slices, change = np.packbits(bits, axis=1, bitorder="little"), Change(self._tables.shard)
+        segments.remove_segment(change, segment)
+        number = catalogue.head.serial
+        await asyncio.to_thread(segments.put_segment, change, self._partition, number, chunks, facts, slices)
+        return await self._commit(change, catalogue)
+
     async def _sweep(self, segment: Segment, cutoff: float) -> None:
         catalogue, chunks = await self._catalogue(), await self._chunks([segment])
         [facts] = await segments.read_facts(self._store, [segment])
@@ -136,8 +173,10 @@ class IndexBuilder:
     async def _catalogue(self) -> Catalogue:
         return (await segments.read_catalogues(self._store, [self._partition]))[0]
 
-    async def _commit(self, change: Change, catalogue: Catalogue) -> None:
+    async def _commit(self, change: Change, catalogue: Catalogue) -> Catalogue:
+        """Returns the catalogue with its new head, for a further change."""
         table, head = self._tables.index_catalogue, Head(catalogue.head.serial + 1, catalogue.head.caught_up_to)
         change.expect(table, HEAD, catalogue.head_row).put(table, HEAD, msgspec.json.encode(head))
         if await self._store.commit(change) != [True]:
             raise IndexChanged
+        return catalogue._replace(head=head, head_row=msgspec.json.encode(head))

@@ -8,7 +8,8 @@ A segment is one or more chunks. It has a row in its partition's `index_catalogu
 - `densities`: how many tasks have each slot, so that a filter can begin with its rarest.
 - The slices, several to a row, by the first of their slots.
 
-Only `facts` ever changes, when tasks expire. Numbers are not used twice, so a missing row means a merge or an expiry.
+Only `facts` ever changes, when tasks expire. Numbers are not used twice, so a missing row means that the segment
+has been merged, has expired, or has been written anew after an erasure.
 """
 
 import zlib
