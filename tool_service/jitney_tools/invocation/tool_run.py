@@ -53,6 +53,8 @@ class Done(Struct, omit_defaults=True):
     """Why a person must see the value first."""
     reused: str | None = None
     """The task of the earlier call whose result this is, if the tool was not run now. Empty for a client's own call."""
+    erased: bool = False
+    """Only in the ledger: the call was made, and its value has since been erased."""
 
 
 class Unknown(Struct):

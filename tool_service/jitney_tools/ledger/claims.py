@@ -16,6 +16,7 @@ from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, Table, time_key
 from jitney_core.tasks.reviews import Gap
 from jitney_tools.contracts.normalisation import digest
+from jitney_tools.contracts.owners import owner_of
 from jitney_tools.invocation.checked_call import CheckedCall
 from jitney_tools.invocation.tool_run import Done
 from jitney_tools.ledger.entries import DIRECT_STARTS, LedgerEntry, Place, unsettled
@@ -45,6 +46,7 @@ class WriteClaim:
             ticket=ticket,
             gap=records.gap.id if records.gap else "",
             doubt=call.doubt(run) if call.contract.effect == "write" else None,
+            owner=owner_of(caller.tenant, caller.user),
         )
         self._running = self.entry.encode()
         self._marker = None
@@ -63,7 +65,7 @@ class WriteClaim:
         notice = write_log.notice(self.entry.run, places, self.entry.lost("The store lost data.").encode())
         # The call's own entry goes first: a crash between the two then leaves a doubt that somebody is asked about.
         for position, (place, row) in enumerate(self._found.items()):
-            start = place.swap(row, self._running, None if position else fence)
+            start = place.listed_for(self.entry.owner, place.swap(row, self._running, None if position else fence))
             if not await self._start(place, start.put(*notice.receipt(start.shard), b"")):
                 await self.undo()
                 return None
@@ -79,7 +81,8 @@ class WriteClaim:
         suspected = msgspec.structs.replace(self.entry, state="unknown", doubt=question).encode()
         for position, (place, row) in enumerate(self._found.items()):
             is_anothers = position and row and LedgerEntry.decode(row).call != call.global_id
-            if is_anothers or not await self._commit(place.swap(row, suspected, None if position else fence)):
+            change = place.listed_for(self.entry.owner, place.swap(row, suspected, None if position else fence))
+            if is_anothers or not await self._commit(change):
                 return
 
     async def finish(self, done: Done) -> None:

@@ -32,7 +32,8 @@ def judge(call: CheckedCall, own: LedgerEntry | None, shared: LedgerEntry | None
         # If a person lets the call run, it takes the shared entry over, and the first call gets its result.
         return _ask_about(call, shared, _history(call, shared, "may have run already"))
     name = call.contract.once or ""
-    if shared.arguments not in [digest(call.typed | {name: value}) for value in spellings(call.typed[name])]:
+    alike = [digest(call.typed | {name: value}) for value in spellings(call.typed[name])]
+    if shared.arguments not in alike and not shared.done.erased:
         text = _history(call, shared, "has run already with other arguments")
         return Raised(f"{text} Nothing was done now.", "once_conflict", "fatal")
     return _result_for(call, shared, shared.done)
@@ -44,7 +45,10 @@ def judge_other_app(call: CheckedCall, app: str, entry: LedgerEntry) -> LedgerRe
     return _ask_about(call, entry, f"{text} That app no longer serves it, so this may be the same tool.")
 
 
-def _result_for(call: CheckedCall, entry: LedgerEntry, done: Done) -> Done:
+def _result_for(call: CheckedCall, entry: LedgerEntry, done: Done) -> Done | Raised:
+    if done.erased:
+        text = f"Tool {call.contract.name!r} has made this write already, and its result has been erased."
+        return Raised(f"{text} Nothing was done now.", "once_erased", "fatal")
     is_own = (entry.call, entry.task_id) == (call.global_id, call.caller.task_id)
     return done if is_own else replace(done, reused=entry.task_id)
 

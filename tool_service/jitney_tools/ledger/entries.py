@@ -55,6 +55,8 @@ class LedgerEntry(Struct, omit_defaults=True):
     doubt: Question | None = None
     """What to ask if the outcome is unknown. An idempotent call has no need to ask."""
     done: Done | None = None
+    owner: str = ""
+    """The `owner_of` its caller. It is empty once the entry has been erased, and in one of format 1."""
 
     def finished(self, done: Done) -> "LedgerEntry":
         return msgspec.structs.replace(self, state="done", done=done, doubt=None)
@@ -62,6 +64,13 @@ class LedgerEntry(Struct, omit_defaults=True):
     def lost(self, reason: str) -> "LedgerEntry":
         doubt = self.doubt and msgspec.structs.replace(self.doubt, text=f"{self.doubt.text} {reason}")
         return msgspec.structs.replace(self, state="unknown", doubt=doubt)
+
+    def erased(self) -> "LedgerEntry":
+        """The digest of the arguments goes too, since a guess could be tested against it."""
+        text = "A write started, and may or may not have taken effect. Its details have been erased."
+        doubt = self.doubt and msgspec.structs.replace(self.doubt, text=text, arguments=None, result=None, reason="")
+        done = self.done and Done(None, erased=True)
+        return msgspec.structs.replace(self, arguments="", doubt=doubt, done=done, owner="")
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -80,6 +89,12 @@ class Place(NamedTuple):
     def swap(self, old: bytes | None, new: bytes | None, change: Change | None = None) -> Change:
         change = (change or Change(self.table.shard)).expect(*self, old)
         return change.delete(*self) if new is None else change.put(*self, new)
+
+    def listed_for(self, owner: str, change: Change) -> Change:
+        """A `once` record outlasts its task, so this is the only way to find it by its owner."""
+        if self.table.shard in ONCE_SHARDS:
+            change.put(once_by_owner(self.table.shard), f"{owner} {self.key} {self.table.name}", b"")
+        return change
 
     async def lose(self, store: Store, row: bytes) -> bool:
         """Record that the instance which was running this entry will give no outcome."""
@@ -124,6 +139,10 @@ def spellings(value: object) -> list[object]:
         return [value]
     text = f"{number:f}"
     return [value, text.rstrip("0").removesuffix(".") if "." in text else text]
+
+
+def once_by_owner(shard: str) -> Table:
+    return Table(shard, "once:by-owner", ordered=True)  # No tool's name has a colon.
 
 
 def unsettled(shard: str, instance: str) -> Table:

@@ -87,7 +87,7 @@ class Lookup:
         for place, entry in entries.items():
             if entry.done:
                 continue
-            if done := known.get(entry.call) or await _given_result(self._tasks, entry, call.chain):
+            if done := known.get(entry.call) or await given_result(self._tasks, entry, call.chain):
                 await self._store.commit(place.swap(rows[place], entry.finished(done).encode()))
                 return True
         return False
@@ -103,14 +103,17 @@ class Lookup:
         return None if summary else Gap("expired", f"Task {first!r} has expired, and its record of writes with it.")
 
 
-async def _given_result(tasks: TaskRepository, entry: LedgerEntry, chain: Sequence[str]) -> Done | None:
+def answer_keys(entry: LedgerEntry) -> list[str]:
+    return [entry.run, review_id(entry.task_id, entry.doubt)] if entry.doubt else [entry.run]
+
+
+async def given_result(tasks: TaskRepository, entry: LedgerEntry, chain: Sequence[str]) -> Done | None:
     """The result that a person gave for a write in doubt. Any task in `chain` may have asked about the entry.
 
     A supervisor commits the answer to the journal of the task that asked, and for a write with `once` also to a table
     that never expires.
     """
-    keys = [entry.run, review_id(entry.task_id, entry.doubt)] if entry.doubt else [entry.run]
-    if row := await tasks.lasting_result(keys):
+    if row := await tasks.lasting_result(answer_keys(entry)):
         return Done(msgspec.json.decode(row))
     askers = [id for id in dict.fromkeys([entry.task_id, *chain]) if id]
     return await _from_journals(tasks, entry.doubt, askers) if entry.doubt and askers else None

@@ -29,6 +29,11 @@ class Keys:
             await _record_owners(store)
         return cls(msgspec.json.decode(row))
 
+    @property
+    def first_names(self) -> list[str]:
+        """Those of the tools that were served before keys named their app."""
+        return list(self._owners)
+
     def first_owners(self, name: str) -> list[str]:
         return self._owners.get(name, [])
 

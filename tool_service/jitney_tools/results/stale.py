@@ -11,8 +11,10 @@ from msgspec import Struct
 from jitney_core import values
 from jitney_core.process import clock
 from jitney_core.store import Change, Store, Table, due_rows, split_time_key, time_key
+from jitney_core.store.time_index import PAGE_ROWS
 from jitney_core.values import Json
 from jitney_tools.contracts.normalisation import digest
+from jitney_tools.contracts.owners import owner_of
 from jitney_tools.invocation.checked_call import CheckedCall
 
 _RESULTS = Table("stale", "results")
@@ -26,6 +28,7 @@ class Kept(Struct):
     value: Json
     at: float
     expires_at: float
+    owner: str = ""
 
 
 class StaleResults:
@@ -39,7 +42,8 @@ class StaleResults:
         seconds = call.contract.stale_seconds
         if seconds and not call.caller.shadow and len(self._unsaved) < _MOST_UNSAVED:
             now = clock.now()
-            if len(row := values.canonical(Kept(value, now, now + seconds))) <= _LARGEST_BYTES:
+            kept = Kept(value, now, now + seconds, owner_of(call.caller.tenant, call.caller.user))
+            if len(row := values.canonical(kept)) <= _LARGEST_BYTES:
                 self._unsaved[_key(call)] = (row, now + seconds)
 
     async def find(self, call: CheckedCall) -> Kept | None:
@@ -59,6 +63,23 @@ class StaleResults:
         if saving:
             await self._store.commit(change)
             self._unsaved = {key: entry for key, entry in self._unsaved.items() if saving.get(key) is not entry}
+
+    async def erase(self, tenant: str, user: str | None = None) -> int:
+        """Remove and count a user's results, or a tenant's. Those of format 1 have no owner, so they all go too.
+
+        Another instance may hold one that it has yet to save.
+        """
+        await self.save()
+        owner, erased, after = owner_of(tenant, user), 0, None
+        while entries := await self._store.scan(_EXPIRY, after=after, limit=PAGE_ROWS):
+            after, change = entries[-1][0], Change(_RESULTS.shard)
+            places = list({(_RESULTS, split_time_key(entry)[1]) for entry, _ in entries})
+            for place, row in zip(places, await self._store.get(places), strict=True):
+                if row and (msgspec.json.decode(row, type=Kept).owner or owner).startswith(owner):
+                    change.delete(*place)
+            await self._store.commit(change)
+            erased += len(change.rows)
+        return erased
 
     async def expire(self) -> None:
         now = clock.now()

@@ -1,0 +1,95 @@
+"""Taking a person's data out of the ledger.
+
+No entry is removed, since it may be all that stops a write from being made again. It loses its arguments, its result
+and its owner. Each method may be repeated, and raises `Unreachable`.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import msgspec
+
+from jitney_core.crew.write_log import ONCE_SHARDS
+from jitney_core.store import Change, Store, Table
+from jitney_core.store.time_index import PAGE_ROWS
+from jitney_core.tasks.repository import TaskRepository
+from jitney_tools.contracts.owners import owner_of
+from jitney_tools.ledger.entries import DIRECT, LedgerEntry, Place, once_by_owner
+from jitney_tools.ledger.write_records import answer_keys, given_result
+from jitney_tools.registry.keys import Keys
+
+
+@dataclass
+class Stripped:
+    entries: int = 0
+    running: int = 0
+    """These were left as they are, since their tool has yet to return. Ask again."""
+
+
+class LedgerEraser:
+    """Use it before the tasks are erased, since their journals may hold a person's answer to a write in doubt."""
+
+    def __init__(self, store: Store, partitions: int) -> None:
+        self.stripped = Stripped()
+        self._store = store
+        self._tasks = TaskRepository(store, partitions)
+
+    async def strip_owner(self, tenant: str, user: str | None = None) -> None:
+        """The `once` records and the direct calls of a user, or of a whole tenant."""
+        owner = owner_of(tenant, user)
+
+        def is_theirs(entry: LedgerEntry) -> bool:
+            return entry.owner.startswith(owner)
+
+        for shard in ONCE_SHARDS:
+            index, after = once_by_owner(shard), owner
+            while after.startswith(owner) and (rows := await self._store.scan(index, after=after, limit=PAGE_ROWS)):
+                after = rows[-1][0]
+                for listing in (key for key, _ in rows if key.startswith(owner)):
+                    _, key, table = listing.split(" ", 2)
+                    await self._strip(Place(Table(shard, table), key), is_theirs, Place(index, listing))
+        await self._strip_among(DIRECT, is_theirs)
+
+    async def strip_unowned(self, task_ids: Collection[str]) -> None:
+        """The `once` records that these tasks left in format 1, which name their task and no owner."""
+        for name in (await Keys.load(self._store)).first_names:
+            for shard in ONCE_SHARDS:
+                await self._strip_among(Table(shard, name), lambda it: not it.owner and it.task_id in task_ids)
+
+    async def strip_task(self, task_id: str) -> None:
+        """The task's own record of its writes, and its escalations. The task must have ended."""
+        table = self._tasks.ledger_of(task_id)
+        for key, row in (await self._store.rows([table]))[0].items():
+            if "state" in msgspec.json.decode(row):
+                await self._strip(Place(table, key), lambda _: True)
+            else:  # An escalation. Only its own task reads it.
+                await self._store.commit(Change(table.shard).delete(table, key))
+
+    async def _strip_among(self, table: Table, is_theirs: Callable[[LedgerEntry], bool]) -> None:
+        for key, row in (await self._store.rows([table]))[0].items():
+            if is_theirs(LedgerEntry.decode(row)):
+                await self._strip(Place(table, key), is_theirs)
+
+    async def _strip(
+        self, place: Place, is_theirs: Callable[[LedgerEntry], bool], listing: Place | None = None
+    ) -> None:
+        while True:
+            [row] = await self._store.get([place])
+            entry = LedgerEntry.decode(row) if row else None
+            new = row
+            if entry and is_theirs(entry):
+                if entry.state == "running":
+                    self.stripped.running += 1
+                    return
+                new = (await self._without_content(place, entry)).encode()
+            change = place.swap(row, new)
+            if await self._store.commit(change.delete(*listing) if listing else change) == [True]:
+                self.stripped.entries += new != row
+                return
+
+    async def _without_content(self, place: Place, entry: LedgerEntry) -> LedgerEntry:
+        given = None if entry.done else await given_result(self._tasks, entry, ())
+        if place.table.shard in ONCE_SHARDS:
+            # A crash after this leaves the record in doubt, and a person is asked again.
+            await self._tasks.forget_lasting_result(answer_keys(entry))
+        return (entry.finished(given) if given else entry).erased()
