@@ -15,7 +15,7 @@ with open("pyproject.toml", "rb") as file:
 
 .venv/bin/uv venv --quiet --python .venv/bin/python "$scratch/env"
 # The tools of the tests go in first, so that they cannot raise the version of anything that is being tested.
-install -c constraints.txt pytest pytest-asyncio pytest-timeout filelock hypothesis psutil spyne xlwt
+install -c constraints.txt pytest pytest-asyncio pytest-timeout filelock hypothesis psutil spyne trustme xlwt
 install --resolution lowest-direct --editable ".[$extras]"
 
 mapfile -t tests < <(grep -vE '^(#|$)' tests/lowest.txt)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any, TypeVar, cast, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
 from jitney_core.crew.watching import EmittedKind
@@ -17,6 +17,7 @@ from jitney_core.models import DEFAULT
 from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
 from jitney_core.values.file_type import File
+from jitney_tools.contracts.tool import ToolContext
 from jitney_workers.calls import waits
 from jitney_workers.calls.emit import emit
 from jitney_workers.calls.files import open_files
@@ -27,6 +28,7 @@ from jitney_workers.calls.questions import ask
 from jitney_workers.calls.recorder import Recorder
 from jitney_workers.calls.tools import call_tool
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Pending = Coroutine[Any, Any, T]
 
@@ -78,18 +80,28 @@ class Context:
         memory = AgentMemory(partial(use_memory, self._calls))
         return memory if self._on_loop() else cast(AgentMemory, _Blocking(memory, self._run))
 
+    # The service supplies a tool's `ToolContext`, so the first two forms take it off the front of the parameters.
     @overload
-    def call(self, tool: Callable[..., Awaitable[T]], /, **arguments: object) -> Pending[T]: ...
+    def call(
+        self, tool: Callable[Concatenate[ToolContext, P], Awaitable[T]], /, *args: P.args, **arguments: P.kwargs
+    ) -> Pending[T]: ...
     @overload
-    def call(self, tool: Callable[..., T], /, **arguments: object) -> Pending[T]: ...
+    def call(
+        self, tool: Callable[Concatenate[ToolContext, P], T], /, *args: P.args, **arguments: P.kwargs
+    ) -> Pending[T]: ...
+    @overload
+    def call(self, tool: Callable[P, Awaitable[T]], /, *args: P.args, **arguments: P.kwargs) -> Pending[T]: ...
+    @overload
+    def call(self, tool: Callable[P, T], /, *args: P.args, **arguments: P.kwargs) -> Pending[T]: ...
     @overload
     def call(self, tool: str, /, **arguments: object) -> Pending[Any]: ...
-    def call(self, tool: Callable[..., Any] | str, /, **arguments: object) -> Any:
+    def call(self, tool: Callable[..., Any] | str, /, *args: object, **arguments: object) -> Any:
         """Have the tool service run a tool. Raises `ToolError` if it fails, and `Rejected` if a person says no.
 
-        Given the tool's function, the result has the type of its return hint. Given a name, it is plain JSON.
+        Given the tool's function, a type checker checks the arguments, and the result has the type of its return hint.
+        Given a name, it is plain JSON.
         """
-        return self._run(call_tool(self._calls, tool, arguments))
+        return self._run(call_tool(self._calls, tool, args, arguments))
 
     @overload
     def model(

@@ -34,12 +34,15 @@ from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
 from jitney_workers.calls.type_hints import as_returned_by
 
 
-async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: dict[str, object]) -> Any:
+async def call_tool(
+    calls: Recorder, tool: Callable[..., Any] | str, positional: tuple[object, ...], arguments: dict[str, object]
+) -> Any:
     if not (callable(tool) or isinstance(tool, str)):
         raise DefinitionError(f"Give a tool's function or its name, not {shorten(repr(tool), 80)}.")
     name, signature = short_name_of("tool", tool), signature_of(tool)
     address = calls.attempt.declared.local("tool", name_of("tool", tool))
     try:
+        arguments = _by_name(positional, arguments, signature.input if signature else {})
         secrets: list[Json] = []
         plain = values.to_json(arguments, secrets)
         if signature:
@@ -54,6 +57,16 @@ async def call_tool(calls: Recorder, tool: Callable[..., Any] | str, arguments: 
         raise exception_for(checkpoint.error)
     value = await reviewed(calls, checkpoint)
     return value if isinstance(tool, str) else await loaded(calls.attempt, as_returned_by(tool, value), value)
+
+
+def _by_name(positional: tuple[object, ...], arguments: dict[str, object], input: Schema) -> dict[str, object]:
+    """A type checker allows arguments by position wherever the tool's function does, so they must work."""
+    names = list(input.get("properties", ()))[: len(positional)]
+    if len(names) < len(positional):
+        raise InputError("It has fewer known parameters than were given by position. Give them by name.")
+    if twice := min(arguments.keys() & names, default=None):
+        raise InputError(f"{twice}: is given both by position and by name.")
+    return dict(zip(names, positional, strict=True)) | arguments
 
 
 async def _input_schema(calls: Recorder, name: str) -> Schema:
