@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from jitney_core.plans.builder import Plan
     from jitney_core.plans.model import Skill
     from jitney_core.plans.schedule import Schedule
+    from jitney_core.services.tools import ToolContext
     from jitney_core.tasks.status import Status, TaskState
     from jitney_core.values.file_type import File
-    from jitney_tools.contracts.tool import ToolContext
     from jitney_workers.context import Context
 
 __all__ = [
@@ -82,7 +82,7 @@ _HOMES = {
     "SyncClient": "jitney.client.sync",
     "Task": "jitney.client",
     "TaskState": "jitney_core.tasks.status",
-    "ToolContext": "jitney_tools.contracts.tool",
+    "ToolContext": "jitney_core.services.tools",
     "connect": "jitney.client",
 }
 

@@ -44,19 +44,25 @@ async def clerk(ctx: Context) -> None:
     await ctx.call(refund, order="a")  # wrong
     await ctx.call(close, order="a", reason="b")  # wrong
 """
-CHECKERS = {
-    "mypy": ["mypy", "--follow-imports=silent"],  # From the project's root, so that it finds the cache of `make lint`.
-    "pyright": ["pyright", "--pythonpath", sys.executable],
-}
+# mypy reads only the modules that a call's type depends on. With no cache, all of Jitney would take it a minute.
+MYPY = """
+[mypy]
+follow_imports = skip
+mypy_path = {root},{root}/core,{root}/workers
+[mypy-jitney,jitney.app,jitney.definition,jitney_workers.context,jitney_core.services.tools]
+follow_imports = silent
+"""
+CHECKERS = {"mypy": ["mypy", "--config-file", "mypy.ini"], "pyright": ["pyright", "--pythonpath", sys.executable]}
 
 
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_a_type_checker_finds_each_wrong_call_and_no_other(checker, tmp_path, monkeypatch):
     monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")  # Or it asks the web for a newer version.
     (tmp_path / "desk.py").write_text(PROGRAM)
+    (tmp_path / "mypy.ini").write_text(MYPY.format(root=ROOT))
 
-    command = [sys.executable, "-m", *CHECKERS[checker], tmp_path / "desk.py"]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    command = [sys.executable, "-m", *CHECKERS[checker], "desk.py"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     found = {int(line) for line in re.findall(r"desk\.py:(\d+)(?::\d+ -|:) error", run.stdout)}
     wrong = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}

@@ -16,8 +16,8 @@ from jitney_core.errors import DefinitionError, shorten
 from jitney_core.models import DEFAULT
 from jitney_core.process.clock import Duration
 from jitney_core.services.memory_facade import AgentMemory, WorkingMemory
+from jitney_core.services.tools import ToolContext
 from jitney_core.values.file_type import File
-from jitney_tools.contracts.tool import ToolContext
 from jitney_workers.calls import waits
 from jitney_workers.calls.emit import emit
 from jitney_workers.calls.files import open_files

@@ -1,5 +1,6 @@
 """The operations of the tool service."""
 
+import dataclasses
 from typing import Literal
 
 from msgspec import Struct, field
@@ -11,6 +12,22 @@ from jitney_core.tasks.calls import Undo
 from jitney_core.tasks.reviews import Gap, Question
 from jitney_core.values import Json
 from jitney_core.values.rules import Rule
+
+
+@dataclasses.dataclass(slots=True)
+class ToolContext:
+    """A tool receives this in the parameter that has this type. It is no part of the tool's schema."""
+
+    id: str
+    """Unique across tasks, and the same on every attempt. Pass it downstream as an idempotency key."""
+    tenant: str = ""
+    user: str = ""
+    cancelled: bool = False
+    """Turns true when the call is cancelled or times out. A long sync tool should look, as nothing can stop it."""
+    traceparent: str = ""
+    """The W3C trace context, to pass downstream."""
+    _file_data: dict[str, bytes] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+    """The bytes of the files among the call's arguments, by id."""
 
 
 class Permit(Struct, omit_defaults=True):

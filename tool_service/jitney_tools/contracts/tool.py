@@ -2,32 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jitney_core import values
 from jitney_core.errors import ErrorKind, ToolError
+from jitney_core.services.tools import ToolContext as ToolContext
 from jitney_core.values import Json
 from jitney_core.values.functions import in_thread
 from jitney_tools.contracts.contract import Contract
 
 T = TypeVar("T")
-
-
-@dataclass(slots=True)
-class ToolContext:
-    """A tool receives this in the parameter that has this type. It is no part of the tool's schema."""
-
-    id: str
-    """Unique across tasks, and the same on every attempt. Pass it downstream as an idempotency key."""
-    tenant: str = ""
-    user: str = ""
-    cancelled: bool = False
-    """Turns true when the call is cancelled or times out. A long sync tool should look, as nothing can stop it."""
-    traceparent: str = ""
-    """The W3C trace context, to pass downstream."""
-    _file_data: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
-    """The bytes of the files among the call's arguments, by id."""
 
 
 async def run_in_thread_to_end(work: Callable[[], T], name: str, interrupt: Callable[[], object] = lambda: None) -> T:
