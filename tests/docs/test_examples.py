@@ -53,7 +53,9 @@ def test_the_commands_print_what_the_page_shows(page, tmp_path):
             assert line in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("page", ["docs/attachments.md", "docs/client.md", "docs/routing.md", "docs/undo.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/attachments.md", "docs/client.md", "docs/routing.md", "docs/streaming.md", "docs/undo.md"]
+)
 def test_the_programs_print_what_the_page_shows(page, run_python, capsys):
     run_python(page)
     assert capsys.readouterr().out == "".join(blocks(page, "text")) != ""

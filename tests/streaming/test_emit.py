@@ -6,8 +6,9 @@ from collections import defaultdict
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from jitney import App, Context, Fail, SyncClient, TaskFailed, connect
+from jitney import App, Context, Event, Fail, SyncClient, TaskFailed, connect
 from jitney.client.direct import open_back_ends, watches
+from jitney.client.direct.stream_view import StreamView
 from jitney_core import limits
 from jitney_core.bus import Topic
 from jitney_core.bus.layout import lanes_of
@@ -56,6 +57,11 @@ class Studio:
             ctx.emit(kind="reset")
             ctx.emit("final")
             raise Fail("It went wrong.")
+
+        @app.agent(skills="relay")
+        async def relay(ctx: Context):
+            session = await ctx.wait_for("session", returns=Session)
+            await ctx.emit(f"Got {session.token.get_secret_value()}.")
 
         if secrets:
 
@@ -146,6 +152,20 @@ async def test_a_secret_is_masked_across_chunks_and_where_the_step_broke_off(tmp
 
     assert screen.text == "It is [secret], so [secret]"
     assert screen.of("value") == [{"used": "[secret]", "other": {"token": "[secret]"}}]
+
+
+async def test_a_secret_that_only_a_signal_marks_is_masked(client):
+    task = await client.submit(skills="relay")
+    async with watching(task) as screen:
+        await task.send("session", {"token": TOKEN})
+
+    assert screen.text == "Got [secret]."
+
+
+def test_the_stream_of_an_erased_task_ends():
+    view = StreamView(0, ())
+    view.hear(Event(9, 0.0, "erased", {"outcome": "succeeded"}))
+    assert view.ended and view.take() == []
 
 
 async def test_a_task_that_nobody_streams_publishes_no_chunks_and_none_are_journaled(client, sqlite_backend):

@@ -55,8 +55,9 @@ class Attempt:
         """The tasks that are waiting for a call. They are cancelled however the attempt ends."""
         self.transcript: Transcript | None = None
         """Made when the attempt first emits."""
-        self.last_checkpoint: str | None = "" if assignment.task.discreet else None
-        """What `Piece.after_call` says."""
+        self.may_know_secrets = assignment.task.discreet
+        self.last_checkpoint = 0, ""
+        """Of the checkpoints that have been sent, the number and id of the one that the journal will get last."""
         self._streams = resources.streams
         self._on_interrupt = on_interrupt
 
@@ -93,12 +94,12 @@ class Attempt:
             return  # Code that runs on after an interruption must not be heard.
         if self.transcript is None:
             self.transcript = self._streams.open(self.assignment.task.tenant, self.task_id, self.step, self.number)
-        self.transcript.add(kind, data, self.last_checkpoint)
+        self.transcript.add(kind, data, self._after_call)
 
     def end(self, final: Final | None) -> None:
         """Cancel the calls in flight and refuse any more. A write that was sent is shielded, and goes on."""
         if self.transcript and not self.ended:
-            self.transcript.close("succeeded" in (final or ()), self.last_checkpoint)
+            self.transcript.close("succeeded" in (final or ()), self._after_call)
             self._streams.retire(self.assignment.task.tenant, self.task_id, self.step, self.transcript)
         self.ended, self.final = True, final
         for caller in self.callers:
@@ -113,6 +114,10 @@ class Attempt:
 
     def fail(self, failure: Failure) -> None:
         self._interrupt({"failed": msgspec.json.encode(failure)})
+
+    @property
+    def _after_call(self) -> str | None:
+        return self.last_checkpoint[1] if self.may_know_secrets else None
 
     def _interrupt(self, final: Final | None) -> None:
         if self.ended:

@@ -33,7 +33,7 @@ class Piece(Struct, array_like=True):
     """`closed` is an attempt's last piece. Its data says whether the step succeeded."""
     data: Json
     after_call: str | None = None
-    """None if the task can have no secrets. Otherwise the id of the attempt's latest checkpoint, or empty before the
+    """None if the worker expects no secrets. Otherwise the id of the attempt's latest checkpoint, or empty before the
     first. The piece may hold a secret that the journal knows only once it has that checkpoint."""
 
 

@@ -36,6 +36,8 @@ class _Step:
     stale: bool = False
     """Those chunks will come again."""
     closed: bool = False
+    from_journal: bool = False
+    """Its answer was taken from the journal, so any pieces that still come are too late."""
     held: str = ""
 
     @property
@@ -53,6 +55,8 @@ class StreamView:
         self.secrets: frozenset[str] = frozenset()
         self.secrets_known_to = 0
         """The number of the last event whose secrets are in `secrets`."""
+        self._may_have_secrets = False
+        """Even if no worker says so, a signal or an earlier task may have brought some."""
         self._resumed_after = resumed_after
         self._secret_fields = {name.lower() for name in secret_fields}
         self._steps: dict[str, _Step] = {}
@@ -67,6 +71,9 @@ class StreamView:
         match event.kind:
             case events.Admitted.kind:
                 self.tenant = data["request"].get("tenant", "")
+                self._may_have_secrets |= bool(data["request"].get("retry_of"))
+            case events.SignalReceived.kind:
+                self._may_have_secrets = True
             case events.StepAssigned.kind:
                 self._assign(step or _Step(data["step"]), data)
             case events.CallRecorded.kind if step:
@@ -84,11 +91,13 @@ class StreamView:
                     self._told[data["review"]] = review
             case events.Ended.kind:
                 self.ended, self._reviews = True, {}
+            case events.Erased.kind:
+                self.ended, self._reviews, self._steps = True, {}, {}
 
     def receive(self, worker: str, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
             step = self._steps.get(piece.step)
-            if not step or piece.attempt >= step.attempt:
+            if not step or (piece.attempt >= step.attempt and not step.from_journal):
                 self._waiting[piece.step, piece.attempt, worker].append(piece)
 
     def start_again(self, worker: str) -> None:
@@ -101,7 +110,7 @@ class StreamView:
     @property
     def needs_secrets(self) -> bool:
         is_behind = self.secrets_known_to < self.seen
-        return is_behind and any(pieces[0].after_call is not None for pieces in self._waiting.values())
+        return is_behind and any(self._is_sensitive(piece) for pieces in self._waiting.values() for piece in pieces)
 
     @property
     def has_new_reviews(self) -> bool:
@@ -133,7 +142,7 @@ class StreamView:
             if step.answer is not None and not step.closed:
                 self._waiting.pop(step.key, None)
                 chunks += [*self._reset(step), Chunk(step.id, "text", step.answer)]
-                step.shown = step.closed = step.stale = True
+                step.shown = step.closed = step.from_journal = True
         return chunks
 
     def take_reviews(self, ids: Collection[str]) -> list[Chunk]:
@@ -159,8 +168,11 @@ class StreamView:
         self._steps[step.id] = step
         self.workers[step.worker] = Address(id=step.worker, partition=data["inbox"])
 
+    def _is_sensitive(self, piece: Piece) -> bool:
+        return self._may_have_secrets or piece.after_call is not None
+
     def _is_covered(self, step: _Step, piece: Piece) -> bool:
-        if piece.after_call is None:
+        if not self._is_sensitive(piece):
             return True
         return self.secrets_known_to >= self.seen and (not piece.after_call or piece.after_call in step.calls)
 

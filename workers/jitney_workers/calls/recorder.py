@@ -18,6 +18,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import inspect
+import itertools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
@@ -178,9 +179,10 @@ class PendingCall:
             self.id if self.repeat else "",
         )
         attempt, reports = self.recorder.attempt, self.recorder.attempt.reports
+        number = next(self.recorder.checkpoint_numbers)
         await (reports.send_with_next if with_next else reports.send)(checkpoint=msgspec.json.encode(checkpoint))
-        if attempt.last_checkpoint is not None:
-            attempt.last_checkpoint = checkpoint.id
+        attempt.last_checkpoint = max(attempt.last_checkpoint, (number, checkpoint.id))
+        attempt.may_know_secrets |= self.kind == "wait"  # The type that a signal is read as may mark some.
         return checkpoint
 
 
@@ -195,6 +197,7 @@ class Recorder:
         """The ids of this run's calls."""
         self.turns: dict[str, int] = {}
         """How many times this run has called each tool."""
+        self.checkpoint_numbers = itertools.count(1)
         self._replay_order = ReplayOrder()
         self._repeats: Counter[bytes] = Counter()
         self._undone = frozenset(attempt.assignment.undone)
