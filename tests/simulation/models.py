@@ -30,7 +30,7 @@ class ModelServer:
         self.watch = lambda attempt, question: None
         self._weather = weather
 
-    async def complete(self, prompt, reply_tokens, workarounds):
+    async def complete(self, prompt, reply_tokens, workarounds, draft=None):
         question = prompt.messages[0].text
         if attempt := _attempt.get():  # Otherwise it is a supervisor that looks whether the model is back.
             self.watch(attempt, question)
