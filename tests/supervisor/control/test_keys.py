@@ -5,11 +5,15 @@ import pytest
 
 from jitney import App, Context, InputError, Plan, TaskFailed, TaskRefused
 from jitney_core.bus import Topic
+from jitney_core.settings import Settings
 from jitney_core.tasks import events
-from jitney_core.tasks.repository.ownership import OWNER
+from jitney_core.tasks.keys import Key, Place
+from jitney_core.tasks.repository.ownership import OWNER, Ownership
 from jitney_core.tasks.repository.tables import partition_tables
 from jitney_core.tasks.requests import Request
 from jitney_core.wire import AgentMessage
+from jitney_supervisor.decisions.keys import lines
+from jitney_supervisor.decisions.state import State
 from tests.simulation import keys
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import id_in, is_cancelled, open_desk, reaches
@@ -135,6 +139,17 @@ async def test_the_next_holder_does_not_race_a_write_that_outlasts_its_task(crew
     await desk.client.submit(plan={"steps": [slow, doomed]}, key="k")
     await (await desk.work("next", writes=1, key="k")).result(timeout=10)
     assert desk.paid == ["slowly", "next 0"]
+
+
+def test_a_partition_that_is_given_up_leaves_no_timer_for_a_place_in_line():
+    """After a restore, a task that ended during a write may find itself behind the holder."""
+    state, key = State(Settings(), 1, "supervisor", 0.0), Key("", "k")
+    state.partitions.owned[0] = Ownership(1)
+    places = {(key, id): Place(number, 0.0, lined_up=True) for number, id in enumerate(["holder", "ended"])}
+    places[key, "ended"].free_at = 60.0
+    lines.take(state, 0, places)
+    lines.drop(state, 0)
+    assert state.partitions.key_timers.next_at is None
 
 
 @simulated

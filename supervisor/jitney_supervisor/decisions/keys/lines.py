@@ -72,13 +72,15 @@ def take(state: State, partition: int, places: Places) -> None:
 
 def drop(state: State, partition: int) -> None:
     for key, line in state.partitions.key_lines.pop(partition).by_key.items():
-        state.partitions.key_timers.set((key, line.holder), None)
+        for task_id in [*line.lined_up, *line.arriving]:  # After a restore, a task that held the key may be in line.
+            state.partitions.key_timers.set((key, task_id), None)
 
 
 def free_overdue(state: State) -> None:
     for key, task_id in state.partitions.key_timers.pop_due(state.now):
-        state.partitions.dirty.add(key.home(state.partitions.count))
-        _leave(state, key, task_id)
+        if _lines(state, key).place_of(key, task_id):  # It may have lost its place meanwhile.
+            state.partitions.dirty.add(key.home(state.partitions.count))
+            _leave(state, key, task_id)
 
 
 def _lines(state: State, key: Key) -> KeyLines:
