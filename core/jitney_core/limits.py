@@ -20,6 +20,9 @@ EXPANSION_BYTES = 8 * VALUE_BYTES
 IN_TRANSIT_BYTES = 32 * VALUE_BYTES
 """The inputs too large for a record that one task's steps may get in an hour, for which the store keeps each."""
 
+IN_FLIGHT_BYTES = 4 * VALUE_BYTES
+"""Of such inputs, in the steps of one task that are running. Past it, the task's other steps wait."""
+
 RULE_WORK = 256 * 1024 * 1024
 """The bytes that one evaluation of a rule may read. A byte that it makes counts as four."""
 

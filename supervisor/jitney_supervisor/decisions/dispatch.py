@@ -15,7 +15,7 @@ from jitney_core.tasks.requests import Choice
 from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.view import needs_of, status_of
-from jitney_core.tasks.waits import ForSkill, ForSlot, Wait
+from jitney_core.tasks.waits import ForLimit, ForSkill, ForSlot, Wait
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
 from jitney_supervisor.decisions import progress, runs, steps, undoing
@@ -30,6 +30,7 @@ from jitney_supervisor.scheduling.scoring import load_factor
 
 _JOURNALED = 4
 """How many scores an assignment records: the winner's and the runners-up's."""
+_FOR_ROOM = ForLimit("limit on large inputs", "its task")
 
 
 def dispatch(state: State) -> None:
@@ -37,7 +38,10 @@ def dispatch(state: State) -> None:
     fleet.learn(state.registry.catalogue)
     if called := state.planning.capacity.call_next(state.tasks.by_id):
         state.tasks.unsettled.update(dict.fromkeys(called))
-        progress.settle(state)
+    for step in state.large_inputs.release():
+        step.task.touched.append(step)
+        state.tasks.unsettled[step.task] = None
+    progress.settle(state)
     contenders = [(queue.order_of(line, now), line) for need, line in queue.lines.items() if fleet.free(need)]
     heapq.heapify(contenders)
     room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
@@ -51,19 +55,27 @@ def dispatch(state: State) -> None:
             rankings[line.need] = Ranking(fleet.free(line.need))
         if line.levels and (best := rankings[line.need].best(_JOURNALED)):
             step, gained = queue.pop(line, now)
-            state.tasks.guard(step.task, _assign, state, step, best, gained)
-            if step not in fleet.slots:  # It failed instead, and its task's other steps must leave the queue.
-                state.turn.charge_for_failure(step.task)
-                progress.settle(state)
-                rankings.clear()
+            if state.large_inputs.holds_back(step):
+                _note_wait(state, step, _FOR_ROOM)
             else:
-                room_bytes -= state.outbox.messages[step.task.partition][-1].message.ByteSize()
+                state.tasks.guard(step.task, _assign, state, step, best, gained)
+                if step in fleet.slots:
+                    room_bytes -= state.outbox.messages[step.task.partition][-1].message.ByteSize()
+                else:  # It failed instead, and its task's other steps must leave the queue.
+                    state.turn.charge_for_failure(step.task)
+                    progress.settle(state)
+                    rankings.clear()
             if line.levels:
                 heapq.heappush(contenders, (queue.order_of(line, now), line))
     for step in state.newly_queued:
-        if step in queue and not fleet.candidates(need_of(step)) and step.wait != (wait := _for_skill(step)):
-            state.tasks.record(step.task, StepWaiting(step.id, str(wait), wait))
+        if step in queue and not fleet.candidates(need_of(step)):
+            _note_wait(state, step, _for_skill(step))
     state.newly_queued.clear()
+
+
+def _note_wait(state: State, step: Step, wait: Wait) -> None:
+    if step.wait != wait:
+        state.tasks.record(step.task, StepWaiting(step.id, str(wait), wait))
 
 
 def status_answer(fleet: Fleet, queue: ReadyQueue, task: Task) -> SignalAnswer:
@@ -122,10 +134,9 @@ def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> Non
 
 
 def _fills_store(state: State, step: Step, input_bytes: int) -> bool:
-    """A small plan can give one large value to thousands of steps, and each copy travels through the store."""
     if input_bytes <= limits.RECORD_BYTES or step.undoes:
         return False
-    return state.turn.account_of(step.task).add_in_transit(input_bytes, state.now) > limits.IN_TRANSIT_BYTES
+    return state.large_inputs.add(step, input_bytes, state.now) > limits.IN_TRANSIT_BYTES
 
 
 def _addressed(catalogue: Catalogue, step: Step, input: Json) -> Json:

@@ -53,6 +53,7 @@ def release(state: State, task: Task) -> None:
     state.tasks.unsettled.pop(task, None)
     state.planning.forget(task)
     state.turn.forget(task)
+    state.large_inputs.forget(task)
     state.timers.set(task, None)
     for step in task.steps.values():
         state.queue.discard(step)

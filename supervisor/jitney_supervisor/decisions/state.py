@@ -29,6 +29,7 @@ from jitney_supervisor.scheduling.clock_steps import ClockSteps
 from jitney_supervisor.scheduling.dormant_tasks import DormantTasks
 from jitney_supervisor.scheduling.fleet import Fleet
 from jitney_supervisor.scheduling.key_lines import KeyLines
+from jitney_supervisor.scheduling.large_inputs import LargeInputs
 from jitney_supervisor.scheduling.planner_capacity import PlannerCapacity
 from jitney_supervisor.scheduling.queue import ReadyQueue
 from jitney_supervisor.scheduling.registry import Registry
@@ -217,6 +218,7 @@ class State:
         self.planning = Planning(settings)
         self.registry = Registry()
         self.fleet = Fleet(partitions, settings.lease_seconds)
+        self.large_inputs = LargeInputs(self.fleet.slots)
         self.queue = ReadyQueue(settings.ageing_seconds)
         self.set_aside: set[str] = set()
         """The ids of tasks that are to be refused when their requests are read."""

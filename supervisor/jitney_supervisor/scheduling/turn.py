@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from jitney_core.services.blobs import IN_TRANSIT_SECONDS
 from jitney_core.tasks.state import Step, Task
 from jitney_core.values.rules import Effort
 
@@ -28,14 +27,6 @@ class Account:
     effort: Effort = field(default_factory=Effort)
     expanded_bytes: int = 0
     """What opening and closing its steps has added to its journal under this supervisor."""
-    in_transit: list[tuple[float, int]] = field(default_factory=list)
-    """The time and size of each input that went to one of its steps by way of the store."""
-
-    def add_in_transit(self, size_bytes: int, now: float) -> int:
-        """Returns how many bytes of the task's inputs the store will then hold."""
-        self.in_transit = [it for it in self.in_transit if it[0] > now - IN_TRANSIT_SECONDS]
-        self.in_transit.append((now, size_bytes))
-        return sum(size for _, size in self.in_transit)
 
 
 class Turn:

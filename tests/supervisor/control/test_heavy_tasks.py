@@ -1,12 +1,15 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 from jitney import App, Plan, TaskError
 from jitney_core import limits
 from jitney_core.tasks import events
+from jitney_core.tasks.state import Task
 from jitney_supervisor.decisions import state
 from jitney_supervisor.scheduling import turn
+from jitney_supervisor.scheduling.large_inputs import LargeInputs
 from jitney_supervisor.shell import suspects
 from jitney_workers import agents
 from tests.simulation.crew import simulated
@@ -90,8 +93,25 @@ async def test_a_task_cannot_fill_the_store_with_copies_of_one_large_input(crew,
 
 
 def test_inputs_that_have_left_the_store_no_longer_count():
-    account = turn.Account()
-    assert [account.add_in_transit(10, now) for now in (0, 3_000, 4_000, 9_000)] == [10, 20, 20, 10]
+    inputs, step = LargeInputs(slots=()), SimpleNamespace(task=Task("t"), id="s")
+    assert [inputs.add(step, 10, now) for now in (0, 3_000, 4_000, 9_000)] == [10, 20, 20, 10]
+
+
+@simulated
+async def test_steps_with_large_inputs_run_a_few_at_a_time_and_hold_up_no_other_task(crew, monkeypatch):
+    monkeypatch.setattr(limits, "IN_FLIGHT_BYTES", 800_000)
+    desk = await open_desk(crew, capacity=20, partitions=1)
+    await crew.memory()
+    plan = _each(input={"seconds": 10, "ballast": {"$param": "text"}}, concurrency=20)
+    parameters = {"items": list(range(7)), "text": "x" * 300_000}
+    heavy = await desk.client.submit(plan=plan, parameters=parameters, task_id="heavy")
+    await asyncio.sleep(3)
+    assert await (await desk.work("light")).result(timeout=1) == "light"
+    assert desk.started.count("heavy") == 3
+    assert sum("limit on large inputs" in step.reason for step in (await heavy.status()).steps) >= 4
+    await asyncio.sleep(10)
+    assert desk.started.count("heavy") == 6
+    assert await heavy.result() == ["heavy"] * 7
 
 
 @simulated
