@@ -101,7 +101,7 @@ class Supervisor:
 
             membership = HealthyMembership(bus, self.id, await bus.join(self.id), self.health)
             stack.push_async_callback(membership.leave)
-            takeover = Takeover(bus, self._repository, membership, self.id, self._accepted_loss)
+            takeover = Takeover(bus, self._sender, self._repository, membership, self.id, self._accepted_loss)
             partitions = OwnedPartitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
             stack.push_async_callback(_mark_last, partitions)
             await self._observe(stack)

@@ -90,6 +90,7 @@ class SupervisorLoop:
             await self._suspects.follow(set())
             raise
         finally:
+            self._partitions.stop_probing()
             for routing in self._routing.values():
                 routing.cancel()
 

@@ -11,6 +11,7 @@ from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.bus.contract import LaneRewritten
 from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.tasks.repository.writing import PartitionChange, TaskWriter
 from jitney_supervisor.decisions.interface import CommitWanted, Decision
@@ -25,6 +26,8 @@ _log = structlog.get_logger()
 _RETAKE_SECONDS = 2.0
 """A supervisor that was fenced has probably been replaced. This gives the group time to tell it so."""
 _MARK_SECONDS = 0.2
+_PROBE_SECONDS = 2.0
+"""How long a takeover waits for a partition's brokers before it goes ahead with the other partitions."""
 
 
 class OwnedPartitions:
@@ -50,6 +53,8 @@ class OwnedPartitions:
         self._wanted: frozenset[int] = frozenset()
         self._followed: set[int] = set()
         self._retake_at = 0.0
+        self._probes: dict[int, asyncio.Task[object]] = {}
+        """For partitions that are to be taken. Each ends when the bus has answered for all of its lanes."""
         self._backlog = Backlog(bus, urgent)
         self._was_behind = False
         self._unmarked: dict[Lane, int] = {}
@@ -60,6 +65,8 @@ class OwnedPartitions:
         """Own and read the partitions that the group gave. Says whether any open task was taken over."""
         if not self._membership.is_assigned:  # What another has taken meanwhile must not be taken back.
             self._wanted = self._wanted.intersection(self._owned)
+        if unwanted := [self._probes.pop(number) for number in sorted(self._probes.keys() - self._wanted)]:
+            await stop_tasks(*unwanted)
         if self._wanted == self._owned.keys() == self._followed:
             return False
         if self._followed - self._owned.keys():
@@ -68,8 +75,11 @@ class OwnedPartitions:
         if surplus := self._owned.keys() - self._wanted:
             await self.empty_outboxes(surplus)
             await self._driver.drop(sorted(self._owned.keys() - self._wanted))
-        taken = await self._takeover.take(missing) if missing else []
+        reachable = await self._reachable(missing)
+        taken = await self._takeover.take(reachable) if reachable else []
         if taken:
+            # After a loss every partition is taken, whether or not it was being probed.
+            await stop_tasks(*(self._probes.pop(it.partition) for it in taken if it.partition in self._probes))
             await self._driver.decide(taken)
             if any(it.partition not in self._owned for it in taken):  # Its very first commit was fenced.
                 self._retake_at = clock.monotonic() + _RETAKE_SECONDS
@@ -77,6 +87,10 @@ class OwnedPartitions:
             await self._follow()
             _log.info("partitions changed", owned=sorted(self._owned), open_tasks=self._driver.decision.tasks_held)
         return any(it.open_tasks or it.dormant for it in taken)
+
+    def stop_probing(self) -> None:
+        for probe in self._probes.values():
+            probe.cancel()
 
     def fall_behind(self) -> None:
         self._was_behind = True
@@ -141,6 +155,34 @@ class OwnedPartitions:
         marks, self._unmarked = self._unmarked, {}
         if marks:
             await self._membership.mark(marks)
+
+    async def _reachable(self, missing: list[int]) -> list[int]:
+        """Those that can be taken now. A partition with a lane that has no leader is left until it has one."""
+        await self._probe([number for number in missing if number not in self._probes], Topic.EVENTS)
+        if not (reachable := [number for number in missing if self._is_answered(number)]):
+            return []
+        # After a takeover every owned lane is read to its end, which would wait for a lane that has no leader.
+        await self._probe(list(self._owned))
+        if stuck := [number for number in self._owned if not self._is_answered(number)]:
+            await stop_tasks(*map(self._probes.pop, stuck))
+            await self._driver.drop(stuck)
+        if waiting := sorted([*self._probes, *stuck]):
+            _log.warning("these partitions wait for a broker", partitions=waiting)
+        return reachable
+
+    async def _probe(self, partitions: list[int], *also: Topic) -> None:
+        for number in partitions:
+            lanes = [*lanes_of(number), *(Lane(topic, number) for topic in also)]
+            self._probes[number] = asyncio.create_task(retry_until_reachable(partial(self._bus.extents, lanes)))
+            self._probes[number].add_done_callback(lambda _: self._driver.woken.set())
+        if partitions:
+            await asyncio.wait([self._probes[number] for number in partitions], timeout=_PROBE_SECONDS)
+
+    def _is_answered(self, partition: int) -> bool:
+        """An answer counts once, so each takeover rests on a fresh one."""
+        if is_done := self._probes[partition].done():
+            self._probes.pop(partition).result()
+        return is_done
 
     async def _passed(self) -> dict[Lane, int]:
         """The lanes whose reader is past offsets that hold no record. Left unsaved, those would later look expired."""

@@ -3,8 +3,8 @@
 A task that is too much for a process dies with it uncommitted, and meets the next owner of its partition. So for a
 short while after a takeover from an owner that died, suspects are tried alone. The task's id is stored, a spare decider
 decides on it, and that decision is thrown away. An id that is still there at the next takeover may be chance, since
-processes also die of other causes. So the task is set aside only if its decision had been noted as heavy, or if the same
-happens once more.
+processes also die of other causes. So the task is set aside only if its decision had been noted as heavy, or if the
+same happens once more.
 
 After one death the suspects are the unread records that are large or bring their own plan, so an ordinary takeover is
 hardly slower. After two in a row every task is one. While nobody has died, nothing is written for any task.

@@ -5,10 +5,12 @@ The order of the steps is what makes it safe:
 1. Compare the store with the bus. A loss is stored and halts the supervisor, unless an operator has named it.
 2. Raise the epoch, on condition that nothing was committed since that look. The last owner's commits fail from here on.
    The same commit records what an accepted loss means for the partition. The halt is cleared only when all have it.
-3. Publish the last owner's outbox again, since it may have died between its commit and its publish.
+3. Publish the last owner's outbox again, since it may have died between its commit and its publish. What a lane
+   does not take in time stays in the outbox, and is sent later.
 4. Load the open tasks, which nobody else can change any more.
 """
 
+import asyncio
 from functools import partial
 
 import structlog
@@ -24,6 +26,7 @@ from jitney_core.tasks.repository.ownership import LostSignals, Ownership
 from jitney_core.tasks.repository.schedules import read_schedules
 from jitney_supervisor.decisions.interface import PartitionTaken
 from jitney_supervisor.shell.inspection import Findings, Inspection, inspect, lanes_of
+from jitney_supervisor.shell.sender import Sender
 
 _log = structlog.get_logger()
 
@@ -34,8 +37,11 @@ _COPIED = (
 
 
 class Takeover:
-    def __init__(self, bus: Bus, tasks: TaskRepository, membership: Membership, owner: str, accepted_loss: str) -> None:
+    def __init__(
+        self, bus: Bus, sender: Sender, tasks: TaskRepository, membership: Membership, owner: str, accepted_loss: str
+    ) -> None:
         self._bus = bus
+        self._sender = sender
         self._tasks = tasks
         self._writer = tasks.writer
         self._losses = Losses(tasks.store)
@@ -55,8 +61,9 @@ class Takeover:
                 await retry_until_reachable(partial(write_log.accept, loss))
         finally:
             await write_log.close()
-        if unsent := await self._writer.unsent(sorted(claimed)):
-            await self._bus.publish(unsent)
+        numbers = sorted(claimed)
+        outboxes = await asyncio.gather(*(self._writer.unsent([number]) for number in numbers))
+        await self._sender.send(dict(zip(numbers, outboxes, strict=True)))
         return [await self._load(it, claimed[it]) for it in sorted(claimed)]
 
     async def halt_on_loss(self, findings: Findings) -> Loss | None:
