@@ -13,7 +13,7 @@ from tests.api.shop import HELD
 from tests.support.waiting import until
 from tests.web.rig import TOKENS, http, secret, web_role
 
-SUBMITTING = {"submit", "retry", "send", "feedback", "memory_conversation", "answer_review"}
+SUBMITTING = {"upload_file", "submit", "retry", "send", "feedback", "memory_conversation", "answer_review"}
 READING_BY_POST = {"route", "tools_find", "memory_recall"}
 CREW_WIDE = {
     "list_workers",

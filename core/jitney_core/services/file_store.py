@@ -19,6 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jitney_core import values
+from jitney_core.errors import InputError
 from jitney_core.process import clock
 from jitney_core.services import files
 from jitney_core.services.files import EarlierFile, FileChunk, FileChunkName, FileExchange, chunks_in
@@ -40,6 +41,8 @@ _ATTACHED = Table(_SHARD, "attached", ordered=True)
 """A conversation's latest attachments, by its owner and id. They outlive the files, so that a later turn is told."""
 
 _REMEMBERED_PER_CONVERSATION = 20
+_MOST_PER_MESSAGE = 10_000
+"""A supervisor waits while each is looked up."""
 _STEP = 0.01
 """The share of retention to which a hold's time is rounded up, so that holding a file often makes few rows."""
 
@@ -91,7 +94,9 @@ class StoredFiles:
         else:
             return []
         caller = Caller(request.tenant, request.user, request.conversation, message.task_id)
-        missing = await self.exchange(caller).hold(referenced_in(named))
+        if len(referenced := referenced_in(named)) > _MOST_PER_MESSAGE:
+            raise InputError(f"It refers to {len(referenced):,} files, and the limit is {_MOST_PER_MESSAGE:,}.")
+        missing = await self.exchange(caller).hold(referenced)
         if request.conversation and request.files and not missing:
             await self._attach(caller, referenced_in(request.files))
         return missing
