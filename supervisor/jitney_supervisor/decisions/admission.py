@@ -76,6 +76,8 @@ def _open(
     admitted = Admitted(request, fingerprint, priority, deadline_seconds, place, message.sender_id[:200], chain)
     if (name := state.registry.catalogue.playbook_names.shorten(request.playbook)) != request.playbook:
         admitted.playbook = name
+    if request.conversation and not request.beside:
+        admitted.sent_at = delivery.sent_at(state.now)
     state.tasks.record(task, admitted)
     state.tasks.count_open(task)
     # A task that had ended before a loss may have been retried in the history that was lost.

@@ -11,14 +11,26 @@ from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions import schedules
 from jitney_supervisor.decisions.interface import Delivery
 from jitney_supervisor.decisions.keys import messages
-from jitney_supervisor.decisions.keys.messages import Behind, Busy, Decline, Granted, Join, Leave, Offered, Replaced
+from jitney_supervisor.decisions.keys.messages import (
+    Behind,
+    Busy,
+    Decline,
+    Granted,
+    Join,
+    Leave,
+    Offered,
+    Passed,
+    Replaced,
+    Speak,
+)
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.scheduling.key_lines import KeyLines, Line
 
 
 def key_in(request: TaskRequest) -> Key | None:
     """A request that cannot be read has none. Its own partition will refuse it."""
-    if not (request.key or "jitney.key" in request.parameters):
+    named = request.parameters
+    if not (request.key or request.conversation or "jitney.key" in named or "jitney.conversation" in named):
         return None
     try:
         return key_of(Request.from_wire(request))
@@ -30,6 +42,7 @@ def route(state: State, delivery: Delivery) -> int:
     """The partition that a record belongs in. A request with a key goes there by way of the key's home."""
     message, count = delivery.message, state.partitions.count
     if message.HasField("task_request") and not message.key_place and (key := key_in(message.task_request)):
+        message.sent_at = delivery.sent_at(state.now)  # Each record that passes it on has a later time.
         if (home := key.home(count)) != delivery.record.lane.partition:
             return home
         message.key_place = _reserve(state, key, message.task_id).number
@@ -49,6 +62,10 @@ def hear(state: State, delivery: Delivery) -> None:
     match message:
         case Join():
             _join(state, message, _reserve(state, key, task_id))
+        case Passed(on_busy=on_busy) if place and place.may_answer:
+            place.may_answer, place.on_busy = False, on_busy
+            _lines(state, key).put(key, task_id, place)
+            _line_up(state, key, _lines(state, key).by_key[key])
         case Leave(not_before=at) if place and at > state.now:
             place.free_at = at
             _lines(state, key).put(key, task_id, place)
@@ -66,6 +83,9 @@ def take(state: State, partition: int, places: Places) -> None:
         for key, line in lines.by_key.items():
             if line.holder:
                 messages.send(state, Granted(key, line.holder))
+            for task_id, place in line.arriving.items():
+                if place.may_answer and place.offered_to:
+                    messages.send(state, Speak(key, task_id, place.offered_to))
     for owner, place in places.items():
         state.partitions.key_timers.set(owner, place.free_at)
 
@@ -107,7 +127,7 @@ def _join(state: State, join: Join, place: Place) -> None:
             # This may be a late copy from a task that has ended, which must not replace anybody. So it is asked again.
             messages.send(state, Offered(key, task_id, place.number))
             return
-        place.on_busy = join.on_busy
+        place.on_busy, place.may_answer = join.on_busy, join.may_answer
         lines.put(key, task_id, place)
         _line_up(state, key, line)
     if line.place_of(task_id) and line.holder != task_id:
@@ -134,6 +154,12 @@ def _line_up(state: State, key: Key, line: Line) -> None:
             if state.now < place.reserved_at + state.settings.retention_seconds:
                 return
             lines.remove(key, task_id)  # Its request has expired from the bus, so no answer will come.
+        elif place.may_answer and (holder := place.offered_to or line.holder):
+            # Even if that holder has left, it may have used the message up. So the line waits for `Passed` or `Leave`.
+            place.offered_to = holder
+            lines.put(key, task_id, place)
+            messages.send(state, Speak(key, task_id, holder))
+            return
         elif place.on_busy == "refuse" and line.holder:
             lines.remove(key, task_id)
             messages.send(state, Busy(key, task_id, line.holder))
@@ -141,7 +167,7 @@ def _line_up(state: State, key: Key, line: Line) -> None:
         else:
             if place.on_busy == "replace":
                 _replace_all(state, key, line, task_id)
-            place.lined_up = True
+            place.lined_up, place.may_answer = True, False
             lines.put(key, task_id, place)
             if line.holder == task_id:
                 messages.send(state, Granted(key, task_id))
