@@ -19,6 +19,7 @@ from jitney_core.tasks.waits import ForLimit, ForSkill, ForSlot, Wait
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
 from jitney_supervisor.decisions import progress, runs, steps, undoing
+from jitney_supervisor.decisions.conversations import handoffs
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
 from jitney_supervisor.decisions.state import State
@@ -169,6 +170,7 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
         agent=agent,
         input=input,
         suspect=step.suspect,
+        handed_over=handoffs.introduction(step),
         task=TaskInfo(
             text=request.text,
             tenant=request.tenant,
