@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jitney.app import App
-    from jitney.client import Chunk, Client, Event, Review, Task, connect
+    from jitney.client import ChatReply, Chunk, Client, Event, Review, Task, connect
     from jitney.client.sync import SyncClient
     from jitney_core.errors import (
         DefinitionError,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "App",
+    "ChatReply",
     "Chunk",
     "Client",
     "Context",
@@ -69,6 +70,7 @@ __all__ = [
 # Each name is imported when it is first used, so that a command loads only what it needs.
 _HOMES = {
     "App": "jitney.app",
+    "ChatReply": "jitney.client",
     "Chunk": "jitney.client",
     "Client": "jitney.client",
     "Context": "jitney_workers.context",
