@@ -70,16 +70,20 @@ def measure(name: str, store: str, size: Callable[[], int], options: argparse.Na
 
 
 def main(options: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        measure("SQLite", f"sqlite:///{folder}", partial(sqlite_bytes, folder), options)
-    with RedisServer() as server:
-        measure("Redis", server.url, partial(redis_bytes, server.url), options)
-    with PostgresServer() as postgres:
-        measure("PostgreSQL", postgres.url, partial(postgres_bytes, postgres), options)
+    if options.only in (None, "sqlite"):
+        with tempfile.TemporaryDirectory() as folder:
+            measure("SQLite", f"sqlite:///{folder}", partial(sqlite_bytes, folder), options)
+    if options.only in (None, "redis"):
+        with RedisServer() as server:
+            measure("Redis", server.url, partial(redis_bytes, server.url), options)
+    if options.only in (None, "postgres"):
+        with PostgresServer() as postgres:
+            measure("PostgreSQL", postgres.url, partial(postgres_bytes, postgres), options)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.history", description=__doc__)
     parser.add_argument("--tasks", type=int, default=5_000, help="to measure, after as many again")
+    parser.add_argument("--only", choices=["sqlite", "redis", "postgres"], help="default: each")
     parser.add_argument("--keyed", action="store_true", help="with an audit key")
     main(parser.parse_args())

@@ -13,6 +13,9 @@ import msgspec
 from jitney_core.store import Change, Table, split_time_key
 from jitney_core.store.contract import Row
 
+PACKED_UP_TO = "packed"
+"""The row of the table `ownership` that holds the key of the last ending that the packer has passed."""
+
 _GATHERED = b"*"
 _MOST_IN_A_ROW = 64
 

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from jitney_core.store import Change, due_rows, split_time_key, time_key
 from jitney_core.store.time_index import PAGE_ROWS
 from jitney_core.tasks.events import Admitted, Erased, decode_event
-from jitney_core.tasks.repository.endings import endings_in
+from jitney_core.tasks.repository.endings import PACKED_UP_TO, endings_in
 from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.tables import partition_tables, task_tables
 from jitney_core.tasks.requests import retry_id
@@ -33,6 +33,10 @@ async def expired(
         if not any(split_time_key(it)[1] in spared for it in in_row):
             change.expect(tables.endings, key, row).delete(tables.endings, key)  # The packer may gather it meanwhile.
             endings |= in_row
+    if endings:  # The packer's cursor names a task, and must not outlast it.
+        [cursor] = await tasks.store.get([(tables.ownership, PACKED_UP_TO)])
+        if cursor and cursor.decode() <= max(endings):
+            change.delete(tables.ownership, PACKED_UP_TO)
     ids = [split_time_key(key)[1] for key in endings]
     kept = {id: at for id, at in (await _last_needed(tasks, ids, now)).items() if at > cutoff}
     for id in await _behind_earlier_task(tasks, [id for id in ids if id not in kept]):

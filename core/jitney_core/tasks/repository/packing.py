@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from jitney_core.errors import Unreachable
 from jitney_core.store import Change, split_time_key, time_key
-from jitney_core.tasks.repository.endings import gather
+from jitney_core.tasks.repository.endings import PACKED_UP_TO, gather
 from jitney_core.tasks.repository.packed import pack
 from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.tables import TaskTables, partition_tables
@@ -24,7 +24,6 @@ from jitney_core.wire import Event, Events
 PACKED_AFTER_SECONDS = 2.0
 """Those who wait for a task read its journal as it ends, which is cheaper before it is packed."""
 
-_CURSOR = "packed"
 _MOST_AT_ONCE = 100
 _LOOK_BACK_SECONDS = 60.0
 _LATEST_EXPIRY_SECONDS = 600.0
@@ -58,7 +57,7 @@ class Packer:
 
     async def _pack_next(self, partition: int, cutoff: float, span_seconds: float) -> bool:
         store, tables = self._tasks.store, partition_tables(partition)
-        [cursor] = await store.get([(tables.ownership, _CURSOR)])
+        [cursor] = await store.get([(tables.ownership, PACKED_UP_TO)])
         after = cursor.decode() if cursor else None
         if after and split_time_key(after)[0] > cutoff:  # The clock has been set back, so new endings come before it.
             after = time_key(cutoff - _LOOK_BACK_SECONDS, "")
@@ -67,7 +66,7 @@ class Packer:
         is_done = len(due) < self._at_once
         if due:
             ids = [split_time_key(key)[1] for key, arrival in due if arrival]  # The others have only had signals.
-            change = Change(tables.shard).put(tables.ownership, _CURSOR, due[-1][0].encode())
+            change = Change(tables.shard).put(tables.ownership, PACKED_UP_TO, due[-1][0].encode())
             [last] = await store.get([(tables.endings, after or "")])
             gather([(after or "", last or b""), *due], span_seconds, tables.endings, change)
             for id, rows in zip(ids, await store.rows([tables.journal(id) for id in ids]), strict=True):
