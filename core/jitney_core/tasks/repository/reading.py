@@ -64,13 +64,6 @@ class TaskReader:
         [summary] = await self.summaries([task_id])
         return summary if summary and summary.state else None
 
-    async def listed(self, task_ids: Sequence[str]) -> list[Summary]:
-        """Those that a page may show. A shadow run or a reflection has a summary too, but is not listed."""
-        admitted = [it for it in await self.summaries(task_ids) if it and it.state]
-        keys = [(self._tables(it.id).arrivals, time_key(it.admitted_at or 0.0, it.id)) for it in admitted]
-        arrivals = await self.store.get(keys) if keys else []
-        return [summary for summary, arrival in zip(admitted, arrivals, strict=True) if arrival is not None]
-
     async def listed_ids(
         self, partition: int, at_once: int, since: float = 0.0, until: float = math.inf
     ) -> AsyncIterator[list[str]]:

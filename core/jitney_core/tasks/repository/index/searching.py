@@ -18,6 +18,7 @@ from jitney_core.tasks.repository.reading import TaskReader
 from jitney_core.tasks.repository.tables import partition_tables
 from jitney_core.tasks.status import Summary
 
+_MOST_KEYS = 5_000
 _MOST_SLOTS = 24
 _SLOTS_AT_ONCE = 4
 _ROUNDING_SECONDS = 1e-5
@@ -59,7 +60,8 @@ async def find_tasks(
     if not (wanted.states and all(state.final for state in wanted.states)):
         # The latest arrivals often fill the page, and they are fresh even when the open tasks are not.
         before = split_time_key(page.before) if page.before else None
-        await page.consider(time_key(*it) for it in await next_arrivals(tasks, wanted, min(limit, 1_000), before))
+        share = 2 * min(limit, 1_000) // tasks.partitions + 4
+        await page.consider(time_key(*it) for it in await next_arrivals(tasks, wanted, share, before))
         if len(page.found) == limit:
             return list(page.found.values())
         await page.consider(key_of(task) for task in await open_tasks.read() if wanted.passes(task))
@@ -67,9 +69,14 @@ async def find_tasks(
         return list(page.found.values())
     if any(it.head.caught_up_to is not None for it in await segments.read_catalogues(tasks.store, partitions)):
         return await walk_arrivals(tasks, wanted, limit, after)
+    waiting: list[str] = []
     for partition in partitions:
         async for keys in segments.keys_in(tasks.store, partition_tables(partition).unindexed, page.before):
-            await page.consider(keys)
+            waiting += keys
+            if len(waiting) > _MOST_KEYS:
+                await page.consider(waiting)
+                waiting = []
+    await page.consider(waiting)
     await segments.until_steady(partial(_search_segments, tasks, wanted, page))
     return list(page.found.values())
 

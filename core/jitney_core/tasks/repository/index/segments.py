@@ -38,6 +38,7 @@ HEAD = "head"
 _ROW_BYTES = 4_096
 _KEYS_AT_ONCE = 1_000
 _TRIES = 10
+_BITS_IN = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 _FACT = np.dtype([("admitted_at", "<f8"), ("ended_at", "<f8"), ("tenant", "<u8"), ("ending", "u1")])
 
 Facts = NDArray[np.void]
@@ -175,7 +176,7 @@ def put_keys(change: Change, tables: TaskTables, number: int, keys: list[str]) -
 
 def put_segment(change: Change, partition: int, number: int, chunks: list[Chunk], facts: Facts, slices: Slices) -> None:
     segment = put_facts(change, partition, number, facts)
-    densities = np.unpackbits(slices, axis=1).sum(axis=1, dtype="<u2")
+    densities = _BITS_IN[slices].sum(axis=1)
     change.put(segment.table, "chunks", _packed(msgspec.msgpack.encode(chunks)))
     change.put(segment.table, "densities", _packed(densities.astype("<u2").tobytes()))
     for slot in range(0, SLOTS, segment.slots_in_a_row):
