@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import httpx2
+import msgspec
 from openai import APIError
 
 from jitney_core.values import Json
@@ -25,7 +26,7 @@ async def gather_reply(response: httpx2.Response, hear: Callable[[str, bool], No
             if data.strip() == b"[DONE]":
                 reply.finish = reply.finish or "stop"
             elif data.strip():
-                event = json.loads(data)
+                event = _decode(data)
                 if error := event if name == b"error" else event.get("error"):
                     said = error.get("message", error) if isinstance(error, dict) else error
                     raise APIError(str(said), response.request, body=error)
@@ -33,6 +34,13 @@ async def gather_reply(response: httpx2.Response, hear: Callable[[str, bool], No
     if not reply.finish:
         raise ConnectionError("the stream ended before the reply did")
     return reply.whole()
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:  # The slower parser also takes NaN, and half of a surrogate pair.
+        return json.loads(data)
 
 
 async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
