@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from jitney import InputError, TaskErased, TaskFailed, TaskRefused
+from jitney import InputError, TaskErased, TaskFailed, TaskRefused, connect
 from jitney.operations.audit.export_check import verify_export
 from jitney.operations.audit.exporting import Export
 from jitney.operations.audit.store_check import verify_store
@@ -15,6 +15,7 @@ from jitney_core.tasks.requests import Beside, Request
 from tests.operations.erasing import erase, tables_holding
 from tests.operations.rig import KEY, jitney, running
 from tests.support.waiting import until
+from tests.web.rig import TOKENS, secret, web_role
 
 MARKER = "Ana-Lovelace"
 ANA = {"tenant": "acme", "user": "ana"}
@@ -76,6 +77,10 @@ async def test_an_erased_task_keeps_its_id_and_takes_nothing_more(backend):
         assert (status.state, status.tenant, status.steps) == ("erased", "acme", [])
         assert (event.number, event.kind, event.data["outcome"]) == (length + 1, "erased", "failed")
         assert [it async for it in task.events()] == [event]
+        async with web_role(backend, tokens=TOKENS) as url, connect(url=url, token=secret("acme")) as remote:
+            assert [it async for it in remote.task("t").events()] == await remote.task("t").journal() == [event]
+            with pytest.raises(TaskErased):
+                await remote.task("t").result()
         assert [it.id for it in await client.tasks(state="erased", tenant="acme")] == ["t"]
         await until(lambda: not tables_holding(client.settings, MARKER))
 

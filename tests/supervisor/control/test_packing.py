@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from benchmarks.contenders import jitney_crew, parcel
 from jitney import TaskFailed
 from jitney_core.process import clock
 from jitney_core.tasks import chain
@@ -37,6 +38,18 @@ async def test_a_packed_task_is_listed_retried_and_given_feedback(crew):
     await asyncio.sleep(10)
     journal = await TaskRepository(crew.upstream.store, crew.broker.partitions).journal("t")
     assert chain.first_fault("t", journal) is None and journal[-1].kind == "feedback_given"
+
+
+@simulated
+async def test_the_rows_of_a_finished_diamond_leave_half_of_1500_bytes_to_the_store(crew):
+    client = await crew.open(audit={"key": "sixteen characters or more"})
+    crew.broker.watch = crew.database.watch = lambda *_: None  # The simulator expects journals without a key.
+    await crew.worker(jitney_crew.app)
+    await crew.supervisor()
+    await (task := await client.submit(playbook="diamond", parameters={"parcel": parcel(1234)})).result()
+    await asyncio.sleep(10)
+    rows = [(table.name + key, row) for table, rows in crew.database.tables.items() for key, row in rows.items()]
+    assert 400 < sum(len(row) for place, row in rows if task.id in place) < 750
 
 
 @simulated
