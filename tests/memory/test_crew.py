@@ -20,7 +20,7 @@ from jitney_core.store import Change
 from jitney_core.wire import AgentMessage
 from jitney_memory.conversation.history import Exchange, History
 from jitney_memory.long_term.records import CONVERSATIONS, SHARD, conversation_key
-from jitney_memory.outcomes import _OFFSETS
+from jitney_memory.outcomes import RESULT_OFFSETS
 from tests.memory.rig import running, texts
 from tests.support.crew import Crew, messages_on
 from tests.support.stores import opened_store
@@ -120,10 +120,10 @@ async def test_a_task_counts_once_despite_replicas_repeats_and_garbage(sqlite_ba
 
 async def test_results_are_still_followed_after_their_topic_is_cut_short(sqlite_backend, tmp_path):
     async with opened_store(Settings(**sqlite_backend)) as store:
-        await store.commit(Change(_OFFSETS.shard).put(_OFFSETS, "0", b"1000"))
+        await store.commit(Change(RESULT_OFFSETS.shard).put(RESULT_OFFSETS, "0", b"1000"))
         async with app.embedded(tmp_path, **sqlite_backend) as client:
             await client.memory.conversation("catches up")
-            assert await store.get([(_OFFSETS, "0")]) == [b"0"]
+            assert await store.get([(RESULT_OFFSETS, "0")]) == [b"0"]
 
 
 async def test_a_task_is_in_its_conversation_before_its_result_is_on_the_bus(sqlite_backend, tmp_path):

@@ -23,6 +23,8 @@ def maybe_add_key(request, chance):
     if chance.random() < 0.3:
         request.key = chance.choice(["k0", "k0", "k1"])
         request.on_busy = chance.choice(["queue"] * 4 + ["refuse", "replace"])
+        if request.key == "k1":  # A later message lets an open confirmation lapse.
+            request.key, request.conversation = "", request.key
 
 
 def gave_way(task, tasks):
