@@ -117,3 +117,11 @@ def test_the_sample_of_tasks_is_read(tmp_path):
     (tmp_path / "tasks.csv").write_text(*blocks("docs/files.md", "csv"))
     [task] = read_submissions(tmp_path / "tasks.csv", Submission(Request()), Signatures([]), Hints())
     assert (task.task_id, task.priority, task.request.parameters) == ("00123", 5, {"order_id": "A-1043"})
+
+
+async def test_the_chat_prints_a_question_and_then_the_value(run_python, tmp_path, capsys):
+    example = run_python("docs/conversations.md")
+    async with example.app.embedded(tmp_path) as client:
+        for text in ("A shirt, please", "The large one"):
+            await example.say(client, text)
+    assert capsys.readouterr().out == "Which size?\nOne large shirt is on its way.\n"
