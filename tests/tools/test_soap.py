@@ -229,6 +229,11 @@ async def test_an_rpc_operation_with_imported_types_and_a_header(bank, serve, mo
     assert "binding lacks it" in (await use(service, "unbound")).message
 
 
+async def test_a_header_that_the_wsdl_does_not_declare_is_refused(bank, serve):
+    with pytest.raises(DefinitionError, match=r"no header 'Logon'.*Login"):
+        await serve(bank.entry | {"soap_headers": {"Logon": "x"}})
+
+
 async def test_only_a_refusal_with_no_fault_proves_that_a_write_did_nothing(bank, serve, tmp_path):
     service = await serve(bank.entry | {"breaker": 0})
     (tmp_path / "private").write_text("private")

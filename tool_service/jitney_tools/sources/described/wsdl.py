@@ -61,6 +61,7 @@ class Wsdl:
         if self._target.url and len(ports) > 1 and len({address for _, _, address in ports}) > 1:
             names = ", ".join(name for name, _, _ in ports)
             raise DefinitionError(f"One 'url' cannot serve its ports {names}. Give an entry for each, with 'port'.")
+        self._check_headers([binding for _, binding, _ in ports])
         operations = [
             Operation(name, f"{port} {name}", partial(self._tool, binding, address, name))
             for port, binding, address in ports
@@ -72,6 +73,14 @@ class Wsdl:
                 served.add(name)
                 operations.append(Operation(name, f"{port_type} {name}", _refuse_without_port))
         return operations
+
+    def _check_headers(self, bindings: list[Any]) -> None:
+        """A misspelt header would not be sent, and the real one would become an argument."""
+        requests = [operation.input for binding in bindings for operation in binding.all().values() if operation.input]
+        parts = [pair for request in requests if request.header for pair in request.header.type.elements]
+        known = {name for part, element in parts for name in (part, element.qname.localname)}
+        if unknown := min(self._service.headers.keys() - known, default=None):
+            raise DefinitionError(f"It declares no header {unknown!r}. {nearest(unknown, known)}")
 
     def _ports(self) -> list[tuple[str, Any, str]]:
         """The name, binding and address of one port for each port type. With no service, a binding stands for one."""
