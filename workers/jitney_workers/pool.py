@@ -8,6 +8,7 @@
 
 import asyncio
 import contextvars
+import copy
 from collections import OrderedDict
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import suppress
@@ -192,6 +193,8 @@ class AttemptPool:
             _log.warning("a large report was not sent", task=attempt.task_id, step=attempt.step, reason=str(error))
         finally:
             del self._recorders[attempt]
+            if attempt not in self._runs:
+                _drop_values(attempt)
             step = (attempt.task_id, attempt.step)
             self._held[step].remove(attempt)
             if not self._held[step]:
@@ -208,3 +211,10 @@ class AttemptPool:
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         # One step often starts the next, which must not inherit its context variables.
         return self._variables.run(self._background.spawn, work)
+
+
+def _drop_values(attempt: Attempt) -> None:
+    """An attempt is in reference cycles, and a few large inputs are too few objects to start a garbage collection."""
+    attempt.assignment.ClearField("input")
+    attempt.assignment.ClearField("checkpoints")
+    attempt.assignment = copy.deepcopy(attempt.assignment)  # A message keeps the memory of its cleared fields.

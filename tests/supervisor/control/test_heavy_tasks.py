@@ -206,3 +206,14 @@ async def test_no_task_is_tried_alone_after_a_supervisor_has_stopped_in_good_ord
     await crew.supervisor()
     assert await task.result() == "t"
     assert not any("trying" in rows for rows in noted)
+
+
+@simulated
+async def test_an_attempt_that_has_ended_does_not_keep_its_input(crew):
+    desk = await open_desk(crew)
+    task = await desk.work("t", seconds=1)
+    await until(lambda: desk.started)
+    [[attempt]] = crew.staying("worker")[0].role._pool._held.values()
+    assert attempt.assignment.input
+    await task.result()
+    await until(lambda: not attempt.assignment.input)
