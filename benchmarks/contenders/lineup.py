@@ -36,6 +36,7 @@ class Entry:
         python = self.python()
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jitney-bench-")))
+            folder.chmod(0o711)  # A PostgreSQL that the trial starts in it may run as another user.
             if self.server:
                 environment["DIAMOND_SERVER"] = stack.enter_context(self.server()).url
             command = [python, "-m", "benchmarks.contenders.trial", self.module, json.dumps(dataclasses.asdict(trial))]
