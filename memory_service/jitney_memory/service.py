@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -16,6 +17,9 @@ from jitney_core.services.operations import Caller, Handlers
 from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.text.embedding import load_embedder
+from jitney_core.text.embedding.supplements import MULTILINGUAL, load_supplement
+from jitney_core.text.language import is_foreign
 from jitney_memory import callers
 from jitney_memory.conversation.conversations import Conversations
 from jitney_memory.long_term.archive import Archive
@@ -38,8 +42,9 @@ class MemoryService:
         self._tasks = TaskRepository(store, partitions)
         self._working = Working(store, partitions)
         self._archive = Archive(store)
-        self._embeddings = Embeddings(settings.embedding)
-        self._replica = Replica(self._archive, self._embeddings, settings)
+        self._embeddings = Embeddings(partial(load_embedder, settings.embedding))
+        self._multilingual = Embeddings(partial(load_supplement, settings.embedding, MULTILINGUAL))
+        self._replica = Replica(self._archive, self._embeddings, self._multilingual, settings)
         self._models = models = Models(settings.models, Pacer(store).take)
         self._refiner = Refiner(
             self._replica,
@@ -76,6 +81,7 @@ class MemoryService:
     async def __aexit__(self, *_: object) -> None:
         await stop_tasks(*self._background)
         await self._embeddings.close()
+        await self._multilingual.close()
         await self._replica.close()
         await self._models.close()
         if self._outcomes:
@@ -101,6 +107,10 @@ class MemoryService:
                 ids = await self._archive.remember(memories, vectors, callers.call_key(caller))
         finally:
             embedding.cancel()
+        # The replica would make these in the background, but a recall straight after a large write would lack them.
+        foreign = {id: text for id, text in zip(ids, texts, strict=True) if is_foreign(text)}
+        if foreign and (vectors := await self._multilingual.embed(list(foreign.values()), with_passages=True)):
+            await self._archive.save_vectors(dict(zip(foreign, vectors, strict=True)))
         self._replica.in_use.set()
         return ids
 

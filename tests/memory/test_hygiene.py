@@ -127,9 +127,11 @@ async def test_an_idle_replica_drops_what_another_forgot(sqlite_backend):
         await idle.memory.remember("A secret")
         await idle.memory.recall("secret")
         index = idle.service._replica._index
-        assert index.records and index.vectors._shelves
+        assert index.records and index.main.vectors._shelves
         await busy.memory.forget(scope="")
-        await until(lambda: not (index.records or index.vectors._shelves or any(index.keywords.counts(["secret"], []))))
+        await until(
+            lambda: not (index.records or index.main.vectors._shelves or any(index.keywords.counts(["secret"], [])))
+        )
 
 
 async def test_without_faiss_recall_goes_on_by_keyword(sqlite_backend, monkeypatch):

@@ -6,7 +6,9 @@ from jitney_core.services.operations import Caller
 from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.store import Change
 from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.text.embedding.supplements import MULTILINGUAL
 from jitney_tools.sources.python import PythonTool
+from tests.support.encoders import supplemented
 from tests.tools.retrieval import Described, found, serve
 
 TOOLS = [
@@ -42,3 +44,12 @@ async def test_what_one_instance_served_teaches_all_and_only_for_that_tenant(rig
 async def test_without_the_model_tools_are_found_by_keywords(rig, tmp_path):
     rig.settings = rig.settings.model_copy(update={"embedding": EmbeddingSettings(model=str(tmp_path))})
     assert await found(await rig.serve_tools(*TOOLS), "find my orders") == ["findOrder"]
+
+
+async def test_tools_are_found_across_languages(rig):
+    rig.settings = rig.settings.model_copy(update={"embedding": EmbeddingSettings(**supplemented(MULTILINGUAL))})
+    service = await rig.serve_tools(*TOOLS)
+    assert await found(service, "明天会下雨吗", k=1) == ["forecast"]
+    assert await found(service, "¿Dónde está mi pedido?", k=1) == ["findOrder"]
+    service = await rig.serve_tools(*TOOLS, Described("t7", "预订一间酒店客房。"))
+    assert await found(service, "I need a hotel room", k=1) == ["t7"]

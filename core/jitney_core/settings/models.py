@@ -130,3 +130,12 @@ class EmbeddingSettings(Section):
     url: str | None = Field(default=None, pattern=r"^https?://[^/]")
     """The base of an OpenAI-compatible API, such as `http://localhost:8080/v1`."""
     api_key: SecretStr | None = None
+    supplements: bool = True
+    """Whether the default model is joined by a multilingual one, and by a second English one for routing."""
+    folder: str | None = None
+    """Where those two are, each under its name on Hugging Face. Without it they are downloaded."""
+
+    @property
+    def is_supplemented(self) -> bool:
+        """A model that the user chose works alone."""
+        return self.supplements and not self.url and self.model == EmbeddingSettings.model_fields["model"].default

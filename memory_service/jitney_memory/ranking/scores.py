@@ -57,6 +57,8 @@ class Query:
     """The terms with which it names sources."""
     named: list[Set[int]] = field(default_factory=list)
     """The rows of each of those sources."""
+    multilingual: bool = False
+    """The cosines are from the multilingual embedder."""
 
     @property
     def topic(self) -> dict[str, float]:
@@ -81,7 +83,7 @@ def matches(question: Query, candidates: Sequence[CandidateHit], settings: Memor
     topic = question.topic
     scores = [_best_bm25(one.words, topic if one.around else question.rarities, mean_length) for one in candidates]
     best = max(scores) or 1
-    share = _keyword_share(question.text, settings) if any(one.cosine is not None for one in candidates) else 1
+    share = _keyword_share(question, settings) if any(one.cosine is not None for one in candidates) else 1
     codes = {term for term in question.rarities if _CODE_TERM.fullmatch(term) and not _YEAR.fullmatch(term)}
     return {
         candidate.record.row: {
@@ -144,11 +146,11 @@ def _best_bm25(words: list[str], rarities: Mapping[str, float], mean_length: flo
     return max(bm25(words[start : start + _WINDOW_TERMS], rarities, mean_length) for start in starts)
 
 
-def _keyword_share(query: str, settings: MemorySettings) -> float:
+def _keyword_share(question: Query, settings: MemorySettings) -> float:
     share = settings.keyword_weight / (settings.keyword_weight + settings.vector_weight)
     # A model that was trained on English finds all texts in these scripts alike.
-    mostly_unspaced = 2 * sum(map(len, UNSPACED.findall(query))) >= len(query)
-    return max(share, 1 - share) if share and mostly_unspaced else share
+    mostly_unspaced = 2 * sum(map(len, UNSPACED.findall(question.text))) >= len(question.text)
+    return max(share, 1 - share) if share and mostly_unspaced and not question.multilingual else share
 
 
 def _in_dialogue(candidate: CandidateHit, matched: Mapping[int, float]) -> Why:

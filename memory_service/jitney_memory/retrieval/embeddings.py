@@ -1,14 +1,13 @@
 """The embedder as the service uses it: off the event loop, and optional."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import structlog
 
 from jitney_core.process.background import stop_tasks
-from jitney_core.settings.models import EmbeddingSettings
-from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
+from jitney_core.text.embedding import Embedder, EmbedderUnavailable
 from jitney_memory.long_term.records import Vector
 from jitney_memory.ranking.passages import passages_of
 
@@ -21,8 +20,9 @@ _NUMBER_BYTES = 2
 
 
 class Embeddings:
-    def __init__(self, settings: EmbeddingSettings) -> None:
-        self._settings = settings
+    def __init__(self, load: Callable[[], Embedder | None]) -> None:
+        """`load` blocks. It is called again if it raises `EmbedderUnavailable`, but not if it gives None."""
+        self._load_embedder = load
         self._embedder: Embedder | None = None
         self._loading: asyncio.Task[None] | None = None
         self._waited = asyncio.Event()
@@ -64,7 +64,7 @@ class Embeddings:
         try:
             while True:
                 try:
-                    self._embedder = await asyncio.to_thread(load_embedder, self._settings)
+                    self._embedder = await asyncio.to_thread(self._load_embedder)
                     return
                 except EmbedderUnavailable as error:
                     self._warn(error)

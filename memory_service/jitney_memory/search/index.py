@@ -1,20 +1,25 @@
-"""Every memory that can be recalled, indexed by label, by word and by vector."""
+"""Every memory that can be recalled, indexed by label, by word and by vector.
+
+Every memory has a vector from the main embedder. The multilingual one gives a second to the memories that are not in
+English, and to any that were ever searched in another language. So a crew that uses only English never loads it.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import structlog
 
 from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
+from jitney_core.text.language import is_foreign
 from jitney_memory.long_term.archive import Changes
 from jitney_memory.long_term.records import Head, Record
 from jitney_memory.search.dialogue import Dialogues
 from jitney_memory.search.keywords import KeywordIndex, KeywordsUnavailable, TantivyKeywords
 from jitney_memory.search.labels import LabelIndex, labels_of
+from jitney_memory.search.space import Space
 
 if TYPE_CHECKING:
     from jitney_memory.search.vectors import VectorIndex
@@ -26,21 +31,24 @@ class MemoryIndex:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings.memory
         self.records: dict[int, Record] = {}
-        self.without_vector: set[int] = set()
+        self.foreign: set[int] = set()
+        """The rows that are not in English. It stays empty if there is to be no multilingual embedder."""
         self.years: set[int] = set()
         self.unmerged_lessons: set[int] = set()
         """Those that have not been compared with the others since they last changed."""
         self.labels = LabelIndex()
         self.dialogues = Dialogues(self.records)
         self.keywords = _open_keywords(settings)
-        self.vectors = _open_vectors()
+        self.main = Space(_open_vectors())
+        self.multilingual = Space(self.main.vectors and _open_vectors())
+        self.is_supplemented = settings.embedding.is_supplemented
         self.head = Head()
         """As far as this index has followed the feed."""
         self._rows: dict[str, int] = {}
         self._keywords_down = False
 
-    def apply(self, origin: str, changes: Changes) -> list[int]:
-        """Take in memories as they now are, and return the rows that need their vectors."""
+    def apply(self, origin: str, changes: Changes) -> None:
+        """Take in memories as they now are."""
         for id, record in changes.records.items():
             old = self.records[self._rows[id]] if id in self._rows else None
             if not record or record.superseded_by or record.confidence < self.settings.min_confidence:
@@ -51,32 +59,17 @@ class MemoryIndex:
                 self._update(old, record)
             else:
                 self._rows[id] = record.row
-                self.without_vector.add(record.row)
+                self.main.expect(record)
+                if self.is_supplemented and is_foreign(record.text):
+                    self.foreign.add(record.row)
+                    self.multilingual.expect(record)
                 self._add_to_indexes(record)
             if record and record.kind == "lesson":
                 self.unmerged_lessons.add(record.row)
         self.head = Head(origin, changes.position)
-        return [record.row for record in changes.records.values() if record and record.row in self.without_vector]
-
-    def add_vectors(self, vectors: Mapping[int, Sequence[bytes]]) -> None:
-        """For each row, the vector of its text, and then those of its passages."""
-        if not self.vectors:
-            return
-        by_tenant: defaultdict[str, dict[int, Sequence[bytes]]] = defaultdict(dict)
-        for record in self.held(vectors):
-            if record.row in self.without_vector:
-                by_tenant[record.tenant][record.row] = vectors[record.row]
-        for tenant, rows in by_tenant.items():
-            self.vectors.add(tenant, {row: parts[0] for row, parts in rows.items()})
-            self.vectors.add_passages(tenant, {row: parts[1:] for row, parts in rows.items() if len(parts) > 1})
-            self.without_vector.difference_update(rows)
 
     def held(self, rows: Iterable[int]) -> list[Record]:
         return [self.records[row] for row in rows if row in self.records]
-
-    def with_vectors(self, rows: Set[int]) -> Set[int]:
-        lacking = rows & self.without_vector
-        return rows - lacking if lacking else rows
 
     def commit_keywords(self) -> bool:
         """False while the keyword server is down."""
@@ -124,9 +117,9 @@ class MemoryIndex:
     def _remove(self, record: Record) -> None:
         self._remove_from_indexes(record)
         del self._rows[record.id]
-        if self.vectors and record.row not in self.without_vector:
-            self.vectors.remove(record.tenant, record.row)
-        self.without_vector.discard(record.row)
+        self.foreign.discard(record.row)
+        self.main.remove(record)
+        self.multilingual.remove(record)
 
 
 def _open_keywords(settings: Settings) -> KeywordIndex:

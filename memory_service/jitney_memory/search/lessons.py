@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from jitney_core.text.language import is_foreign
 from jitney_core.text.words import terms
 from jitney_memory.cue_words import NEGATION
 from jitney_memory.long_term.records import Record
@@ -17,15 +18,15 @@ _COMPARED_WITH = 5
 def repeated_lessons(index: MemoryIndex) -> list[tuple[Record, Record]]:
     """Pairs of lessons that say the same thing, the earlier first."""
     pairs: list[tuple[Record, Record]] = []
-    if not (vectors := index.vectors):
+    if not (vectors := index.main.vectors):
         return pairs
-    for row in list(islice(index.unmerged_lessons - index.without_vector, _LESSONS_AT_ONCE)):
+    for row in list(islice(index.unmerged_lessons - index.main.lacking, _LESSONS_AT_ONCE)):
         index.unmerged_lessons.remove(row)
         if not (lesson := index.records.get(row)):
             continue
         tenant, vector = lesson.tenant, vectors.vector(lesson.tenant, row)
         labels = [scope_label(tenant, lesson.scope), owner_label(tenant, lesson.owner), kind_label(tenant, "lesson")]
-        peers = index.with_vectors(index.labels.select([[label] for label in labels]))
+        peers = index.main.with_vectors(index.labels.select([[label] for label in labels]))
         cosines = vectors.cosines(tenant, vector, vectors.search(tenant, vector, peers, _COMPARED_WITH))
         for other, cosine in cosines.items():
             if other != row and cosine >= _REPEAT_COSINE and _agree(lesson, index.records[other]):
@@ -37,7 +38,8 @@ def _agree(one: Record, other: Record) -> bool:
     """Embeddings hardly notice a changed number, name or "not", and any of them makes another lesson."""
     if one.key is not None or other.key is not None or (one.kind, one.metadata) != (other.kind, other.metadata):
         return False
-    if is_long(one.text) or is_long(other.text):  # They are near if a single passage is.
+    # Long texts are near if a single passage is, and the main embedder finds all texts of some languages alike.
+    if any(is_long(it.text) or is_foreign(it.text) for it in (one, other)):
         return terms(one.text) == terms(other.text)
     return _exact_details(one.text) == _exact_details(other.text)
 

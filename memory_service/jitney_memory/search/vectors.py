@@ -128,6 +128,9 @@ class VectorIndex:
         for row, vectors in passages.items():
             self._passages[tenant].add(row, vectors)
 
+    def has(self, tenant: str, row: int) -> bool:
+        return tenant in self._shelves and row in self._shelves[tenant].slots
+
     def remove(self, tenant: str, row: int) -> None:
         self._shelves[tenant].remove(row)
         self._passages[tenant].remove(row)

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections import Counter, OrderedDict
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,8 @@ from jitney_core.plans.manifest import ToolSpec
 from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.store import Change, Store, Table, rows
 from jitney_core.text.embedding import EmbedderUnavailable, load_embedder
+from jitney_core.text.embedding.supplements import MULTILINGUAL, load_supplement
+from jitney_core.text.language import is_foreign
 from jitney_core.text.words import terms
 from jitney_core.values.functions import in_thread
 from jitney_tools.contracts.normalisation import digest
@@ -29,6 +31,8 @@ _VERSIONS = Table("served", "versions")
 _REMEMBERED_REQUESTS = 32
 _REMEMBERED_TERMS = 200
 
+_is_foreign = lru_cache(10_000)(is_foreign)
+
 
 class _Built(NamedTuple):
     specs: list[tuple[str, ToolSpec]]
@@ -42,33 +46,37 @@ class ToolRanker:
         self._settings = settings
         self._store = store
         self._profiles: dict[tuple[str, str], Profile] = {}
-        self._built: OrderedDict[str | None, _Built] = OrderedDict()
+        self._built: OrderedDict[tuple[str | None, bool], _Built] = OrderedDict()
         self._building = asyncio.Lock()
         self._warned = False
+        self._has_foreign_tools = False
 
     async def rank(self, tenant: str, query: str, by_key: dict[str, ToolSpec]) -> list[str]:
         """The tools' keys, best first."""
         specs = list(by_key.items())
         query = query[:_CHARACTERS]
-        (asked, embedder), [version] = await asyncio.gather(self._read(query), self._store.get([(_VERSIONS, tenant)]))
+        self._has_foreign_tools = any(_is_foreign(spec.description) for _, spec in specs)
+        foreign = self._has_foreign_tools or is_foreign(query)
+        reading = self._read(query, foreign)
+        (asked, embedder), [version] = await asyncio.gather(reading, self._store.get([(_VERSIONS, tenant)]))
         async with self._building:
-            index = await self._index(tenant, version, specs, embedder)
+            index = await self._index(tenant, version, specs, embedder, foreign)
         return [specs[row][0] for row in index.rank(query, asked.vector)]
 
     async def learn(self, tenant: str, key: str, request: str) -> None:
-        profile, embedder = await self._read(request)
+        profile, embedder = await self._read(request, self._has_foreign_tools or is_foreign(request))
         change = partial(_with_request, digest([tenant, request])[:12], profile, embedder)
         before, after = await rows.update(self._store, _table(tenant), key, _Served(), change)
         if after != before:
             await self._store.commit(Change(_VERSIONS.shard).put(_VERSIONS, tenant, uuid.uuid4().bytes))
 
     async def _index(
-        self, tenant: str, version: bytes | None, specs: list[tuple[str, ToolSpec]], embedder: str
+        self, tenant: str, version: bytes | None, specs: list[tuple[str, ToolSpec]], embedder: str, foreign: bool
     ) -> ToolIndex:
-        key = tenant if version else None
+        key = tenant if version else None, foreign
         built = self._built.get(key)
         if built is None or (built.specs, built.embedder, built.version) != (specs, embedder, version):
-            contracts = await self._contract_profiles([spec for _, spec in specs], embedder)
+            contracts = await self._contract_profiles([spec for _, spec in specs], embedder, foreign)
             [found] = await self._store.rows([_table(tenant)]) if version else [{}]
             served = {tool: _profile(msgspec.json.decode(row, type=_Served), embedder) for tool, row in found.items()}
             profiles = [
@@ -82,24 +90,26 @@ class ToolRanker:
             self._built.popitem(last=False)
         return built.tools
 
-    async def _contract_profiles(self, specs: list[ToolSpec], embedder: str) -> list[Profile]:
+    async def _contract_profiles(self, specs: list[ToolSpec], embedder: str, foreign: bool) -> list[Profile]:
         keys = [(embedder, text_of(spec)) for spec in specs]
         for key in keys:  # One at a time, so that a caller who gives up leaves the work so far for the next.
             if key not in self._profiles:
-                profile, used = await self._read(key[1])
+                profile, used = await self._read(key[1], foreign)
                 if used != embedder:
                     return [Profile(Counter(terms(text)), None) for _, text in keys]
                 self._profiles[key] = profile
-        self._profiles = {key: self._profiles[key] for key in keys}
+        texts = {text for _, text in keys}
+        self._profiles = {key: profile for key, profile in self._profiles.items() if key[1] in texts}
         return [self._profiles[key] for key in keys]
 
-    async def _read(self, text: str) -> tuple[Profile, str]:
+    async def _read(self, text: str, foreign: bool) -> tuple[Profile, str]:
         """The text's profile, and the identity of its embedder, which is empty if there are only words."""
 
         def read() -> tuple[Profile, str]:
             counts = Counter(terms(text[:_CHARACTERS]))
             try:
-                embedder = load_embedder(self._settings)
+                multilingual = load_supplement(self._settings, MULTILINGUAL) if foreign else None
+                embedder = multilingual or load_embedder(self._settings)
                 return Profile(counts, embedder.embed([text])[0]), embedder.identity
             except EmbedderUnavailable as error:
                 if not self._warned:
@@ -118,6 +128,8 @@ class _Served(Struct):
     terms: dict[str, int] = field(default_factory=dict)
     embedder: str = ""
     vector: bytes = b""
+    before: dict[str, bytes] = field(default_factory=dict)
+    """The vector of the embedder before this one, since requests may come in two languages by turns."""
 
 
 def _table(tenant: str) -> Table:
@@ -125,8 +137,8 @@ def _table(tenant: str) -> Table:
 
 
 def _profile(served: _Served, embedder: str) -> Profile:
-    is_comparable = served.vector and served.embedder == embedder
-    return Profile(Counter(served.terms), np.frombuffer(served.vector, np.float32) if is_comparable else None)
+    vector = served.vector if served.embedder == embedder else served.before.get(embedder)
+    return Profile(Counter(served.terms), np.frombuffer(vector, np.float32) if vector else None)
 
 
 def _with_request(mark: str, request: Profile, embedder: str, served: _Served) -> _Served:
@@ -138,7 +150,8 @@ def _with_request(mark: str, request: Profile, embedder: str, served: _Served) -
     recent = [*served.recent, mark][-_REMEMBERED_REQUESTS:]
     commonest = dict((request.terms + terms).most_common(_REMEMBERED_TERMS))
     if request.vector is None:
-        return _Served(recent, commonest, served.embedder, served.vector)
+        return _Served(recent, commonest, served.embedder, served.vector, served.before)
     fading = 1 - 1 / _REMEMBERED_REQUESTS if len(recent) == _REMEMBERED_REQUESTS else 1
     total = request.vector if vector is None else request.vector + fading * vector
-    return _Served(recent, commonest, embedder, total.astype(np.float32).tobytes())
+    before = served.before if served.embedder in (embedder, "") else {served.embedder: served.vector}
+    return _Served(recent, commonest, embedder, total.astype(np.float32).tobytes(), before)

@@ -20,19 +20,20 @@ _CHARACTERS = 16 * _TOKENS
 
 
 class OnnxEmbedder:
-    def __init__(self, model: str) -> None:
-        weights, tokenizer = _find(model, _WEIGHTS), _find(model, _TOKENIZER)
+    def __init__(self, model: str, files: Sequence[str] = _WEIGHTS, prefix: str = "") -> None:
+        weights, tokenizer = _find(model, files), _find(model, _TOKENIZER)
         # Named by content, so that moving a model to a folder keeps its vectors, and replacing it in place does not.
         self.identity = f"onnx:{_digest(weights)}:{_digest(tokenizer)}"
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._session = _open_session(weights)
+        self._prefix = prefix
         self.dimensions = len(self._pooled(""))
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         # One at a time: a quantised model scales by the whole batch, so a text's vector would depend on its neighbours.
         vectors = np.empty((len(texts), self.dimensions), np.float32)
         for row, text in enumerate(texts):
-            vectors[row] = self._pooled(text)
+            vectors[row] = self._pooled(self._prefix + text)
         return unit_rows(vectors)
 
     def _pooled(self, text: str) -> NDArray[np.float32]:
