@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,13 +21,16 @@ import numpy as np
 from jitney_core.plans.model import PlanSpec, Playbook
 from jitney_core.process import logs
 from jitney_core.settings import Settings
-from jitney_core.text.embedding import load_embedder
+from jitney_core.text.embedding import Embedder, load_embedder
 from jitney_supervisor.routing.classifier import Classifier
-from jitney_supervisor.routing.confidence import Curves, Evidence
+from jitney_supervisor.routing.confidence import Basis, Curves, Evidence
 from jitney_supervisor.routing.examples import Examples
+from jitney_supervisor.routing.feedback import Feedback, FeedbackStore
+from jitney_supervisor.routing.reader import Languages, Reader, load_reader
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from tests.support.data import read_jsonl, shared_data
+from tests.support.encoders import supplemented
 from tests.support.stores import opened_store
 
 FILES = {
@@ -35,6 +39,8 @@ FILES = {
     "CrossWOZ": "intents_zh/crosswoz_train.jsonl",
 }
 OUT_OF_SCOPE = "oos"
+SEEN = (0, 100, 250, 500)
+ANSWERED_TOGETHER = 50
 UNRELATED_SHARE = 0.15
 """How much traffic is assumed to be about something else altogether."""
 
@@ -55,6 +61,11 @@ def load(name: str) -> tuple[dict[str, list[str]], list[Message]]:
         if row.get("shot10"):
             examples[row["intent"]].append(row["text"])
     return dict(examples), [Message(row["text"], row["intent"]) for row in rows if not row.get("shot10")]
+
+
+def scored(messages: list[Message], most: int | None = None) -> list[Message]:
+    """Every second message, shuffled. Choices were made on the others."""
+    return random.Random(0).sample(messages[1::2], min(most or len(messages), len(messages) // 2))
 
 
 def chinese_strays() -> list[str]:
@@ -100,20 +111,22 @@ async def measure_whole(name: str, settings: Settings, most: int | None) -> None
             router, began = Router(store, settings), time.perf_counter()
             await router.route("hello", catalogue)
             starts.append(time.perf_counter() - began)
-        for text, intent in random.Random(0).sample(messages, min(most or len(messages), len(messages))):
-            began = time.perf_counter()
+        for text, intent in scored(messages, most):
+            began = time.process_time()
             route = await router.route(text, catalogue)
-            seconds.append(time.perf_counter() - began)
+            seconds.append(time.process_time() - began)
             tally.add(route, intent)
     p50, p99 = np.percentile(seconds, [50, 99]) * 1000
     print(f"{name}, {len(catalogue)} playbooks, {tally}")
-    print(f"    p50 {p50:.1f} ms, p99 {p99:.1f} ms; training {starts[0]:.2f} s, restart {starts[1]:.2f} s", flush=True)
+    print(
+        f"    CPU p50 {p50:.1f} ms, p99 {p99:.1f} ms; training {starts[0]:.2f} s, restart {starts[1]:.2f} s", flush=True
+    )
 
 
 async def measure_small(name: str, settings: Settings) -> None:
     """Catalogues of a few intents with three to ten examples each. Messages of the other intents are the strays."""
     examples, messages = load(name)
-    chance = random.Random(1)
+    messages, chance = scored(messages), random.Random(1)
     async with opened_store(settings) as store:
         router = Router(store, settings)
         for size in (1, 2, 5):
@@ -129,12 +142,31 @@ async def measure_small(name: str, settings: Settings) -> None:
             print(f"{name}, 20 catalogues of {size}, {tally}", flush=True)
 
 
+async def measure_learning(name: str, settings: Settings, most: int | None) -> None:
+    """A sender confirms a right route and refuses a wrong one. For a text that is not routed, a person chooses."""
+    examples, messages = load(name)
+    catalogue = playbooks({intent: texts[:3] for intent, texts in examples.items()})
+    traffic = random.Random(0).sample([it for it in messages[::2] if it.intent != OUT_OF_SCOPE], SEEN[-1])
+    async with opened_store(settings) as store:
+        router = Router(store, settings)
+        for before, seen in pairwise([0, *SEEN]):
+            for start in range(before, seen, ANSWERED_TOGETHER):
+                answers = {}
+                for number, (text, intent) in enumerate(traffic[start : start + ANSWERED_TOGETHER], start):
+                    playbook = (await router.route(text, catalogue, name)).playbook or intent
+                    answers[str(number)] = Feedback(text, playbook, playbook == intent, "", number)
+                await FeedbackStore(store).add(name, answers)
+            tally, restarted = Tally(), Router(store, settings)
+            for text, intent in scored(messages, most):
+                tally.add(await restarted.route(text, catalogue, name), intent)
+            print(f"{name}, after {seen} seen, {tally}", flush=True)
+
+
 class Remembering:
     """An embedder that embeds each text once."""
 
-    def __init__(self, settings: Settings) -> None:
-        embedder = load_embedder(settings.embedding)
-        self.identity = embedder.identity
+    def __init__(self, embedder: Embedder) -> None:
+        self.identity, self.dimensions = embedder.identity, embedder.dimensions
         self._embed = cache(lambda text: embedder.embed([text])[0])
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
@@ -148,7 +180,7 @@ class Trial(NamedTuple):
     weight: float
 
 
-def trials(name: str, embedder: Remembering | None) -> Iterator[Trial]:
+def trials(name: str, reader: Reader) -> Iterator[Trial]:
     """For examples that were left out of catalogues of every size."""
     examples = load(name)[0]
     # Banking77 has one topic, so its strays also need requests on other topics.
@@ -160,24 +192,31 @@ def trials(name: str, embedder: Remembering | None) -> Iterator[Trial]:
         for shots in [3, 5, 9] * max(30 // size, 1):
             chosen = {key: chance.sample(examples[key], 10) for key in chance.sample(list(examples), size)}
             known = Examples(playbooks({key: texts[:shots] for key, texts in chosen.items()}))
-            classifier = Classifier.train(known.learned, embedder)
+            classifier = Classifier.train(known.learned, reader)
             own = [Message(text, key) for key, texts in chosen.items() for text in texts[shots:]]
             kin = [Message(text, key) for key, texts in language.items() if key not in chosen for text in texts]
             shares = (1 - kin_share(size) - UNRELATED_SHARE, kin_share(size), UNRELATED_SHARE)
             for messages, share in zip((own, kin, unrelated), shares, strict=True):
                 count = min(len(messages), size * 4)
                 for text, intent in chance.sample(messages, count):
-                    ranked, evidence = classifier.rank(text, embedder)
+                    [(ranked, evidence)] = classifier.rank(text, reader)
                     yield Trial(evidence, messages is own, known.names[ranked[0]] == intent, share * size / count)
 
 
 def calibrate(settings: Settings) -> None:
-    tried = [trial for embedder in (Remembering(settings), None) for name in FILES for trial in trials(name, embedder)]
-    for name, by_spelling in (("BY_MEANING", False), ("BY_SPELLING", True)):
-        chosen = [it for it in tried if (it.evidence.closeness is None) == by_spelling]
+    main = load_embedder(settings.embedding)
+    readers = [(Reader(), FILES), (Reader((main,)), FILES)]
+    for languages in Languages:
+        names = {Languages.ENGLISH: ["Banking77", "CLINC150"], Languages.UNSPACED: ["CrossWOZ"]}.get(languages, FILES)
+        readers.append((load_reader(settings.embedding, main, languages), names))
+    remembering = cache(Remembering)
+    readers = [(it._replace(embedders=tuple(map(remembering, it.embedders))), names) for it, names in readers]
+    tried = [trial for reader, names in readers for name in names for trial in trials(name, reader)]
+    for basis in Basis:
+        chosen = [it for it in tried if it.evidence.basis is basis]
         fit = logistic_weights([(it.evidence.of_fit, it.fits, it.weight) for it in chosen])
         lead = logistic_weights([(it.evidence.of_lead, it.right, it.weight) for it in chosen if it.fits])
-        print(f"{name} = {Curves(fit, lead)}")
+        print(f"{basis}: {Curves(fit, lead)},")
 
 
 def logistic_weights(rows: list[tuple[tuple[float, ...], bool, float]]) -> tuple[float, ...]:
@@ -193,15 +232,22 @@ async def main() -> None:
     parser.add_argument("--messages", type=int, help="route a sample of this size from each data set")
     parser.add_argument("--small", action="store_true", help="measure catalogues of one, two and five playbooks")
     parser.add_argument("--keywords", action="store_true", help="measure without the embedding model")
+    parser.add_argument("--learning", action="store_true", help="from three examples, accuracy against messages seen")
+    parser.add_argument("--alone", action="store_true", help="measure the default model without its supplements")
     parser.add_argument("--calibrate", action="store_true")
     options = parser.parse_args()
     logs.configure_default()
     with tempfile.TemporaryDirectory() as folder:
-        embedding = {"model": f"{folder}/absent"} if options.keywords else {}
+        embedding = {"model": f"{folder}/absent"} if options.keywords else {"supplements": False}
+        if not (options.keywords or options.alone):
+            embedding = supplemented()
         settings = Settings.model_validate({"store": f"sqlite:///{folder}", "embedding": embedding})
         if options.calibrate:
             return calibrate(settings)
         for name in options.data:
+            if options.learning:
+                await measure_learning(name, settings, options.messages)
+                continue
             await (measure_small(name, settings) if options.small else measure_whole(name, settings, options.messages))
     return None
 

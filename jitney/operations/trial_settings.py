@@ -17,12 +17,12 @@ INHERITED = {
         step_timeout_seconds retries backoff_seconds ageing_seconds review_seconds pause_seconds retention_seconds
         max_open_tasks max_open_tasks_per_tenant agents models""",
     "audit": "secret_fields",
-    "embedding": "model url api_key",
+    "embedding": "model url api_key supplements folder",
     "memory": """vector_weight keyword_weight ageing_days min_confidence cross_encoder rerank_model rewrite_model
         summary_model""",
     "planner": "model enabled mode max_tasks max_rounds max_replans unsure missing_parameter reflect_on",
     "rollout": "low_score",
-    "routing": "min_confidence",
+    "routing": "min_confidence learn",
     "tools": "timeout_seconds files mcp builtin database database_tenants max_rows max_waiting breaker_seconds",
 }
 """The keys of each table. The app's agents, models and tools are what is being tried, so they are real."""

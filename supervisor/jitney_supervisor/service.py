@@ -1,7 +1,7 @@
 """The supervisor role: the decider, the shell that drives it, and the work that runs beside them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -32,6 +32,7 @@ from jitney_supervisor.shell.degradation import DegradationMonitor
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.expiry import Expiry
 from jitney_supervisor.shell.feed import Prefetcher
+from jitney_supervisor.shell.feedback import FeedbackCollector
 from jitney_supervisor.shell.indexing import Indexing
 from jitney_supervisor.shell.intake import Intake
 from jitney_supervisor.shell.loop import SupervisorLoop
@@ -79,6 +80,8 @@ class Supervisor:
         self._repository = TaskRepository(store, bus.partitions, settings.audit.accepted_keys)
         self._writer = self._repository.writer
         self._writer.erasers.append(partial(erase_large_values, StoredChunks(store)))
+        self._feedback = FeedbackCollector(store)
+        self._writer.erasers.append(self._feedback.erase)
         decider = Decider(settings, bus.partitions, self.id, clock.now(), new_salt=new_salt, verify=verify)
         self._sender = Sender(bus, background, settings.lease_seconds / 2)
         self.driver = Driver(decider, self._writer, self._sender, self._blobs, settings)
@@ -103,7 +106,7 @@ class Supervisor:
             stack.push_async_callback(membership.leave)
             takeover = Takeover(bus, self._sender, self._repository, membership, self.id, self._accepted_loss)
             partitions = OwnedPartitions(driver, writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
-            stack.push_async_callback(_mark_last, partitions)
+            stack.push_async_callback(_finish_briefly, partitions.mark)
             await self._observe(stack)
 
             address = Address(id=self.id, partition=-1)  # It has no inbox.
@@ -154,6 +157,10 @@ class Supervisor:
         indexing = Indexing(self._repository, settings.retention_seconds)
         driver.observers.append(indexing.observe)
         self._spawn(stack, indexing.keep_indexing(), indexing.keep_sweeping())
+        if settings.routing.learn:
+            driver.observers.append(self._feedback.observe)
+            stack.push_async_callback(_finish_briefly, self._feedback.save)
+            self._spawn(stack, self._feedback.keep_saving())
         if settings.models:
             self._spawn(stack, monitor.keep_probing())
         if settings.telemetry.port:
@@ -199,7 +206,7 @@ async def _run(loop: SupervisorLoop, takeover: Takeover) -> None:
         raise
 
 
-async def _mark_last(partitions: OwnedPartitions) -> None:
+async def _finish_briefly(work: Callable[[], Awaitable[object]]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(2):
-            await partitions.mark()
+            await work()

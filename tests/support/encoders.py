@@ -1,7 +1,7 @@
-"""The supplements to the default embedder as ONNX files, for a hub that serves only their safetensors.
+"""The default embedder's supplements, built from safetensors, since some mirrors of the hub serve nothing else.
 
-Users download the ONNX files that the models' makers publish. This builds the same networks from the same weights,
-and quantises those that the makers quantise, in the same way. It needs no torch.
+Users download published ONNX files. This builds the same networks from the same weights, and quantises them with the
+same types as those files have. It needs no torch.
 """
 
 import json
@@ -13,40 +13,41 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import EntryNotFoundError
-from onnx import TensorProto, helper, numpy_helper, save
+from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 from jitney_core.text.embedding.supplements import MULTILINGUAL, SECOND_ENGLISH
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitney" / "models"
+_RECIPES = {
+    MULTILINGUAL: (MULTILINGUAL.name, "QUInt8"),
+    SECOND_ENGLISH: ("intfloat/e5-small-v2", "QInt8"),
+}
+"""Whose safetensors each is built from, and the type of its weights."""
 
 
 def supplemented(*supplements):
-    """The `[embedding]` table of a crew that has these supplements, or both. They are fetched or built once."""
+    """The `[embedding]` table of a crew that has these supplements, or both. They are built once."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for supplement in supplements or (MULTILINGUAL, SECOND_ENGLISH):
+    for supplement in supplements or _RECIPES:
         tokenizer, weights = (FOLDER / supplement.name / name for name in ("tokenizer.json", supplement.weights))
         with FileLock(FOLDER / "lock"):
             if not tokenizer.exists():  # It is written last.
                 weights.parent.mkdir(parents=True, exist_ok=True)
-                try:
-                    shutil.copy(hf_hub_download(supplement.name, supplement.weights), weights)
-                except EntryNotFoundError:
-                    _export(supplement.name, weights)
-                shutil.copy(hf_hub_download(supplement.name, tokenizer.name), tokenizer)
+                source, weight_type = _RECIPES[supplement]
+                _export(source, weight_type, weights)
+                shutil.copy(hf_hub_download(source, tokenizer.name), tokenizer)
     return {"folder": str(FOLDER)}
 
 
-def _export(model, target):
+def _export(model, weight_type, target):
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
     folder = Path(snapshot_download(model, allow_patterns=["config.json", "model.safetensors"]))
     network = _Network(json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors"))
-    if "quint8" in target.name:
-        from onnxruntime.quantization import QuantType, quantize_dynamic
-
-        quantize_dynamic(network.build(), target, ["MatMul", "Gather"], per_channel=True, weight_type=QuantType.QUInt8)
-    else:
-        save(network.build(), target)
+    # Signed weights keep to seven bits, since a processor without VNNI can overflow on eight.
+    options = {"weight_type": QuantType[weight_type], "reduce_range": weight_type == "QInt8", "per_channel": True}
+    quantize_dynamic(network.build(), target, ["MatMul", "Gather"], **options)
 
 
 class _Network:

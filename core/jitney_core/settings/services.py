@@ -11,8 +11,10 @@ from jitney_core.settings.section import Section
 class RoutingSettings(Section):
     """The `[routing]` table."""
 
-    min_confidence: float = Field(default=0.25, ge=0, le=1)
-    """Below this, free text fits no playbook."""
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
+    """Below this, free text fits no playbook. Unless it is set, it is 0.25, and more with one or two playbooks."""
+    learn: bool = True
+    """Whether texts whose playbook a person confirmed, refused or chose are kept, to steer their tenant's routes."""
 
 
 class PlannerSettings(Section):

@@ -91,7 +91,13 @@ _IN_ADVANCE = Guess(False, "The sender confirmed it in advance.")
 
 
 def about_playbook(
-    state: State, task: Task, playbook: Playbook, parameters: Mapping[str, Json], answered: Sequence[str]
+    state: State,
+    task: Task,
+    playbook: Playbook,
+    parameters: Mapping[str, Json],
+    answered: Sequence[str],
+    *,
+    learned: bool,
 ) -> Guess | None:
     """None if the sender or another person gave the playbook, and every parameter that does not have its default."""
     request, fields = task.request, playbook.parameters.get("properties", {})
@@ -101,6 +107,8 @@ def about_playbook(
         return None
     if request.confirmed:
         return _IN_ADVANCE
+    if learned:  # Any sender can teach the router, so what it learns must never let a write through unasked.
+        return Guess(True, "The playbook's own examples would not have led to it.")
     if playbook.confirm != "auto":
         return Guess(bool(playbook.confirm), f"Playbook {playbook.name!r} has confirm={playbook.confirm}.")
     from jitney_supervisor.routing.plain.objection import objection

@@ -14,6 +14,7 @@ from jitney_core.tasks.events import AnswerReused, Ended
 from jitney_core.tasks.repository.key_lines import Places
 from jitney_core.tasks.repository.ownership import Ownership
 from jitney_core.tasks.repository.writing import PartitionChange
+from jitney_core.tasks.requests import Request
 from jitney_core.tasks.schedules import StoredSchedule
 from jitney_core.tasks.state import Task
 from jitney_core.wire import Address, AgentMessage, Origin, Presence
@@ -214,8 +215,8 @@ class Decision:
     """Tasks that the records speak of, and dormant ones that are due. Nothing is decided before `TasksLoaded`."""
     records_left: bool
     """Some records are still undecided: they wait for `to_load`, or those before them took a whole decision's work."""
-    to_route: dict[str, str]
-    """Texts by task id, to be matched against `playbooks`."""
+    to_route: dict[str, Request]
+    """By task id. Their texts are to be matched against `playbooks`."""
     playbooks: list[Playbook]
     catalogue: Catalogue
     tasks_held: int

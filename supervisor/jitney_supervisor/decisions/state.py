@@ -195,7 +195,7 @@ class Planning:
     def __init__(self, settings: Settings) -> None:
         self.unplanned: dict[Task, Route | None] = {}
         """With the router's answer, once there is one."""
-        self.to_route: dict[str, str] = {}
+        self.to_route: dict[str, Request] = {}
         self.stored_answers: dict[str, AnswerFound] = {}
         self.capacity = PlannerCapacity(settings)
 

@@ -14,56 +14,102 @@ from numpy.typing import NDArray
 
 from jitney_core.text.embedding import Embedder
 from jitney_supervisor.routing import wording
-from jitney_supervisor.routing.confidence import Evidence
+from jitney_supervisor.routing.confidence import Basis, Evidence
+from jitney_supervisor.routing.reader import Reader
 from jitney_supervisor.routing.spelling import Floats, SpellingIndex
 
 # Chosen by cross-validating examples. A change here calls for a new `router.VERSION` and a new fit of `confidence`.
-_RIDGE = 0.2
-_MEANING_SHARPNESS = 3.0
+RIDGE = 0.2
+_MEANING_SHARPNESS = (3.0, 10.0)
+"""For the first model and the second, whose cosines all lie above 0.7."""
 _SPELLING_SHARPNESS = 1.0
 _ID_DIGITS = 4  # Shorter numbers can carry meaning: error 404, form W-2.
 _PROBES = 64
 
 
+class Ranking(NamedTuple):
+    order: NDArray[np.intp]
+    """The playbooks' places in the training order, best first."""
+    evidence: Evidence
+    """For the first."""
+
+
 class Classifier(NamedTuple):
     owners: NDArray[np.intp]
-    """The playbook that each example is from."""
+    """The playbook that each example is from, or -1 for a text that only counts against one."""
     vectors: Floats
-    """The examples' embeddings. Without a model they have no columns."""
+    """For each model, a row for each example."""
     weights: Floats
     """A row for each example and a column for each playbook."""
     spelling_share: float
     keywords: SpellingIndex
 
     @classmethod
-    def train(cls, examples: Sequence[Sequence[str]], embedder: Embedder | None) -> Self:
+    def train(cls, examples: Sequence[Sequence[str]], reader: Reader) -> Self:
         """Learn from the examples of each playbook."""
-        texts = [_plain(text) for group in examples for text in group]
+        texts = [plain(text) for group in examples for text in group]
         owners = np.repeat(np.arange(len(examples)), [len(group) for group in examples])
-        targets = np.eye(len(examples), dtype=np.float32)[owners]
-        keywords = SpellingIndex.of(texts)
-        vectors = embedder.embed(texts) if embedder else targets[:, :0]
-        share = _spelling_share(texts, vectors, embedder) if embedder else 1.0
-        kernel = _likeness(vectors @ vectors.T, np.stack([keywords.similarities(text) for text in texts]), share)
-        kernel[np.diag_indices_from(kernel)] += _RIDGE
-        return cls(owners, vectors, np.linalg.solve(kernel, targets).astype(np.float32), share, keywords)
+        vectors, share = embed(texts, reader), reader.spelling_share
+        if share is None:
+            share = _spelling_share(texts, vectors[0], reader.embedders[0]) if reader.embedders else 1.0
+        return cls.solve(texts, vectors, owners, np.eye(len(examples), dtype=np.float32)[owners], share, RIDGE)
 
-    def rank(self, text: str, embedder: Embedder | None) -> tuple[NDArray[np.intp], Evidence]:
-        """The playbooks' places in the training order, best first, and the evidence for the first."""
-        text = _plain(text)
-        vector = embedder.embed([text])[0] if embedder else self.vectors[0]
+    @classmethod
+    def solve(
+        cls,
+        texts: Sequence[str],
+        vectors: Floats,
+        owners: NDArray[np.intp],
+        targets: Floats,
+        spelling_share: float,
+        ridge: float | NDArray[np.float64],
+    ) -> Self:
+        """Give each text nearly its row of `targets` as its scores. The higher its ridge, the less nearly."""
+        keywords = SpellingIndex.of(texts)
+        spelling = np.stack([keywords.similarities(text) for text in texts])
+        kernel = _likeness(vectors @ vectors.transpose(0, 2, 1), spelling, spelling_share)
+        kernel[np.diag_indices_from(kernel)] += ridge
+        return cls(owners, vectors, np.linalg.solve(kernel, targets).astype(np.float32), spelling_share, keywords)
+
+    def scores(self, text: str, vectors: Floats) -> Floats:
+        """For a plain text, with its vector from each model."""
         # einsum stays on this thread, where `@` would wake a pool of BLAS threads for every request.
-        meaning = np.einsum("ed,d->e", self.vectors, vector)
+        meaning = np.einsum("med,md->me", self.vectors, vectors)
         likeness = _likeness(meaning, self.keywords.similarities(text), self.spelling_share)
-        scores = np.einsum("e,ep->p", likeness, self.weights)
-        ranked = (-scores).argsort(kind="stable")
-        best, second = [*scores[ranked[:2]].clip(min=0).tolist(), 0.0][:2]  # There may be no second.
-        examples = self.vectors[self.owners == ranked[0]]
-        closeness = None
-        if self.spelling_share < 0.5:
-            centre = examples.mean(axis=0)
-            closeness = float(centre @ vector / np.linalg.norm(centre))
-        return ranked, Evidence(best, second, closeness, len(examples), len(scores), wording.is_unspaced(text))
+        scores: Floats = np.einsum("e,ep->p", likeness, self.weights)
+        return scores
+
+    def rank(self, text: str, reader: Reader, corrections: "Classifier | None" = None) -> list[Ranking]:
+        """The ranking by the examples alone and then, if there are corrections, the one with them."""
+        text = plain(text)
+        vectors = embed([text], reader)[:, 0]
+        scores = self.scores(text, vectors)
+        rankings = [self._ranking(text, vectors, reader, scores, [self])]
+        if corrections:
+            corrected = scores + corrections.scores(text, vectors)
+            rankings.append(self._ranking(text, vectors, reader, corrected, [self, corrections]))
+        return rankings
+
+    def _ranking(
+        self, text: str, vectors: Floats, reader: Reader, scores: Floats, teachers: "Sequence[Classifier]"
+    ) -> Ranking:
+        order = (-scores).argsort(kind="stable")
+        best, second = [*scores[order[:2]].clip(min=0).tolist(), 0.0][:2]  # There may be no second.
+        basis, closeness = self._basis(reader), 0.0
+        if basis is not Basis.SPELLING:
+            centre = np.concatenate([it.vectors[0, it.owners == order[0]] for it in teachers]).mean(axis=0)
+            closeness = float(centre @ vectors[0] / np.linalg.norm(centre))
+        examples = int((self.owners == order[0]).sum())
+        return Ranking(
+            order, Evidence(basis, best, second, closeness, examples, len(scores), wording.is_unspaced(text))
+        )
+
+    def _basis(self, reader: Reader) -> Basis:
+        if reader.spelling_share is not None:
+            return Basis.MULTILINGUAL if self.spelling_share < 0.5 else Basis.UNSPACED
+        if self.spelling_share >= 0.5:
+            return Basis.SPELLING
+        return Basis.TWO_MODELS if len(reader.embedders) > 1 else Basis.ONE_MODEL
 
     def pack(self) -> bytes:
         packed = io.BytesIO()
@@ -77,7 +123,14 @@ class Classifier(NamedTuple):
         return cls(owners, vectors, weights, float(share), SpellingIndex(*keywords))
 
 
-def _plain(text: str) -> str:
+def embed(texts: Sequence[str], reader: Reader) -> Floats:
+    """For each model, a row for each text."""
+    if not reader.embedders:
+        return np.zeros((0, len(texts), 0), np.float32)
+    return np.stack([embedder.embed(texts) for embedder in reader.embedders])
+
+
+def plain(text: str) -> str:
     return wording.mask_numbers(wording.fold(text), digits=_ID_DIGITS)
 
 
@@ -89,8 +142,9 @@ def _kernel(cosines: Floats, sharpness: float) -> Floats:
 
 def _likeness(meaning: Floats, spelling: Floats, spelling_share: float) -> Floats:
     share = np.float32(spelling_share)
-    likeness: Floats = (1 - share) * _kernel(meaning, _MEANING_SHARPNESS)
-    likeness += share * _kernel(spelling, _SPELLING_SHARPNESS)
+    likeness: Floats = share * _kernel(spelling, _SPELLING_SHARPNESS)
+    for cosines, sharpness in zip(meaning, _MEANING_SHARPNESS, strict=False):
+        likeness += (1 - share) / len(meaning) * _kernel(cosines, sharpness)
     return likeness
 
 

@@ -7,6 +7,7 @@ curves serve all. `make bench-routing ARGS=--calibrate` fits them on hundreds of
 """
 
 import math
+from enum import Enum, auto
 from typing import NamedTuple
 
 
@@ -17,9 +18,40 @@ class Curves(NamedTuple):
     """The weights of `Evidence.of_lead`."""
 
 
-BY_MEANING = Curves(fit=(-5.25, 17.24, 4.59, 1.48, 4.0, -2.13, 0.06, 0.0), lead=(0.0, 16.35, -0.17, 0.0))
-BY_SPELLING = Curves(fit=(-6.43, 21.91, 1.92, 2.38, 0.0, -2.24, 0.3, 1.06), lead=(0.55, 16.81, -0.41, 0.46))
-"""For evidence without a closeness."""
+class Basis(Enum):
+    """What the scores rest on. Each has its own curves."""
+
+    SPELLING = auto()
+    """There is no model, or it cannot read the examples."""
+    ONE_MODEL = auto()
+    TWO_MODELS = auto()
+    MULTILINGUAL = auto()
+    UNSPACED = auto()
+    """The multilingual model, with a larger share for spelling."""
+
+
+CURVES = {
+    Basis.SPELLING: Curves(fit=(-6.43, 21.91, 1.92, 2.38, 0.0, -2.24, 0.3, 1.06), lead=(0.55, 16.81, -0.41, 0.46)),
+    Basis.ONE_MODEL: Curves(fit=(-5.25, 17.24, 4.59, 1.48, 4.0, -2.13, 0.06, 0.0), lead=(0.0, 16.35, -0.17, 0.0)),
+    Basis.TWO_MODELS: Curves(fit=(-7.56, 17.34, 3.13, 1.88, 6.1, -2.22, 0.34, 0.0), lead=(0.72, 15.5, -0.29, 0.0)),
+    Basis.MULTILINGUAL: Curves(
+        fit=(-5.54, 16.34, 1.16, 3.21, 3.43, -1.96, -0.05, -2.46), lead=(0.13, 14.57, -0.18, -0.22)
+    ),
+    Basis.UNSPACED: Curves(fit=(-3.72, 26.16, -3.05, 5.15, -2.31, -3.1, 0.61, -3.72), lead=(0.71, 17.78, -0.59, 0.71)),
+}
+
+_USUAL_MINIMUM = 0.25
+# With one or two playbooks, a request on a neighbouring subject has no rival playbook to go to, and such requests are
+# many. These minimums, for one playbook and for two, each refuse about 4% of real requests.
+_MINIMUMS_AMONG_FEW = {
+    Basis.SPELLING: (0.5, 0.62),
+    Basis.ONE_MODEL: (0.66, 0.72),
+    Basis.TWO_MODELS: (0.66, 0.72),
+    Basis.MULTILINGUAL: (0.6, 0.65),
+    Basis.UNSPACED: (0.3, 0.42),
+}
+_FEWEST_EXAMPLES = 4
+"""Three and the playbook's name. Fewer show too little of its range for a higher minimum to be safe."""
 
 # The curves were fitted on no larger catalogues, so higher counts are capped at these.
 _MOST_EXAMPLES = 10
@@ -27,11 +59,12 @@ _MOST_PLAYBOOKS = 150
 
 
 class Evidence(NamedTuple):
+    basis: Basis
     best: float
     second: float
     """Neither score is below 0."""
-    closeness: float | None
-    """The cosine to the mean of the best playbook's examples. None if the model is absent or cannot read them."""
+    closeness: float
+    """The cosine to the mean of the best playbook's examples. It is 0 if the basis is spelling."""
     examples: int
     """Of the best playbook. More of them raise its score for any text at all, so the same score then proves less."""
     playbooks: int
@@ -46,7 +79,7 @@ class Evidence(NamedTuple):
             math.sqrt(self.best),
             self.second,
             self.second * self._breadth,  # Among many playbooks, similar ones split a text's score.
-            self.closeness or 0.0,
+            self.closeness,
             math.log(min(self.examples, _MOST_EXAMPLES)),
             self._breadth,
             self.unspaced,
@@ -62,8 +95,15 @@ class Evidence(NamedTuple):
 
     @property
     def confidence(self) -> float:
-        curves = BY_SPELLING if self.closeness is None else BY_MEANING
+        curves = CURVES[self.basis]
         return _chance(curves.fit, self.of_fit) * _chance(curves.lead, self.of_lead)
+
+    @property
+    def usual_minimum(self) -> float:
+        """The confidence below which a text is refused, unless the settings give one."""
+        is_rough = self.examples < _FEWEST_EXAMPLES or (self.basis is Basis.SPELLING and not self.unspaced)
+        among_few = _MINIMUMS_AMONG_FEW[self.basis]
+        return _USUAL_MINIMUM if is_rough or self.playbooks > len(among_few) else among_few[self.playbooks - 1]
 
 
 def _chance(weights: tuple[float, ...], terms: tuple[float, ...]) -> float:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from jitney_core import values
 from jitney_core.plans.model import Playbook
+from jitney_core.text.language import is_foreign
 from jitney_supervisor.routing import wording
+from jitney_supervisor.routing.reader import Languages
 
 MOST_LEARNED = 4_000
 """Training takes memory as the square of the number of examples, and time as its cube."""
@@ -29,6 +31,15 @@ class Examples:
         ]
         """For each name, a sample of its examples, and the name itself, which often sums them up."""
         self.digest = _digest(values.encode(self.learned).decode())
+        # One short example is too little to tell a language by.
+        joined = [" ".join(texts[:-1]) for texts in self.learned]
+        self._foreign = any(map(is_foreign, joined))
+        self._unspaced = 2 * sum(map(wording.is_unspaced, joined)) > len(joined)
+
+    def languages_with(self, text: str) -> Languages:
+        if self._unspaced and wording.is_unspaced(wording.fold(text)):
+            return Languages.UNSPACED
+        return Languages.OTHER if self._foreign or is_foreign(text) else Languages.ENGLISH
 
     def owner(self, text: str) -> str | None:
         """The one playbook that has this text as an example, give or take case, punctuation and numbers."""

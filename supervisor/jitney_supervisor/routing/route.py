@@ -10,3 +10,5 @@ class Route(Struct, frozen=True):
     """The estimated chance that the first candidate is right."""
     candidates: list[str]
     """Up to five playbooks, best first."""
+    learned: bool = False
+    """Without the tenant's feedback, the text would not have gone to this playbook."""

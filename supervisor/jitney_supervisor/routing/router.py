@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
 import structlog
+from msgspec.structs import replace
 
 from jitney_core.errors import Unreachable
 from jitney_core.plans.model import Playbook
@@ -21,19 +22,22 @@ from jitney_core.store import Change, Store, Table
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
 from jitney_core.values.functions import in_thread
 from jitney_supervisor.routing.examples import Examples
+from jitney_supervisor.routing.feedback import FeedbackStore
+from jitney_supervisor.routing.learning import Learning, Trained
+from jitney_supervisor.routing.reader import Languages, Reader, load_reader
 from jitney_supervisor.routing.route import Route
 
 if TYPE_CHECKING:
-    from jitney_supervisor.routing.classifier import Classifier
+    from jitney_supervisor.routing.classifier import Classifier, Ranking
 
 _log = structlog.get_logger()
 
 CLASSIFIERS = Table("routing", "classifiers")
 TRAINED_AT = Table("routing", "trained-at")
-KEPT = 4
-"""Classifiers in the store. During a deploy, old and new catalogues are both in use."""
+KEPT = 6
+"""Classifiers in the store. During a deploy, old and new catalogues are both in use, each in several languages."""
 
-VERSION = 3
+VERSION = 4
 """Raise it with any change to what a classifier learns or how it is packed, so that stored ones are passed over."""
 
 _BATCH = 32  # The first text of a burst should not wait for the last.
@@ -43,6 +47,7 @@ _CANDIDATES = 5
 @dataclass(slots=True)
 class _PendingRoute:
     text: str
+    tenant: str
     playbooks: Sequence[Playbook]
     answer: asyncio.Future[Route]
 
@@ -57,11 +62,12 @@ class Router:
         self._embedder_tried = False
         self._playbooks: Sequence[Playbook] | None = None
         self._examples = Examples([])
-        self._classifier: Classifier | None = None
+        self._trained: dict[Languages, Trained] = {}
+        self._learning = Learning(FeedbackStore(store))
 
-    async def route(self, text: str, playbooks: Sequence[Playbook]) -> Route:
+    async def route(self, text: str, playbooks: Sequence[Playbook], tenant: str = "") -> Route:
         """The first call, and the first after the examples change, waits for training or for the stored result."""
-        request = _PendingRoute(text, tuple(playbooks), asyncio.get_running_loop().create_future())
+        request = _PendingRoute(text, tenant, tuple(playbooks), asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if self._serving is None:
             self._serving = asyncio.create_task(self._serve(), name="routing")
@@ -88,8 +94,8 @@ class Router:
     async def _answer(self, batch: list[_PendingRoute], playbooks: Sequence[Playbook]) -> None:
         try:
             if playbooks != self._playbooks:
-                await self._learn(playbooks)
-            routes = await asyncio.to_thread(lambda: [self._choose(request.text) for request in batch])
+                await self._read_catalogue(playbooks)
+            routes = await self._route_all(batch)
         except Exception as error:
             for request in batch:
                 settle(request.answer, error)
@@ -97,26 +103,53 @@ class Router:
             for request, route in zip(batch, routes, strict=True):
                 settle(request.answer, route)
 
-    def _choose(self, text: str) -> Route:
-        examples, classifier = self._examples, self._classifier
-        if classifier is None or not text.strip():
-            return Route(None, 0.0, examples.names[:_CANDIDATES])
-        ranked, evidence = classifier.rank(text, self._embedder)
-        candidates = [examples.names[index] for index in ranked[:_CANDIDATES]]
-        if owner := examples.owner(text):
-            return Route(owner, 1.0, list(dict.fromkeys([owner, *candidates]))[:_CANDIDATES])
-        chance = evidence.confidence
-        return Route(candidates[0] if chance >= self._settings.routing.min_confidence else None, chance, candidates)
-
-    async def _learn(self, playbooks: Sequence[Playbook]) -> None:
-        examples = await asyncio.to_thread(Examples, playbooks)
+    async def _route_all(self, batch: list[_PendingRoute]) -> list[Route]:
+        examples = self._examples
         if not examples.names:
-            self._classifier = None
-        elif examples.digest != self._examples.digest:
-            await self._load_embedder()
-            key = f"{VERSION}:{examples.digest}:{self._embedder.identity if self._embedder else 'keywords'}"
-            self._classifier = await self._load_stored(key) or await self._train(key, examples)
+            return [Route(None, 0.0, [])] * len(batch)
+        keys = [(request.tenant, examples.languages_with(request.text)) for request in batch]
+        judges = {}
+        for tenant, languages in dict.fromkeys(keys):
+            trained = await self._trained_for(languages)
+            corrections = await self._learning.corrections(tenant, trained) if self._settings.routing.learn else None
+            judges[tenant, languages] = trained, corrections
+        return await asyncio.to_thread(
+            lambda: [
+                self._choose(examples, request.text, *judges[key]) for request, key in zip(batch, keys, strict=True)
+            ]
+        )
+
+    def _choose(self, examples: Examples, text: str, trained: Trained, corrections: Classifier | None) -> Route:
+        if not text.strip():
+            return Route(None, 0.0, examples.names[:_CANDIDATES])
+        rankings = trained.classifier.rank(text, trained.reader, corrections)
+        routes = [self._judge(examples, ranking) for ranking in rankings]
+        shared, route = routes[0], routes[-1]
+        if owner := examples.owner(text):
+            return Route(owner, 1.0, list(dict.fromkeys([owner, *route.candidates]))[:_CANDIDATES])
+        return replace(route, learned=route.playbook not in (None, shared.playbook))
+
+    def _judge(self, examples: Examples, ranking: Ranking) -> Route:
+        candidates = [examples.names[index] for index in ranking.order[:_CANDIDATES]]
+        chance, least = ranking.evidence.confidence, self._settings.routing.min_confidence
+        is_sure = chance >= (ranking.evidence.usual_minimum if least is None else least)
+        return Route(candidates[0] if is_sure else None, chance, candidates)
+
+    async def _read_catalogue(self, playbooks: Sequence[Playbook]) -> None:
+        examples = await asyncio.to_thread(Examples, playbooks)
+        if (examples.digest, examples.names) != (self._examples.digest, self._examples.names):
+            self._trained = {}
         self._playbooks, self._examples = playbooks, examples
+
+    async def _trained_for(self, languages: Languages) -> Trained:
+        if languages not in self._trained:
+            await self._load_embedder()
+            examples, settings = self._examples, self._settings.embedding
+            reader = await in_thread(partial(load_reader, settings, self._embedder, languages), "load-reader")
+            key = f"{VERSION}:{examples.digest}:{reader.identity}:{reader.spelling_share}"
+            classifier = await self._load_stored(key) or await self._train(key, examples, reader)
+            self._trained[languages] = Trained(examples, languages, reader, classifier)
+        return self._trained[languages]
 
     async def _load_embedder(self) -> None:
         if self._embedder_tried:
@@ -135,9 +168,9 @@ class Router:
             _log.warning("cannot read the stored router, so training again", reason=str(error))
             return None
 
-    async def _train(self, key: str, examples: Examples) -> Classifier:
-        classifier = await in_thread(partial(_fit, examples, self._embedder), "train-router")
-        _log.info("router trained", playbooks=len(examples.names), examples=len(classifier.vectors))
+    async def _train(self, key: str, examples: Examples, reader: Reader) -> Classifier:
+        classifier = await in_thread(partial(_fit, examples, reader), "train-router")
+        _log.info("router trained", playbooks=len(examples.names), examples=len(classifier.owners))
         change = Change(CLASSIFIERS.shard)
         try:
             [times] = await self._store.rows([TRAINED_AT])
@@ -151,10 +184,10 @@ class Router:
 
 
 # The classifier needs NumPy, which is imported only once there is text to route, and then not on the event loop.
-def _fit(examples: Examples, embedder: Embedder | None) -> Classifier:
+def _fit(examples: Examples, reader: Reader) -> Classifier:
     from jitney_supervisor.routing.classifier import Classifier
 
-    return Classifier.train(examples.learned, embedder)
+    return Classifier.train(examples.learned, reader)
 
 
 def _unpack(packed: bytes) -> Classifier:

@@ -11,6 +11,7 @@ from jitney_core.process.background import Background
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.settings import Settings
 from jitney_core.tasks.repository import TaskRepository, read_manifests
+from jitney_core.tasks.requests import Request
 from jitney_supervisor.decisions.interface import ClockStepped, Input, ManifestsFound, TasksLoaded, TextRouted, Tick
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
@@ -110,9 +111,9 @@ class SupervisorLoop:
         while True:
             caught_up = caught_up and self._is_in_touch()  # Whatever was awaited may have sat out an outage.
             decision = await driver.decide([*self._clock_steps(), *inputs, Tick(caught_up, self.stopping)])
-            for task_id, text in decision.to_route.items():
+            for task_id, request in decision.to_route.items():
                 if task_id not in self._routing:
-                    self._routing[task_id] = self._background.spawn(self._route(task_id, text))
+                    self._routing[task_id] = self._background.spawn(self._route(task_id, request))
             if not decision.records_left:
                 break
             found = await self._repository.load(decision.to_load) if decision.to_load else []
@@ -169,9 +170,9 @@ class SupervisorLoop:
         finally:
             alarm.cancel()
 
-    async def _route(self, task_id: str, text: str) -> None:
+    async def _route(self, task_id: str, request: Request) -> None:
         try:
-            route = await self._router.route(text, self._driver.decision.playbooks)
+            route = await self._router.route(request.text, self._driver.decision.playbooks, request.tenant)
         except Exception:
             _log.exception("routing crashed", task=task_id)
             route = Route(None, 0.0, [])

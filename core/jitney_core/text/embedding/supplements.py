@@ -23,7 +23,7 @@ _ASK_AGAIN_SECONDS = 3_600
 class Supplement(NamedTuple):
     name: str
     weights: str
-    """The ONNX file, among those that its makers publish."""
+    """The ONNX file, among those that are published under that name."""
     loss: str
     """What to log if it cannot be had."""
     level: int = logging.INFO
@@ -37,7 +37,10 @@ MULTILINGUAL = Supplement(
     "languages other than English are matched mostly by their words",
     logging.WARNING,
 )
-SECOND_ENGLISH = Supplement("intfloat/e5-small-v2", "model.onnx", "routing with one model, not two", prefix="query: ")
+SECOND_ENGLISH = Supplement(
+    "Xenova/e5-small-v2", "onnx/model_quantized.onnx", "routing with one model, not two", prefix="query: "
+)
+"""Its makers' own file is not quantised, and with that a route takes nearly 20 ms."""
 
 _locks: defaultdict[Supplement, threading.Lock] = defaultdict(threading.Lock)
 _loaded: dict[tuple[Supplement, str | None], Embedder | None] = {}

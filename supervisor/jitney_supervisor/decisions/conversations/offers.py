@@ -30,7 +30,7 @@ def say(state: State, task: Task) -> None:
     work, routed = request.fingerprint() if request.files else request.work_digest(), None
     if not work and state.registry.playbooks:
         if (route := state.planning.unplanned.setdefault(task, None)) is None:
-            state.planning.to_route[task.id] = request.text
+            state.planning.to_route[task.id] = request
             return
         routed = route.playbook
     messages.send(state, Said(task.key, turn.offered_to, task.id, turn.sent_at, request.text, work, routed or ""))

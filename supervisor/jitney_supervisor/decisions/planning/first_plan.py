@@ -22,6 +22,9 @@ from jitney_supervisor.decisions.state import State
 from jitney_supervisor.routing.parameters import ParameterError, bind
 from jitney_supervisor.routing.route import Route
 
+_LEARNED = "Only earlier confirmations and choices make the text fit a playbook. "
+"""It opens the reason of such a route. The reason is journaled, so this is still known after a parameter is filled."""
+
 
 class _Obstacle(Exception):
     def __init__(self, code: str, message: str, *, may_pass: bool = False, patient: bool = False) -> None:
@@ -106,7 +109,8 @@ def _choose(state: State, task: Task) -> Planned:
         raise _Obstacle("bad_plan", str(error)) from None
     choice = task.choice
     if choice.playbook:
-        return _from_playbook(state, task, choice.playbook, f"Route {choice.route!r} chose the playbook.")
+        opening = _opening(state.planning.unplanned.get(task))
+        return _from_playbook(state, task, choice.playbook, f"{opening}Route {choice.route!r} chose the playbook.")
     if choice.mode and state.planning.capacity.available:
         raise _ask_for_plan(state, task, f"Route {choice.route!r} chose the planner.", choice.mode)
     if request.playbook:
@@ -152,7 +156,8 @@ def _from_playbook(state: State, task: Task, name: str, reason: str, filled: Fil
         consult(state.tasks, task, "fill", reason, playbooks=[name])
         raise _NotYet from None
     _stop_at(registry.faults(playbook))
-    guess = confirmation.about_playbook(state, task, playbook, parameters, filled.answered if filled else ())
+    answered, learned = filled.answered if filled else (), reason.startswith(_LEARNED)
+    guess = confirmation.about_playbook(state, task, playbook, parameters, answered, learned=learned)
     return Planned(reason, playbook.plan, playbook.name, parameters, guess=guess)
 
 
@@ -167,7 +172,7 @@ def _from_text(state: State, task: Task) -> Planned:
     if route.playbook is not None:
         rivals = f" Next: {', '.join(route.candidates[1:3])}." if route.candidates[1:] else ""
         reason = f"The text is most like this playbook's examples, with confidence {route.confidence:.2f}.{rivals}"
-        return _from_playbook(state, task, route.playbook, reason)
+        return _from_playbook(state, task, route.playbook, _opening(route) + reason)
     closest = f"Nearest: {', '.join(route.candidates[:3])}." if route.candidates else "No playbook has examples."
     unsure = f"The text fits no playbook. {closest}"
     if state.planning.capacity.available and _has_apps(state):
@@ -181,6 +186,10 @@ def _from_text(state: State, task: Task) -> Planned:
     raise _Obstacle("no_playbook", unsure)
 
 
+def _opening(route: Route | None) -> str:
+    return _LEARNED if route and route.learned else ""
+
+
 def _has_apps(state: State) -> bool:
     return any(manifest.app != BUILT_IN_APP for manifest in state.registry.manifests)
 
@@ -189,7 +198,7 @@ def _route(state: State, task: Task) -> Route:
     if not state.registry.playbooks:
         return Route(None, 0.0, [])
     if (route := state.planning.unplanned.setdefault(task, None)) is None:
-        state.planning.to_route[task.id] = task.request.text
+        state.planning.to_route[task.id] = task.request
         raise _NotYet
     return route
 
