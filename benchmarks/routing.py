@@ -39,6 +39,7 @@ FILES = {
     "CrossWOZ": "intents_zh/crosswoz_train.jsonl",
 }
 OUT_OF_SCOPE = "oos"
+CATALOGUES = 100
 SEEN = (0, 100, 250, 500)
 ANSWERED_TOGETHER = 50
 UNRELATED_SHARE = 0.15
@@ -123,15 +124,15 @@ async def measure_whole(name: str, settings: Settings, most: int | None) -> None
     )
 
 
-async def measure_small(name: str, settings: Settings) -> None:
+async def measure_small(name: str, settings: Settings, most: int | None) -> None:
     """Catalogues of a few intents with three to ten examples each. Messages of the other intents are the strays."""
     examples, messages = load(name)
-    messages, chance = scored(messages), random.Random(1)
+    messages, chance = scored(messages, most), random.Random(1)
     async with opened_store(settings) as store:
         router = Router(store, settings)
         for size in (1, 2, 5):
             tally = Tally()
-            for _ in range(20):
+            for _ in range(CATALOGUES):
                 chosen = {key: examples[key][: chance.randint(3, 10)] for key in chance.sample(list(examples), size)}
                 catalogue = playbooks(chosen)
                 own = [message for message in messages if message.intent in chosen]
@@ -139,22 +140,23 @@ async def measure_small(name: str, settings: Settings) -> None:
                 strays = [Message(text, OUT_OF_SCOPE) for text, intent in messages if intent not in chosen]
                 for text, intent in own + chance.sample(strays, round(len(own) / (1 / kin_share(size) - 1))):
                     tally.add(await router.route(text, catalogue), intent)
-            print(f"{name}, 20 catalogues of {size}, {tally}", flush=True)
+            print(f"{name}, {CATALOGUES} catalogues of {size}, {tally}", flush=True)
 
 
 async def measure_learning(name: str, settings: Settings, most: int | None) -> None:
-    """A sender confirms a right route and refuses a wrong one. For a text that is not routed, a person chooses."""
+    """A sender confirms a right route, and refuses a wrong one. Half of those senders then name the right playbook."""
     examples, messages = load(name)
     catalogue = playbooks({intent: texts[:3] for intent, texts in examples.items()})
     traffic = random.Random(0).sample([it for it in messages[::2] if it.intent != OUT_OF_SCOPE], SEEN[-1])
     async with opened_store(settings) as store:
-        router = Router(store, settings)
         for before, seen in pairwise([0, *SEEN]):
             for start in range(before, seen, ANSWERED_TOGETHER):
-                answers = {}
+                answers, router = {}, Router(store, settings)
                 for number, (text, intent) in enumerate(traffic[start : start + ANSWERED_TOGETHER], start):
-                    playbook = (await router.route(text, catalogue, name)).playbook or intent
+                    playbook = (await router.route(text, catalogue, name)).playbook or intent  # A person chooses.
                     answers[str(number)] = Feedback(text, playbook, playbook == intent, "", number)
+                    if playbook != intent and number % 2:
+                        answers[f"{number} again"] = Feedback(text, intent, True, "", number)
                 await FeedbackStore(store).add(name, answers)
             tally, restarted = Tally(), Router(store, settings)
             for text, intent in scored(messages, most):
@@ -234,6 +236,7 @@ async def main() -> None:
     parser.add_argument("--keywords", action="store_true", help="measure without the embedding model")
     parser.add_argument("--learning", action="store_true", help="from three examples, accuracy against messages seen")
     parser.add_argument("--alone", action="store_true", help="measure the default model without its supplements")
+    parser.add_argument("--min-confidence", type=float, help="in place of the default")
     parser.add_argument("--calibrate", action="store_true")
     options = parser.parse_args()
     logs.configure_default()
@@ -241,14 +244,13 @@ async def main() -> None:
         embedding = {"model": f"{folder}/absent"} if options.keywords else {"supplements": False}
         if not (options.keywords or options.alone):
             embedding = supplemented()
-        settings = Settings.model_validate({"store": f"sqlite:///{folder}", "embedding": embedding})
+        routing = {"min_confidence": options.min_confidence}
+        settings = Settings.model_validate({"store": f"sqlite:///{folder}", "embedding": embedding, "routing": routing})
         if options.calibrate:
             return calibrate(settings)
+        measure = measure_learning if options.learning else measure_small if options.small else measure_whole
         for name in options.data:
-            if options.learning:
-                await measure_learning(name, settings, options.messages)
-                continue
-            await (measure_small(name, settings) if options.small else measure_whole(name, settings, options.messages))
+            await measure(name, settings, options.messages)
     return None
 
 

@@ -79,25 +79,19 @@ class Classifier(NamedTuple):
         scores: Floats = np.einsum("e,ep->p", likeness, self.weights)
         return scores
 
-    def rank(self, text: str, reader: Reader, corrections: "Classifier | None" = None) -> list[Ranking]:
-        """The ranking by the examples alone and then, if there are corrections, the one with them."""
+    def rank(self, text: str, reader: Reader, taught: "Classifier | None" = None) -> list[Ranking]:
+        """Its own ranking and then, if given, that of a classifier that had feedback too."""
         text = plain(text)
         vectors = embed([text], reader)[:, 0]
-        scores = self.scores(text, vectors)
-        rankings = [self._ranking(text, vectors, reader, scores, [self])]
-        if corrections:
-            corrected = scores + corrections.scores(text, vectors)
-            rankings.append(self._ranking(text, vectors, reader, corrected, [self, corrections]))
-        return rankings
+        return [classifier._ranking(text, vectors, reader) for classifier in (self, taught) if classifier]
 
-    def _ranking(
-        self, text: str, vectors: Floats, reader: Reader, scores: Floats, teachers: "Sequence[Classifier]"
-    ) -> Ranking:
+    def _ranking(self, text: str, vectors: Floats, reader: Reader) -> Ranking:
+        scores = self.scores(text, vectors)
         order = (-scores).argsort(kind="stable")
         best, second = [*scores[order[:2]].clip(min=0).tolist(), 0.0][:2]  # There may be no second.
         basis, closeness = self._basis(reader), 0.0
         if basis is not Basis.SPELLING:
-            centre = np.concatenate([it.vectors[0, it.owners == order[0]] for it in teachers]).mean(axis=0)
+            centre = self.vectors[0, self.owners == order[0]].mean(axis=0)
             closeness = float(centre @ vectors[0] / np.linalg.norm(centre))
         examples = int((self.owners == order[0]).sum())
         return Ranking(

@@ -1,8 +1,4 @@
-"""One tenant's corrections to the scores of the classifier that all tenants share.
-
-They are a second kernel ridge regression, on what the first got wrong about the tenant's feedback. So they are quick to
-fit however large the catalogue is, and they fade to nothing for a text that is unlike all the feedback.
-"""
+"""One tenant's classifier: the one that all share, fitted again with that tenant's feedback."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,11 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from jitney_supervisor.routing.classifier import RIDGE, Classifier, embed, plain
+from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.feedback import Feedback
 from jitney_supervisor.routing.reader import Reader
 
-_REFUSAL_RIDGE = 1.5
-"""A sender may refuse the right playbook for its amount. So one refusal takes 40% off a text's score, and three 67%."""
+_FEEDBACK_RIDGE = 0.5
+"""Feedback is trusted less than an example. A sender may refuse the right playbook for its amount, for instance."""
 
 
 def with_vectors(feedback: Mapping[str, Feedback], reader: Reader) -> dict[str, Feedback]:
@@ -26,17 +23,22 @@ def with_vectors(feedback: Mapping[str, Feedback], reader: Reader) -> dict[str, 
     }
 
 
-def fit(shared: Classifier, names: Sequence[str], feedback: Sequence[Feedback]) -> Classifier:
-    """Its scores are to be added to those of `shared`. All the feedback has vectors, and is about one of `names`."""
+def fit(shared: Classifier, examples: Examples, feedback: Sequence[Feedback]) -> Classifier:
+    """All the feedback has vectors, and is about one of the examples' playbooks."""
     texts = [plain(it.text) for it in feedback]
     models, _, dimensions = shared.vectors.shape
     rows = [np.frombuffer(it.vector, "<f2").astype(np.float32).reshape(models, dimensions) for it in feedback]
-    owners, fits = np.array([names.index(it.playbook) for it in feedback]), np.array([it.fits for it in feedback])
-    chosen = np.eye(len(names), dtype=np.float32)[owners]
-    scores = np.stack([shared.scores(text, vectors) for text, vectors in zip(texts, rows, strict=True)])
-    # A refusal says nothing about the other playbooks.
-    errors = np.where(fits[:, None], chosen - scores, -chosen * scores.clip(min=0))
-    ridges = np.where(fits, RIDGE, _REFUSAL_RIDGE)
+    playbooks = [examples.names.index(it.playbook) for it in feedback]
+    targets = np.eye(len(examples.names), dtype=np.float32)[[*shared.owners, *playbooks]]
+    owners = np.array([*shared.owners, *playbooks])
+    for place, (it, text, vectors) in enumerate(zip(feedback, texts, rows, strict=True), len(shared.owners)):
+        if not it.fits:  # A refusal says nothing about the other playbooks, so they keep their scores.
+            targets[place], owners[place] = shared.scores(text, vectors) * (1 - targets[place]), -1
     return Classifier.solve(
-        texts, np.stack(rows, axis=1), np.where(fits, owners, -1), errors, shared.spelling_share, ridges
+        [*(plain(text) for group in examples.learned for text in group), *texts],
+        np.concatenate([shared.vectors, np.stack(rows, axis=1)], axis=1),
+        owners,
+        targets,
+        shared.spelling_share,
+        np.repeat([RIDGE, _FEEDBACK_RIDGE], [len(shared.owners), len(feedback)]),
     )

@@ -111,29 +111,25 @@ class Router:
         judges = {}
         for tenant, languages in dict.fromkeys(keys):
             trained = await self._trained_for(languages)
-            corrections = await self._learning.corrections(tenant, trained) if self._settings.routing.learn else None
-            judges[tenant, languages] = trained, corrections
+            taught = await self._learning.classifier(tenant, trained) if self._settings.routing.learn else None
+            judges[tenant, languages] = trained, taught
         return await asyncio.to_thread(
             lambda: [
                 self._choose(examples, request.text, *judges[key]) for request, key in zip(batch, keys, strict=True)
             ]
         )
 
-    def _choose(self, examples: Examples, text: str, trained: Trained, corrections: Classifier | None) -> Route:
+    def _choose(self, examples: Examples, text: str, trained: Trained, taught: Classifier | None) -> Route:
         if not text.strip():
             return Route(None, 0.0, examples.names[:_CANDIDATES])
-        rankings = trained.classifier.rank(text, trained.reader, corrections)
-        routes = [self._judge(examples, ranking) for ranking in rankings]
+        rankings = trained.classifier.rank(text, trained.reader, taught)
+        if (least := self._settings.routing.min_confidence) is None:
+            least = rankings[0].evidence.usual_minimum
+        routes = [_judge(examples, ranking, least) for ranking in rankings]
         shared, route = routes[0], routes[-1]
         if owner := examples.owner(text):
             return Route(owner, 1.0, list(dict.fromkeys([owner, *route.candidates]))[:_CANDIDATES])
         return replace(route, learned=route.playbook not in (None, shared.playbook))
-
-    def _judge(self, examples: Examples, ranking: Ranking) -> Route:
-        candidates = [examples.names[index] for index in ranking.order[:_CANDIDATES]]
-        chance, least = ranking.evidence.confidence, self._settings.routing.min_confidence
-        is_sure = chance >= (ranking.evidence.usual_minimum if least is None else least)
-        return Route(candidates[0] if is_sure else None, chance, candidates)
 
     async def _read_catalogue(self, playbooks: Sequence[Playbook]) -> None:
         examples = await asyncio.to_thread(Examples, playbooks)
@@ -181,6 +177,11 @@ class Router:
         except Unreachable as error:
             _log.warning("cannot store the router, so a restart will train again", reason=str(error))
         return classifier
+
+
+def _judge(examples: Examples, ranking: Ranking, min_confidence: float) -> Route:
+    candidates, chance = [examples.names[index] for index in ranking.order[:_CANDIDATES]], ranking.evidence.confidence
+    return Route(candidates[0] if chance >= min_confidence else None, chance, candidates)
 
 
 # The classifier needs NumPy, which is imported only once there is text to route, and then not on the event loop.

@@ -69,6 +69,10 @@ async def test_a_route_that_was_learned_never_writes_unasked_and_goes_with_its_t
     def refund(plan: Plan):
         return plan.step("pay", tool=pay)
 
+    @app.playbook
+    def audit(plan: Plan):
+        return plan.step("pay", tool=pay)
+
     async with app.embedded(tmp_path, planner={"unsure": "ask"}) as client:
         feedback = FeedbackStore(client._transport._store)
 
@@ -93,7 +97,9 @@ async def test_a_route_that_was_learned_never_writes_unasked_and_goes_with_its_t
         await (await open_review(client, refused)).reject()
         with pytest.raises(TaskFailed):
             await refused.result(30)
-        others = {confirmed.id: (True, "bob"), refused.id: (False, "cy")}
+        await (await client.submit(JARGON, playbook="audit", user="dan")).result(30)  # He refused nothing.
+        corrected = await client.submit(JARGON, playbook="audit", user="cy")
+        others = {confirmed.id: (True, "bob"), refused.id: (False, "cy"), corrected.id: (True, "cy")}
         await until(lambda: verdicts_are({chosen.id: (True, "ana")} | others))
         await erase(client, chosen.id)
         await until(lambda: verdicts_are(others))
