@@ -67,8 +67,13 @@ class Endpoints(list[Endpoint]):
         return declare
 
 
-def mount(app: FastAPI, routes: list[Endpoint], web: WebSettings, scope_of: Callable[[Identity], RequestScope]) -> None:
-    authenticator = Authenticator(web)
+def mount(
+    app: FastAPI,
+    routes: list[Endpoint],
+    web: WebSettings,
+    authenticator: Authenticator,
+    scope_of: Callable[[Identity], RequestScope],
+) -> None:
     for route in routes:
         app.add_api_route(
             route.path,
@@ -94,7 +99,7 @@ def _endpoint(
     async def endpoint(request: Request, **given: Any) -> Response:
         given |= {name: unquote(value) for name, value in request.path_params.items()}
         if route.body is Upload:
-            data = await _read_up_to(request, limits.FILE_BYTES, "the limit for a file")
+            data = await read_up_to(request, limits.FILE_BYTES, "the limit for a file")
             given["body"] = Upload(data, _media_type(request))
         elif route.body:
             given["body"] = await _read_body(request, route.body, web.max_body_bytes)
@@ -111,7 +116,7 @@ def _endpoint(
     return endpoint
 
 
-async def _read_up_to(request: Request, limit: int, limit_name: str) -> bytes:
+async def read_up_to(request: Request, limit: int, limit_name: str) -> bytes:
     too_large = HttpError(413, "too_large", f"The body is over {limit:,} bytes, which is {limit_name}.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -128,7 +133,7 @@ def _media_type(request: Request) -> str:
 
 
 async def _read_body(request: Request, kind: Any, limit: int) -> Any:
-    data = await _read_up_to(request, limit, "web.max_body_bytes")
+    data = await read_up_to(request, limit, "web.max_body_bytes")
     # A form on another site can send anything but JSON.
     if data and _media_type(request) != _JSON:
         raise HttpError(415, "bad_input", f"Send the body as JSON, with Content-Type: {_JSON}.")

@@ -20,12 +20,13 @@ _HEADERS = {
 
 
 class OriginGuard:
-    def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
+    def __init__(self, app: ASGIApp, hosts: Collection[str], protocol_paths: Collection[str]) -> None:
         self._app = app
+        self._protocol_paths = protocol_paths
         self._hosts = {_name_in(host) for host in hosts} - {""}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for_api = scope["path"].startswith(PREFIX)
+        for_api = scope["path"].startswith(PREFIX) or scope["path"] in self._protocol_paths
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -10,14 +10,17 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.client.http.bodies import PREFIX
 from jitney.web import problems
+from jitney.web.access import Authenticator
 from jitney.web.endpoints import mount
 from jitney.web.origins import OriginGuard
+from jitney.web.protocols import PROTOCOLS, ProtocolServer
 from jitney.web.routes import ROUTES
 from jitney.web.scope import RequestScope
 from jitney_core.crew.health import Health
@@ -58,7 +61,7 @@ async def serving(
         transport = DirectTransport(bus, store, settings)
         server = _Server(
             uvicorn.Config(
-                _application(settings, transport),
+                _application(settings, transport, background, stack),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -76,7 +79,9 @@ async def serving(
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _application(settings: Settings, transport: DirectTransport) -> ASGIApp:
+def _application(
+    settings: Settings, transport: DirectTransport, background: Background, stack: AsyncExitStack
+) -> ASGIApp:
     app = FastAPI(
         title="Jitney",
         version=version("jitney"),
@@ -86,9 +91,15 @@ def _application(settings: Settings, transport: DirectTransport) -> ASGIApp:
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(problems.EXPECTED, problems.explain),
     )
-    mount(app, ROUTES, settings.web, partial(RequestScope, settings, transport, OpenTasks(transport.lookup.tasks)))
+    authenticator = Authenticator(settings.web)
+    scope_of = partial(RequestScope, settings, transport, OpenTasks(transport.lookup.tasks))
+    mount(app, ROUTES, settings.web, authenticator, scope_of)
+    for protocol in PROTOCOLS:
+        server = ProtocolServer(protocol, settings, authenticator, scope_of, background)
+        stack.push_async_callback(server.close)
+        app.router.routes += [Route(path, server) for path in protocol.paths]
     app.router.default = StaticFiles(directory=_CONSOLE, html=True)
-    return OriginGuard(app, settings.web.hosts)
+    return OriginGuard(app, settings.web.hosts, [path for protocol in PROTOCOLS for path in protocol.paths])
 
 
 def _listen(web: WebSettings) -> socket.socket:
