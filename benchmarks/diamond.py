@@ -1,4 +1,5 @@
 """Jitney and its peers on a five-step task (1 → 3 → 1, each step passing on 200 bytes of JSON), every result checked.
+With `--workload refund`, the task is an agent that makes two reads and one write.
 
 cpu: the user and system time of every process, client and servers included, after a warm-up.
 latency: of one task at a time, from its submission to its result.
@@ -19,7 +20,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.chart import bar_chart
-from benchmarks.contenders import RunTask
+from benchmarks.contenders import WORKLOADS, RunTask
 from benchmarks.contenders.lineup import LINEUP
 from benchmarks.contenders.trial import MEASURES, Figures, Trial, checked
 from benchmarks.tables import head, row
@@ -78,6 +79,7 @@ async def run_tasks(run_task: RunTask, count: int, in_flight: int) -> None:
 
 def trial_of(name: str, options: argparse.Namespace) -> Trial:
     return Trial(
+        workload=options.workload,
         measures=options.measure or list(MEASURES),
         rounds=options.rounds,
         round_seconds=options.seconds,
@@ -96,6 +98,8 @@ def main(options: argparse.Namespace) -> int:
     measured, failed = {}, False
     for name in options.only or LINEUP:
         entry, trial = LINEUP[name], trial_of(name, options)
+        if options.workload not in entry.workloads:
+            continue
         try:
             figures = measured[name] = entry.measure(trial)
         except Unavailable as error:
@@ -116,9 +120,10 @@ def main(options: argparse.Namespace) -> int:
         for title, of in SAMPLES.items()
         if (rows := {LINEUP[name].title: of(figures) for name, figures in measured.items() if of(figures)})
     }
-    options.chart.parent.mkdir(parents=True, exist_ok=True)
-    options.chart.write_text(bar_chart(panels, accent="Jitney"))
-    print(f"\nChart: {options.chart}")
+    chart = options.chart or Path(f"dist/{options.workload}.svg")
+    chart.parent.mkdir(parents=True, exist_ok=True)
+    chart.write_text(bar_chart(panels, accent="Jitney"))
+    print(f"\nChart: {chart}")
     return int(failed)
 
 
@@ -126,6 +131,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.diamond", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("--workload", choices=WORKLOADS, default="diamond")
     parser.add_argument("--only", action="append", choices=LINEUP, help="default: each")
     parser.add_argument("--measure", action="append", choices=MEASURES, help="default: each")
     parser.add_argument("--rounds", type=int, default=3)
@@ -134,5 +140,5 @@ if __name__ == "__main__":
     parser.add_argument("--in-flight", type=int, help="tasks at once while CPU is measured; default: each one's own")
     parser.add_argument("--burst", type=int, default=1_000, help="tasks")
     parser.add_argument("--patience", type=float, default=100, help="seconds that a burst may take")
-    parser.add_argument("--chart", type=Path, default=Path("dist/diamond.svg"))
+    parser.add_argument("--chart", type=Path, help="default: dist/WORKLOAD.svg")
     raise SystemExit(main(parser.parse_args()))

@@ -1,7 +1,10 @@
-"""The diamond, once for each system that is measured: five steps, 1 → 3 → 1, each passing on 200 bytes of JSON.
+"""The workloads, once for each system that is measured. Each step or call passes on a parcel: 200 bytes of JSON.
 
-A contender is an async context manager that starts its system, and gives a function that takes one parcel through the
-diamond. Its working folder is empty, and DIAMOND_SERVER holds the address of its server. Every contender does its
+diamond: five steps, 1 → 3 → 1.
+refund: an agent that makes two reads and then a write.
+
+A contender is an async context manager that starts its system, and gives a function that takes one parcel through a
+workload. Its working folder is empty, and BENCHMARK_SERVER holds the address of its server. Every contender does its
 steps' work with the functions here.
 """
 
@@ -13,9 +16,12 @@ from typing import Any
 
 Parcel = dict[str, Any]
 RunTask = Callable[[Parcel], Awaitable[Parcel]]
-Contender = Callable[[], AbstractAsyncContextManager[RunTask]]
+Contender = Callable[[str], AbstractAsyncContextManager[RunTask]]
 
+WORKLOADS = ("diamond", "refund")
 BRANCHES = ("b", "c", "d")
+REFUND_CALLS = ("o", "p", "r")
+"""Find the order, find its payment, and refund it."""
 
 
 def tune_like_jitney() -> None:
@@ -35,7 +41,7 @@ async def slowly(result: Parcel) -> Parcel:
 
 
 def stamp(name: str, given: Parcel) -> Parcel:
-    """The work of the first step, "a", and of each branch."""
+    """The work of the first step, "a", of each branch, and of each call of a refund."""
     return {**given, "trail": given["trail"] + name}
 
 
@@ -45,5 +51,15 @@ def join(branches: list[Parcel]) -> Parcel:
     return {**branches[0], "number": number, "trail": "+".join(branch["trail"] for branch in branches)}
 
 
-def expected(number: int, step_seconds: float = 0) -> Parcel:
+def expected(number: int, step_seconds: float = 0, workload: str = "diamond") -> Parcel:
+    if workload == "refund":
+        return {**parcel(number, step_seconds), "trail": "".join(REFUND_CALLS)}
     return {**parcel(3 * number, step_seconds), "trail": "ab+ac+ad"}
+
+
+INSTRUCTIONS, QUESTION = "Check the orders.", "Has every order shipped?"
+
+
+async def find_order(number: int) -> dict[str, object]:
+    """Look an order up."""
+    return {"order_id": f"A-{number}", "status": "shipped", "total": number * 3}

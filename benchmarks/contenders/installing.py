@@ -33,6 +33,13 @@ def from_conda_forge(package: str) -> Path:
     return folder / "bin"
 
 
+def from_npm(package: str, version: str) -> Path:
+    """The folder that holds the package and those that it needs. None of their install scripts is run."""
+    folder = _CACHE / f"{package.rpartition('/')[2]}-{version}"
+    _make_once(folder, ["npm", "install", "--ignore-scripts", "--prefix", str(folder), f"{package}@{version}"])
+    return folder / "node_modules"
+
+
 def _make_once(folder: Path, *commands: list[str]) -> None:
     _CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):

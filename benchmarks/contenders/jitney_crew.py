@@ -1,4 +1,4 @@
-"""The diamond on Jitney."""
+"""The diamond on Jitney, and the crews that run either workload."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -29,16 +29,17 @@ def diamond(plan: Plan, parcel: Parcel) -> object:
     return plan.step("e", skills="join", input={"branches": branches})
 
 
-async def run_task(client: Client, parcel: Parcel) -> Parcel:
-    task = await client.submit(playbook="diamond", parameters={"parcel": parcel})
+async def run_task(client: Client, parcel: Parcel, workload: str = "diamond") -> Parcel:
+    task = await client.submit(playbook=workload, parameters={"parcel": parcel})
     result: Parcel = await task.result(timeout=600)
     return result
 
 
 @asynccontextmanager
-async def _contender(backend: str) -> AsyncIterator[RunTask]:
-    async with crews.running(Path(__file__), backend, metrics=True) as client:
-        yield partial(run_task, client)
+async def _contender(backend: str, workload: str) -> AsyncIterator[RunTask]:
+    file = Path(__file__) if workload == "diamond" else Path(__file__).with_name("jitney_refund.py")
+    async with crews.running(file, backend, metrics=True) as client:
+        yield partial(run_task, client, workload=workload)
 
 
 embedded = partial(_contender, "sqlite")

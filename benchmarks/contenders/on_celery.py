@@ -16,7 +16,7 @@ from celery import Celery, chain, chord
 
 from benchmarks.contenders import BRANCHES, Parcel, RunTask, join, stamp, tune_like_jitney
 
-_URL = os.environ["DIAMOND_SERVER"]
+_URL = os.environ["BENCHMARK_SERVER"]
 _POOLS = {"prefork": 2, "gevent": 2_000}
 
 tune_like_jitney()  # For the workers, which import this module.
@@ -54,7 +54,7 @@ def _start_worker(pool: str) -> subprocess.Popen[bytes]:
 
 
 @asynccontextmanager
-async def contender() -> AsyncIterator[RunTask]:
+async def contender(workload: str) -> AsyncIterator[RunTask]:
     # One subscription to the result backend hears every outcome, which is cheaper than a thread in get() for each.
     waiting: dict[str, asyncio.Future[Parcel]] = {}
 

@@ -1,4 +1,4 @@
-"""The diamond on DBOS, whose steps run in the process that holds the workflow."""
+"""The workloads on DBOS, whose steps run in the process that holds the workflow."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from dbos import DBOS
 
-from benchmarks.contenders import BRANCHES, Parcel, RunTask, join, slowly, stamp
+from benchmarks.contenders import BRANCHES, REFUND_CALLS, Parcel, RunTask, join, slowly, stamp
 
 
 @DBOS.step()
@@ -27,12 +27,19 @@ async def diamond(parcel: Parcel) -> Parcel:
     return result
 
 
+@DBOS.workflow()
+async def refund(parcel: Parcel) -> Parcel:
+    for name in REFUND_CALLS:
+        parcel = await stamper(name, parcel)
+    return parcel
+
+
 @asynccontextmanager
-async def contender() -> AsyncIterator[RunTask]:
+async def contender(workload: str) -> AsyncIterator[RunTask]:
     quiet = {"log_level": "WARNING", "run_admin_server": False, "enable_otlp": False}
-    DBOS(config={"name": "diamond", "system_database_url": os.environ["DIAMOND_SERVER"], **quiet})
+    DBOS(config={"name": "diamond", "system_database_url": os.environ["BENCHMARK_SERVER"], **quiet})
     DBOS.launch()
     try:
-        yield diamond
+        yield {"diamond": diamond, "refund": refund}[workload]
     finally:
         DBOS.destroy()

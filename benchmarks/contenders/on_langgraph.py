@@ -1,4 +1,4 @@
-"""The diamond on LangGraph, with each checkpoint written to SQLite before the next step starts."""
+"""The workloads on LangGraph, with each checkpoint written to SQLite before the next step starts."""
 
 import operator
 import uuid
@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypedDict
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
 
-from benchmarks.contenders import BRANCHES, Parcel, RunTask, join, slowly, stamp
+from benchmarks.contenders import BRANCHES, REFUND_CALLS, Parcel, RunTask, join, slowly, stamp
 
 
 class State(TypedDict):
@@ -18,8 +18,8 @@ class State(TypedDict):
     branches: Annotated[list[Parcel], operator.add]
 
 
-async def first(state: State) -> dict[str, Any]:
-    return {"parcel": await slowly(stamp("a", state["parcel"]))}
+async def stamper(name: str, state: State) -> dict[str, Any]:
+    return {"parcel": await slowly(stamp(name, state["parcel"]))}
 
 
 async def branch(name: str, state: State) -> dict[str, Any]:
@@ -30,12 +30,21 @@ async def last(state: State) -> dict[str, Any]:
     return {"parcel": await slowly(join(state["branches"]))}
 
 
-@asynccontextmanager
-async def contender() -> AsyncIterator[RunTask]:
-    builder = StateGraph(State).add_node("a", first).add_node("e", last)
+def diamond() -> StateGraph:
+    builder = StateGraph(State).add_node("a", partial(stamper, "a")).add_node("e", last)
     for name in BRANCHES:
         builder.add_node(name, partial(branch, name)).add_edge("a", name)
-    builder.add_edge(START, "a").add_edge(list(BRANCHES), "e").add_edge("e", END)
+    return builder.add_edge(START, "a").add_edge(list(BRANCHES), "e").add_edge("e", END)
+
+
+def refund() -> StateGraph:
+    builder = StateGraph(State).add_sequence([(name, partial(stamper, name)) for name in REFUND_CALLS])
+    return builder.add_edge(START, REFUND_CALLS[0])
+
+
+@asynccontextmanager
+async def contender(workload: str) -> AsyncIterator[RunTask]:
+    builder = {"diamond": diamond, "refund": refund}[workload]()
     async with AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
         graph = builder.compile(checkpointer=saver)
 

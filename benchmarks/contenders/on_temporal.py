@@ -38,8 +38,8 @@ class Diamond:
 
 
 @asynccontextmanager
-async def contender() -> AsyncIterator[RunTask]:
-    client = await Client.connect(os.environ["DIAMOND_SERVER"])
+async def contender(workload: str) -> AsyncIterator[RunTask]:
+    client = await Client.connect(os.environ["BENCHMARK_SERVER"])
 
     async def run_task(parcel: Parcel) -> Parcel:
         result: Parcel = await client.execute_workflow(Diamond.run, parcel, id=uuid.uuid4().hex, task_queue="diamond")
