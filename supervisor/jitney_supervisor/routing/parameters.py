@@ -1,7 +1,7 @@
 """A playbook's parameters, from what the request gives by name and what its text mentions. Nothing is guessed."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 from jitney_core import limits, values
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.model import Playbook
-from jitney_core.values import Json
-from jitney_supervisor.routing.kinds import ParameterType
+from jitney_core.values import Json, Schema
+from jitney_core.values.file_type import MARK
+from jitney_supervisor.routing.kinds import ParameterType, branches
 from jitney_supervisor.routing.mentions.by_type import finder_for
 from jitney_supervisor.routing.mentions.finder import Mention, MentionFinder, Unclear, names_currency
 
@@ -57,6 +58,33 @@ def bind(playbook: Playbook, given: Mapping[str, Json], *, text: str, today: dat
             )
     # Upstream systems attach keys of their own, which only a playbook with **kwargs asks to see.
     return bound | defaults | (extras if schema.get("additionalProperties") else {})
+
+
+def with_attachments(playbook: Playbook, given: Mapping[str, Json], files: Sequence[Json]) -> dict[str, Json]:
+    """A message's files fill the one parameter that takes them. If several could, none is guessed."""
+    schema = playbook.parameters
+    fitting = {
+        name: value
+        for name, field in (schema.get("properties", {}) if files else {}).items()
+        if name not in given and (value := files_as(field, schema.get("$defs", {}), files)) is not None
+    }
+    return {**given, **fitting} if len(fitting) == 1 else dict(given)
+
+
+def files_as(schema: Schema, definitions: Schema, files: Sequence[Json]) -> Json:
+    """The files as a value of this type, which is a `File` or a list of them. None for any other."""
+
+    def takes_file(option: Schema) -> bool:
+        return any(MARK in branch.get("properties", ()) for branch in branches(option, definitions))
+
+    if len(files) == 1 and takes_file(schema):
+        return files[0]
+    items = (branch.get("items") for branch in branches(schema, definitions))
+    return list(files) if files and any(isinstance(it, dict) and takes_file(it) for it in items) else None
+
+
+def takes_files(schema: Schema) -> bool:
+    return files_as(schema, schema.get("$defs", {}), [{}]) is not None
 
 
 @lru_cache(maxsize=4_096)

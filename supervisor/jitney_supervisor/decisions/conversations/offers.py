@@ -26,14 +26,16 @@ def say(state: State, task: Task) -> None:
     request, turn = task.request, task.turn
     if not (turn and turn.awaits_verdict and task.key):
         return
-    # An answer cannot carry files, so a message with any must have a turn of its own.
-    work, routed = request.fingerprint() if request.files else request.work_digest(), None
-    if not work and state.registry.playbooks:
+    work, routed = request.work_digest(), None
+    if not (work or request.files) and state.registry.playbooks:
         if (route := state.planning.unplanned.setdefault(task, None)) is None:
             state.planning.to_route[task.id] = request
             return
         routed = route.playbook
-    messages.send(state, Said(task.key, turn.offered_to, task.id, turn.sent_at, request.text, work, routed or ""))
+    said = Said(
+        task.key, turn.offered_to, task.id, turn.sent_at, request.text, work, routed or "", tuple(request.files)
+    )
+    messages.send(state, said)
 
 
 def take_verdict(state: State, task: Task, heard: MessageHeard) -> None:

@@ -14,7 +14,7 @@ from jitney_supervisor.decisions.planning.consulting import senders_day
 from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.state import State
 from jitney_supervisor.routing import answers, assent
-from jitney_supervisor.routing.parameters import DeclaredParameter, declared_parameters
+from jitney_supervisor.routing.parameters import DeclaredParameter, declared_parameters, files_as, takes_files
 
 _MOST_ASKINGS = 3
 """Of one question. The user is not kept from starting a new turn by a question that they cannot answer."""
@@ -84,7 +84,11 @@ def _act(state: State, task: Task, review: OpenReview, said: Said, reading: _Rea
 
 
 def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
-    if _names_other_work(task, said):
+    returns = review.question.returns or {}
+    files = files_as(returns, returns.get("$defs", {}), said.files)
+    if files is not None and not _names_other_work(task, said):
+        return _checked(review, files)
+    if said.files or not said.text.strip() or _names_other_work(task, said):
         return _Reading("new_turn", "It is a request of its own, and not only words.")
     if review.question.kind == "confirm":
         return _read_confirmation(said.text)
@@ -128,7 +132,7 @@ def _checked(review: OpenReview, value: Json) -> _Reading:
 
 def _names_other_work(task: Task, said: Said) -> bool:
     """A chat may name the same playbook or skills with every message, and those may still be answers."""
-    return not said.text.strip() or said.work not in ("", task.request.work_digest())
+    return said.work not in ("", task.request.work_digest())
 
 
 def _parameter_of(state: State, task: Task, review: OpenReview) -> DeclaredParameter | None:
@@ -145,6 +149,8 @@ def _parameter_of(state: State, task: Task, review: OpenReview) -> DeclaredParam
 
 def _advice(state: State, task: Task, review: OpenReview) -> str:
     parameter = _parameter_of(state, task, review)
+    if takes_files(review.question.returns or {}):
+        return "Please attach it to your message."
     if parameter is None or all(branch.get("type") == "boolean" for branch in parameter.kind.branches):
         return "Please answer yes or no."
     return f"Please give {parameter.kind.wanted}, and nothing else."

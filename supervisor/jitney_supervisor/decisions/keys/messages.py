@@ -7,6 +7,7 @@ from jitney_core.bus import Lane, Topic
 from jitney_core.tasks.events import MessageHeard
 from jitney_core.tasks.keys import Key
 from jitney_core.tasks.requests import OnBusy
+from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Report
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.state import State
@@ -80,6 +81,7 @@ class Said(_Message):
     """Its request's `work_digest`."""
     routed: str
     """The playbook that its text would get, if any."""
+    files: tuple[Json, ...] = ()
 
 
 class Judged(_Message):

@@ -26,6 +26,7 @@ from jitney_supervisor.agents.planner.briefs import (
 )
 from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.state import State, Tasks
+from jitney_supervisor.routing.parameters import with_attachments
 
 
 def consult(
@@ -63,7 +64,8 @@ def _brief(state: State, step: Step) -> PlannerBrief:
             raise InputError(f"Playbook {asked.playbooks[0]!r} has gone since the task was routed to it.")
         today, zone = senders_day(state, task), _senders_zone(state, task)
         use_model, ask_user = state.planning.capacity.available, task.turn is not None
-        return FillBrief(playbook, task.request.parameters, today, use_model, zone, ask_user)
+        given = with_attachments(playbook, task.request.parameters, task.request.files)
+        return FillBrief(playbook, given, today, use_model, zone, ask_user)
     brief = PlanBrief(
         agenda=task.agenda or Agenda(asked.mode or state.settings.planner.mode),
         today=senders_day(state, task),

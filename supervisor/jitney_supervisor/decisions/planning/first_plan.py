@@ -19,7 +19,7 @@ from jitney_supervisor.decisions.conversations import handoffs
 from jitney_supervisor.decisions.planning import rollout
 from jitney_supervisor.decisions.planning.consulting import consult, senders_day
 from jitney_supervisor.decisions.state import State
-from jitney_supervisor.routing.parameters import ParameterError, bind
+from jitney_supervisor.routing.parameters import ParameterError, bind, with_attachments
 from jitney_supervisor.routing.route import Route
 
 _LEARNED = "Only earlier confirmations and choices make the text fit a playbook. "
@@ -65,7 +65,8 @@ def would_be_refused(state: State, task: Task) -> bool:
             if (playbook := rollout.playbook_for(state, task, request.playbook)) is None:
                 return True
             _stop_at(state.registry.faults(playbook))
-            bind(playbook, request.parameters, text=request.text, today=senders_day(state, task))
+            given = with_attachments(playbook, request.parameters, request.files)
+            bind(playbook, given, text=request.text, today=senders_day(state, task))
     except ParameterError as error:
         return error.name in request.parameters or not _may_fill(state, task)
     except (_Obstacle, AmbiguousName, DefinitionError, InputError):
@@ -147,16 +148,18 @@ def _from_playbook(state: State, task: Task, name: str, reason: str, filled: Fil
         if known:
             message = f"No version that may serve this task has playbook {name!r}."
         raise _Obstacle("unknown_playbook", message, may_pass=True, patient=known)
+    sent = with_attachments(playbook, request.parameters, request.files)
     try:
-        given = filled.parameters if filled else request.parameters
-        parameters = bind(playbook, given, text=request.text, today=senders_day(state, task))
+        parameters = bind(
+            playbook, filled.parameters if filled else sent, text=request.text, today=senders_day(state, task)
+        )
     except ParameterError as error:
-        if filled or error.name in request.parameters or not _may_fill(state, task):
+        if filled or error.name in sent or not _may_fill(state, task):
             raise _Obstacle(error.code, str(error)) from None
         consult(state.tasks, task, "fill", reason, playbooks=[name])
         raise _NotYet from None
     _stop_at(registry.faults(playbook))
-    answered, learned = filled.answered if filled else (), reason.startswith(_LEARNED)
+    answered, learned = [*sent, *(filled.answered if filled else ())], reason.startswith(_LEARNED)
     guess = confirmation.about_playbook(state, task, playbook, parameters, answered, learned=learned)
     return Planned(reason, playbook.plan, playbook.name, parameters, guess=guess)
 
