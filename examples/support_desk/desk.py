@@ -1,13 +1,14 @@
 """A shop's help desk. Customers write in plain words, and a crew looks things up, acts and replies."""
 
+import asyncio
 import os
 import sqlite3
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from jitney import App, Context, Fail, Plan, ToolError
+from jitney import App, Context, Fail, File, Plan, ToolError
 
 app = App("desk", version="1")
 
@@ -58,6 +59,12 @@ def policy_question(plan: Plan):
     return plan.step("reply", skills="reply", input={"lines": [plan.step("policy", skills="policy")]})
 
 
+@app.playbook(examples=["I need a shipping label for order A-1001", "Print me a prepaid label", "Where is my label?"])
+def return_label(plan: Plan, order_id: OrderId, photo: File | None = None):
+    order = plan.step("order", skills="orders", input={"order_id": order_id})
+    return plan.step("label", skills="labels", input={"order": order, "photo": photo})
+
+
 # Agents: a step goes to the best one that has its skill. The trainee takes orders when the clerk is busy.
 
 
@@ -82,9 +89,31 @@ async def librarian(ctx: Context, topic: str = "") -> str:
     return found[0].text if found else "We will look up our policy and write again."
 
 
+@app.agent(skills={"labels": 0.9})
+async def packer(ctx: Context, order: dict, photo: File | None) -> dict:
+    reason = "damaged"
+    if photo is None:
+        question = f"Is your {order['item']} damaged, or unwanted?"
+        reason = await ctx.ask(question, returns=Literal["damaged", "unwanted"], to="user")
+    if photo is None and reason == "damaged":
+        photo = await ctx.ask("Sorry about that. Could you send us a photo?", returns=File, to="user")
+    label = f"RETURN {order['id']}: {order['item']}, {reason}\nFrom: {order['customer']}, {order['address']}\n"
+    postage = f"Thank you for {photo.name}. The postage is on us." if photo else "The postage is $4."
+    text = await say(ctx, f"Here is the label for your {order['item']}. {postage}")
+    return {"text": text, "label": File(f"label-{order['id']}.txt", label.encode())}
+
+
 @app.agent(skills={"reply": 0.9})
-def writer(lines: list[str], name: str = "there") -> str:
-    return " ".join([f"Hello {name}.", *lines])
+async def writer(ctx: Context, lines: list[str], name: str = "there") -> str:
+    return await say(ctx, " ".join([f"Hello {name}.", *lines]))
+
+
+async def say(ctx: Context, text: str) -> str:
+    """A chat gets the text word by word. The pauses stand in for a model, whose text streams by itself."""
+    for word in text.split() if ctx.task.conversation else ():
+        await ctx.emit(f"{word} ")
+        await asyncio.sleep(0.03)
+    return text
 
 
 # Tools: only the tool service runs these, so only it needs the database.

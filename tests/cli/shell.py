@@ -87,21 +87,25 @@ class Shell(ExitStack):
     def json(self, *words, **options):
         return json.loads(self.run(*words, "--json", **options).stdout)
 
-    def start(self, *words, terminal=False):
-        process = Process([JITNEY, *words], self.folder, self.environment, terminal)
+    def start(self, *words, terminal=False, input=b""):
+        process = Process([JITNEY, *words], self.folder, self.environment, terminal, input)
         self.callback(process.close)
         return process
 
 
 def _come_to_the_foreground():
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    _take_ctrl_c()
+
+
+def _take_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Tests that run as a script's background job inherit SIG_IGN.
 
 
 class Process:
     """One that runs beside the test. `output` is stdout and stderr together."""
 
-    def __init__(self, command, folder, environment, terminal):
+    def __init__(self, command, folder, environment, terminal, input=b""):
         self._ours, theirs = pty.openpty() if terminal else os.pipe()
         if terminal:
             termios.tcsetwinsize(theirs, (24, 100))
@@ -109,12 +113,15 @@ class Process:
             command,
             cwd=folder,
             env=environment,
-            stdin=theirs if terminal else subprocess.DEVNULL,
+            stdin=theirs if terminal else subprocess.PIPE if input else subprocess.DEVNULL,
             stdout=theirs,
             stderr=theirs,
             start_new_session=True,
-            preexec_fn=_come_to_the_foreground if terminal else None,
+            preexec_fn=_come_to_the_foreground if terminal else _take_ctrl_c,
         )
+        if input:
+            with self.popen.stdin as stdin:
+                stdin.write(input)
         os.close(theirs)
         os.set_blocking(self._ours, False)
         self._received = b""

@@ -6,8 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from jitney import TaskFailed
+from jitney import File, TaskFailed
 from jitney.loading import load_app
+from tests.conversations.desk import Chat
 from tests.support.crew import JITNEY
 from tests.support.data import ROOT
 from tests.support.waiting import until
@@ -67,3 +68,25 @@ def test_the_demo_ends_with_no_terminal_and_goes_on_after_an_approval(tmp_path):
     assert review["arguments"] == {"order_id": "A-1045", "amount": 420}
     jitney("reviews", "approve", "--task", "ticket-5", "--tool", "refund")
     assert "refunded $420.00" in jitney("run")
+
+
+async def test_in_a_chat_the_desk_asks_streams_takes_a_photo_and_gives_a_label(sqlite_backend, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_DB", str(tmp_path / "shop.db"))
+    async with load_app(str(DESK / "desk.py")).embedded(tmp_path, **sqlite_backend) as client:
+        chat, photos = Chat(client), [File("lamp.jpg", b"a lamp")]
+        assert (await chat.say("I need a return label")).question == "What is the order id?"
+        assert (await chat.say("A-1043")).question == "Is your desk lamp damaged, or unwanted?"
+        assert "send us a photo?" in (await chat.say("damaged")).question
+        assert "Please attach it" in (await chat.say("ok")).question
+        answer = await chat.send("Here it is", files=photos)
+        streamed = "".join([chunk.data async for chunk in answer.stream(until_reply=True) if chunk.kind == "text"])
+        value = (await answer.reply(30)).value
+        assert streamed.strip() == value["text"] and "Thank you for lamp.jpg" in streamed
+        assert b"A-1043: desk lamp, damaged" in (await client.files.download(value["label"], user="ana")).data
+
+        for text in (
+            "I need a return label for A-1042",
+            "I need a return label",
+        ):  # The second takes the first's order.
+            assert "kettle. Thank you for lamp.jpg" in (await chat.say(text, files=photos)).value["text"]
+        assert (await chat.say("Did I get my money back?")).confirmation

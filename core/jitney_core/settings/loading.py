@@ -60,7 +60,7 @@ def merge(entries: list[_Entry]) -> dict[Any, Any]:
 
 
 # Kubernetes sets the second and third kinds for every service whose name starts with "jitney".
-_NOT_SETTINGS = re.compile(r"TEST_.*|(.+_)?SERVICE_(HOST|PORT.*)|(.+_)?PORT(_\d+_.+)?")
+_NOT_SETTINGS = re.compile(r"TOKEN|TEST_.*|(.+_)?SERVICE_(HOST|PORT.*)|(.+_)?PORT(_\d+_.+)?")
 _TOML_HINTS = {
     "```": "Leave out the ``` lines of a Markdown block.",
     "\xa0": "The line has a no-break space, as a web page does. Type its spaces again.",

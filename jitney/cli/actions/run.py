@@ -87,7 +87,7 @@ class _Run:
         self._unsubmitted, began_at = len(submissions), time.time()
         try:
             async with AsyncExitStack() as stack:
-                client = await self._start(stack)
+                client = await start_embedded(self._invocation.settings, stack, drawn=self._drawn)
                 started = time.monotonic()
                 await self._submit(client, submissions or await self._resume_open_tasks(client, began_at))
                 if not self._tasks:
@@ -101,23 +101,6 @@ class _Run:
         except asyncio.CancelledError:
             note(self._how_to_resume(), "yellow")
             raise
-
-    async def _start(self, stack: AsyncExitStack) -> Client:
-        settings = self._invocation.settings.model_copy(update={"run_schedules": False})
-        app = app_to_run(settings)
-        if kept := await forget_routable_apps(settings, app.name):
-            note(
-                f"Text may be routed to the app {min(kept)!r}, which is not running, and wait for it. "
-                "If that app is gone, cancel the open tasks and run again, or delete the state folder.",
-                "yellow",
-            )
-        with ExitStack() as screen:
-            if self._drawn:
-                screen.enter_context(transient(safe(f"Starting {app.name}…", "dim")))
-            running = await stack.enter_async_context(run_roles(app, ROLES, settings, embedded=True))
-            # Answers and signals sent while nothing ran must count before anything is called open or blocked.
-            await _until_caught_up(settings)
-        return running.client
 
     async def _resume_open_tasks(self, client: Client, began_at: float) -> list[Submission]:
         """Follow the open tasks. If there are none, return those of the default file."""
@@ -179,6 +162,25 @@ class _Run:
         if self._unsubmitted:
             return f"{resume}\nThe last {self._unsubmitted:,} rows of the file may not have been submitted."
         return resume
+
+
+async def start_embedded(settings: Settings, stack: AsyncExitStack, *, drawn: bool) -> Client:
+    """Every role runs until the stack is closed."""
+    settings = settings.model_copy(update={"run_schedules": False})
+    app = app_to_run(settings)
+    if kept := await forget_routable_apps(settings, app.name):
+        note(
+            f"Text may be routed to the app {min(kept)!r}, which is not running, and wait for it. "
+            "If that app is gone, cancel the open tasks and run again, or delete the state folder.",
+            "yellow",
+        )
+    with ExitStack() as screen:
+        if drawn:
+            screen.enter_context(transient(safe(f"Starting {app.name}…", "dim")))
+        running = await stack.enter_async_context(run_roles(app, ROLES, settings, embedded=True))
+        # Answers and signals sent while nothing ran must count before anything is called open or blocked.
+        await _until_caught_up(settings)
+    return running.client
 
 
 def _default_file() -> Path | None:

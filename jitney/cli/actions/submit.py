@@ -47,7 +47,7 @@ async def submit_to_crew(
         view = Progress(len(tasks)) if many and on_terminal() and not invocation.json else View()
         texts = {task: submission.request.text for task, submission in zip(tasks, submissions, strict=True)}
         follower = Follower(client, texts, view)
-        reminder = asyncio.create_task(_say_why_it_waits(invocation, tasks[0]))
+        reminder = asyncio.create_task(say_why_it_waits(invocation, tasks[0]))
         try:
             async with follower.following():
                 await follower.until_ended()
@@ -74,7 +74,7 @@ async def watch_task(invocation: Invocation, task_id: str) -> int:
     return report([outcome], many=False, as_json=False, output=None, seconds=0)
 
 
-async def _say_why_it_waits(invocation: Invocation, task: Task) -> None:
+async def say_why_it_waits(invocation: Invocation, task: Task) -> None:
     """Without this, a crew that was never started looks just like a slow one."""
     await asyncio.sleep(_REMINDER_SECONDS)
     status = await task.status()

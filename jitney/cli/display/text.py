@@ -68,7 +68,7 @@ def note(text: str, style: str = "dim") -> None:
 
 def show_json(value: object) -> None:
     """One value a line, in ASCII, so that no control character is left raw."""
-    print(json.dumps(msgspec.to_builtins(value)), flush=True)
+    print(json.dumps(msgspec.to_builtins(value)), file=out.file, flush=True)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[Text]]) -> None:

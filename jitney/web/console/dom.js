@@ -4,7 +4,7 @@ import { inOrder } from "./format.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "g", "path", "rect", "text", "title", "circle"]);
-const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown"];
+const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown", "onpaste", "ondragover", "ondrop"];
 
 /** h("a.quiet", {href}, "text", node, [more]). Attributes and children that are null or false are left out. */
 export function h(name, ...rest) {

@@ -3,9 +3,10 @@
 // A page is a function of ({id, query, draw, signal}) that returns {load, view, seconds}. `load` is called every
 // `seconds` while the tab is in sight, and after each action. `view` returns nodes.
 
-import { decider, get, keepToken, session } from "./api.js";
+import { decider, get, keepToken, may, session } from "./api.js";
 import { h, patch } from "./dom.js";
 import { inOrder, number } from "./format.js";
+import { chatPage } from "./pages/chat.js";
 import { deadLettersPage } from "./pages/dead_letters.js";
 import { memoryPage } from "./pages/memory.js";
 import { reviewsPage } from "./pages/reviews.js";
@@ -22,6 +23,7 @@ import { steadily } from "./steady.js";
 const PULSE_SECONDS = 5;
 const MENU = [
   { path: "tasks", name: "Tasks", page: tasksPage },
+  { path: "chat", name: "Chat", page: chatPage, role: "submit" },
   { path: "reviews", name: "Reviews", page: reviewsPage },
   { path: "schedules", name: "Schedules", page: schedulesPage },
   { path: "workers", name: "Workers", page: workersPage, crewWide: true },
@@ -103,6 +105,7 @@ async function repeat(seconds, signal, work) {
   }
 }
 
+const isOffered = (entry) => may(entry.role ?? "view") && (!entry.crewWide || session.tenant == null);
 const drawFrame = () => leaving.signal.aborted || steadily(patchFrame);
 
 function patchFrame() {
@@ -123,7 +126,7 @@ function patchFrame() {
       h("img", { src: "icon.svg", alt: "" }),
       h("span", h("b", "Jitney"), h("small", { title: "Namespace" }, session.namespace)),
     ),
-    h("nav", { "aria-label": "Pages" }, MENU.filter((entry) => !entry.crewWide || session.tenant == null).map(link)),
+    h("nav", { "aria-label": "Pages" }, MENU.filter(isOffered).map(link)),
     h(
       "footer",
       frame.degradation && degradationButton(frame.degradation, frame.silence ? null : frame.absent),
@@ -167,6 +170,7 @@ function switchTheme() {
 function signIn(fault) {
   leaving.abort();
   keepToken("");
+  sessionStorage.removeItem("chat"); // The next person to sign in must not read it.
   onhashchange = null;
   side.replaceChildren();
   banners.replaceChildren();

@@ -1,6 +1,7 @@
 """examples/analyst with a real model behind llama-server.
 
 The 1.7B model must answer a question from the database, in words. The 135M model need only end cleanly, in budget.
+Either must then hold a conversation of two turns, whose text streams.
 """
 
 import argparse
@@ -109,10 +110,35 @@ async def check(size, port, folder):
     raise SystemExit("No question was answered from the database.")
 
 
+async def converse(port, folder):
+    app = App("chat")
+    app.model_agent("friend", instructions="Answer in one short sentence.", ask_user=False, recall=0, guards=False)
+    model = {"url": f"http://{HOST}:{port}/v1", "name": "local", "timeout_seconds": 600, "max_output_tokens": 96}
+    async with app.embedded(folder, models={"default": model | {"context_tokens": CONTEXT_TOKENS}}) as client:
+        counts, prompts = [], []
+        for text in ("What is the capital of France?", "And of Italy?"):
+            message = await client.submit(text, skills="friend", conversation="c1", user="ana")
+            pieces = []
+            async for chunk in message.stream(until_reply=True):
+                if chunk.kind == "reset":
+                    pieces.clear()
+                elif chunk.kind == "text":
+                    pieces.append(chunk.data)
+            answer = (await message.reply()).value
+            print(f"{text} -> {pieces}", flush=True)
+            assert "".join(pieces).strip() == answer, f"The reply is {answer!r}."
+            calls = [event.data["call"] for event in await message.journal() if "usage" in event.data.get("call", ())]
+            counts.append(len(pieces))
+            prompts.append(calls[0]["usage"]["input_tokens"])
+    assert max(counts) > 1, "Each answer came in one piece."
+    assert prompts[1] > prompts[0], f"The prompts had {prompts} tokens, so the second, shorter message came alone."
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("size", choices=["135M", "1.7B"])
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     with Llama(arguments.size, arguments.threads) as server, tempfile.TemporaryDirectory() as folder:
+        asyncio.run(converse(server.port, Path(folder, "chat")))
         asyncio.run(check(arguments.size, server.port, Path(folder)))

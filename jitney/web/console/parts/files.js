@@ -8,7 +8,7 @@ import { act, card, table } from "./widgets.js";
 const MOST_LISTED = 200;
 const KEPT_MILLISECONDS = 60_000;
 
-const isReference = (value) => ["jitney_file", "name", "media_type"].every((key) => typeof value[key] === "string");
+export const isReference = (value) => ["jitney_file", "name", "media_type"].every((key) => typeof value[key] === "string");
 
 /** The references in a value, each once. */
 export function filesIn(value, found = new Map()) {

@@ -11,6 +11,7 @@ const FRAME_MILLISECONDS = 50;
 
 export class Output {
   steps = new Map();
+  reviews = new Map();
   #following = null;
   #drawing = null;
   #ended = false;
@@ -27,8 +28,7 @@ export class Output {
     const hear = (chunks) => {
       // A new connection starts from the beginning.
       if (isFresh && chunks.length) [this.steps, isFresh] = [new Map(), false];
-      chunks.forEach((chunk) => this.#add(chunk));
-      if (chunks.length) this.#drawing ??= setTimeout(() => ((this.#drawing = null), this.draw()), FRAME_MILLISECONDS);
+      this.hear(chunks);
     };
     stream(taskPath(this.id, "/stream"), this.#following.signal, hear)
       .then((ended) => (this.#ended = ended))
@@ -40,7 +40,14 @@ export class Output {
     this.#following?.abort();
   }
 
+  hear(chunks) {
+    chunks.forEach((chunk) => this.#add(chunk));
+    if (chunks.length) this.#drawing ??= setTimeout(() => ((this.#drawing = null), this.draw()), FRAME_MILLISECONDS);
+  }
+
   #add({ step, kind, data }) {
+    if (kind === "review") return this.reviews.set(data.id, data);
+    if (kind === "resumed") return this.reviews.delete(data.id);
     if (kind === "reset" && data.all) return this.steps.delete(step);
     if (!this.steps.has(step)) this.steps.set(step, { text: "", tools: new Map(), value: null });
     const output = this.steps.get(step);
@@ -50,6 +57,8 @@ export class Output {
     else if (kind === "tool" || kind === "value") output.value = data;
   }
 }
+
+export const toolBadges = (tools) => tools.slice(-TOOLS).map((tool) => badge(TONES[tool.state] ?? "waiting", tool.name));
 
 /** Text that is the task's `result` is left out, since the page shows that already. */
 export function outputCard(output, result) {
@@ -64,7 +73,7 @@ export function outputCard(output, result) {
       h(
         "div.chips",
         h("small.mono", step),
-        [...tools.values()].slice(-TOOLS).map((tool) => badge(TONES[tool.state] ?? "waiting", tool.name)),
+        toolBadges([...tools.values()]),
       ),
       text && h("div.latest", h("p.prose", { dir: "auto" }, text)),
       value !== null && code(value),
