@@ -21,6 +21,8 @@ SHED = "shed"
 WITHOUT_MEMORIES = "skipped recall"
 """The name of the call that a model agent records when its recall has failed, and it goes on."""
 MODELS_DOWN = "model_unavailable"
+TOO_LATE = "too_late"
+"""The code by which an undo says that its call can no longer be reversed. The call stands, and nobody is asked."""
 
 
 class Usage(Struct, omit_defaults=True):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jitney_core import values
 from jitney_core.errors import shorten
 from jitney_core.tasks import events, undo
-from jitney_core.tasks.calls import Failure, UndoOrder
+from jitney_core.tasks.calls import TOO_LATE, Failure, UndoOrder
 from jitney_core.tasks.events import Write
 from jitney_core.tasks.reviews import Answer, Question, review_id
 from jitney_core.tasks.state import Phase, Step, Task
@@ -40,7 +40,7 @@ def input_of(step: Step, write: Write) -> Json:
 
 def asks_about(state: State, step: Step, failure: Failure) -> bool:
     """Whether this is an undo step whose failure has now been put to a person, in place of failing the step."""
-    if (write := step.undoes) is None or step.phase is not Phase.RUNNING or failure.code in _DECIDED:
+    if (write := step.undoes) is None or step.phase is not Phase.RUNNING or failure.code in (*_DECIDED, TOO_LATE):
         return False
     assert write.undo is not None
     text = (
