@@ -5,11 +5,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import date
 
+from jitney_core import values
 from jitney_core.errors import InputError
-from jitney_core.values import Json
+from jitney_core.values import Json, Schema
 from jitney_supervisor.routing import assent
 from jitney_supervisor.routing.mentions.finder import LETTER, MentionFinder, Unclear, tidy
-from jitney_supervisor.routing.parameters import DeclaredParameter
+from jitney_supervisor.routing.parameters import DeclaredParameter, declared_parameters
 
 _LONGEST_SENTENCE = 200
 _FEWEST_WORDS = 3
@@ -49,6 +50,12 @@ def familiar_words(*said: str) -> frozenset[str]:
 
 def says_something_new(text: str, familiar: Collection[str]) -> bool:
     return any(word.isalpha() and word not in familiar for word in words_of(text[:_LONGEST_SENTENCE]))
+
+
+def wanted_by(returns: Schema) -> DeclaredParameter:
+    """What a question with this schema asks for."""
+    schema = {"properties": {"answer": returns}, "required": ["answer"], "$defs": returns.get("$defs", {})}
+    return declared_parameters(values.encode(schema), ())["answer"]
 
 
 def takes_any_text(parameter: DeclaredParameter) -> bool:

@@ -42,6 +42,12 @@ class Secrets:
 
         return _VARIABLE.sub(read, text)
 
+    def note_header(self, name: str, value: str) -> None:
+        """For a header that code has filled in, and so has no variable by which its credential is known."""
+        if _SECRET_NAME.search(name):
+            self._all.update(credential := value.split()[-1:])
+            self._credentials.update(credential)
+
     def mask_error(self, text: str) -> str:
         """A short credential is masked only where it stands alone, and not as a part of a longer word."""
         text = _mask(text, self._all)
