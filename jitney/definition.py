@@ -1,11 +1,13 @@
 """What an app declares: its tools, agents, playbooks and lifespans. Roles host this, and `App` adds running it."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, Literal, TypeVar, Unpack, overload
 
 from jitney.lifespans import Lifespan
 from jitney_core.errors import DefinitionError
@@ -16,7 +18,10 @@ from jitney_core.plans.parsing import located, parse_name
 from jitney_core.plans.playbook_files import read_playbooks
 from jitney_core.plans.schedule import Schedule
 from jitney_core.plans.schedule_parsing import parse_schedule
+from jitney_core.process.clock import Duration
 from jitney_core.settings import Settings
+from jitney_core.tasks.calls import TOOL_SKILL
+from jitney_core.tasks.reviews import USER
 from jitney_tools.contracts.options import ToolOptions
 from jitney_tools.sources.python import PythonTool
 from jitney_workers.agent_loop.declaration import ModelAgentOptions, model_agent
@@ -81,6 +86,47 @@ class AppDefinition:
         with self.declared.active():
             self._add("agent", self.agents, parse_name(name), model_agent(name, options))
             self.prompts[name] = options["instructions"], [name_of("tool", it) for it in options.get("tools") or ()]
+
+    def remote_agent(
+        self,
+        name: str,
+        *,
+        url: str,
+        skills: Skills | None = None,
+        capacity: int = 64,
+        headers: Mapping[str, str] | None = None,
+        metadata: Mapping[str, object] | None = None,
+        questions_to: str = USER,
+        effect: Literal["write", "idempotent"] = "write",
+        needs_approval: str | bool = False,
+        timeout: Duration | None = None,
+    ) -> None:
+        """Declare an agent that runs elsewhere and speaks A2A. Its card is under `url`.
+
+        Its messages are calls of the tool `NAME_send`, to which `effect`, `needs_approval` and `timeout` apply. Say
+        "idempotent" only of an agent that starts nothing for a message id that it has seen before.
+        """
+        label = f"Remote agent {parse_name(name)!r}"
+        if not find_spec("a2a"):
+            raise DefinitionError(f"{label} needs the `a2a` extra: pip install 'jitney[a2a]'")
+        if effect not in ("write", "idempotent"):
+            raise DefinitionError(f"{label}: effect is {effect!r}. Give write or idempotent.")
+        from jitney.a2a.remote_agent import RemoteAgent
+
+        remote = RemoteAgent(name, url, headers or {}, metadata or {}, questions_to)
+        self.agent(remote.run, name=name, skills=skills, capacity=capacity)
+        own_calls = f"caller.agent == {json.dumps(name, ensure_ascii=False)}"
+        undo_steps = f"caller.agent == '{TOOL_SKILL}'"
+        self.tool(remote.cancel, name=f"{name}_cancel", effect="idempotent", allow=f"{own_calls} || {undo_steps}")
+        self.tool(
+            remote.send,
+            name=f"{name}_send",
+            allow=own_calls,
+            undo=remote.cancel,
+            effect=effect,
+            needs_approval=needs_approval,
+            timeout=timeout,
+        )
 
     @overload
     def playbook(
