@@ -14,6 +14,11 @@ Verdict = Literal["approved", "rejected", "answered", "expired"]
 USER = "user"
 """The queue of the questions that a conversation's next message answers."""
 
+MODEL_CALLER = "model_caller"
+"""The label of a task that a language model asked for. It holds the name of its token, which may answer no review."""
+READ_ONLY = "read_only"
+"""A label beside that one: the model was told that the task only reads."""
+
 
 class Question(Struct, omit_defaults=True):
     id: str

@@ -13,7 +13,7 @@ from jitney_core.errors import shorten
 from jitney_core.plans.model import Playbook
 from jitney_core.tasks.calls import GateRequest
 from jitney_core.tasks.events import Ended, Guess, ReviewShared
-from jitney_core.tasks.reviews import CONFIRMATION, Answer, Question, confirmation_id
+from jitney_core.tasks.reviews import CONFIRMATION, MODEL_CALLER, READ_ONLY, Answer, Question, confirmation_id
 from jitney_core.tasks.state import Step, Task
 from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json, schemas
@@ -63,6 +63,8 @@ def _answer(task: Task) -> Answer | None:
 
 def _reason_to_ask(state: State, step: Step) -> str | None:
     task = step.task
+    if READ_ONLY in task.request.labels and MODEL_CALLER in task.request.labels:
+        return "Its caller was told that it only reads, and a route or a new version has changed that."
     if task.planned is None or (guess := task.planned.guess) is None or task.request.confirmed:
         return None
     if guess.confirm:
@@ -104,7 +106,7 @@ def about_playbook(
     named = bool(request.playbook) or "choose" in task.consultations
     given = {*request.parameters, *answered}
     if named and all(name in given or value == fields[name].get("default") for name, value in parameters.items()):
-        return None
+        return _about_models_call(playbook) if MODEL_CALLER in request.labels else None
     if request.confirmed:
         return _IN_ADVANCE
     if learned:  # Any sender can teach the router, so what it learns must never let a write through unasked.
@@ -116,6 +118,12 @@ def about_playbook(
     if fault := objection(playbook, request.text, parameters, given, senders_day(state, task), named=named):
         return Guess(True, f"The text is not a plain request: {fault}.")
     return Guess(False, "The text is a plain request for this playbook.")
+
+
+def _about_models_call(playbook: Playbook) -> Guess:
+    """Under "auto" it counts as a plain request, since it names the playbook and each of its values."""
+    reason = f"A model called playbook {playbook.name!r}, which has confirm={playbook.confirm}."
+    return Guess(playbook.confirm is True, reason)
 
 
 def about_model_plan(task: Task, *, reused: bool) -> Guess:
