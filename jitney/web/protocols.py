@@ -19,6 +19,7 @@ from jitney.web.access import Authenticator, HttpError, Identity
 from jitney.web.endpoints import read_up_to
 from jitney.web.scope import RequestScope
 from jitney_core import limits
+from jitney_core.errors import Unreachable
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.settings import Settings
 
@@ -34,7 +35,9 @@ class Protocol:
     """The package by which to tell that the extra is installed."""
 
 
-PROTOCOLS: list[Protocol] = []
+PROTOCOLS = [
+    Protocol(("/mcp",), "jitney.web.mcp.over_http", extra="mcp", sdk="mcp"),
+]
 
 
 class ProtocolServer:
@@ -53,6 +56,7 @@ class ProtocolServer:
         self._authenticator = authenticator
         self._scope_of = scope_of
         self._background = background
+        self._is_closed = False
         self._running: list[asyncio.Task[None]] = []
         self._app: asyncio.Future[ASGIApp] = asyncio.get_running_loop().create_future()
 
@@ -70,6 +74,7 @@ class ProtocolServer:
             await app(scope, receive_again, send)
 
     async def close(self) -> None:
+        self._is_closed = True
         await stop_tasks(*self._running)
 
     async def _read_body(self, request: Request, identity: Identity) -> bytes:
@@ -79,6 +84,8 @@ class ProtocolServer:
         return await read_up_to(request, limit + _FILE_IN_BASE64_BYTES, "web.max_body_bytes and one file in base64")
 
     async def _started(self) -> ASGIApp:
+        if self._is_closed:
+            raise Unreachable("The server is stopping.")
         if not self._running:
             if not find_spec(self.protocol.sdk):
                 advice = f"Install it where the web role runs: pip install 'jitney[{self.protocol.extra}]'"

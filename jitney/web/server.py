@@ -59,9 +59,10 @@ async def serving(
             stack.push_async_callback(stop_tasks, background.spawn(work))
         share_health(health)
         transport = DirectTransport(bus, store, settings)
+        protocols = AsyncExitStack()
         server = _Server(
             uvicorn.Config(
-                _application(settings, transport, background, stack),
+                _application(settings, transport, background, protocols),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -74,6 +75,7 @@ async def serving(
         stack.push_async_callback(asyncio.wait, [background.spawn(server.serve([listener]))])
         # Closing the transport ends every wait and stream, which would otherwise hold the server open.
         await stack.enter_async_context(transport)
+        await stack.enter_async_context(protocols)  # They stop first, since they may have signals left to send.
         stack.callback(setattr, server, "should_exit", True)
         host, port = listener.getsockname()[:2]
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
