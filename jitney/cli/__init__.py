@@ -9,6 +9,7 @@ import typer
 from jitney.cli.commands import (
     apps,
     audit,
+    chat,
     control,
     dead_letters,
     diagnosis,
@@ -35,6 +36,7 @@ cli = typer.Typer(
 )
 cli.add_typer(init.commands)
 cli.add_typer(running.commands)
+cli.add_typer(chat.commands)
 cli.add_typer(control.commands)
 cli.add_typer(retry.commands)
 cli.add_typer(inspection.commands)
