@@ -1,43 +1,41 @@
 """Learning from tasks that have ended: each is a turn of its conversation, and a verdict on what it recalled.
 
-Any replica may follow `results`. The offsets are committed with what was learned, and a receipt covers a result that
-was published twice, so each task counts once.
+A supervisor notes such a task in the commit that ends it, so memory never sees the other tasks. Any replica may take a
+note. It removes the note afterwards, and until then a receipt makes the task count once.
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
-from google.protobuf.message import DecodeError
 
-from jitney_core.bus import Bus, Lane, Reader, Topic
-from jitney_core.errors import ServiceError, Unreachable
+from jitney_core.bus import Bus
+from jitney_core.errors import Unreachable
 from jitney_core.process import clock
+from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.memory import RECALL
-from jitney_core.services.operations import UNAVAILABLE
-from jitney_core.store import Change, Store, Table
+from jitney_core.store import Store, split_time_key, time_key
 from jitney_core.tasks.calls import Checkpoint
 from jitney_core.tasks.events import Admitted, CallRecorded, Ended, StepFailed, decode_event
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.tasks.repository.unlearned import Unlearned
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.status import TaskState
 from jitney_core.values.redaction import redact
-from jitney_core.wire import AgentMessage, Event
+from jitney_core.wire import Event
 from jitney_memory.callers import BUILT_IN
 from jitney_memory.conversation.conversations import Conversations
 from jitney_memory.conversation.history import Exchange
 from jitney_memory.conversation.turns import EndedTurn, turn_in
-from jitney_memory.long_term.archive import RECEIPT_SECONDS, Archive
+from jitney_memory.long_term.archive import Archive
 from jitney_memory.long_term.edit import Edit
-from jitney_memory.long_term.records import RECEIPTS, SHARD, digest
+from jitney_memory.long_term.records import RECEIPTS, digest
+from jitney_memory.unread_results import adopt_unread_results
 
-RESULT_OFFSETS = Table(SHARD, "result-offsets")
-"""The next offset of `results` to read, by partition."""
 _BATCH = 200
-_READ_SECONDS = 5
-_NEWEST_ENDINGS = 20
 
 
 @dataclass
@@ -60,9 +58,11 @@ class Outcomes:
         self._tasks = TaskRepository(store, bus.partitions)
         self._archive = archive
         self._conversations = conversations
-        self._lanes = [Lane(Topic.RESULTS, partition) for partition in range(bus.partitions)]
-        self._reader: Reader | None = None
-        self._newest_endings: set[tuple[float, str]] = set()
+        self._unlearned = Unlearned(store, bus.partitions)
+        self._is_migrated = False
+        self._learned: set[str] = set()
+        """The notes that have yet to be removed."""
+        self._has_learned = asyncio.Event()
         self._reading = asyncio.Lock()
         self._begun = self._finished = 0
 
@@ -72,72 +72,46 @@ class Outcomes:
         async with self._reading:
             if self._finished <= arrived:
                 self._begun += 1
-                await self._read_results()
-                await self._read_newest_endings()
+                await self._read_notes()
                 self._finished = self._begun
 
-    async def follow(self) -> None:
-        async with self._reading:
-            await self._read_results()
+    async def keep_removing_notes(self) -> None:
+        """Beside the requests, so that a conversation's next turn does not wait for one more write."""
+        while await self._has_learned.wait():
+            self._has_learned.clear()
+            notes = list(self._learned)
+            await retry_until_reachable(partial(self._unlearned.remove, notes))
+            self._learned.difference_update(notes)
 
-    async def close(self) -> None:
-        if self._reader:
-            await self._reader.close()
-
-    async def _read_results(self) -> None:
-        extents = await self._bus.extents(self._lanes)
-        while True:
-            [saved] = await self._store.rows([RESULT_OFFSETS])
-            offsets = {lane: max(int(saved.get(str(lane.partition), 0)), extents[lane].start) for lane in extents}
-            if any(offset > extents[lane].stop for lane, offset in offsets.items()):
-                extents = await self._step_back(saved)
-                continue
-            if not (behind := {lane: offset for lane, offset in offsets.items() if offset < extents[lane].stop}):
+    async def _read_notes(self) -> None:
+        if not self._is_migrated:
+            await adopt_unread_results(self._bus, self._store)
+            self._is_migrated = True
+        until, after = time_key(clock.now(), ""), None
+        while page := await self._unlearned.page(after, _BATCH):
+            if notes := [note for note in page if note not in self._learned]:
+                await self._learn(list({split_time_key(note)[1] for note in notes}))
+                self._learned.update(notes)
+                self._has_learned.set()
+            if len(page) < _BATCH or (after := page[-1]) > until:
                 return
-            self._reader = self._reader or await self._bus.reader()
-            self._reader.follow(behind)
-            if not (records := await self._reader.read(_BATCH, _READ_SECONDS)):
-                raise ServiceError("The bus is not giving out the latest results. Ask again.", code=UNAVAILABLE)
-            reached = {str(record.lane.partition): record.offset + 1 for record in records}
-            await self._learn(_task_ids(record.value for record in records), reached)
 
-    async def _step_back(self, saved: dict[str, bytes]) -> dict[Lane, range]:
-        """Another replica may have read further meanwhile. If not, the topic was cut short or made again."""
-        extents, change = await self._bus.extents(self._lanes), Change(RESULT_OFFSETS.shard)
-        for lane, kept in extents.items():
-            if int(saved.get(key := str(lane.partition), 0)) > kept.stop:
-                change.expect(RESULT_OFFSETS, key, saved[key]).put(RESULT_OFFSETS, key, b"%d" % kept.stop)
-        if change.rows:
-            await self._store.commit(change)
-        return extents
-
-    async def _read_newest_endings(self) -> None:
-        """A client can learn from the store that a task has ended, a moment before its result is on the bus."""
-        endings = await self._tasks.newest_endings(_NEWEST_ENDINGS)
-        fresh = endings - self._newest_endings
-        since = clock.now() - RECEIPT_SECONDS / 2  # An older one may have been learned, and lost its receipt.
-        await self._learn(list({task_id for at, task_id in fresh if at > since}), {}, since)
-        self._newest_endings = endings
-
-    async def _learn(self, task_ids: Sequence[str], reached: dict[str, int], since: float = 0) -> None:
+    async def _learn(self, task_ids: Sequence[str]) -> None:
         journals = await self._tasks.journals(task_ids)
         found = []
         for task_id, journal in zip(task_ids, journals, strict=True):
             with _skip_on_error(task_id):
                 found.append(_outcome_of(task_id, journal))
-        outcomes = sorted((it for it in found if it and it.exchange.at > since), key=_order_of)
+        outcomes = sorted(filter(None, found), key=_order_of)
 
         async def plan(edit: Edit) -> None:
-            for partition, offset in reached.items():
-                [saved] = await edit.get([(RESULT_OFFSETS, partition)])
-                await edit.replace(RESULT_OFFSETS, partition, b"%d" % max(offset, int(saved or 0)))
             receipts = await edit.get([(RECEIPTS, outcome.receipt) for outcome in outcomes])
             for outcome, receipt in zip(outcomes, receipts, strict=True):
                 if receipt is None:
                     with _skip_on_error(outcome.exchange.task_id):
                         await self._apply(edit, outcome)
 
-        if outcomes or reached:
+        if outcomes:
             await self._archive.write(plan)
 
     async def _apply(self, edit: Edit, outcome: _Outcome) -> None:
@@ -164,16 +138,8 @@ def _order_of(outcome: _Outcome) -> tuple[int, float]:
     return outcome.turn.exchanges[-1].place if outcome.turn else 0, outcome.exchange.at
 
 
-def _task_ids(records: Iterable[bytes | None]) -> list[str]:
-    ids = []
-    for record in records:
-        with suppress(DecodeError):  # Anyone can write to a public topic. Only the journal is believed.
-            ids.append(AgentMessage.FromString(record or b"").task_id)
-    return list(dict.fromkeys(ids))
-
-
 def _outcome_of(task_id: str, journal: Sequence[Event]) -> _Outcome | None:
-    """None for the many tasks that concern no memory, which are told apart without decoding anything."""
+    """None for a task that has been erased, has expired or concerns no memory."""
     events = {event.kind: event for event in journal}
     calls = [event for event in journal if event.kind == CallRecorded.kind]
     if Admitted.kind not in events or Ended.kind not in events:

@@ -71,9 +71,9 @@ class MemoryService:
         }
 
     async def __aenter__(self) -> Self:
-        loops = [self._follow_memories(), repeat(UPKEEP_SECONDS, self._working.expire, self._archive.expire_receipts)]
+        loops = [self._follow_memories(), repeat(UPKEEP_SECONDS, self._working.expire, self._expire_receipts)]
         if self._outcomes:
-            loops.append(repeat(FOLLOW_SECONDS, self._outcomes.follow))
+            loops += [repeat(FOLLOW_SECONDS, self._outcomes.catch_up), self._outcomes.keep_removing_notes()]
             loops.append(repeat(FOLLOW_SECONDS, self._conversations.summarise))
         self._background = [asyncio.create_task(loop) for loop in loops]
         return self
@@ -84,8 +84,6 @@ class MemoryService:
         await self._multilingual.close()
         await self._replica.close()
         await self._models.close()
-        if self._outcomes:
-            await self._outcomes.close()
 
     async def _remember(self, caller: Caller, request: api.Remember) -> str:
         [id] = await self._remember_all(caller, api.RememberAll([request]))
@@ -183,6 +181,10 @@ class MemoryService:
     async def _learn_outcomes(self) -> None:
         if self._outcomes:
             await self._outcomes.catch_up()
+
+    async def _expire_receipts(self) -> bool:
+        await self._learn_outcomes()  # A replica may have stopped before it removed a note, whose receipt is needed.
+        return await self._archive.expire_receipts()
 
     async def _check_current(self, caller: Caller) -> None:
         """The fence is in another shard than long-term memory, so a write that has passed this check goes through."""

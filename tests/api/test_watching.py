@@ -49,15 +49,6 @@ async def test_a_reader_that_falls_behind_loses_no_event(local, shop, monkeypatc
     assert [first, *[event async for event in events]] == await collect(task)
 
 
-async def test_a_subscriber_that_went_idle_opens_again(local, monkeypatch):
-    monkeypatch.setattr(subscriber, "_IDLE_SECONDS", 0.01)
-    for number in range(2):
-        assert await (await local.submit(skills="echo", parameters={"value": number})).result(30) == number
-        await until(
-            lambda: not any(subscriber.__file__ in repr(task.get_coro().cr_code) for task in asyncio.all_tasks())
-        )
-
-
 async def test_status_tells_queued_from_waiting_from_done(lonely, start):
     task = await lonely.submit("hello", skills="echo", tenant="acme", priority=4)
     queued = await lonely.task(task.id).status()

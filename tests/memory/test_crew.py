@@ -12,18 +12,19 @@ import pytest
 
 import jitney
 from jitney import App, Context, Fail, TaskFailed, ToolError
+from jitney.client.direct import open_back_ends
 from jitney.roles import run_roles
 from jitney.testing.model import ScriptedModel
 from jitney_core.bus import Lane, Outgoing, Topic, open_bus
+from jitney_core.process import clock
 from jitney_core.settings import Settings
-from jitney_core.store import Change
-from jitney_core.wire import AgentMessage
+from jitney_core.store import Change, split_time_key, time_key
+from jitney_core.tasks.repository.unlearned import Unlearned
+from jitney_memory import outcomes, unread_results
 from jitney_memory.conversation.history import Exchange, History
 from jitney_memory.long_term.records import CONVERSATIONS, SHARD, conversation_key
-from jitney_memory.outcomes import RESULT_OFFSETS
 from tests.memory.rig import running, texts
-from tests.support.crew import Crew, messages_on
-from tests.support.stores import opened_store
+from tests.support.crew import Crew
 from tests.support.waiting import until
 
 app = App("chat")
@@ -102,28 +103,51 @@ async def test_a_model_summarises_an_episode_and_cannot_lose_its_ids(sqlite_back
     assert ["User: Look at INV-2024-001." in request.text for request in model.requests] == [True]
 
 
-async def test_a_task_counts_once_despite_replicas_repeats_and_garbage(sqlite_backend, tmp_path):
-    bus = await open_bus(Settings(**sqlite_backend))
-    async with app.embedded(tmp_path, **sqlite_backend) as client, running(sqlite_backend, bus) as other:
+async def test_a_task_counts_once_despite_replicas_and_a_note_that_was_not_removed(sqlite_backend, tmp_path):
+    async with (
+        open_back_ends(Settings(**sqlite_backend)) as (bus, store),
+        app.embedded(tmp_path, **sqlite_backend) as client,
+        running(sqlite_backend, bus) as other,
+    ):
+        unlearned = Unlearned(store, bus.partitions)
         await client.memory.remember("Turn it off and on again", kind="lesson")
         await advise(client, "turn it off", works=True)
         await say(client, "hello", conversation="c")
-        results = [message.SerializeToString() for message in await messages_on(bus, Topic.RESULTS)]
-        for _ in range(2):
-            noise = [b"\xff\xff", None, AgentMessage(task_id="never submitted").SerializeToString(), *results]
-            await bus.publish([Outgoing(Lane(Topic.RESULTS, 0), None, value) for value in noise])
+        ids = ["never submitted", *(task.id for task in await client.tasks())]
+        for at in range(2):
+            await unlearned.add([time_key(clock.now() + at, id) for id in ids])
             contexts = await asyncio.gather(client.memory.conversation("c"), other.memory.conversation("c"))
             assert [len(context.turns) for context in contexts] == [1, 1]
         assert [it.confidence for it in await other.curator.everything(None, None)] == [0.73]
-    await bus.close()
+
+        async def all_are_removed():
+            return not await unlearned.page(None, 1)
+
+        await until(all_are_removed)
 
 
-async def test_results_are_still_followed_after_their_topic_is_cut_short(sqlite_backend, tmp_path):
-    async with opened_store(Settings(**sqlite_backend)) as store:
-        await store.commit(Change(RESULT_OFFSETS.shard).put(RESULT_OFFSETS, "0", b"1000"))
-        async with app.embedded(tmp_path, **sqlite_backend) as client:
-            await client.memory.conversation("catches up")
-            assert await store.get([(RESULT_OFFSETS, "0")]) == [b"0"]
+@pytest.mark.parametrize("format", [1, 2])
+async def test_a_backlog_of_turns_is_learned_in_order_and_other_tasks_are_not_in_it(
+    sqlite_backend, monkeypatch, format
+):
+    monkeypatch.setattr(outcomes, "_BATCH", 2)
+    monkeypatch.setattr(unread_results, "_PAGE", 2)
+    settings, turns = Settings(**sqlite_backend), []
+    async with run_roles(app, ["supervisor", "worker"], settings, embedded=True) as crew:
+        for conversation in ["", *"ccccc", ""]:
+            task = await crew.client.submit(skills="advise", conversation=conversation)  # It lacks a parameter.
+            with pytest.raises(jitney.TaskError):
+                await task.result(timeout=60)
+            turns += [task.id] if conversation else []
+    async with open_back_ends(settings) as (bus, store):
+        unlearned = Unlearned(store, bus.partitions)
+        notes = await unlearned.page(None, 100)
+        assert [split_time_key(note)[1] for note in notes] == turns
+        if format == 1:  # It made no notes, and left its turns on `results`, where anyone can write.
+            await unlearned.remove(notes)
+            await bus.publish([Outgoing(Lane(Topic.RESULTS, 0), None, value) for value in (b"\xff\xff", None)])
+        async with running(sqlite_backend, bus) as rig:
+            assert [turn.task_id for turn in (await rig.memory.conversation("c")).turns] == turns
 
 
 async def test_a_task_is_in_its_conversation_before_its_result_is_on_the_bus(sqlite_backend, tmp_path):

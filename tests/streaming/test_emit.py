@@ -11,9 +11,9 @@ from jitney.client.direct import open_back_ends, watches
 from jitney.client.direct.stream_view import StreamView
 from jitney_core import limits
 from jitney_core.bus import Topic
-from jitney_core.bus.layout import lanes_of
 from jitney_core.settings import load_settings
 from tests.streaming.reading import Screen, watching
+from tests.support.crew import messages_on
 from tests.support.waiting import until
 
 TOKEN = "tok-4f9a-77c1-e0b2"
@@ -174,7 +174,7 @@ async def test_a_task_that_nobody_streams_publishes_no_chunks_and_none_are_journ
 
     assert len(await quiet.journal()) == len(await talkative.journal())
     async with open_back_ends(load_settings(**sqlite_backend)) as (bus, _):
-        assert not any((await bus.extents(lanes_of(bus.partitions, [Topic.CHUNKS]))).values())
+        assert not any(it.HasField("service_reply") for it in await messages_on(bus, Topic.CHUNKS))
 
 
 async def test_a_stalled_reader_holds_up_nobody_and_still_gets_the_whole_text(studio, client, monkeypatch):

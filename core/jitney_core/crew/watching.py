@@ -11,8 +11,8 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from jitney_core.bus import Lane, Outgoing, Record, Topic
-from jitney_core.crew.mailbox import addressed, parse
+from jitney_core.bus import Lane, Outgoing, Topic
+from jitney_core.crew.mailbox import addressed
 from jitney_core.values import Json
 from jitney_core.wire import Address, AgentMessage, ServiceReply, ServiceRequest
 
@@ -72,5 +72,5 @@ def batches_record(reader: Address, batches: Iterable[Batch]) -> Outgoing:
     return Outgoing(Lane(Topic.CHUNKS, reader.partition), reader.id.encode(), message.SerializeToString())
 
 
-def batches_in(record: Record) -> list[Batch]:
-    return _decode_batches(parse(record).service_reply.body or b"[]")
+def batches_in(reply: ServiceReply) -> list[Batch]:
+    return _decode_batches(reply.body or b"[]")

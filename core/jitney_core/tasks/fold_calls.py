@@ -59,8 +59,10 @@ def _call_recorded(task: Task, event: events.CallRecorded, at: float) -> None:
         calls.writes[id] = Write(event.step, id, call.name, call.arguments, made, call.value, call.idempotent, how)
     elif call.id not in calls.doubtful:
         calls.writes.pop(call.id, None)
-    if (call.kind, call.name) == ("memory", "recall") and call.value and not task.steps[event.step].consults:
-        _note_recall(task, call.value["hits"][:1])
+    if (call.kind, call.name) == ("memory", "recall") and call.value:
+        task.has_recalled = True
+        if not task.steps[event.step].consults:
+            _note_recall(task, call.value["hits"][:1])
 
 
 def _note_recall(task: Task, hits: list[dict[str, Any]]) -> None:

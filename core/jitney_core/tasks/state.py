@@ -298,6 +298,7 @@ class Task:
     unhandled_failures: tuple[events.SetBack, ...] = ()
     """The plan failures that no replan has answered yet."""
     guards: tuple[events.WritesGuarded, ...] = ()
+    has_recalled: bool = False
     recalled: tuple[str, ...] = ()
     """The best hit of each recall that its agents made."""
     feedback: tuple[events.FeedbackGiven, ...] = ()

@@ -15,6 +15,7 @@ from jitney_core.wire.generated.crew_pb2 import (
     ServiceReply,
     ServiceRequest,
     Stop,
+    Subscription,
     TaskInfo,
 )
 from jitney_core.wire.generated.envelope_pb2 import (
@@ -55,6 +56,7 @@ __all__ = [
     "ServiceRequest",
     "SignalAnswer",
     "Stop",
+    "Subscription",
     "TaskInfo",
     "TaskRequest",
     "TaskResult",

@@ -1,8 +1,8 @@
 """Waiting for what a task does.
 
-A supervisor commits before it publishes, so a caller that subscribes first and reads the store second misses nothing.
-The store is the record. A message on the bus says when to read it, and often holds enough to make that needless.
-Outages of the store are waited out.
+A supervisor commits before it publishes, so a caller that listens first and reads the store second misses nothing. It
+reads the store again when a new subscription comes into force. The store is the record: a message on the bus says when
+to read it, and often holds enough to make that needless. Outages of the store are waited out.
 """
 
 from collections.abc import AsyncGenerator
@@ -15,6 +15,7 @@ from jitney.client.direct.lookup import TaskLookup
 from jitney.client.direct.subscriber import Subscriber
 from jitney.client.transport import ENDINGS, Event, Ticket
 from jitney_core import wire
+from jitney_core.bus import Topic
 from jitney_core.errors import TaskErased, TaskError, TaskRefused, Unreachable
 from jitney_core.services.blobs import REFERENCE
 from jitney_core.tasks.chain import public_payload
@@ -29,10 +30,10 @@ _LAST_POLL_SECONDS = 30.0
 _REFERENCE = REFERENCE.encode()
 
 
-async def wait_for_result(lookup: TaskLookup, results: Subscriber, ticket: Ticket) -> Json:
+async def wait_for_result(lookup: TaskLookup, subscriber: Subscriber, ticket: Ticket) -> Json:
     task_id = ticket.task_id
     await lookup.check_exists(ticket)
-    async with results.listening(task_id) as listener:
+    async with subscriber.listening(Topic.RESULTS, task_id) as listener:
         pause_seconds = _FIRST_POLL_SECONDS
         while True:
             # Polling finds out if another request has been admitted under this id, which no result announces.
@@ -41,6 +42,7 @@ async def wait_for_result(lookup: TaskLookup, results: Subscriber, ticket: Ticke
                     _check_same(ticket, summary.fingerprint)
                     if summary.ended_at is not None and (journal := await lookup.tasks.journal(task_id)):
                         return _outcome(task_id, journal)
+            subscriber.subscribe(Topic.RESULTS, task_id)
             for message in await listener.take(pause_seconds):
                 result = message.task_result
                 _check_same(ticket, result.fingerprint)
@@ -57,12 +59,13 @@ async def follow_events(
     async with AsyncExitStack() as stack:
         async with abort_signal.guard():
             await lookup.check_exists(ticket)
-            listener = await stack.enter_async_context(subscriber.listening(ticket.task_id))
+            listener = await stack.enter_async_context(subscriber.listening(Topic.EVENTS, ticket.task_id))
         seen = 0
         news: list[wire.Event] | None = None
         while True:
             async with abort_signal.guard():
                 if news is not None:
+                    subscriber.subscribe(Topic.EVENTS, ticket.task_id)
                     heard = await listener.take(_LAST_POLL_SECONDS if news else _FIRST_POLL_SECONDS)
                     news = _next_in_order(heard, seen) if heard else None
                 if news is None:

@@ -53,8 +53,6 @@ class TaskStream:
     async def follow(self, events: AsyncGenerator[Event, None]) -> AsyncGenerator[Burst, None]:
         """The abort signal never guards a `yield`, where it would interrupt the caller's own code."""
         view = self._view
-        async with self._abort_signal.guard():
-            await self._watches.open()
         hearing = asyncio.create_task(self._hear(events))
         hearing.add_done_callback(lambda _: self._changed.set())
         try:

@@ -100,9 +100,8 @@ class DirectTransport:
         self.lookup = TaskLookup(bus, self._tasks, settings.retention_seconds)
         self._dead_letters = DeadLetterLookup(bus, self._tasks)
         self._peers = Peers(bus, StoredChunks(store), background, wait_for_services=wait_for_services)
-        self._results = Subscriber(bus, Topic.RESULTS, background)
-        self._events = Subscriber(bus, Topic.EVENTS, background)
-        self._watches = Watches(bus, background)
+        self._subscriber = Subscriber(bus, background)
+        self._watches = Watches(bus, self._subscriber)
         self._abort_signal = AbortSignal()
         self._abort_signal.watch(background.crash)
         if crash:
@@ -121,7 +120,8 @@ class DirectTransport:
             message = AgentMessage(task_id=task_id, sender_id=by, priority=priority, task_request=request)
             if missing := await self.files.hold_named_in(message):  # Said now, while the sender can still upload it.
                 raise InputError(str(unknown_file(missing[0].name)))
-            await self._publish(Topic.TASKS, message)
+            with self._subscriber.subscribing_with(message):
+                await self._publish(Topic.TASKS, message)
 
     async def upload(self, file: File, tenant: str, user: str) -> None:
         async with self._abort_signal.guard():
@@ -145,13 +145,13 @@ class DirectTransport:
 
     async def result(self, ticket: Ticket) -> Json:
         async with self._abort_signal.guard():
-            return await wait_for_result(self.lookup, self._results, ticket)
+            return await wait_for_result(self.lookup, self._subscriber, ticket)
 
     async def reply(self, ticket: Ticket) -> ChatReply:
         return await wait_for_reply(self, ticket)
 
     def events(self, ticket: Ticket, after: int) -> AsyncGenerator[Event, None]:
-        return follow_events(self.lookup, self._events, self._abort_signal, ticket, after)
+        return follow_events(self.lookup, self._subscriber, self._abort_signal, ticket, after)
 
     async def stream(self, ticket: Ticket) -> AsyncGenerator[Chunk, None]:
         async with aclosing(self.bursts(ticket)) as bursts:
@@ -314,7 +314,8 @@ class DirectTransport:
         """Publish, and gather the answers that come in time: one from each partition that is `wanted`."""
         message.message_id = uuid.uuid4().hex
         answers: dict[int, SignalAnswer] = {}
-        async with self._events.listening(message.message_id) as listener:
+        async with self._subscriber.listening(Topic.CONTROL, message.message_id) as listener:
+            message.reply_to.CopyFrom(self._subscriber.address)
             await self._publish(topic, message)
             while len(answers) < wanted and (heard := await listener.take(ANSWER_SECONDS)):
                 for reply in heard:

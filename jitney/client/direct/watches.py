@@ -1,54 +1,38 @@
-"""A client's watches on workers, and the one reader of `chunks` that serves them all."""
+"""A client's watches on workers."""
 
 import asyncio
-import random
 import uuid
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
 import msgspec
 
-from jitney_core.bus import Bus, Lane, Outgoing, Topic
-from jitney_core.crew.mailbox import fresh_id, who_is_present
+from jitney.client.direct.subscriber import Subscriber
+from jitney_core.bus import Bus
+from jitney_core.crew.mailbox import who_is_present
 from jitney_core.crew.watching import LAPSED, Batch, Piece, Watch, batches_in, watch_record
-from jitney_core.errors import Unreachable
 from jitney_core.process import clock
-from jitney_core.process.background import Background
-from jitney_core.wire import Address
+from jitney_core.wire import Address, ServiceReply
 
 _UNREAD_BYTES = 8 * 1024 * 1024
 _BATCH_BYTES = 256
-_RECORDS_AT_ONCE = 8
-"""Few enough that a stream which is being read never has `_UNREAD_BYTES` waiting."""
 
 _decode_pieces = msgspec.json.Decoder(list[Piece]).decode
 
 
 class Watches:
-    def __init__(self, bus: Bus, background: Background) -> None:
+    """A watch is made only once its task's events are coming, so the subscriber has its address by then."""
+
+    def __init__(self, bus: Bus, subscriber: Subscriber) -> None:
         self.by_id: dict[str, WorkerWatch] = {}
         self._bus = bus
-        self._background = background
-        self._address = Address()
-        self._opening = asyncio.Lock()
-        self._unsent: list[Outgoing] = []
-        self._wanted = asyncio.Event()
+        self._subscriber = subscriber
         self._looking = asyncio.Lock()
         self._present: tuple[float, set[str]] = 0.0, set()
-
-    async def open(self) -> None:
-        async with self._opening:
-            if not self._address.id:
-                lane = Lane(Topic.CHUNKS, random.randrange(self._bus.partitions))
-                start = (await self._bus.extents([lane]))[lane].stop
-                self._address = Address(id=fresh_id("reader"), partition=lane.partition)
-                self._background.spawn(self._keep_reading(lane, start))
-                self._background.spawn(self._keep_sending())
+        subscriber.on_batches = self._hear
 
     def send(self, worker: Address, watch: Watch) -> None:
-        self._unsent.append(watch_record(worker, self._address, watch))
-        self._wanted.set()
+        self._subscriber.send(watch_record(worker, self._subscriber.address, watch))
 
     async def present_since(self, since: float) -> set[str]:
         """The ids of the live processes, as seen after that time. Streams that ask together share one look."""
@@ -57,24 +41,10 @@ class Watches:
                 self._present = clock.monotonic(), {it.address.id for it in await who_is_present(self._bus)}
             return self._present[1]
 
-    async def _keep_sending(self) -> None:
-        while await self._wanted.wait():
-            self._wanted.clear()
-            records, self._unsent = self._unsent, []
-            with suppress(Unreachable):  # The client is closing.
-                await self._bus.publish(records)
-
-    async def _keep_reading(self, lane: Lane, start: int) -> None:
-        reader, key = await self._bus.reader(), self._address.id.encode()
-        try:
-            reader.follow({lane: start})
-            while True:
-                for record in await reader.read(_RECORDS_AT_ONCE, 30):
-                    for batch in batches_in(record) if record.key == key else ():
-                        if watch := self.by_id.get(batch.watch):
-                            watch.put(batch)
-        finally:
-            await reader.close()
+    def _hear(self, reply: ServiceReply) -> None:
+        for batch in batches_in(reply):
+            if watch := self.by_id.get(batch.watch):
+                watch.put(batch)
 
 
 class WorkerWatch:

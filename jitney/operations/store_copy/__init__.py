@@ -19,11 +19,11 @@ from jitney_core.crew.write_log import WriteLog
 from jitney_core.errors import JitneyError, SettingsError, without_password
 from jitney_core.settings import Settings
 from jitney_core.sqlite import folder_of
-from jitney_core.store import Change, Store, connect_store, open_store
+from jitney_core.store import Store, connect_store, open_store
 from jitney_core.store.moves import Mark, read_mark, refuse_if_moved, replace_mark
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.repository.moving import move_partitions
-from jitney_memory.outcomes import RESULT_OFFSETS
+from jitney_memory.unread_results import adopt_unread_results
 from jitney_supervisor.shell.inspection import inspect
 
 
@@ -143,13 +143,11 @@ async def _refuse_after_loss(bus: Bus, store: Store) -> None:
 async def _change_bus(old: Bus, new: Bus, store: Store, copies: int) -> int:
     """Every offset in the store is of the old bus. Each reader now starts at zero, with what it had yet to read."""
     offsets = await TaskRepository(store, old.partitions).offsets()
-    [learned] = await store.rows([RESULT_OFFSETS])
+    await adopt_unread_results(old, store)
     read = {lane: offsets[lane.partition].get(lane.topic, 0) for lane in lanes_of(old.partitions, SUPERVISED)}
-    read |= {Lane(Topic.RESULTS, it): int(learned.get(str(it), 0)) for it in range(old.partitions)}
     unread = {lane: range(max(read[lane], kept.start), kept.stop) for lane, kept in (await old.extents(read)).items()}
     carrier = Carrier(old, new, unread, {it: read[Lane(Topic.TASKS, it)] for it in range(old.partitions)})
     records = await carrier.carry()
     await move_partitions(store, old.partitions, copies, carrier.renumber)
-    await store.commit(Change(RESULT_OFFSETS.shard).drop(RESULT_OFFSETS))
     await WriteLog(old, store).leave_bus()
     return records

@@ -209,6 +209,7 @@ class Decider:
         if presence.address.id == state.supervisor_id:
             self._leases.hear_echo(presence)
             signals.retire_standing(state)
+            state.subscribers.sweep(state.now)
         elif presence.role == "worker":
             self._leases.hear_worker(presence)
         state.fleet.hear_waits(presence)
@@ -239,7 +240,8 @@ class Decider:
         for task in tasks.changed:
             change = TaskChange.take_from(task, self._sealer.seal(task))
             changed.setdefault(task.partition, []).append(change)
-            outbox.messages[task.partition] += announce(change)
+            announced = list(announce(change))
+            outbox.messages[task.partition] += announced + state.subscribers.copies(task, announced)
             if self._verify:
                 self._check_places(task)
         self._dormancies.consider(tasks.changed)

@@ -12,6 +12,8 @@ def take(state: State, taken: PartitionTaken) -> None:
     ownership = taken.ownership
     state.partitions.owned[taken.partition] = ownership
     state.partitions.dirty.add(taken.partition)  # The commit renews the bus's copy of the offsets.
+    if ownership.epoch > 1:
+        state.outbox.messages[taken.partition] += state.subscribers.take_over(taken.partition)
     lines.take(state, taken.partition, taken.key_places or {})
     state.timetable.take(taken.schedules)
     for task in sorted(taken.open_tasks, key=lambda task: (task.admitted_at or 0, task.origin[1])):

@@ -49,7 +49,9 @@ class Hearer:
         if ownership.earlier_tasks and lane.topic is Topic.CONTROL and not is_named:
             # Its offset alone could be that of another signal on an earlier bus, and it would pass for a repeat.
             message.message_id = f"{input.id}-{record.at:.3f}"
-        if lane.topic is Topic.CONTROL and message.control.HasField("selector"):
+        if message.HasField("subscription"):
+            state.outbox.messages[lane.partition] += state.subscribers.hear(message, state.now)
+        elif lane.topic is Topic.CONTROL and message.control.HasField("selector"):
             signals.hear_bulk(state, input)
         elif lane.topic is Topic.CONTROL and message.control.schedule:
             schedules.hear(state, input)
@@ -62,6 +64,8 @@ class Hearer:
         else:
             if (task := state.tasks.by_id.get(message.task_id)) is None:
                 self.borrow([task := Task(message.task_id)])
+            if lane.topic is Topic.TASKS and message.reply_to.id:
+                state.outbox.messages[home] += state.subscribers.hear_request(task, message, state.now)
             state.turn.charge_for_plan(len(message.task_request.plan) + len(message.report.expanded))
             state.tasks.guard(task, self._deliver, task, input)
 

@@ -24,6 +24,7 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.wire import Address, AgentMessage, DeadLetter, Origin, SignalAnswer
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.decisions.interface import AnswerFound, Delivery, Outbound
+from jitney_supervisor.decisions.subscribers import Subscribers, to_reader
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.scheduling.clock_steps import ClockSteps
 from jitney_supervisor.scheduling.dormant_tasks import DormantTasks
@@ -159,6 +160,8 @@ class Outbox:
         message_id = f"answer:{lane.topic}-{lane.partition}-{delivery.record.offset}"
         message = AgentMessage(task_id=task_id, message_id=message_id, signal_answer=answer)
         self.send(lane.partition, Lane(Topic.EVENTS, lane.partition), task_id, message)
+        if delivery.message.reply_to.id:
+            self.messages[lane.partition].append(to_reader(delivery.message.reply_to, message))
 
     def refuse(self, record: Record, code: str, reason: str, now: float) -> None:
         """Make a dead letter of a record."""
@@ -215,6 +218,7 @@ class State:
         self.partitions = Partitions(partitions)
         self.tasks = Tasks(now)
         self.outbox = Outbox(supervisor_id, partitions)
+        self.subscribers = Subscribers(partitions)
         self.planning = Planning(settings)
         self.registry = Registry()
         self.fleet = Fleet(partitions, settings.lease_seconds)

@@ -6,9 +6,11 @@ from functools import partial
 
 from google.protobuf.message import DecodeError
 
+from jitney_core import limits
 from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.bus.contract import refusal_of
 from jitney_core.crew.mailbox import read_once
+from jitney_core.crew.subscriptions import COPIED
 from jitney_core.errors import InputError, ServiceError
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.blobs import Blobs
@@ -49,6 +51,7 @@ class Intake:
                 message = _parse(record)
                 if message.HasField("parcel"):
                     message = await self._unwrap(message)
+                _check_reply_to(message, self._bus.partitions)
                 _check(record, message)
             except _Unreadable as fault:
                 inputs.append(
@@ -106,11 +109,21 @@ def _parse(record: Record) -> AgentMessage:
         raise _Unreadable("not_an_envelope", str(error)) from None
 
 
+def _check_reply_to(message: AgentMessage, partitions: int) -> None:
+    """The bus would refuse a record to such an address, and with it the rest of the commit's messages."""
+    address = message.reply_to
+    if not 0 <= address.partition < partitions or len(address.id) > limits.NAME_CHARACTERS:
+        reason = f"reply_to needs a partition below {partitions}, and an id no longer than a task's."
+        raise _Unreadable("bad_reply_to", reason)
+
+
 def _check(record: Record, message: AgentMessage) -> None:
     topic, content = record.lane.topic, message.WhichOneof("content")
     if message.schema_version > SCHEMA_VERSION:
         reason = f"The schema_version is {message.schema_version}, and this supervisor reads up to {SCHEMA_VERSION}."
         raise _Unreadable("unknown_schema_version", reason)
+    if topic is Topic.CONTROL and message.subscription.topic in COPIED and message.reply_to.id:
+        return
     if content != _CONTENT[topic]:
         raise _Unreadable(
             "wrong_content", f"Topic '{topic}' takes {_CONTENT[topic]}, and this holds {content or 'nothing'}."

@@ -50,10 +50,13 @@ async def expired(
         if arrival:  # In format 1, the id follows the time.
             listed_as = f"{arrival.decode().partition(' ')[0]} {id}"
             change.delete(tables.arrivals, listed_as).delete(tables.unindexed, listed_as)
+    unlearned = await due_rows(tasks.store, tables.unlearned, cutoff) if endings else {}
+    for key in unlearned:  # A crew need not have a memory service.
+        change.delete(tables.unlearned, key)
     letters = await due_rows(tasks.store, tables.dead_letters, cutoff)
     for key in letters:
         change.delete(tables.dead_letters, key).delete(tables.resendings, key)
-    return change, max(len(endings), len(letters)) >= PAGE_ROWS
+    return change, max(len(endings), len(unlearned), len(letters)) >= PAGE_ROWS
 
 
 async def _last_needed(tasks: TaskReader, ids: list[str], now: float) -> dict[str, float]:

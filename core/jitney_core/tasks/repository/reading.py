@@ -1,6 +1,5 @@
 """All that may be read of tasks, by any process. A method raises `Unreachable` unless it says that it waits."""
 
-import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
@@ -74,12 +73,6 @@ class TaskReader:
             yield (ids := [id for at, id in (split_time_key(key) for key, _ in rows) if at < until])
             if len(ids) < len(rows):
                 return
-
-    async def newest_endings(self, per_partition: int) -> set[tuple[float, str]]:
-        """When the retention of the latest tasks to end began, and their ids."""
-        scan = partial(self.store.scan, limit=per_partition, reverse=True)
-        pages = await asyncio.gather(*(scan(tables.endings) for tables in self._all))
-        return {split_time_key(key) for page in pages for key in sorted(endings_in(page))[-per_partition:]}
 
     async def journals(self, task_ids: Sequence[str]) -> list[list[Event]]:
         """Each task's events, in order. An unknown task has none, and an erased one has only its `Erased`."""

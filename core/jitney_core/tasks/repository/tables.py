@@ -26,6 +26,8 @@ class TaskTables:
         """Tasks by `time_key` of when their retention began. A row holds the time in its task's key in `arrivals`."""
         self.unindexed = Table(shard, "unindexed", ordered=True)
         """The keys in `arrivals` of the finished tasks that are in no segment of the index yet."""
+        self.unlearned = Table(shard, "unlearned", ordered=True)
+        """By `time_key` of their ends, the tasks that concern the memory service, until it has learned from them."""
         self.index_stale = Table(shard, "index-stale", ordered=True)
         """The keys in `arrivals` of the erased tasks that a segment may still describe as they were."""
         self.index_catalogue = Table(shard, "index-catalogue")

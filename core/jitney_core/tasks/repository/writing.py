@@ -276,5 +276,7 @@ def _move_between_lists(task: Task, before: Summary | None, tables: TaskTables, 
         change.put(tables.endings, time_key(task.ended_at, task.id), time_key(task.admitted_at, "").encode())
         if not task.request.beside:
             change.put(tables.unindexed, time_key(task.admitted_at, task.id), b"")
+            if task.request.conversation or task.has_recalled:
+                change.put(tables.unlearned, time_key(task.ended_at, task.id), b"")
         if was:
             change.delete(tables.open, task.id)

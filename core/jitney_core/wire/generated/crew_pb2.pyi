@@ -113,6 +113,14 @@ class ManifestWanted(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class Subscription(_message.Message):
+    __slots__ = ("topic", "task_ids")
+    TOPIC_FIELD_NUMBER: _ClassVar[int]
+    TASK_IDS_FIELD_NUMBER: _ClassVar[int]
+    topic: str
+    task_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, topic: _Optional[str] = ..., task_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class TaskInfo(_message.Message):
     __slots__ = ("text", "tenant", "user", "conversation", "labels", "traceparent", "traced", "discreet", "degraded", "shadow", "earlier_tasks", "files")
     class LabelsEntry(_message.Message):

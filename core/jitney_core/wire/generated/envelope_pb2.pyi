@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AgentMessage(_message.Message):
-    __slots__ = ("task_id", "sender_id", "priority", "task_request", "task_result", "control", "events", "signal_answer", "dead_letter", "review_answer", "parcel", "presence", "manifest_wanted", "assignment", "stop", "reorder", "report", "gate_answer", "service_request", "service_reply", "service_cancel", "recall", "message_id", "schema_version", "forwarded_from", "key_place", "sent_at")
+    __slots__ = ("task_id", "sender_id", "priority", "task_request", "task_result", "control", "events", "signal_answer", "dead_letter", "review_answer", "parcel", "presence", "manifest_wanted", "assignment", "stop", "reorder", "report", "gate_answer", "service_request", "service_reply", "service_cancel", "recall", "subscription", "subscriptions_lost", "message_id", "schema_version", "forwarded_from", "reply_to", "key_place", "sent_at")
     TASK_ID_FIELD_NUMBER: _ClassVar[int]
     SENDER_ID_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
@@ -32,9 +32,12 @@ class AgentMessage(_message.Message):
     SERVICE_REPLY_FIELD_NUMBER: _ClassVar[int]
     SERVICE_CANCEL_FIELD_NUMBER: _ClassVar[int]
     RECALL_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPTIONS_LOST_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_ID_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_VERSION_FIELD_NUMBER: _ClassVar[int]
     FORWARDED_FROM_FIELD_NUMBER: _ClassVar[int]
+    REPLY_TO_FIELD_NUMBER: _ClassVar[int]
     KEY_PLACE_FIELD_NUMBER: _ClassVar[int]
     SENT_AT_FIELD_NUMBER: _ClassVar[int]
     task_id: str
@@ -59,12 +62,15 @@ class AgentMessage(_message.Message):
     service_reply: _crew_pb2.ServiceReply
     service_cancel: _crew_pb2.ServiceCancel
     recall: _crew_pb2.Recall
+    subscription: _crew_pb2.Subscription
+    subscriptions_lost: int
     message_id: str
     schema_version: int
     forwarded_from: Origin
+    reply_to: _crew_pb2.Address
     key_place: int
     sent_at: float
-    def __init__(self, task_id: _Optional[str] = ..., sender_id: _Optional[str] = ..., priority: _Optional[int] = ..., task_request: _Optional[_Union[TaskRequest, _Mapping]] = ..., task_result: _Optional[_Union[TaskResult, _Mapping]] = ..., control: _Optional[_Union[ControlSignal, _Mapping]] = ..., events: _Optional[_Union[Events, _Mapping]] = ..., signal_answer: _Optional[_Union[SignalAnswer, _Mapping]] = ..., dead_letter: _Optional[_Union[DeadLetter, _Mapping]] = ..., review_answer: _Optional[_Union[ReviewAnswer, _Mapping]] = ..., parcel: _Optional[_Union[_crew_pb2.Parcel, _Mapping]] = ..., presence: _Optional[_Union[_crew_pb2.Presence, _Mapping]] = ..., manifest_wanted: _Optional[_Union[_crew_pb2.ManifestWanted, _Mapping]] = ..., assignment: _Optional[_Union[_crew_pb2.Assignment, _Mapping]] = ..., stop: _Optional[_Union[_crew_pb2.Stop, _Mapping]] = ..., reorder: _Optional[_Union[_crew_pb2.Reorder, _Mapping]] = ..., report: _Optional[_Union[_crew_pb2.Report, _Mapping]] = ..., gate_answer: _Optional[_Union[_crew_pb2.GateAnswer, _Mapping]] = ..., service_request: _Optional[_Union[_crew_pb2.ServiceRequest, _Mapping]] = ..., service_reply: _Optional[_Union[_crew_pb2.ServiceReply, _Mapping]] = ..., service_cancel: _Optional[_Union[_crew_pb2.ServiceCancel, _Mapping]] = ..., recall: _Optional[_Union[_crew_pb2.Recall, _Mapping]] = ..., message_id: _Optional[str] = ..., schema_version: _Optional[int] = ..., forwarded_from: _Optional[_Union[Origin, _Mapping]] = ..., key_place: _Optional[int] = ..., sent_at: _Optional[float] = ...) -> None: ...
+    def __init__(self, task_id: _Optional[str] = ..., sender_id: _Optional[str] = ..., priority: _Optional[int] = ..., task_request: _Optional[_Union[TaskRequest, _Mapping]] = ..., task_result: _Optional[_Union[TaskResult, _Mapping]] = ..., control: _Optional[_Union[ControlSignal, _Mapping]] = ..., events: _Optional[_Union[Events, _Mapping]] = ..., signal_answer: _Optional[_Union[SignalAnswer, _Mapping]] = ..., dead_letter: _Optional[_Union[DeadLetter, _Mapping]] = ..., review_answer: _Optional[_Union[ReviewAnswer, _Mapping]] = ..., parcel: _Optional[_Union[_crew_pb2.Parcel, _Mapping]] = ..., presence: _Optional[_Union[_crew_pb2.Presence, _Mapping]] = ..., manifest_wanted: _Optional[_Union[_crew_pb2.ManifestWanted, _Mapping]] = ..., assignment: _Optional[_Union[_crew_pb2.Assignment, _Mapping]] = ..., stop: _Optional[_Union[_crew_pb2.Stop, _Mapping]] = ..., reorder: _Optional[_Union[_crew_pb2.Reorder, _Mapping]] = ..., report: _Optional[_Union[_crew_pb2.Report, _Mapping]] = ..., gate_answer: _Optional[_Union[_crew_pb2.GateAnswer, _Mapping]] = ..., service_request: _Optional[_Union[_crew_pb2.ServiceRequest, _Mapping]] = ..., service_reply: _Optional[_Union[_crew_pb2.ServiceReply, _Mapping]] = ..., service_cancel: _Optional[_Union[_crew_pb2.ServiceCancel, _Mapping]] = ..., recall: _Optional[_Union[_crew_pb2.Recall, _Mapping]] = ..., subscription: _Optional[_Union[_crew_pb2.Subscription, _Mapping]] = ..., subscriptions_lost: _Optional[int] = ..., message_id: _Optional[str] = ..., schema_version: _Optional[int] = ..., forwarded_from: _Optional[_Union[Origin, _Mapping]] = ..., reply_to: _Optional[_Union[_crew_pb2.Address, _Mapping]] = ..., key_place: _Optional[int] = ..., sent_at: _Optional[float] = ...) -> None: ...
 
 class TaskRequest(_message.Message):
     __slots__ = ("task_description", "parameters", "timeout_sec", "tenant", "user", "conversation", "labels", "playbook", "skills", "plan", "typed_parameters", "deadline_seconds", "budget", "traceparent", "retry_of", "zone", "confirmed", "key", "on_busy", "start_at", "replan", "beside", "files")
