@@ -17,6 +17,7 @@ from jitney.cli.commands import (
     evaluation,
     init,
     inspection,
+    mcp,
     memory,
     retry,
     reviews,
@@ -43,6 +44,7 @@ cli.add_typer(inspection.commands)
 cli.add_typer(download.commands)
 cli.add_typer(evaluation.commands)
 cli.add_typer(diagnosis.commands)
+cli.add_typer(mcp.commands)
 cli.add_typer(reviews.commands, name="reviews")
 cli.add_typer(schedules.commands, name="schedules")
 cli.add_typer(memory.commands, name="memory")
