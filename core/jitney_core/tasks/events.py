@@ -349,6 +349,8 @@ class StepAssigned(StepEvent):
     version: str
     winner: Score
     runners_up: list[Score] = field(default_factory=list)
+    checked_by: str = ""
+    """The step whose `done_when` must pass before this one's text is streamed: itself, or one that it is part of."""
 
 
 class StepQueued(StepEvent):

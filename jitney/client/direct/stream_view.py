@@ -3,6 +3,7 @@
 - Only a step's latest attempt is shown, as the journal has it. A reset comes first if the step has shown anything.
 - A piece waits until the journal has caught up with it, so that every secret in it is known.
 - Text that may be the start of a secret waits for the text that follows it.
+- The text of a step under a `done_when` waits until that has passed. If it never does, the text is never shown.
 """
 
 from collections import defaultdict, deque
@@ -39,6 +40,9 @@ class _Step:
     from_journal: bool = False
     """Its answer was taken from the journal, so any pieces that still come are too late."""
     held: str = ""
+    checked_by: str = ""
+    """The step whose success this one's text still waits for."""
+    unchecked: str = ""
 
     @property
     def key(self) -> _Attempt:
@@ -62,6 +66,8 @@ class StreamView:
         self._steps: dict[str, _Step] = {}
         self._waiting: dict[_Attempt, deque[Piece]] = defaultdict(deque)
         self._rerun: dict[str, _Step] = {}
+        self._awaiting_check: dict[str, list[_Step]] = defaultdict(list)
+        self._passed: list[_Step] = []
         self._reviews: dict[str, Chunk] = {}
         self._told: dict[str, Chunk] = {}
 
@@ -81,8 +87,14 @@ class StreamView:
                 step.is_model_agent |= call["kind"] == "model" and "round" in (call.get("arguments") or {})
                 if data["attempt"] == step.attempt:
                     step.calls.add(call["id"])
-            case events.StepSucceeded.kind if step and step.is_model_agent and isinstance(data.get("value"), str):
-                step.answer = data["value"]
+            case events.StepSucceeded.kind:
+                if step and step.is_model_agent and isinstance(data.get("value"), str):
+                    step.answer = data["value"]
+                for passed in self._awaiting_check.pop(data["step"], ()):
+                    passed.checked_by = ""
+                    self._passed.append(passed)
+            case events.StepFailed.kind:
+                self._awaiting_check.pop(data["step"], None)
             case events.ReviewOpened.kind:
                 self._reviews[data["review"]] = Chunk(data["step"], "review", _review(data))
             case events.ReviewAnswered.kind:
@@ -127,6 +139,11 @@ class StreamView:
         for step in self._rerun.values():
             chunks += self._reset(step)
         self._rerun.clear()
+        for step in self._passed:
+            if step.unchecked and not (step.checked_by or step.stale):
+                chunks.append(Chunk(step.id, "text", step.unchecked))
+                step.unchecked, step.shown = "", True
+        self._passed.clear()
         for step in self._steps.values() if len(self._waiting) > 1 else self._only_waiting():
             pieces = self._waiting.get(step.key)
             while pieces and self._is_covered(step, pieces[0]):
@@ -139,7 +156,7 @@ class StreamView:
         """Once the workers have sent all they have: the journal's copy of each answer that did not come whole."""
         chunks = []
         for step in self._steps.values():
-            if step.answer is not None and not step.closed:
+            if step.answer is not None and not (step.closed or step.checked_by):
                 self._waiting.pop(step.key, None)
                 chunks += [*self._reset(step), Chunk(step.id, "text", step.answer)]
                 step.shown = step.closed = step.from_journal = True
@@ -163,6 +180,9 @@ class StreamView:
         if step.attempt:
             self._rerun[step.id] = step
         step.attempt, step.worker, step.calls = data["attempt"], data["winner"]["worker"], set()
+        step.checked_by, step.unchecked = data.get("checked_by", ""), ""
+        if step.checked_by:
+            self._awaiting_check[step.checked_by].append(step)
         if self.seen <= self._resumed_after:
             step.shown = step.stale = True
         self._steps[step.id] = step
@@ -178,14 +198,14 @@ class StreamView:
 
     def _reset(self, step: _Step) -> list[Chunk]:
         was_shown = step.shown
-        step.shown, step.stale, step.closed, step.held = False, False, False, ""
+        step.shown, step.stale, step.closed, step.held, step.unchecked = False, False, False, "", ""
         return [Chunk(step.id, "reset", {"all": True})] if was_shown else []
 
     def _show(self, step: _Step, piece: Piece) -> list[Chunk]:
         chunks = self._reset(step) if step.stale else []
         match piece.kind:
             case "reset":
-                step.held = ""
+                step.held = step.unchecked = ""
                 return [*chunks, Chunk(step.id, "reset", {"all": False})] if step.shown else chunks
             case "text":
                 text = step.held + piece.data
@@ -199,6 +219,9 @@ class StreamView:
                 secrets = self.secrets.union(named_in(piece.data, self._secret_fields))
                 step.shown = True
                 return [*chunks, Chunk(step.id, piece.kind, redact(piece.data, secrets))]
+        if step.checked_by:
+            step.unchecked += data
+            return chunks
         step.shown |= bool(data)
         return [*chunks, Chunk(step.id, "text", data)] if data else chunks
 

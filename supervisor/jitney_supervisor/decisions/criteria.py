@@ -40,6 +40,12 @@ def unmet(step: Step, value: Json, effort: Effort) -> Failure | None:
     return Failure("criteria_not_met", message, True)
 
 
+def last_to_check(step: Step) -> str:
+    """The outermost step with criteria that this one's value may come to, as it does through a hand-off."""
+    outer = last_to_check(step.group.owner) if step.group.owner else ""
+    return outer or (step.id if step.spec.done_when is not None and not step.fans_out else "")
+
+
 def contradiction(step: Step) -> Failure | None:
     """Two steps of a plan describe the same thing, by its id, and differ on a field, with no write to explain it."""
     if not isinstance(step.value, dict) or step.task.writes:

@@ -18,7 +18,7 @@ from jitney_core.tasks.view import needs_of, status_of
 from jitney_core.tasks.waits import ForLimit, ForSkill, ForSlot, Wait
 from jitney_core.values import Json
 from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
-from jitney_supervisor.decisions import progress, runs, steps, undoing
+from jitney_supervisor.decisions import criteria, progress, runs, steps, undoing
 from jitney_supervisor.decisions.conversations import handoffs
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
@@ -126,9 +126,9 @@ def _assign(state: State, step: Step, best: list[Candidate], gained: int) -> Non
         state.tasks.end(task, Ended(TaskState.FAILED, code="too_large", message=message, step=step.id))
         return
     runners_up = [_score(other) for other in others]
+    place = worker.address.partition, worker.version
     state.tasks.record(
-        task,
-        StepAssigned(step.id, step.attempt + 1, worker.address.partition, worker.version, _score(winner), runners_up),
+        task, StepAssigned(step.id, step.attempt + 1, *place, _score(winner), runners_up, criteria.last_to_check(step))
     )
     state.fleet.hold(step, state.now).gained = gained
     state.outbox.tell(worker.address, task, AgentMessage(assignment=_assignment(step, winner.agent.name, encoded)))
