@@ -30,7 +30,6 @@ from jitney_supervisor.routing.reader import Languages, Reader, load_reader
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
 from tests.support.data import read_jsonl, shared_data
-from tests.support.encoders import supplemented
 from tests.support.stores import opened_store
 
 FILES = {
@@ -241,9 +240,7 @@ async def main() -> None:
     options = parser.parse_args()
     logs.configure_default()
     with tempfile.TemporaryDirectory() as folder:
-        embedding = {"model": f"{folder}/absent"} if options.keywords else {"supplements": False}
-        if not (options.keywords or options.alone):
-            embedding = supplemented()
+        embedding = {"model": f"{folder}/absent"} if options.keywords else {"supplements": not options.alone}
         routing = {"min_confidence": options.min_confidence}
         settings = Settings.model_validate({"store": f"sqlite:///{folder}", "embedding": embedding, "routing": routing})
         if options.calibrate:

@@ -1,7 +1,5 @@
-from jitney_core.text.embedding.supplements import MULTILINGUAL
 from jitney_memory.retrieval import backlog
 from tests.memory.rig import running, texts
-from tests.support.encoders import supplemented
 from tests.support.waiting import until
 
 CHINESE = ["退款需要五个工作日。", "我们星期天不营业。", "他对花生过敏。"]
@@ -13,7 +11,7 @@ async def first(rig, query):
 
 
 async def test_a_memory_is_found_by_meaning_from_any_language(sqlite_backend):
-    async with running(sqlite_backend, embedding=supplemented(MULTILINGUAL)) as rig:
+    async with running(sqlite_backend) as rig:
         ids = await rig.remember_all([*CHINESE, *ENGLISH])
         assert await first(rig, "钱多久能还给我") == CHINESE[0]
         assert await first(rig, "Does he have a nut allergy?") == CHINESE[2]
@@ -27,7 +25,7 @@ async def test_a_memory_is_found_by_meaning_from_any_language(sqlite_backend):
 async def test_recall_goes_on_while_old_memories_get_their_multilingual_vectors(sqlite_backend, monkeypatch):
     async with running(sqlite_backend, embedding={"supplements": False}) as rig:
         await rig.remember_all(CHINESE)
-    async with running(sqlite_backend, embedding=supplemented(MULTILINGUAL)) as rig:
+    async with running(sqlite_backend) as rig:
         with monkeypatch.context() as patch:
             patch.setattr(backlog.Backlog, "embed_batch", never_done)
             hits = await rig.memory.recall("星期天营业吗")

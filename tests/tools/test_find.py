@@ -6,9 +6,7 @@ from jitney_core.services.operations import Caller
 from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.store import Change
 from jitney_core.tasks.repository.tables import MANIFESTS
-from jitney_core.text.embedding.supplements import MULTILINGUAL
 from jitney_tools.sources.python import PythonTool
-from tests.support.encoders import supplemented
 from tests.tools.retrieval import Described, found, serve
 
 TOOLS = [
@@ -47,7 +45,6 @@ async def test_without_the_model_tools_are_found_by_keywords(rig, tmp_path):
 
 
 async def test_tools_are_found_across_languages(rig):
-    rig.settings = rig.settings.model_copy(update={"embedding": EmbeddingSettings(**supplemented(MULTILINGUAL))})
     service = await rig.serve_tools(*TOOLS)
     assert await found(service, "明天会下雨吗", k=1) == ["forecast"]
     assert await found(service, "¿Dónde está mi pedido?", k=1) == ["findOrder"]

@@ -8,6 +8,7 @@ import structlog
 
 from jitney_core.process.background import stop_tasks
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable
+from jitney_core.values.functions import in_thread
 from jitney_memory.long_term.records import Vector
 from jitney_memory.ranking.passages import passages_of
 
@@ -21,7 +22,7 @@ _NUMBER_BYTES = 2
 
 class Embeddings:
     def __init__(self, load: Callable[[], Embedder | None]) -> None:
-        """`load` blocks. It is called again if it raises `EmbedderUnavailable`, but not if it gives None."""
+        """`load` blocks. It is called again for as long as it gives None or raises `EmbedderUnavailable`."""
         self._load_embedder = load
         self._embedder: Embedder | None = None
         self._loading: asyncio.Task[None] | None = None
@@ -64,8 +65,9 @@ class Embeddings:
         try:
             while True:
                 try:
-                    self._embedder = await asyncio.to_thread(self._load_embedder)
-                    return
+                    self._embedder = await in_thread(self._load_embedder, "load-embedder")
+                    if self._embedder:
+                        return
                 except EmbedderUnavailable as error:
                     self._warn(error)
                 self._waited.set()

@@ -51,12 +51,12 @@ class _Held:
 class Learning:
     def __init__(self, feedback: FeedbackStore) -> None:
         self._feedback = feedback
-        self._held: OrderedDict[tuple[str, str, Languages], _Held] = OrderedDict()
+        self._held: OrderedDict[tuple[str, str, Languages, str], _Held] = OrderedDict()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="route-learning")
 
     async def classifier(self, tenant: str, trained: Trained) -> Classifier | None:
         """The last that was fitted, also while the store is down. None if the tenant has no feedback that applies."""
-        key = tenant, trained.examples.digest, trained.languages
+        key = tenant, trained.examples.digest, trained.languages, trained.reader.identity
         held = self._held.get(key) or _Held()
         with suppress(Unreachable):
             if held.may_fit and (version := await self._feedback.version(tenant)) != held.version:

@@ -21,6 +21,8 @@ class Reader(NamedTuple):
     """None, one, or the default English model and the second."""
     spelling_share: float | None = None
     """Given for the multilingual model. For any other, training finds out how well it reads the examples."""
+    is_provisional: bool = False
+    """It lacks a supplement that may yet be loaded."""
 
     @property
     def identity(self) -> str:
@@ -28,10 +30,10 @@ class Reader(NamedTuple):
 
 
 def load_reader(settings: EmbeddingSettings, main: Embedder | None, languages: Languages) -> Reader:
-    """It blocks. A supplement that cannot be had leaves the main embedder to work alone."""
+    """It blocks. Until a supplement can be had, the main embedder works alone."""
     if languages is Languages.ENGLISH:
         if main and (second := load_supplement(settings, SECOND_ENGLISH)):
             return Reader((main, second))
     elif multilingual := load_supplement(settings, MULTILINGUAL):
         return Reader((multilingual,), 0.6 if languages is Languages.UNSPACED else 0.2)
-    return Reader((main,) if main else ())
+    return Reader((main,) if main else (), is_provisional=settings.is_supplemented)

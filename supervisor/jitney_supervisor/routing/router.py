@@ -20,6 +20,8 @@ from jitney_core.process.background import settle
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Store, Table
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable, load_embedder
+from jitney_core.text.embedding.supplements import MULTILINGUAL, load_supplement
+from jitney_core.text.language import is_foreign
 from jitney_core.values.functions import in_thread
 from jitney_supervisor.routing.examples import Examples
 from jitney_supervisor.routing.feedback import FeedbackStore
@@ -60,6 +62,7 @@ class Router:
         self._serving: asyncio.Task[None] | None = None
         self._embedder: Embedder | None = None
         self._embedder_tried = False
+        self._multilingual: asyncio.Future[Embedder | None] | None = None
         self._playbooks: Sequence[Playbook] | None = None
         self._examples = Examples([])
         self._trained: dict[Languages, Trained] = {}
@@ -67,6 +70,7 @@ class Router:
 
     async def route(self, text: str, playbooks: Sequence[Playbook], tenant: str = "") -> Route:
         """The first call, and the first after the examples change, waits for training or for the stored result."""
+        await self._wait_for_multilingual(text)
         request = _PendingRoute(text, tenant, tuple(playbooks), asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if self._serving is None:
@@ -76,6 +80,13 @@ class Router:
         except asyncio.CancelledError:
             self._stop_if_unwanted()
             raise
+
+    async def _wait_for_multilingual(self, text: str) -> None:
+        """A text waits for that download before it joins the queue, where it would hold up the English ones."""
+        if not (self._multilingual and self._multilingual.done()) and is_foreign(text):
+            load = partial(load_supplement, self._settings.embedding, MULTILINGUAL)
+            self._multilingual = self._multilingual or in_thread(load, "load-multilingual")
+            await asyncio.shield(self._multilingual)
 
     def _stop_if_unwanted(self) -> None:
         if self._serving and all(request.answer.done() for request in reversed(self._waiting)):
@@ -138,10 +149,13 @@ class Router:
         self._playbooks, self._examples = playbooks, examples
 
     async def _trained_for(self, languages: Languages) -> Trained:
-        if languages not in self._trained:
-            await self._load_embedder()
-            examples, settings = self._examples, self._settings.embedding
-            reader = await in_thread(partial(load_reader, settings, self._embedder, languages), "load-reader")
+        trained = self._trained.get(languages)
+        if trained and not trained.reader.is_provisional:
+            return trained
+        await self._load_embedder()
+        examples, settings = self._examples, self._settings.embedding
+        reader = await in_thread(partial(load_reader, settings, self._embedder, languages), "load-reader")
+        if not trained or reader != trained.reader:
             key = f"{VERSION}:{examples.digest}:{reader.identity}:{reader.spelling_share}"
             classifier = await self._load_stored(key) or await self._train(key, examples, reader)
             self._trained[languages] = Trained(examples, languages, reader, classifier)

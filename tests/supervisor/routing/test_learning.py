@@ -43,11 +43,13 @@ async def test_a_choice_teaches_only_its_tenant_until_its_user_is_erased(store, 
 
 
 async def test_refusals_count_against_a_route_but_never_against_an_example(store, route):
-    text, confidences = "I do not want a refund", []
+    text, routes = "I do not want a refund", []
     for number in range(8):
-        confidences.append((await route(text, "acme")).confidence)
+        routes.append(await route(text, "acme"))
         await FeedbackStore(store).add("acme", {f"t{number}": Feedback(text, "refund", False, "ana", number)})
+    confidences = [it.confidence for it in routes if it.candidates[0] == "refund"]
     assert confidences == sorted(set(confidences), reverse=True)
+    assert [it.playbook for it in (routes[1], routes[-1])] == ["refund", None]
     assert (await route("I want a refund", "acme")).playbook == "refund"
 
 

@@ -20,8 +20,8 @@ _CHARACTERS = 16 * _TOKENS
 
 
 class OnnxEmbedder:
-    def __init__(self, model: str, files: Sequence[str] = _WEIGHTS, prefix: str = "") -> None:
-        weights, tokenizer = _find(model, files), _find(model, _TOKENIZER)
+    def __init__(self, model: str, prefix: str = "") -> None:
+        weights, tokenizer = find_file(model, _WEIGHTS), find_file(model, _TOKENIZER)
         # Named by content, so that moving a model to a folder keeps its vectors, and replacing it in place does not.
         self.identity = f"onnx:{_digest(weights)}:{_digest(tokenizer)}"
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
@@ -44,8 +44,8 @@ class OnnxEmbedder:
 
 class CrossEncoder:
     def __init__(self, model: str) -> None:
-        self._tokenizer = Tokenizer.from_file(_find(model, _TOKENIZER)).compile()
-        self._session = _open_session(_find(model, _WEIGHTS))
+        self._tokenizer = Tokenizer.from_file(find_file(model, _TOKENIZER)).compile()
+        self._session = _open_session(find_file(model, _WEIGHTS))
 
     def relevance(self, query: str, texts: Sequence[str]) -> list[float]:
         """How well each text answers the query, from 0 to 1."""
@@ -85,7 +85,7 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _find(model: str, names: Sequence[str]) -> Path:
+def find_file(model: str, names: Sequence[str]) -> Path:
     """The first of the named files that the model has."""
     folder = Path(model).expanduser()
     if folder.is_dir():
