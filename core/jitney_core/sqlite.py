@@ -7,6 +7,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -60,6 +61,18 @@ def connect(path: Path) -> sqlite3.Connection:
     except sqlite3.DatabaseError as error:
         raise SettingsError(f"Cannot use {path}: {error}. Move the file away, or name another folder.") from None
     return connection
+
+
+def compact(path: Path) -> None:
+    """Write the file anew and empty its log, so that neither holds anything deleted. Writers wait meanwhile."""
+    try:
+        with closing(connect(path)) as connection:
+            connection.execute("VACUUM")
+            is_held_up, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    except sqlite3.Error as error:
+        raise Unreachable(f"{path} cannot be written anew: {error}. That needs twice its size in free space.") from None
+    if is_held_up:
+        raise Unreachable(f"The log of {path} cannot be emptied. Close the program that keeps reading it.")
 
 
 def is_busy(error: Exception) -> bool:

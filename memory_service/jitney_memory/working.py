@@ -6,6 +6,7 @@ It lives in the task's own shard, so one commit checks the fence, changes the va
 import asyncio
 import math
 import reprlib
+from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from jitney_core import values
@@ -89,6 +90,16 @@ class Working:
         for shard in self._tasks.shards:
             while due := await due_rows(self._store, _checks(shard), clock.now()):
                 await self._store.commit(*[await self._check(shard, key, owner) for key, owner in due.items()])
+
+    async def erase(self, tenant: str, task_ids: Iterable[str]) -> int:
+        """Returns how many of these tasks had any."""
+        erased = 0
+        for task_id in task_ids:
+            tables = _TaskTables(shard := self._tasks.shard_of(task_id), tenant, task_id)
+            if await self._store.count(tables.values) or await self._store.count(tables.receipts):
+                await self._store.commit(Change(shard).drop(tables.values).drop(tables.receipts))
+                erased += 1
+        return erased
 
     async def _check(self, shard: str, key: str, owner: bytes) -> Change:
         tenant, task_id = values.decode(owner)

@@ -44,6 +44,13 @@ def backoff(seconds: float, longest_seconds: float) -> Iterator[float]:
         seconds = min(2 * seconds, longest_seconds)
 
 
+async def wait_until(holds: Callable[[], Awaitable[bool]]) -> None:
+    """For a condition that another process brings about, and that nobody announces."""
+    pauses = backoff(0.02, 1.0)
+    while not await holds():
+        await asyncio.sleep(next(pauses))
+
+
 async def retry_until_reachable(operation: Callable[[], Awaitable[T]]) -> T:
     """For work that can do nothing useful without the bus or the store, and so waits for as long as an outage lasts."""
     pauses, failed = backoff(0.05, 1.0), False

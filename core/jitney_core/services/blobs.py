@@ -67,7 +67,10 @@ class StoredChunks:
         return await expire_rows(self._store, _EXPIRY, now, _remove)
 
     async def of_task(self, task_id: str) -> list[str]:
-        blobs, after = [], (prefix := _prefix_of(task_id))
+        return await self.starting_with(_prefix_of(task_id))
+
+    async def starting_with(self, prefix: str) -> list[str]:
+        blobs, after = [], prefix
         while rows := await self._store.scan(_BY_TASK, after=after, limit=_CHUNKS_AT_ONCE):
             blobs += [blob for blob, _ in rows if blob.startswith(prefix)]
             if not (after := rows[-1][0]).startswith(prefix):

@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jitney_core import values
-from jitney_core.errors import InputError
+from jitney_core.errors import InputError, ServiceError
 from jitney_core.process import clock
 from jitney_core.services import files
 from jitney_core.services.files import EarlierFile, FileChunk, FileChunkName, FileExchange, chunks_in
@@ -28,6 +28,7 @@ from jitney_core.store import Change, Table, due_rows, split_time_key, time_key
 from jitney_core.store.time_index import PAGE_ROWS
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.requests import Request
+from jitney_core.tasks.status import TaskState
 from jitney_core.values import Json
 from jitney_core.values.file_type import MARK, File, may_hold_files, referenced_in
 from jitney_core.wire import AgentMessage
@@ -163,6 +164,8 @@ class StoredFiles:
 
     async def _put(self, caller: Caller, chunk: FileChunk) -> None:
         """Each chunk renews the hold, so that none is left behind by a sweep or an erasure during the upload."""
+        if caller.task_id and (task := await self._tasks.summary(caller.task_id)) and task.state is TaskState.ERASED:
+            raise ServiceError(f"Task {task.id!r} has been erased, so it may store no file.", code="erased")
         key = _file_key(caller, chunk.file)
         change = Change(_SHARD).put(_chunks(key), str(chunk.index), chunk.data)
         await self._store.commit(self._add_hold(change, key, caller.task_id, clock.now() + self._retention_seconds))

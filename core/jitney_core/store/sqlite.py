@@ -13,7 +13,7 @@ from typing import Self
 
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
-from jitney_core.sqlite import BUSY_SECONDS, Transactions, connect, folder_of, is_busy
+from jitney_core.sqlite import BUSY_SECONDS, Transactions, compact, connect, folder_of, is_busy
 from jitney_core.store import restore_detection
 from jitney_core.store.batching import Batcher
 from jitney_core.store.contract import (
@@ -127,6 +127,9 @@ class SqliteStore:
 
     async def commit(self, *changes: Change) -> list[bool]:
         return await self._commits.submit(changes)
+
+    async def compact(self) -> None:
+        await asyncio.to_thread(compact, self._path)
 
     async def close(self) -> None:
         if self._counts_copies:  # A last count replaces the marker, so a backup made meanwhile will show as a copy.

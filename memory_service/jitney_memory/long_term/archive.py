@@ -56,12 +56,23 @@ class Archive:
         self._writing = asyncio.Lock()
 
     async def remember(
-        self, memories: Sequence[tuple[str, Remember]], vectors: Sequence[Vector], call: str | None
+        self,
+        memories: Sequence[tuple[str, Remember]],
+        vectors: Sequence[Vector],
+        call: str | None,
+        *,
+        author: str = "",
+        check: Callable[[], Awaitable[None]] | None = None,
     ) -> list[str]:
-        """Each memory comes with its tenant. `vectors` is empty while the embedder is down."""
+        """Each memory comes with its tenant. `vectors` is empty while the embedder is down.
+
+        `check` raises to refuse the write. It is part of the edit, so no erasure can come between it and the commit.
+        """
 
         async def plan(edit: Edit) -> list[str]:
-            records = await edit.remember(memories)
+            if check:
+                await check()
+            records = await edit.remember(memories, author=author)
             for record, vector in zip(records, vectors, strict=False):
                 edit.put_vector(record, vector)
             return [record.id for record in records]

@@ -58,7 +58,13 @@ class Edit:
             self._change.expect(table, key, *await self.get([(table, key)]))
         self._write(table, key, value)
 
-    async def remember(self, memories: Sequence[tuple[str, Remember]], *, merge_metadata: bool = False) -> list[Record]:
+    async def fence(self) -> None:
+        """Fail every edit that is under way elsewhere. It is planned again, and then sees what has been erased."""
+        self._head.erasures += 1
+
+    async def remember(
+        self, memories: Sequence[tuple[str, Remember]], *, merge_metadata: bool = False, author: str = ""
+    ) -> list[Record]:
         """With `merge_metadata`, a repeated text is the same memory even if its metadata differs."""
         records = [Record.new(tenant, request) for tenant, request in memories]
         lookups = [[(MEMBERS, record.member_key), (CURRENT, record.current_key)] for record in records]
@@ -72,6 +78,8 @@ class Edit:
             if same and request.superseded_by:
                 record.id, record.row = same.id, same.row  # Imported history says nothing new.
                 continue
+            if not record.owner and (not same or same.author == author):
+                record.author = author
             if same:
                 _inherit(record, request, same)
             if current and current.id != record.id and not record.superseded_by:
@@ -125,7 +133,7 @@ class Edit:
             self._change.put(RECEIPTS, call, values.encode(reply)).put(RECEIPT_TIMES, time_key(clock.now(), call), b"")
 
     def finish(self) -> Change:
-        if self._head.position:  # So a head exists only where something has been remembered.
+        if self._head.position or self._head.erasures:
             self._head.origin = self._head.origin or secrets.token_hex(8)
             self._change.put(*HEAD, msgspec.json.encode(self._head))
         return self._change

@@ -55,6 +55,8 @@ class Head(Struct, omit_defaults=True):
     """Of the latest change in the feed."""
     embedders: list[str] = field(default_factory=list)
     """Every embedder that has a table of vectors, all of which forgetting must reach."""
+    erasures: int = 0
+    """Rises with each erasure, so that a write which was planned before it is planned again."""
 
 
 class Record(Struct, omit_defaults=True, gc=False):
@@ -81,6 +83,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Whose it is, in a scope where each user has memories of their own."""
     variant: str = ""
     """Tells it from an earlier memory that has the same text and other metadata."""
+    author: str = ""
+    """Of a memory that the tenant shares: the user who alone wrote it, and with whom it is erased."""
 
     @classmethod
     def new(cls, tenant: str, request: Remember) -> "Record":

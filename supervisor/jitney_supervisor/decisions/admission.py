@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 
+from jitney_core.crew import erasures
 from jitney_core.errors import InputError
 from jitney_core.tasks.events import Admitted, Ended, HistoryLost
 from jitney_core.tasks.requests import Request, clamp_priority
@@ -18,6 +19,7 @@ _SET_ASIDE = (
     "The task was set aside, because a supervisor died while deciding on it alone, after another had died before it. "
     "It may need more memory than a supervisor has.",
 )
+_BEING_ERASED = erasures.REFUSAL_CODE, "Its sender's data is being erased. Submit it again afterwards, with a new id."
 
 
 def set_aside(state: State, task_id: str) -> None:
@@ -53,6 +55,9 @@ def admit(state: State, task: Task, delivery: Delivery) -> None:
         earlier = None
     if earlier:
         request = _continuation(request, earlier.request)
+    if any(subject.covers(request.tenant, request.user) for subject in delivery.being_erased):
+        request = Request(tenant=request.tenant, user=request.user, beside=request.beside)
+        refusal, earlier = _BEING_ERASED, None
     refusal = refusal or (_too_many_beside(state) if request.beside else _over_limit(state, request.tenant))
 
     _open(state, task, delivery, request, fingerprint, earlier)

@@ -10,7 +10,10 @@ from jitney_supervisor.decisions.state import State
 
 def hear(state: State, task: Task, delivery: Delivery) -> None:
     message = delivery.message
-    if task.ended is None:
+    if task.open and task.undoing and message.control.HasField("undo") and not message.control.undo:
+        state.tasks.close(task, task.undoing.outcome)
+        state.outbox.answer(delivery, SignalAnswer(outcome="applied"))
+    elif task.ended is None:
         why = "has not ended. Cancel it first" if task.open else "is unknown. It may have expired"
         state.outbox.answer(delivery, SignalAnswer(outcome="refused", reason=f"Task {task.id!r} {why}."))
     elif task.fresh:  # Its result is made from its state at the commit, so the signal comes again after that.

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from jitney_core.bus import Lane, Record
+from jitney_core.crew.erasures import Subject
 from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
 from jitney_core.tasks.dormant import Dormancy
@@ -29,6 +30,8 @@ class Delivery(NamedTuple):
     message: AgentMessage
     task_ends: dict[int, int] | None = None
     """For a bulk signal that does not say itself: where each partition of `tasks` ended when it was published."""
+    being_erased: tuple[Subject, ...] = ()
+    """For a request: whose tasks are to be refused."""
 
     @property
     def origin(self) -> Origin:

@@ -4,6 +4,7 @@ Only a task that a model planned, and that did nothing but read, can stand in fo
 each tool that it read lets an old result stand in. What is stored is its id, so the answer expires with its journal.
 """
 
+from collections.abc import Collection
 from hashlib import blake2b
 
 from jitney_core.process import clock
@@ -92,6 +93,17 @@ class StoredAnswers:
             change.put(_EXPIRY, time_key(now + self._retention_seconds, key), id.encode())
         await self._store.commit(change)
         self._unsaved = {key: id for key, id in self._unsaved.items() if saving.get(key) != id}
+
+
+async def forget_answers(store: Store, task_ids: Collection[str]) -> None:
+    """A key is a digest of the question and its sender, against which a guess could be tested."""
+    after = None
+    while page := await store.scan(_EXPIRY, after=after, limit=_AT_ONCE):
+        after = page[-1][0]
+        for entry, task_id in page:
+            if task_id.decode() in task_ids:
+                change = Change(_ANSWERS.shard).delete(_EXPIRY, entry)
+                await store.commit(change.delete(_ANSWERS, split_time_key(entry)[1]))
 
 
 def _key(task: Task) -> str:

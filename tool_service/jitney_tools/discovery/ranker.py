@@ -120,6 +120,12 @@ class ToolRanker:
         return await in_thread(read, "tool finder")
 
 
+async def forget_requests(store: Store, tenant: str) -> None:
+    """All of the tenant's, since the sums cannot be told apart by user. They are learned again from later calls."""
+    if await store.count(_table(tenant)):
+        await store.commit(Change(_VERSIONS.shard).drop(_table(tenant)).put(_VERSIONS, tenant, uuid.uuid4().bytes))
+
+
 class _Served(Struct):
     """The requests that a tool has served for one tenant, as a summed vector and word stems, never as text."""
 

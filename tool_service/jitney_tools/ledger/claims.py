@@ -121,6 +121,9 @@ class WriteClaim:
             if await self._commit(place.swap(old, new, along_with())):
                 return True
             old = await self._own_row(place)  # It may have been given up for lost meanwhile.
+            if old and new and (found := LedgerEntry.decode(old)).is_erased:  # A late result must not undo that.
+                done = LedgerEntry.decode(new).done
+                new = (found.finished(done) if done else found).erased().encode()
         return False
 
     def _without_marker(self) -> Change:

@@ -72,6 +72,15 @@ class LedgerEntry(Struct, omit_defaults=True):
         done = self.done and Done(None, erased=True)
         return msgspec.structs.replace(self, arguments="", doubt=doubt, done=done, owner="")
 
+    @property
+    def is_erased(self) -> bool:
+        return not self.arguments
+
+    def without_call(self) -> "LedgerEntry":
+        """For an erased `once` record, which never expires. A call's id is a digest of its arguments too."""
+        doubt = self.doubt and msgspec.structs.replace(self.doubt, id=f"in_doubt:{self.run}", call_id="")
+        return msgspec.structs.replace(self, call=self.run, doubt=doubt)
+
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
 

@@ -16,6 +16,7 @@ from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.contracts.owners import owner_of
 from jitney_tools.ledger.entries import DIRECT, LedgerEntry, Place, once_by_owner
 from jitney_tools.ledger.write_records import answer_keys, given_result
+from jitney_tools.protection.instance_leases import may_be_held
 from jitney_tools.registry.keys import Keys
 
 
@@ -56,14 +57,16 @@ class LedgerEraser:
             for shard in ONCE_SHARDS:
                 await self._strip_among(Table(shard, name), lambda it: not it.owner and it.task_id in task_ids)
 
-    async def strip_task(self, task_id: str) -> None:
-        """The task's own record of its writes, and its escalations. The task must have ended."""
+    async def strip_task(self, task_id: str) -> bool:
+        """An ended task's own record of its writes, and its escalations. Returns whether a write stays in doubt."""
         table = self._tasks.ledger_of(task_id)
         for key, row in (await self._store.rows([table]))[0].items():
             if "state" in msgspec.json.decode(row):
                 await self._strip(Place(table, key), lambda _: True)
             else:  # An escalation. Only its own task reads it.
                 await self._store.commit(Change(table.shard).delete(table, key))
+        entries = map(LedgerEntry.decode, (await self._store.rows([table]))[0].values())
+        return any(entry.state == "unknown" and entry.doubt for entry in entries)
 
     async def _strip_among(self, table: Table, is_theirs: Callable[[LedgerEntry], bool]) -> None:
         for key, row in (await self._store.rows([table]))[0].items():
@@ -77,7 +80,10 @@ class LedgerEraser:
             [row] = await self._store.get([place])
             entry = LedgerEntry.decode(row) if row else None
             new = row
-            if entry and is_theirs(entry):
+            if row and entry and is_theirs(entry):
+                if entry.state == "running" and not await may_be_held(self._store, entry.instance, entry.ticket):
+                    await place.lose(self._store, row)
+                    continue
                 if entry.state == "running":
                     self.stripped.running += 1
                     return
@@ -89,7 +95,9 @@ class LedgerEraser:
 
     async def _without_content(self, place: Place, entry: LedgerEntry) -> LedgerEntry:
         given = None if entry.done else await given_result(self._tasks, entry, ())
+        erased = (entry.finished(given) if given else entry).erased()
         if place.table.shard in ONCE_SHARDS:
             # A crash after this leaves the record in doubt, and a person is asked again.
             await self._tasks.forget_lasting_result(answer_keys(entry))
-        return (entry.finished(given) if given else entry).erased()
+            return erased.without_call()
+        return erased

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 
 from jitney_core import values
@@ -13,6 +15,7 @@ from jitney_core.services.tools import LargeResult, Page, ReadPage
 from jitney_core.store import Store
 from jitney_core.values import Json
 from jitney_tools.contracts.normalisation import digest
+from jitney_tools.contracts.owners import owner_of
 
 _SMALLEST_PAGE = 500
 _REFERENCE = re.compile(r"[0-9a-f]{16}-([1-9][0-9]{0,5})")
@@ -42,15 +45,28 @@ class Pages:
         pages = int(match[1])
         if not 1 <= request.page <= pages:
             raise ServiceError(f"There is no page {request.page}. Pages: 1 to {pages}.", code="unknown_page")
-        try:
-            data = await self._chunks.get(ChunkName(_blob(caller, request.reference), request.page))
-        except ServiceError:
-            raise ServiceError(missing, code="unknown_page") from None
-        return Page(data.decode(), request.page, pages)
+        for blob in (_blob(caller, request.reference), _in_first_format(caller.tenant, request.reference)):
+            with suppress(ServiceError):
+                return Page((await self._chunks.get(ChunkName(blob, request.page))).decode(), request.page, pages)
+        raise ServiceError(missing, code="unknown_page")
+
+    async def erase(self, tenant: str, user: str | None) -> int:
+        blobs = await self._chunks.starting_with(f"pages.{owner_of(tenant, user)}")
+        await self._chunks.remove(blobs)
+        return len(blobs)
+
+    async def erase_in_first_format(self, tenant: str, payloads: Iterable[bytes]) -> None:
+        """Those name no user, so they are found by their references in the events of that user's tasks."""
+        references = {it[0] for payload in payloads for it in _REFERENCE.finditer(payload.decode(errors="replace"))}
+        await self._chunks.remove([_in_first_format(tenant, reference) for reference in references])
 
 
 def _blob(caller: Caller, reference: str) -> str:
-    return f"pages-{digest([caller.tenant, reference])}"
+    return f"pages.{owner_of(caller.tenant, caller.user)}.{reference}"
+
+
+def _in_first_format(tenant: str, reference: str) -> str:
+    return f"pages-{digest([tenant, reference])}"
 
 
 def _summary(value: Json, characters: int) -> Json:

@@ -2,13 +2,14 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 from weakref import WeakSet
 
-from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader
+from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader, Record
 from jitney_core.bus.layout import check_lanes, check_partitions, check_records
 from jitney_core.bus.sqlite.log import Log, add_lanes, is_made, make, missing_lanes
 from jitney_core.bus.sqlite.membership import SqliteMembership
@@ -19,7 +20,7 @@ from jitney_core.process import clock
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import repeat
 from jitney_core.settings import Settings
-from jitney_core.sqlite import Transactions, connect, folder_of
+from jitney_core.sqlite import Transactions, compact, connect, folder_of
 
 DEFAULT_PARTITIONS = 4
 
@@ -95,6 +96,17 @@ class SqliteBus:
             membership = SqliteMembership(folder, member_id, lease_seconds, self._view, self._log, self._transactions)
         self._memberships.add(membership)
         return membership
+
+    async def rewrite(self, edit: Callable[[Record], Record]) -> None:
+        """Replace the key, value and headers of every record so far. Offsets and times stay, so no reader notices."""
+        with _as_unreachable(self._path):
+            for lane, left in self._view.extents().items():
+                while left:
+                    left = await self._transactions.run(partial(self._log.rewrite, lane, left, edit))
+                    await asyncio.sleep(0)  # A quick disk answers without yielding, and heartbeats must go on.
+
+    async def compact(self) -> None:
+        await asyncio.to_thread(compact, self._path)
 
     async def close(self) -> None:
         async with self._closing:

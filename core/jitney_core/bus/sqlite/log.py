@@ -6,7 +6,7 @@ never used twice.
 """
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
@@ -33,6 +33,7 @@ _OFFSET_BITS = 48
 _OFFSET_MASK = (1 << _OFFSET_BITS) - 1
 _RECORDS_PER_BATCH = 64
 _BATCHES_PER_SWEEP = 500
+_BATCHES_PER_REWRITE = 50
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[tuple[bytes | None, bytes | None, tuple[tuple[str, bytes], ...]]]).decode
@@ -141,6 +142,18 @@ class Log:
                 self._db.execute("UPDATE lanes SET start = ? WHERE id = ?", ((expired[-1] & _OFFSET_MASK) + 1, number))
                 allowance -= len(expired)
         return allowance == 0
+
+    def rewrite(self, lane: Lane, offsets: range, edit: Callable[[Record], Record]) -> range:
+        """Edit the first few batches that hold these offsets, and return the offsets that are left."""
+        number, reached = self._numbers[lane], offsets.stop
+        query = "SELECT * FROM batches WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
+        bounds = (_batch_id(number, offsets.start), _batch_id(number, offsets.stop - 1), _BATCHES_PER_REWRITE)
+        for batch_id, at, encoded in self._db.execute(query, bounds).fetchall():
+            batch, reached = _decode(encoded), (batch_id & _OFFSET_MASK) + 1
+            records = (edit(Record(lane, offset, at, *it)) for offset, it in enumerate(batch, reached - len(batch)))
+            if (edited := [(it.key, it.value, it.headers) for it in records]) != batch:
+                self._db.execute("UPDATE batches SET records = ? WHERE id = ?", (_encode(edited), batch_id))
+        return range(reached, offsets.stop)
 
     def _expired(self, number: int, cutoff: float, limit: int) -> list[int]:
         """Only a lane's oldest batches: if the clock was set back, removing later ones would leave a hole."""

@@ -46,6 +46,10 @@ class TaskRepository(TaskReader):
         """
         return await tasks_of(self, tenant, user)
 
+    async def is_index_fresh(self) -> bool:
+        """Whether the index has stopped describing the erased tasks as they were."""
+        return not any([await self.store.count(tables.index_stale) for tables in self._all])
+
     async def forget_lasting_result(self, keys: Sequence[str]) -> None:
         """Remove what `lasting_result` would find."""
         places = [(tables.answers, key) for key in keys for tables in self._all]

@@ -47,6 +47,12 @@ class DeadLetterStore:
         rows = await self._store.scan(self._tables[partition], after=time_key(at, ""), limit=_ROWS_AT_ONCE)
         return [DeadLetter.FromString(row) for _, row in rows]
 
+    async def remove(self, letters: Sequence[DeadLetter]) -> None:
+        for letter in letters:
+            tables, key = partition_tables(letter.origin.partition), dead_letter_key(letter)
+            change = Change(tables.shard).delete(tables.dead_letters, key).delete(tables.resendings, key)
+            await self._store.commit(change)
+
     async def notes(self, letters: Sequence[DeadLetter]) -> list[bytes | None]:
         keys = [(partition_tables(it.origin.partition).resendings, dead_letter_key(it)) for it in letters]
         return await self._store.get(keys) if keys else []
