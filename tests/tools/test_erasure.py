@@ -34,8 +34,8 @@ def bank(*faults):
 
 async def strip(rig, tenant="acme", user="ana"):
     eraser = LedgerEraser(rig.store, rig.bus.partitions)
-    await eraser.strip_owner(tenant, user)
     await eraser.strip_task("t1")
+    await eraser.strip_owner(tenant, user)
     return eraser.stripped
 
 

@@ -36,7 +36,10 @@ class LedgerEraser:
         self._tasks = TaskRepository(store, partitions)
 
     async def strip_owner(self, tenant: str, user: str | None = None) -> None:
-        """The `once` records and the direct calls of a user, or of a whole tenant."""
+        """The `once` records and the direct calls of a user, or of a whole tenant.
+
+        It comes after `strip_task`, since it removes the answers that settle those tasks' own entries.
+        """
         owner = owner_of(tenant, user)
 
         def is_theirs(entry: LedgerEntry) -> bool:
