@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jitney_core.services.tools import ToolContext
     from jitney_core.tasks.status import Status, TaskState
     from jitney_core.values.file_type import File
+    from jitney_workers.calls.local_models import ModelReply
     from jitney_workers.context import Context
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "File",
     "InputError",
     "JitneyError",
+    "ModelReply",
     "Plan",
     "Rejected",
     "Review",
@@ -76,6 +78,7 @@ _HOMES = {
     "Context": "jitney_workers.context",
     "Event": "jitney.client",
     "File": "jitney_core.values.file_type",
+    "ModelReply": "jitney_workers.calls.local_models",
     "Plan": "jitney_core.plans.builder",
     "Review": "jitney.client",
     "Schedule": "jitney_core.plans.schedule",

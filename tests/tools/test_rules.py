@@ -6,8 +6,9 @@ from jitney import Fail
 from jitney_core.errors import DefinitionError, ServiceError, ToolError
 from jitney_core.services.operations import Caller
 from jitney_core.services.tools import DESCRIBE, Describe, InDoubt, Raised, Returned
+from jitney_core.values.environment import mask_environment
 from jitney_tools.sources.python import PythonTool
-from jitney_tools.sources.secrets import Secrets, mask_environment
+from jitney_tools.sources.secrets import Secrets
 from tests.tools.rig import call, use
 
 

@@ -23,6 +23,7 @@ from jitney_core.tasks.repository import TaskRepository
 from jitney_tools.contracts.tool import Tool
 from jitney_tools.discovery.directory import Directory, named, visible
 from jitney_tools.discovery.tool_search import ToolSearch
+from jitney_tools.handling.local_calls import LocalCalls
 from jitney_tools.handling.pipeline import Pipeline
 from jitney_tools.handling.retrying import RetryingCaller
 from jitney_tools.handling.shutdown import WritesInFlight
@@ -85,10 +86,14 @@ class ToolService:
             self._ledger, self._breakers, self._limits, self._latencies, self.writes, settings, self.interceptors, files
         )
         self._pipeline = Pipeline(catalogue, tries, self._stale, pages, Escalations(store, bus.partitions))
+        local = LocalCalls(self._ledger, bus, store, settings.lease_seconds)
         self._registered: Manifest | None = None
         self._stack = AsyncExitStack()
         self.handlers: Handlers = {
             operations.CALL: self._call,
+            operations.BEGIN_LOCAL: local.begin,
+            operations.RENEW_LOCAL: local.renew,
+            operations.END_LOCAL: local.end,
             operations.PREPARE_UNDO: self._prepare_undo,
             operations.RELEASE: self._release,
             operations.PAGE: pages.read,

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack, cast, overload
 from weakref import WeakKeyDictionary
 
 from jitney_core.crew.watching import EmittedKind
@@ -21,6 +21,8 @@ from jitney_core.values.file_type import File
 from jitney_workers.calls import waits
 from jitney_workers.calls.emit import emit
 from jitney_workers.calls.files import open_files
+from jitney_workers.calls.local_models import ModelReply, record_model
+from jitney_workers.calls.local_tools import LocalOptions, record_tool
 from jitney_workers.calls.memory import use_memory
 from jitney_workers.calls.models import ask_model
 from jitney_workers.calls.once import once
@@ -34,6 +36,8 @@ Pending = Coroutine[Any, Any, T]
 
 _naming_options: ContextVar[bool] = ContextVar("naming_options", default=False)
 """Set while `first` calls its lambdas, so that a plain `def` agent does not block in them."""
+
+current_context: ContextVar["Context | None"] = ContextVar("current_context", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +63,11 @@ class Context:
         self._calls = calls
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
+
+    @staticmethod
+    def current() -> "Context | None":
+        """That of the step whose code is running, for code that a framework calls. None outside a step."""
+        return current_context.get()
 
     @cached_property
     def _awaited(self) -> WeakKeyDictionary[Pending[Any], Callable[[], waits.Awaited]]:
@@ -121,6 +130,35 @@ class Context:
         A reply that cannot be used is asked for again, twice at most. Every try counts against the task's budget.
         """
         return self._run(ask_model(self._calls, prompt, output, model, files))
+
+    def record_tool(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        arguments: Mapping[str, object] | None = None,
+        *,
+        key: str = "",
+        **options: Unpack[LocalOptions],
+    ) -> Pending[Any]:
+        """Call `function(**arguments)` in this process, as a tool, and return its result as plain JSON.
+
+        It is a write unless `effect` says otherwise, and fails as `call` does. `key` tells equal calls apart.
+        """
+        return cast(Pending[Any], self._run(record_tool(self._calls, name, function, arguments or {}, key, options)))
+
+    def record_model(
+        self,
+        model: str,
+        function: Callable[[], ModelReply | Awaitable[ModelReply]],
+        *,
+        prompt: object,
+        instructions: object = None,
+    ) -> Pending[Any]:
+        """Let `function` call a model with a client of its own, and return the `value` of its reply as plain JSON.
+
+        The call is gated, and counts against the budget. A replay knows it by `prompt`, and lets `instructions` differ.
+        """
+        return cast(Pending[Any], self._run(record_model(self._calls, model, function, prompt, instructions)))
 
     def files(self, value: object = ...) -> Pending[list[File]]:
         """The files that are attached to the task's message, or else those that a plain JSON `value` refers to."""

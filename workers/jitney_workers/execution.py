@@ -22,7 +22,7 @@ from jitney_workers.attempt import Final
 from jitney_workers.calls.files import loaded
 from jitney_workers.calls.recorder import BudgetSpent, Recorder
 from jitney_workers.calls.waits import SignalTimeout
-from jitney_workers.context import Context
+from jitney_workers.context import Context, current_context
 
 _log = structlog.get_logger()
 
@@ -70,7 +70,8 @@ async def _run_code(agent: Agent, calls: Recorder) -> object:
     attempt = calls.attempt
     calls.load(attempt.assignment.checkpoints)
     input = attempt.assignment.input or b"{}"
-    code = partial(agent.code.function, **await loaded(attempt, agent.code.arguments(input, Context(calls)), input))
+    current_context.set(context := Context(calls))
+    code = partial(agent.code.function, **await loaded(attempt, agent.code.arguments(input, context), input))
     if agent.code.is_async:
         return await code()
     thread = in_thread(code, f"agent {agent.name}")

@@ -91,6 +91,55 @@ ToolReply = Returned | Raised | NeedsPermit | InDoubt
 CALL: Operation[ToolCall, ToolReply] = Operation("tools", "call", ToolCall, ToolReply)
 
 
+class LocalCall(Struct, omit_defaults=True):
+    """A call to a function that the worker runs itself. No service knows the function, so the call has its contract."""
+
+    call: ToolCall
+    options: dict[str, Json]
+    """As those of `@app.tool`."""
+
+
+class LocalRun(Struct, tag=True, omit_defaults=True):
+    """The worker may run the function, once. Any instance can take its outcome, since this has all that it needs."""
+
+    id: str = ""
+    """Of the run in the ledger, and of its lease. It is empty for a read, which has neither."""
+    lease_seconds: float = 0
+    before: bytes | None = None
+    """The entry that the run replaced, to be put back if the function does nothing."""
+    gap: Gap | None = None
+
+
+class Lost(Struct, tag=True):
+    """The function started, and did not say how it ended."""
+
+    reason: str
+    code: str
+
+
+class LocalEnding(Struct):
+    call: LocalCall
+    run: LocalRun
+    outcome: Returned | Raised | Lost
+
+
+class LocalBeat(Struct):
+    run: LocalRun
+    count: int
+
+
+BEGIN_LOCAL: Operation[LocalCall, ToolReply | LocalRun] = Operation(
+    "tools", "begin_local", LocalCall, ToolReply | LocalRun
+)
+"""As `CALL`, up to the point at which the tool would run."""
+
+RENEW_LOCAL: Operation[LocalBeat, None] = Operation("tools", "renew_local", LocalBeat, None)
+"""A run whose lease is not renewed is put in doubt."""
+
+END_LOCAL: Operation[LocalEnding, ToolReply] = Operation("tools", "end_local", LocalEnding, ToolReply)
+"""As the rest of `CALL`."""
+
+
 class UndoCall(Struct, tag=True, omit_defaults=True):
     """The call that undoes a write."""
 

@@ -51,7 +51,7 @@ class Pipeline:
         details: dict[str, Json] = {"repairs": call.repairs[:_MOST_REPAIRS_NOTED]} if call.repairs else {}
         if caller.shadow and (contract.effect != "read" or call.approval()):
             return Returned(placeholder_result(contract), contract.effect, details=details | {"withheld": True})
-        held = _missing_permission(call, has_permit=request.permit is not None)
+        held = missing_permission(call, has_permit=request.permit is not None)
         if isinstance(held, NeedsPermit) and contract.undo:
             by = self.catalogue.tools.get(contract.undo, tool)  # Its source may have yet to list it.
             held.undo = Undo(self.catalogue.manifest.app, contract.name, contract.undo, by.contract.queue)
@@ -154,7 +154,7 @@ def _withheld(call: CheckedCall, concern: str) -> Raised:
     raise ServiceError(f"{call} took effect, and its result is withheld. {concern}", code=_NEEDS_REVIEW)
 
 
-def _missing_permission(call: CheckedCall, *, has_permit: bool) -> NeedsPermit | Raised | None:
+def missing_permission(call: CheckedCall, *, has_permit: bool) -> NeedsPermit | Raised | None:
     approval = call.approval()
     if not call.caller.task_id:
         if approval:

@@ -28,12 +28,12 @@ from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.services.files import FileExchange
 from jitney_core.services.tools import Raised
 from jitney_core.values import Json, schemas
+from jitney_core.values.environment import mask_environment
 from jitney_core.values.file_type import files_in, may_hold_files
 from jitney_core.values.redaction import frames_only
 from jitney_core.values.secrets import has_marks
 from jitney_tools.contracts.tool import RetryLater, ToolContext, Unsure
 from jitney_tools.invocation.checked_call import CheckedCall
-from jitney_tools.sources.secrets import mask_environment
 
 log = structlog.get_logger()
 

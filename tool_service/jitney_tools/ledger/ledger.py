@@ -81,7 +81,31 @@ class Ledger:
         The ledger is asked first, because a refusal from `admit` says that nothing was done, which may be untrue.
         """
         admitted = False
-        call = run.call
+
+        async def admit_once() -> Raised | None:
+            nonlocal admitted
+            was_admitted, admitted = admitted, True
+            return None if was_admitted else await admit()
+
+        while True:
+            records, fence = await self.clearance(run.call, admit_once)
+            if not isinstance(fence, Change):
+                return fence
+            task = asyncio.create_task(self._run_claimed(run, records, fence))
+            self._running[task] = run
+            task.add_done_callback(self._running.pop)
+            try:
+                if verdict := await asyncio.shield(task):
+                    return with_earlier_doubt(records, verdict)
+            except asyncio.CancelledError:
+                run.interrupt()
+                task.add_done_callback(_end_unwatched)
+                raise
+
+    async def clearance(
+        self, call: CheckedCall, admit: Callable[[], Awaitable[Raised | None]] | None = None
+    ) -> tuple[WriteRecords, Change | LedgerReply]:
+        """The call's records, with the fence under which a run may start, or else the reply that takes its place."""
         while True:
             await self._guard.refuse_while_halted()
             records = await self.lookup.records_of(call)
@@ -90,31 +114,24 @@ class Ledger:
                 verdict = judge_other_app(call, *left)
             gap = None if isinstance(verdict, Done | Raised) else records.unaccounted_gap
             if verdict and not gap:
-                return _with_earlier_doubt(records, verdict)
-            if not (admitted or gap):
-                if refusal := await admit():
-                    return _with_earlier_doubt(records, refusal)
-                admitted = True
+                return records, with_earlier_doubt(records, verdict)
+            if admit and not gap and (refusal := await admit()):
+                return records, with_earlier_doubt(records, refusal)
             if (fence := await self._fence(call)) is None:
-                return Raised(
+                return records, Raised(
                     f"Tool {call.contract.name!r} was not run: attempt {call.caller.attempt} of step "
                     f"{call.caller.step!r} has been cancelled or superseded.",
                     "revoked",
                     "fatal",
                 )
-            if gap:
-                await WriteClaim(call, records, self.lease.instance, self._bus, self._store).suspect(gap, fence)
-                continue
-            task = asyncio.create_task(self._run_claimed(run, records, fence))
-            self._running[task] = run
-            task.add_done_callback(self._running.pop)
-            try:
-                if verdict := await asyncio.shield(task):
-                    return _with_earlier_doubt(records, verdict)
-            except asyncio.CancelledError:
-                run.interrupt()
-                task.add_done_callback(_end_unwatched)
-                raise
+            if not gap:
+                return records, fence
+            await WriteClaim(call, records, self.lease.instance, self._bus, self._store).suspect(gap, fence)
+
+    async def start(self, call: CheckedCall, claim: WriteClaim, fence: Change) -> bool:
+        """Record a run's start. False if it may not run after all, as when an entry or the fence has changed."""
+        notice = await claim.take(fence, self._guard.write_log)
+        return notice is not None and await self._confirm(call, claim, notice)
 
     async def has_result(self, call: CheckedCall) -> bool:
         """Whether the call's chain of tasks has made it already. If so, `perform` will never run it."""
@@ -141,8 +158,7 @@ class Ledger:
         """Record the start, run the tool and record its outcome. None if the entry or the fence changed meanwhile."""
         async with self.lease.held() as ticket:
             claim = WriteClaim(run.call, records, self.lease.instance, self._bus, self._store, ticket)
-            notice = await claim.take(fence, self._guard.write_log)
-            if not (notice and await self._confirm(run.call, claim, notice)):
+            if not await self.start(run.call, claim, fence):
                 return None
             outcome = await run.outcome()
             if not isinstance(outcome, Unknown):
@@ -157,7 +173,7 @@ class Ledger:
         return InDoubt(doubt)
 
 
-def _with_earlier_doubt(records: WriteRecords, verdict: LedgerReply) -> LedgerReply:
+def with_earlier_doubt(records: WriteRecords, verdict: LedgerReply) -> LedgerReply:
     """An error describes only the latest run. An earlier run with an unknown outcome may still have taken effect."""
     return replace(verdict, may_have_acted=True) if isinstance(verdict, Raised) and records.own else verdict
 

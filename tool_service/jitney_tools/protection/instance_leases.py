@@ -36,6 +36,15 @@ async def may_be_held(store: Store, instance: str, ticket: int) -> bool:
     return row is not None and ticket >= msgspec.json.decode(row, type=_Beat).oldest_ticket
 
 
+async def renew(store: Store, holder: str, count: int, seconds: float, oldest_ticket: int = 0) -> None:
+    beat = msgspec.json.encode(_Beat(count, seconds, oldest_ticket))
+    await store.commit(Change(LEASES.shard).put(LEASES, holder, beat))
+
+
+async def give_up(store: Store, holder: str) -> None:
+    await store.commit(Change(LEASES.shard).delete(LEASES, holder))
+
+
 class Lease:
     """The lease that this instance holds while it has calls running."""
 
@@ -72,15 +81,14 @@ class Lease:
                 await self._renew()
             elif self._renewed_at is not None:
                 self._renewed_at = None
-                await self._store.commit(Change(LEASES.shard).delete(LEASES, self.instance))
+                await give_up(self._store, self.instance)
 
     def _is_stale(self) -> bool:
         return self._renewed_at is None or asyncio.get_running_loop().time() - self._renewed_at > self._seconds / 2
 
     async def _renew(self) -> None:
         started = asyncio.get_running_loop().time()
-        beat = msgspec.json.encode(_Beat(next(self._counts), self._seconds, min(self._held)))
-        await self._store.commit(Change(LEASES.shard).put(LEASES, self.instance, beat))
+        await renew(self._store, self.instance, next(self._counts), self._seconds, min(self._held))
         self._renewed_at = started
 
 

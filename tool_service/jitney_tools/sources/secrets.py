@@ -2,21 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable
-from urllib.parse import quote, quote_plus
 
-from jitney_core import values
 from jitney_core.errors import DefinitionError
 from jitney_core.values import Json
+from jitney_core.values.environment import MASK, SECRET_NAME, SHORTEST, URL_PASSWORD, mask
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_NAME = re.compile(
-    r"key|token|secret|pass(w|phrase)|(?<![a-z])pass(?![a-z])|credential|auth(?!or(?!iz))|bearer|jwt|cookie|signature",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"://[^:/@]*:([^/@]+)@")
-_SHORTEST = 6  # Masking anything shorter would garble ordinary text.
-_MASK = "***"
 
 
 class Secrets:
@@ -33,10 +24,10 @@ class Secrets:
             value = os.environ.get(match[1], "").strip()  # A secret read from a file often ends in a newline.
             if not value:
                 raise DefinitionError(f"The environment variable {match[1]} is not set.")
-            passwords = _URL_PASSWORD.findall(value)
+            passwords = URL_PASSWORD.findall(value)
             self._all.update([value, *passwords])
             self._credentials.update(passwords)
-            if _SECRET_NAME.search(f"{place} {match[1]} {text[max(match.start() - 12, 0) : match.start()]}"):
+            if SECRET_NAME.search(f"{place} {match[1]} {text[max(match.start() - 12, 0) : match.start()]}"):
                 self._credentials.add(value)
             return value
 
@@ -44,16 +35,16 @@ class Secrets:
 
     def note_header(self, name: str, value: str) -> None:
         """For a header that code has filled in, and so has no variable by which its credential is known."""
-        if _SECRET_NAME.search(name):
+        if SECRET_NAME.search(name):
             self._all.update(credential := value.split()[-1:])
             self._credentials.update(credential)
 
     def mask_error(self, text: str) -> str:
         """A short credential is masked only where it stands alone, and not as a part of a longer word."""
-        text = _mask(text, self._all)
+        text = mask(text, self._all)
         for secret in self._credentials:
-            if len(secret) < _SHORTEST:
-                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", _MASK, text)
+            if len(secret) < SHORTEST:
+                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
         return text
 
     def mask_result(self, value: Json) -> Json:
@@ -62,25 +53,9 @@ class Secrets:
             return value
         match value:
             case str():
-                return _mask(value, self._credentials)
+                return mask(value, self._credentials)
             case list():
                 return [self.mask_result(item) for item in value]
             case dict():
                 return {self.mask_result(key): self.mask_result(item) for key, item in value.items()}
         return value
-
-
-def mask_environment(text: str) -> str:
-    """For errors from code that reads the environment by itself."""
-    named = [value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)]
-    return _mask(text, named + [found for value in os.environ.values() for found in _URL_PASSWORD.findall(value)])
-
-
-def _mask(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST and secret.isprintable():
-            for spelling in (secret, quote(secret, safe=""), quote_plus(secret), values.encode(secret).decode()[1:-1]):
-                text = text.replace(spelling, _MASK)
-        elif len(secret) >= _SHORTEST:
-            text = text.replace(secret, _MASK).replace(repr(secret)[1:-1], _MASK)
-    return text

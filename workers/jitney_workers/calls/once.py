@@ -16,7 +16,7 @@ from jitney_core.values import Json
 from jitney_core.values.file_type import File, with_files
 from jitney_core.values.functions import in_thread
 from jitney_workers.calls.files import loaded
-from jitney_workers.calls.recorder import PendingCall, Recorder, enclosing_call
+from jitney_workers.calls.recorder import PendingCall, Recorder, inside
 from jitney_workers.calls.type_hints import as_returned_by, check_returned_by
 
 # Clocks and id makers have no return hints, so the checkpoint says which of these its text stands for.
@@ -31,13 +31,10 @@ async def once(calls: Recorder, name: str, function: Callable[[], Any], *, may_b
         )
 
     async def perform(call: PendingCall) -> Checkpoint:
-        token = enclosing_call.set(f"ctx.once({name!r})")
-        try:
+        with inside(f"ctx.once({name!r})"):
             value = await in_thread(function, f"once {name}") if may_block else function()
             if inspect.isawaitable(value):
                 value = await value
-        finally:
-            enclosing_call.reset(token)
         details: dict[str, Json] = next(({"type": tag} for tag, kind in _TYPES.items() if isinstance(value, kind)), {})
         details |= {"file": True} if isinstance(value, File) else {}
         secrets: list[Json] = []

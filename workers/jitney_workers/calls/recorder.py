@@ -20,7 +20,8 @@ import hashlib
 import inspect
 import itertools
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -62,8 +63,17 @@ _REFUSAL_SECONDS = 0.05
 _QUESTION = "ask", "question"
 """The kind and name of a `ctx.ask`."""
 
-enclosing_call: ContextVar[str | None] = ContextVar("enclosing_call", default=None)
+_enclosing_call: ContextVar[str | None] = ContextVar("enclosing_call", default=None)
 """Set while a call runs the user's code, which a replay skips."""
+
+
+@contextmanager
+def inside(call: str) -> Iterator[None]:
+    token = _enclosing_call.set(call)
+    try:
+        yield
+    finally:
+        _enclosing_call.reset(token)
 
 
 class BudgetSpent(Fail):
@@ -195,10 +205,9 @@ class Recorder:
         """The checkpoints of earlier runs of the step, by id."""
         self.reached: set[str] = set()
         """The ids of this run's calls."""
-        self.turns: dict[str, int] = {}
-        """How many times this run has called each tool."""
         self.checkpoint_numbers = itertools.count(1)
         self._replay_order = ReplayOrder()
+        self._turns: Counter[str] = Counter()
         self._repeats: Counter[bytes] = Counter()
         self._undone = frozenset(attempt.assignment.undone)
         self._writes: set[asyncio.Task[Any]] = set()
@@ -231,13 +240,34 @@ class Recorder:
 
         return (await self.make("once", f"jitney.{name}", about, perform)).value
 
+    def next_turn(self, tool: str) -> int:
+        """How many times this run has called the tool, with the call that is now being made."""
+        self._turns[tool] += 1
+        return self._turns[tool]
+
+    def free_id(self, kind: CallKind, identity: Json) -> str:
+        """The first of an identity's ids that this run has not reached, for a call that `settle` is not to count."""
+        ids = (self._digest(kind, str(number), identity).hexdigest() for number in itertools.count())
+        return next(id for id in ids if id not in self.reached)
+
     async def settle(
-        self, kind: CallKind, name: str, arguments: Json, perform: Callable[[PendingCall], Awaitable[Checkpoint]]
+        self,
+        kind: CallKind,
+        name: str,
+        arguments: Json,
+        perform: Callable[[PendingCall], Awaitable[Checkpoint]],
+        *,
+        key: str = "",
+        id: str = "",
     ) -> Checkpoint:
-        """As `make`, but a recorded error is returned in its checkpoint."""
+        """As `make`, but a recorded error is returned in its checkpoint. `key` tells equal calls apart."""
         await self._admit()
-        now, digest = asyncio.get_running_loop().time(), self._digest(kind, name, arguments)
-        call = self._take_unsettled(digest) or PendingCall(self, self._next_id(digest), kind, name, arguments, now)
+        now, digest = (
+            asyncio.get_running_loop().time(),
+            self._digest(kind, name, [arguments, key] if key else arguments),
+        )
+        call = self._take_unsettled(digest)
+        call = call or PendingCall(self, id or self._next_id(digest), kind, name, arguments, now)
         self.reached.add(call.checkpoint_id)
         checkpoint = self.checkpoints.get(call.checkpoint_id)
         if checkpoint is None or self.unwinding.branches:
@@ -298,7 +328,7 @@ class Recorder:
         return reply if isinstance(reply, Checkpoint) else await perform(call)
 
     async def _admit(self) -> None:
-        if enclosing := enclosing_call.get():
+        if enclosing := _enclosing_call.get():
             raise DefinitionError(f"The function given to {enclosing} uses the context. Make that call outside it.")
         if len(self.reached) >= limits.CALLS_PER_STEP:
             # Fail the attempt from outside, because a runaway loop might catch an exception and carry on.

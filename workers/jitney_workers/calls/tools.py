@@ -23,6 +23,7 @@ from jitney_core.services.tools import (
     Raised,
     Returned,
     ToolCall,
+    ToolReply,
 )
 from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_core.tasks.reviews import Question
@@ -81,9 +82,9 @@ async def settle_tool(
 
     The call's id is made from `name`. For another app's function, `address` is the full name that the service is sent.
     """
-    turn = calls.turns[name] = calls.turns.get(name, 0) + 1
+    turn = calls.next_turn(name)
     return await calls.settle(
-        "tool", name, arguments, lambda call: _Exchange(call, address or name, turn, request, page_characters).run()
+        "tool", name, arguments, lambda call: Exchange(call, address or name, turn, request, page_characters).run()
     )
 
 
@@ -94,10 +95,10 @@ async def reviewed(calls: Recorder, checkpoint: Checkpoint) -> Json:
     return checkpoint.value
 
 
-class _Exchange:
+class Exchange:
     """One call's messages to and from the tool service and the gate."""
 
-    def __init__(self, call: PendingCall, address: str, turn: int, request: str, page_characters: int) -> None:
+    def __init__(self, call: PendingCall, address: str, turn: int, request: str = "", page_characters: int = 0) -> None:
         self._call = call
         self._address = address
         self._turn = turn
@@ -148,7 +149,7 @@ class _Exchange:
         call = self._call
         permit = self._permit and replace(self._permit, gap=call.gap)
         asked = ToolCall(call.id, self._address, call.arguments, permit, self._request, self._page_characters)
-        reply = await call.recorder.attempt.request(CALL, asked, call.id, self._address)
+        reply = await self._answer(asked)
         if isinstance(reply, Returned):
             details = reply.details
             if reply.review:  # Kept with the result, so that a replay asks the same question.
@@ -161,6 +162,9 @@ class _Exchange:
         if isinstance(reply, Raised) and not (self._permit and reply.code == "revoked"):
             return await self._record_error(reply)
         return reply
+
+    async def _answer(self, asked: ToolCall) -> ToolReply:
+        return await self._call.recorder.attempt.request(CALL, asked, asked.id, asked.tool)
 
     async def _record_error(self, reply: Raised) -> Checkpoint:
         # Given a permit, the ledger has looked the call up, so it speaks for earlier attempts too.
