@@ -3,7 +3,7 @@
 import re
 from collections.abc import Set
 
-from jitney_supervisor.routing.mentions.numerals import any_of
+from jitney_core.text.numerals import any_of
 
 Codes = frozenset[str]
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from jitney_supervisor.routing.mentions import currencies, numerals, phrases
+from jitney_core.text import numerals
+from jitney_core.text.numerals import DIGITS, HAN, SUFFIX, WORD, any_of
+from jitney_supervisor.routing.mentions import currencies, phrases
 from jitney_supervisor.routing.mentions.currencies import SUBUNITS, Codes
 from jitney_supervisor.routing.mentions.finder import LETTER, MOST_MATCHES, Unclear, matches
-from jitney_supervisor.routing.mentions.numerals import DIGITS, HAN, SUFFIX, WORD, any_of
 
 
 def _word(pattern: str) -> str:

@@ -10,13 +10,13 @@ from datetime import date
 from decimal import Decimal
 from typing import ClassVar
 
+from jitney_core.text.numerals import shifted
 from jitney_core.values import Json
 from jitney_supervisor.routing.kinds import ParameterType, spellings
 from jitney_supervisor.routing.mentions.choices import Choices
 from jitney_supervisor.routing.mentions.currencies import Codes, codes_of, is_currency, usual
 from jitney_supervisor.routing.mentions.figures import Figure, figures
 from jitney_supervisor.routing.mentions.finder import Mention, Unclear, name_words, names_currency, tidy
-from jitney_supervisor.routing.mentions.numerals import shifted
 
 _MONEY_NAMES = {"amount", "price", "cost", "budget", "fee", "refund", "payment", "balance", "tip", "salary"}
 _CENT_NAMES = {"cents", "pence"}

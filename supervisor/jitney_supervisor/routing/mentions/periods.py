@@ -8,7 +8,8 @@ from typing import NamedTuple
 from dateutil import parser
 from dateutil.relativedelta import relativedelta, weekday
 
-from jitney_supervisor.routing.mentions import numerals, phrases
+from jitney_core.text import numerals
+from jitney_supervisor.routing.mentions import phrases
 from jitney_supervisor.routing.mentions.finder import Unclear, matches
 
 _DAY = timedelta(days=1)

@@ -6,8 +6,8 @@ the phrase, and only then does `periods` have dateutil read it.
 
 import re
 
+from jitney_core.text.numerals import SPELLED
 from jitney_supervisor.routing.mentions.finder import LETTER
-from jitney_supervisor.routing.mentions.numerals import SPELLED
 
 YEAR = r"(?:19|20)\d\d"
 _CHINESE = [*"一二三四五六七八九十", "十一", "十二"]

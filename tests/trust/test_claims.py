@@ -1,0 +1,119 @@
+"""How two sentences are judged. The cases are model-written."""
+
+import random
+
+import pytest
+
+from jitney_core.text.claims import claim_of, claims_in, relation
+from jitney_core.text.figures import figures_in, plain
+
+AGREEING = [
+    ("Refunds take five days.", "A refund is paid within 5 business days."),
+    ("Refunds take two weeks.", "Refunds take 14 days."),
+    ("The refund limit is $1,500.", "Refund limit: 1500.00 USD"),
+    ("The limit is 2k.", "Our limit is two thousand."),
+    ("Acme's account is DE89 3704 0044 0532 0130 00.", "Pay Acme at IBAN DE89370400440532013000."),
+    ("The contract ends on March 5, 2025.", "Contract end date: 2025-03-05"),
+    ("Order A-1042 costs $20.", "The cost of order A-1042 is 20 dollars."),
+    ("Ana lives in Porto.", "Ana now lives in Porto, Portugal."),
+    ("We do not ship to Norway.", "We don't ship to Norway any more."),
+    ("The fee is 7 euros.", "The fee changed from 5 euros to 7 euros."),
+    ("Refunds take 5 days.", "Refunds take no more than 5 days."),
+    ("退款需要五天。", "退款在5个工作日内到账。"),
+    ("退款上限是1.5万元。", "退款的上限为15000元"),
+    ("合同在2025年3月5日到期。", "合同到期日：2025-03-05"),
+    ("张三的账号是6222 0212 3456 7890。", "张三收款账号为６２２２０２１２３４５６７８９０"),
+    ("张三住在北京。", "张三现在住在北京。"),
+]
+CONTRADICTING = [
+    ("Refunds take five days.", "Refunds take 7 days."),
+    ("Refunds take five days.", "Refunds take five weeks."),
+    ("Refunds take five days.", "Refunds do not take five days."),
+    ("The limit is $500.", "The limit is €500."),
+    ("The limit is 500.", "The limit is 5000."),
+    ("The balance is 40.", "The balance is -40."),
+    ("Acme's account is ACC-1234.", "Acme's account is ACC-1243."),
+    ("Acme's account is DE89370400440532013000.", "Acme's new IBAN is DE44500105175407324931."),
+    ("Acme's account is ACC-1234.", "Acme's account changed from ACC-1234 to ACC-9999."),
+    ("Acme's account is ACC-1234.", "Acme's account is ACC-9999, not ACC-1234."),
+    ("Acme's account is ACC-1234.", "Acme's account ACC-1234 is closed."),
+    ("Acme's address is pay@acme.example.", "Acme's address is pay@acrne.example."),
+    ("The contract ends on March 5, 2025.", "The contract ends on 5 March 2026."),
+    ("Order A-1042 costs $20.", "Order A-1042 costs $25."),
+    ("Order A-1042 is paid.", "Order A-1042 is not paid."),
+    ("It is refunded if it was not used.", "It is not refunded if it was not used."),
+    ("Ana likes tea.", "Ana no longer likes tea."),
+    ("Ana lives in Porto.", "Ana lives in Lisbon."),
+    ("Move 5 from 100 to 200.", "Move 5 from 200 to 100."),
+    ("退款需要五天。", "退款需要七天。"),
+    ("退款上限是500元。", "退款上限不是500元。"),
+    ("退款上限是500元。", "退款上限从500元改为800元。"),
+    ("合同在2025年3月5日到期。", "合同在2025年5月3日到期。"),
+    ("张三的账号是6222021234567890。", "张三的账号是6222021234567899。"),
+    ("这件商品可以退货。", "这件商品不可以退货。"),
+    ("张三住在北京。", "张三住在上海。"),
+]
+UNRELATED = [
+    ("Refunds take five days.", "Shipping takes five days."),
+    ("Refunds take five days.", "Shipping takes nine days."),
+    ("Refunds take five days.", "Refunds cost $3."),
+    ("Refunds take five days.", "Do refunds take five days?"),
+    ("The refund limit is 500.", "The refund fee is 500."),
+    ("The order minimum is 50.", "The order maximum is 50."),
+    ("Acme's account is DE89370400440532013000.", "Globex's account is DE44500105175407324931."),
+    ("Acme's account is ACC-1234.", "The account of Globex is ACC-1234."),
+    ("Order A-1042 costs $20.", "Order A-1043 costs $25."),
+    ("Order 1042 costs $20.", "Order 1043 costs $20."),
+    ("Order A-1042 is paid.", "Order A-1043 is paid."),
+    ("Ana lives in Porto.", "Bo lives in Porto."),
+    ("退款需要五天。", "发货需要五天。"),
+    ("客户张三的账号是6222021234567890。", "客户李四的账号是6222021234567899。"),
+    ("最低金额是50元。", "最高金额是50元。"),
+]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "expected"), [(AGREEING, "agrees"), (CONTRADICTING, "contradicts"), (UNRELATED, None)]
+)
+def test_sentences_are_judged_by_their_figures_negation_and_subject(pairs, expected):
+    judged = {pair: relation(*(claim for text in pair for claim in claims_in(text))) for pair in pairs}
+    assert {pair: how for pair, how in judged.items() if how != expected} == {}
+
+
+def test_a_changed_digit_never_agrees():
+    draw = random.Random(1)
+    forms = [
+        "The fee is ${:,}.",
+        "Acme's account is AC-{}.",
+        "费用是{}元。",
+        "Pay {}.50 EUR now.",
+        "账号为{}",
+        "It is X{}Y.",
+    ]
+    for _ in range(500):
+        number = draw.randrange(1, 10 ** draw.randint(1, 18))
+        other = number + draw.randint(1, 9) * 10 ** draw.randrange(len(str(number)))
+        form = draw.choice(forms)
+        assert relation(claim_of(form.format(number)), claim_of(form.format(other))) != "agrees", (form, number, other)
+
+
+def test_any_text_can_be_read():
+    draw = random.Random(2)
+    pieces = [
+        *"0123456789 .,-:/$%@\n。年月日五万两不是?",
+        "May ",
+        "one ",
+        "from ",
+        "not ",
+        "hundred ",
+        "k",
+        "A",
+        "١",
+        "ſep ",
+        "İ",
+    ]
+    for _ in range(1_500):
+        text = "".join(draw.choices(pieces, k=draw.randint(0, 25)))
+        spans = [place for figure in figures_in(plain(text)) for place in (figure.start, figure.end)]
+        assert spans == sorted(spans), text
+        assert all(relation(claim, claim) != "contradicts" for claim in claims_in(text)), text
