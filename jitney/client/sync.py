@@ -145,6 +145,9 @@ class SyncMemory(_Proxy):
     forget = _blocking(Memory.forget)
     reinforce = _blocking(Memory.reinforce)
     conversation = _blocking(Memory.conversation)
+    invented_sources = _blocking(Memory.invented_sources)
+    forbid_source = _blocking(Memory.forbid_source)
+    allow_source = _blocking(Memory.allow_source)
 
 
 class SyncClient:

@@ -23,12 +23,15 @@ from jitney_core.text.language import is_foreign
 from jitney_memory import callers
 from jitney_memory.conversation.conversations import Conversations
 from jitney_memory.long_term.archive import Archive
-from jitney_memory.long_term.records import CONVERSATION_SCOPE, Reach
+from jitney_memory.long_term.invented import InventedLists
+from jitney_memory.long_term.records import CONVERSATION_SCOPE, USER_SCOPE, Reach
 from jitney_memory.outcomes import Outcomes
 from jitney_memory.prompts import model_named
 from jitney_memory.retrieval.embeddings import Embeddings
 from jitney_memory.retrieval.refining import Refiner
 from jitney_memory.retrieval.replica import Replica
+from jitney_memory.trust.citations import Citations
+from jitney_memory.trust.corroboration import Corroboration
 from jitney_memory.working import Working
 
 FOLLOW_SECONDS = 2
@@ -52,6 +55,9 @@ class MemoryService:
             reranker=model_named(models, store, chosen.rerank_model, "rerank_model"),
             cross_encoder=chosen.cross_encoder,
         )
+        self._invented = InventedLists(store, self._archive)
+        self._citations = Citations(self._invented, self._replica)
+        self._corroboration = Corroboration(self._replica, self._refiner, self._tasks)
         summariser = model_named(models, store, chosen.summary_model, "summary_model")
         self._conversations = Conversations(store, partitions, self._archive, summariser)
         self._outcomes = bus and Outcomes(bus, store, self._archive, self._conversations)
@@ -68,6 +74,8 @@ class MemoryService:
             api.READ_CONVERSATION: self._read_conversation,
             api.READ_WORKING: self._working.read,
             api.UPDATE_WORKING: self._working.update,
+            api.TRACE: self._corroboration.trace,
+            **self._citations.handlers,
         }
 
     async def __aenter__(self) -> Self:
@@ -101,10 +109,12 @@ class MemoryService:
             # A short text is embedded sooner, but a key's value and a dialogue's turns go by the order of arrival.
             async with self._writers.setdefault(scopes, asyncio.Lock()):
                 vectors = await embedding
+                memories = [(tenant, await self._corroboration.with_witnesses(caller, it)) for tenant, it in memories]
                 await self._check_current(caller)
                 ids = await self._archive.remember(memories, vectors, callers.call_key(caller))
         finally:
             embedding.cancel()
+        await self._citations.clear(caller, memories)
         # The replica would make these in the background, but a recall straight after a large write would lack them.
         foreign = {id: text for id, text in zip(ids, texts, strict=True) if is_foreign(text)}
         if foreign and (vectors := await self._multilingual.embed(list(foreign.values()), with_passages=True)):
@@ -115,6 +125,8 @@ class MemoryService:
     async def _recall(self, caller: Caller, request: api.Recall) -> api.Recalled:
         tenant = callers.tenant_for(caller, request.tenant) or ""
         reach = Reach(tenant, callers.scopes_for(caller, request.scope), callers.owners_for(caller, request.scope))
+        if request.corroborated:
+            return await self._corroboration.recall(reach, request, request.corroborated)
         return await self._refiner.recall(reach, request)
 
     async def _forget(self, caller: Caller, request: api.Forget) -> int:
@@ -128,6 +140,10 @@ class MemoryService:
             await self._learn_outcomes()  # Or a task that has just ended would bring its conversation back.
             conversations = await self._conversations_to_forget(caller, tenant or "", scope)
             count = await self._archive.forget_all(tenant or "", scope, owners, conversations, callers.call_key(caller))
+            if callers.is_operator(caller) and (
+                scope is None or (scope.startswith(USER_SCOPE) and scope != USER_SCOPE)
+            ):
+                await self._invented.erase(tenant or "", scope and scope.removeprefix(USER_SCOPE))
         if count:
             await self._replica.purge()
         return count

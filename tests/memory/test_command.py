@@ -210,6 +210,10 @@ def test_the_command_adds_searches_audits_moves_and_forgets_with_no_crew_running
         found = shell.run("memory", "search", "money back", "-k", "1").stdout
         assert "ten days" in found and "shop.md" in found and "vector +" in found
         assert "five days" in shell.run("memory", "audit").stdout
+        assert "that much support" in shell.run("memory", "search", "money back", "--corroborated", "2").stderr
+        shell.run("memory", "forbid", "law.pdf")
+        assert "law.pdf" in shell.run("memory", "invented").stdout
+        assert shell.json("memory", "allow", "LAW.pdf") == {"removed": 1}
         exported = shell.run("memory", "export").stdout
         assert [json.loads(line)["kind"] for line in exported.splitlines()] == ["document"] * 3
         assert shell.json("memory", "import", "-", "--tenant", "copy", input=exported) == {"remembered": 3}

@@ -14,7 +14,7 @@ from tests.support.waiting import until
 from tests.web.rig import TOKENS, http, secret, web_role
 
 SUBMITTING = {"upload_file", "submit", "retry", "send", "feedback", "memory_conversation", "answer_review"}
-READING_BY_POST = {"route", "tools_find", "memory_recall"}
+READING_BY_POST = {"route", "tools_find", "memory_recall", "memory_invented_sources"}
 CREW_WIDE = {
     "list_workers",
     "list_tools",

@@ -67,6 +67,9 @@ async def test_a_bound_token_cannot_name_another_tenant(url, globex):
         globex.memory.recall("refunds", tenant="acme"),
         globex.memory.remember("Refunds are free.", tenant="acme"),
         globex.memory.forget(tenant="acme"),
+        globex.memory.invented_sources(tenant="acme"),
+        globex.memory.forbid_source("policy.md", tenant="acme"),
+        globex.memory.allow_source("law.pdf", tenant="acme"),
         globex.memory.reinforce("any", helped=True, tenant="acme"),
         globex.memory.conversation("chat", tenant="acme"),
     ):
@@ -102,6 +105,9 @@ async def test_memories_and_conversations_stay_with_their_tenant(acme, globex):
     assert await globex.memory.reinforce(id, helped=False) is None
     assert await globex.memory.forget(id) == await globex.memory.forget(scope="site") == 0
     assert [hit.id for hit in await acme.memory.recall("gate code")] == [id]
+    await acme.memory.forbid_source("law.pdf")
+    assert await globex.memory.invented_sources() == [] and await globex.memory.allow_source("law.pdf") == 0
+    assert [(it.name, it.forbidden) for it in await acme.memory.invented_sources()] == [("law.pdf", "operator")]
 
 
 async def test_a_tenant_retries_its_own_tasks_wherever_they_came_from(acme, globex, direct, shop):

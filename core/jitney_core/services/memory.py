@@ -20,6 +20,11 @@ METADATA_BYTES = 64 * 1024
 HITS = 1_000
 BATCH = 200
 REWRITES = 8
+MOST_CORROBORATION = 10
+CORROBORATED_HITS = 100
+WITNESSES = 20
+TRACED_AT_ONCE = 20
+SHOWN_IDS = 500
 CONTEXT_TOKENS = 3_000
 FEWEST_TOKENS = 50
 
@@ -46,11 +51,13 @@ class Remember(Struct, omit_defaults=True):
     dated: bool = True
     superseded_by: str | None = None
     user: str = ""
+    witnesses: list[str] | None = None
+    """As in `Stored`. A worker sets it too, for what a tool has given."""
 
     def __post_init__(self) -> None:
         _check_words("text", self.text)
         _check_text("scope", self.scope, SCOPE_CHARACTERS)
-        for source in (self.source, *self.other_sources):
+        for source in (self.source, *self.other_sources, *(self.witnesses or ())):
             _check_text("source", source, SOURCE_CHARACTERS)
         _check_names(tenant=self.tenant, key=self.key, superseded_by=self.superseded_by, user=self.user)
         _check_mapping("metadata", self.metadata)
@@ -79,6 +86,8 @@ class Recall(Struct, omit_defaults=True):
     kind: Kind | None = None
     rewrites: list[str] = field(default_factory=list)
     """Other wordings of the query, searched as well."""
+    corroborated: int | None = None
+    """How many independent sources must support a hit."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.rewrites, list) or len(self.rewrites) > REWRITES:
@@ -90,6 +99,13 @@ class Recall(Struct, omit_defaults=True):
         _check_mapping("where", self.where)
         if type(self.k) is not int or not 1 <= self.k <= HITS:
             raise InputError(f"k is {reprlib.repr(self.k)}. Give a whole number from 1 to {HITS:,}.")
+        if (needed := self.corroborated) is not None:
+            if type(needed) is not int or not 1 <= needed <= MOST_CORROBORATION:
+                raise InputError(
+                    f"`corroborated` is {reprlib.repr(needed)}. Give a number of sources, 1 to {MOST_CORROBORATION}."
+                )
+            if self.k > CORROBORATED_HITS:
+                raise InputError(f"k is {self.k:,}, and with `corroborated` the limit is {CORROBORATED_HITS}.")
         for name, wanted in self.where.items():
             if any(isinstance(choice, dict | list) for choice in (wanted if isinstance(wanted, list) else [wanted])):
                 raise InputError(
@@ -112,6 +128,15 @@ class Remembered(Struct, frozen=True):
     confidence: float
 
 
+class Testimony(Struct, frozen=True):
+    """One sentence of a memory."""
+
+    id: str
+    source: str
+    text: str
+    at: datetime
+
+
 class Hit(Remembered, frozen=True):
     """A memory that was recalled."""
 
@@ -120,6 +145,11 @@ class Hit(Remembered, frozen=True):
     """What each signal added to the score, or took from it."""
     passage: str = ""
     """Of a long text, the part that matches best."""
+    claim: str = ""
+    """The sentence that was judged. This and the next two are set only by a recall with `corroborated`."""
+    agreed_by: list[str] = field(default_factory=list)
+    """A name for each independent source of the claim."""
+    contradicted_by: list[Testimony] = field(default_factory=list)
 
     def leading_with_passage(self) -> str:
         """The text for a reader that may cut it short, and must still see why it was recalled."""
@@ -137,11 +167,37 @@ class Stored(Remembered, frozen=True):
     superseded_by: str | None
     user: str = ""
     """Whose it is, in a scope where each user has memories of their own."""
+    witnesses: list[str] | None = None
+    """The sources that gave it first-hand, and not by repeating a memory. None stands for `source` alone."""
 
 
 class Recalled(Struct, omit_defaults=True):
     hits: list[Hit]
     degraded: bool = False
+
+
+class Trace(Struct):
+    """Asks which memories have each value, and how well they are supported."""
+
+    values: list[str]
+    shown: list[str]
+    """The ids of the memories to look at first."""
+
+
+class Evidence(Struct):
+    memory: Testimony
+    agreed_by: list[str]
+    contradicted_by: list[Testimony]
+    is_affirmed: bool
+    """False if the memory itself denies the value, or says that it was replaced."""
+
+
+class Traced(Struct):
+    evidence: list[list[Evidence]]
+    """For each value."""
+    degraded: bool = False
+    sent: dict[str, Json] = field(default_factory=dict)
+    """The parameters that the task was submitted with. A worker cannot tell them from an earlier step's results."""
 
 
 class Forget(Struct, omit_defaults=True):
@@ -273,6 +329,7 @@ class UpdateWorking(Struct, omit_defaults=True):
 REMEMBER: Operation[Remember, str] = Operation("memory", "remember", Remember, str)
 REMEMBER_ALL: Operation[RememberAll, list[str]] = Operation("memory", "remember_all", RememberAll, list[str])
 RECALL: Operation[Recall, Recalled] = Operation("memory", "recall", Recall, Recalled)
+TRACE: Operation[Trace, Traced] = Operation("memory", "trace", Trace, Traced)
 FORGET: Operation[Forget, int] = Operation("memory", "forget", Forget, int)
 REINFORCE: Operation[Reinforce, float | None] = Operation("memory", "reinforce", Reinforce, float | None)
 BROWSE: Operation[Browse, Page] = Operation("memory", "browse", Browse, Page)

@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 import structlog
 
 from jitney_core.errors import InputError, ServiceError
+from jitney_core.services import citations
 from jitney_core.services import memory as api
 from jitney_core.services.memory import CONTEXT_TOKENS, Conversation, Finding, Hit, Kind, Remember, Stored
 from jitney_core.services.operations import Operation, Reply, Request
@@ -73,9 +74,14 @@ class Memory:
         k: int = 10,
         kind: Kind | None = None,
         rewrites: list[str] | None = None,
+        corroborated: int | None = None,
     ) -> Hits:
-        """The tenant's `k` best matches among those whose metadata fits `where`. With no `scope`, from any scope."""
-        reply = await self._ask(api.RECALL, api.Recall(query, tenant, scope, _as_json(where), k, kind, rewrites or []))
+        """The tenant's `k` best matches among those whose metadata fits `where`. With no `scope`, from any scope.
+
+        With `corroborated`, only what that many independent sources support, with who agrees and what contradicts it.
+        """
+        request = api.Recall(query, tenant, scope, _as_json(where), k, kind, rewrites or [], corroborated)
+        reply = await self._ask(api.RECALL, request)
         hits = Hits(reply.hits)
         hits.degraded = reply.degraded
         return hits
@@ -96,6 +102,20 @@ class Memory:
         Users who chose the same id have a conversation each. Without `user`, this reads the one that began first.
         """
         return await self._ask(api.READ_CONVERSATION, api.ReadConversation(id, tenant, tokens, user))
+
+    async def invented_sources(
+        self, *, tenant: str | None = None, user: str | None = None
+    ) -> list[citations.InventedSource]:
+        """The names that failed a check of citations, or were forbidden. With `user`, those that concern that user."""
+        return await self._ask(citations.LIST_INVENTED, citations.ListInvented(tenant, user))
+
+    async def forbid_source(self, name: str, *, tenant: str | None = None, user: str | None = None) -> None:
+        """Have prompts forbid a source, and checks refuse it, until it is allowed or a client adds it to memory."""
+        await self._ask(citations.FORBID, citations.NameSource(name, tenant, user))
+
+    async def allow_source(self, name: str, *, tenant: str | None = None, user: str | None = None) -> int:
+        """Take a name off the list, for every user unless one is named, and return how many entries went."""
+        return await self._ask(citations.ALLOW, citations.NameSource(name, tenant, user))
 
 
 class Curator:
@@ -160,9 +180,12 @@ class AgentMemory:
         k: int = 10,
         kind: Kind | None = None,
         rewrites: list[str] | None = None,
+        corroborated: int | None = None,
     ) -> Hits:
         """The `k` best matches among those whose metadata fits `where`. No other user's memory is among them."""
-        return await self._memory.recall(query, scope=scope, where=where, k=k, kind=kind, rewrites=rewrites)
+        return await self._memory.recall(
+            query, scope=scope, where=where, k=k, kind=kind, rewrites=rewrites, corroborated=corroborated
+        )
 
     async def forget(self, id: str | None = None, *, scope: str | None = None) -> int:
         """Erase one memory or a scope, and return how many memories and conversations went."""
@@ -175,6 +198,32 @@ class AgentMemory:
     async def conversation(self, *, tokens: int = CONTEXT_TOKENS) -> Conversation:
         """The earlier tasks of this task's conversation, within `tokens`. It is empty for a task that has none."""
         return await self._ask(api.READ_CONVERSATION, api.ReadConversation(tokens=tokens))
+
+
+class CitationCheck:
+    """The check of what a model cites, as model agents and the reflector need it."""
+
+    def __init__(self, memory: AgentMemory) -> None:
+        self._ask = memory._ask
+
+    async def forbidden(self) -> list[str]:
+        """For a prompt, which can do without them, since the check comes afterwards."""
+        return await if_memory_answers(self._ask(citations.FOR_PROMPT, None)) or []
+
+    async def check(self, names: Sequence[str]) -> citations.CheckedCitations:
+        """Names past the limit are not looked up, and so are unknown."""
+        checked = await self._ask(citations.CHECK, citations.CheckCitations(_within_limits(names)))
+        checked.unknown += names[citations.CHECKED_AT_ONCE :]
+        return checked
+
+    async def judge(self, names: Sequence[str], *, accepted: bool) -> None:
+        """Pass on what a reviewer made of unknown names."""
+        if names:
+            await self._ask(citations.JUDGE, citations.JudgeCitations(_within_limits(names), accepted))
+
+
+def _within_limits(names: Sequence[str]) -> list[str]:
+    return [name[: api.SOURCE_CHARACTERS] for name in names[: citations.CHECKED_AT_ONCE]]
 
 
 class WorkingMemory:

@@ -72,12 +72,25 @@ class Raised(Struct, tag=True, omit_defaults=True):
     """The ledger holds a run of the call whose outcome is unknown. Otherwise the call has done nothing."""
 
 
+EVERY_ARGUMENT = "*"
+
+
+class Corroborate(Struct):
+    """What a tool's `corroborate` asks of a model agent's call."""
+
+    sources: dict[str, int]
+    """How many independent sources each argument needs, if it comes from memory."""
+    question: Question
+    """For a person, once the doubts are added to its text. It has the arguments as the tool will get them."""
+
+
 class NeedsPermit(Struct, tag=True, omit_defaults=True):
     """The arguments are good. Send the call again once the supervisor, and a person if asked, allow it."""
 
     effect: Effect
     approval: Question | None = None
     undo: Undo | None = None
+    corroborate: Corroborate | None = None
 
 
 class InDoubt(Struct, tag=True):

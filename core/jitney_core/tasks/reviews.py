@@ -91,6 +91,11 @@ def confirmation_id(task_id: str) -> str:
     return review_id(task_id, CONFIRMATION)
 
 
+def corroboration_question(call_id: str) -> Question:
+    """The gate must know it by its id, even if a later run of the step does not ask it."""
+    return Question(f"{call_id}:corroboration", "approval", "", call_id=call_id)
+
+
 def check_answer(question: Question, answer: Answer) -> None:
     """Raise InputError if this answer cannot settle this question."""
     if answer.verdict == "answered" and question.kind == "approval":

@@ -19,6 +19,8 @@ commands = Commands(no_args_is_help=True, help="Add to, search, audit, forget an
 
 Tenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="Whose memory.")]
 Scope = Annotated[str | None, Option("--scope", metavar="NAME", help="Which part of it.")]
+User = Annotated[str | None, Option("--user", metavar="NAME", help="Only for this user's tasks.")]
+Source = Annotated[str, Argument(metavar="NAME", help="A source, as it is cited.")]
 OfKind = Annotated[Literal["fact", "preference", "document", "plan", "lesson"] | None, Option("--kind")]
 
 
@@ -56,12 +58,15 @@ async def search(
     scope: Scope = None,
     kind: OfKind = None,
     k: Annotated[int, Option("-k", metavar="N", help="How many.")] = 10,
+    corroborated: Annotated[
+        int | None, Option("--corroborated", metavar="N", help="Only what this many independent sources support.")
+    ] = None,
 ) -> None:
     """Recall memories, and show why each ranked."""
     from jitney.cli.display.text import joined, note, one_line, safe, show, show_json
 
     async with _memory(invocation) as memory:
-        hits = await memory.recall(query, tenant=tenant, scope=scope, kind=kind, k=k)
+        hits = await memory.recall(query, tenant=tenant, scope=scope, kind=kind, k=k, corroborated=corroborated)
     if hits.degraded:
         note("Part of the search is down, so better matches may exist.", "yellow")
     if invocation.json:
@@ -72,8 +77,12 @@ async def search(
         why = ", ".join(f"{signal} {part:+.2f}" for signal, part in hit.why.items())
         show(joined(one_line(f"{hit.score:.2f}", "bold"), one_line(hit.text)))
         show(safe("      ") + one_line(" · ".join(filter(None, [*about, why])), "dim"))
+        if hit.agreed_by:
+            show(safe("      ") + one_line(f"agreed by {', '.join(hit.agreed_by)}", "green"))
+        for other in hit.contradicted_by:
+            show(safe("      ") + one_line(f"contradicted by {other.source or other.id}: {other.text}", "yellow"))
     if not hits:
-        note("Nothing is remembered there.")
+        note("Nothing there has that much support." if corroborated else "Nothing is remembered there.")
 
 
 @commands.add()
@@ -91,6 +100,39 @@ async def audit(invocation: Invocation, tenant: Tenant = None, scope: Scope = No
         show_table(("id", "problem", "text"), rows)
     else:
         note("No memory is stale, contradicted or of low confidence.")
+
+
+@commands.add()
+async def invented(invocation: Invocation, tenant: Tenant = None, user: User = None) -> None:
+    """List the sources that models cited and memory lacks, and which of them are forbidden."""
+    from jitney.cli.display.text import note, one_line, show_json, show_table
+
+    async with _memory(invocation) as memory:
+        entries = await memory.invented_sources(tenant=tenant, user=user)
+    if invocation.json:
+        show_json(entries)
+    elif entries:
+        rows = ((it.forbidden or "not yet", f"{it.failures:,}", it.user, it.name) for it in entries)
+        show_table(("forbidden", "failures", "user", "source"), ([one_line(cell) for cell in row] for row in rows))
+    else:
+        note("No source is counted as invented.")
+
+
+@commands.add()
+async def forbid(invocation: Invocation, name: Source, tenant: Tenant = None, user: User = None) -> None:
+    """Have prompts forbid a source, and checks refuse it."""
+    async with _memory(invocation) as memory:
+        await memory.forbid_source(name, tenant=tenant, user=user)
+    invocation.reply({"forbidden": name}, f"Citing {name!r} is forbidden.")
+
+
+@commands.add()
+async def allow(invocation: Invocation, name: Source, tenant: Tenant = None, user: User = None) -> int:
+    """Take a source off the list of invented ones."""
+    async with _memory(invocation) as memory:
+        count = await memory.allow_source(name, tenant=tenant, user=user)
+    invocation.reply({"removed": count}, f"{name!r} {'is off' if count else 'was not on'} the list.")
+    return 0 if count else FAILED
 
 
 @commands.add()

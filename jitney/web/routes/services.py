@@ -6,7 +6,7 @@ from typing import Any
 from jitney.client.http.bodies import Call
 from jitney.web.endpoints import Endpoints
 from jitney.web.scope import RequestScope
-from jitney_core.services import memory, tools
+from jitney_core.services import citations, memory, tools
 from jitney_core.services.operations import Caller, Operation
 from jitney_core.settings.operations import Role
 from jitney_core.tasks.requests import check_name
@@ -56,3 +56,6 @@ _proxy(memory.READ_CONVERSATION, "submit", "What the ended tasks of a conversati
 _proxy(memory.REMEMBER, "operate", "Store a text, and return its id.")
 _proxy(memory.REINFORCE, "operate", "Raise or lower a memory's confidence, and return it.")
 _proxy(memory.FORGET, "operate", "Erase a memory, a scope or a tenant, and return how many went.")
+_proxy(citations.LIST_INVENTED, "view", "The cited sources that were not found, and those that are forbidden.")
+_proxy(citations.FORBID, "operate", "Have prompts forbid a source, and checks refuse it.")
+_proxy(citations.ALLOW, "operate", "Take a source off the list, and return how many entries went.")

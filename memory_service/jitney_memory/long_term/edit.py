@@ -11,7 +11,7 @@ import msgspec
 
 from jitney_core import values
 from jitney_core.process import clock
-from jitney_core.services.memory import Remember
+from jitney_core.services.memory import WITNESSES, Remember
 from jitney_core.store import Change, Store, Table, time_key
 from jitney_core.values import Json
 from jitney_memory.long_term.records import (
@@ -161,6 +161,10 @@ def _inherit(record: Record, request: Remember, earlier: Record) -> None:
     record.id, record.position, record.row, record.text = earlier.id, earlier.position, earlier.row, earlier.text
     record.at = max(record.at, earlier.at)
     record.kind = request.kind or earlier.kind
+    if earlier.witnesses is None and (earlier.other_sources or record.source in ("", earlier.source)):
+        record.witnesses = None  # It has one name, or it was never kept which of its names only repeated it.
+    else:
+        record.witnesses = list(dict.fromkeys([*earlier.first_hand, *record.first_hand]))[:WITNESSES]
     record.source = record.source or earlier.source
     record.credit(earlier.source, *earlier.other_sources)
     record.metadata = earlier.metadata | record.metadata

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from jitney_core.process import clock
-from jitney_core.services.memory import Hit, Kind, Remember, Remembered, Stored
+from jitney_core.services.memory import WITNESSES, Hit, Kind, Remember, Remembered, Stored
 from jitney_core.store import Table
 from jitney_core.values import Json, canonical
 
@@ -83,6 +83,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Whose it is, in a scope where each user has memories of their own."""
     variant: str = ""
     """Tells it from an earlier memory that has the same text and other metadata."""
+    witnesses: list[str] | None = None
+    """See `Stored`. The first release did not keep them, so the names of one of its memories count as one source."""
     author: str = ""
     """Of a memory that the tenant shares: the user who alone wrote it, and with whom it is erased."""
 
@@ -103,6 +105,7 @@ class Record(Struct, omit_defaults=True, gc=False):
             dated=request.dated and request.at is not None,
             superseded_by=request.superseded_by,
             user=request.user,
+            witnesses=request.witnesses and request.witnesses[:WITNESSES],
         )
 
     def stored(self) -> Stored:
@@ -113,6 +116,7 @@ class Record(Struct, omit_defaults=True, gc=False):
             dated=self.dated,
             superseded_by=self.superseded_by,
             user=self.user,
+            witnesses=self.witnesses,
         )
 
     def hit(self, why: dict[str, float]) -> Hit:
@@ -124,6 +128,10 @@ class Record(Struct, omit_defaults=True, gc=False):
     def credit(self, *sources: str) -> None:
         known = dict.fromkeys([*self.other_sources, *sources])
         self.other_sources = [source for source in known if source not in ("", self.source)][-_SOURCES_KEPT:]
+
+    @property
+    def first_hand(self) -> list[str]:
+        return list(filter(None, [self.source] if self.witnesses is None else self.witnesses))
 
     @property
     def owner(self) -> str:

@@ -66,6 +66,10 @@ class Replica:
             await self._multilingual_backlog.prepare_recall()
         return await self._run(lambda index: search(index).run(vectors, multilingual))
 
+    async def inspect(self, job: Callable[[MemoryIndex], Outcome]) -> Outcome | None:
+        """Run a job on indexes that are up to date. None if nothing was ever remembered."""
+        return await self._run(job) if await self._catch_up() else None
+
     async def purge(self) -> None:
         """Take what has been forgotten out of the indexes now, a shared keyword index included."""
         if await self._catch_up():

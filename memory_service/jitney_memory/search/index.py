@@ -6,7 +6,7 @@ English, and to any that were ever searched in another language. So a crew that 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import structlog
@@ -18,7 +18,7 @@ from jitney_memory.long_term.archive import Changes
 from jitney_memory.long_term.records import Head, Record
 from jitney_memory.search.dialogue import Dialogues
 from jitney_memory.search.keywords import KeywordIndex, KeywordsUnavailable, TantivyKeywords
-from jitney_memory.search.labels import LabelIndex, labels_of
+from jitney_memory.search.labels import LabelIndex, cited_label, labels_of
 from jitney_memory.search.space import Space
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class MemoryIndex:
     def apply(self, origin: str, changes: Changes) -> None:
         """Take in memories as they now are."""
         for id, record in changes.records.items():
-            old = self.records[self._rows[id]] if id in self._rows else None
+            old = self.with_id(id)
             if not record or record.superseded_by or record.confidence < self.settings.min_confidence:
                 if old:
                     self._remove(old)
@@ -70,6 +70,15 @@ class MemoryIndex:
 
     def held(self, rows: Iterable[int]) -> list[Record]:
         return [self.records[row] for row in rows if row in self.records]
+
+    def with_id(self, id: str) -> Record | None:
+        return self.records[self._rows[id]] if id in self._rows else None
+
+    def named(self, tenant: str, name: str) -> Iterator[Record]:
+        """The tenant's memories that have this id, or this among their sources."""
+        if (record := self.with_id(name)) and record.tenant == tenant:
+            yield record
+        yield from (self.records[row] for row in self.labels.rows(cited_label(tenant, name)))
 
     def commit_keywords(self) -> bool:
         """False while the keyword server is down."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 from functools import lru_cache
 
+from jitney_core.services.citations import folded
 from jitney_core.services.memory import Recall
 from jitney_core.text.words import UNSPACED
 from jitney_core.values import Json
@@ -29,6 +30,7 @@ def labels_of(record: Record) -> set[str]:
         owner_label(tenant, record.owner),
         kind_label(tenant, record.kind),
         *_source_labels(tenant, record.source),
+        *(cited_label(tenant, source) for source in (record.source, *record.other_sources) if source),
     }
     if size := bisect_left(_SIZES, len(record.text)):
         labels.add(size_labels(tenant)[size - 1])
@@ -73,6 +75,11 @@ def month_label(tenant: str, year: int, month: int) -> str:
 
 def name_label(tenant: str, words: list[str]) -> str:
     return digest(tenant, "source", " ".join(words).casefold())
+
+
+@lru_cache(4_096)
+def cited_label(tenant: str, source: str) -> str:
+    return digest(tenant, "cited", folded(source))
 
 
 def name_words(text: str) -> list[str]:

@@ -4,7 +4,7 @@ from jitney_core.crew.degradation import Level
 from jitney_core.tasks.calls import Answered, GateRequest, Go, GoUnlessMade, OverBudget, Park, Ruling
 from jitney_core.tasks.events import CallAllowed
 from jitney_core.tasks.requests import Budget
-from jitney_core.tasks.reviews import Gap
+from jitney_core.tasks.reviews import Gap, Question, corroboration_question, review_id
 from jitney_core.tasks.state import Step, Task, stray_key
 from jitney_core.tasks.waits import ForModel, ForResume, ForReview, ForSlot, Wait
 from jitney_supervisor.decisions import confirmation, lost_signals, repeats, reviews, waiting
@@ -26,7 +26,7 @@ def _judge(state: State, step: Step, request: GateRequest) -> Ruling | Wait:
     task = step.task
     if confirmation.holds(state, step, request):
         return ForReview()
-    ours = [*lost_signals.questions(state, task, request), *repeats.questions(step, request)]
+    ours = [*lost_signals.questions(state, task, request), *repeats.questions(step, request), *_standing(task, request)]
     for question in [*ours, *request.questions]:
         answer = step.calls.declined.get(stray_key(question)) or reviews.ask(
             state.tasks, state.settings, step, question
@@ -53,6 +53,14 @@ def _judge(state: State, step: Step, request: GateRequest) -> Ruling | Wait:
         task, CallAllowed(step.id, *call, request.write, request.arguments, request.idempotent, request.undo)
     )
     return go
+
+
+def _standing(task: Task, request: GateRequest) -> list[Question]:
+    """Memory may change while a person looks at a write, so that a replay has no doubt left. The review still holds."""
+    if request.kind != "tool" or not (task.reviews or task.answers):
+        return []
+    id = review_id(task.id, question := corroboration_question(request.call_id))
+    return [question] if id in task.reviews or id in task.answers else []
 
 
 def _go(step: Step, request: GateRequest) -> Go:

@@ -99,6 +99,8 @@ def _advance(state: State, task: Task) -> None:
             _place(state, step)
         _plan(state, task)
     questions.ask_next(state, task)
+    if task.reviews:  # No process should wait for a reflection that waits for a person.
+        state.reflecting.discard(task.id)
     if task.ended:
         claims.release(state, task)
     if task.ended and not task.end_handled:

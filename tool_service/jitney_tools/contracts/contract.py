@@ -13,6 +13,7 @@ from jitney_core import limits
 from jitney_core.errors import nearest
 from jitney_core.plans.manifest import Effect, ToolExample, ToolSpec
 from jitney_core.plans.parsing import Malformed
+from jitney_core.services.tools import EVERY_ARGUMENT
 from jitney_core.values import Schema
 from jitney_core.values.rules import Rule
 
@@ -43,6 +44,7 @@ class Contract:
     rules: list[tuple[Rule, str]] = field(default_factory=list)
     allow: Rule | None = None
     needs_approval: Rule | bool = False
+    corroborate: dict[str, int] = field(default_factory=dict)
     review: Rule | bool = False
     escalate: bool = False
     queue: str = "default"
@@ -77,6 +79,9 @@ class Contract:
             if self.effect != "write":
                 raise self._fault("once", f"once= limits writes, and its effect is {self.effect!r}. Remove one.")
             self._check_names("once", [self.once])
+        if self.corroborate and self.effect == "read":
+            raise self._fault("corroborate", "corroborate= holds writes, and it only reads. Remove one.")
+        self._check_names("corroborate", self.corroborate.keys() - {EVERY_ARGUMENT})
         if self.stale_seconds and self.effect != "read":
             raise self._fault("stale", f"only a read's old result can stand in, and its effect is {self.effect!r}.")
         if self.undo and self.effect == "read":
@@ -127,6 +132,8 @@ class Contract:
             return f"its effect is {fallback.effect!r}, which is more than {self.effect!r}"
         if fallback.effect != "read" and fallback.undo != self.undo:
             return f"its undo is not that of {self.name!r}, and the ledger does not keep which of the two wrote"
+        if any(self.corroborate.get(name, 0) < needed for name, needed in fallback.corroborate.items()):
+            return f"it asks for corroboration that {self.name!r} does not"
         if fallback.once not in (None, self.once):
             return f"it runs once for each {fallback.once}, and {self.name!r} does not"
         return ""

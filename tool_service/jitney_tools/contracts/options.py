@@ -15,6 +15,8 @@ from jitney_core.plans.declarations import short_name_of
 from jitney_core.plans.manifest import Effect, ToolExample
 from jitney_core.plans.parsing import Malformed, show
 from jitney_core.process import clock
+from jitney_core.services.memory import MOST_CORROBORATION
+from jitney_core.services.tools import EVERY_ARGUMENT
 from jitney_core.values import Schema
 from jitney_core.values.rules import Rule
 from jitney_tools.contracts.contract import Contract, Rate
@@ -53,6 +55,8 @@ class ToolOptions(TypedDict, total=False):
     """Who may make which calls."""
     needs_approval: str | bool
     """When a person must agree first: always, or when a rule holds."""
+    corroborate: bool | int | str | Sequence[str] | Mapping[str, int]
+    """The arguments that a model agent may not take from one memory alone, or how many sources they need (two)."""
     review: str | bool
     """When a person must see the result first: always, or when a rule holds, which may also read `result`."""
     escalate: bool
@@ -153,6 +157,19 @@ def _condition(given: Any) -> Rule | bool:
     return given if isinstance(given, bool) else Rule(given)
 
 
+def _corroboration(given: object) -> dict[str, int]:
+    if isinstance(given, bool):
+        return {EVERY_ARGUMENT: 2} if given else {}
+    if isinstance(given, int):
+        given = {EVERY_ARGUMENT: given}
+    advice = f"true, the names of arguments, a number of sources from 1 to {MOST_CORROBORATION}, or a map of both"
+    read = _typed(dict[str, int] | list[str], advice)([given] if isinstance(given, str) else given)
+    sources: dict[str, int] = read if isinstance(read, dict) else dict.fromkeys(read, 2)
+    if not all(1 <= needed <= MOST_CORROBORATION for needed in sources.values()):
+        raise DefinitionError(f"Give {advice}.")
+    return sources
+
+
 def _rules(given: Any) -> list[tuple[Rule, str]]:
     if isinstance(given, Mapping):
         return [(Rule(rule), _text(message)) for rule, message in given.items()]
@@ -182,6 +199,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "rules": _rules,
     "allow": Rule,
     "needs_approval": _condition,
+    "corroborate": _corroboration,
     "review": _condition,
     "escalate": _flag,
     "queue": _text,

@@ -165,4 +165,4 @@ def missing_permission(call: CheckedCall, *, has_permit: bool) -> NeedsPermit | 
             return Raised(f"{call} was not run. {concern} {_SUBMIT_AS_A_STEP}", _NEEDS_REVIEW, "fatal")
         return None
     allowed = call.permit.approved if approval else has_permit or call.contract.effect == "read"
-    return None if allowed else NeedsPermit(call.contract.effect, approval)
+    return None if allowed else NeedsPermit(call.contract.effect, approval, corroborate=call.corroborate())

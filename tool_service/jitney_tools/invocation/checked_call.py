@@ -9,8 +9,8 @@ import msgspec
 from jitney_core import limits, values
 from jitney_core.errors import InputError, JitneyError
 from jitney_core.services.operations import Caller
-from jitney_core.services.tools import Permit, Raised, ToolCall, identity_of
-from jitney_core.tasks.reviews import Question, ReviewKind
+from jitney_core.services.tools import Corroborate, Permit, Raised, ToolCall, identity_of
+from jitney_core.tasks.reviews import Question, ReviewKind, corroboration_question
 from jitney_core.values import Json, schemas
 from jitney_core.values.rules import Rule
 from jitney_tools.contracts.contract import Contract
@@ -80,6 +80,13 @@ class CheckedCall:
         """What a person must agree to before the call runs, if anything."""
         reason = self._why(self.contract.needs_approval)
         return self._question("approval", f"May {self} run? It needs approval {reason}.") if reason else None
+
+    def corroborate(self) -> Corroborate | None:
+        if not self.contract.corroborate:
+            return None
+        question = self._question("approval", f"May {self} run? Its arguments lack support.")
+        question.id = corroboration_question(self.id).id
+        return Corroborate(self.contract.corroborate, question)
 
     def concern(self, result: object) -> str:
         """Why a person must see this result, if they must."""

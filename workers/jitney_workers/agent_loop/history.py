@@ -7,12 +7,14 @@ No write is ever left out, since a model that has forgotten one may make it agai
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 from jitney_core import values
 from jitney_core.errors import Fail
 from jitney_core.models import Action, Message, Offer, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH, Reasoning, message_tokens, prompt_tokens
+from jitney_core.services.citations import FORBIDDEN, quoted
 from jitney_core.settings.models import ModelSettings
 from jitney_core.text.tokens import count_tokens, cut_to, fits
 from jitney_workers.agent_loop.prompts import as_data
@@ -25,6 +27,7 @@ _FIGURES_TOKENS = 160
 CONVERSATION_SHARE = 0.2
 _MEMORIES_SHARE = 0.15
 _LESSONS_SHARE = 0.05
+_FORBIDDEN_SHARE = 0.05
 _NOTICE_SHARE = 0.15
 _SUMMARIES_SHARE = 0.2
 _HEADINGS_TOKENS = 90
@@ -80,6 +83,8 @@ class RoundHistory:
         self.conversation = ""
         self.memories: list[tuple[str, str]] = []
         """Each with its source, best first."""
+        self.forbidden: list[str] = []
+        """The names of sources, those most worth forbidding first."""
         self.lessons: list[str] = []
         self.used_tokens = 0
         """The tokens that the latest prompt used beyond the goal."""
@@ -144,6 +149,10 @@ class RoundHistory:
             if share > 10:
                 parts.append(as_data(source, cut_to(text, share)))
                 left -= count_tokens(parts[-1])
+        names = quoted(self.forbidden)
+        fitting = sum(tokens <= room * _FORBIDDEN_SHARE for tokens in accumulate(map(count_tokens, names)))
+        if fitting:
+            parts += [FORBIDDEN, as_data("forbidden sources", "\n".join(names[:fitting]))]
         if self.lessons:
             share = int(room * _LESSONS_SHARE) // len(self.lessons)
             parts += ["Your earlier answers failed their check:", *(cut_to(lesson, share) for lesson in self.lessons)]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from jitney_core.errors import Fail, InputError, Rejected, shorten
 from jitney_core.models import Completion, Prompt
 from jitney_core.models.exchange import CONTEXT_LENGTH, FILES_REFUSED, Reasoning
-from jitney_core.services.memory import FEWEST_TOKENS, Hit, InCharge
+from jitney_core.services.memory import FEWEST_TOKENS, InCharge
+from jitney_core.services.memory_facade import CitationCheck
 from jitney_core.settings.models import AgentSettings
 from jitney_core.tasks.requests import Budget
 from jitney_core.values import Json, schemas
@@ -18,6 +19,7 @@ from jitney_workers.agent_loop import memories, prompts
 from jitney_workers.agent_loop.attachments import Attachments
 from jitney_workers.agent_loop.conversing import ASK_USER, HAND_OFF, Conversing
 from jitney_workers.agent_loop.draft import AnswerDraft
+from jitney_workers.agent_loop.grounds import Grounds
 from jitney_workers.agent_loop.guards import Guards, Verifier
 from jitney_workers.agent_loop.history import CONVERSATION_SHARE, ContextWindow, RoundHistory
 from jitney_workers.agent_loop.intents import Acting, Answering, GivingUp, Intent, as_text, read_intent
@@ -68,7 +70,9 @@ class AgentLoop:
             has_tools=bool(self._settings.tools or self._conversing.tools),
             citations=self._guards.settings.citations,
         )
-        self._toolbox = Toolbox(self._calls, self._conversing.tools.values())
+        stated = [self._given["text"], self._settings.instructions]
+        self._grounds = Grounds(self._calls.attempt, stated, self._given["input"], is_reminded=bool(handed_over))
+        self._toolbox = Toolbox(self._calls, self._grounds, self._conversing.tools.values())
         self._attachments = Attachments(self._calls.attempt, self._given["input"])
         self._history = RoundHistory(self._goal)
         self._monitor = Monitor(
@@ -79,7 +83,6 @@ class AgentLoop:
             may_replan=self._settings.on_limit == "fail",
         )
         self._draft = AnswerDraft(self._calls.attempt, self._guards.clean)
-        self._memories: list[Hit] = []
         self._round = 0
         self._seconds = 0.0
 
@@ -105,8 +108,13 @@ class AgentLoop:
         if self._context.task.conversation:
             conversation = await self._context.memory.conversation(tokens=tokens)
             self._history.conversation, self._in_charge = conversation.text, conversation.in_charge
-        self._memories = await memories.recall(self._context, self._goal, self._settings)
-        self._history.memories = [(memories.source_of(hit), hit.text) for hit in self._memories]
+            self._grounds.stated += [turn.text for turn in conversation.turns]
+            self._grounds.is_reminded |= bool(conversation.text)
+        hits = await memories.recall(self._context, self._goal, self._settings)
+        self._history.memories = [(memories.source_of(hit), hit.text) for hit in hits]
+        self._grounds.shown += [hit.id for hit in hits]
+        if self._guards.settings.citations:
+            self._history.forbidden = await CitationCheck(self._context.memory).forbidden()
         return window
 
     async def _solve(self, window: ContextWindow) -> Json:
@@ -191,6 +199,7 @@ class AgentLoop:
         room = window.room(self._toolbox.offers())  # That many characters are about a third of the room.
         if intent.actions[0].name == ASK_USER:
             outcomes = [await self._conversing.ask_user(intent.actions[0])]
+            self._grounds.stated += [outcome.text for outcome in outcomes if outcome.from_user]
         else:
             page_characters = min(max(room, _PAGE_CHARACTERS.start), _PAGE_CHARACTERS.stop)
             outcomes = await self._toolbox.run(intent.actions, page_characters)
@@ -215,10 +224,15 @@ class AgentLoop:
         answer = self._guards.clean(answer)
         if reason := self._guards.output_refusal(self._given | {"answer": answer}):
             return await self._refuse(reason)
-        if self._guards.settings.citations and (
-            doubt := await memories.doubt_about_citations(self._context, as_text(answer), self._memories)
-        ):
-            return await hand_over(self._calls, "citations", doubt, self._settings.output, draft=answer)
+        return await self._check_citations(answer) if self._guards.settings.citations else answer
+
+    async def _check_citations(self, answer: Json) -> Json:
+        cited = memories.cited_by(answer)
+        checked = await CitationCheck(self._context.memory).check(cited)
+        if checked.forbidden:
+            return await self._refuse(f"It cites {shorten(', '.join(checked.forbidden), 500)}, which is forbidden.")
+        if checked.unknown or not cited:
+            return await memories.review_citations(self._context, answer, checked.unknown, self._settings.output)
         return answer
 
     async def _refuse(self, reason: str) -> Json:

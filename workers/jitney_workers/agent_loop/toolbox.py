@@ -15,6 +15,7 @@ from jitney_core.models import Action, Offer
 from jitney_core.plans.manifest import ToolSpec
 from jitney_core.services.tools import DESCRIBE, FIND, PAGE, Describe, Find, ReadPage
 from jitney_core.values import Json, Schema, schemas
+from jitney_workers.agent_loop.grounds import Grounds
 from jitney_workers.agent_loop.intents import as_text
 from jitney_workers.agent_loop.prompts import contract_of
 from jitney_workers.agent_loop.tool_names import ToolNames
@@ -59,10 +60,11 @@ class ToolOutcome:
 
 
 class Toolbox:
-    def __init__(self, calls: Recorder, loops_own: Collection[ToolSpec] = ()) -> None:
+    def __init__(self, calls: Recorder, grounds: Grounds, loops_own: Collection[ToolSpec] = ()) -> None:
         """`loops_own` are always on offer, and it is the loop that runs them."""
         self.names = ToolNames(loops_own)
         self._loops_own = loops_own
+        self._grounds = grounds
         self._calls, self._attempt = calls, calls.attempt
         self._activity_ids = itertools.count(1)
         self._allowed: list[str] = []
@@ -94,6 +96,9 @@ class Toolbox:
         """Run the actions concurrently. Each gets an outcome, even if others fail."""
         offered = set(self._offered)
         outcomes = await asyncio.gather(*(self._run_in_view(action, page_characters) for action in actions))
+        for outcome in outcomes:
+            if not outcome.failed:
+                self._grounds.note(outcome.action, outcome.text, is_page=outcome.action.name == READ_PAGE.name)
         # Calls end in any order, and a replay must be left with the same offers.
         added = sorted(self._offered.keys() - offered)
         self._offered |= {name: self._offered.pop(name) for name in added}
@@ -115,7 +120,9 @@ class Toolbox:
         if tool is FIND_TOOLS or tool is READ_PAGE:
             return await self._run_own(tool, action)
         request = self._offered.get(tool.name, "")
-        checkpoint = await settle_tool(self._calls, tool.name, action.arguments, request, page_characters)
+        checkpoint = await settle_tool(
+            self._calls, tool.name, action.arguments, request, page_characters, vet=self._grounds.question
+        )
         outcome = ToolOutcome(action, "", wrote=checkpoint.wrote or checkpoint.idempotent, seconds=checkpoint.seconds)
         if error := checkpoint.error:
             outcome.text = f"Error ({error.code}): {error.message}"

@@ -1,10 +1,13 @@
 """The requests behind `ctx.memory`."""
 
 import asyncio
+from typing import cast
+
+from msgspec.structs import replace
 
 from jitney_core import values
 from jitney_core.errors import ServiceError
-from jitney_core.services.memory import FORGET, REINFORCE, REMEMBER, REMEMBER_ALL
+from jitney_core.services.memory import FORGET, REINFORCE, REMEMBER, REMEMBER_ALL, Remember
 from jitney_core.services.operations import UNAVAILABLE, Operation, Reply, Request, decoder_of
 from jitney_core.tasks.calls import CallError, Checkpoint
 from jitney_workers.calls.recorder import PendingCall, Recorder
@@ -18,7 +21,7 @@ async def use_memory(calls: Recorder, operation: Operation[Request, Reply], requ
         if calls.attempt.assignment.task.shadow and operation.name in _WITHHELD:
             return await call.record(_WITHHELD[operation.name], details={"withheld": True})
         try:
-            reply = await calls.attempt.request(operation, request, call.id)
+            reply = await calls.attempt.request(operation, _with_witness(calls, request), call.id)
         except ServiceError as error:
             if error.code == "superseded":  # The Stop is on its way.
                 calls.attempt.stop()
@@ -31,3 +34,11 @@ async def use_memory(calls: Recorder, operation: Operation[Request, Reply], requ
     checkpoint = await calls.make("memory", operation.name, values.to_json(request), perform)
     reply: Reply = decoder_of(operation.reply).decode(values.encode(checkpoint.value))
     return reply
+
+
+def _with_witness(calls: Recorder, request: Request) -> Request:
+    """A memory that a tool gave is first-hand. That is left out of the call's id, which a replay must find again."""
+    if not (isinstance(request, Remember) and request.source):
+        return request
+    is_first_hand = any(finding.gives_some_of(request.text) for finding in reversed(calls.findings))
+    return cast(Request, replace(request, witnesses=[request.source])) if is_first_hand else request

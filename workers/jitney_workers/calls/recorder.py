@@ -19,7 +19,7 @@ import asyncio
 import hashlib
 import inspect
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -53,6 +53,7 @@ from jitney_core.tasks.requests import Budget
 from jitney_core.tasks.reviews import Answer, Gap, Question
 from jitney_core.values import Json
 from jitney_workers.attempt import Attempt
+from jitney_workers.calls.findings import FINDINGS_KEPT, Finding
 from jitney_workers.calls.gate import Gate, decode_ruling
 from jitney_workers.calls.replay_order import ReplayOrder
 from jitney_workers.calls.unwinding import Unwinding, current_task
@@ -205,6 +206,8 @@ class Recorder:
         """The checkpoints of earlier runs of the step, by id."""
         self.reached: set[str] = set()
         """The ids of this run's calls."""
+        self.findings: deque[Finding] = deque(maxlen=FINDINGS_KEPT)
+        """What tools have lately told the agent's code."""
         self.checkpoint_numbers = itertools.count(1)
         self._replay_order = ReplayOrder()
         self._turns: Counter[str] = Counter()

@@ -4,7 +4,7 @@ The call is first sent without a permit. A read just runs. For anything else the
 what it needs, so that nobody is asked to approve a call that cannot run.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ from jitney_core.plans.declarations import name_of, short_name_of, signature_of
 from jitney_core.services.tools import (
     CALL,
     DESCRIBE,
+    Corroborate,
     Describe,
     InDoubt,
     NeedsPermit,
@@ -30,9 +31,13 @@ from jitney_core.tasks.reviews import Question
 from jitney_core.values import Json, Schema
 from jitney_core.values.secrets import check_marked
 from jitney_workers.calls.files import loaded
+from jitney_workers.calls.findings import NOT_SOURCES, Finding
 from jitney_workers.calls.questions import record_answer, review_result
 from jitney_workers.calls.recorder import PendingCall, Recorder, exception_for
 from jitney_workers.calls.type_hints import as_returned_by
+
+Vet = Callable[[Corroborate], Awaitable[Question | None]]
+"""Says what a person must approve, if the arguments of a write lack the support that its tool asks for."""
 
 
 async def call_tool(
@@ -57,6 +62,8 @@ async def call_tool(
     if checkpoint.error:
         raise exception_for(checkpoint.error)
     value = await reviewed(calls, checkpoint)
+    if name not in NOT_SOURCES:
+        calls.findings.append(Finding(plain, value))
     return value if isinstance(tool, str) else await loaded(calls.attempt, as_returned_by(tool, value), value)
 
 
@@ -76,15 +83,22 @@ async def _input_schema(calls: Recorder, name: str) -> Schema:
 
 
 async def settle_tool(
-    calls: Recorder, name: str, arguments: Json, request: str = "", page_characters: int = 0, *, address: str = ""
+    calls: Recorder,
+    name: str,
+    arguments: Json,
+    request: str = "",
+    page_characters: int = 0,
+    *,
+    address: str = "",
+    vet: Vet | None = None,
 ) -> Checkpoint:
-    """`request` and `page_characters` are those of `ToolCall`. Only a model agent gives them.
+    """`request` and `page_characters` are those of `ToolCall`. Only a model agent gives them, and `vet`.
 
     The call's id is made from `name`. For another app's function, `address` is the full name that the service is sent.
     """
     turn = calls.next_turn(name)
     return await calls.settle(
-        "tool", name, arguments, lambda call: Exchange(call, address or name, turn, request, page_characters).run()
+        "tool", name, arguments, lambda call: Exchange(call, address or name, turn, request, page_characters, vet).run()
     )
 
 
@@ -98,8 +112,17 @@ async def reviewed(calls: Recorder, checkpoint: Checkpoint) -> Json:
 class Exchange:
     """One call's messages to and from the tool service and the gate."""
 
-    def __init__(self, call: PendingCall, address: str, turn: int, request: str = "", page_characters: int = 0) -> None:
+    def __init__(
+        self,
+        call: PendingCall,
+        address: str,
+        turn: int,
+        request: str = "",
+        page_characters: int = 0,
+        vet: Vet | None = None,
+    ) -> None:
         self._call = call
+        self._vet = vet
         self._address = address
         self._turn = turn
         self._request = request
@@ -113,7 +136,7 @@ class Exchange:
         call = self._call
         reply = await self._send()
         while isinstance(reply, NeedsPermit | InDoubt):
-            questions = self._prepare(reply)
+            questions = [*await self._doubts(reply), *self._prepare(reply)]
             if answer := await call.gate(*questions, write=self._is_write):
                 wrote = self._may_have_written
                 not_called = isinstance(reply, NeedsPermit) and not wrote
@@ -129,6 +152,12 @@ class Exchange:
             await call.gate()
             return await self._record_error(reply)
         return reply
+
+    async def _doubts(self, reply: NeedsPermit | InDoubt) -> list[Question]:
+        """It is not recorded, so that a write which has waited for days is judged by memory as it now is."""
+        if not (self._vet and isinstance(reply, NeedsPermit) and reply.corroborate) or self._may_have_written:
+            return []
+        return [question] if (question := await self._vet(reply.corroborate)) else []
 
     def _prepare(self, reply: NeedsPermit | InDoubt) -> list[Question]:
         """Build the next permit, and return what a person must approve before it is sent."""
