@@ -125,3 +125,9 @@ async def test_the_chat_prints_a_question_and_then_the_value(run_python, tmp_pat
         for text in ("A shirt, please", "The large one"):
             await example.say(client, text)
     assert capsys.readouterr().out == "Which size?\nOne large shirt is on its way.\n"
+
+
+def test_the_remote_agent_is_declared_without_its_credentials(run_python):
+    app = run_python("docs/a2a.md").app
+    assert app.agents["courier"].spec.skills == {"shipping": 0.9}
+    assert sorted(app.tools) == ["courier_cancel", "courier_send"]
