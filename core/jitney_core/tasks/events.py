@@ -80,6 +80,8 @@ class UserAsked(TaskEvent):
     text: str
     confirmation: bool = False
     returns: Schema | None = None
+    id: str = ""
+    """What the answer gives as its `in_reply_to`."""
 
 
 class MessageOffered(TaskEvent):

@@ -19,7 +19,7 @@ from jitney_core.wire import TaskRequest
 
 _PREFIX = "jitney."
 _LABEL_PREFIX = "jitney.label."
-_NAME_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of", "key")
+_NAME_FIELDS = ("tenant", "user", "conversation", "zone", "playbook", "traceparent", "retry_of", "key", "in_reply_to")
 _TEXT_FIELDS = (*_NAME_FIELDS, "skills", "on_busy")
 _JSON_FIELDS = {"plan": "plan", "budget": "budget", "parameters": "typed_parameters", "files": "files"}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -29,6 +29,10 @@ _FILES = 100
 _FLAGS = ("confirmed", "replan")
 _EARLIEST_START, _LATEST_START = 1e9, 1e11
 """The years 2001 and 5138. A number below them is probably a delay, and one above a time in milliseconds."""
+
+SECRET_WANTED = ".secret"
+"""It ends the id of a reply that asks for a secret. A message's first event is published before any turn has heard
+it, so only the id that the message gives back can say in time that its text must be masked."""
 
 OnBusy = Literal["queue", "refuse", "replace"]
 """What a task does if another has its key: wait in line, end as refused, or cancel all that are ahead of it."""
@@ -86,6 +90,12 @@ class Request(Struct, omit_defaults=True):
     """For a retry: follow today's playbook, and not the plan that failed."""
     files: list[Json] = field(default_factory=list)
     """References to the files that are attached to its message."""
+    in_reply_to: str = ""
+    """The id of the conversation's last reply that the user had seen when they wrote it."""
+
+    @property
+    def is_secret(self) -> bool:
+        return self.in_reply_to.endswith(SECRET_WANTED)
 
     @property
     def shadow(self) -> bool:
@@ -131,6 +141,8 @@ class Request(Struct, omit_defaults=True):
             raise InputError("A task has one key, and a conversation is a key. Give a key or a conversation, not both.")
         if self.on_busy != "queue" and not (self.key or self.conversation):
             raise InputError(f"on_busy is {self.on_busy!r}, and the task has no key that could be busy. Give it a key.")
+        if self.in_reply_to and not self.conversation:
+            raise InputError("The task has in_reply_to, and no conversation that the reply could belong to.")
         if self.zone:
             check_zone(self.zone)
         for key, value in self.labels.items():
@@ -157,6 +169,7 @@ class Request(Struct, omit_defaults=True):
             start_at=self.start_at,
             replan=self.replan,
             key=self.key,
+            in_reply_to=self.in_reply_to,
             on_busy="" if self.on_busy == "queue" else self.on_busy,
             files=values.encode(self.files) if self.files else b"",
             beside=values.encode(self.beside) if self.beside else b"",
@@ -189,6 +202,7 @@ class Request(Struct, omit_defaults=True):
             start_at=wire.start_at or None,
             replan=wire.replan,
             key=wire.key,
+            in_reply_to=wire.in_reply_to,
             on_busy=cast(OnBusy, wire.on_busy or "queue"),
             files=_json_field("files", wire.files) or [],
             beside=_beside(wire.beside) if wire.beside else None,
@@ -201,7 +215,10 @@ class Request(Struct, omit_defaults=True):
         """What is kept of a request that cannot be read: enough to list it, for its own tenant, and to erase it."""
         tenant = wire.parameters.get(f"{_PREFIX}tenant", wire.tenant)
         user, longest = wire.parameters.get(f"{_PREFIX}user", wire.user), limits.NAME_CHARACTERS
-        return Request(text=wire.task_description[:200], tenant=tenant[:longest], user=user[:longest])
+        is_secret = wire.parameters.get(f"{_PREFIX}in_reply_to", wire.in_reply_to).endswith(SECRET_WANTED)
+        return Request(
+            text="" if is_secret else wire.task_description[:200], tenant=tenant[:longest], user=user[:longest]
+        )
 
 
 def parse_budget(value: Json) -> Budget | None:

@@ -45,6 +45,7 @@ class Submission(Body):
     on_busy: OnBusy = "queue"
     start_at: float | str | None = None
     files: list[Json] = field(default_factory=list)
+    in_reply_to: str = ""
 
 
 class Resend(Decision):

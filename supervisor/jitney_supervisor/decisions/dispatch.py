@@ -17,6 +17,7 @@ from jitney_core.tasks.status import TaskState
 from jitney_core.tasks.view import needs_of, status_of
 from jitney_core.tasks.waits import ForLimit, ForSkill, ForSlot, Wait
 from jitney_core.values import Json
+from jitney_core.values.secrets import has_marks
 from jitney_core.wire import AgentMessage, Assignment, SignalAnswer, TaskInfo
 from jitney_supervisor.decisions import criteria, progress, runs, steps, undoing
 from jitney_supervisor.decisions.conversations import handoffs
@@ -180,6 +181,7 @@ def _assignment(step: Step, agent: str, input: bytes) -> Assignment:
             traceparent=request.traceparent,
             shadow=request.shadow,
             earlier_tasks=step.task.earlier_tasks,
+            discreet=request.is_secret or any(map(has_marks, step.task.answer_schemas.values())),
         ),
     )
     if request.files:

@@ -52,7 +52,7 @@ class Sealer:
         for _, _, message in messages:
             if message.HasField("assignment"):
                 assignment, task = message.assignment, state.tasks.by_id[message.task_id]
-                assignment.task.discreet = has_secrets
+                assignment.task.discreet |= has_secrets
                 assignment.task.degraded[:] = sorted(state.degraded)
                 if telemetry.otlp_url and task.admitted_at:
                     context = task_context(task.id, task.admitted_at, task.request.traceparent, telemetry.sample)
@@ -80,7 +80,7 @@ class Sealer:
             return found
         if origin := self._state.tasks.by_id.get(request.beside.task_id if request.beside else request.retry_of):
             found |= origin.secrets
-        if (finder := self._current_finder()).any or task.mail:
+        if (finder := self._current_finder()).any or task.mail or task.answer_schemas or request.is_secret:
             for event, _ in task.fresh:
                 try:
                     found.update(finder.secrets_in(task, event))

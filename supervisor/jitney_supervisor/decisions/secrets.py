@@ -62,6 +62,8 @@ class SecretFinder:
     def in_request(self, request: Request) -> Iterator[str]:
         """It may be refused before it has a plan, with a message that quotes it."""
         parameters = request.parameters
+        if request.is_secret:
+            yield from texts_of(request.text)
         yield from self._in(parameters, [("skill", skill) for skill in _skills_of(request)], self._inputs)
         if request.plan is not None:
             yield from named_in(request.plan, self._names)

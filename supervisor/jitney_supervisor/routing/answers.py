@@ -60,7 +60,9 @@ def wanted_by(returns: Schema) -> DeclaredParameter:
 
 def takes_any_text(parameter: DeclaredParameter) -> bool:
     return parameter.finder is None and any(
-        branch.get("type", "string") == "string" and not branch.keys() & {"enum", "const", "format", "pattern"}
+        branch.get("type", "string") == "string"
+        and branch.get("format", "password") == "password"  # That one says how text is shown, and allows any.
+        and not branch.keys() & {"enum", "const", "pattern"}
         for branch in parameter.kind.branches
     )
 

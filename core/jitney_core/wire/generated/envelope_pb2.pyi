@@ -73,7 +73,7 @@ class AgentMessage(_message.Message):
     def __init__(self, task_id: _Optional[str] = ..., sender_id: _Optional[str] = ..., priority: _Optional[int] = ..., task_request: _Optional[_Union[TaskRequest, _Mapping]] = ..., task_result: _Optional[_Union[TaskResult, _Mapping]] = ..., control: _Optional[_Union[ControlSignal, _Mapping]] = ..., events: _Optional[_Union[Events, _Mapping]] = ..., signal_answer: _Optional[_Union[SignalAnswer, _Mapping]] = ..., dead_letter: _Optional[_Union[DeadLetter, _Mapping]] = ..., review_answer: _Optional[_Union[ReviewAnswer, _Mapping]] = ..., parcel: _Optional[_Union[_crew_pb2.Parcel, _Mapping]] = ..., presence: _Optional[_Union[_crew_pb2.Presence, _Mapping]] = ..., manifest_wanted: _Optional[_Union[_crew_pb2.ManifestWanted, _Mapping]] = ..., assignment: _Optional[_Union[_crew_pb2.Assignment, _Mapping]] = ..., stop: _Optional[_Union[_crew_pb2.Stop, _Mapping]] = ..., reorder: _Optional[_Union[_crew_pb2.Reorder, _Mapping]] = ..., report: _Optional[_Union[_crew_pb2.Report, _Mapping]] = ..., gate_answer: _Optional[_Union[_crew_pb2.GateAnswer, _Mapping]] = ..., service_request: _Optional[_Union[_crew_pb2.ServiceRequest, _Mapping]] = ..., service_reply: _Optional[_Union[_crew_pb2.ServiceReply, _Mapping]] = ..., service_cancel: _Optional[_Union[_crew_pb2.ServiceCancel, _Mapping]] = ..., recall: _Optional[_Union[_crew_pb2.Recall, _Mapping]] = ..., subscription: _Optional[_Union[_crew_pb2.Subscription, _Mapping]] = ..., subscriptions_lost: _Optional[int] = ..., message_id: _Optional[str] = ..., schema_version: _Optional[int] = ..., forwarded_from: _Optional[_Union[Origin, _Mapping]] = ..., reply_to: _Optional[_Union[_crew_pb2.Address, _Mapping]] = ..., key_place: _Optional[int] = ..., sent_at: _Optional[float] = ...) -> None: ...
 
 class TaskRequest(_message.Message):
-    __slots__ = ("task_description", "parameters", "timeout_sec", "tenant", "user", "conversation", "labels", "playbook", "skills", "plan", "typed_parameters", "deadline_seconds", "budget", "traceparent", "retry_of", "zone", "confirmed", "key", "on_busy", "start_at", "replan", "beside", "files")
+    __slots__ = ("task_description", "parameters", "timeout_sec", "tenant", "user", "conversation", "labels", "playbook", "skills", "plan", "typed_parameters", "deadline_seconds", "budget", "traceparent", "retry_of", "zone", "confirmed", "key", "on_busy", "start_at", "replan", "beside", "files", "in_reply_to")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -111,6 +111,7 @@ class TaskRequest(_message.Message):
     REPLAN_FIELD_NUMBER: _ClassVar[int]
     BESIDE_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    IN_REPLY_TO_FIELD_NUMBER: _ClassVar[int]
     task_description: str
     parameters: _containers.ScalarMap[str, str]
     timeout_sec: int
@@ -134,7 +135,8 @@ class TaskRequest(_message.Message):
     replan: bool
     beside: bytes
     files: bytes
-    def __init__(self, task_description: _Optional[str] = ..., parameters: _Optional[_Mapping[str, str]] = ..., timeout_sec: _Optional[int] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., playbook: _Optional[str] = ..., skills: _Optional[str] = ..., plan: _Optional[bytes] = ..., typed_parameters: _Optional[bytes] = ..., deadline_seconds: _Optional[float] = ..., budget: _Optional[bytes] = ..., traceparent: _Optional[str] = ..., retry_of: _Optional[str] = ..., zone: _Optional[str] = ..., confirmed: _Optional[bool] = ..., key: _Optional[str] = ..., on_busy: _Optional[str] = ..., start_at: _Optional[float] = ..., replan: _Optional[bool] = ..., beside: _Optional[bytes] = ..., files: _Optional[bytes] = ...) -> None: ...
+    in_reply_to: str
+    def __init__(self, task_description: _Optional[str] = ..., parameters: _Optional[_Mapping[str, str]] = ..., timeout_sec: _Optional[int] = ..., tenant: _Optional[str] = ..., user: _Optional[str] = ..., conversation: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., playbook: _Optional[str] = ..., skills: _Optional[str] = ..., plan: _Optional[bytes] = ..., typed_parameters: _Optional[bytes] = ..., deadline_seconds: _Optional[float] = ..., budget: _Optional[bytes] = ..., traceparent: _Optional[str] = ..., retry_of: _Optional[str] = ..., zone: _Optional[str] = ..., confirmed: _Optional[bool] = ..., key: _Optional[str] = ..., on_busy: _Optional[str] = ..., start_at: _Optional[float] = ..., replan: _Optional[bool] = ..., beside: _Optional[bytes] = ..., files: _Optional[bytes] = ..., in_reply_to: _Optional[str] = ...) -> None: ...
 
 class TaskResult(_message.Message):
     __slots__ = ("success", "result_data", "error_message", "state", "error_code", "step", "partial", "journal_head", "tenant", "fingerprint", "degraded")

@@ -27,15 +27,13 @@ def say(state: State, task: Task) -> None:
     if not (turn and turn.awaits_verdict and task.key):
         return
     work, routed = request.work_digest(), None
-    if not (work or request.files) and state.registry.playbooks:
+    if not (work or request.files or request.is_secret) and state.registry.playbooks:
         if (route := state.planning.unplanned.setdefault(task, None)) is None:
             state.planning.to_route[task.id] = request
             return
         routed = route.playbook
-    said = Said(
-        task.key, turn.offered_to, task.id, turn.sent_at, request.text, work, routed or "", tuple(request.files)
-    )
-    messages.send(state, said)
+    content = request.text, work, routed or "", tuple(request.files), request.in_reply_to
+    messages.send(state, Said(task.key, turn.offered_to, task.id, turn.sent_at, *content))
 
 
 def take_verdict(state: State, task: Task, heard: MessageHeard) -> None:

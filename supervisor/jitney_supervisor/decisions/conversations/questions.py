@@ -5,9 +5,11 @@ from typing import NamedTuple
 from jitney_core import values
 from jitney_core.errors import InputError
 from jitney_core.tasks.events import CancelRequested, MessageHeard, MessageOutcome, UserAsked
+from jitney_core.tasks.requests import SECRET_WANTED
 from jitney_core.tasks.reviews import Answer, OpenReview, Verdict, check_answer
 from jitney_core.tasks.state import Task
 from jitney_core.values import Json
+from jitney_core.values.secrets import has_marks
 from jitney_supervisor.decisions import reviews
 from jitney_supervisor.decisions.keys.messages import Said
 from jitney_supervisor.decisions.planning.consulting import senders_day
@@ -45,10 +47,14 @@ def hear(state: State, task: Task, said: Said) -> MessageHeard:
     review = None if task.cancel else _put_review(task)
     if review is None:
         reading = _Reading("in_line", "The present turn had no question for its user.")
+    elif said.in_reply_to == _reply_id(review):
+        reading = _read(state, task, review, said)
     elif said.sent_at <= turn.asked_at:
         reading = _Reading("in_line", "It was sent before the question was asked, so it is no answer to it.")
     else:
         reading = _read(state, task, review, said)
+        if said.in_reply_to and reading.outcome == "answer":  # Then the sender's clock is ahead, or its chat behind.
+            reading = _Reading("unclear", "Its user had not seen the question, so it is no answer to it.")
     if reading.outcome == "unclear" and turn.askings >= _MOST_ASKINGS:
         reading = _Reading("new_turn", f"{reading.reason} The question has been asked {turn.askings} times.")
     heard = MessageHeard(said.message, task.id, reading.outcome, reading.reason)
@@ -64,7 +70,13 @@ def _put_review(task: Task) -> OpenReview | None:
 
 def _ask(state: State, task: Task, review: OpenReview, text: str) -> None:
     question = review.question
-    state.tasks.record(task, UserAsked(review.id, text, question.kind == "confirm", question.returns))
+    state.tasks.record(
+        task, UserAsked(review.id, text, question.kind == "confirm", question.returns, _reply_id(review))
+    )
+
+
+def _reply_id(review: OpenReview) -> str:
+    return review.id + (SECRET_WANTED if has_marks(review.question.returns) else "")
 
 
 def _act(state: State, task: Task, review: OpenReview, said: Said, reading: _Reading) -> None:
@@ -100,7 +112,8 @@ def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
         return _checked(review, value)
     if assent.is_withdrawal(text):
         return _Reading("answer", "It calls the request off.", "rejected")
-    if answers.is_sentence(text):
+    # A passphrase may read as anything, and must not be passed on as a request.
+    if answers.is_sentence(text) and not said.in_reply_to.endswith(SECRET_WANTED):
         if answers.is_question(text):
             return _Reading("new_turn", "It asks a question of its own.")
         is_other = said.routed and (said.routed != task.playbook or not is_open)

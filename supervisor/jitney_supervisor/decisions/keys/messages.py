@@ -82,6 +82,7 @@ class Said(_Message):
     routed: str
     """The playbook that its text would get, if any."""
     files: tuple[Json, ...] = ()
+    in_reply_to: str = ""
 
 
 class Judged(_Message):
