@@ -63,7 +63,8 @@ def show(*lines: RenderableType) -> None:
 
 def note(text: str, style: str = "dim") -> None:
     """A remark for the person, kept out of what a pipe receives."""
-    err.print(safe(text, style), soft_wrap=True)
+    shares_screen = on_terminal() and err.file.isatty()  # Only `out` knows to print above what is being redrawn.
+    (out if shares_screen else err).print(safe(text, style), soft_wrap=True)
 
 
 def show_json(value: object) -> None:
