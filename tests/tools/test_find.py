@@ -6,6 +6,7 @@ from jitney_core.services.operations import Caller
 from jitney_core.settings.models import EmbeddingSettings
 from jitney_core.store import Change
 from jitney_core.tasks.repository.tables import MANIFESTS
+from jitney_core.text.embedding.supplements import MULTILINGUAL, load_supplement
 from jitney_tools.sources.python import PythonTool
 from tests.tools.retrieval import Described, found, serve
 
@@ -50,3 +51,12 @@ async def test_tools_are_found_across_languages(rig):
     assert await found(service, "¿Dónde está mi pedido?", k=1) == ["findOrder"]
     service = await rig.serve_tools(*TOOLS, Described("t7", "预订一间酒店客房。"))
     assert await found(service, "I need a hotel room", k=1) == ["t7"]
+
+
+async def test_one_tool_in_another_language_leaves_the_english_ones_to_the_english_model(rig, monkeypatch):
+    multilingual, read = load_supplement(EmbeddingSettings(), MULTILINGUAL), []
+    embed = multilingual.embed
+    monkeypatch.setattr(multilingual, "embed", lambda texts: read.extend(texts) or embed(texts))
+    service = await rig.serve_tools(*TOOLS, Described("t7", "预订一间酒店客房。"))
+    assert await found(service, "will it rain tomorrow", k=1) == ["forecast"]
+    assert read == ["will it rain tomorrow", "t7: 预订一间酒店客房。"]

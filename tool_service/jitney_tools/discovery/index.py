@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +49,11 @@ class ToolIndex:
             for term, count in profile.terms.items():
                 self._postings[term][row] = count / (count + damped)
 
-    def rank(self, query: str, vector: Vector | None) -> list[int]:
-        """The rows, best first. By words alone, only those that share one."""
+    def rank(self, query: str, vector: Vector | None, across: Mapping[int, float]) -> list[int]:
+        """The rows, best first. By words alone, only those that share one.
+
+        `across` has another embedder's cosines for some rows, and the higher of the two counts.
+        """
         scores = np.zeros(self._count)
         for term in query_terms(query):
             if rows := self._postings.get(term):
@@ -58,7 +61,10 @@ class ToolIndex:
                 scores[list(rows)] += weight * np.fromiter(rows.values(), float)
         if vector is None or self._vectors is None:
             return [row for row in np.argsort(-scores, kind="stable").tolist() if scores[row]]
-        return list(np.argsort(-(scores + self._vectors @ vector), kind="stable").tolist())
+        cosines = self._vectors @ vector
+        for row, cosine in across.items():
+            cosines[row] = max(cosines[row], cosine)
+        return list(np.argsort(-(scores + cosines), kind="stable").tolist())
 
 
 def text_of(spec: ToolSpec) -> str:

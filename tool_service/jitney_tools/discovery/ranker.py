@@ -49,26 +49,38 @@ class ToolRanker:
         self._built: OrderedDict[tuple[str | None, bool], _Built] = OrderedDict()
         self._building = asyncio.Lock()
         self._warned = False
-        self._has_foreign_tools = False
 
     async def rank(self, tenant: str, query: str, by_key: dict[str, ToolSpec]) -> list[str]:
         """The tools' keys, best first."""
         specs = list(by_key.items())
         query = query[:_CHARACTERS]
-        self._has_foreign_tools = any(_is_foreign(spec.description) for _, spec in specs)
-        foreign = self._has_foreign_tools or is_foreign(query)
+        foreign = is_foreign(query)
         reading = self._read(query, foreign)
         (asked, embedder), [version] = await asyncio.gather(reading, self._store.get([(_VERSIONS, tenant)]))
         async with self._building:
             index = await self._index(tenant, version, specs, embedder, foreign)
-        return [specs[row][0] for row in index.rank(query, asked.vector)]
+        across = {} if foreign else await self._cosines_of_foreign_tools(query, specs)
+        return [specs[row][0] for row in index.rank(query, asked.vector, across)]
 
     async def learn(self, tenant: str, key: str, request: str) -> None:
-        profile, embedder = await self._read(request, self._has_foreign_tools or is_foreign(request))
+        profile, embedder = await self._read(request, is_foreign(request))
         change = partial(_with_request, digest([tenant, request])[:12], profile, embedder)
         before, after = await rows.update(self._store, _table(tenant), key, _Served(), change)
         if after != before:
             await self._store.commit(Change(_VERSIONS.shard).put(_VERSIONS, tenant, uuid.uuid4().bytes))
+
+    async def _cosines_of_foreign_tools(self, query: str, specs: list[tuple[str, ToolSpec]]) -> dict[int, float]:
+        """By row. The multilingual model reads only these for an English query, since it reads English less well."""
+        if not (tools := {row: spec for row, (_, spec) in enumerate(specs) if _is_foreign(spec.description)}):
+            return {}
+        asked, embedder = await self._read(query, foreign=True)
+        async with self._building:
+            profiles = await self._contract_profiles(list(tools.values()), embedder, foreign=True)
+        return {
+            row: float(profile.vector @ asked.vector)
+            for row, profile in zip(tools, profiles, strict=True)
+            if profile.vector is not None and asked.vector is not None
+        }
 
     async def _index(
         self, tenant: str, version: bytes | None, specs: list[tuple[str, ToolSpec]], embedder: str, foreign: bool
@@ -77,6 +89,8 @@ class ToolRanker:
         built = self._built.get(key)
         if built is None or (built.specs, built.embedder, built.version) != (specs, embedder, version):
             contracts = await self._contract_profiles([spec for _, spec in specs], embedder, foreign)
+            texts = {text_of(spec) for _, spec in specs}
+            self._profiles = {read: profile for read, profile in self._profiles.items() if read[1] in texts}
             [found] = await self._store.rows([_table(tenant)]) if version else [{}]
             served = {tool: _profile(msgspec.json.decode(row, type=_Served), embedder) for tool, row in found.items()}
             profiles = [
@@ -98,8 +112,6 @@ class ToolRanker:
                 if used != embedder:
                     return [Profile(Counter(terms(text)), None) for _, text in keys]
                 self._profiles[key] = profile
-        texts = {text for _, text in keys}
-        self._profiles = {key: profile for key, profile in self._profiles.items() if key[1] in texts}
         return [self._profiles[key] for key in keys]
 
     async def _read(self, text: str, foreign: bool) -> tuple[Profile, str]:
