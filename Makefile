@@ -64,7 +64,7 @@ bench-%: $(DEV) ## Run benchmarks/NAME.py
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 faults: $(DEV) ## Run the crew's tests at full size: 32 MiB values, a loop blocked for 30 s, PostgreSQL too
-	JITNEY_TEST_FULL_SIZE=1 $(BIN)/pytest tests/crew $(ARGS)
+	JITNEY_TEST_FULL_SIZE=1 $(BIN)/pytest tests/crew tests/erasure $(ARGS)
 
 chaos: $(DEV) ## Break real processes under load, and check the promises
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -16,6 +16,7 @@ from jitney.client import Client
 from jitney.client.direct import DirectTransport, open_back_ends
 from jitney.collector import collecting_less_often
 from jitney.definition import AppDefinition, settings_app_name, with_agents_from
+from jitney.erasure import Eraser
 from jitney.probes import Probes, tool_metrics
 from jitney.stale_apps import forget_clashing_apps, is_local
 from jitney_core.bus import Bus
@@ -23,7 +24,7 @@ from jitney_core.crew.health import Health
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.models.pacing import Pacer
 from jitney_core.plans.manifest import Manifest
-from jitney_core.process.background import Background
+from jitney_core.process.background import Background, stop_tasks
 from jitney_core.process.metrics import Source
 from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.file_store import StoredFiles
@@ -201,6 +202,8 @@ class _Process:
             accepted_loss=accepted_loss,
         )
         await stack.enter_async_context(supervisor.running())
+        eraser = Eraser(self._bus, self._store, self._settings, is_in_charge=partial(supervisor.owns, 0))
+        stack.push_async_callback(stop_tasks, self._background.spawn(eraser.run()))
         self.health.append(supervisor.health)
         self.metrics += supervisor.metrics
 

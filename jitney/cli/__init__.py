@@ -14,6 +14,7 @@ from jitney.cli.commands import (
     dead_letters,
     diagnosis,
     download,
+    erase,
     evaluation,
     init,
     inspection,
@@ -40,6 +41,7 @@ cli.add_typer(running.commands)
 cli.add_typer(chat.commands)
 cli.add_typer(control.commands)
 cli.add_typer(retry.commands)
+cli.add_typer(erase.commands)
 cli.add_typer(inspection.commands)
 cli.add_typer(download.commands)
 cli.add_typer(evaluation.commands)

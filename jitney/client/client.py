@@ -1,9 +1,11 @@
 """The client, and how to get one."""
 
+import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from jitney.client.arguments import converted, encode_signal, seconds_of, selector_of, start_of, whole_number
@@ -16,16 +18,18 @@ from jitney.client.task import Task, retry_each, submit
 from jitney.client.tools import Tools
 from jitney.client.transport import Failures, Ticket, Transport, WorkerInfo
 from jitney_core.crew.degradation import Degradation, Level
+from jitney_core.crew.erasures import Erasure, Subject
 from jitney_core.errors import InputError, shorten
 from jitney_core.plans.builder import Plan
 from jitney_core.plans.declarations import bare_name_of, name_of
 from jitney_core.plans.model import Skill
 from jitney_core.process.clock import Duration
+from jitney_core.process.upkeep import backoff, retry_until_reachable
 from jitney_core.services.memory_facade import Memory
 from jitney_core.services.operations import Caller
 from jitney_core.settings import Settings, load_settings
 from jitney_core.tasks.repository import TaskFilter
-from jitney_core.tasks.requests import Budget, OnBusy, Request
+from jitney_core.tasks.requests import Budget, OnBusy, Request, check_name
 from jitney_core.tasks.status import Summary, TaskState
 from jitney_core.values import to_json
 from jitney_core.values.file_type import File, collecting
@@ -206,6 +210,25 @@ class Client:
         """Retry each task that `retryable` gives, and return the retries."""
         failed = await self.retryable(tenant=tenant, playbook=playbook, code=code, since=since, until=until)
         return await retry_each(failed, replan=replan)
+
+    async def erase(self, *, tenant: str = "", user: str | None = None, wait: bool = True) -> Erasure:
+        """End a user's tasks and remove their data for good, or without `user`, a whole tenant's. Returns the receipt.
+
+        The order is stored first, and a supervisor carries it out even if this call is cancelled or its process dies.
+        """
+        (subject := Subject(tenant, user)).check()
+        receipt = await self._transport.erase(subject)
+        return await self.erasure(receipt.id) if wait else receipt
+
+    async def erasure(self, id: str, *, wait: bool = True) -> Erasure:
+        """The receipt of an earlier `erase`. Without `wait`, it may have no `finished_at` yet."""
+        check_name("erasure's id", id)
+        read, pauses = partial(self._transport.erasure, id), backoff(0.1, 0.5)
+        receipt = await read()
+        while wait and receipt.finished_at is None:
+            await asyncio.sleep(next(pauses))
+            receipt = await retry_until_reachable(read)
+        return receipt
 
     async def degradation(self) -> Degradation:
         """The `level` of degradation that holds, from 0 to 3, and its `causes`."""

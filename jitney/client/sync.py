@@ -182,6 +182,8 @@ class SyncClient:
     set_priority_all = _blocking(Client.set_priority_all)
     retryable = _blocking_as(_sync_tasks, Client.retryable)
     retry_all = _blocking_as(_sync_tasks, Client.retry_all)
+    erase = _blocking(Client.erase)
+    erasure = _blocking(Client.erasure)
     degradation = _blocking(Client.degradation)
     set_degradation = _blocking(Client.set_degradation)
     route = _blocking(Client.route)

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from jitney.signals import SignalOutcome
 from jitney_core.crew.degradation import Degradation
+from jitney_core.crew.erasures import Erasure, Subject
 from jitney_core.crew.watching import EmittedKind
 from jitney_core.errors import InputError, TaskCancelled, TaskErased, TaskFailed, TaskRefused
 from jitney_core.services.operations import Requester
@@ -192,6 +193,10 @@ class Transport(Requester, Protocol):
     async def pause_schedule(self, name: str, *, paused: bool) -> SignalOutcome: ...
 
     async def trigger_schedule(self, name: str) -> Ticket: ...
+
+    async def erase(self, subject: Subject) -> Erasure: ...
+
+    async def erasure(self, id: str) -> Erasure: ...
 
     async def route(self, text: str) -> Route: ...
 

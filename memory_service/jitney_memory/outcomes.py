@@ -106,8 +106,10 @@ class Outcomes:
 
         async def plan(edit: Edit) -> None:
             receipts = await edit.get([(RECEIPTS, outcome.receipt) for outcome in outcomes])
-            for outcome, receipt in zip(outcomes, receipts, strict=True):
-                if receipt is None:
+            # A task may have been erased since its journal was read.
+            tasks = await self._tasks.summaries([it.exchange.task_id for it in outcomes])
+            for outcome, receipt, task in zip(outcomes, receipts, tasks, strict=True):
+                if receipt is None and not (task and task.state is TaskState.ERASED):
                     with _skip_on_error(outcome.exchange.task_id):
                         await self._apply(edit, outcome)
 

@@ -56,7 +56,7 @@ class MemoryService:
             cross_encoder=chosen.cross_encoder,
         )
         self._invented = InventedLists(store, self._archive)
-        self._citations = Citations(self._invented, self._replica)
+        self._citations = Citations(self._invented, self._replica, self._check_current)
         self._corroboration = Corroboration(self._replica, self._refiner, self._tasks)
         summariser = model_named(models, store, chosen.summary_model, "summary_model")
         self._conversations = Conversations(store, partitions, self._archive, summariser)
@@ -110,8 +110,8 @@ class MemoryService:
             async with self._writers.setdefault(scopes, asyncio.Lock()):
                 vectors = await embedding
                 memories = [(tenant, await self._corroboration.with_witnesses(caller, it)) for tenant, it in memories]
-                await self._check_current(caller)
-                ids = await self._archive.remember(memories, vectors, callers.call_key(caller))
+                call, check = callers.call_key(caller), partial(self._check_current, caller)
+                ids = await self._archive.remember(memories, vectors, call, author=caller.user, check=check)
         finally:
             embedding.cancel()
         await self._citations.clear(caller, memories)
@@ -203,7 +203,7 @@ class MemoryService:
         return await self._archive.expire_receipts()
 
     async def _check_current(self, caller: Caller) -> None:
-        """The fence is in another shard than long-term memory, so a write that has passed this check goes through."""
+        """The fence is in another shard than long-term memory, so a cancel does not stop a write that has passed it."""
         if caller.task_id and await self._tasks.change_if_current(caller) is None:
             raise callers.superseded(caller)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from jitney_core.bus import Bus, Lane, Topic
+from jitney_core.crew.erasures import BeingErased
 from jitney_core.crew.health import Health
 from jitney_core.crew.heartbeat import Heartbeat
 from jitney_core.crew.losses import rolled_back
@@ -131,7 +132,9 @@ class Supervisor:
                 tasks=tasks,
                 presence=presence,
                 partitions=partitions,
-                intake=Intake(bus, self._blobs, StoredFiles(self._repository, settings.retention_seconds)),
+                intake=Intake(
+                    bus, self._blobs, StoredFiles(self._repository, settings.retention_seconds), BeingErased(store)
+                ),
                 expiry=expiry,
             )
             stack.push_async_callback(self._stop, loop, self._background.spawn(_run(loop, takeover)))
@@ -139,6 +142,9 @@ class Supervisor:
                 reading_sources(bus, store, settings, self._background, self.id, self.health)
             )
             yield
+
+    def owns(self, partition: int) -> bool:
+        return partition in self._writer.owned
 
     async def finish_reflecting(self) -> None:
         """For a program that is about to leave, so that its next start knows what this one learned."""

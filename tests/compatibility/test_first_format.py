@@ -21,6 +21,7 @@ from jitney.roles import ROLES, run_roles
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.repository.tables import task_tables
 from tests.compatibility import clinic
+from tests.erasure.practice import files_holding
 from tests.operations.erasing import erase, tables_holding
 from tests.support.servers import RedisServer
 from tests.support.stores import opened_store
@@ -91,6 +92,15 @@ async def test_old_tasks_go_on_are_packed_and_can_be_erased(stored):
             await Export(folder / name, bus, store, settings).catch_up()
             verdict = verify_export(folder / name, KEYS)
             assert (verdict.faults, verdict.tasks, verdict.erased) == ([], 8, 2)
+
+
+async def test_a_user_of_the_first_release_is_erased_from_its_files_too(stored):
+    folder, settings = stored
+    async with run_roles(None, ["supervisor"], settings, embedded=True) as crew:
+        assert files_holding(folder, clinic.MARKER)
+        assert (await crew.client.erase(tenant="acme", user="ana")).removed["tasks"] == 2
+    assert tables_holding(settings, clinic.MARKER) == set()
+    assert set(files_holding(folder, clinic.MARKER)) <= {"journal-00000001.jsonl", "keys.msgpack"}  # Export and backup.
 
 
 async def test_the_first_release_refuses_the_store_once_its_format_is_raised(stored, tmp_path):

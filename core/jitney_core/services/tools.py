@@ -201,7 +201,7 @@ class Page(Struct):
 
 
 PAGE: Operation[ReadPage, Page] = Operation("tools", "page", ReadPage, Page)
-"""Only for the tenant whose result it is. Otherwise, or past the end, it raises `ServiceError` with `unknown_page`."""
+"""Only for the user whose result it is. Otherwise, or past the end, it raises `ServiceError` with `unknown_page`."""
 
 
 class Describe(Struct, omit_defaults=True):

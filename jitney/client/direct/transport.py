@@ -36,6 +36,7 @@ from jitney.signals import SignalOutcome
 from jitney_core import values
 from jitney_core.bus import Bus, Lane, Outgoing, Topic, open_bus
 from jitney_core.crew.degradation import Degradation, read_degradation, set_by_hand
+from jitney_core.crew.erasures import Erasure, Erasures, Subject
 from jitney_core.crew.mailbox import fresh_id
 from jitney_core.errors import InputError, TaskNotFound, Unreachable
 from jitney_core.process import clock, logs
@@ -291,6 +292,14 @@ class DirectTransport:
     async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
         async with self._abort_signal.guard():
             await set_by_hand(self._store, level, reason, by or login_name())
+
+    async def erase(self, subject: Subject, *, by: str = "") -> Erasure:
+        async with self._abort_signal.guard():
+            return await Erasures(self._store).order(subject, by or login_name())
+
+    async def erasure(self, id: str) -> Erasure:
+        async with self._abort_signal.guard():
+            return await Erasures(self._store).receipt(id)
 
     async def route(self, text: str) -> Route:
         async with self._abort_signal.guard():

@@ -17,6 +17,7 @@ from jitney.client.transport import ENDINGS, ChatReply, Chunk, DeadLetter, Event
 from jitney.signals import Decision, SignalOutcome
 from jitney_core import values
 from jitney_core.crew.degradation import Degradation
+from jitney_core.crew.erasures import Erasure, Subject
 from jitney_core.errors import (
     InputError,
     JitneyError,
@@ -215,6 +216,12 @@ class HttpTransport:
 
     async def set_degradation(self, level: int | None, reason: str, by: str) -> None:
         await self._post("/degradation", {"level": level, "reason": reason, "by": by or self._by}, type(None))
+
+    async def erase(self, subject: Subject) -> Erasure:
+        return await self._post("/erasures", subject, Erasure)
+
+    async def erasure(self, id: str) -> Erasure:
+        return await self._get(f"/erasures/{quote(id, safe='')}", Erasure)
 
     async def route(self, text: str) -> Route:
         return await self._post("/route", bodies.Text(text), Route)

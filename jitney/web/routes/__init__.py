@@ -1,6 +1,6 @@
 """Every route of the HTTP API."""
 
-from jitney.web.routes import crew, files, schedules, services, steering, tasks, watching
+from jitney.web.routes import crew, erasures, files, schedules, services, steering, tasks, watching
 
 ROUTES = [
     *tasks.routes,
@@ -8,6 +8,7 @@ ROUTES = [
     *files.routes,
     *steering.routes,
     *crew.routes,
+    *erasures.routes,
     *schedules.routes,
     *services.routes,
 ]

@@ -5,7 +5,7 @@ by an entry that has no user, or by a name that several users' tasks have cited,
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Literal, TypeVar
 
@@ -128,8 +128,14 @@ class InventedLists:
     async def read(self, tenant: str) -> InventedList:
         return InventedList(*await self._store.get([(INVENTED, digest(tenant))]))
 
-    async def change(self, tenant: str, change: Callable[[InventedList], Outcome]) -> Outcome:
+    async def change(
+        self, tenant: str, change: Callable[[InventedList], Outcome], check: Callable[[], Awaitable[None]] | None = None
+    ) -> Outcome:
+        """`check` is as for `Archive.remember`."""
+
         async def plan(edit: Edit) -> Outcome:
+            if check:
+                await check()
             [row] = await edit.get([(INVENTED, digest(tenant))])
             outcome = change(invented := InventedList(row))
             if (changed := invented.encode()) != row:

@@ -6,7 +6,8 @@ What memory holds for the caller is real, whatever has been learned against its 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jitney_core.errors import ServiceError
@@ -15,7 +16,7 @@ from jitney_core.services.citations import folded
 from jitney_core.services.memory import Remember
 from jitney_core.services.operations import Caller, Handlers
 from jitney_memory import callers
-from jitney_memory.long_term.invented import Entry, InventedLists
+from jitney_memory.long_term.invented import Entry, InventedList, InventedLists
 from jitney_memory.long_term.records import USER_SCOPE, Owners, Record, digest
 from jitney_memory.retrieval.replica import Replica
 from jitney_memory.trust.names import reference_in
@@ -27,7 +28,10 @@ _IN_A_PROMPT = 50
 
 
 class Citations:
-    def __init__(self, lists: InventedLists, replica: Replica) -> None:
+    def __init__(
+        self, lists: InventedLists, replica: Replica, check_current: Callable[[Caller], Awaitable[None]]
+    ) -> None:
+        self._check_current = check_current
         self._lists = lists
         self._replica = replica
         self.handlers: Handlers = {
@@ -66,14 +70,18 @@ class Citations:
         unknown = [name for name in request.names if name not in real and name not in forbidden]
         if (failed := [name for name in request.names if name not in real]) and _may_learn_from(caller):
             task = digest([*caller.earlier_tasks, caller.task_id][0])[:12]
-            await self._lists.change(caller.tenant, lambda invented: invented.count(failed, caller.user, task))
+            await self._learn(caller, lambda invented: invented.count(failed, caller.user, task))
         return api.CheckedCitations(unknown, forbidden)
 
     async def _judge(self, caller: Caller, request: api.JudgeCitations) -> None:
         if _may_learn_from(caller):
             real = await self._real(caller, request.names)  # It may have been added while the review was open.
             names = [name for name in request.names if name not in real]
-            await self._lists.change(caller.tenant, lambda it: it.judge(names, caller.user, accepted=request.accepted))
+            await self._learn(caller, lambda it: it.judge(names, caller.user, accepted=request.accepted))
+
+    async def _learn(self, caller: Caller, change: Callable[[InventedList], None]) -> None:
+        """A cancelled step teaches nothing, since its user may have been erased."""
+        await self._lists.change(caller.tenant, change, partial(self._check_current, caller))
 
     async def _for_prompt(self, caller: Caller, request: None) -> list[str]:
         return list(dict.fromkeys(it.name for it in await self._forbidden(caller)))[:_IN_A_PROMPT]

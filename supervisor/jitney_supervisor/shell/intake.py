@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from jitney_core import limits
 from jitney_core.bus import Bus, Lane, Record, Topic
 from jitney_core.bus.contract import refusal_of
+from jitney_core.crew.erasures import BeingErased
 from jitney_core.crew.mailbox import read_once
 from jitney_core.crew.subscriptions import COPIED
 from jitney_core.errors import InputError, ServiceError
@@ -39,13 +40,16 @@ class _Unreadable(Exception):
 
 
 class Intake:
-    def __init__(self, bus: Bus, blobs: Blobs, files: StoredFiles) -> None:
+    def __init__(self, bus: Bus, blobs: Blobs, files: StoredFiles, being_erased: BeingErased) -> None:
         self._bus = bus
         self._blobs = blobs
         self._files = files
+        self._being_erased = being_erased
 
     async def open(self, records: list[Record]) -> list[Delivery | BadRecord]:
         inputs: list[Delivery | BadRecord] = []
+        has_requests = any(record.lane.topic is Topic.TASKS for record in records)
+        being_erased = await retry_until_reachable(self._being_erased.subjects) if has_requests else ()
         for record in records:
             try:
                 message = _parse(record)
@@ -59,7 +63,7 @@ class Intake:
                 )
             else:
                 await self._hold_files(record, message)
-                inputs.append(Delivery(record, message, await self._task_ends(record, message)))
+                inputs.append(Delivery(record, message, await self._task_ends(record, message), being_erased))
         return inputs
 
     async def _hold_files(self, record: Record, message: AgentMessage) -> None:
