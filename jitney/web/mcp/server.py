@@ -118,7 +118,7 @@ class PlaybookServer:
             name = shorten(min(unknown), 80)
             raise InputError(f"There is no argument {name!r}. {nearest(name, schema['properties'])}")
         sent: list[File] = []
-        parameters = files.with_references(values.to_json(arguments), sent)
+        parameters = values.to_json(files.with_references(arguments, sent))
         extras = {name: value for name in playbook.extras if (value := parameters.pop(name, None)) is not None}
         _check({"properties": playbook.extras}, extras)
         asked = Submission(

@@ -2,6 +2,9 @@
 
 import asyncio
 import itertools
+import os
+import random
+from contextlib import suppress
 
 import pytest
 from mcp import MCPError
@@ -182,3 +185,25 @@ async def test_a_record_outlasts_its_open_task_and_then_expires(direct, desk, sq
         await task.result()
         await kept.expire()
         assert not await kept.get("open")
+
+
+@pytest.mark.parametrize("seed", range(12 if os.environ.get("JITNEY_TEST_FULL_SIZE") else 1))
+async def test_timeouts_at_any_moment_pay_each_refund_once(url, direct, desk, sqlite_backend, seed, monkeypatch):
+    monkeypatch.setattr(calls, "GRACE_SECONDS", 0.15)
+    desk.release.set()
+
+    async def insist(clients, amount):
+        chance = random.Random(f"{seed} {amount}")
+        for attempt in range(40):
+            timeout = chance.uniform(0.001, 0.05) * 1.6**attempt
+            with suppress(MCPError):
+                result = await chance.choice(clients).call_tool("pay_then_check", {"amount": amount}, timeout)
+                if result.structured_content.get("result") == "sent":
+                    return
+            await asyncio.sleep(chance.choice([0, 0, 0.1, 0.3]))
+        pytest.fail(f"The refund of {amount} never ended.")
+
+    async with web_role(sqlite_backend, tokens=TOKENS) as other, model(url) as new, model(other, mode="legacy") as old:
+        await asyncio.gather(*(insist([new, old], amount) for amount in range(8)))
+    assert sorted(amount for _, amount in desk.paid) == list(range(8))
+    assert all(task.state.final for task in await direct.tasks())

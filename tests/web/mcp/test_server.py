@@ -1,12 +1,14 @@
 """Tools, reviews, files and who may do what."""
 
 import base64
+import os
 
 import httpx2
 import pytest
 from mcp import MCPError
 
 from jitney.web.mcp import server, tools
+from jitney_core import limits
 from jitney_core.plans.manifest import Catalogue, Manifest, ToolSpec
 from jitney_core.plans.model import PlanSpec, Playbook, Skill, StepSpec
 from jitney_core.values.schemas import faults
@@ -125,7 +127,8 @@ async def test_a_tool_that_was_called_read_only_cannot_write_unasked_when_a_rout
 
 
 async def test_files_go_in_and_out_and_stay_with_their_tenant(url):
-    large, latin = bytes(range(48)) * 100_000, "GRÜN".encode("latin-1")
+    size = limits.FILE_BYTES if os.environ.get("JITNEY_TEST_FULL_SIZE") else 4_800_000
+    large, latin = bytes(range(32)) * (size // 32), "GRÜN".encode("latin-1")
     letters = [{"name": "../a.txt", "jitney_text": "é hi"}, _inline("b.bin", large), _inline("c.txt", latin)]
     arguments = {"letters": letters, "jitney_attachments": [_inline("p.png", PNG)]}
     async with model(url, "acme") as client, model(url, "globex") as stranger:
