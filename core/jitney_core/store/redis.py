@@ -41,6 +41,8 @@ Item = TypeVar("Item")
 _FAULTS = (RedisError, RedisClusterException, OSError)
 _ANSWER_SECONDS = 7
 """For one batch, with every reconnection that it takes. A large batch gets longer."""
+_SCAN_SECONDS = 300
+"""For finding the namespace's next key, which may lie behind millions of others."""
 _SLOWEST_BYTES_PER_SECOND = 10_000_000
 _SLOWEST_ARGUMENTS_PER_SECOND = 20_000
 _TABLES_AT_ONCE = 200
@@ -103,16 +105,14 @@ class RedisStore:
 
     async def dump(self) -> AsyncIterator[list[Entry]]:
         tables: list[Table] = []
-        try:
-            async for key in self._client.scan_iter(self._scripts.pattern(), DUMP_ROWS):
-                if (table := self._scripts.table_at(key)) and table.shard != OWN_SHARD:
-                    tables.append(table)
-                if len(tables) == _TABLES_AT_ONCE:
-                    async for batch in self._dump_tables(tables):
-                        yield batch
-                    tables = []
-        except _FAULTS as error:
-            raise _unreachable(self._name, error) from error
+        keys = self._client.scan_iter(self._scripts.pattern(), DUMP_ROWS)
+        while key := await self._ask(lambda _: anext(keys, None), _SCAN_SECONDS):
+            if (table := self._scripts.table_at(key)) and table.shard != OWN_SHARD:
+                tables.append(table)
+            if len(tables) == _TABLES_AT_ONCE:
+                async for batch in self._dump_tables(tables):
+                    yield batch
+                tables = []
         async for batch in self._dump_tables(tables):
             yield batch
 
@@ -169,9 +169,9 @@ class RedisStore:
                 if batch := [(*place, it) for place, it in zip(places, values, strict=True) if it is not None]:
                     yield batch
 
-    async def _ask(self, question: Callable[[Client], Awaitable[Item]]) -> Item:
+    async def _ask(self, question: Callable[[Client], Awaitable[Item]], seconds: float = _ANSWER_SECONDS) -> Item:
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
+            async with asyncio.timeout(seconds):
                 with _losing_no_cancel():
                     return await question(self._client)
         except _FAULTS as error:

@@ -4,6 +4,7 @@ aiokafka packs field by field, and a reader sends every lane with each fetch, th
 a lightly loaded supervisor's time. A broker too old for this version of the request gets aiokafka's own.
 """
 
+import re
 import struct
 from io import BytesIO
 from typing import Any, Self
@@ -26,6 +27,9 @@ _FOUND = struct.Struct(">ihqqqi")
 _ABORTED = struct.Struct(">qq")
 _RECORDS = struct.Struct(">ii")
 """The preferred replica, and the size of the records."""
+_QUIET = re.compile(rb"(?:.{4}\0\0.{24}(?:\0{4}|\xff{4}).{4}\0{4})*+", re.DOTALL)
+"""Partitions, each `_FOUND` and `_RECORDS`, with no error, no aborted transactions and no records."""
+_QUIET_BYTES = _FOUND.size + _RECORDS.size
 
 
 class Fetch:
@@ -53,7 +57,9 @@ class _Response(FetchResponse_v11):  # type: ignore[misc]
         topics = []
         for _ in range(topic_count):
             name, partitions = stream.read(int.from_bytes(stream.read(2))).decode(), []
-            for _ in range(Int32.decode(stream)):
+            left = Int32.decode(stream)
+            while (left := left - _skip_quiet(stream, left)) > 0:
+                left -= 1
                 *found, aborted_count = _FOUND.unpack(stream.read(_FOUND.size))
                 aborted = list(_ABORTED.iter_unpack(stream.read(_ABORTED.size * max(0, aborted_count))))
                 replica, size = _RECORDS.unpack(stream.read(_RECORDS.size))
@@ -61,6 +67,14 @@ class _Response(FetchResponse_v11):  # type: ignore[misc]
                     partitions.append((*found, aborted, replica, stream.read(max(0, size))))
             topics.append((name, partitions))
         return cls(*head, topics)
+
+
+def _skip_quiet(stream: BytesIO, most: int) -> int:
+    """Move past the next partitions that have nothing to say, and count them."""
+    start = stream.tell()
+    quiet = _QUIET.match(stream.getvalue(), start, start + most * _QUIET_BYTES)
+    assert quiet
+    return (stream.seek(quiet.end()) - start) // _QUIET_BYTES
 
 
 class _Request(FetchRequest_v11):  # type: ignore[misc]

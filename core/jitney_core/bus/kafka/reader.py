@@ -42,6 +42,8 @@ _LONG_POLL_MILLISECONDS = 1_000
 _SHORT_POLL_MILLISECONDS = 5
 _RESTING_POLL_MILLISECONDS = 100
 _TRIES_OF_A_DAMAGED_BATCH = 6
+_HEAD_START_SECONDS = 0.001
+"""The caller acts on what it has just read before this process and the broker spend time on the next fetch."""
 
 
 @dataclass(slots=True)
@@ -132,6 +134,7 @@ class KafkaReader(FairReader):
             while True:
                 if any(lane in self._unread for lane in lanes) or all(self._cursors[lane].resting for lane in lanes):
                     await taken.wait()
+                    await asyncio.sleep(_HEAD_START_SECONDS)
                 taken.clear()
                 try:
                     await self._fetch(channel, lanes)
