@@ -79,6 +79,12 @@ class Reader(Protocol):
         An offset that retention has removed is logged as an error, and reading goes on from the oldest record.
         """
 
+    def claim(self, lane: Lane, key: bytes) -> None:
+        """Say that the lane's records with this key are for this reader alone, and worthless once it is closed.
+
+        A back end may then hand over those that this process publishes, without storing them. They have no offset.
+        """
+
     async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
         """The next records, as soon as there are any, or none at the timeout. An outage looks like silence."""
 

@@ -17,6 +17,9 @@ class FairReader(ABC):
         """The lanes that may hold records, in the order of their turns."""
         self._waiter: asyncio.Future[None] | None = None
 
+    def claim(self, lane: Lane, key: bytes) -> None:  # noqa: B027
+        """Unless a back end does better, they come like any others."""
+
     async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout_seconds

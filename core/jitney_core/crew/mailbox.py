@@ -109,7 +109,9 @@ class Mailbox:
         inbox, kept = await _first_reachable(bus, [Lane(Topic.INBOX, it) for it in partitions[:_INBOXES_TRIED]])
         reader = await bus.reader()
         reader.follow({lane: offsets.stop for lane, offsets in (extents | {inbox: kept}).items()})
-        return cls(bus, Address(id=fresh_id(role), partition=inbox.partition), reader, present)
+        address = Address(id=fresh_id(role), partition=inbox.partition)
+        reader.claim(inbox, address.id.encode())
+        return cls(bus, address, reader, present)
 
     async def deliver(self, handle: Callable[[AgentMessage], None]) -> None:
         """Pass on each message for this address, and each on the other lanes, for ever."""

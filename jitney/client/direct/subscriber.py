@@ -149,6 +149,7 @@ class Subscriber:
             return error
         reader.follow({lane: kept.stop})
         self.address = Address(id=fresh_id("reader"), partition=lane.partition)
+        reader.claim(lane, self.address.id.encode())
         self._background.spawn(self._keep_reading(reader))
         self._background.spawn(self._keep_sending())
         return None

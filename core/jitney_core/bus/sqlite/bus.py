@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 from weakref import WeakSet
 
-from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader, Record
+from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader, Record, Topic
 from jitney_core.bus.layout import check_lanes, check_partitions, check_records
 from jitney_core.bus.sqlite.log import Log, add_lanes, is_made, make, missing_lanes
 from jitney_core.bus.sqlite.membership import SqliteMembership
@@ -26,6 +26,8 @@ DEFAULT_PARTITIONS = 4
 
 _OPEN_SECONDS = 7
 _SWEEP_SECONDS = 10
+_FOR_OUTSIDERS = (Topic.EVENTS, Topic.RESULTS)
+"""No task waits for these, so they can be written together with the next report."""
 
 
 class SqliteBus:
@@ -73,9 +75,9 @@ class SqliteBus:
                 return cls(settings, path, view, log, transactions, closing.pop_all())
 
     async def publish(self, records: Sequence[Outgoing]) -> None:
-        if records:
-            check_records(records, self.partitions)
-            await self._writer.publish(records)
+        check_records(records, self.partitions)
+        if rest := self._tail.hand_over(records):
+            await self._writer.publish(rest, patient=all(record.lane.topic in _FOR_OUTSIDERS for record in rest))
 
     async def extents(self, lanes: Collection[Lane]) -> dict[Lane, range]:
         check_lanes(lanes, self.partitions)

@@ -1,19 +1,21 @@
 """Reading, and noticing that there is something to read.
 
 Writers in this process say when they have written. Those in other processes cannot, so the file is polled: often while
-tasks are moving, seldom while there are only heartbeats.
+tasks are moving, seldom while there are only heartbeats. What one role sends to another in the same process never reaches the file.
 """
 
 import asyncio
 import sqlite3
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jitney_core.bus.contract import Lane, Record
+from jitney_core.bus.contract import Lane, Outgoing, Record
 from jitney_core.bus.fair_reader import FairReader
 from jitney_core.bus.layout import HEARTBEATS, check_lanes, report_gap
 from jitney_core.bus.sqlite.log import Log
+from jitney_core.process import clock
 
 _BUSY_POLL_SECONDS = 0.005
 _IDLE_POLL_SECONDS = 0.05
@@ -30,11 +32,22 @@ class Tail:
         self.log = log
         self.stops = log.grown()
         self.readers: set[SqliteReader] = set()
+        self.claims: dict[tuple[Lane, bytes | None], SqliteReader] = {}
         self._path = path.resolve()
         self._loop = asyncio.get_running_loop()
         self._busy_until = 0.0
         self._timer = self._loop.call_later(_IDLE_POLL_SECONDS, self._poll)
         _open_tails.add(self)
+
+    def hand_over(self, records: Sequence[Outgoing]) -> list[Outgoing]:
+        """Give claimed records to their readers, and return the rest. An empty one is a test of the file."""
+        rest = []
+        for record in records:
+            if record.value and (reader := self.claims.get((record.lane, record.key))):
+                reader.accept(record)
+            else:
+                rest.append(record)
+        return rest
 
     def written(self) -> None:
         """Pass on a write of this bus to every bus of this process that has the same file open."""
@@ -68,6 +81,7 @@ class Tail:
         for reader in self.readers:
             reader.follow({})
         self.readers.clear()
+        self.claims.clear()
 
     def _poll(self) -> None:
         self._schedule()
@@ -84,7 +98,20 @@ class SqliteReader(FairReader):
         super().__init__()
         self._tail = tail
         self._positions: dict[Lane, int] = {}
+        self._handed: deque[Record] = deque()
         tail.readers.add(self)
+
+    def claim(self, lane: Lane, key: bytes) -> None:
+        self._tail.claims[lane, key] = self
+
+    def accept(self, record: Outgoing) -> None:
+        self._handed.append(Record(record.lane, -1, clock.now(), record.key, record.value, record.headers))
+        self._wake()
+
+    async def read(self, limit: int, timeout_seconds: float) -> list[Record]:
+        if self._handed:
+            await asyncio.sleep(0)  # Two roles that keep answering each other must not starve the loop.
+        return await super().read(limit, timeout_seconds)
 
     def follow(self, positions: Mapping[Lane, int]) -> None:
         check_lanes(positions, self._tail.log.partitions)
@@ -101,7 +128,12 @@ class SqliteReader(FairReader):
 
     async def close(self) -> None:
         self._tail.readers.discard(self)
+        self._tail.claims = {claim: reader for claim, reader in self._tail.claims.items() if reader is not self}
         self.follow({})
+
+    def _take(self, limit: int) -> list[Record]:
+        handed = [self._handed.popleft() for _ in range(min(len(self._handed), (limit + 1) // 2))]
+        return handed + super()._take(limit - len(handed))
 
     def _take_from(self, lane: Lane, limit: int) -> tuple[list[Record], bool]:
         position, stop = self._positions[lane], self._tail.stops[lane]

@@ -16,6 +16,7 @@ from jitney_core.process.background import settle, stop_tasks
 from jitney_core.sqlite import Transactions
 
 _RETRY_SECONDS = 0.5
+_PATIENT_SECONDS = 0.002
 
 
 class Writer:
@@ -25,14 +26,20 @@ class Writer:
         self._on_written = on_written
         self._calls: list[tuple[Sequence[Outgoing], asyncio.Future[None]]] = []
         self._wanted = asyncio.Event()
+        self._patience: asyncio.TimerHandle | None = None
         self._task = asyncio.create_task(self._run())
 
-    async def publish(self, records: Sequence[Outgoing]) -> None:
+    async def publish(self, records: Sequence[Outgoing], *, patient: bool = False) -> None:
+        """A `patient` call waits a moment for another, so that one sync of the disk serves both."""
         if self._task.done():
             raise Unreachable(CLOSED)
-        written = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        written = loop.create_future()
         self._calls.append((tuple(records), written))
-        self._wanted.set()
+        if not patient:
+            self._wanted.set()
+        elif self._patience is None:
+            self._patience = loop.call_later(_PATIENT_SECONDS, self._wanted.set)
         await written
 
     async def close(self) -> None:
@@ -69,5 +76,8 @@ class Writer:
         for _, written in self._calls[:count]:
             settle(written, error)
         del self._calls[:count]
+        if self._patience:
+            self._patience.cancel()
+            self._patience = None
         if not self._calls:
             self._wanted.clear()

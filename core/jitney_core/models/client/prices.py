@@ -31,7 +31,9 @@ class Prices:
             unpriced.input_tokens = read
             unpriced.cache_read_tokens = response.usage.cache_read_tokens
             unpriced.cache_write_tokens = response.usage.cache_write_tokens
-        listed = self._list_price(response, unpriced)
+        # A search that finds no price is slow, and this name has been tried.
+        is_unlisted = not self._is_listed and response.model_name == self._name
+        listed = None if is_unlisted else self._list_price(response, unpriced)
         if listed is None and self._is_listed:  # A gateway may answer under a name of its own.
             listed = self._list_price(replace(response, model_name=self._name), unpriced)
         return Usage(read, written, money + (listed or 0), unpriced=listed is None)
