@@ -6,17 +6,17 @@ from jitney import App, Context, Plan
 app = App("refund")
 
 
-@app.tool(effect="read", concurrency=4_096)
+@app.tool(effect="read")
 async def find_order(given: Parcel) -> Parcel:
     return await slowly(stamp("o", given))
 
 
-@app.tool(effect="read", concurrency=4_096)
+@app.tool(effect="read")
 async def find_payment(given: Parcel) -> Parcel:
     return await slowly(stamp("p", given))
 
 
-@app.tool(effect="write", concurrency=4_096)
+@app.tool(effect="write")
 async def pay_back(given: Parcel) -> Parcel:
     return await slowly(stamp("r", given))
 

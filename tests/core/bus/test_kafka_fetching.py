@@ -1,5 +1,6 @@
 """The quick form of the fetch request says what aiokafka's says."""
 
+import random
 from io import BytesIO
 
 import pytest
@@ -34,4 +35,22 @@ def test_the_response_keeps_records_errors_and_aborted_transactions():
     assert request.RESPONSE_TYPE.decode(BytesIO(sent.encode())).topics == [
         ("a.tasks", [with_records, (2, 6, -1, -1, -1, [], -1, b"")]),
         ("a.control", []),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_skipping_quiet_partitions_loses_no_other(seed):
+    chance = random.Random(seed)
+
+    def partition(number):
+        offsets, aborted = chance.choices([0, -1, 10, 2**40], k=3), chance.choice([None, [], [], [(0, 0)]])
+        records = chance.choice([None, b"", b"", b"", bytes(42), chance.randbytes(5)])
+        return number, chance.choice([0, 0, 0, 6]), *offsets, aborted, -1, records
+
+    topics = [(chance.choice(["a", "\0" * 50]), list(map(partition, range(chance.randrange(8))))) for _ in range(4)]
+    request = fetch().prepare({FetchRequest.API_KEY: (4, 17)})
+    found = request.RESPONSE_TYPE.decode(BytesIO(FetchResponse_v11(0, 0, 0, topics).encode())).topics
+    assert found == [
+        (name, [(*it[:5], it[5] or [], -1, it[7] or b"") for it in partitions if it[1] or it[7]])
+        for name, partitions in topics
     ]

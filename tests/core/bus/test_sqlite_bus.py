@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from structlog.testing import capture_logs
 
+from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.bus.group_member import range_assignment
 from jitney_core.errors import SettingsError
 from jitney_core.sqlite import connect, folder_of
@@ -89,3 +90,21 @@ async def test_a_file_of_a_later_format_is_refused(sqlite_backend):
     with pytest.raises(SettingsError, match=r"has format 99.*Upgrade Jitney"):
         async with opened(sqlite_backend):
             pass
+
+
+async def test_only_what_a_reader_has_claimed_bypasses_the_file(sqlite_backend):
+    inbox, other = Lane(Topic.INBOX, 0), Lane(Topic.INBOX, 1)
+    async with opened(sqlite_backend) as bus, opened(sqlite_backend) as elsewhere:
+        reader, witness = await following(bus, inbox), await following(elsewhere, inbox, other)
+        reader.claim(inbox, b"me")
+        stored = [Outgoing(inbox, b"you", b"1"), Outgoing(other, b"me", b"2"), Outgoing(inbox, b"me", b"")]
+        await bus.publish([*(Outgoing(inbox, b"me", b"%d" % number) for number in range(10, 20)), *stored])
+        await elsewhere.publish([Outgoing(inbox, b"me", b"3")])
+        heard = [record.value for record in await take(reader, 13)]
+        assert [it for it in heard if len(it) == 2] == [b"%d" % number for number in range(10, 20)]
+        assert [it for it in heard if len(it) < 2] == [b"1", b"", b"3"]
+
+        await reader.close()
+        await bus.publish([Outgoing(inbox, b"me", b"4")])
+        assert sorted(record.value for record in await take(witness, 5)) == [b"", b"1", b"2", b"3", b"4"]
+        assert sum(map(len, (await bus.extents([inbox, other])).values())) == 5
