@@ -14,7 +14,7 @@ EXAMPLES = {str: "why", int: 7, float: 0.5, bool: True, Any: {"by": [1]}, str | 
 
 
 def test_every_signal_that_changes_a_task_has_one_row():
-    wanted = set(ControlSignal.SignalType.keys()) - {"STATUS_QUERY"}
+    wanted = set(ControlSignal.SignalType.keys()) - {"STATUS_QUERY", "ERASE"}  # ERASE is one part of client.erase.
     assert sorted(signal.wire_type for signal in SIGNALS.values()) == sorted(wanted)
 
 
