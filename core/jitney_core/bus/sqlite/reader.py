@@ -1,7 +1,8 @@
 """Reading, and noticing that there is something to read.
 
 Writers in this process say when they have written. Those in other processes cannot, so the file is polled: often while
-tasks are moving, seldom while there are only heartbeats. What one role sends to another in the same process never reaches the file.
+tasks are moving, seldom while there are only heartbeats. What one role sends to another in the same process never
+reaches the file.
 """
 
 import asyncio
