@@ -106,18 +106,9 @@ class LocalCalls:
         return reply
 
     def _claim(self, call: CheckedCall, run: LocalRun) -> WriteClaim:
-        return _LocalClaim(call, run, self.bus, self.store)
-
-
-class _LocalClaim(WriteClaim):
-    """It is the same whichever instance makes it, since it has the run's id and does not draw one."""
-
-    def __init__(self, call: CheckedCall, run: LocalRun, bus: Bus, store: Store) -> None:
-        place = places_of(call, TaskRepository(store, bus.partitions))[-1]
-        super().__init__(call, WriteRecords(None, None, {place: run.before}, run.gap), run.id, bus, store)
-        self.entry = replace(self.entry, run=run.id, doubt=self.entry.doubt and call.doubt(run.id))
-        self._running = self.entry.encode()
-        self._marker = self._marker and self._marker._replace(key=run.id)
+        place = places_of(call, TaskRepository(self.store, self.bus.partitions))[-1]
+        records = WriteRecords(None, None, {place: run.before}, run.gap)
+        return WriteClaim(call, records, run.id, self.bus, self.store, run=run.id)
 
 
 def _checked(caller: Caller, request: LocalCall) -> CheckedCall:

@@ -26,9 +26,18 @@ from jitney_tools.ledger.write_records import WriteRecords
 
 class WriteClaim:
     def __init__(
-        self, call: CheckedCall, records: WriteRecords, instance: str, bus: Bus, store: Store, ticket: int = 0
+        self,
+        call: CheckedCall,
+        records: WriteRecords,
+        instance: str,
+        bus: Bus,
+        store: Store,
+        ticket: int = 0,
+        *,
+        run: str = "",
     ) -> None:
-        caller, run = call.caller, uuid.uuid4().hex
+        """With the same `run`, another instance can make the claim again, to record its outcome."""
+        caller, run = call.caller, run or uuid.uuid4().hex
         self._call = call
         self._found = records.rows
         self._shard = next(iter(records.rows)).table.shard
