@@ -33,7 +33,7 @@ lint: $(DEV) ## Check style, types, import layers and generated code
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/generate_wire.py --check
 
-install-check: $(RUNTIME) lowest ## Run `lowest`, then install a wheel and the git URL, and try them as a newcomer would
+install-check: $(RUNTIME) ## Install a wheel and the git URL, and try them as a newcomer would
 	bash scripts/check_install.sh
 
 lowest: | $(BIN)/uv ## Install every extra at its lowest versions, and run the tests in tests/lowest.txt, or ARGS

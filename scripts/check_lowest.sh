@@ -15,8 +15,25 @@ with open("pyproject.toml", "rb") as file:
 
 .venv/bin/uv venv --quiet --python .venv/bin/python "$scratch/env"
 # The tools of the tests go in first, so that they cannot raise the version of anything that is being tested.
-install -c constraints.txt pytest pytest-asyncio pytest-timeout filelock hypothesis psutil spyne trustme xlwt
+install -c constraints.txt pytest pytest-asyncio pytest-timeout filelock hypothesis psutil spyne tiktoken trustme xlwt
 install --resolution lowest-direct --editable ".[$extras]"
+install -c constraints.txt --no-deps langchain-openai # Its own dependencies are among those being tested.
+
+"$scratch/env/bin/python" - <<'EOF'
+import sys
+from importlib.metadata import requires, version
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+untested = {
+    f"{wanted.name}{bound} is not tested, since {version(wanted.name)} was installed. Raise the bound."
+    for wanted in map(Requirement, requires("jitney"))
+    for bound in wanted.specifier
+    if bound.operator == ">=" and Version(version(wanted.name)) != Version(bound.version)
+}
+sys.exit("\n".join(sorted(untested)) or 0)
+EOF
 
 mapfile -t tests < <(grep -vE '^(#|$)' tests/lowest.txt)
 (($#)) && tests=("$@")
