@@ -100,7 +100,7 @@ class AttemptPool:
 
     def describe(self, presence: Presence) -> None:
         presence.agents.extend(self._slots.loads())
-        presence.held.extend(attempt.digest for attempt in self._attempts())
+        presence.held.extend(sorted(attempt.digest for attempt in self._attempts()))
         self._waits.describe(presence)
 
     def drain(self) -> None:

@@ -49,6 +49,7 @@ class Slots:
             steps = Counter(attempt.reports.partition for attempt in attempts if not attempt.interrupted)
             lingering = len(attempts) - steps.total()
             load = AgentLoad(name=name, skills=agent.skills, capacity=agent.capacity, steps=steps, lingering=lingering)
+            load.all_steps = steps.total()
             load.queued.extend(it.priority for it in attempts[len(self._running[name]) :] if not it.assignment.suspect)
             loads.append(load)
         return loads

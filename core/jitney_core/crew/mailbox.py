@@ -17,7 +17,7 @@ from jitney_core.wire import Address, AgentMessage, Presence
 _log = structlog.get_logger()
 
 HEARTBEATS = (Lane(Topic.PRESENCE, 0), Lane(Topic.SERVICES, 0))
-_HEARTBEATS_REMEMBERED = 600
+_HEARTBEATS_READ_FIRST = 600
 _INBOXES_TRIED = 4
 
 
@@ -61,14 +61,30 @@ async def read_once(bus: Bus, extents: dict[Lane, range]) -> list[Record]:
         await reader.close()
 
 
+async def _recent_heartbeats(bus: Bus) -> list[Record]:
+    """Those of the last lease at least, however many processes there are. Each lane's are in order."""
+    unread, count = await bus.extents(HEARTBEATS), _HEARTBEATS_READ_FIRST
+    found: list[Record] = []
+    while unread:
+        found[:0] = await read_once(bus, {lane: kept[-count:] for lane, kept in unread.items()})
+        unread = {lane: kept[:-count] for lane, kept in unread.items() if kept[:-count] and _is_short(found, lane)}
+        count *= 2
+    return found
+
+
+def _is_short(records: list[Record], lane: Lane) -> bool:
+    """Whether a lane's records span less than a lease, so that a live process may have none among them."""
+    own = [record for record in records if record.lane == lane]
+    return bool(own) and own[-1].at - own[0].at < parse(own[0]).presence.lease_seconds
+
+
 async def who_is_present(bus: Bus) -> list[Presence]:
     """The latest heartbeat of each process whose lease has not run out. Some may say that they are cut off."""
-    extents = await bus.extents(HEARTBEATS)
     latest: dict[str, Presence] = {}
     now = clock.now()
     # A heartbeat is no older than those before it in its lane, even if its sender's clock has been set back.
     newest = dict.fromkeys(HEARTBEATS, 0.0)
-    for record in await read_once(bus, {lane: kept[-_HEARTBEATS_REMEMBERED:] for lane, kept in extents.items()}):
+    for record in await _recent_heartbeats(bus):
         presence = parse(record).presence
         if record.at <= now:
             newest[record.lane] = max(newest[record.lane], record.at)

@@ -7,6 +7,9 @@ until they have had time to reconnect. A worker that says that it is cut off cou
 Every time here is by the supervisor's monotonic clock.
 """
 
+from bisect import bisect_left
+from collections.abc import Sequence
+
 from jitney_core.tasks.calls import Failure
 from jitney_core.tasks.events import AttemptLost
 from jitney_core.wire import AgentMessage, Presence, Recall
@@ -43,9 +46,9 @@ class Leases:
         worker = state.fleet.hear(presence, state.partitions.owned, state.now)
         if presence.condition in (Presence.STALLED, Presence.CUT_OFF) or not worker.slots:
             return
-        held = set(presence.held)
+        held = presence.held
         for slot in worker.slots.values():
-            slot.missed_beats = 0 if slot.digest in held else slot.missed_beats + 1
+            slot.missed_beats = 0 if _is_among(slot.digest, held) else slot.missed_beats + 1
             if slot.missed_beats >= 2 and state.fleet.monotonic - slot.held_at > presence.lease_seconds / 2:
                 slot.missed_beats, slot.recalled = 0, False
                 recall(state.outbox, slot)  # The worker's answer will come after any report that is still on its way.
@@ -82,6 +85,12 @@ def recall(outbox: Outbox, slot: Slot) -> None:
         slot.recalled = True
         message = AgentMessage(recall=Recall(step=slot.step.id, attempt=slot.assigned.attempt))
         outbox.tell(slot.agent.worker.address, slot.step.task, message)
+
+
+def _is_among(digest: int, ascending: Sequence[int]) -> bool:
+    """A worker lists every supervisor's attempts, so to read them all would cost as much as the whole crew's work."""
+    place = bisect_left(ascending, digest)
+    return place < len(ascending) and ascending[place] == digest
 
 
 def _lose(state: State, slot: Slot, alone: bool) -> None:

@@ -1,9 +1,10 @@
 """The workers that a supervisor has heard of, and the slots that its steps hold on them."""
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from jitney_core.crew.call_waits import waits_in
@@ -129,14 +130,27 @@ class Candidate:
     track: TrackRecord
 
 
+@dataclass
+class _CallWaits:
+    """What the calls in one process wait for, until its lease ends."""
+
+    presence: Presence
+    until: float
+
+    @cached_property
+    def by_attempt(self) -> dict[int, Wait]:
+        """Decoded only when it is asked for, since most are other supervisors' attempts."""
+        return waits_in(self.presence)
+
+
 class Fleet:
     def __init__(self, partitions: int, lease_seconds: float) -> None:
         self.workers: dict[str, LiveWorker] = {}
         self.slots: dict[Step, Slot] = {}
         self.monotonic = 0.0
         """The present, by the clock that leases are measured on."""
-        self._call_waits: dict[str, tuple[float, dict[int, Wait]]] = {}
-        """By process: when its lease ends, and what the calls in it wait for, by the digests of their attempts."""
+        self._call_waits: OrderedDict[str, _CallWaits] = OrderedDict()
+        """By process, the one that was heard from longest ago first."""
         self._partitions = partitions
         self._lease_seconds = lease_seconds
         self._usual_times: defaultdict[tuple[str, ...], UsualTime] = defaultdict(UsualTime)
@@ -160,7 +174,7 @@ class Fleet:
             if not agent.capacity:
                 agent.skills, agent.capacity = dict(load.skills), load.capacity
                 self._candidates.clear()
-            foreign = sum(count for partition, count in load.steps.items() if partition not in owned)
+            foreign = load.all_steps and load.all_steps - sum(load.steps.get(partition, 0) for partition in owned)
             usable = load.capacity - load.lingering
             share = max(1, usable * len(owned) // self._partitions) if usable > 0 else 0
             agent.others, agent.room = foreign + load.lingering, max(share, usable - foreign)
@@ -171,17 +185,18 @@ class Fleet:
 
     def hear_waits(self, presence: Presence) -> None:
         """From the heartbeat of any role."""
-        self._call_waits = {id: it for id, it in self._call_waits.items() if it[0] > self.monotonic}
+        heard = self._call_waits
+        heard.pop(presence.address.id, None)
+        while heard and next(iter(heard.values())).until <= self.monotonic:
+            heard.popitem(last=False)
         if presence.waits:
-            self._call_waits[presence.address.id] = self.monotonic + presence.lease_seconds, waits_in(presence)
-        else:
-            self._call_waits.pop(presence.address.id, None)
+            heard[presence.address.id] = _CallWaits(presence, self.monotonic + presence.lease_seconds)
 
     def wait_in_call(self, step: Step) -> Wait | None:
         """What a call of a running step waits for."""
         if self._call_waits and (slot := self.slots.get(step)):
-            digest = slot.digest
-            return next((waits[digest] for _, waits in self._call_waits.values() if digest in waits), None)
+            digest, live = slot.digest, (it for it in self._call_waits.values() if it.until > self.monotonic)
+            return next((it.by_attempt[digest] for it in live if digest in it.by_attempt), None)
         return None
 
     def follow(self, routes: Routes) -> None:

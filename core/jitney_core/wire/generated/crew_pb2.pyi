@@ -80,7 +80,7 @@ class CallWait(_message.Message):
     def __init__(self, wait: _Optional[bytes] = ..., attempts: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class AgentLoad(_message.Message):
-    __slots__ = ("name", "skills", "capacity", "steps", "lingering", "queued")
+    __slots__ = ("name", "skills", "capacity", "steps", "lingering", "queued", "all_steps")
     class SkillsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -101,13 +101,15 @@ class AgentLoad(_message.Message):
     STEPS_FIELD_NUMBER: _ClassVar[int]
     LINGERING_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
+    ALL_STEPS_FIELD_NUMBER: _ClassVar[int]
     name: str
     skills: _containers.ScalarMap[str, float]
     capacity: int
     steps: _containers.ScalarMap[int, int]
     lingering: int
     queued: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., skills: _Optional[_Mapping[str, float]] = ..., capacity: _Optional[int] = ..., steps: _Optional[_Mapping[int, int]] = ..., lingering: _Optional[int] = ..., queued: _Optional[_Iterable[int]] = ...) -> None: ...
+    all_steps: int
+    def __init__(self, name: _Optional[str] = ..., skills: _Optional[_Mapping[str, float]] = ..., capacity: _Optional[int] = ..., steps: _Optional[_Mapping[int, int]] = ..., lingering: _Optional[int] = ..., queued: _Optional[_Iterable[int]] = ..., all_steps: _Optional[int] = ...) -> None: ...
 
 class ManifestWanted(_message.Message):
     __slots__ = ()
