@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from jitney_core.bus import Lane, Topic
 from jitney_core.crew.subscriptions import COPIED, LAPSE_SECONDS, RENEW_SECONDS, subscribed_by
 from jitney_core.tasks.state import Task
-from jitney_core.wire import Address, AgentMessage, Subscription
+from jitney_core.wire import Address, AgentMessage, Subscription, TaskResult
 from jitney_supervisor.decisions.interface import Outbound
 
 _Reader = tuple[str, int]
@@ -14,6 +14,15 @@ _Reader = tuple[str, int]
 
 def to_reader(reader: Address, message: AgentMessage) -> Outbound:
     return Outbound(Lane(Topic.CHUNKS, reader.partition), reader.id, message)
+
+
+def _for_reader(message: AgentMessage) -> AgentMessage:
+    """A reader takes only a success's value from a result. For anything else it goes to the store."""
+    if not message.HasField("task_result"):
+        return message
+    whole = message.task_result
+    result = TaskResult(success=whole.success, result_data=whole.result_data, fingerprint=whole.fingerprint)
+    return AgentMessage(task_id=message.task_id, task_result=result)
 
 
 class Subscribers:
@@ -42,7 +51,7 @@ class Subscribers:
 
     def copies(self, task: Task, announced: Iterable[Outbound]) -> list[Outbound]:
         copies = [
-            Outbound(Lane(Topic.CHUNKS, partition), id, it.message)
+            Outbound(Lane(Topic.CHUNKS, partition), id, _for_reader(it.message))
             for it in announced
             for id, partition in self._readers[it.lane.topic].get(task.id, ())
         ]
