@@ -26,6 +26,9 @@ class Topic(StrEnum):
 SUPERVISED = (Topic.CONTROL, Topic.REVIEWS, Topic.REPORTS, Topic.TASKS)
 """The topics whose partitions are shared out among supervisors, the most urgent first."""
 
+INTERNAL = (Topic.REPORTS, Topic.INBOX, Topic.PRESENCE, Topic.SERVICES, Topic.WRITES, Topic.CHUNKS)
+"""The topics that only Jitney's processes read."""
+
 SINGLE = (Topic.PRESENCE, Topic.SERVICES, Topic.DEAD_LETTERS, Topic.WRITES)
 """The topics that are written and read on partition 0 alone. Every other has `Bus.partitions`."""
 

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import os
 import socket
 from contextlib import asynccontextmanager
 
@@ -8,7 +9,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from structlog.testing import capture_logs
 
-from jitney_core.bus import Lane, Topic
+from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.bus.kafka import cluster
 from jitney_core.bus.kafka.channel import addresses_in
 from jitney_core.bus.kafka.foreign import ForeignTopic
@@ -84,7 +85,7 @@ async def test_topics_made_by_others_are_used_and_a_lower_size_limit_is_respecte
         assert bus.partitions == 2
         await bus.publish(numbered(range(1_000)))
         with pytest.raises(SettingsError, match=r"refused .* bytes for .*\.tasks"):
-            await bus.publish(numbered([10**3_000]))
+            await bus.publish([Outgoing(TASKS, None, os.urandom(3_000))])
         assert numbers_in(await take(await following(bus, TASKS), 1_000)) == list(range(1_000))
 
 

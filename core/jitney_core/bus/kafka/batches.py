@@ -1,6 +1,6 @@
-"""From the bytes of a fetch to the committed records in them.
+"""Compressing a batch, and getting from the bytes of a fetch to the committed records in them.
 
-aiokafka does the work, but gives up on a batch at its first odd record: a header whose name is not UTF-8 will do,
+aiokafka decodes, but gives up on a batch at its first odd record: a header whose name is not UTF-8 will do,
 and brokers accept one. The records after it may be another sender's, so such a batch is read again here, leniently.
 """
 
@@ -14,8 +14,9 @@ from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import calc_crc32c
 from aiokafka.structs import TopicPartition
+from isal import isal_zlib
 
-from jitney_core.bus.contract import Lane, Record, refusal_header
+from jitney_core.bus.contract import INTERNAL, Lane, Record, Topic, refusal_header
 
 _PREAMBLE = struct.Struct(">qi")
 """The first offset, and the size of the rest."""
@@ -23,6 +24,7 @@ _HEADER = struct.Struct(">qi9xhiqq14xi")
 """The preamble, attributes, the last offset's delta, the first and latest times, and the number of records."""
 _CHECKSUM = slice(17, 21)
 """It covers all that follows it."""
+_ATTRIBUTES = slice(21, 23)
 _CODEC_BITS, _APPEND_TIME_BIT = 0b0111, 0b1000
 _CODECS: dict[int, Callable[[bytes], bytes]] = {
     0: bytes,
@@ -31,21 +33,53 @@ _CODECS: dict[int, Callable[[bytes], bytes]] = {
     3: codec.lz4_decode,
     4: codec.zstd_decode,
 }
+_GZIP, _SNAPPY = 1, 2
+_GZIP_FRAMING = 31
+_LEAST_COMPRESSED_BYTES = 512
+"""A smaller batch is one small record, which hardly repeats itself."""
+_LARGEST_COMPRESSED_RECORD_BYTES = 32 * 1_024
+"""On average. Compressing files and large values would cost several times the CPU of all else that is done to them."""
+_UNPACKED_BYTES = 4 * 2**20
+"""A fetch is limited in compressed bytes, and those can grow a thousandfold."""
 
 
 class Damaged(Exception):
     """The next batch fails its checksum. That may have happened on the way, so it is worth fetching again."""
 
 
+def compress(batch: bytes, topic: Topic) -> bytes:
+    """It may return the batch as it is.
+
+    What others read gets gzip, the one codec that every Kafka client has without an add-on. aiokafka's builder offers
+    it only through zlib at its slowest level. Jitney's own traffic gets snappy, which costs a tenth as much.
+    """
+    first, _, attributes, *_, count = _HEADER.unpack_from(batch)
+    if not _LEAST_COMPRESSED_BYTES <= len(batch) <= count * _LARGEST_COMPRESSED_RECORD_BYTES:
+        return batch
+    packed, records = bytearray(batch[: _HEADER.size]), batch[_HEADER.size :]
+    if topic in INTERNAL:
+        packed += codec.snappy_encode(records, xerial_compatible=False)  # Unframed, as librdkafka sends it.
+        attributes |= _SNAPPY
+    else:
+        packed += isal_zlib.compress(records, 1, _GZIP_FRAMING)
+        attributes |= _GZIP
+    _PREAMBLE.pack_into(packed, 0, first, len(packed) - _PREAMBLE.size)
+    packed[_ATTRIBUTES] = attributes.to_bytes(2)
+    packed[_CHECKSUM] = calc_crc32c(packed[_CHECKSUM.stop :]).to_bytes(4)
+    return min(batch, bytes(packed), key=len)
+
+
 def unpack(lane: Lane, topic: str, data: bytes, aborted: Any, offset: int) -> tuple[list[Record], int]:
     """The records from `offset` on, and the offset to fetch next."""
     source = TopicPartition(topic, lane.partition)
     fetched = PartitionRecords(source, MemoryRecords(data), aborted, offset, None, None, True, READ_COMMITTED)
-    records = []
+    records, size = [], 0
     try:
         for one in fetched:
             headers = one.headers and [(name, value or b"") for name, value in one.headers]  # Kafka allows nulls.
             records.append(Record(lane, one.offset, one.timestamp / 1000, one.key, one.value, headers))
+            if (size := size + len(one.value or b"")) > _UNPACKED_BYTES:
+                return records, one.offset + 1
     except Exception:  # Each codec has errors of its own.
         if batch := _intact_batch(data, fetched.next_fetch_offset):
             rest, end = _salvage(lane, batch, fetched.next_fetch_offset)

@@ -15,6 +15,7 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from jitney_core.bus.contract import Lane, Outgoing
+from jitney_core.bus.kafka.batches import compress
 from jitney_core.bus.kafka.channel import REQUEST_SECONDS, BrokerAddress, Channel
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.request_errors import RetriableError, name_of
@@ -28,6 +29,8 @@ _REPLICATION_MILLISECONDS = int(REQUEST_SECONDS * 750)
 _REQUEST_BYTES = 4 * LARGEST_RECORD_BYTES
 _TOO_LARGE = {errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno}
 _INVALID_RECORD = 87
+_NO_COMPRESSION = {errors.UnsupportedForMessageFormatError.errno, 76}
+"""Azure Event Hubs answers a codec that it lacks with the first. The second is Kafka's UNSUPPORTED_COMPRESSION_TYPE."""
 _REFUSALS = {
     *_TOO_LARGE,
     _INVALID_RECORD,
@@ -55,6 +58,7 @@ class Publisher:
         self._queues: dict[Lane, deque[tuple[Outgoing, _Call]]] = {}
         self._leaders: dict[BrokerAddress, _Leader] = {}
         self._batch_bytes = LARGEST_RECORD_BYTES
+        self._compressing = True
         self._tasks = Background(log_failures=True)
         self._closed = False
 
@@ -99,7 +103,7 @@ class Publisher:
 
     async def _send(self, leader: _Leader) -> None:
         batches: dict[Lane, tuple[int, bytes]] = {}
-        size, now_ms = 0, int(clock.now() * 1000)
+        size, now_ms, was_compressing = 0, int(clock.now() * 1000), self._compressing
         while leader.ready and size < _REQUEST_BYTES:
             lane = leader.ready.popleft()
             batches[lane] = self._batch(lane, now_ms)
@@ -118,6 +122,9 @@ class Publisher:
                 self._finish(lane, count)
             elif code in _TOO_LARGE and count > 1:  # This cluster's limit is below Kafka's default.
                 self._batch_bytes = len(data) // 2
+                self._route(lane)
+            elif code in _NO_COMPRESSION and was_compressing:
+                self._compressing = False
                 self._route(lane)
             elif code in _REFUSALS:
                 self._finish(lane, count, self._refusal(lane, code, len(data)))
@@ -140,7 +147,8 @@ class Publisher:
             if builder.append(count, now_ms, record.key, record.value, list(record.headers)) is None:
                 break
             count += 1
-        return count, bytes(builder.build())
+        batch = bytes(builder.build())
+        return count, compress(batch, lane.topic) if self._compressing else batch
 
     def _finish(self, lane: Lane, count: int, error: Exception | None = None) -> None:
         queue = self._queues[lane]
