@@ -229,6 +229,18 @@ async def test_an_rpc_operation_with_imported_types_and_a_header(bank, serve, mo
     assert "binding lacks it" in (await use(service, "unbound")).message
 
 
+async def test_what_the_wsdl_does_not_describe_comes_whole(bank, serve):
+    more = '<row id="1" sum="5"/><row id="2"/><rate of="EUR">1.1</rate><advice>Keep <b>this</b> safe</advice>'
+    bank.reply = ("200 OK", ENVELOPE.format(f"<r><receipt>{more}</receipt></r>"))
+
+    assert (await use(await serve(bank.entry), "pay", **PAYMENT)).value == {
+        "fees": [],
+        "row": [{"id": "1", "sum": "5"}, {"id": "2"}],
+        "rate": {"value": "1.1", "of": "EUR"},
+        "advice": {"value": "Keep  safe", "b": "this"},
+    }
+
+
 async def test_a_header_that_the_wsdl_does_not_declare_is_refused(bank, serve):
     with pytest.raises(DefinitionError, match=r"no header 'Logon'.*Login"):
         await serve(bank.entry | {"soap_headers": {"Logon": "x"}})

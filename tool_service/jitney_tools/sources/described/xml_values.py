@@ -4,6 +4,7 @@ zeep's own conversion is not used, since it changes values in silence: an empty 
 as None, a date loses its time zone, and a list that is given for text is sent as its repr.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -125,10 +126,10 @@ def read_element(node: Any, kind: Any, types: Any) -> Json:
         if not isinstance(kind, xsd.AnySimpleType):
             kind = types.get_type(etree.QName(node.nsmap.get(prefix or None), name), fail_silently=True) or kind
     children = list(node.iterchildren(etree.Element))
-    if not isinstance(kind, xsd.ComplexType) and not children:
+    value = {} if isinstance(kind, xsd.ComplexType | xsd.AnySimpleType) else _attributes_of(node)
+    if not isinstance(kind, xsd.ComplexType) and not (children or value):
         return read_text(kind, node.text or "")
 
-    value: dict[str, Json] = {}
     fields = list(_fields(kind)) if isinstance(kind, xsd.ComplexType) else []
     for name, part, _, is_text in fields:
         if is_text:
@@ -140,14 +141,22 @@ def read_element(node: Any, kind: Any, types: Any) -> Json:
             value[name] = []
     declared = {name: (part, repeats) for name, part, repeats in _children(fields)}
     tags = [etree.QName(child).localname for child in children]
+    counts, found = Counter(tags), dict[str, Json]()
     for name, child in zip(tags, children, strict=True):
         part, repeats = declared.get(name, (None, False))
         item = read_element(child, part and part.type, types)
-        if repeats or tags.count(name) > 1:
-            value.setdefault(name, []).append(item)
+        if repeats or counts[name] > 1:
+            found.setdefault(name, []).append(item)
         else:
-            value[name] = item
-    return value
+            found[name] = item
+    loose_text = "".join(filter(None, (node.text, *(child.tail for child in node))))
+    return ({"value": loose_text} if loose_text.strip() else {}) | value | found
+
+
+def _attributes_of(node: Any) -> dict[str, Json]:
+    """Of an element with no declared type. Its attributes may be all that it says, as in a row of a data set."""
+    names = ((etree.QName(name), text) for name, text in node.items())
+    return {name.localname: text for name, text in names if name.namespace != _XSI}
 
 
 def _children(fields: list[_Field], repeats: bool = False) -> Iterator[tuple[str, Any, bool]]:
