@@ -37,9 +37,12 @@ def parts_of(value: Json, files: Iterable[File] = ()) -> list[Part]:
 def contents_of(parts: Iterable[Part]) -> list[Json | File]:
     """Text that was streamed comes in many parts, so neighbouring ones are joined."""
     contents: list[Json | File] = []
-    for are_words, neighbours in groupby(parts, is_words):
+    for (is_text, are_words), neighbours in groupby(parts, lambda part: (part.HasField("text"), is_words(part))):
         run = list(neighbours)
-        contents += [text_of(run)] if are_words else map(content_of, run)
+        if are_words:
+            contents.append(text_of(run))
+        else:
+            contents += _json_in(run) if is_text else map(content_of, run)
     return contents
 
 
@@ -66,11 +69,19 @@ def as_one(contents: list[Json | File]) -> Json:
 
 
 def is_words(part: Part) -> bool:
-    return bool(part.HasField("text") and part.media_type != _JSON)
+    return bool(part.HasField("text") and part.media_type.partition(";")[0].strip().lower() != _JSON)
 
 
 def text_of(parts: Iterable[Part], separator: str = "") -> str:
     return separator.join(part.text for part in parts if is_words(part))
+
+
+def _json_in(texts: list[Part]) -> list[Json]:
+    """Each part is a whole value, or else they are the pieces of one."""
+    try:
+        return [values.decode(part.text) for part in texts]
+    except InputError:
+        return [values.decode("".join(part.text for part in texts))]
 
 
 def _fits_data(value: Json, depth: int = 0) -> bool:

@@ -36,9 +36,9 @@ class Protocol:
 
 
 PROTOCOLS = [
-    Protocol(("/mcp",), "jitney.web.mcp.over_http", extra="mcp", sdk="mcp"),
+    Protocol(("/mcp", "/mcp/"), "jitney.web.mcp.over_http", extra="mcp", sdk="mcp"),
     Protocol(
-        ("/a2a", "/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json"),
+        ("/a2a", "/a2a/", "/.well-known/agent-card.json", "/a2a/.well-known/agent-card.json"),
         "jitney.web.a2a",
         extra="a2a",
         sdk="a2a",

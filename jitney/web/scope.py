@@ -17,6 +17,7 @@ from jitney_core.errors import InputError, TaskNotFound
 from jitney_core.settings import Settings
 from jitney_core.tasks.repository.index import OpenTasks
 from jitney_core.tasks.requests import check_name, check_task_id
+from jitney_core.tasks.reviews import MODEL_CALLER
 from jitney_core.tasks.status import Summary
 
 
@@ -62,6 +63,12 @@ class RequestScope:
         """An id that was free when it was located may since have been given to another tenant's task."""
         if self._prefix and not task.summary and (summary := await self.tasks.summary(task.id)):
             self.check_tenant(task.id, summary.tenant)
+
+    def check_may_answer(self, task: Summary | None) -> None:
+        """Every protocol asks this, since a model that has a token for one of them may have it for all."""
+        if (token := self.identity.name) and task and task.labels.get(MODEL_CALLER) == token:
+            reason = f"A model started this task with token {token!r}, so a person must answer with another token."
+            raise HttpError(403, "forbidden", reason)
 
     def is_own(self, task_id: str) -> bool:
         return task_id.startswith(self._prefix)

@@ -1,6 +1,6 @@
 from functools import reduce
 
-from a2a.types import Artifact
+from a2a.types import Artifact, Part
 from google.protobuf.json_format import MessageToJson, Parse
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -21,6 +21,14 @@ json_values = st.recursive(leaves, lambda it: st.lists(it) | st.dictionaries(st.
 def test_any_value_arrives_as_it_was_sent(value):
     arrived = Parse(MessageToJson(Artifact(parts=parts_of(value))), Artifact())
     assert as_one(contents_of(arrived.parts)) == value
+
+
+def test_json_in_text_parts_is_data_whole_or_in_pieces():
+    def read(*texts):
+        return contents_of(Part(text=text, media_type="Application/JSON; charset=utf-8") for text in texts)
+
+    assert read('{"a"', ": [1", ", 2]}", "") == [{"a": [1, 2]}]
+    assert read('{"a": 1}', '{"b": 2}') == [{"a": 1}, {"b": 2}]
 
 
 @quick

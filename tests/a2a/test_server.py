@@ -265,6 +265,8 @@ async def test_a_message_that_cannot_be_used_is_refused_with_the_cause(shop, cal
     for parts, options, fault in [
         ([{"url": f"{url}/a.txt"}], {"skill": "shout"}, "fetches no URL"),
         ([{"data": {"amount": 2**53 + 1}}], {"skill": "refund"}, "may have been rounded"),
+        ([{"data": {"amount": 1, "dry_run": True}}], {"skill": "refund"}, "no parameter 'dry_run'"),
+        (["x" * 5_000_000], {}, "max_body_bytes"),
         ([{"data": [1]}], {"skill": "refund"}, "must be an object"),
         ([{"data": {"amount": 1}}, {"data": {"amount": 2}}], {"skill": "refund"}, "given twice"),
         ([{"data": {"amount": 1}}], {}, "no text"),

@@ -30,7 +30,7 @@ async def serving(settings: Settings) -> AsyncIterator[ASGIApp]:
     dispatcher = JsonRpcDispatcher(Handler(), _ContextBuilder())
 
     async def respond(request: Request) -> Response:
-        method = "POST" if request.url.path == PATH else "GET"
+        method = "POST" if request.url.path.rstrip("/") == PATH else "GET"
         if request.method != method:
             raise HTTPException(405, headers={"allow": method})
         if method == "GET":

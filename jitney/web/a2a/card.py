@@ -6,11 +6,10 @@ from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
 from a2a.utils.constants import PROTOCOL_VERSION_1_0, TransportProtocol
 from starlette.requests import Request
 
+from jitney.web.callers import catalogue_of
 from jitney.web.scope import RequestScope
 from jitney_core import values
-from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import Playbook
-from jitney_core.tasks.repository.manifests import read_manifests
 
 PATH = "/a2a"
 
@@ -23,7 +22,7 @@ _DESCRIPTION = (
 
 async def card_for(request: Request) -> AgentCard:
     scope: RequestScope = request.state.scope
-    playbooks = Catalogue((await read_manifests(scope.tasks.store)).values()).playbooks
+    playbooks = (await catalogue_of(scope)).playbooks
     scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
     url = str(request.url.replace(scheme=scheme, path=PATH, query=""))
     card = AgentCard(

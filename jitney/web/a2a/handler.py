@@ -14,7 +14,7 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
 from google.protobuf.message import Message
 
-from jitney.client.arguments import encode_signal
+from jitney.web import callers
 from jitney.web.a2a.messages import deliver
 from jitney.web.a2a.streams import events_of
 from jitney.web.a2a.tasks import CONTEXT_LABEL, ENDINGS, TaskView
@@ -63,16 +63,12 @@ class Handler(RequestHandler):
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
         with _serving(params, context) as scope:
             view = await TaskView.find(scope, params.id)
-            # Whoever may submit can already cancel a turn of its conversation, with on_busy="replace".
-            is_own = view.sender == scope.identity.name and view.request.conversation
-            scope.identity.require("submit" if is_own else "operate", crew_wide=False)
-            if not view.ended:
-                signal = encode_signal("cancel", {"reason": "Its A2A caller cancelled it.", "undo": True})
-                await scope.transport.signal(view.ticket.task_id, signal, by=scope.actor())
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_CANCEL_SECONDS):
-                        while not view.ended:
-                            view = await view.changed()
+            is_own = view.sender == scope.identity.name and bool(view.request.conversation)
+            await callers.cancel(scope, view.ticket.task_id, "Its A2A caller cancelled it.", is_own=is_own)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    while not view.ended:
+                        view = await view.changed()
             if view.ended and view.ended.state is not TaskState.CANCELLED:
                 raise errors.TaskNotCancelableError(f"Task {view.id!r} has ended: {view.ended.state}.")
             return await view.task()

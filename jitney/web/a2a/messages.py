@@ -11,6 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from jitney.a2a.parts import as_one, content_of, contents_of, is_words, text_of
 from jitney.client.files import upload_all
 from jitney.client.transport import Ticket
+from jitney.web import callers
 from jitney.web.a2a.tasks import CONTEXT_LABEL, MESSAGE_LABEL, RECEIPT, TaskView
 from jitney.web.scope import RequestScope
 from jitney_core import values
@@ -27,6 +28,7 @@ from jitney_supervisor.routing.parameters import files_as
 async def deliver(scope: RequestScope, params: SendMessageRequest, traceparent: str) -> TaskView:
     scope.identity.require("submit", crew_wide=False)
     message = params.message
+    callers.check_size(scope, params.ByteSize() - sum(len(part.raw) for part in message.parts))
     check_name("messageId", message.message_id)
     validate_history_length(params.configuration)
     if params.configuration.HasField("task_push_notification_config"):
@@ -60,6 +62,10 @@ async def _start(scope: RequestScope, params: SendMessageRequest, traceparent: s
     request.check()
     task = await scope.locate(id, unread_too=False)
     if not task.summary:
+        # A skill that is not known yet is left to the supervisor, which waits for an app that is starting.
+        names = (await callers.catalogue_of(scope)).playbook_names
+        for name in names.meanings(request.playbook)[:1]:
+            callers.check_parameter_names(names.things[name], request.parameters)
         await upload_all(scope.transport, files, tenant, user)
         await scope.transport.submit(task.id, request.to_wire(), 0, by=scope.identity.name)
     ticket = Ticket(task.id, request.fingerprint(), clock.now())
@@ -94,6 +100,7 @@ async def _answer(view: TaskView, message: Message) -> TaskView:
         state = "has ended" if view.ended else "has no question for its user"
         raise UnsupportedOperationError(f"Task {view.id!r} {state}. To start another, leave out the taskId.")
     review, question = view.question
+    scope.check_may_answer(await scope.tasks.summary(view.ticket.task_id))
     if question.kind != "confirm" and not view.request.conversation:  # Over HTTP, only an operator could answer it.
         scope.identity.require("operate", crew_wide=False)
     files: dict[str, File] = {}

@@ -13,6 +13,7 @@ sends the same arguments under a new request id. So a call is known by its token
 import asyncio
 import hashlib
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -22,6 +23,7 @@ from msgspec.structs import replace
 from jitney.client.arguments import encode_signal
 from jitney.client.http.bodies import Retry, Submission
 from jitney.client.transport import Event
+from jitney.web.access import HttpError
 from jitney.web.mcp.records import CallRecord, CallRecords
 from jitney.web.routes import tasks as routes
 from jitney.web.scope import RequestScope
@@ -33,6 +35,7 @@ from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.tasks.events import Admitted, CallAllowed, Paused, Resumed
 from jitney_core.tasks.reviews import MODEL_CALLER
 from jitney_core.tasks.status import Summary, TaskState
+from jitney_core.values import Json
 
 CALL_LABEL = "mcp_call"
 GRACE_SECONDS = 10.0
@@ -82,10 +85,10 @@ class Calls:
         self._scope = scope
         self._records = CallRecords(scope.transport.lookup)
 
-    async def begin(self, asked: Submission, again_after: str, traceparent: str) -> Call:
-        """Once this returns, the call's task is on the bus."""
+    async def begin(self, asked: Submission, meaning: Json, again_after: str, traceparent: str) -> Call:
+        """Once this returns, the call's task is on the bus. `meaning` stands for its parameters in comparisons."""
         scope, token = self._scope, self._scope.identity
-        content = (token.name, token.tenant, asked.playbook, asked.parameters, asked.text, asked.files)
+        content = (token.name, token.tenant, asked.playbook, meaning, asked.text, asked.files)
         digest = hashlib.blake2b(values.canonical(content), digest_size=16).hexdigest()
         while True:
             old = await self._records.get(digest)
@@ -99,9 +102,11 @@ class Calls:
             # The call that made the record may have died before it submitted. A second submission changes nothing.
             if way == "start" or (task is None and not _is_retry(new.task_id)):
                 labels = asked.labels | {MODEL_CALLER: token.name, CALL_LABEL: digest}
-                await routes.submit(scope, replace(asked, task_id=scope.shown(new.task_id), labels=labels), traceparent)
+                submission = replace(asked, task_id=scope.shown(new.task_id), labels=labels)
+                with suppress(HttpError):  # The first has just been admitted, with its arguments spelt another way.
+                    await routes.submit(scope, submission, traceparent)
             if way == "join" and old and await self._is_withdrawn(old, task):
-                await self.signal("resume", new.task_id, "The MCP call was made again.")
+                await self._signal("resume", new.task_id, "The MCP call was made again.")
         except Exception:
             await self.end(call, "nothing")
             raise
@@ -134,14 +139,14 @@ class Calls:
         changed = await self._records.update(call.digest, task_id, left)
         if not changed or (withdrawn := changed[1]).withdrawn_at is None:
             return
-        await self.signal("pause", task_id, _PAUSE_REASON)
+        await self._signal("pause", task_id, _PAUSE_REASON)
         if (record := await self._records.get(call.digest)) and record.withdrawn_at is None:
-            await self.signal("resume", task_id, "The MCP call was made again.")  # Its own resume may have come first.
+            await self._signal("resume", task_id, "The MCP call was made again.")  # Its own resume may have come first.
             return
         await wait_for_event(stopping, GRACE_SECONDS)
         record = await retry_until_reachable(partial(self._records.get, call.digest))
         if record and record.withdrawn_at == withdrawn.withdrawn_at:
-            await self.signal("cancel", task_id, "The MCP call was cancelled, and was not made again.")
+            await self._signal("cancel", task_id, "The MCP call was cancelled, and was not made again.")
 
     async def _way(self, record: CallRecord, task: Summary | None, again_after: str) -> Way:
         if task is None and _is_retry(record.task_id):
@@ -176,7 +181,7 @@ class Calls:
         steering = [it for it in await self._scope.transport.journal(task_id) if it.kind in (Paused.kind, Resumed.kind)]
         return steering[-1].data.get("reason", "") if steering and steering[-1].kind == Paused.kind else None
 
-    async def signal(self, name: str, task_id: str, reason: str) -> None:
+    async def _signal(self, name: str, task_id: str, reason: str) -> None:
         signal = encode_signal(name, {"reason": reason, "undo": True})
         await retry_until_reachable(partial(self._scope.transport.signal, task_id, signal, by=self._scope.actor()))
 

@@ -12,8 +12,10 @@ from mcp.server import Server, ServerRequestContext
 
 from jitney.client.files import upload_all
 from jitney.client.http.bodies import Submission
+from jitney.web import callers
 from jitney.web.access import HttpError
 from jitney.web.mcp import files, tools
+from jitney.web.mcp.arguments import meaning_of, without_idle_nulls
 from jitney.web.mcp.calls import CALL_LABEL, Call, Calls
 from jitney.web.mcp.records import CallRecords
 from jitney.web.mcp.watching import Progress, Watched
@@ -53,7 +55,6 @@ _NOTES = {
 class PlaybookServer:
     def __init__(self, scope_of: Callable[[Context], RequestScope]) -> None:
         self._scope_of = scope_of
-        self._tools = tools.PlaybookTools()
         self._expiry: asyncio.Task[None] | None = None
         self._background = Background(log_failures=True)
         self._withdrawals: set[asyncio.Task[None]] = set()
@@ -85,7 +86,7 @@ class PlaybookServer:
         if scope.identity.role == "view":
             return types.ListToolsResult(tools=[tools.FOLLOW])
         try:
-            playbooks = await self._tools.by_name(scope.tasks.store)
+            playbooks = tools.tools_of(await callers.catalogue_of(scope))
         except JitneyError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
         return types.ListToolsResult(tools=[*(it.tool for it in playbooks.values()), tools.FOLLOW, tools.CANCEL])
@@ -99,7 +100,7 @@ class PlaybookServer:
             scope.identity.require("submit", crew_wide=False)
             if params.name == tools.CANCEL.name:
                 return await self._apart(self._cancel(scope, **_checked(tools.CANCEL, arguments)))
-            playbooks = await self._tools.by_name(scope.tasks.store)
+            playbooks = tools.tools_of(await callers.catalogue_of(scope))
             if params.name not in playbooks:
                 message = f"There is no tool {shorten(params.name, 80)!r}. {nearest(params.name, playbooks)}"
                 raise MCPError(types.INVALID_PARAMS, message)
@@ -110,29 +111,25 @@ class PlaybookServer:
             return types.CallToolResult(content=[types.TextContent(text=shorten(str(error)))], is_error=True)
 
     async def _begin(
-        self, scope: RequestScope, playbook: tools.PlaybookTool, arguments: dict[str, Json], traceparent: str
+        self, scope: RequestScope, tool: tools.PlaybookTool, arguments: dict[str, Json], traceparent: str
     ) -> Call:
-        """The supervisor checks the values. It would pass over an unknown name, such as a `dry_run` that is made up."""
-        schema = playbook.tool.input_schema
-        if not schema.get("additionalProperties") and (unknown := arguments.keys() - schema["properties"].keys()):
-            name = shorten(min(unknown), 80)
-            raise InputError(f"There is no argument {name!r}. {nearest(name, schema['properties'])}")
+        callers.check_parameter_names(tool.playbook, arguments.keys() - tool.extras)
         sent: list[File] = []
         parameters = values.to_json(files.with_references(arguments, sent))
-        extras = {name: value for name in playbook.extras if (value := parameters.pop(name, None)) is not None}
-        _check({"properties": playbook.extras}, extras)
+        extras = {name: value for name in tool.extras if (value := parameters.pop(name, None)) is not None}
+        _check({"properties": tool.extras}, extras)
         asked = Submission(
             text=extras.get(tools.MESSAGE, ""),
-            playbook=playbook.playbook,
-            parameters=parameters,
+            playbook=tool.playbook.name,
+            parameters=without_idle_nulls(tool.playbook, parameters),
             files=extras.get(tools.ATTACHMENTS, []),
-            labels={READ_ONLY: "true"} if playbook.only_reads else {},
+            labels={READ_ONLY: "true"} if tool.only_reads else {},
         )
-        if len(values.encode(asked)) > (limit := scope.settings.web.max_body_bytes):
-            raise InputError(f"Without their files, the arguments are over {limit:,} bytes: see web.max_body_bytes.")
+        callers.check_size(scope, len(values.encode(asked)))
         self._expiry = self._expiry or self._background.spawn(repeat(600, CallRecords(scope.transport.lookup).expire))
         await upload_all(scope.transport, sent, scope.tenant(None) or "", "")
-        return await Calls(scope).begin(asked, extras.get(tools.AGAIN_AFTER, ""), traceparent)
+        meaning = meaning_of(tool.playbook, asked.parameters)
+        return await Calls(scope).begin(asked, meaning, extras.get(tools.AGAIN_AFTER, ""), traceparent)
 
     async def _run(
         self, scope: RequestScope, begin: Coroutine[Any, Any, Call], progress: Progress | None
@@ -180,10 +177,7 @@ class PlaybookServer:
 
     async def _cancel(self, scope: RequestScope, task_id: str, reason: str = "") -> types.CallToolResult:
         watched, status = await _find(scope, task_id)
-        # Whoever may submit could have given the task a key and replaced it, so this gives no new power.
-        if not _is_own(scope, status):
-            scope.identity.require("operate", crew_wide=False)
-        await Calls(scope).signal("cancel", watched.task.id, reason)
+        await callers.cancel(scope, watched.task.id, reason, is_own=_is_own(scope, status))
         result = await self._follow(scope, None, task_id, wait_seconds=2)
         return result.model_copy(update={"is_error": False})
 

@@ -4,15 +4,14 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mcp.types import Tool, ToolAnnotations
 
 from jitney.web.mcp import files
-from jitney_core.plans.manifest import Catalogue, Manifest
+from jitney_core.plans.manifest import Catalogue
 from jitney_core.plans.model import PlanSpec, Playbook, StepSpec
 from jitney_core.plans.names import FullName
-from jitney_core.store import Store
-from jitney_core.tasks.repository import read_packed_manifests
 from jitney_core.values import Schema
 
 MESSAGE, ATTACHMENTS, AGAIN_AFTER = "jitney_message", "jitney_attachments", "jitney_again_after"
@@ -50,27 +49,14 @@ _NAME_CHARACTERS = 64
 
 @dataclass(frozen=True)
 class PlaybookTool:
-    playbook: str
+    playbook: Playbook
     tool: Tool
     only_reads: bool
     extras: dict[str, Schema]
     """Its arguments that are not parameters."""
 
 
-class PlaybookTools:
-    """They follow the manifests that supervisors have stored, so a deploy needs no restart here."""
-
-    def __init__(self) -> None:
-        self._rows: dict[str, bytes] = {}
-        self._tools: dict[str, PlaybookTool] = {}
-
-    async def by_name(self, store: Store) -> dict[str, PlaybookTool]:
-        rows = await read_packed_manifests(store)
-        if rows != self._rows:
-            self._rows, self._tools = rows, tools_of(Catalogue(map(Manifest.unpack, rows.values())))
-        return self._tools
-
-
+@lru_cache(maxsize=1)
 def tools_of(catalogue: Catalogue) -> dict[str, PlaybookTool]:
     tools = (_tool_of(playbook, catalogue) for _, playbook in sorted(catalogue.playbooks.items()))
     return {it.tool.name: it for it in tools}
@@ -100,7 +86,7 @@ def _tool_of(playbook: Playbook, catalogue: Catalogue) -> PlaybookTool:
             read_only_hint=only_reads, destructive_hint=not only_reads, idempotent_hint=only_reads
         ),
     )
-    return PlaybookTool(playbook.name, tool, only_reads, {name: extras[name] for name in extras.keys() - properties})
+    return PlaybookTool(playbook, tool, only_reads, {name: extras[name] for name in extras.keys() - properties})
 
 
 def _steps_in(plan: PlanSpec, catalogue: Catalogue, seen: set[FullName]) -> Iterator[tuple[StepSpec, str]]:

@@ -13,7 +13,7 @@ from mcp.types import CallToolResult, ContentBlock, TextContent
 
 from jitney.client.files import fill_files, owner_in
 from jitney.client.task import Task
-from jitney.client.transport import Event, Ticket
+from jitney.client.transport import Ticket
 from jitney.web.mcp import files
 from jitney.web.mcp.tools import FOLLOW
 from jitney.web.routes import watching as routes
@@ -73,7 +73,7 @@ class Watched:
         blocks: list[ContentBlock] = []
         if status.state is TaskState.SUCCEEDED:
             journal = await self.task.journal()
-            report["result"] = _value_in(journal)
+            report["result"] = routes.redacted_value(journal)
             found = referenced_in(report["result"])
             inline = [file for file in found if files.suits_a_model(file)][:_INLINE_FILES]
             await fill_files(self._scope.transport, inline, *owner_in(journal))
@@ -96,7 +96,7 @@ class Watched:
 
     async def file(self, file_id: str) -> File:
         journal = await self.task.journal()
-        for file in referenced_in(_value_in(journal)):
+        for file in referenced_in(routes.redacted_value(journal)):
             if file.id == file_id:
                 file.fill(await self._scope.transport.download(file, *owner_in(journal)))
                 return file
@@ -120,7 +120,3 @@ class Watched:
                         await say(f"{chunk.step}: {shorten(values.encode(chunk.data).decode(), _MESSAGE_CHARACTERS)}")
                     case "tool":
                         await say(f"{chunk.step}: {chunk.data['name']} {chunk.data['state']}")
-
-
-def _value_in(journal: list[Event]) -> Json:
-    return next((event.data.get("value") for event in journal if event.kind == events.Ended.kind), None)

@@ -6,12 +6,11 @@ from jitney.client.arguments import encode_signal, selector_of
 from jitney.client.choices import choices_for
 from jitney.client.http.bodies import Bulk, BulkCancel, BulkPriority, ListedReview, Matched, Signalled, Verdict
 from jitney.signals import SIGNALS, Decision, Named, Signal
-from jitney.web.access import HttpError
 from jitney.web.endpoints import Endpoints
 from jitney.web.scope import RequestScope
 from jitney_core.errors import shorten
 from jitney_core.tasks.requests import check_name
-from jitney_core.tasks.reviews import MODEL_CALLER, Answer, confirmation_id
+from jitney_core.tasks.reviews import Answer, confirmation_id
 
 routes = Endpoints()
 
@@ -59,9 +58,7 @@ async def answer_review(scope: RequestScope, task_id: str, review_id: str, body:
     """The first answer settles a review. A repeat of it changes nothing. All but a confirmation need `operate`."""
     check_name("review", review_id)
     task = await scope.locate(task_id, unread_too=False)
-    if (token := scope.identity.name) and task.summary and task.summary.labels.get(MODEL_CALLER) == token:
-        reason = f"A model started this task with token {token!r}, so a person must answer with another token."
-        raise HttpError(403, "forbidden", reason)
+    scope.check_may_answer(task.summary)
     # Whoever may submit could have confirmed in advance, so answering a confirmation gives no new power.
     if review_id != confirmation_id(task.id):
         scope.identity.require("operate", crew_wide=False)

@@ -126,8 +126,11 @@ async def _visible(scope: RequestScope, task_id: str, value: Json) -> Json:
     """Only those who may ask for work are given the secrets in its value."""
     if scope.identity.role != "view" or value is None:
         return value
-    events = await scope.transport.journal(task_id)
-    return next((event.data.get("value") for event in events if event.kind == Ended.kind), None)
+    return redacted_value(await scope.transport.journal(task_id))
+
+
+def redacted_value(journal: list[Event]) -> Json:
+    return next((event.data.get("value") for event in journal if event.kind == Ended.kind), None)
 
 
 async def _find(scope: RequestScope, task_id: str, receipt: str) -> tuple[Located, Ticket]:

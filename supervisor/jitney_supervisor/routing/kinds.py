@@ -49,8 +49,8 @@ _FORMATS = {
 class ParameterType:
     def __init__(self, schema: Schema, definitions: Schema) -> None:
         self.branches = list(branches(schema, definitions))
-        self._decimal = _is_decimal(self.branches)
-        if self._decimal:  # Its limits are on the number only.
+        self.is_decimal = _is_decimal(self.branches)
+        if self.is_decimal:  # Its limits are on the number only.
             self.branches = [branch for branch in self.branches if branch["type"] != "string"]
             schema = {"anyOf": self.branches}
         self._validator = jsonschema_rs.Draft202012Validator(
@@ -62,20 +62,23 @@ class ParameterType:
         """The type in words, for errors."""
         return shorten(" or ".join(map(_describe, self.branches)), 300)
 
+    def accepts(self, value: Json) -> bool:
+        return self._validator.is_valid(value)
+
     def convert(self, given: Json) -> Json:
         """Raises `InputError`, with the fault as its message, unless the value has exactly one valid reading."""
-        if self._validator.is_valid(given):
+        if self.accepts(given):
             return given
         if not isinstance(given, str):
             raise self._fault(given)
         text = self._respelled(given.strip())
         readings = [reading for branch in self.branches for reading in _readings(text, branch)]
-        valid = [reading for reading in readings if self._validator.is_valid(reading)]
+        valid = [reading for reading in readings if self.accepts(reading)]
         if not valid:
             raise self._fault(readings[0] if readings else given)
         if any(other != valid[0] or isinstance(other, bool) != isinstance(valid[0], bool) for other in valid):
             raise InputError(f"It can be read as {' or as '.join(map(repr, valid))}.")
-        return text if self._decimal and valid[0] is not None else valid[0]  # A float would lose digits.
+        return text if self.is_decimal and valid[0] is not None else valid[0]  # A float would lose digits.
 
     def _respelled(self, text: str) -> str:
         """A spreadsheet rewrites the numbers and dates of any file that it saves."""

@@ -1,6 +1,7 @@
 """The app that the MCP tests call. `jitney mcp --app` can load this file."""
 
 import asyncio
+from decimal import Decimal
 
 from pydantic import BaseModel, SecretStr
 
@@ -71,6 +72,10 @@ class Desk:
         @app.playbook
         def pay_back(plan: Plan, amount: int):
             return plan.step("pay", tool=refund, input={"amount": amount})
+
+        @app.playbook
+        def pay_in_parts(plan: Plan, total: Decimal, parts: int = 2, code: str | None = "1.0"):
+            return plan.step("pay", tool=refund, input={"amount": parts})
 
         @app.playbook(confirm=True)
         def pay_with_care(plan: Plan, amount: int):

@@ -124,6 +124,17 @@ async def test_a_read_runs_afresh_and_a_write_only_when_the_caller_names_the_ear
         assert not (await call(another, "pay_back", amount=7))["is_error"]
 
 
+async def test_a_retry_is_known_however_its_values_are_spelt(url, desk):
+    same = [{"total": "39.90"}, {"total": 39.9, "parts": None}, {"total": "39.9", "parts": 2.0, "code": "1.0"}]
+    same += [{"total": 39.9, "parts": "2"}]
+    others = [{"total": 399}, {"total": 39.9, "code": "1"}, {"total": 39.9, "code": None}]
+    async with model(url) as client:
+        results = [await call(client, "pay_in_parts", **arguments) for arguments in same + others]
+    assert [it["result"] for it in results] == ["paid 2"] * 7
+    assert [it["is_error"] for it in results] == [False, True, True, True, False, False, False]
+    assert len(desk.paid) == 4
+
+
 async def test_calling_again_after_a_failure_goes_on_from_the_failed_step(url, desk):
     desk.release.set()
     desk.post_is_closed = True

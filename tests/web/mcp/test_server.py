@@ -52,7 +52,7 @@ def test_every_playbook_gets_a_name_of_its_own_that_any_model_can_call():
         for app, at in (("a", 0), ("b", 5))
     ]
     found = tools.tools_of(Catalogue(apps))
-    assert sorted(it.playbook for it in found.values()) == sorted([*names[:5], "a.same", "b.same"])
+    assert sorted(it.playbook.name for it in found.values()) == sorted([*names[:5], "a.same", "b.same"])
     assert all(name.isascii() and name.replace("-", "_").isidentifier() and len(name) <= 64 for name in found)
     assert "jitney_follow" not in found
 
@@ -102,6 +102,10 @@ async def test_a_model_cannot_answer_a_review_of_its_own_call_even_with_an_opera
             assert (review["kind"], again["reviews"], desk.paid) == (kind, [review], paid)
             answer = await api.post(f"/tasks/{held['task_id']}/reviews/{review['id']}", json={"verdict": "approved"})
             assert (answer.status_code, "another token" in answer.text) == (403, True)
+            yes = {"messageId": "m", "role": "ROLE_USER", "taskId": held["task_id"], "parts": [{"text": "yes"}]}
+            rpc = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": yes}}
+            answer = await api.post(f"{url}/a2a/", json=rpc, headers={"A2A-Version": "1.0"})
+            assert ("another token" if kind == "confirm" else "no question for its user") in answer.text
             [for_a_person] = await direct.reviews.list()
             await for_a_person.approve()
             assert (await call(client, "jitney_follow", task_id=held["task_id"]))["state"] == "succeeded"
