@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
-    python -m venv /opt/jitney && /opt/jitney/bin/pip install --constraint constraints.txt '.[documents,models,telemetry,tools,postgres,web]'
+    python -m venv /opt/jitney && /opt/jitney/bin/pip install --constraint constraints.txt '.[a2a,documents,models,openapi,postgres,soap,telemetry,tools,web]'
 
 FROM python:3.11-slim
 # A new volume takes the owner of the folder that it is mounted on.
