@@ -155,8 +155,8 @@ async def take_over(scene: Scene) -> None:
     await reach_every_partition(scene)
     print(
         f"After kill -9, Kafka gave a new supervisor the partitions in {given_at - killed_at:.1f} s. It had finished a "
-        f"task on each {time.perf_counter() - given_at:.1f} s later, for {supervisor.cpu_seconds() - cpu_before:.1f} s "
-        f"of CPU, and held {resident_mib(supervisor.pid):,.0f} MiB."
+        f"task on each {time.perf_counter() - given_at:.1f} s later, for {supervisor.cpu_seconds() - cpu_before:.2f} s "
+        "of CPU."
     )
 
 

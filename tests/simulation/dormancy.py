@@ -3,7 +3,7 @@
 from random import Random
 
 from jitney_core.process import clock
-from jitney_core.tasks.dormant import only_waits
+from jitney_core.tasks.dormant import decode_dormancy, only_waits
 from jitney_supervisor.decisions.dormancy import SOON_SECONDS
 
 
@@ -32,8 +32,11 @@ class DormantRows:
                 yield f"{task.id} ran before its start_at"
         for id, row in rows.items():
             (self._dormant.add if row else self._dormant.discard)(id)
-            self.count += bool(row)
-            if row and not only_waits(self._tasks[id]):
+            task, rank = self._tasks[id], row and decode_dormancy(row).rank
+            self.count += bool(row and not rank)
+            if rank and (task.running or rank.priority != (task.priority if task.paused_until is None else None)):
+                yield f"5: a new owner would leave {id} unloaded while it runs, or load it out of turn"
+            if row and not rank and not only_waits(task):
                 yield f"11: {id} left memory with work to do"
-            if row is not None and not self._tasks[id].open:
+            if row is not None and not task.open:
                 yield f"1: {id} has ended, and is listed as open"

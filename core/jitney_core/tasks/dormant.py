@@ -1,4 +1,4 @@
-"""What a supervisor keeps of a task that only waits, while the task itself is out of memory."""
+"""What a supervisor knows of an open task that is out of memory: one that only waits, or is yet to be loaded."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from jitney_core.tasks.waits import ForKey, ForOneOf, ForStart
 from jitney_core.wire import Selector
 
 
-class Traits(Struct, array_like=True):
+class Traits(Struct, array_like=True, gc=False):
     """All that a bulk signal can select a task by."""
 
     partition: int
@@ -50,7 +50,17 @@ class Traits(Struct, array_like=True):
         return playbook == self.playbook or bool(planned and self.playbook and playbook.endswith(f".{self.playbook}"))
 
 
-class Dormancy(Struct, array_like=True):
+class Rank(Struct, array_like=True, gc=False):
+    """Where a task that has no running step stands in the queue."""
+
+    priority: int | None
+    """None while it is paused."""
+    admitted_at: float
+    needs: bytes
+    """What its next steps need of a worker, as the supervisor packs it."""
+
+
+class Dormancy(Struct, array_like=True, gc=False):
     """It is stored, so a field may only be added at the end, with a default."""
 
     due_at: float | None
@@ -58,6 +68,8 @@ class Dormancy(Struct, array_like=True):
     traits: Traits
     lost_at: float
     """The latest loss of data in its partition that it has been told of."""
+    rank: Rank | None = None
+    """Set if the task belongs in memory. A new owner then loads it in the background, whether or not it is due."""
 
 
 decode_dormancy = msgspec.json.Decoder(Dormancy).decode

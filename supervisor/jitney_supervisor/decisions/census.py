@@ -17,7 +17,7 @@ def take_census(state: State) -> Census:
     workers, unplanned = state.fleet.workers.values(), state.planning.unplanned
     return Census(
         open_tasks=state.tasks.open_by_tenant.total(),
-        dormant_tasks=len(state.dormant),
+        dormant_tasks=len(state.dormant) - len(state.dormant.unloaded),
         unplanned_tasks=len(unplanned),
         unrouted_tasks=sum(not (route or it.wait or it.consultations) for it, route in unplanned.items()),
         open_reviews=sum(len(task.reviews) for task in state.tasks.with_reviews),

@@ -9,7 +9,8 @@ Invariants:
 - A record counts as read in the same `PartitionChange` as the events and messages that follow from it.
 - Memory runs ahead of the store by at most one decision. The caller commits it before the next `step`, and answers a
   change that is refused with `PartitionsDropped`.
-- Between decisions, only open tasks are in memory, and of those not the dormant ones.
+- Between decisions, only open tasks are in memory, and of those not the dormant ones. After a takeover, some
+  others are missing for a while, and `dormancy` keeps their places.
 """
 
 from collections.abc import Callable, Iterable
@@ -151,7 +152,8 @@ class Decider:
             to_route=state.planning.to_route,
             playbooks=state.registry.playbooks,
             catalogue=state.registry.catalogue,
-            tasks_held=len(state.tasks.by_id),
+            tasks_held=len(state.tasks.by_id) + len(state.dormant.unloaded),
+            loading=bool(state.dormant.unloaded),
             reflecting=bool(state.reflecting),
             wake_at=state.now if state.turn.left_work else self._next_due(),
             census=take_census(state) if self._census_wanted else None,

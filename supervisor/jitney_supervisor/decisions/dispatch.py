@@ -24,11 +24,12 @@ from jitney_supervisor.decisions.conversations import handoffs
 from jitney_supervisor.decisions.planning import consulting
 from jitney_supervisor.decisions.secrets import without_passwords
 from jitney_supervisor.decisions.state import State
-from jitney_supervisor.scheduling.fleet import Candidate, Fleet, Need, home_of, need_of
-from jitney_supervisor.scheduling.queue import ReadyQueue
+from jitney_supervisor.scheduling.fleet import Candidate, Fleet, LiveAgent, Need, home_of, need_of
+from jitney_supervisor.scheduling.queue import Line, ReadyQueue
 from jitney_supervisor.scheduling.ranking import Ranking, score_of
 from jitney_supervisor.scheduling.routes import in_words
 from jitney_supervisor.scheduling.scoring import load_factor
+from jitney_supervisor.scheduling.unloaded_tasks import Cohort
 
 _JOURNALED = 4
 """How many scores an assignment records: the winner's and the runners-up's."""
@@ -48,6 +49,8 @@ def dispatch(state: State) -> None:
     heapq.heapify(contenders)
     room_bytes = 2 * limits.VALUE_BYTES  # One commit holds every assignment. The rest go with the next.
     rankings: dict[Need, Ranking] = {}
+    unloaded = state.dormant.unloaded.by_free_agent(fleet)
+    kept: set[LiveAgent] = set()
     state.turn.begin()
     while contenders and room_bytes > 0 and not state.turn.is_over:
         _, line = heapq.heappop(contenders)
@@ -56,6 +59,10 @@ def dispatch(state: State) -> None:
         if line.need.suspect or line.need.tool or line.need not in rankings:
             rankings[line.need] = Ranking(fleet.free(line.need))
         if line.levels and (best := rankings[line.need].best(_JOURNALED)):
+            if unloaded and (best[0].agent in kept or _must_wait(state, line, unloaded.get(best[0].agent, []))):
+                # The steps that come after this one must not take its slots meanwhile.
+                kept.update(candidate.agent for candidate in fleet.free(line.need))
+                continue
             step, gained = queue.pop(line, now)
             if state.large_inputs.holds_back(step):
                 _note_wait(state, step, _FOR_ROOM)
@@ -73,6 +80,12 @@ def dispatch(state: State) -> None:
         if step in queue and not fleet.candidates(need_of(step)):
             _note_wait(state, step, _for_skill(step))
     state.newly_queued.clear()
+
+
+def _must_wait(state: State, line: Line, rivals: list[Cohort]) -> bool:
+    """Whether a task that a takeover has yet to load comes before the line's next step."""
+    order, _, _, head = state.queue.order_of(line, state.now)
+    return any(cohort.goes_before(head.step.task, -order) for cohort in rivals)
 
 
 def _note_wait(state: State, step: Step, wait: Wait) -> None:

@@ -10,7 +10,6 @@ from jitney_core.bus import Lane, Record
 from jitney_core.crew.erasures import Subject
 from jitney_core.plans.manifest import Catalogue, Manifest
 from jitney_core.plans.model import Playbook
-from jitney_core.tasks.dormant import Dormancy
 from jitney_core.tasks.events import AnswerReused, Ended
 from jitney_core.tasks.repository.key_lines import Places
 from jitney_core.tasks.repository.ownership import Ownership
@@ -77,7 +76,8 @@ class PartitionTaken(NamedTuple):
     partition: int
     ownership: Ownership
     open_tasks: list[Task]
-    dormant: Mapping[str, Dormancy] = MappingProxyType({})
+    dormant: Mapping[str, bytes] = MappingProxyType({})
+    """The encoded `Dormancy` of each open task that has not been loaded."""
     key_places: Places | None = None
     schedules: Sequence[StoredSchedule] = ()
 
@@ -183,7 +183,7 @@ class Census:
 
     open_tasks: int = 0
     dormant_tasks: int = 0
-    """Those of the open tasks that are out of memory."""
+    """Those of the open tasks that only wait, out of memory."""
     unplanned_tasks: int = 0
     unrouted_tasks: int = 0
     """Those of the unplanned tasks whose text the router is working on."""
@@ -223,6 +223,9 @@ class Decision:
     playbooks: list[Playbook]
     catalogue: Catalogue
     tasks_held: int
+    """Those in memory, and those that a takeover has yet to load."""
+    loading: bool
+    """A takeover has yet to load some."""
     reflecting: bool
     """A reflection that this supervisor started is still open."""
     wake_at: float | None

@@ -86,9 +86,14 @@ def apply_standing(state: State, task: Task) -> None:
             _apply(state.tasks, state.settings, task, message.message_id, message)
 
 
+def rouse(state: State, partition: int, message: AgentMessage) -> int:
+    """Have the dormant tasks that a bulk signal selects loaded, and count them. Each gets it as it is loaded."""
+    return state.dormant.rouse(partition, _selector_of(state, partition, message), message.control.type)
+
+
 def retire_standing(state: State) -> None:
     """Forget old bulk signals. A task that is unread here may belong to any partition, so until then remind all."""
-    is_full = len(state.tasks.by_id) >= state.settings.max_open_tasks
+    is_full = len(state.tasks.by_id) + len(state.dormant.unloaded) >= state.settings.max_open_tasks
     for partition, ownership in state.partitions.owned.items():
         for standing in list(ownership.standing):
             if (idle_seconds := state.now - max(standing.received_at, standing.needed_at)) < _STANDING_SECONDS / 2:
@@ -119,7 +124,7 @@ def _stand(state: State, partition: int, message: AgentMessage) -> StandingSigna
     tasks = [it for it in state.tasks.by_id.values() if it.partition == partition and _matches(state, it, selector)]
     for task in tasks:
         _apply(state.tasks, state.settings, task, message.message_id, message)
-    dormant = state.dormant.rouse(partition, selector)  # Each gets it as it is loaded.
+    dormant = rouse(state, partition, message)
     ownership.standing.append(StandingSignal(message.SerializeToString(), state.now, matched=len(tasks) + dormant))
     return ownership.standing[-1]
 

@@ -107,7 +107,7 @@ class SupervisorLoop:
         driver.submitted.clear()
         if self._routes_file.reload(clock.monotonic()):
             inputs.append(self._routes_file.routes)
-        await self._suspects.try_alone(inputs, caught_up=caught_up)
+        await self._suspects.try_alone(inputs, caught_up=caught_up and not driver.decision.loading)
         while True:
             caught_up = caught_up and self._is_in_touch()  # Whatever was awaited may have sat out an outage.
             decision = await driver.decide([*self._clock_steps(), *inputs, Tick(caught_up, self.stopping)])

@@ -47,7 +47,7 @@ from jitney_supervisor.decisions.interface import (
 _log = structlog.get_logger()
 
 _WATCH_SECONDS = 2.0
-"""Of working normally. What killed the last owner was due already, so the next one meets it at once."""
+"""Of working normally, with every task loaded. What killed the last owner was due, so the next one meets it at once."""
 _HEAVY_SECONDS = 0.2
 """An ordinary decision takes about a millisecond."""
 _RELEASE_SECONDS = 1.0
@@ -103,8 +103,7 @@ class Suspects:
     async def _take(self, partition: int) -> tuple[str, ...]:
         crashes = await retry_until_reachable(partial(self._records.take, partition))
         if crashes.deaths:
-            awake, _ = await self._repository.load_open(partition) if crashes.deaths > 1 else ([], {})
-            untried = [task.id for task in awake]
+            untried = await self._repository.awake_ids(partition) if crashes.deaths > 1 else []
             self._watches[partition] = _Watch(crashes.deaths, clock.now(), crashes.culprits, untried)
         for id in crashes.culprits:
             _log.warning("a task that kills supervisors is set aside", task=id)

@@ -7,7 +7,8 @@ The order of the steps is what makes it safe:
    The same commit records what an accepted loss means for the partition. The halt is cleared only when all have it.
 3. Publish the last owner's outbox again, since it may have died between its commit and its publish. What a lane
    does not take in time stays in the outbox, and is sent later.
-4. Load the open tasks, which nobody else can change any more.
+4. Read the list of open tasks, which nobody else can change any more, and load those that cannot wait. The decider
+   asks for the others once it is at work.
 """
 
 import asyncio

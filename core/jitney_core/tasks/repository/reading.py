@@ -13,7 +13,7 @@ from jitney_core.errors import Unreachable
 from jitney_core.process.upkeep import retry_until_reachable
 from jitney_core.store import Change, Store, Table, split_time_key, time_key
 from jitney_core.tasks.chain import UNKEYED
-from jitney_core.tasks.dormant import Dormancy, decode_dormancy
+from jitney_core.tasks.dormant import decode_dormancy
 from jitney_core.tasks.events import Ended, Erased
 from jitney_core.tasks.fold import replay
 from jitney_core.tasks.repository.endings import endings_in
@@ -164,12 +164,17 @@ class TaskReader:
         rows = await retry_until_reachable(partial(self.store.get, keys))
         return await self._replay([id for id, row in zip(ids, rows, strict=True) if row])
 
-    async def load_open(self, partition: int) -> tuple[list[Task], dict[str, Dormancy]]:
-        """The journals of dormant tasks are not read."""
+    async def load_open(self, partition: int) -> tuple[list[Task], dict[str, bytes]]:
+        """The tasks that a new owner needs at once, and the encoded `Dormancy` of the others. Those are not read."""
         [rows] = await retry_until_reachable(partial(self.store.rows, [self._all[partition].open]))
-        dormant = {id: decode_dormancy(row) for id, row in rows.items() if row}
+        dormant = {id: row for id, row in rows.items() if row}
         # A task may have ended meanwhile, under a still newer owner.
         return [task for task in await self._replay(sorted(rows.keys() - dormant.keys())) if task.open], dormant
+
+    async def awake_ids(self, partition: int) -> list[str]:
+        """The open tasks that the partition's owner holds in memory, or soon will. It waits out an outage."""
+        [rows] = await retry_until_reachable(partial(self.store.rows, [self._all[partition].open]))
+        return sorted(id for id, row in rows.items() if not row or decode_dormancy(row).rank)
 
     async def _replay(self, ids: Sequence[str]) -> list[Task]:
         """Waits out an outage. Journals too large to arrive in time look like one, so fewer are then asked for."""

@@ -19,7 +19,7 @@ class TaskTables:
         self.packed = Table(shard, "packed")
         """The journals of ended tasks, by id. Events that came after the packing are in the task's `journal`."""
         self.open = Table(shard, "open")
-        """The open tasks, by id. A new owner loads those whose row is empty. The others have their `Dormancy`."""
+        """The open tasks, by id. A new owner starts with those whose row is empty. The others have a `Dormancy`."""
         self.arrivals = Table(shard, "arrivals", ordered=True)
         """Tasks by `time_key` of their admission."""
         self.endings = Table(shard, "endings", ordered=True)
