@@ -69,7 +69,8 @@ class Attribution:
         blobs = [blob for it in letters if (blob := message_or_nothing(it.value).parcel.blob)]
         for task_id in self.task_ids:
             blobs += await self._chunks.of_task(task_id)
-        for blob in await self._chunks.of_task(""):
+        in_first_format = [blob async for blob, _ in self._chunks.of_unknown_task()]
+        for blob in [*await self._chunks.of_task(""), *in_first_format]:
             message = message_or_nothing(await self._read(blob))
             # A reply does not say whom it is for. Should somebody still wait for it, they ask again.
             if message.HasField("service_reply") or self._is_their_call(message):

@@ -26,7 +26,7 @@ from jitney_core.settings import Settings
 from jitney_core.store import Store
 from jitney_core.store.sqlite import SqliteStore
 from jitney_core.tasks.repository import TaskRepository, dead_letter_id
-from jitney_memory.erasure import erase_memory
+from jitney_memory.erasure import erase_in_first_format, erase_memory
 from jitney_supervisor.routing.feedback import FeedbackStore
 from jitney_supervisor.shell.stored_answers import forget_answers
 from jitney_tools.discovery.ranker import forget_requests
@@ -79,7 +79,7 @@ class _Removal:
         await wait_until_read(self._bus, self._tasks)
         if isinstance(self._bus, SqliteBus):
             await self._bus.rewrite(redactor(theirs, await self._tasks.offsets(), paused_at))
-        remains, count = self._remains(unreadable), {"tasks": len(theirs.task_ids)}
+        remains, count = await self._remains(unreadable), {"tasks": len(theirs.task_ids)}
         await self._erasures.amend(self._id, lambda it: replace(it, removed=count | it.removed, remains=remains))
 
     async def _attribution(self) -> Attribution:
@@ -94,7 +94,7 @@ class _Removal:
         return await self._ender.unerased(await self._erasures.noted_tasks(self._id))
 
     async def _erase_calls(self, task_ids: Collection[str]) -> None:
-        """Journals are still whole here. They may hold the answer to a doubt, or the only name of a large result."""
+        """Journals are still whole here. They may hold the answer to a doubt, or alone show what is theirs."""
 
         async def strip_ledger() -> bool:
             ledger = LedgerEraser(self._store, self._bus.partitions)
@@ -107,8 +107,10 @@ class _Removal:
         await wait_until(strip_ledger)
         ids = list(task_ids)
         for batch in (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE)):
-            payloads = (event.payload for journal in await self._tasks.journals(batch) for event in journal)
-            await self._pages.erase_in_first_format(self._subject.tenant, payloads)
+            tenant, user, journals = self._subject.tenant, self._subject.user, await self._tasks.journals(batch)
+            await self._pages.erase_in_first_format(tenant, (it.payload for journal in journals for it in journal))
+            if user:
+                await self._count(await erase_in_first_format(self._store, tenant, user, task_ids, journals))
         reviews = [it for it in await self._tasks.open_reviews(None) if it.task_id in task_ids]
         routes = (await FeedbackStore(self._store).read(self._subject.tenant)).keys() & task_ids
         large_values = sum([len(await self._chunks.of_task(id)) for id in ids])
@@ -143,7 +145,7 @@ class _Removal:
     async def _note_unsettled(self, task_ids: Collection[str]) -> None:
         await self._erasures.amend(self._id, lambda it: replace(it, unsettled=sorted({*it.unsettled, *task_ids})))
 
-    def _remains(self, unreadable: int) -> list[str]:
+    async def _remains(self, unreadable: int) -> list[str]:
         remains = [
             "Earlier exports and backups, and whatever went to models, tools, logs and readers of the bus.",
             "Task ids, and digests of calls and of `once` values. Whoever reads the store can test a guess at those.",
@@ -157,4 +159,6 @@ class _Removal:
             remains.append("Words in the keyword server, until a memory service deletes them and segments are merged.")
         if unreadable:
             remains.append(f"Dead letters that cannot be read, and so may be anybody's: {unreadable:,}.")
+        if unowned := await LedgerEraser(self._store, self._bus.partitions).count_unowned():
+            remains.append(f"Records of writes from release 0.1.0 that name nobody, with their results: {unowned:,}.")
         return remains

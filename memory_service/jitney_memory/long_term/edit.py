@@ -24,6 +24,7 @@ from jitney_memory.long_term.records import (
     RECEIPTS,
     RECORDS,
     SHARD,
+    Contribution,
     Record,
     Vector,
     decode_head,
@@ -35,6 +36,7 @@ from jitney_memory.long_term.records import (
 
 _GAIN = 0.1
 _LOSS = 0.15
+_AUTHORS_KEPT = 100
 
 
 class Edit:
@@ -78,8 +80,8 @@ class Edit:
             if same and request.superseded_by:
                 record.id, record.row = same.id, same.row  # Imported history says nothing new.
                 continue
-            if not record.owner and (not same or same.author == author):
-                record.author = author
+            if not record.owner and (author or (same and same.authors)):
+                _note_author(record, author, same)
             if same:
                 _inherit(record, request, same)
             if current and current.id != record.id and not record.superseded_by:
@@ -154,6 +156,18 @@ class Edit:
 
 def _metadata_differs(record: Record, earlier: Record) -> bool:
     return any(earlier.metadata.get(name, value) != value for name, value in record.metadata.items())
+
+
+def _note_author(record: Record, author: str, earlier: Record | None) -> None:
+    """Before `_inherit`, while the record has only what this write gave it."""
+    authors = dict(earlier.authors or {"": Contribution(earlier.sources, earlier.metadata)}) if earlier else {}
+    if author and author not in authors and len(authors) >= _AUTHORS_KEPT:
+        # What cannot be traced to its user could not be erased with them, so it is not kept.
+        author, record.source, record.other_sources, record.witnesses, record.metadata = "", "", [], [], {}
+    before = authors.pop(author, Contribution())
+    still_named = [source for source in before.sources if earlier and source in earlier.sources]
+    sources = list(dict.fromkeys([*still_named, *record.sources]))
+    record.authors = authors | {author: Contribution(sources, before.metadata | record.metadata)}
 
 
 def _inherit(record: Record, request: Remember, earlier: Record) -> None:

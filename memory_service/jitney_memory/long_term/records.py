@@ -59,6 +59,13 @@ class Head(Struct, omit_defaults=True):
     """Rises with each erasure, so that a write which was planned before it is planned again."""
 
 
+class Contribution(Struct, omit_defaults=True, gc=False):
+    """What one writer gave a shared memory, beside its text."""
+
+    sources: list[str] = field(default_factory=list)
+    metadata: dict[str, Json] = field(default_factory=dict)
+
+
 class Record(Struct, omit_defaults=True, gc=False):
     id: str
     text: str
@@ -85,8 +92,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Tells it from an earlier memory that has the same text and other metadata."""
     witnesses: list[str] | None = None
     """See `Stored`. The first release did not keep them, so the names of one of its memories count as one source."""
-    author: str = ""
-    """Of a memory that the tenant shares: the user who alone wrote it, and with whom it is erased."""
+    authors: dict[str, Contribution] = field(default_factory=dict)
+    """Of a shared memory that a user has written, latest last, so that each can be erased. "" is all but users."""
 
     @classmethod
     def new(cls, tenant: str, request: Remember) -> "Record":
@@ -128,6 +135,22 @@ class Record(Struct, omit_defaults=True, gc=False):
     def credit(self, *sources: str) -> None:
         known = dict.fromkeys([*self.other_sources, *sources])
         self.other_sources = [source for source in known if source not in ("", self.source)][-_SOURCES_KEPT:]
+
+    def strike(self, user: str) -> None:
+        """Take out the user's name, and the sources and metadata that nobody else gave."""
+        theirs = self.authors.pop(user, Contribution())
+        gone = {user, *set(theirs.sources).difference(*(it.sources for it in self.authors.values()))}
+        kept = [source for source in self.sources if source not in gone]
+        self.source, self.other_sources = next(iter(kept), ""), kept[1:]
+        self.witnesses = self.witnesses and [source for source in self.witnesses if source not in gone]
+        for other in self.authors.values():
+            other.sources = [source for source in other.sources if source != user]
+        if theirs.metadata:
+            self.metadata = {name: value for it in self.authors.values() for name, value in it.metadata.items()}
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.source, *self.other_sources, *(self.witnesses or ())])))
 
     @property
     def first_hand(self) -> list[str]:

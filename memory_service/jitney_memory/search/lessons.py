@@ -38,6 +38,8 @@ def _agree(one: Record, other: Record) -> bool:
     """Embeddings hardly notice a changed number, name or "not", and any of them makes another lesson."""
     if one.key is not None or other.key is not None or (one.kind, one.metadata) != (other.kind, other.metadata):
         return False
+    if one.authors.keys() != other.authors.keys():  # Erasing one author would take the other's lesson too.
+        return False
     # Long texts are near if a single passage is, and the main embedder finds all texts of some languages alike.
     if any(is_long(it.text) or is_foreign(it.text) for it in (one, other)):
         return terms(one.text) == terms(other.text)

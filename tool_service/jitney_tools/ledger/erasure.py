@@ -56,9 +56,18 @@ class LedgerEraser:
 
     async def strip_unowned(self, task_ids: Collection[str]) -> None:
         """The `once` records that these tasks left in format 1, which name their task and no owner."""
-        for name in (await Keys.load(self._store)).first_names:
-            for shard in ONCE_SHARDS:
-                await self._strip_among(Table(shard, name), lambda it: not it.owner and it.task_id in task_ids)
+        for table in await self._first_tables():
+            await self._strip_among(table, lambda it: not it.owner and it.task_id in task_ids)
+
+    async def count_unowned(self) -> int:
+        """Entries of format 1 that no erasure can reach, since they name no owner and have no task left to ask."""
+        count = 0
+        for table in (DIRECT, *await self._first_tables()):
+            entries = map(LedgerEntry.decode, (await self._store.rows([table]))[0].values())
+            task_ids = [it.task_id for it in entries if not (it.owner or it.is_erased)]
+            for start in range(0, len(task_ids), PAGE_ROWS):
+                count += (await self._tasks.summaries(task_ids[start : start + PAGE_ROWS])).count(None)
+        return count
 
     async def strip_task(self, task_id: str) -> bool:
         """An ended task's own record of its writes, and its escalations. Returns whether a write stays in doubt."""
@@ -70,6 +79,9 @@ class LedgerEraser:
                 await self._store.commit(Change(table.shard).delete(table, key))
         entries = map(LedgerEntry.decode, (await self._store.rows([table]))[0].values())
         return any(entry.state == "unknown" and entry.doubt for entry in entries)
+
+    async def _first_tables(self) -> list[Table]:
+        return [Table(shard, name) for name in (await Keys.load(self._store)).first_names for shard in ONCE_SHARDS]
 
     async def _strip_among(self, table: Table, is_theirs: Callable[[LedgerEntry], bool]) -> None:
         for key, row in (await self._store.rows([table]))[0].items():
