@@ -56,6 +56,7 @@ class Submission:
             tenant=request.tenant,
             user=request.user,
             conversation=request.conversation,
+            in_reply_to=request.in_reply_to,
             zone=request.zone,
             labels=request.labels,
             budget=values.to_json(request.budget),

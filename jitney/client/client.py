@@ -67,6 +67,7 @@ class Client:
         tenant: str = "",
         user: str = "",
         conversation: str = "",
+        in_reply_to: str = "",
         zone: str = "",
         labels: Mapping[str, str] | None = None,
         budget: Mapping[str, float] | None = None,
@@ -81,6 +82,8 @@ class Client:
         `result` raises TaskRefused, and the first task is untouched.
 
         `files` are attached to the message: a model agent is shown them, and any other calls `ctx.files()`.
+
+        In a `conversation`, `in_reply_to` is the `id` of the last reply that the user has seen.
 
         Nothing is planned or run before `start_at`: a time with its zone, or a timedelta from now.
 
@@ -106,6 +109,7 @@ class Client:
             tenant=tenant,
             user=user,
             conversation=conversation,
+            in_reply_to=in_reply_to,
             zone=zone,
             labels=converted("labels", labels, dict[str, str]) if labels else {},
             deadline_seconds=seconds_of("deadline", deadline),

@@ -59,6 +59,10 @@ class ChatReply(Struct, frozen=True):
     """The question asks for a yes before a write."""
     returns: Schema | None = None
     """What the answer must fit, if anything."""
+    id: str = ""
+    """What the next message gives as its `in_reply_to`."""
+    secret: bool = False
+    """The answer is a secret, so a chat should hide it as it is typed."""
 
     def __str__(self) -> str:
         return self.question or str(self.value)

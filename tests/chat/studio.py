@@ -5,10 +5,13 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from pydantic import SecretStr
+
 from jitney import App, Context, Fail, File, Plan
 
 app = App("studio")
 
+PASSWORD = "is this my horse?"
 NASTY = "<img src=x onerror=\"document.title='run'\"> \x1b[2J [bold]"
 
 
@@ -46,6 +49,10 @@ async def talk(ctx: Context) -> str | dict:
             return {"text": "Here it is", "file": File(f".loud {file.name}", file.data.upper())}
         case "boss":
             return f"The boss says {await ctx.ask('May we?', returns=bool, to='finance')}"
+        case "log in":
+            password = (await ctx.ask("Your password?", returns=SecretStr, to="user")).get_secret_value()
+            await ctx.emit(f"Trying {password}")
+            return f"It has {len(password)} characters"
         case "fail":
             raise Fail(f"It went off. {NASTY}", code="bang")
     return f"{ctx.task.user} said {ctx.task.text} in turn {len((await ctx.memory.conversation()).turns) + 1}"

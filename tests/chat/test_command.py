@@ -74,6 +74,9 @@ async def test_on_a_terminal_it_streams_asks_takes_files_and_stops_at_ctrl_c(she
     await (await client.reviews.list())[0].approve()
     await process.shows("The boss says True")
     await keys.say("fail", "(bang)")
+    await keys.say("log in", "Your password?")
+    await keys.say(studio.PASSWORD, "It has 17 characters")
+    assert "horse" not in process.output + str(await client.tasks())
     await keys.say("/new")
     await keys.say("never sent\x03/usr is full", "ana said /usr is full in turn 1")
     await keys.press("\x03")
@@ -129,3 +132,12 @@ async def test_over_http_with_a_tenants_token_it_prints_json_and_ctrl_c_cancels(
         assert await process.exit_code() == 130
     [stopped] = await until(lambda: client.tasks(state="cancelled"))
     assert (stopped.text, stopped.tenant, len(await client.tasks())) == ("shirt", "acme", 3)
+
+
+async def test_a_secret_is_hidden_also_when_its_question_was_left_open(shell, client):
+    for user in ("ben", "ana"):
+        await (await client.submit("log in", skills="talk", conversation="c1", user=user)).reply(30)
+    process = shell.start("chat", "--connect", "--conversation", "c1", "--user", "ana", terminal=True)
+    await process.shows("Your password?")
+    await Keyboard(process).say(studio.PASSWORD, "It has 17 characters")
+    assert "horse" not in process.output + str(await client.tasks())

@@ -70,6 +70,14 @@ async def test_a_tenants_user_reads_streams_answers_questions_and_exchanges_file
         await page.get_by_role("link", name="Chat").click()
         await expect(reply).to_contain_text("The boss says True")
 
+        await say(page, "log in")
+        await page.get_by_label("Secret").fill(studio.PASSWORD)
+        await page.keyboard.press("Enter")
+        await expect(reply).to_contain_text("It has 17 characters")
+        assert "horse" not in await page.content() + await page.evaluate("sessionStorage.chat") + str(
+            await client.tasks()
+        )
+
         await button(page, "New conversation").click()
         await expect(await say(page, "hi")).to_contain_text("in turn 1")
         await button(page, "Sign out").click()

@@ -117,7 +117,7 @@ def _key_awaited(task: Task, event: events.KeyAwaited, at: float) -> None:
 
 @_rule
 def _key_taken(task: Task, event: events.KeyTaken, at: float) -> None:
-    task.has_key, task.wait = True, None
+    task.key_taken_at, task.wait = at, None
 
 
 @_rule

@@ -247,7 +247,7 @@ class Task:
     wait: Wait | None = None
     """What keeps it from getting a plan."""
     wait_until: float = 0.0
-    has_key: bool = False
+    key_taken_at: float | None = None
     turn: Turn | None = None
     planned: Planned | None = None
     root: Group | None = None
@@ -324,6 +324,10 @@ class Task:
     @property
     def open(self) -> bool:
         return self.admitted_at is not None and self.ended is None
+
+    @property
+    def has_key(self) -> bool:
+        return self.key_taken_at is not None
 
     @property
     def erased(self) -> bool:

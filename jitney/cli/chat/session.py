@@ -6,7 +6,7 @@ import signal
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, aclosing, contextmanager, redirect_stdout
+from contextlib import AsyncExitStack, aclosing, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 from msgspec import convert
@@ -25,16 +25,18 @@ from jitney.client import ChatReply, Client, Task, connect
 from jitney.client.arguments import login_name
 from jitney_core.errors import JitneyError, SettingsError, TaskError
 from jitney_core.process.background import stop_tasks
-from jitney_core.tasks.events import MessageHeard
+from jitney_core.tasks.events import Admitted, MessageHeard
 from jitney_core.tasks.requests import Request
 from jitney_core.tasks.reviews import is_for_user
 from jitney_core.values.file_type import File, referenced_in
+from jitney_core.values.secrets import has_marks
 
 
 async def hold_chat(
     invocation: Invocation, shared: Request, attachments: list[Path], folder: Path, *, url: str, is_embedded: bool
 ) -> int:
     """`shared` has the fields that every message gets."""
+    is_resumed = bool(shared.conversation)
     shared = replace(shared, user=shared.user or login_name(), conversation=shared.conversation or _new_id())
     replace(shared, text="?").check()
     files, screen = [File(path) for path in attachments], _screen(invocation)
@@ -46,6 +48,8 @@ async def hold_chat(
         client = await _reach(invocation, stack, url, is_embedded=is_embedded, drawn=screen.is_interactive)
         chat = _Chat(invocation, client, screen, shared, folder, is_over_http=bool(url))
         try:
+            if is_resumed:
+                await chat.find_secret_question()
             return await chat.run(files)
         finally:
             chat.say_how_to_go_on()
@@ -112,6 +116,23 @@ class _Chat:
                 note(f"{error}\n", "red")
         return code
 
+    async def find_secret_question(self) -> None:
+        """If one was left open, the first message must be hidden, and must name it so as to be masked."""
+        shared = self._shared
+        tenant = (shared.tenant or None) if self._is_over_http else shared.tenant  # A token may imply the tenant.
+        for review in await self._client.reviews.list(tenant=tenant):
+            if not (is_for_user(review.kind, review.queue) and has_marks(review.returns)):
+                continue
+            task = self._client.task(review.task_id)
+            request = next(event.data["request"] for event in await task.journal() if event.kind == Admitted.kind)
+            if (request.get("conversation"), request.get("user")) == (shared.conversation, shared.user):
+                with suppress(TaskError):  # The question may just have expired.
+                    reply = await task.reply()
+                    self._note_reply(reply)
+                    if self._screen.is_interactive:
+                        self._screen.show_reply(reply, [])
+                return
+
     def say_how_to_go_on(self) -> None:
         if self._is_asked or (self._has_begun and self._screen.is_interactive):
             opening = "A question is still open. " if self._is_asked else ""
@@ -120,10 +141,11 @@ class _Chat:
     async def _exchange(self, message: Message) -> bool:
         """False if Ctrl-C stopped the turn."""
         if message.starts_afresh:
-            self._shared = replace(self._shared, conversation=_new_id())
+            self._shared = replace(self._shared, conversation=_new_id(), in_reply_to="")
         with self._screen.waiting():
             task = await self._submit(message)
             self._has_begun, self._is_asked = True, False
+            self._shared = replace(self._shared, in_reply_to=task.id)  # It stands in if no reply comes.
             listening = asyncio.create_task(self._listen(task))
             try:
                 with _at_first_ctrl_c(listening.cancel):
@@ -136,9 +158,12 @@ class _Chat:
             self._screen.show_stopped()
             return False
         reply = listening.result()
-        self._is_asked = bool(reply.question)
+        self._note_reply(reply)
         self._screen.show_reply(reply, await self._save_files(reply))
         return True
+
+    def _note_reply(self, reply: ChatReply) -> None:
+        self._is_asked, self._shared = bool(reply.question), replace(self._shared, in_reply_to=reply.id)
 
     async def _submit(self, message: Message) -> Task:
         shared = self._shared

@@ -59,13 +59,16 @@ class Terminal:
         self._printed: dict[str, str] = {}
         """Each step's text that led up to the open question. The stream of the answer repeats it."""
         self._last_turn = ""
+        self._wants_secret = False
 
     async def read(self) -> Message | None:
         message = Message("")
+        # A prompt of its own keeps a secret out of the history that the arrow keys reach.
+        prompt = PromptSession(_PROMPT, key_bindings=_keys, is_password=True) if self._wants_secret else self._prompt
         while not message.text:
             try:
                 with patch_stdout(raw=True):  # Logs and the app's own prints go above the prompt.
-                    line = await self._prompt.prompt_async(handle_sigint=False, set_exception_handler=False)
+                    line = await prompt.prompt_async(handle_sigint=False, set_exception_handler=False)
             except EOFError:
                 return None
             except InterruptedError:
@@ -77,6 +80,7 @@ class Terminal:
                     note(HELP)
                 case "/new", _, "":
                     message, self._printed = Message("", starts_afresh=True), {}
+                    prompt, self._wants_secret = self._prompt, False
                     note("Your next message starts a new conversation.")
                 case "/attach", _, typed:
                     _attach(message, typed.strip())
@@ -115,17 +119,18 @@ class Terminal:
         ]
         self._print(*lines if any(lines) else [Text("Done.", "dim")])
         self._printed = self._printed | self._draft.texts() if reply.question else {}
+        self._wants_secret = reply.secret
         if reply.confirmation:  # A yes that was typed before the question was shown must not confirm a write.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             clear_typeahead(self._prompt.app.input)
 
     def show_failure(self, code: str, message: str) -> None:
         self._print(safe(message, "yellow" if code == "not_confirmed" else "red") + safe(f" ({code})", "dim"))
-        self._printed = {}
+        self._printed, self._wants_secret = {}, False
 
     def show_stopped(self) -> None:
         self._print(*map(safe, self._draft.unseen_texts()), Text("Stopped.", "yellow"))
-        self._printed = {}
+        self._printed, self._wants_secret = {}, False
 
     def _print(self, *lines: Text) -> None:
         show(Text("\n").join(line for line in lines if line), "")

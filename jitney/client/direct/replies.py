@@ -6,6 +6,10 @@ from msgspec import convert
 
 from jitney.client.transport import ChatReply, Ticket, Transport
 from jitney_core.tasks.events import MessageHeard, UserAsked
+from jitney_core.tasks.requests import SECRET_WANTED
+
+_ENDED = "ended"
+"""The id of a reply that asks nothing."""
 
 
 async def wait_for_reply(transport: Transport, ticket: Ticket, heard: str = "") -> ChatReply:
@@ -20,8 +24,9 @@ async def wait_for_reply(transport: Transport, ticket: Ticket, heard: str = "") 
             elif event.kind == UserAsked.kind and not heard:
                 asked = convert(event.data, UserAsked)
                 if any(review.id == asked.review for review in await transport.reviews(ticket.task_id)):
-                    return ChatReply(ticket.task_id, None, asked.text, asked.confirmation, asked.returns)
-    return ChatReply(ticket.task_id, await transport.result(ticket))
+                    question = asked.text, asked.confirmation, asked.returns
+                    return ChatReply(ticket.task_id, None, *question, asked.id, asked.id.endswith(SECRET_WANTED))
+    return ChatReply(ticket.task_id, await transport.result(ticket), id=_ENDED)
 
 
 async def turn_answered_by(transport: Transport, task_id: str) -> Ticket | None:

@@ -85,6 +85,22 @@ async def test_only_the_senders_deadline_runs_in_line(crew):
 
 
 @simulated
+async def test_the_grace_for_an_unknown_name_begins_when_the_key_is_taken(crew):
+    desk, late = await open_desk(crew, capacity=8, grace_seconds=10), App("late")
+
+    @late.agent
+    async def newcomer(ctx: Context) -> str:
+        return "here"
+
+    holder = await desk.work("holder", seconds=25, key="k")
+    waiter = await desk.client.submit(skills="newcomer", key="k")
+    await holder.result()
+    await asyncio.sleep(3)
+    await crew.worker(late)
+    assert await waiter.result() == "here"
+
+
+@simulated
 async def test_refuse_ends_the_newcomer_only_while_the_key_is_taken(crew):
     desk = await open_desk(crew, capacity=8)
     holder = await desk.work("holder", seconds=3, key="k", on_busy="refuse")

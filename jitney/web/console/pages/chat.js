@@ -14,18 +14,19 @@ const MOST_CHOICES = 12;
 export function chatPage({ draw, signal }) {
   const chat = new Conversation(draw, signal);
   let [chosen, isSending] = [[], false];
-  const box = () => document.querySelector(".composer textarea");
+  const box = () => document.querySelector(".composer .box");
   const choose = (files) => ((chosen = files), draw());
 
   /** A button's answer leaves alone whatever is being composed. */
   async function send(text, { composed = false } = {}) {
     if (!text.trim() || chat.open || isSending) return;
+    const typedIn = box();
     isSending = true;
     draw();
     try {
       await chat.send(text.trim(), composed ? chosen : []);
-      if (composed) [chosen, box().value] = [[], box().value.replace(text, "")];
-      document.querySelector(".messages").scrollTop = 0;
+      if (composed) [chosen, typedIn.value] = [[], typedIn.value.replace(text, "")];
+      document.querySelector(".messages")?.scrollTo(0, 0);
     } catch (problem) {
       toast(problem.message, "failed");
     }
@@ -104,7 +105,9 @@ export function chatPage({ draw, signal }) {
       chosen.length > 0 && h("div.chips", chosen.map(chip)),
       h("input", { type: "file", multiple: true, hidden: true, onchange }),
       h("button.plain", { type: "button", "aria-label": "Attach files", onclick: pick }, icon("attach")),
-      h("textarea", { "aria-label": "Message", placeholder: "Write a message", rows: 1, dir: "auto", onkeydown, onpaste }),
+      chat.wantsSecret
+        ? h("input.box", { "aria-label": "Secret", type: "password", autocomplete: "off" })
+        : h("textarea.box", { "aria-label": "Message", placeholder: "Write a message", rows: 1, dir: "auto", onkeydown, onpaste }),
       chat.open
         ? h("button.stop", { type: "button", "data-steady": true, onclick: () => act(() => chat.stop()) }, icon("stop"), "Stop")
         : h("button.primary", { disabled: isSending }, icon("send"), "Send"),
@@ -132,7 +135,8 @@ export function chatPage({ draw, signal }) {
       if (event.dataTransfer.files.length > 0) event.preventDefault();
       choose([...chosen, ...event.dataTransfer.files]);
     };
-    if (!box()) queueMicrotask(() => box()?.focus());
+    const before = box();
+    queueMicrotask(() => box() === before || box()?.focus());
     return [
       heading(
         "Chat",

@@ -7,6 +7,7 @@ import { Output } from "./output.js";
 
 const WAIT_SECONDS = 25;
 const RETRY_MILLISECONDS = 1000;
+const HIDDEN = "••••••••";
 const KEPT_EXCHANGES = 200;
 const PASSING = ["silent", "unreachable", "too_many_requests", undefined]; // A proxy's error has no code.
 
@@ -21,6 +22,7 @@ export class Conversation {
   /** What the open exchange has streamed. */
   output = null;
   #listening = null;
+  #secrets = new Map();
 
   constructor(draw, signal) {
     Object.assign(this, { id: `chat-${newId()}`, user: decider(), tenant: "", skills: "" });
@@ -36,6 +38,15 @@ export class Conversation {
   get open() {
     const last = this.exchanges.at(-1);
     return last && !(last.reply || last.failure || last.unsent) ? last : null;
+  }
+
+  /** The last exchange that was answered. */
+  get #answered() {
+    return this.exchanges.findLast((it) => it.reply || it.failure);
+  }
+
+  get wantsSecret() {
+    return !this.open && Boolean(this.#answered?.reply?.secret);
   }
 
   change(fields) {
@@ -59,7 +70,10 @@ export class Conversation {
   async send(text, chosen = []) {
     const files = await Promise.all(chosen.map((file) => upload(file, this.owner)));
     if (this.signal.aborted) throw new Error("You left the chat during the upload, so the message was not sent.");
-    const exchange = { id: newId(), text, files, skills: this.skills };
+    const [last, secret] = [this.#answered, this.wantsSecret];
+    const after = last?.reply?.id ?? last?.id ?? "";
+    const exchange = { id: newId(), text: secret ? HIDDEN : text, files, skills: this.skills, after, secret };
+    if (secret) this.#secrets.set(exchange.id, text); // It is neither shown nor stored.
     this.change({ exchanges: [...this.exchanges, exchange], output: null });
     this.#converse(exchange);
   }
@@ -104,11 +118,13 @@ export class Conversation {
     if (!this.signal.aborted) this.change({});
   }
 
-  #submit({ id, text, files, skills }) {
+  #submit({ id, text, files, skills, after, secret }) {
+    if (secret && !(text = this.#secrets.get(id))) throw new Error("A secret is not kept. Please type it again.");
     const names = skills.split(",").map((name) => name.trim()).filter(Boolean);
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const work = names.length > 0 && { skills: names.length > 1 ? names : names[0] };
-    return post("tasks", { task_id: id, text, files, conversation: this.id, zone, ...this.owner, ...work });
+    const place = { conversation: this.id, in_reply_to: after, ...this.owner };
+    return post("tasks", { task_id: id, text, files, zone, ...place, ...work });
   }
 
   /** Follow the stream until the turn ends or asks the user. A new connection starts from the beginning. */

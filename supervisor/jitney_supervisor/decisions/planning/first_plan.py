@@ -56,6 +56,8 @@ def plan(state: State, task: Task) -> None:
 def would_be_refused(state: State, task: Task) -> bool:
     """Whether what the request names could not be planned now. It records nothing, and does not judge free text."""
     request = task.request
+    if request.is_secret:
+        return True
     try:
         if request.plan is not None:
             _from_plan(state, task, parsing.parse_plan(request.plan), "")
@@ -76,7 +78,7 @@ def would_be_refused(state: State, task: Task) -> bool:
 
 def _wait_or_refuse(state: State, task: Task, obstacle: _Obstacle) -> None:
     assert task.admitted_at is not None
-    began_at = max(task.admitted_at, task.request.start_at or 0.0)
+    began_at = max(task.admitted_at, task.request.start_at or 0.0, task.key_taken_at or 0.0)
     until = task.deadline_at if obstacle.patient else began_at + state.settings.grace_seconds
     if obstacle.may_pass and state.now < until:
         _wait(state, task, ForDefinition(str(obstacle)), until)
@@ -92,6 +94,8 @@ def _wait(state: State, task: Task, wait: Wait, until: float) -> None:
 
 def _choose(state: State, task: Task) -> Planned:
     request = task.request
+    if request.is_secret:  # As a request of its own, a password would be shown to a model or an agent.
+        raise _Obstacle("question_closed", "The message is a secret, and the question that it answers has closed.")
     if task.consultations.keys() - {"recall"}:
         return _from_consultation(state, task)
     is_text = not request.playbook and request.plan is None and request.skills is None

@@ -1,0 +1,67 @@
+"""A message that names the reply that it follows depends on no clock, and can be masked from its first event."""
+
+import time
+
+import pytest
+
+from jitney import TaskRefused
+from jitney.client.direct import open_back_ends
+from jitney_core.bus import Lane, Outgoing, Topic
+from jitney_core.settings import load_settings
+from jitney_core.wire import AgentMessage, TaskRequest
+from tests.chat import studio
+from tests.conversations.desk import REFUND, Chat, Desk, verdict_on
+from tests.streaming.reading import Screen
+from tests.support.waiting import until
+from tests.upstream.rig import arrived
+
+
+async def test_only_a_yes_in_reply_to_the_question_confirms_whatever_the_senders_clock_says(sqlite_backend, tmp_path):
+    desk, settings = Desk(), load_settings(**sqlite_backend)
+    async with desk.app.embedded(tmp_path, **sqlite_backend) as client, open_back_ends(settings) as (bus, _):
+
+        async def say_yes(id, in_reply_to, skew):
+            fields = {"jitney.conversation": "c1", "jitney.user": "ana", "jitney.in_reply_to": in_reply_to}
+            request = TaskRequest(task_description="yes", parameters=fields)
+            message = AgentMessage(task_id=id, task_request=request, sent_at=time.time() + skew)
+            await bus.publish([Outgoing(Lane(Topic.TASKS, 0), b"c1", message.SerializeToString())])
+            await arrived(client, id)
+            return (await verdict_on(client.task(id)))[0]
+
+        chat = Chat(client)
+        first, asked = await chat.say("When do you open?"), await chat.say(REFUND)
+        assert await say_yes("ahead", first.id, 3_600) == "unclear"
+        assert (await client.task("ahead").reply(30)).id == asked.id and not desk.paid
+        assert await say_yes("behind", asked.id, -3_600) == "answer"
+        assert (await client.task("behind").reply(30)).value == "paid"
+
+
+async def test_a_secret_answer_is_in_no_event_stream_listing_or_history(sqlite_backend, tmp_path):
+    async with studio.app.embedded(tmp_path, **sqlite_backend) as client:
+        chat = Chat(client, skills="talk")
+        asked = await chat.say("log in")
+        assert asked.secret
+        answer = await chat.send(studio.PASSWORD, in_reply_to=asked.id)
+        assert (await Screen().read(answer)).text == "Trying [secret]"
+        assert (await answer.reply(30)).value == "It has 17 characters"
+
+        late = await chat.send(studio.PASSWORD, in_reply_to=asked.id)
+        with pytest.raises(TaskRefused) as refused:
+            await late.reply(30)
+        assert refused.value.code == "question_closed"
+
+        shown = [await client.tasks()]
+        for task in (answer, late, client.task(asked.task_id)):
+            shown += [await task.status(), await task.journal()]
+
+        # A source cannot name the question, and what is shown of the turn must still not have its answer.
+        asked = await chat.say("log in")
+        unmarked = await chat.send("my horse")
+        assert (await Screen().read(unmarked)).text == "Trying [secret]"
+
+        async def history():
+            turns = (await client.memory.conversation("c1", user="ana")).turns
+            return "It has 8" in str(turns) and turns
+
+        shown += [await until(history), await client.task(asked.task_id).journal()]
+        assert "horse" not in str(shown)
