@@ -1,4 +1,5 @@
 import operator
+import sys
 import uuid
 from typing import Annotated, TypedDict
 
@@ -17,7 +18,7 @@ from pydantic import BaseModel
 from jitney import TaskFailed
 from jitney.integrations.langgraph import durable, run
 from jitney.testing import Reply
-from tests.integrations.rig import submit
+from tests.integrations.rig import MCP_SERVER, recorded, submit
 
 
 class Notes(TypedDict):
@@ -163,11 +164,29 @@ def test_a_node_that_swallows_errors_cannot_let_the_model_repeat_a_write_in_doub
     assert (failure.value.code, len(model.requests)) == ("in_doubt", 1)
 
 
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+def test_an_mcp_servers_tools_are_recorded_and_its_error_leaves_a_write_in_doubt(crew, model, tmp_path):
+    from fastmcp.client.transports import StdioTransport
+    from langchain.mcp import MCPAdapter
+
+    model.play([Reply(calls=[("look", {})]), Reply(calls=[("pay_and_fail", {})]), "I will try again."])
+
+    async def script(ctx):
+        async with MCPAdapter(StdioTransport(sys.executable, [MCP_SERVER, str(tmp_path)], keep_alive=False)) as server:
+            graph = create_agent(durable(chat(model)), durable(await server.list_tools()))
+            await run(ctx, graph, {"messages": ["Pay."]}, {"look": "read"})
+
+    review = crew.review(task := submit(crew, script))
+    assert (review.kind, review.tool, (tmp_path / "paid").exists()) == ("in_doubt", "pay_and_fail", True)
+    assert "look" in [call["name"] for call in recorded(task)] and "key None" in model.requests[1].text
+
+
 @pytest.mark.parametrize(
     "fault, said, requests",
     [
         ("model", "Model ChatOpenAI is not recorded", 0),
         ("tool", "Tool 'pay' is not recorded", 1),
+        ("read", "Tool 'pay' is not recorded", 1),
         ("hosted", "'bank' is run by the provider", 0),
         ("thread", "Leave out thread_id", 0),
     ],
@@ -181,10 +200,9 @@ def test_what_cannot_be_recorded_is_refused_before_it_runs(crew, model, fault, s
         [hosted] if fault == "hosted" else [paying(paid)],
         checkpointer=InMemorySaver(),
     )
+    config = {"configurable": {"thread_id": "1"}} if fault == "thread" else {}
     with pytest.raises(TaskFailed, match=said):
-        crew.result(
-            submit(crew, replayed(graph, config={"configurable": {"thread_id": "1"}} if fault == "thread" else {}))
-        )
+        crew.result(submit(crew, replayed(graph, {"pay": "read"} if fault == "read" else {}, config=config)))
     assert (paid, len(model.requests)) == ([], requests)
 
 

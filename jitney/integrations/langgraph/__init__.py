@@ -135,7 +135,9 @@ class _Guard(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **about: Any) -> None:
         name = serialized["name"]
-        if not (about.get("metadata") or {}).get(_MARK) and not self._recording.may_repeat(name):
+        # Not even a read is let through: it may give a replay another result, and the model would be asked again.
+        is_free = self._recording.effect_of(name) == "delegate" and self._recording.may_repeat(name)
+        if not ((about.get("metadata") or {}).get(_MARK) or is_free):
             raise self._recording.refusal(
                 f"Tool {name!r} is not recorded. Use durable(tool) in its place. If it changes only the graph's "
                 "state, or calls a sub-agent, declare it as 'delegate'."

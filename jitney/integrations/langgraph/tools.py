@@ -37,11 +37,15 @@ class RecordedTool:
 
     async def arun(self: Any, tool_input: Any, *arguments: Any, **options: Any) -> Any:
         async def call(**changed: Any) -> Any:
-            return await super(RecordedTool, self).arun(tool_input, *arguments, **options | changed)  # type: ignore[misc]
+            return await super(RecordedTool, tool).arun(tool_input, *arguments, **options | changed)  # type: ignore[misc]
 
-        state, id = current_run(), options.get("tool_call_id")
+        tool, state, id = self, current_run(), options.get("tool_call_id")
         if state is None or not _accepts(self, tool_input, id):  # Bad arguments fail before the tool has begun.
             return await call()
+        if self.handle_tool_error and state.recording.effect_of(self.name) == "write":
+            # Told of the error, the model would try again. Yet an error, such as that of an MCP server, whose tools
+            # all have a handler, does not show that nothing was done.
+            tool = self.model_copy(update={"handle_tool_error": False})
         shown = self._filter_injected_args(tool_input) if isinstance(tool_input, dict) else {"input": tool_input}
         try:
             if state.recording.effect_of(self.name) == "delegate":
