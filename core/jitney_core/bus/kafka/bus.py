@@ -8,6 +8,7 @@ from weakref import WeakSet
 from jitney_core.bus.contract import Lane, Membership, Outgoing, Reader
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.membership import KafkaMembership
+from jitney_core.bus.kafka.pace import Pace
 from jitney_core.bus.kafka.publisher import Publisher
 from jitney_core.bus.kafka.reader import KafkaReader
 from jitney_core.bus.kafka.topics import check_counts, ensure_topics
@@ -48,7 +49,7 @@ class KafkaBus:
             reader.raise_if_stopped()
 
     async def reader(self) -> Reader:
-        reader = KafkaReader(self._cluster, self.partitions)
+        reader = KafkaReader(self._cluster, self.partitions, Pace(self._settings.lease_seconds))
         self._readers.add(reader)
         return reader
 

@@ -32,8 +32,9 @@ from jitney_core.bus.kafka.channel import BrokerAddress, Channel
 from jitney_core.bus.kafka.cluster import Cluster, Position
 from jitney_core.bus.kafka.fetching import Fetch
 from jitney_core.bus.kafka.metadata import NO_EPOCH
+from jitney_core.bus.kafka.pace import Pace
 from jitney_core.bus.kafka.request_errors import RetriableError, check
-from jitney_core.bus.layout import check_lanes, report_gap
+from jitney_core.bus.layout import HEARTBEATS, check_lanes, report_gap
 from jitney_core.process.background import Background
 
 _LANE_BYTES = 256 * 1024
@@ -69,10 +70,11 @@ class _Poll:
 
 
 class KafkaReader(FairReader):
-    def __init__(self, cluster: Cluster, partitions: int) -> None:
+    def __init__(self, cluster: Cluster, partitions: int, heartbeat_pace: Pace | None = None) -> None:
         super().__init__()
         self._cluster = cluster
         self._partitions = partitions
+        self._heartbeat_pace = heartbeat_pace
         self._cursors: dict[Lane, _Cursor] = {}
         self._polls: dict[BrokerAddress | None, _Poll] = {}
         self._tasks = Background(log_failures=True)
@@ -130,6 +132,7 @@ class KafkaReader(FairReader):
             await self._cluster.recover("a partition has no leader")
 
     async def _poll(self, leader: BrokerAddress, lanes: list[Lane], taken: asyncio.Event) -> None:
+        pace = self._heartbeat_pace if all(lane.topic in HEARTBEATS for lane in lanes) else None
         with closing(self._cluster.channel(leader)) as channel:
             while True:
                 if any(lane in self._unread for lane in lanes) or all(self._cursors[lane].resting for lane in lanes):
@@ -137,14 +140,17 @@ class KafkaReader(FairReader):
                     await asyncio.sleep(_HEAD_START_SECONDS)
                 taken.clear()
                 try:
-                    await self._fetch(channel, lanes)
+                    fetched_bytes = await self._fetch(channel, lanes)
+                    if pace and fetched_bytes and (seconds := pace.pause_after(fetched_bytes)):
+                        await asyncio.sleep(seconds)
                 except RetriableError as error:
                     await self._cluster.recover(f"{leader}: {error}")
 
-    async def _fetch(self, channel: Channel, lanes: list[Lane]) -> None:
+    async def _fetch(self, channel: Channel, lanes: list[Lane]) -> int:
+        """Returns the bytes that came."""
         empty = [lane for lane in lanes if lane not in self._unread]
         if not (epochs := {lane: epoch for lane in empty if (epoch := self._epoch_to_fetch(lane)) is not None}):
-            return
+            return 0
         # The lanes that are left out will soon be ready, and must not wait for a long poll of the others.
         wait = _LONG_POLL_MILLISECONDS if len(epochs) == len(lanes) else _RESTING_POLL_MILLISECONDS
         entries = (
@@ -156,7 +162,9 @@ class KafkaReader(FairReader):
             _RESPONSE_BYTES,
             self._cluster.by_topic(entries),
         )
+        fetched_bytes = 0
         for lane, (code, _, _, _, aborted, *_, data) in self._cluster.by_lane(await channel.ask(request)):
+            fetched_bytes += len(data or b"")
             if code:
                 self._rest(lane, self._meet_error, code)
             elif data and not self._is_recreated(lane) and self._receive(lane, data, aborted, epochs[lane]):
@@ -164,6 +172,7 @@ class KafkaReader(FairReader):
                 # each to the front, so that a large batch is not starved.
                 lanes.remove(lane)
                 lanes.append(lane)
+        return fetched_bytes
 
     def _epoch_to_fetch(self, lane: Lane) -> int | None:
         """None while the lane rests, which it begins to do here if its position has to be checked first."""
