@@ -160,6 +160,9 @@ async def test_a_copy_that_could_lose_or_repeat_work_is_refused(laptop, tmp_path
     await copy(laptop, new)
     with pytest.raises(SettingsError, match="has moved"):
         await copy(laptop, folder(tmp_path / "second", laptop))
+    async with jitney.connect(**laptop) as client:
+        with pytest.raises(SettingsError, match="has moved"):
+            await client.erase(user="ana")
     assert await reopen(load_settings(**laptop))
     await copy(laptop, folder(tmp_path / "second", laptop))
 

@@ -1,5 +1,6 @@
 """Reading the messages that are addressed to one process, and the heartbeats of the others."""
 
+import asyncio
 import random
 import uuid
 from collections import Counter
@@ -10,7 +11,7 @@ import structlog
 from google.protobuf.message import DecodeError
 
 from jitney_core.bus import Bus, Lane, Outgoing, Reader, Record, Topic
-from jitney_core.errors import Unreachable
+from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.process import clock
 from jitney_core.wire import Address, AgentMessage, Presence
 
@@ -19,6 +20,7 @@ _log = structlog.get_logger()
 HEARTBEATS = (Lane(Topic.PRESENCE, 0), Lane(Topic.SERVICES, 0))
 _HEARTBEATS_READ_FIRST = 600
 _INBOXES_TRIED = 4
+_LOOK_AGAIN_SECONDS = 0.25
 
 
 def fresh_id(role: str) -> str:
@@ -97,6 +99,24 @@ async def who_is_working(bus: Bus) -> list[Presence]:
     return [presence for presence in await who_is_present(bus) if presence.condition != Presence.CUT_OFF]
 
 
+async def _present_after_first_release(bus: Bus) -> list[Presence]:
+    """Release 0.1.0 checks the store's format only as it starts, so it is this release that must keep apart from it.
+
+    Its heartbeats lack `monotonic`. One more of them shows that their sender is alive, and was not just killed.
+    """
+    first_heard: dict[str, float] = {}
+    while True:
+        present = await who_is_present(bus)
+        if not (old := {it.address.id: it.sent_at for it in present if it.started_at and not it.monotonic}):
+            return present
+        if alive := sorted(id for id, sent_at in old.items() if first_heard.setdefault(id, sent_at) != sent_at):
+            raise SettingsError(
+                f"Release 0.1.0 is still running, as {', '.join(alive[:5])}. It cannot share a crew with this release, "
+                "since a write could be made twice. Stop all its processes, back up the store, and start again."
+            )
+        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
 async def _first_reachable(bus: Bus, lanes: list[Lane]) -> tuple[Lane, range]:
     """A broker that is down takes only its own partitions with it, and need not keep a process from starting."""
     for lane in lanes[:-1]:
@@ -119,7 +139,7 @@ class Mailbox:
     async def open(cls, bus: Bus, role: str, *, also: tuple[Lane, ...] = ()) -> "Mailbox":
         """Take a fresh id and a little-used partition. Everything sent to the address from now on will be read."""
         extents = await bus.extents(also) if also else {}
-        present = await who_is_present(bus)
+        present = await _present_after_first_release(bus)
         use = Counter(presence.address.partition for presence in present)
         partitions = sorted(range(bus.partitions), key=lambda candidate: (use[candidate], random.random()))
         inbox, kept = await _first_reachable(bus, [Lane(Topic.INBOX, it) for it in partitions[:_INBOXES_TRIED]])

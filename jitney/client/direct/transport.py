@@ -48,6 +48,7 @@ from jitney_core.services.operations import Caller, Operation, Reply, Request
 from jitney_core.services.tools import ToolCall
 from jitney_core.settings import Settings
 from jitney_core.store import Store, open_store
+from jitney_core.store.moves import refuse_if_moved
 from jitney_core.tasks.keys import record_key
 from jitney_core.tasks.repository import TaskFilter, TaskRepository
 from jitney_core.tasks.reviews import Answer, OpenReview
@@ -295,6 +296,7 @@ class DirectTransport:
 
     async def erase(self, subject: Subject, *, by: str = "") -> Erasure:
         async with self._abort_signal.guard():
+            await refuse_if_moved(self._store, self._settings.store)  # No supervisor would ever carry it out here.
             return await Erasures(self._store).order(subject, by or login_name())
 
     async def erasure(self, id: str) -> Erasure:
