@@ -100,7 +100,7 @@ class Supervisor:
             self._spawn(stack, expiry.stand_by())  # First, since a full store holds up the start too.
             stored = ManifestsFound(list((await read_manifests(store)).values()), stored=True)
             await driver.decide([stored, ManifestsFound(self._manifests, stored=False)])
-            presence = PresenceReader(bus, heartbeats, self.id, settings.lease_seconds)
+            presence = PresenceReader(bus, self._background, heartbeats, self.id, settings.lease_seconds)
             await presence.start()
 
             membership = HealthyMembership(bus, self.id, await bus.join(self.id), self.health)

@@ -15,11 +15,11 @@ import msgspec
 import structlog
 
 from jitney_core import limits
-from jitney_core.bus import Bus, Outgoing
+from jitney_core.bus import Bus, Lane, Outgoing, Topic
+from jitney_core.bus.lane_queues import LaneQueues
 from jitney_core.crew.watching import LAPSE_SECONDS, LAPSED, RENEW_SECONDS, Batch, Piece, Watch, batches_record
-from jitney_core.errors import InputError
 from jitney_core.process import clock
-from jitney_core.process.background import wait_for_event
+from jitney_core.process.background import Background, wait_for_event
 from jitney_core.wire import Address, ServiceRequest
 from jitney_workers.transcript import Transcript, joined, size_of
 
@@ -51,8 +51,7 @@ class _Watcher:
 
 
 class Streams:
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
+    def __init__(self, bus: Bus, background: Background) -> None:
         self._transcripts: dict[_Task, dict[str, Transcript]] = {}
         """For each step, that of its latest attempt here."""
         self._ended: deque[tuple[float, _Task, str, Transcript]] = deque()
@@ -60,6 +59,7 @@ class Streams:
         self._watchers: dict[_Task, dict[str, _Watcher]] = {}
         self._due: dict[_Watcher, None] = {}
         self._wanted = asyncio.Event()
+        self._lanes = LaneQueues(bus, background, on_idle=self._wanted.set)
 
     def open(self, tenant: str, task_id: str, step: str, attempt: int) -> Transcript:
         transcript = Transcript(step, attempt, partial(self._pass_on, (tenant, task_id)))
@@ -100,13 +100,10 @@ class Streams:
                 self._forget_transcripts()
                 for watcher in [it for all in self._watchers.values() for it in all.values() if it.lapses_at < now]:
                     self._drop(watcher)
-            if self._due:
+            if due := [it for it in self._due if not self._lanes.is_busy(Lane(Topic.CHUNKS, it.reader.partition))]:
                 # A first piece goes out at once, and those that follow closely share a record.
-                only_answers = not any(watcher.unsent for watcher in self._due)
-                try:
-                    await self._bus.publish(self._take_records())
-                except InputError as error:
-                    structlog.get_logger().warning("chunks were not sent", reason=str(error))
+                only_answers = not any(watcher.unsent for watcher in due)
+                self._lanes.send(self._take_records(due))
                 if not only_answers:
                     await asyncio.sleep(max(now + _GATHER_SECONDS - clock.monotonic(), 0))
 
@@ -128,10 +125,10 @@ class Streams:
         if watchers.pop(watcher.id, None) and not watchers:
             del self._watchers[watcher.task]
 
-    def _take_records(self) -> list[Outgoing]:
+    def _take_records(self, due: list[_Watcher]) -> list[Outgoing]:
         by_reader: dict[tuple[str, int], list[tuple[Batch, int]]] = defaultdict(list)
-        due, self._due = self._due, {}
         for watcher in due:
+            del self._due[watcher]
             batches = by_reader[watcher.reader.id, watcher.reader.partition]
             batches += ((batch, len(batch.pieces) + _FRAMING_BYTES) for batch in _take_batches(watcher))
         return [

@@ -76,7 +76,7 @@ class Worker:
             services.catch_up(mailbox.present)
             self.models = Models(settings.models, lambda turn: services.request(TAKE_TURN, turn, Caller()))
             stack.push_async_callback(self.models.close)
-            self._streams = streams = Streams(bus)
+            self._streams = streams = Streams(bus, background)
             resources = WorkerResources(
                 address.id, self._declared, bus, services, self.models, settings, streams, self._is_aborting
             )

@@ -4,12 +4,12 @@ import asyncio
 import random
 from collections import OrderedDict, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 
 from jitney_core.bus import Bus, Lane, Outgoing, Reader, Topic
+from jitney_core.bus.lane_queues import LaneQueues
 from jitney_core.crew.mailbox import fresh_id, parse
 from jitney_core.crew.subscriptions import COPIED, LAPSE_SECONDS, RENEW_SECONDS, subscribed_by
-from jitney_core.errors import Unreachable
 from jitney_core.process import clock
 from jitney_core.process.background import Background, stop_tasks
 from jitney_core.wire import Address, AgentMessage, ServiceReply, Subscription
@@ -74,9 +74,9 @@ class Subscriber:
         self._listeners: dict[Subject, list[Listener]] = {}
         self._asked_at: defaultdict[int, OrderedDict[Subject, float]] = defaultdict(OrderedDict)
         """For each partition, the subscriptions that its supervisor has been asked for, oldest first."""
-        self._unasked: list[Subject] = []
-        self._unsent: list[Outgoing] = []
+        self._unasked: defaultdict[Lane, list[Subject]] = defaultdict(list)
         self._wanted = asyncio.Event()
+        self._lanes = LaneQueues(bus, background, on_idle=self._wanted.set)
 
     async def open(self) -> None:
         """Calls that wait together share one try, and so one failure."""
@@ -102,7 +102,7 @@ class Subscriber:
     def subscribe(self, topic: Topic, task_id: str) -> None:
         """A listener calls this before each wait. It costs nothing while the subscription is fresh."""
         if self._renew((topic, task_id)):
-            self._unasked.append((topic, task_id))
+            self._unasked[Lane(Topic.CONTROL, self._partition_of(task_id))].append((topic, task_id))
             self._wanted.set()
 
     @contextmanager
@@ -119,8 +119,7 @@ class Subscriber:
             raise
 
     def send(self, record: Outgoing) -> None:
-        self._unsent.append(record)
-        self._wanted.set()
+        self._lanes.send([record])
 
     def _renew(self, subject: Subject) -> bool:
         """Note that a subscription is being asked for, unless it still is fresh."""
@@ -151,7 +150,7 @@ class Subscriber:
         self.address = Address(id=fresh_id("reader"), partition=lane.partition)
         reader.claim(lane, self.address.id.encode())
         self._background.spawn(self._keep_reading(reader))
-        self._background.spawn(self._keep_sending())
+        self._background.spawn(self._keep_subscribing())
         return None
 
     async def _keep_reading(self, reader: Reader) -> None:
@@ -182,25 +181,21 @@ class Subscriber:
                 for subject in self._asked_at.pop(message.subscriptions_lost, ()):
                     self._tell(subject, _LOOK_AGAIN)
 
-    async def _keep_sending(self) -> None:
+    async def _keep_subscribing(self) -> None:
         while await self._wanted.wait():
             self._wanted.clear()
-            records = self._unsent + self._subscriptions()
-            self._unsent, self._unasked = [], []
-            with suppress(Unreachable):  # The client is closing.
-                await self._bus.publish(records)
+            for lane in [it for it in self._unasked if not self._lanes.is_busy(it)]:
+                self._lanes.send(self._subscriptions(lane, self._unasked.pop(lane)))
 
-    def _subscriptions(self) -> list[Outgoing]:
-        grouped: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
-        for topic, task_id in self._unasked:
-            grouped[topic, self._partition_of(task_id)].append(task_id)
-        records = []
-        for (topic, partition), ids in grouped.items():
+    def _subscriptions(self, lane: Lane, subjects: list[Subject]) -> Iterator[Outgoing]:
+        grouped: defaultdict[str, list[str]] = defaultdict(list)
+        for topic, task_id in subjects:
+            grouped[topic].append(task_id)
+        for topic, ids in grouped.items():
             for start in range(0, len(ids), _IDS_IN_A_RECORD):
                 wanted = Subscription(topic=topic, task_ids=ids[start : start + _IDS_IN_A_RECORD])
                 message = AgentMessage(reply_to=self.address, subscription=wanted)
-                records.append(Outgoing(Lane(Topic.CONTROL, partition), None, message.SerializeToString()))
-        return records
+                yield Outgoing(lane, None, message.SerializeToString())
 
     def _partition_of(self, task_id: str) -> int:
         return partition_of(task_id, self._bus.partitions)

@@ -3,9 +3,11 @@
 import math
 
 from jitney_core.bus import Bus
+from jitney_core.bus.lane_queues import LaneQueues
 from jitney_core.crew.health import BEATS_PER_LEASE
 from jitney_core.crew.mailbox import HEARTBEATS, addressed, parse, who_is_working
 from jitney_core.process import clock
+from jitney_core.process.background import Background
 from jitney_core.wire import Address, AgentMessage, ManifestWanted, Presence
 from jitney_supervisor.shell.feed import Prefetcher
 
@@ -13,10 +15,13 @@ _MANIFEST_WANTED = AgentMessage(manifest_wanted=ManifestWanted()).SerializeToStr
 
 
 class PresenceReader:
-    def __init__(self, bus: Bus, feed: Prefetcher, supervisor_id: str, lease_seconds: float) -> None:
+    def __init__(
+        self, bus: Bus, background: Background, feed: Prefetcher, supervisor_id: str, lease_seconds: float
+    ) -> None:
         self.apps: set[str] = set()
         """Those that have been heard from since this was last emptied."""
         self._bus = bus
+        self._inboxes = LaneQueues(bus, background)
         self._feed = feed
         self._supervisor_id = supervisor_id
         self._lease_seconds = lease_seconds
@@ -43,7 +48,7 @@ class PresenceReader:
         addresses = [presence.address for presence in await who_is_working(self._bus) if presence.manifest_hash]
         self._awaited = {address.id for address in addresses}
         self._awaited_until = clock.monotonic() + self._lease_seconds / BEATS_PER_LEASE
-        await self._ask(addresses)
+        self._ask(addresses)
 
     def take(self) -> list[Presence]:
         return [message.presence for message in map(parse, self._feed.take()) if message.HasField("presence")]
@@ -55,8 +60,9 @@ class PresenceReader:
         if self._supervisor_id in ids:
             self._echoed_at = clock.monotonic()
         self._awaited -= ids - {address.id for address in strangers}
-        await self._ask([it for it in strangers if it.id not in self._awaited or self.has_heard_everyone])
+        self._ask([it for it in strangers if it.id not in self._awaited or self.has_heard_everyone])
 
-    async def _ask(self, addresses: list[Address]) -> None:
-        if addresses:
-            await self._bus.publish([addressed(address, _MANIFEST_WANTED) for address in addresses])
+    def _ask(self, addresses: list[Address]) -> None:
+        """A process whose inbox is busy is asked at its next heartbeat, if it is still a stranger then."""
+        records = [addressed(address, _MANIFEST_WANTED) for address in addresses]
+        self._inboxes.send([record for record in records if not self._inboxes.is_busy(record.lane)])
