@@ -184,7 +184,7 @@ async def test_a_role_is_alive_but_not_ready_while_it_starts_and_while_its_store
             redis.kill()
 
             async def is_cut_off():
-                return await get(port, "/readyz") == (503, "The store does not answer.\n")
+                return await get(port, "/readyz") == (503, "The store does not answer, or takes no commits.\n")
 
             await until(is_cut_off)
             assert await get(port, "/livez") == (200, "ok\n")

@@ -70,6 +70,9 @@ class MemoryStore:
     async def evictions(self):
         return {}
 
+    async def probe(self):
+        await self._travel()
+
     async def raise_format(self):
         pass
 

@@ -3,7 +3,7 @@
 from jitney_core.errors import Unreachable
 from jitney_core.store import open_store
 
-_REQUESTS = ("get", "rows", "scan", "count", "commit")
+_REQUESTS = ("get", "rows", "scan", "count", "commit", "probe")
 
 
 class Severable:

@@ -15,6 +15,6 @@ async def test_the_web_role_is_unhealthy_for_as_long_as_it_cannot_reach_its_stor
     with patch("jitney.client.direct.transport.open_store", Severable.opener(stores)):
         async with serving(settings, Background(), health.append):
             stores[0].is_cut = True
-            await until(lambda: fault_of(health) == "The store does not answer.")
+            await until(lambda: fault_of(health) == "The store does not answer, or takes no commits.")
             stores[0].is_cut = False
             await until(lambda: not fault_of(health))

@@ -17,15 +17,14 @@ import structlog
 from jitney_core.crew.mailbox import Mailbox
 from jitney_core.process.background import stop_tasks
 from jitney_core.process.upkeep import Chore, repeat
-from jitney_core.store import Store, Table
+from jitney_core.store import Store
 
 T = TypeVar("T")
 
 BEATS_PER_LEASE = 5
 
 _NO_INBOX = "The bus does not answer: this process cannot read what is sent to it."
-_NO_STORE = "The store does not answer."
-_ANY_ROW = (Table("crew", "health"), "probe")
+_NO_STORE = "The store does not answer, or takes no commits."
 
 _log = structlog.get_logger()
 
@@ -74,7 +73,7 @@ class Health:
             await self._changed.wait()
 
     async def _reach(self, store: Store) -> None:
-        await store.get([_ANY_ROW])
+        await store.probe()
         self._prove(_NO_STORE)
 
     def _prove(self, fault: str) -> None:

@@ -24,6 +24,7 @@ Entry = tuple[Table, str, bytes]
 
 OWN_SHARD = "store"
 """For what is true of this one store, and not of the crew in it."""
+NO_ROW = Table(OWN_SHARD, "probe"), ""
 DUMP_ROWS = 1_000
 DUMP_BYTES = 8 * 1024 * 1024
 
@@ -86,6 +87,9 @@ class Store(Protocol):
 
     async def evictions(self) -> dict[str, int]:
         """For each of its servers, a count that rises whenever it drops data that nobody deleted."""
+
+    async def probe(self) -> None:
+        """Raise `Unreachable` unless it takes commits. A server may refuse those and still answer reads."""
 
     async def check_durability(self) -> None:
         """Raise SettingsError, with the remedy, if it is set up so that it may forget what it has acknowledged."""

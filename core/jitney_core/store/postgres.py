@@ -4,8 +4,11 @@
 - The function first locks the shards that it changes, in a fixed order. So an expectation still holds when its change
   is written, and two calls cannot deadlock.
 - The function raises `synchronous_commit` for its own transaction, whatever the server's default is.
+- A server process that waits does not notice that its client has gone. So it waits for a lock less long than the client
+  waits for it. Otherwise, behind a commit that awaits a lost standby, each retry would use up one more connection.
 """
 
+import uuid
 from collections.abc import AsyncIterator, Sequence
 from hashlib import blake2b
 from typing import Any, Self
@@ -38,7 +41,7 @@ DO $schema$ BEGIN
     CREATE OR REPLACE FUNCTION jitney_commit(
         shards bigint[], actions text[], names bytea[], keys bytea[],
         long_names bytea[], long_keys bytea[], contents bytea[]
-    ) RETURNS SETOF boolean LANGUAGE plpgsql SET enable_seqscan = off AS $commit$
+    ) RETURNS SETOF boolean LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '5s' AS $commit$
     DECLARE
         it record;
         holds boolean := true;
@@ -96,6 +99,8 @@ class PostgresStore:
         self._commits = Batcher(self._write)
         self._gets = Batcher(self._read)
         self._queries = Batcher(self._run_queries)
+        self._probed = Table(f"probe-{uuid.uuid4().hex}", "probe")
+        """In a shard of its own, so that a probe does not wait for another process's lock."""
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
@@ -144,6 +149,10 @@ class PostgresStore:
 
     async def evictions(self) -> dict[str, int]:
         return {}
+
+    async def probe(self) -> None:
+        # Only a transaction that has written waits for the disk and the standby.
+        await self.commit(Change(self._probed.shard).put(self._probed, "", b"").delete(self._probed, ""))
 
     async def check_durability(self) -> None:
         [(fsync,)] = await self._query("SELECT current_setting('fsync')")

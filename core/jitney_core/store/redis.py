@@ -22,6 +22,7 @@ from jitney_core.store.contract import (
     DUMP_BYTES,
     DUMP_ROWS,
     FORMAT_VERSION,
+    NO_ROW,
     OWN_SHARD,
     Change,
     Entry,
@@ -121,6 +122,10 @@ class RedisStore:
 
     async def evictions(self) -> dict[str, int]:
         return await self._ask(evictions_of)
+
+    async def probe(self) -> None:
+        # A full server takes a deletion. Its supervisors must keep their partitions, to expire tasks and make room.
+        await self.commit(Change(OWN_SHARD).delete(*NO_ROW))
 
     async def check_durability(self) -> None:
         wrong, hidden = await self._ask(durability_of)

@@ -20,6 +20,7 @@ from jitney_core.store.contract import (
     DUMP_BYTES,
     DUMP_ROWS,
     FORMAT_VERSION,
+    NO_ROW,
     OWN_SHARD,
     Change,
     Entry,
@@ -116,6 +117,9 @@ class SqliteStore:
 
     async def evictions(self) -> dict[str, int]:
         return {}
+
+    async def probe(self) -> None:
+        await self.get([NO_ROW])  # Every process shares one disk and one lock, so no other could commit in its place.
 
     async def check_durability(self) -> None:
         pass  # Jitney chooses SQLite's settings itself.

@@ -154,3 +154,21 @@ async def test_no_acknowledged_commit_is_lost_when_a_synchronous_standby_takes_o
             await until(lambda: len(acknowledged) > before + 50)
             writing.cancel()
             assert set(acknowledged) <= (await store.rows([TABLE]))[0].keys()
+
+
+async def test_a_server_that_waits_for_a_lost_standby_fails_the_probe_and_is_not_flooded_with_connections(server):
+    async with opened_store(Settings(store=server.url, namespace="stuck")) as store:
+        await store.probe()
+        server.sql("ALTER SYSTEM SET synchronous_standby_names = 'lost'")
+        try:
+            await asyncio.to_thread(server.restart)
+            for _ in range(2):  # The second waits behind the first.
+                with pytest.raises(Unreachable):
+                    await store.probe()
+            assert await store.get([(TABLE, "k")]) == [None]
+            assert (
+                server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event IN ('SyncRep', 'advisory')") == "1"
+            )
+        finally:
+            server.sql("ALTER SYSTEM RESET synchronous_standby_names")
+            server.sql("SELECT pg_reload_conf()")

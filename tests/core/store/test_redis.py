@@ -113,7 +113,16 @@ async def test_a_full_server_refuses_whole_changes_and_can_still_be_read_and_cle
         refused, rows = await asyncio.gather(store.commit(put("new")), store.rows([TABLE]), return_exceptions=True)
         assert isinstance(refused, Unreachable) and "maxmemory" in str(refused)
         assert rows == [{"old": b"1"}]
+        await store.probe()
         assert await store.commit(Change("a").drop(TABLE)) == [True]
+
+
+async def test_a_server_that_answers_reads_and_refuses_commits_fails_the_probe(server):
+    async with opened(server.url) as store:
+        command(server, "CONFIG", "SET", "min-replicas-to-write", 1)
+        assert await store.get([(TABLE, "k")]) == [None]
+        with pytest.raises(Unreachable, match="replicas"):
+            await store.probe()
 
 
 async def test_a_demoted_server_is_unreachable_for_writes(server):
