@@ -31,7 +31,6 @@ from jitney_workers.slots import Slots
 _log = structlog.get_logger()
 
 _STEPS_REMEMBERED = 50_000
-_LARGE_BYTES = 16_384
 _UNWIND_SECONDS = 1.0
 _REMIND_SECONDS = 30.0
 _STOPPING = "its worker is stopping"
@@ -216,8 +215,6 @@ class AttemptPool:
 
 def _drop_values(attempt: Attempt) -> None:
     """An attempt is in reference cycles, and a few large inputs are too few objects to start a garbage collection."""
-    if attempt.assignment.ByteSize() < _LARGE_BYTES:
-        return
     attempt.assignment.ClearField("input")
     attempt.assignment.ClearField("checkpoints")
     attempt.assignment = copy.deepcopy(attempt.assignment)  # A message keeps the memory of its cleared fields.
