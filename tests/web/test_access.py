@@ -56,7 +56,8 @@ async def test_every_route_refuses_too_low_a_role_and_no_other(url):
                 if (await api.request(method, path, json=[])).status_code == 403:
                     names.add(operation)
     changing = {operation for operation, method, _ in found if method != "get"} - READING_BY_POST
-    assert refused == {"viewer": changing, "sender": changing - SUBMITTING, "ana": set(), "acme": CREW_WIDE}
+    operating = changing | {"erasure"}
+    assert refused == {"viewer": operating, "sender": operating - SUBMITTING, "ana": set(), "acme": CREW_WIDE}
 
 
 async def test_a_sender_may_confirm_afterwards_or_in_advance_but_not_approve(url):

@@ -10,7 +10,9 @@ from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
 from redis import Redis
 
 from jitney_core.bus import Lane, Topic
+from jitney_core.bus.layout import lanes_of
 from jitney_core.errors import Unreachable
+from jitney_core.store.contract import FORMAT_VERSION
 from tests.crew.faults.rig import (
     FULL_SIZE,
     TIMEOUT_SECONDS,
@@ -116,7 +118,7 @@ async def test_a_changed_partition_count_halts_supervisors_whatever_they_accept(
     async with administering(yard) as admin:
         await admin.create_partitions({f"{namespace}.tasks": NewPartitions(2)})
         await halts(supervisor, "tasks now has 2 partitions", "new namespace")
-        others = ("control", "results", "events", "reviews", "reports", "inbox")
+        others = {lane.topic for lane in lanes_of(2, Topic) if lane.partition} - {Topic.TASKS}
         await admin.create_partitions({f"{namespace}.{topic}": NewPartitions(2) for topic in others})
     stubborn = yard.crew.launch("supervisor", "--accept-data-loss", "any", partitions=None)
     await halts(stubborn, "spread over 1 partitions", "new namespace")
@@ -139,5 +141,5 @@ async def test_tasks_lost_to_retention_halt_supervisors_and_get_a_dead_letter_on
 async def test_a_store_of_a_newer_format_is_refused_by_name(narrow_yard):
     settings = narrow_yard.crew.settings
     with Redis.from_url(settings["store"]) as redis:
-        assert redis.incr(f"{settings['namespace']}:format") == 2
-    await halts(narrow_yard.crew.launch("supervisor"), "format version 2", "Upgrade Jitney")
+        assert redis.incr(f"{settings['namespace']}:format") == FORMAT_VERSION + 1
+    await halts(narrow_yard.crew.launch("supervisor"), f"format version {FORMAT_VERSION + 1}", "Upgrade Jitney")

@@ -39,11 +39,12 @@ async def test_a_supervisor_that_is_fenced_at_its_first_commit_does_not_retake_a
                 return taken
 
         decider = Decider(settings, bus.partitions, "ours", clock.now(), new_salt=new_salt)
-        driver = Driver(decider, ours.writer, Sender(bus, Background(), 5), Blobs(StoredChunks(store)), settings)
+        sender = Sender(bus, Background(), 5)
+        driver = Driver(decider, ours.writer, sender, Blobs(StoredChunks(store)), settings)
         urgent, tasks = [Prefetcher(await bus.reader(), 10, asyncio.Event(), background) for _ in range(2)]
         stack.push_async_callback(urgent.close)
         stack.push_async_callback(tasks.close)
-        takeover = Contested(bus, ours, membership, "ours", "")
+        takeover = Contested(bus, sender, ours, membership, "ours", "")
         partitions = OwnedPartitions(driver, ours.writer, bus, membership, takeover, urgent=urgent, tasks=tasks)
         stack.push_async_callback(stop_tasks, background.spawn(partitions.follow_group()))
         await driver.woken.wait()
