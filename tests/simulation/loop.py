@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from jitney_core.crew.heartbeat import Heartbeat
+from jitney_supervisor.shell.child_process import ChildProcess
 
 _EPOCH = 1_800_000_000.0
 _TURNS_WITHOUT_TIME = 200_000
@@ -196,6 +197,11 @@ def _sealed(loop, seed):
     async def no_thread(self):
         await loop.create_future()
 
+    def no_fork(self):
+        for number, trial in enumerate(self._trials, 1):
+            trial()
+            self._finished[:] = number.to_bytes(4)
+
     state = random.getstate()
     random.seed(f"product {seed}")
     try:
@@ -204,6 +210,7 @@ def _sealed(loop, seed):
             patch("time.monotonic", loop.time),
             patch("time.process_time", float),  # Always 0, or a busy machine would degrade the crew.
             patch.object(Heartbeat, "guard_against_stalls", no_thread),
+            patch.object(ChildProcess, "run", no_fork),
         ):
             yield
     finally:

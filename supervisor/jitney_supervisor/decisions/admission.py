@@ -16,7 +16,7 @@ from jitney_supervisor.decisions.state import BESIDE, State
 
 _SET_ASIDE = (
     "set_aside",
-    "The task was set aside, because a supervisor died while deciding on it alone, after another had died before it. "
+    "The task was set aside, because supervisors had died, and so did a process that decided on it alone. "
     "It may need more memory than a supervisor has.",
 )
 _BEING_ERASED = erasures.REFUSAL_CODE, "Its sender's data is being erased. Submit it again afterwards, with a new id."

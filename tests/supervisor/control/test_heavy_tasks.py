@@ -1,5 +1,8 @@
 import asyncio
+import os
+import signal
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -10,7 +13,8 @@ from jitney_core.tasks.state import Task
 from jitney_supervisor.decisions import state
 from jitney_supervisor.scheduling import turn
 from jitney_supervisor.scheduling.large_inputs import LargeInputs
-from jitney_supervisor.shell import suspects
+from jitney_supervisor.shell import child_process, suspects
+from jitney_supervisor.shell.child_process import ChildProcess
 from jitney_workers import agents
 from tests.simulation.crew import simulated
 from tests.simulation.loop import current_process
@@ -137,28 +141,35 @@ async def test_tools_that_hang_leave_slots_to_a_sound_one(crew, monkeypatch):
     assert await task.result(timeout=2) == 7
 
 
+_OWN_PLAN = {"plan": {"steps": [{"id": "one", "skills": "work"}]}}
+_AFTER_A_SLEEP = {"plan": {"steps": [{"id": "nap", "sleep": 60}]}}
+_FORK = ChildProcess.run
+
+
 @pytest.mark.parametrize(
-    ("deadly", "order", "seconds", "deaths"),
+    ("deadly", "order", "seconds", "in_child", "deaths"),
     [
-        (events.Planned, {"plan": {"steps": [{"id": "one", "skills": "work"}]}}, 1, 2),
-        (events.Planned, {"plan": {"steps": [{"id": "one", "skills": "work"}]}}, 0, 3),
-        (events.Planned, {"playbook": "chore"}, 1, 3),
-        (events.StepSucceeded, {"playbook": "chore"}, 1, 3),
+        (events.Planned, _OWN_PLAN, 1, _FORK, 2),
+        (events.Planned, _OWN_PLAN, 0, _FORK, 2),
+        (events.Planned, {"playbook": "chore"}, 0, _FORK, 2),
+        (events.StepSucceeded, {"playbook": "chore"}, 0, _FORK, 2),
+        (events.StepSucceeded, _AFTER_A_SLEEP, 0, _FORK, 2),
+        (events.Planned, {"playbook": "chore"}, 1, lambda _: None, 3),
     ],
-    ids=["its own plan", "at once", "a playbook", "a result"],
+    ids=["its own plan", "at once", "a playbook", "a result", "after a sleep", "with no child"],
 )
 @simulated
-async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, deadly, order, seconds, deaths):
-    fold = state.fold
+async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, deadly, order, seconds, in_child, deaths):
+    fold, parent = state.fold, os.getpid()
 
     async def slowly(function, arguments):
-        if function is suspects._decide and "poison" in str(arguments):
+        if getattr(function, "func", None) is suspects._decide and "poison" in str(function.args):
             await asyncio.sleep(seconds)
         return function(*arguments)
 
     def fold_or_die(task, event, at):
         if task.id == "poison" and isinstance(event, deadly):
-            current_process().kill()
+            current_process().kill() if os.getpid() == parent else signal.raise_signal(signal.SIGKILL)
         fold(task, event, at)
 
     monkeypatch.setattr(state, "fold", fold_or_die)
@@ -176,9 +187,28 @@ async def test_a_task_that_kills_supervisors_is_set_aside(crew, monkeypatch, dea
     before = await desk.work("before", seconds=2)
     poison = await desk.client.submit(**order, task_id="poison")
     after = await desk.work("after")
-    assert await _code_of(poison) == "set_aside"
+    with patch.object(ChildProcess, "run", in_child):
+        assert await _code_of(poison) == "set_aside"
     assert (await before.result(), await after.result()) == ("before", "after")
     assert sum(node.dead for node in crew.nodes) == deaths
+
+
+async def test_only_a_task_that_ends_two_children_is_a_culprit_and_a_slow_one_is_noted_meanwhile(tmp_path, monkeypatch):
+    def die_once():
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            signal.raise_signal(signal.SIGKILL)
+
+    async def note(partition, trying, is_heavy):
+        noted.append(trying)
+
+    monkeypatch.setattr(child_process, "_MOST_SECONDS", 2)
+    finder, noted = suspects.Suspects(SimpleNamespace(store=None), None), []
+    finder._note = note
+    trials = {"sound": int, "unlucky": die_once, "raises": lambda: 1 / 0, "hangs": signal.pause, "last": int}
+    assert await finder._find_in_child(0, int, trials) == ["raises", "hangs"]
+    assert "hangs" in noted
+    assert await finder._find_in_child(0, trials["raises"], {"sound": int}) is None
 
 
 @simulated

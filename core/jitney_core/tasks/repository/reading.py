@@ -171,10 +171,11 @@ class TaskReader:
         # A task may have ended meanwhile, under a still newer owner.
         return [task for task in await self._replay(sorted(rows.keys() - dormant.keys())) if task.open], dormant
 
-    async def awake_ids(self, partition: int) -> list[str]:
+    async def awake_ids(self, partition: int, now: float) -> list[str]:
         """The open tasks that the partition's owner holds in memory, or soon will. It waits out an outage."""
         [rows] = await retry_until_reachable(partial(self.store.rows, [self._all[partition].open]))
-        return sorted(id for id, row in rows.items() if not row or decode_dormancy(row).rank)
+        dormancies = ((id, decode_dormancy(row) if row else None) for id, row in rows.items())
+        return sorted(id for id, it in dormancies if not it or it.rank or (it.due_at is not None and it.due_at <= now))
 
     async def _replay(self, ids: Sequence[str]) -> list[Task]:
         """Waits out an outage. Journals too large to arrive in time look like one, so fewer are then asked for."""
