@@ -2,7 +2,7 @@
 
 import asyncio
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
 
@@ -71,10 +71,34 @@ class Session:
 
 async def _connect_to(url: str) -> Any:
     try:
-        return await asyncpg.connect(
+        connection = await asyncpg.connect(
             url, timeout=_CONNECT_SECONDS, statement_cache_size=0, target_session_attrs="read-write"
         )
+    except asyncpg.UndefinedObjectError as error:  # asyncpg takes an option that it lacks for a setting of the server.
+        raise asyncpg.ClientConfigurationError(f"{error}. Take it out of the URL") from None
+    except FileNotFoundError:
+        if not parse_qs(urlsplit(url).query).keys() & {"sslrootcert", "sslcert", "sslkey", "sslcrl"}:
+            raise  # The socket of a server that is down.
+        raise asyncpg.ClientConfigurationError("a certificate or key that the URL names does not exist") from None
     except ValueError as error:
         if isinstance(error, _FAULTS):  # Such as a certificate that cannot be verified.
             raise
         raise asyncpg.ClientConfigurationError("write postgresql://user:password@host:5432/database") from None
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            await _learn_array_types(connection)
+    except BaseException:
+        connection.terminate()
+        raise
+    return connection
+
+
+async def _learn_array_types(connection: Any) -> None:
+    """asyncpg looks a type up at its first use, between two statements that switch JIT off and on for the session.
+
+    Only a transaction keeps those on one of a pooler's connections. Otherwise the look-up may be compiled, which takes
+    seconds, and JIT may be left off for the pooler's other clients.
+    """
+    await connection.execute("BEGIN")
+    await connection.fetch("SELECT $1::bytea[], $2::bigint[]", [], [])
+    await connection.execute("ROLLBACK")

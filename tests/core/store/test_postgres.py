@@ -3,7 +3,7 @@
 import asyncio
 import os
 import uuid
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 
 import pytest
 import trustme
@@ -13,6 +13,7 @@ from jitney.operations.doctor.postgres import examine_postgres
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
 from jitney_core.store import Change, Table, open_store
+from jitney_core.store.postgres_session import Session
 from tests.support.servers.postgres import PgBouncer, PostgresServer
 from tests.support.stores import opened_store
 from tests.support.waiting import until
@@ -83,6 +84,10 @@ async def test_clients_can_share_a_pooler_s_connections(server):
                 return max(int(value) for _, value in await store.scan(TABLE, limit=1))
 
         assert max(await asyncio.gather(*(count_up() for _ in range(5)))) == 100
+        with closing(Session(pooler.url)) as one, closing(Session(pooler.url)) as other:
+            setting = "SELECT source, pg_sleep(0.2) FROM pg_settings WHERE name = 'jit'"  # Each holds a connection.
+            found = await asyncio.gather(one.fetch(setting), other.fetch(setting))
+        assert [row["source"] for [row] in found] == ["default"] * 2
 
 
 async def test_a_commit_is_on_disk_although_the_server_s_default_is_not_to_wait(server):
@@ -110,6 +115,8 @@ async def test_keys_and_names_too_long_for_an_index_are_kept_whole(server):
         (lambda server: new_role(server, "search_path = nowhere"), "no schema has been selected"),
         (lambda server: server.url.replace("postgres@", "nobody:hunter2@"), 'role "nobody" does not exist'),
         (lambda server: "postgresql://me:hunter2@127.0.0.1:port/db", "write postgresql://"),
+        (lambda server: f"{server.url}?connect_timeout=5", '"connect_timeout". Take it out of the URL'),
+        (lambda server: f"{server.url}?sslmode=verify-full&sslrootcert=nowhere.pem", "certificate or key"),
     ],
 )
 async def test_a_server_that_cannot_be_used_is_refused_with_the_cause(server, url, cause):
