@@ -83,3 +83,23 @@ async def test_a_journal_that_expires_while_it_is_packed_stays_gone(crew):
     await packer.pack_some([0], later, 0)
     crew.database.apply = apply
     assert not rows_by_table(crew).keys() & {"packed", "journal", "summaries"}
+
+
+@pytest.mark.parametrize("first", ["expiry", "packer"])
+@simulated
+async def test_the_packers_cursor_does_not_outlast_the_task_that_it_names(crew, first):
+    desk = await open_desk(crew, partitions=1)
+    await desk.client.task("never-came").cancel()
+    await asyncio.sleep(1)
+    crew.staying("supervisor")[0].kill()
+    store, later, apply = crew.upstream.store, clock.now() + 100, crew.database.apply
+    expiry, _ = await expired(tasks := TaskRepository(store, 1), 0, later, 0)
+    if first == "expiry":
+        crew.database.apply = lambda change, process: apply(expiry, process) and apply(change, process)
+    packer = Packer(tasks)
+    packer.wanted.add(0)
+    await packer.pack_some([0], later, 0)
+    crew.database.apply = apply
+    await store.commit(expiry)
+    await store.commit((await expired(tasks, 0, later, 0))[0])
+    assert expiry.rows and "never-came" not in repr(crew.database.tables)

@@ -35,8 +35,8 @@ async def expired(
             endings |= in_row
     if endings:  # The packer's cursor names a task, and must not outlast it.
         [cursor] = await tasks.store.get([(tables.ownership, PACKED_UP_TO)])
-        if cursor and cursor.decode() <= max(endings):
-            change.delete(tables.ownership, PACKED_UP_TO)
+        if (cursor or b"").decode() <= max(endings):  # The packer may be about to move it to one of these.
+            change.expect(tables.ownership, PACKED_UP_TO, cursor).delete(tables.ownership, PACKED_UP_TO)
     ids = [split_time_key(key)[1] for key in endings]
     kept = {id: at for id, at in (await _last_needed(tasks, ids, now)).items() if at > cutoff}
     for id in await _behind_earlier_task(tasks, [id for id in ids if id not in kept]):

@@ -67,6 +67,7 @@ class Packer:
         if due:
             ids = [split_time_key(key)[1] for key, arrival in due if arrival]  # The others have only had signals.
             change = Change(tables.shard).put(tables.ownership, PACKED_UP_TO, due[-1][0].encode())
+            change.expect(tables.endings, *due[-1])  # The cursor must not name a task that has expired meanwhile.
             [last] = await store.get([(tables.endings, after or "")])
             gather([(after or "", last or b""), *due], span_seconds, tables.endings, change)
             for id, rows in zip(ids, await store.rows([tables.journal(id) for id in ids]), strict=True):
