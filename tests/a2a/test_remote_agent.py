@@ -167,7 +167,8 @@ async def test_a_refusal_of_the_credentials_fails_the_task_and_leaves_no_doubt(c
 
 
 async def test_a_message_with_no_reply_is_not_sent_again_and_a_person_can_name_its_task(remote, tmp_path):
-    async with app_for(remote, timeout=0.5).embedded(tmp_path) as client:
+    # The timeout also covers fetching the card, and must not pass before the message has arrived.
+    async with app_for(remote, timeout=4).embedded(tmp_path) as client:
         remote.may_reply.clear()
         task = await client.submit("echo", skills="work")
         review = await question_of(client, task)
