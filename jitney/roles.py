@@ -20,6 +20,7 @@ from jitney.erasure import Eraser
 from jitney.probes import Probes, tool_metrics
 from jitney.stale_apps import forget_clashing_apps, is_local
 from jitney_core.bus import Bus
+from jitney_core.crew import lifeline
 from jitney_core.crew.health import Health
 from jitney_core.errors import SettingsError, nearest
 from jitney_core.models.pacing import Pacer
@@ -36,6 +37,7 @@ from jitney_core.store.moves import refuse_if_moved
 from jitney_core.tasks.calls import BUILT_IN_APP
 from jitney_core.tasks.repository import TaskRepository
 from jitney_core.tasks.state import PLANNER_SKILL, REFLECTOR_SKILL
+from jitney_core.wire import Lifeline
 from jitney_workers.agents import tool_runner
 from jitney_workers.context import Context
 from jitney_workers.worker import Worker
@@ -109,6 +111,8 @@ async def run_roles(
                 await lifespan.enter(stack, client)
         if app and "tools" in roles:
             await process.start_tools(stack, app, only, transport)
+        if not embedded and {"supervisor", "worker"}.intersection(roles):  # A supervisor has built-in agents.
+            process.lifeline = await stack.enter_async_context(lifeline.offered(settings))
         after_workers = await stack.enter_async_context(AsyncExitStack())
         if "supervisor" in roles:
             await process.start_worker(stack, _built_in_app(settings), ())
@@ -129,6 +133,7 @@ class _Process:
         self.metrics: list[Source] = []
         self.health: list[Health] = []
         self.interceptors: list[Interceptor] = []
+        self.lifeline: Lifeline | None = None
         self._bus = bus
         self._store = store
         self._settings = settings
@@ -186,7 +191,9 @@ class _Process:
             background=self._background,
             local=self._file_handlers,
         )
-        await stack.enter_async_context(worker.running())
+        heartbeat = await stack.enter_async_context(worker.running())
+        if self.lifeline:
+            heartbeat.offer(self.lifeline)
         self.health.append(worker.health)
         self._manifests.append(worker.manifest)
 

@@ -5,6 +5,7 @@ import inspect
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial, wraps
 from random import Random
+from socket import gethostname
 from unittest.mock import patch
 
 import structlog
@@ -12,6 +13,7 @@ import structlog
 from jitney.client import Client
 from jitney.client.direct import DirectTransport
 from jitney_core.bus import Lane, Outgoing
+from jitney_core.crew import lifeline
 from jitney_core.errors import ToolError, Unreachable
 from jitney_core.models import chain
 from jitney_core.plans.declarations import Declarations
@@ -20,6 +22,7 @@ from jitney_core.services.blobs import StoredChunks
 from jitney_core.services.host import ServiceHost
 from jitney_core.settings import Settings
 from jitney_core.tasks.calls import BUILT_IN_APP
+from jitney_core.wire import Lifeline
 from jitney_core.wire.partitioning import partition_of
 from jitney_supervisor.service import Supervisor
 from jitney_tools.service import ToolService
@@ -64,6 +67,8 @@ class Crew:
         self.weather = Weather(Random(f"weather {seed}"))
         self.failure = asyncio.get_running_loop().create_future()
         self.nodes = []
+        self.lifelines = False
+        """Whether supervisors can see at once that a worker has died."""
         self._background = Background()
         self._background.crash.add_done_callback(lambda crash: self.fail(crash.result()))
         self.journey = []
@@ -93,7 +98,9 @@ class Crew:
         async def start(node, stack, shared):
             agents, playbooks = list(app.agents.values()), list(app.playbooks.values())
             node.role = Worker(app.declared, app.version, agents, playbooks, stall_guard=False, **shared)
-            await stack.enter_async_context(node.role.running())
+            heartbeat = await stack.enter_async_context(node.role.running())
+            if self.lifelines:
+                heartbeat.offer(Lifeline(host="127.0.0.1", port=self.nodes.index(node) + 1, machine=gethostname()))
 
         return self._start("worker", start)
 
@@ -127,6 +134,10 @@ class Crew:
 
     async def connect_to_model(self, _):
         return self.model
+
+    async def wait_for_death(self, line):
+        while not self.nodes[line.port - 1].dead:
+            await asyncio.sleep(0.25)
 
     def staying(self, role):
         return [node for node in self.nodes if node.name.startswith(role) and node.staying]
@@ -200,7 +211,8 @@ def simulate(story, seed=0):
     async def main():
         crew = Crew(seed)
         asyncio.get_running_loop().set_exception_handler(lambda _, context: crew.fail(Broken(context)))
-        with _errors_to(crew), patch.object(chain, "_connected", crew.connect_to_model):
+        deaths = patch.object(lifeline, "wait_for_death", crew.wait_for_death)
+        with _errors_to(crew), patch.object(chain, "_connected", crew.connect_to_model), deaths:
             telling = asyncio.create_task(story(crew))
             await asyncio.wait([telling, crew.failure], return_when=asyncio.FIRST_COMPLETED)
             error = crew.failure.result() if crew.failure.done() else telling.exception()

@@ -50,6 +50,7 @@ async def _storm(seed, crew):
         max_open_tasks=chance.choice([1_000, 1_000, 1_000, 3]),
         models=models.SETTINGS,
     )
+    crew.lifelines = seed % 3 == 0
     weather = crew.weather
     weather.slow, weather.repeat, weather.lost_answer = (chance.choice([0, 0.01, 0.06]) for _ in range(3))
     app = build_app()

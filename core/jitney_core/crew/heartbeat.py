@@ -13,7 +13,7 @@ from jitney_core.plans.manifest import Manifest, manifest_hash
 from jitney_core.process import clock
 from jitney_core.process.background import wait_for_event
 from jitney_core.settings import Settings
-from jitney_core.wire import Address, AgentMessage, Presence
+from jitney_core.wire import Address, AgentMessage, Lifeline, Presence
 
 
 class Heartbeat:
@@ -46,6 +46,10 @@ class Heartbeat:
         self._base.app, self._base.version = manifest.app, manifest.version
         self._base.manifest_hash = manifest_hash(self._manifest)
         self.send_manifest()
+
+    def offer(self, lifeline: Lifeline) -> None:
+        self._base.lifeline.CopyFrom(lifeline)
+        self.hurry()
 
     def send_manifest(self) -> None:
         self._manifest_is_due = True

@@ -42,6 +42,8 @@ class Settings(Section):
     """The time zone of a sender who gives none."""
 
     lease_seconds: float = Field(default=5, gt=0)
+    lifeline: Literal["local", "network", "off"] = "local"
+    """Which supervisors can see at once that a worker has died: those on its machine, all, or none."""
     grace_seconds: float = Field(default=60, ge=0)
     """How long a task waits for a skill, tool or playbook that has never been seen."""
     drain_seconds: float = Field(default=25, ge=0)

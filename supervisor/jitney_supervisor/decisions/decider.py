@@ -51,6 +51,7 @@ from jitney_supervisor.decisions.interface import (
     TasksLoaded,
     TextRouted,
     Tick,
+    WorkersDied,
 )
 from jitney_supervisor.decisions.keys import lines
 from jitney_supervisor.decisions.leases import Leases
@@ -135,6 +136,8 @@ class Decider:
                     progress.follow_clock(state, seconds)
                 case SetAside(task_id):
                     admission.set_aside(state, task_id)
+                case WorkersDied(ids):
+                    self._leases.hear_deaths(ids)
                 case CensusWanted():
                     self._census_wanted = True
 
@@ -197,6 +200,7 @@ class Decider:
             self._hear_presence(presence)
         self._records, self._heartbeats, self._looked_up = [], [], set()
         if tick.caught_up:
+            self._leases.expire_the_dead()
             progress.wake(state)
             lines.free_overdue(state)
             schedules.start_due(state)

@@ -146,6 +146,12 @@ class SetAside(NamedTuple):
     task_id: str
 
 
+class WorkersDied(NamedTuple):
+    """Their processes are known to have ended, and their last reports have been decided on."""
+
+    ids: Sequence[str]
+
+
 class CensusWanted(NamedTuple):
     pass
 
@@ -167,6 +173,7 @@ Input = (
     | LevelsChanged
     | AnswerFound
     | SetAside
+    | WorkersDied
     | CensusWanted
 )
 

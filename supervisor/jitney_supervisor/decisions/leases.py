@@ -2,7 +2,8 @@
 
 A silent worker and a slow bus look alike, so a supervisor judges silence only when it reads its own heartbeat: it has
 then read all that was published before. If its own heartbeats were held up, so were everyone's, and it judges nobody
-until they have had time to reconnect. A worker that says that it is cut off counts as silent.
+until they have had time to reconnect. A worker that says that it is cut off counts as silent. One whose death is
+proved need not be waited for.
 
 Every time here is by the supervisor's monotonic clock.
 """
@@ -28,6 +29,19 @@ class Leases:
         self._state = state
         self._echoed_at: float | None = None
         self._grace_until = 0.0
+        self._dead: dict[str, float] = {}
+        """By worker, until when its heartbeats are taken for ones that were on their way when it died."""
+
+    def hear_deaths(self, ids: Sequence[str]) -> None:
+        self._dead |= dict.fromkeys(ids, self._state.fleet.monotonic + self._state.settings.lease_seconds)
+
+    def expire_the_dead(self) -> None:
+        fleet = self._state.fleet
+        for id, until in list(self._dead.items()):
+            if worker := fleet.workers.get(id):
+                self._expire(worker)
+            if until < fleet.monotonic:
+                del self._dead[id]
 
     def hear_echo(self, own: Presence) -> None:
         state, lease_seconds = self._state, self._state.settings.lease_seconds
@@ -43,6 +57,8 @@ class Leases:
 
     def hear_worker(self, presence: Presence) -> None:
         state = self._state
+        if presence.address.id in self._dead and presence.condition != Presence.GONE:
+            return
         worker = state.fleet.hear(presence, state.partitions.owned, state.now)
         if presence.condition in (Presence.STALLED, Presence.CUT_OFF) or not worker.slots:
             return
@@ -59,7 +75,7 @@ class Leases:
         for step in list(worker.slots):
             steps.stop(state.fleet, state.outbox, step)  # The worker may only be frozen, and wake up.
             if not step.finished and step.assigned is worker.slots[step].assigned:
-                state.tasks.guard(step.task, _lose, state, worker.slots[step], alone)
+                state.tasks.guard(step.task, _lose, state, worker.slots[step], alone, worker.address.id in self._dead)
         for step in list(worker.slots):
             state.fleet.release(step)
         state.fleet.forget(worker)
@@ -93,7 +109,7 @@ def _is_among(digest: int, ascending: Sequence[int]) -> bool:
     return place < len(ascending) and ascending[place] == digest
 
 
-def _lose(state: State, slot: Slot, alone: bool) -> None:
+def _lose(state: State, slot: Slot, alone: bool, is_dead: bool) -> None:
     step, worker = slot.step, slot.agent.worker
     crash = not (step.queued or worker.gone or worker.cut_off)
     if crash and step.crashes + 1 >= (_CRASHES_ALONE if alone else _CRASHES):
@@ -101,5 +117,5 @@ def _lose(state: State, slot: Slot, alone: bool) -> None:
         steps.fail(state, step, Failure("worker_crashed", message, True))
     else:
         what = "could not read its inbox" if worker.cut_off else "fell silent for longer than its lease"
-        what = "stopped without handing it back" if worker.gone else what
+        what = "stopped without handing it back" if worker.gone else "died" if is_dead else what
         state.tasks.record(step.task, AttemptLost(step.id, f"Worker {worker.address.id} {what}.", crash))

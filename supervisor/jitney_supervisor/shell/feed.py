@@ -37,6 +37,10 @@ class Prefetcher:
         self._room = asyncio.Event()
         self._pump: asyncio.Task[None] | None = None
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.records) >= self._batch or self._held_bytes >= _BATCH_BYTES
+
     async def follow(self, positions: Mapping[Lane, int]) -> None:
         """What had been read and not taken is dropped."""
         await self._stop()
@@ -71,7 +75,7 @@ class Prefetcher:
 
     async def _read(self) -> None:
         while True:
-            while len(self.records) >= self._batch or self._held_bytes >= _BATCH_BYTES:
+            while self.is_full:
                 self._room.clear()
                 await self._room.wait()
             if records := await self._reader.read(min(self._batch - len(self.records), _RECORDS_AT_ONCE), 30):

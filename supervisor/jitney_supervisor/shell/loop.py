@@ -15,6 +15,7 @@ from jitney_core.tasks.requests import Request
 from jitney_supervisor.decisions.interface import ClockStepped, Input, ManifestsFound, TasksLoaded, TextRouted, Tick
 from jitney_supervisor.routing.route import Route
 from jitney_supervisor.routing.router import Router
+from jitney_supervisor.shell.deaths import DeathWatch
 from jitney_supervisor.shell.driver import Driver
 from jitney_supervisor.shell.expiry import Expiry
 from jitney_supervisor.shell.feed import Prefetcher
@@ -31,6 +32,8 @@ _STARTING_SECONDS = 0.05
 _OUTBOX_SECONDS = 0.5
 _LEAST_CLOCK_STEP_SECONDS = 0.1
 """Two clocks cannot be read at the same instant, so they always seem to differ a little."""
+_BACKLOG_BATCH = 25
+"""Of new tasks, while more are waiting. Each signal then meets a batch, and waits for its end."""
 _URGENCY = {topic: rank for rank, topic in enumerate(SUPERVISED)}
 
 
@@ -63,6 +66,7 @@ class SupervisorLoop:
         self._intake = intake
         self._expiry = expiry
         self._suspects = Suspects(repository, settings)
+        self._deaths = DeathWatch(driver, partitions, background, settings.lease_seconds)
         self._router = Router(self._store, settings)
         self._routing: dict[str, asyncio.Task[None]] = {}
         self._signals_only = False
@@ -72,6 +76,7 @@ class SupervisorLoop:
         driver.submit(self._routes_file.routes)
 
     async def run(self) -> None:
+        watching = self._background.spawn(self._deaths.run())
         try:
             while True:
                 last = self.stopping
@@ -91,6 +96,7 @@ class SupervisorLoop:
             await self._suspects.follow(set())
             raise
         finally:
+            watching.cancel()
             self._partitions.stop_probing()
             for routing in self._routing.values():
                 routing.cancel()
@@ -119,6 +125,7 @@ class SupervisorLoop:
             found = await self._repository.load(decision.to_load) if decision.to_load else []
             inputs = [TasksLoaded(decision.to_load, found)]
         if heartbeats:
+            self._deaths.hear(heartbeats)
             await self._presence.note(heartbeats, decision.strangers)
         return caught_up
 
@@ -134,7 +141,8 @@ class SupervisorLoop:
         # A signal is committed without new tasks to slow it, though never twice running, or they could starve.
         self._signals_only = not self._signals_only and bool(records) and records[0].lane.topic is Topic.CONTROL
         if admitting and not self._signals_only and self._room > 0:
-            records += _as_published(self._tasks.take(self._room))
+            most = min(self._room, _BACKLOG_BATCH) if self._tasks.is_full else self._room
+            records += _as_published(self._tasks.take(most))
         return records
 
     @property

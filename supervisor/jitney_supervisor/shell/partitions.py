@@ -26,6 +26,7 @@ _log = structlog.get_logger()
 _RETAKE_SECONDS = 2.0
 """A supervisor that was fenced has probably been replaced. This gives the group time to tell it so."""
 _MARK_SECONDS = 0.2
+_POLL_SECONDS = 0.02
 _PROBE_SECONDS = 2.0
 """How long a takeover waits for a partition's brokers before it goes ahead with the other partitions."""
 
@@ -99,6 +100,13 @@ class OwnedPartitions:
     async def caught_up(self) -> bool:
         await self._check_after_absence()
         return await self._backlog.is_read()
+
+    async def reports_decided(self) -> None:
+        """Wait, beside the loop, until every report that is on the bus now has been decided on."""
+        lanes = [Lane(Topic.REPORTS, partition) for partition in self._owned]
+        for lane, kept in (await self._bus.extents(lanes) if lanes else {}).items():
+            while (own := self._owned.get(lane.partition)) and own.offsets.get(lane.topic, 0) < kept.stop:
+                await asyncio.sleep(_POLL_SECONDS)
 
     async def check_gaps(self, records: list[Record]) -> None:
         """Before these are decided on. A transaction leaves a harmless gap, and retention one that is a loss."""

@@ -21,6 +21,55 @@ async def test_a_killed_workers_step_restarts_within_seven_seconds_and_repeats_n
     assert desk.paid == ["t 0", "t 1", "t 2"]
 
 
+@simulated
+async def test_a_worker_whose_death_is_proved_is_not_waited_for_and_a_frozen_one_is(crew):
+    crew.lifelines = True
+    desk = await open_desk(crew, workers=2)
+    task = await desk.work("t", seconds=10)
+    await until(lambda: desk.started)
+    [assigned] = crew.promises.events("t", events.StepAssigned)
+    [worker] = [node for node in crew.staying("worker") if node.role.address.id == assigned.winner.worker]
+    worker.freeze()
+    await asyncio.sleep(2)
+    assert desk.started == ["t"]
+    worker.kill()
+    await until(lambda: len(desk.started) == 2, timeout=1)
+    assert await task.result() == "t"
+    assert [it.reason for it in crew.promises.events("t", events.AttemptLost)] == [
+        f"Worker {assigned.winner.worker} died."
+    ]
+
+
+@simulated
+async def test_a_dead_workers_unread_result_still_counts(crew):
+    crew.lifelines = True
+    desk = await open_desk(crew)
+    [worker], [supervisor] = crew.staying("worker"), crew.staying("supervisor")
+    task = await desk.work("t", seconds=1)
+    await until(lambda: desk.started)
+    await asyncio.sleep(0.5)
+    supervisor.bus.link.deaf_until = asyncio.get_running_loop().time() + 2
+    await asyncio.sleep(0.7)
+    worker.kill()
+    assert await task.result(timeout=30) == "t"
+    assert not crew.promises.events("t", events.AttemptLost)
+
+
+@simulated
+async def test_workers_that_die_together_cost_a_step_one_attempt(crew):
+    crew.lifelines = True
+    desk = await open_desk(crew, workers=4)
+    task = await desk.work("t", seconds=1)
+    await until(lambda: desk.started)
+    for worker in crew.staying("worker"):
+        worker.kill()
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(2)
+    await crew.worker(desk.app)
+    assert await task.result() == "t"
+    assert len(crew.promises.events("t", events.AttemptLost)) == 1
+
+
 @pytest.mark.parametrize("server", ["broker", "database"])
 @simulated
 async def test_an_outage_longer_than_the_lease_runs_no_live_step_again(crew, server):

@@ -22,7 +22,7 @@ class Parcel(_message.Message):
     def __init__(self, blob: _Optional[str] = ...) -> None: ...
 
 class Presence(_message.Message):
-    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at", "pool", "monotonic", "waits")
+    __slots__ = ("address", "role", "app", "version", "manifest_hash", "manifest", "lease_seconds", "condition", "agents", "held", "load", "partitions", "started_at", "sent_at", "pool", "monotonic", "waits", "lifeline")
     class Condition(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         READY: _ClassVar[Presence.Condition]
@@ -52,6 +52,7 @@ class Presence(_message.Message):
     POOL_FIELD_NUMBER: _ClassVar[int]
     MONOTONIC_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
+    LIFELINE_FIELD_NUMBER: _ClassVar[int]
     address: Address
     role: str
     app: str
@@ -69,7 +70,20 @@ class Presence(_message.Message):
     pool: str
     monotonic: float
     waits: _containers.RepeatedCompositeFieldContainer[CallWait]
-    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ..., pool: _Optional[str] = ..., monotonic: _Optional[float] = ..., waits: _Optional[_Iterable[_Union[CallWait, _Mapping]]] = ...) -> None: ...
+    lifeline: Lifeline
+    def __init__(self, address: _Optional[_Union[Address, _Mapping]] = ..., role: _Optional[str] = ..., app: _Optional[str] = ..., version: _Optional[str] = ..., manifest_hash: _Optional[str] = ..., manifest: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., condition: _Optional[_Union[Presence.Condition, str]] = ..., agents: _Optional[_Iterable[_Union[AgentLoad, _Mapping]]] = ..., held: _Optional[_Iterable[int]] = ..., load: _Optional[int] = ..., partitions: _Optional[_Iterable[int]] = ..., started_at: _Optional[float] = ..., sent_at: _Optional[float] = ..., pool: _Optional[str] = ..., monotonic: _Optional[float] = ..., waits: _Optional[_Iterable[_Union[CallWait, _Mapping]]] = ..., lifeline: _Optional[_Union[Lifeline, _Mapping]] = ...) -> None: ...
+
+class Lifeline(_message.Message):
+    __slots__ = ("machine", "host", "port", "token")
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    machine: str
+    host: str
+    port: int
+    token: str
+    def __init__(self, machine: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., token: _Optional[str] = ...) -> None: ...
 
 class CallWait(_message.Message):
     __slots__ = ("wait", "attempts")
