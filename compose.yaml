@@ -14,6 +14,7 @@ name: jitney
 x-servers: &servers
   JITNEY_BUS: kafka://kafka:29092
   JITNEY_STORE: ${STORE_URL:-redis://redis:6379}
+  JITNEY_LIFELINE: network # So that a supervisor sees at once when a worker's container dies.
 
 x-app: &app
   JITNEY_APP: examples/support_desk/desk.py

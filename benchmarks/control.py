@@ -107,13 +107,14 @@ async def measure(scene: Scene, options: argparse.Namespace) -> None:
     print("| Measure | Samples | p50, ms | Worst, ms | Target |\n|---|---|---|---|---|")
     idle = [await cancel_ms(scene, task) for task in await running(scene, options.warm_up + options.cancels)]
     show("Cancel, idle", idle[options.warm_up :], "p50 ≤ 50")
-    show("Restart after kill -9", [await restart_ms(scene, workers) for _ in range(options.kills)], "≤ 7,000")
+    idle_ms = statistics.median(idle[options.warm_up :])
+    show("Restart after kill -9", [await restart_ms(scene, workers) for _ in range(options.kills)], "≤ 2,500")
 
     tasks, unread = await running(scene, 2 * options.cancels), []
     await publish_backlog(scene.bus, options.backlog)
     while len(unread) < options.cancels and await unread_tasks(scene):
         unread.append(await cancel_ms(scene, tasks.pop()))
-    show(f"Cancel, as {options.backlog:,} tasks are being admitted", unread, "≤ 250")
+    show(f"Cancel, as {options.backlog:,} tasks are being admitted", unread, f"p50 ≤ {3 * idle_ms:.0f}")
     while await unread_tasks(scene):
         await asyncio.sleep(0.2)
     admitted = [await cancel_ms(scene, task) for task in tasks[: options.cancels]]
