@@ -1,8 +1,7 @@
 """A reader that runs ahead of the loop by one batch, which is bounded in records and in bytes."""
 
 import asyncio
-from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
 import structlog
@@ -27,8 +26,8 @@ _log = structlog.get_logger()
 
 class Prefetcher:
     def __init__(self, reader: Reader, batch: int, arrived: asyncio.Event, background: Background) -> None:
-        self.records: deque[Record] = deque()
-        self._sizes: deque[int] = deque()
+        self.records: list[Record] = []
+        self._sizes: list[int] = []
         self._held_bytes = 0
         self._reader = reader
         self._batch = batch
@@ -50,15 +49,14 @@ class Prefetcher:
         self._pump = self._background.spawn(self._read()) if positions else None
 
     def take(self, limit: int | None = None) -> list[Record]:
-        count = len(self.records) if limit is None else min(limit, len(self.records))
-        records: list[Record] = []
-        size = 0
-        while len(records) < count and size < _BATCH_BYTES:
-            records.append(self.records.popleft())
-            size += self._sizes.popleft()
-        self._held_bytes -= size
-        self._room.set()
-        return records
+        return self._take(range(len(self.records))[:limit])
+
+    def take_from_few_lanes(self, limit: int) -> list[Record]:
+        """Lane by lane, from that of the record that has waited longest. Each partition adds to a commit's cost."""
+        places: dict[Lane, list[int]] = {}
+        for place, record in enumerate(self.records):
+            places.setdefault(record.lane, []).append(place)
+        return self._take([place for lane in places.values() for place in lane][:limit])
 
     def position(self, lane: Lane) -> int:
         """Every record before this offset has been taken."""
@@ -68,6 +66,19 @@ class Prefetcher:
     async def close(self) -> None:
         await self._stop()
         await self._reader.close()
+
+    def _take(self, places: Iterable[int]) -> list[Record]:
+        taken: dict[int, Record] = {}
+        size = 0
+        for place in places:
+            if size >= _BATCH_BYTES:
+                break
+            taken[place], size = self.records[place], size + self._sizes[place]
+        for place in sorted(taken, reverse=True):
+            del self.records[place], self._sizes[place]
+        self._held_bytes -= size
+        self._room.set()
+        return list(taken.values())
 
     async def _stop(self) -> None:
         if self._pump:

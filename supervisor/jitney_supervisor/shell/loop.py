@@ -141,8 +141,10 @@ class SupervisorLoop:
         # A signal is committed without new tasks to slow it, though never twice running, or they could starve.
         self._signals_only = not self._signals_only and bool(records) and records[0].lane.topic is Topic.CONTROL
         if admitting and not self._signals_only and self._room > 0:
-            most = min(self._room, _BACKLOG_BATCH) if self._tasks.is_full else self._room
-            records += _as_published(self._tasks.take(most))
+            if self._tasks.is_full:
+                records += _as_published(self._tasks.take_from_few_lanes(min(self._room, _BACKLOG_BATCH)))
+            else:
+                records += _as_published(self._tasks.take(self._room))
         return records
 
     @property
