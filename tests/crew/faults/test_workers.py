@@ -122,7 +122,7 @@ async def test_a_frozen_workers_steps_move_and_it_wakes_too_late_to_write_or_rep
 
 
 async def test_a_killed_workers_unfinished_step_resumes_and_a_later_finished_one_is_not_repeated(yard):
-    worker = await yard.crew.serve("worker")
+    worker = await yard.crew.serve("worker", lease_seconds=20)  # Long enough that its lifeline always tells first.
     await post(yard, "earlier", after="earlier-gate")
     await eventually(lambda: yard.notes("earlier-gate"))
     await (await post(yard, "later")).result(TIMEOUT_SECONDS)
@@ -133,6 +133,8 @@ async def test_a_killed_workers_unfinished_step_resumes_and_a_later_finished_one
 
     await check_each_was_posted_once(yard, ["earlier", "later"])
     assert [len(yard.notes(id)) for id in ("earlier", "later")] == [2, 1]
+    [lost] = await yard.journal("earlier", "attempt_lost")
+    assert " died." in str(lost)
 
 
 async def test_a_step_that_kills_its_workers_fails_and_its_neighbours_do_not(yard):
