@@ -126,7 +126,7 @@ class SupervisorLoop:
             inputs = [TasksLoaded(decision.to_load, found)]
         if heartbeats:
             self._deaths.hear(heartbeats)
-            await self._presence.note(heartbeats, decision.strangers)
+            self._presence.note(heartbeats, decision.strangers)
         return caught_up
 
     def _clock_steps(self) -> list[ClockStepped]:

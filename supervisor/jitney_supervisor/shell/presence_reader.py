@@ -53,7 +53,7 @@ class PresenceReader:
     def take(self) -> list[Presence]:
         return [message.presence for message in map(parse, self._feed.take()) if message.HasField("presence")]
 
-    async def note(self, heard: list[Presence], strangers: list[Address]) -> None:
+    def note(self, heard: list[Presence], strangers: list[Address]) -> None:
         """For heartbeats that the decider has had. `strangers` are those whose manifests it lacks."""
         self.apps.update(presence.app for presence in heard)
         ids = {presence.address.id for presence in heard}
