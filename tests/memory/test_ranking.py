@@ -58,6 +58,22 @@ async def test_a_turn_is_found_by_the_question_that_it_answers(memory):
     assert {"neighbours", "reply", "source"} <= answer.why.keys()
 
 
+async def test_the_turn_that_brings_a_subject_up_comes_before_one_that_echoes_it(memory):
+    turns = ["Morning!", "Hello.", "Any news?", "I bought a red kayak.", "Ooh, you bought a red kayak!", "Yes."]
+    for number, text in enumerate(turns):
+        await memory.remember(text, source=["Ana", "Bo"][number % 2], at="2024-03-01T10:00")
+    told, echoed = await memory.recall("Who bought a red kayak?", k=2)
+    assert [told.text, echoed.text] == turns[3:5]
+    assert "first mention" in told.why and "first mention" not in echoed.why
+
+
+async def test_a_dialogue_that_is_off_the_subject_stays_below_a_fact_whatever_the_query_names(memory):
+    for number, text in enumerate(["Lovely weather today.", "Yes, I walked to work.", "Good for you."]):
+        await memory.remember(text, source=["Ana", "Bo"][number % 2], at="2024-03-01T10:00")
+    await memory.remember("The lease was signed at the notary's office.")
+    assert "lease" in (await memory.recall("When in March 2024 did Bo sign the lease?"))[0].text
+
+
 async def test_a_speakers_name_in_a_query_does_not_favour_turns_that_only_address_them(memory):
     said = [("Bo", "Good for you, Caroline!"), ("Caroline", "I took up pottery and the cello."), ("Bo", "Nice.")]
     for source, text in said:
@@ -115,4 +131,4 @@ async def test_rewrites_widen_a_search_and_each_memory_comes_once(memory):
 
 async def test_ranking_has_not_slipped_on_a_conversation_that_it_was_tuned_on(memory):
     """`make bench-locomo` checks the others, which take too long for here."""
-    assert mean(score for _, score in await locomo.measure(memory, "conv-26")) >= 0.8
+    assert mean(sum(answer.shares) for answer in await locomo.ask(memory, "conv-26")) >= 0.8

@@ -20,18 +20,13 @@ from jitney_memory.long_term.records import EXPERIENCE, INITIAL_CONFIDENCE, Reco
 from jitney_memory.ranking.passages import passages_of
 from jitney_memory.ranking.query_periods import QueryPeriod
 from jitney_memory.ranking.revisions import contradicts, statement_of, varies
+from jitney_memory.ranking.turns import TurnScorer
 
 # Added to a match, which is at most 1.
 _CODE = 0.3
-_NEIGHBOURS = 0.65
-"""The share by which a turn rises towards the best match among its neighbours."""
-_REPLY = 0.2
-_BREVITY = 0.24
-_FULL_TURN_TERMS = 50
-# Shares of what a memory has scored so far, so that they cannot promote one that is off the subject.
-_SOURCE = 0.4
-_DATE = 1.5
-_WHEN = 0.35
+# Shares of what a memory has scored so far, so that they cannot promote one that is off the subject. A turn's cues
+# have their weights in `turns`.
+_CUES = {"source": 0.4, "date": 1.5, "tells when": 0.35}
 _MOST_LOST_TO_AGE = 0.5
 _MOST_LOST_TO_DOUBT = 0.5
 
@@ -83,7 +78,7 @@ def matches(question: Query, candidates: Sequence[CandidateHit], settings: Memor
     topic = question.topic
     scores = [_best_bm25(one.words, topic if one.around else question.rarities, mean_length) for one in candidates]
     best = max(scores) or 1
-    share = _keyword_share(question, settings) if any(one.cosine is not None for one in candidates) else 1
+    share = _keyword_share(question, candidates, settings)
     codes = {term for term in question.rarities if _CODE_TERM.fullmatch(term) and not _YEAR.fullmatch(term)}
     return {
         candidate.record.row: {
@@ -100,17 +95,19 @@ def rank(question: Query, candidates: Sequence[CandidateHit], k: int, settings: 
     whys = matches(question, candidates, settings)
     matched = {row: sum(why.values()) for row, why in whys.items()}
     asks_when = bool(ASKS_WHEN.match(question.text))
+    best_turn = max((matched[one.record.row] for one in candidates if one.around), default=0)
+    turns = TurnScorer(matched, best_turn, question.topic, _keyword_share(question, candidates, settings))
     for candidate in candidates:
         record, why = candidate.record, whys[candidate.record.row]
+        cues = {
+            "source": any(record.row in rows for rows in question.named),
+            "date": question.period.nearness(record.at.date()) if question.period and record.dated else 0,
+            "tells when": asks_when and bool(TELLS_WHEN.search(record.text)),
+        }
         if candidate.around:
-            why |= _in_dialogue(candidate, matched)
-        relevance = sum(why.values())
-        if any(record.row in rows for rows in question.named):
-            why["source"] = _SOURCE * relevance
-        if question.period and record.dated:
-            why["date"] = _DATE * relevance * question.period.nearness(record.at.date())
-        if asks_when and TELLS_WHEN.search(record.text):
-            why["tells when"] = _WHEN * relevance
+            why |= turns.parts(record, candidate.around, why["keyword"], cues)
+        else:
+            why |= {name: _CUES[name] * matched[record.row] * cue for name, cue in cues.items()}
         if record.kind in EXPERIENCE:
             days = max(0, (question.now - record.at).days)
             why["age"] = -_MOST_LOST_TO_AGE * sum(why.values()) * (1 - math.exp(-days / settings.ageing_days))
@@ -146,23 +143,13 @@ def _best_bm25(words: list[str], rarities: Mapping[str, float], mean_length: flo
     return max(bm25(words[start : start + _WINDOW_TERMS], rarities, mean_length) for start in starts)
 
 
-def _keyword_share(question: Query, settings: MemorySettings) -> float:
+def _keyword_share(question: Query, candidates: Sequence[CandidateHit], settings: MemorySettings) -> float:
+    if all(candidate.cosine is None for candidate in candidates):
+        return 1
     share = settings.keyword_weight / (settings.keyword_weight + settings.vector_weight)
     # A model that was trained on English finds all texts in these scripts alike.
     mostly_unspaced = 2 * sum(map(len, UNSPACED.findall(question.text))) >= len(question.text)
     return max(share, 1 - share) if share and mostly_unspaced and not question.multilingual else share
-
-
-def _in_dialogue(candidate: CandidateHit, matched: Mapping[int, float]) -> Why:
-    record = candidate.record
-    best = max(matched.get(turn.row, 0) for turn in candidate.around)
-    earlier = [turn for turn in candidate.around if turn.row < record.row]
-    asked = earlier and earlier[-1].source != record.source and any(mark in earlier[-1].text for mark in "?？")
-    return {
-        "neighbours": _NEIGHBOURS * (best - matched[record.row]),
-        "reply": _REPLY * matched.get(earlier[-1].row, 0) if asked else 0,
-        "brevity": -_BREVITY * best * max(0, 1 - len(candidate.words) / _FULL_TURN_TERMS),
-    }
 
 
 def _lift_revisions(best: Sequence[CandidateHit], whys: Mapping[int, Why]) -> None:
