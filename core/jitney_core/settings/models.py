@@ -133,7 +133,7 @@ class EmbeddingSettings(Section):
     supplements: bool = True
     """Whether the default model is joined by a multilingual one, and by a second English one for routing."""
     folder: str | None = None
-    """Where those two are, each under its name on Hugging Face. Without it they are downloaded."""
+    """Where those two are kept once built, in place of Hugging Face's cache. One that it lacks is downloaded."""
 
     @property
     def is_supplemented(self) -> bool:
