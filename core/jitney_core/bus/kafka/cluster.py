@@ -177,11 +177,11 @@ class Cluster:
             structlog.get_logger().warning("Waiting for Kafka.", brokers=self.where, reason=str(reason))
         await self._back_off()
 
-    async def retry_briefly(self, operation: Callable[[], Awaitable[T]]) -> T:
+    async def retry_briefly(self, operation: Callable[[], Awaitable[T]], seconds: float | None = None) -> T:
         """Retry for a few seconds, refreshing the leaders between tries, and then raise `Unreachable`."""
         reason = "no answer"
         with suppress(TimeoutError):
-            async with asyncio.timeout(_RETRY_FOR_SECONDS if self.brokers else _FIRST_CONTACT_SECONDS):
+            async with asyncio.timeout(seconds or (_RETRY_FOR_SECONDS if self.brokers else _FIRST_CONTACT_SECONDS)):
                 while True:
                     try:
                         return await operation()

@@ -13,7 +13,7 @@ from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from jitney_core.bus.contract import SINGLE, Topic
 from jitney_core.bus.kafka.cluster import Cluster
 from jitney_core.bus.kafka.request_errors import name_of
-from jitney_core.bus.layout import check_partitions, retention_of, width
+from jitney_core.bus.layout import check_partitions, lanes_of, retention_of, width
 from jitney_core.errors import SettingsError, Unreachable
 from jitney_core.settings import Settings
 
@@ -38,7 +38,7 @@ _DISPENSABLE = ("segment.ms", "message.timestamp.type", "cleanup.policy", "reten
 
 async def ensure_topics(cluster: Cluster, settings: Settings) -> int:
     """Returns the namespace's number of partitions."""
-    deadline = time.monotonic() + _APPEAR_SECONDS
+    deadline, are_new = time.monotonic() + _APPEAR_SECONDS, False
     while True:
         described = await cluster.retry_briefly(cluster.refresh)
         counts = {topic: count for topic, (_, count) in described.items() if count}
@@ -47,7 +47,10 @@ async def ensure_topics(cluster: Cluster, settings: Settings) -> int:
             check_partitions(settings, found)
         missing = [topic for topic in Topic if topic not in counts]
         if found and not missing:
+            if are_new:  # A busy broker is named as a new partition's leader many seconds before it has made the log.
+                await cluster.retry_briefly(partial(cluster.extents, lanes_of(found)), _APPEAR_SECONDS)
             return found
+        are_new = True
         if time.monotonic() > deadline:
             reasons = ", ".join(f"{cluster.names[topic]} ({name_of(described[topic][0])})" for topic in missing)
             raise Unreachable(f"Kafka at {cluster.where} has not made these topics: {reasons}. Check its controller.")
