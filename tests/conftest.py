@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import re
 import uuid
@@ -31,6 +32,12 @@ def pytest_configure(config):
         for source in (KAFKA, REDIS):
             with suppress(Unavailable):  # Each test that needs the server reports it.
                 os.environ[source.variable] = servers.enter_context(source.url())
+
+
+def pytest_collection_finish():
+    # Collecting imports every library. Python's cycle collector would go through all their objects again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)
