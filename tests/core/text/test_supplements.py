@@ -1,4 +1,5 @@
 import pytest
+import structlog
 from structlog.testing import capture_logs
 
 from jitney_core.settings.models import EmbeddingSettings
@@ -18,6 +19,7 @@ def test_a_built_model_gives_the_vectors_of_a_published_one():
 async def test_a_supplement_that_cannot_be_had_is_reported_once_and_sought_again_later(tmp_path):
     (folder := tmp_path / "models").write_text("This is no folder.")
     settings = EmbeddingSettings(folder=str(folder))
+    structlog.reset_defaults()  # An earlier test's crew may have left a level that hides the entry.
     with capture_logs() as logs:
         assert [load_supplement(settings, SECOND_ENGLISH) for _ in range(2)] == [None, None]
     [entry] = logs

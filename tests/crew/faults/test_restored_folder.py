@@ -90,9 +90,11 @@ def test_a_backup_of_a_running_crew_shows_as_a_copy_when_it_is_written_over_the_
     with Crew(shop.app, state) as crew:
         task = crew.client.submit(skills="clerk", parameters={"order": 1, "amount": 500}, task_id="open")
         review = crew.review(task)
-        for file in sorted(state.glob("*.db"), reverse=True):  # The store goes first, so it is not ahead of the bus.
-            with closing(sqlite3.connect(file)) as live, closing(sqlite3.connect(backup / file.name)) as copy:
-                live.backup(copy)
+        with closing(sqlite3.connect(*state.glob("*.store.db"))) as store:
+            store.execute("BEGIN IMMEDIATE")  # A commit between the two backups would leave the store behind the bus.
+            for file in state.glob("*.db"):
+                with closing(sqlite3.connect(file)) as live, closing(sqlite3.connect(backup / file.name)) as copy:
+                    live.backup(copy)
         review.approve()
         task.result(60)
     overwrite_the_databases(backup, state)
