@@ -44,8 +44,8 @@ async def connect(url: str, cleanup: AsyncExitStack) -> Client:
         if len(addresses) > 1:
             raise ValueError("only a cluster or sentinels have several hosts")
         # The store limits the time of each batch. The client's own limit would add a task to every send.
-        limit = options["socket_timeout"] if "socket_timeout=" in (parts["query"] or "") else None
-        server = Redis(host=addresses[0][0], port=addresses[0][1], **options | {"socket_timeout": limit})
+        unlimited: dict[str, Any] = {} if "socket_timeout=" in (parts["query"] or "") else {"socket_timeout": None}
+        server = Redis(host=addresses[0][0], port=addresses[0][1], **options | unlimited)
         cleanup.push_async_callback(server.aclose)
         if not await _is_cluster_node(server):
             return server
