@@ -4,6 +4,7 @@ import pytest
 
 from jitney_core.process import clock
 from jitney_core.tasks import events
+from jitney_core.wire.partitioning import partition_of
 from tests.simulation.crew import simulated
 from tests.supervisor.control.desk import id_in, open_desk, reaches
 from tests.support.waiting import until
@@ -37,7 +38,9 @@ async def test_a_priority_change_reorders_steps_that_wait_at_the_supervisor(crew
 @simulated
 async def test_a_priority_change_reorders_steps_that_wait_at_a_worker(crew):
     desk = await open_desk(crew, supervisors=3, partitions=3)  # Each may use one slot, and there is one in all.
-    tasks = [await desk.work(id_in(number, "t", 3), seconds=5) for number in range(3)]
+    tasks = [await desk.work(id_in(0, "t", 3), seconds=5)]
+    await until(lambda: desk.started)
+    tasks += [await desk.work(id_in(number, "t", 3), seconds=5) for number in (1, 2)]
     await until(lambda: crew.promises.events(tasks[2].id, events.StepQueued))
     assert "at its worker" in (await tasks[2].status()).steps[0].reason
     await tasks[2].set_priority(5)
@@ -151,3 +154,19 @@ async def test_a_new_worker_takes_waiting_work_within_two_seconds(crew, supervis
     await asyncio.sleep(5)
     crew.worker(desk.app)
     await until(lambda: len(desk.started) == 2, timeout=2)
+
+
+@simulated
+async def test_a_backlog_is_admitted_in_small_batches_and_its_lanes_hide_no_other(crew):
+    desk = await open_desk(crew, partitions=3)
+    [supervisor], batches = crew.staying("supervisor"), []
+    observers = supervisor.role.driver.observers
+    observers.append(lambda change, _: batches.append([it.task.id for it in change.tasks if not it.before]))
+    supervisor.freeze()
+    flood = [id for number in range(1_500) if partition_of(id := f"t{number}", 3) == 0][:400]
+    await asyncio.gather(*(desk.work(id, seconds=60) for id in flood), desk.work(lone := id_in(1, "lone", 3)))
+    supervisor.thaw()
+    await until(lambda: len(crew.promises.tasks) == 401)
+    admitted = [id for batch in batches for id in batch]
+    assert max(map(len, [it for it in batches if it][:5])) <= 25
+    assert admitted.index(lone) < 300
