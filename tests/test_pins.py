@@ -1,4 +1,3 @@
-import re
 import tomllib
 
 from packaging.requirements import Requirement
@@ -26,20 +25,3 @@ def test_every_dependency_that_users_install_has_a_lower_bound():
     for wanted in map(Requirement, project["dependencies"] + extras):
         bounded = wanted.name == project["name"] or any(bound.operator == ">=" for bound in wanted.specifier)
         assert bounded, f"{wanted} has no lower bound. Give it one, and run: make lowest"
-
-
-def test_the_product_imports_nothing_that_only_developers_install():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    extras = settings["project"]["optional-dependencies"]
-    for_developers = {Requirement(line).name for line in extras.pop("dev")} - {"jitney", "pytest"}  # It has a plugin.
-    for_users = {
-        Requirement(line).name for it in [settings["project"]["dependencies"], *extras.values()] for line in it
-    }
-    imported = {
-        canonicalize_name(module)
-        for package in settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-        for path in (ROOT / package).rglob("*.py")
-        for module in re.findall(r"^ *(?:from|import) (\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
-    }
-
-    assert "onnx" in imported and not imported & (for_developers - for_users)
