@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable
 
 from benchmarks import tables
-from jitney_core.text.claims import Claim, claim_of, claims_in, relation
+from jitney_core.text.agreement import relation
+from jitney_core.text.claims import Claim, claim_of, claims_in
 from tests.support.data import read_jsonl, shared_data
 
 _SAMPLED = 500

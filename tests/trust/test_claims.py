@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from jitney_core.text.claims import claim_of, claims_in, relation
+from jitney_core.text.agreement import relation
+from jitney_core.text.claims import claim_of, claims_in
 from jitney_core.text.figures import figures_in, plain
 
 AGREEING = [
@@ -24,6 +25,15 @@ AGREEING = [
     ("合同在2025年3月5日到期。", "合同到期日：2025-03-05"),
     ("张三的账号是6222 0212 3456 7890。", "张三收款账号为６２２２０２１２３４５６７８９０"),
     ("张三住在北京。", "张三现在住在北京。"),
+    ("The dose is 500mg.", "Dose: 0.5 g"),
+    ("The fee is 12,50 €.", "The fee is €12.50."),
+    ("The fee is $20 CAD.", "The fee is C$20."),
+    ("Ana is 30 years old.", "Ana is aged 30."),
+    ("Acme's account is ACC-1234.", "Acme's account is ACC\u20111234, as confirmed by phone."),
+    ("Acme's account is DE89370400440532013000.", "Acme's account is de89 3704 0044 0532 0130 00 at Commerzbank."),
+    ("Acme's phone is (415) 555-0100.", "Acme's phone is 415 555 0100."),
+    ("剂量是5毫克。", "剂量为五毫克。"),
+    ("合同在二〇二五年三月五日到期。", "合同在2025年3月5日到期。"),
 ]
 CONTRADICTING = [
     ("Refunds take five days.", "Refunds take 7 days."),
@@ -52,6 +62,19 @@ CONTRADICTING = [
     ("张三的账号是6222021234567890。", "张三的账号是6222021234567899。"),
     ("这件商品可以退货。", "这件商品不可以退货。"),
     ("张三住在北京。", "张三住在上海。"),
+    ("The dose is 500 mg.", "The dose is 500 mcg."),
+    ("The timeout is 30 seconds.", "The timeout is 30 minutes."),
+    ("The fee is HK$500.", "The fee is US$500."),
+    ("Ana's blood type is A+.", "Ana's blood type is A-."),
+    ("Acme's account is ACC-1234.", "Acme's account ACC-1234 was frozen."),
+    ("Acme's account is ACC-1234.", "Acme's previous account was ACC-1234."),
+    ("Acme's account is ACC-1234.", "Acme's account ACC-1234 was replaced by ACC-9999."),
+    ("Acme's account is ACC-1234.", "Acme's account is ACC-9999, so do not use any other."),
+    ("费用是500港元。", "费用是500日元。"),
+    ("每次吃两片。", "每次吃三片。"),
+    ("张三的账号是6222021234567890。", "张三的账号6222021234567890已冻结。"),
+    ("张三的账号是6222021234567890。", "张三的账号6222021234567890已变更为6222021234567899。"),
+    ("退款需要5天。", "退款無法在5天完成。"),
 ]
 UNRELATED = [
     ("Refunds take five days.", "Shipping takes five days."),
@@ -69,6 +92,19 @@ UNRELATED = [
     ("退款需要五天。", "发货需要五天。"),
     ("客户张三的账号是6222021234567890。", "客户李四的账号是6222021234567899。"),
     ("最低金额是50元。", "最高金额是50元。"),
+    ("The cable is 5 yards.", "The cable is 5 feet."),
+    ("The rent is $500 a week.", "The rent is $500 a month."),
+    ("Acme's account is ACC-1234.", "Acme's account ACC-1234 was hacked."),
+    ("Refunds take 5 days.", "Refunds take more than 5 days."),
+    ("Refunds take 5 days.", "Refunds take 5 to 10 days."),
+    ("Rex is allergic to nuts.", "Rex may be allergic to nuts."),
+    ("Rex is allergic to nuts.", "Rex's owner is allergic to nuts."),
+    ("Ana owes Bo $500.", "Bo owes Ana $500."),
+    ("Plan A costs $5.", "Plan B costs $5."),
+    ("Pay IBM at ACC-1234.", "Pay SAP at ACC-1234."),
+    ("房租是每月500元。", "房租是每周500元。"),
+    ("张三欠李四500元。", "李四欠张三500元。"),
+    ("张三的账号是6222021234567890。", "张三的账号6222021234567890被盗。"),
 ]
 
 
@@ -78,6 +114,11 @@ UNRELATED = [
 def test_sentences_are_judged_by_their_figures_negation_and_subject(pairs, expected):
     judged = {pair: relation(*(claim for text in pair for claim in claims_in(text))) for pair in pairs}
     assert {pair: how for pair, how in judged.items() if how != expected} == {}
+
+
+def test_what_does_not_agree_one_way_does_not_the_other_way():
+    pairs = [*CONTRADICTING, *UNRELATED]
+    assert [pair for pair in pairs if relation(claim_of(pair[1]), claim_of(pair[0])) == "agrees"] == []
 
 
 def test_a_changed_digit_never_agrees():

@@ -114,11 +114,17 @@ async def test_an_agent_that_stores_what_it_recalled_adds_no_source_and_one_that
     def ask_bank(question: str) -> dict:
         return {"days": 5, "asked": question}
 
+    @app.tool(effect="read")
+    def fee_for(days: int) -> int:
+        return 3
+
     @app.agent
     async def parrot(ctx: Context) -> str:
         [best] = await ctx.memory.recall(QUERY, k=1)
         await ctx.call(ask_bank, question=best.text)
         await ctx.memory.remember(best.text, source="parrot")
+        await ctx.call(fee_for, days=5)
+        await ctx.memory.remember("Refunds take 5 days. The fee is $3.", source="fees")
         return REWORDED
 
     @app.agent
@@ -133,6 +139,6 @@ async def test_an_agent_that_stores_what_it_recalled_adds_no_source_and_one_that
     async with app.embedded(tmp_path) as client:
         await client.memory.remember(FIVE, source="crm")
         await outcome(client, await outcome(client, skills="parrot"), skills="scribe")
-        assert len(await client.memory.recall(QUERY)) == 2 and await sources(client.memory) == 1
+        assert len(await client.memory.recall(QUERY)) == 3 and await sources(client.memory) == 1
         await outcome(client, skills="researcher")
         assert sorted((await client.memory.recall(QUERY, corroborated=2))[0].agreed_by) == ["bank", "crm"]

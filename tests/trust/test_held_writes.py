@@ -65,6 +65,9 @@ async def test_a_single_or_contradicted_memory_sends_the_write_to_a_person_who_s
         doubt = await bank.doubt(client, pay)
         assert "is contradicted" in doubt and OTHER in doubt and "'letter'" in doubt
 
+        await client.memory.remember("Acme takes cheques at 12 Baker Street.", source="mail")
+        assert "1 of the 2" in await bank.doubt(client, calls("pay", account="12 Baker Street"), text="Pay Acme $12.")
+
 
 async def test_a_value_that_the_sender_or_a_tool_gave_needs_no_support_and_the_model_cannot_fake_that(model, tmp_path):
     bank, pay = Bank(model, tmp_path, corroborate=True), calls("pay", account=ACCOUNT, note="As you asked")
@@ -92,7 +95,7 @@ async def test_a_value_is_traced_through_an_earlier_turn_and_an_earlier_step(mod
         return (await ctx.memory.recall("Acme"))[0].text
 
     async with bank.crew() as client:
-        await client.memory.remember(FACT, source="mail")
+        id = await client.memory.remember(FACT, source="mail")
         await (await client.submit("Where do we pay Acme?", skills="finder", conversation="c")).result(60)
         assert "1 of the 2" in await bank.doubt(client, pay, conversation="c")
         model.play([pay])
@@ -103,6 +106,13 @@ async def test_a_value_is_traced_through_an_earlier_turn_and_an_earlier_step(mod
         task = await client.submit(plan={"steps": steps})
         [review] = await until(lambda: client.reviews.list(task_id=task.id), 60)
         assert FACT in review.text and bank.paid == []
+
+        await client.memory.forget(id)
+        await client.memory.remember("Acme's account is DE89 3704 0044 0532 0130 00.", source="mail")
+        model.play([pay])
+        task = await client.submit(plan={"steps": steps})
+        [review] = await until(lambda: client.reviews.list(task_id=task.id), 60)
+        assert "1 of the 2" in review.text and bank.paid == []
 
 
 async def test_a_rejection_stands_after_a_restart_though_memory_has_since_come_to_agree(model, tmp_path):

@@ -1,6 +1,7 @@
 """Sources that models invent are counted, reviewed and forbidden. A real one is never blocked by that."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from jitney_core.process import clock
 from jitney_core.services.citations import cited_in
 from jitney_core.services.memory_facade import CitationCheck
 from jitney_memory.long_term import invented
+from jitney_supervisor.agents.reflector.citations import _sources_of
 from jitney_workers.agent_loop.guards import SAFE_REPLY
 from tests.models.desk import embedded, end_of, outcome
 from tests.planner.shop import Shop, is_review, plan, reflected, step
@@ -145,6 +147,20 @@ async def test_a_rejected_source_is_forbidden_as_data_and_refused_at_once(app, m
         )
         assert await client.memory.allow_source(sly) == 1
         assert await reviewed(f"90 days [source: {sly}]", "approve") == f"90 days [source: {sly}]"
+
+
+@pytest.mark.parametrize(
+    ("lesson", "sources"),
+    [
+        ("As rules.pdf section 4.2 says, wait.", ["rules.pdf section 4.2"]),
+        ("Read invoice.pdf first [Sources: a, b].", ["a, b"]),
+        ("根据policy.md第三条，先查订单。", ["policy.md第三条"]),
+        ("按照《退款政策》第九条先查订单。", ["退款政策第九条"]),
+        ("见 退款政策.pdf 和【來源：手冊】", ["手冊", "退款政策.pdf"]),
+    ],
+)
+def test_a_lesson_names_its_sources_in_many_ways(lesson, sources):
+    assert _sources_of(lesson, SimpleNamespace(text="File invoice.pdf", steps=[])) == sources
 
 
 async def test_a_lesson_that_cites_an_unknown_source_goes_to_review_and_not_into_memory(model, tmp_path):

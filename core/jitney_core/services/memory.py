@@ -1,6 +1,7 @@
 """The operations of the memory service. A request checks itself, so its sender and the service apply the same rules."""
 
 import math
+import re
 import reprlib
 from datetime import datetime
 from typing import Literal, get_args
@@ -25,6 +26,7 @@ CORROBORATED_HITS = 100
 WITNESSES = 20
 TRACED_AT_ONCE = 20
 SHOWN_IDS = 500
+MEMORY_ID = re.compile(r"\b[0-9a-f]{24}\b")
 CONTEXT_TOKENS = 3_000
 FEWEST_TOKENS = 50
 

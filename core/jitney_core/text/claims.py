@@ -1,62 +1,51 @@
-"""What a sentence claims, and whether another agrees with it or contradicts it.
-
-An embedding hardly notices a changed number, id, date or "not", and those matter most here. So claims are compared by
-their figures, their negation and their words. When in doubt, two claims do not agree.
-"""
+"""What a sentence claims: its figures, its negations and its words, in English or Chinese."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import wrap
-from typing import Literal
 
 from jitney_core.text.figures import Figure, figures_in, plain
 from jitney_core.text.words import FUNCTION_WORDS, UNSPACED, terms
-
-Relation = Literal["agrees", "contradicts"] | None
 
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b(?:No|Mr|Ms|Dr|St|Co)\.)(?<!\b(?:Inc|Ltd|Mrs|Jan|Feb|Mar|Apr|Aug|Sep|Oct|Nov|Dec)\.)"
     r"(?<=[.!?])\s+|(?<=[。!?;])(?![\x21-\x7e])|(?<=。)|\n\s*\n|\n(?=\s*[-*|] )"
 )
 _DENIAL = re.compile(
-    r"\b(?:(?:not?|never)(?! (?:more|less|later|earlier)\b|\.? ?\d{4}|\. ?\d)|cannot|\w{2,7}n['’]t|old|former(?:ly)?|"
-    r"used to|stopped|closed|cancell?ed|revoked|invalid|wrong|obsolete|forbidden|prohibited|denied|rejected)\b"
-    r"|不再|不(?![过错同仅断]|超过|少于|低于|高于|晚于)|没有?|无法|无效|并非|未(?!来)|勿|禁止|停用|作废|注销|取消|旧",
+    r"\b(?:(?:not?|never)(?! (?:more|less|later|earlier)\b|\.? ?\d{4}|\. ?\d)|cannot|\w{2,7}n['’]t|(?<!years )old|"
+    r"former(?:ly)?|previous|used to|stopped|closed|cancell?ed|revoked|expired|frozen|blocked|suspended|outdated|"
+    r"obsolete|invalid|wrong|incorrect|false|fake|fraud\w*|compromised|forbidden|prohibited|denied|rejected)\b"
+    r"|不再|不(?![过错同仅断]|超过|少于|低于|高于|晚于)|[没沒]有?|[无無][法效]|[并並]非|未(?![来來])|勿|禁止|停用|作[废廢]"
+    r"|[注註][销銷]|取消|[旧舊]|失效|[过過]期|[冻凍][结結]|[错錯][误誤]|有[误誤]|[诈詐][骗騙]|(?:原来|原先|以前)的",
     re.IGNORECASE,
 )
+CLAUSE_END = re.compile(r"[,;](?!\d{3}\b)|\b(?:and|but|so)\b", re.IGNORECASE)
 _CHANGE = re.compile(
     r"\b(?:changed|moved|raised|lowered|cut|rose|fell|(?:in|de)creased|updated|now)\b|[改变调降升提]", re.I
 )
 _REPLACED = re.compile(
     r"(?:\b(?:not|instead of|rather than|from|was|previously|replac\w+)|不是|而非|[从由]|原[来先]?[是为]?) ?$", re.I
 )
+_GIVES_WAY = re.compile(
+    r"[ a-z]{0,12}(?:(?:replaced|superseded) (?:by|with)|(?:changed|moved|updated) to)\b"
+    r"|\w{0,2}(?:[改换換]|[变變]更|更新|调整)[为為成到]",
+    re.IGNORECASE,
+)
 _COPULA = re.compile(r"\b(?:is|are|was|were)\b|[:=是为]", re.IGNORECASE)
-_NAME = re.compile(r"(?<![A-Za-z])[A-Z][a-z]+")
+_NAME = re.compile(r"(?<![A-Za-z])(?!(?:I|ID|IBAN|BIC|VAT)\b)[A-Z][A-Za-z]*")
+_LETTER = re.compile(r"(?:(?<=[a-z] )|(?<=[是为]))[A-HJ-Z][+-]?(?![A-Za-z\d])")
+"""As in "plan B" and "blood type A+"."""
 _HAN = UNSPACED.pattern.removesuffix("+")
 _WORD = re.compile(rf"{_HAN}|(?:(?!{_HAN})[^\W\d_])+")
 _FILLER = FUNCTION_WORDS | {
     *terms("now still any anymore longer actually can will really new current currently also please all each per"),
     *"的了是为在和与及个吗呢吧也都就已经将请把被于",
 }
-_OPPOSITES = [
-    [set(terms(side)) | set(filter(UNSPACED.fullmatch, side.split())) for side in pair.split("|")]
-    for pair in (
-        "minimum min least above over exceeds|maximum max most below under",
-        "before until|after since",
-        "open opens start starts begin begins|closes end ends",
-        "include includes|exclude excludes",
-        "increase rise|decrease fall",
-        "enabled active|disabled inactive",
-        "低 少 小|高 多 大",
-        "前|后",
-        "始|束",
-    )
-]
+
+
 _LONGEST = 1_000
 """The work on a claim grows with the square of its figures, so a longer sentence is taken in parts."""
-_DIMENSIONS = dict.fromkeys(("usd", "eur", "gbp", "cny"), "money") | {"months": "time", "pm": "am"}
-_LONGEST_ID_OF_A_THING = 7
+LONGEST_ID_OF_A_THING = 7
 """A longer id, such as an account's, is so unlikely to recur by chance that it says much of the subject by itself."""
 
 
@@ -75,6 +64,8 @@ class Claim:
     retired: tuple[Figure, ...]
     """Those that it says do not hold, as the first in "changed from 5 to 7"."""
     denials: int
+    negated: tuple[Figure, ...]
+    """Those in a clause that has a denial."""
 
     @property
     def denied(self) -> bool:
@@ -82,7 +73,7 @@ class Claim:
 
     def states(self, value: "Claim") -> bool:
         """Whether it has all the figures and words of a value, such as a call's argument."""
-        has_figures = all(_is_among(figure, (*self.figures, *self.retired)) for figure in value.figures)
+        has_figures = all(figure.is_among((*self.figures, *self.retired)) for figure in value.figures)
         return has_figures and bool(value.figures or value.words) and set(value.words) <= set(self.words)
 
 
@@ -105,120 +96,19 @@ def claim_of(sentence: str) -> Claim:
     copula = _COPULA.search(rest)
     about = ""
     if figures and (first := figures[0]) not in retired and not first.unit and first.kind != "date":
-        is_in_subject = first.end <= copula.start() if copula else len(_words(rest[: first.start])) <= 2
-        if is_in_subject and (len(figures) > 1 or (first.kind == "id" and _words(rest[first.end :]))):
-            about = first.value if copula or len(first.value) <= _LONGEST_ID_OF_A_THING else ""
+        is_in_subject = first.end <= copula.start() if copula else len(words_in(rest[: first.start])) <= 2
+        if is_in_subject and (len(figures) > 1 or (first.kind == "id" and words_in(rest[first.end :]))):
+            about = first.value if copula or len(first.value) <= LONGEST_ID_OF_A_THING else ""
     return Claim(
         text,
-        _words(rest),
-        frozenset(_words(" ".join(_NAME.findall(rest)))),
-        _words(rest[: copula.start()]) if copula else (),
+        words_in(rest),
+        frozenset([*words_in(",".join(_NAME.findall(rest))), *_LETTER.findall(rest)]),
+        words_in(rest[: copula.start()]) if copula else (),
         about,
         tuple(figure for figure in figures if figure not in retired),
         tuple(retired),
         denials,
-    )
-
-
-def relation(claim: Claim, other: Claim, focus: Sequence[Figure] = ()) -> Relation:
-    """What `other` says of `claim`. With a `focus`, it is asked only about the figures that match one of those."""
-    asked = [it for it in claim.figures if _is_among(it, focus)] or list(claim.figures)
-    if other.text.endswith("?") or claim.text.endswith("?") or _are_about_others(claim, other):
-        return None
-    if all(it.value == claim.about for it in asked):
-        return _by_words(claim, other)
-    long_id = any(it.kind == "id" and len(it.value) > _LONGEST_ID_OF_A_THING for it in asked)
-    if not _share_a_subject(claim, other, loosely=long_id):
-        return None
-    if missing := [it for it in asked if not _is_among(it, other.figures)]:
-        rivals = [it for it in other.figures if not _is_among(it, claim.figures) and it.value != other.about]
-        is_rivalled = any(_could_replace(rival, it) for it in missing for rival in rivals) and not other.denied
-        is_retired = any(_is_among(it, other.retired) for it in missing)
-        return "contradicts" if (is_rivalled or is_retired) and not claim.denied else None
-    return "contradicts" if _are_swapped(claim, other) else _by_denials(claim, other)
-
-
-def overlap(one: Sequence[str], other: Sequence[str]) -> float:
-    """The share of the shorter's words that the other has."""
-    return len(set(one) & set(other)) / max(min(len(set(one)), len(set(other))), 1)
-
-
-def may_repeat(claim: Claim, earlier: Claim) -> bool:
-    """Whether it may have been taken from the earlier one, even reworded or translated. It errs towards yes."""
-    if values := [it for it in claim.figures if it.value != claim.about]:
-        return any(_is_among(it, earlier.figures) for it in values)
-    return overlap(claim.words, earlier.words) >= 0.5
-
-
-def _by_words(claim: Claim, other: Claim) -> Relation:
-    """With no figure to go by, a word that differs may be the very value, so agreement takes every word."""
-    ours, theirs = set(claim.words), set(other.words)
-    if len(ours) + bool(claim.about) < 2 or (claim.about and not any(it.value == claim.about for it in other.figures)):
-        return None
-    if ours <= theirs and len(theirs) <= 3 * len(ours):
-        return _by_denials(claim, other)
-    if claim.denied != other.denied:
-        return "contradicts" if len(theirs) > 1 and theirs <= ours else None
-    # As "Ana lives in Porto" and "Ana lives in Lisbon": they begin alike, and only the value at the end differs.
-    same = _same_start(claim.words, other.words)
-    ends, longest = (claim.words[same:], other.words[same:]), 3 if _is_unspaced(claim) else 1
-    is_alike = same + bool(claim.about) >= 2 and all(0 < len(end) <= min(longest, same) for end in ends)
-    return "contradicts" if is_alike and not claim.denied and set(ends[0]).isdisjoint(ends[1]) else None
-
-
-def _by_denials(claim: Claim, other: Claim) -> Relation:
-    """Of two that otherwise agree. If both deny something, it is not known what a further denial applies to."""
-    if claim.denials == other.denials:
-        return "agrees"
-    return "contradicts" if claim.denied != other.denied or claim.words == other.words else None
-
-
-def _are_about_others(one: Claim, other: Claim) -> bool:
-    """They differ in an id, in a name, or in a word such as "minimum"."""
-    if one.about and other.about and one.about != other.about:
-        return True
-    ours, theirs = set(one.words) - set(other.words), set(other.words) - set(one.words)
-    if any((ours & a and theirs & b) or (ours & b and theirs & a) for a, b in _OPPOSITES):
-        return True
-    if not one.figures:
-        return False
-    if _is_unspaced(one) and one.subject != other.subject and len(one.subject) == len(other.subject) > 0:
-        # There are no capitals to show a name, but one subject is the other with another name in it.
-        start = _same_start(one.subject, other.subject)
-        end = _same_start(one.subject[::-1], other.subject[::-1])
-        return end > 1 and len(one.subject) - start - end <= 3
-    return bool(ours & one.names and theirs & other.names)
-
-
-def _share_a_subject(one: Claim, other: Claim, *, loosely: bool) -> bool:
-    if one.about and one.about == other.about and not (one.words and other.words):
-        return True
-    head = 2 if _is_unspaced(one) else 1
-    if not (set(one.words[:head]) <= set(other.words) or set(other.words[:head]) <= set(one.words)):
-        return False
-    if loosely:
-        return overlap(one.words, other.words) >= 1 / 3
-    if one.subject and other.subject:
-        return set(one.subject) <= set(other.words) or set(other.subject) <= set(one.words)
-    return overlap(one.words, other.words) >= 0.5
-
-
-def _could_replace(one: Figure, other: Figure) -> bool:
-    """A price does not contradict a duration, nor an e-mail address an account."""
-    if one.kind != other.kind:
-        return False
-    if one.kind == "id":
-        return ("@" in one.value) == ("@" in other.value)
-    units = {_DIMENSIONS.get(it.unit, it.unit) for it in (one, other)} - {""}
-    return one.kind == "date" or len(units) <= 1
-
-
-def _are_swapped(one: Claim, other: Claim) -> bool:
-    """As "from A-1 to A-2" and "from A-2 to A-1"."""
-    pairs = list(zip(one.figures, other.figures, strict=False))
-    is_same_sentence = one.words == other.words and len(one.figures) == len(other.figures)
-    return is_same_sentence and any(
-        a.kind == b.kind and not a.matches(b) and _is_among(a, other.figures) for a, b in pairs
+        tuple(it for it in figures if denials and _DENIAL.search(_clause_of(text, it))),
     )
 
 
@@ -228,23 +118,18 @@ def _retired(text: str, figures: list[Figure]) -> list[Figure]:
         cue = _REPLACED.search(text, max(figure.start - 20, 0), figure.start)
         # "From 9 to 5" is a range, unless the sentence tells of a change.
         is_replaced = cue and (cue[0].strip().lower() not in ("from", "从", "由", "was") or _CHANGE.search(text))
-        if is_replaced and any(it != figure and it not in retired and _could_replace(it, figure) for it in figures):
+        is_replaced = is_replaced or _GIVES_WAY.match(text, figure.end)
+        if is_replaced and any(it != figure and it not in retired and it.could_replace(figure) for it in figures):
             retired.append(figure)
     return retired
 
 
-def _words(text: str) -> tuple[str, ...]:
-    stems = (term for word in _WORD.findall(text) for term in terms(word)[:1])
+def _clause_of(text: str, figure: Figure) -> str:
+    before, after = CLAUSE_END.split(text[: figure.start])[-1], CLAUSE_END.split(text[figure.end :])[0]
+    return before + text[figure.start : figure.end] + after
+
+
+def words_in(text: str) -> tuple[str, ...]:
+    letters = {it.start(): [it[0]] for it in _LETTER.finditer(text)}
+    stems = (stem for word in _WORD.finditer(text) for stem in letters.get(word.start()) or terms(word[0])[:1])
     return tuple(stem for stem in stems if stem not in _FILLER)
-
-
-def _same_start(one: Sequence[str], other: Sequence[str]) -> int:
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-
-
-def _is_among(figure: Figure, figures: Sequence[Figure]) -> bool:
-    return any(figure.matches(other) for other in figures)
-
-
-def _is_unspaced(claim: Claim) -> bool:
-    return UNSPACED.search(claim.text) is not None

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from jitney_core.services.memory import Hit, Recall, Recalled, Remember, Trace, Traced
+from jitney_core.services.memory import MEMORY_ID, Hit, Recall, Recalled, Remember, Trace, Traced
 from jitney_core.services.operations import Caller
-from jitney_core.tasks.events import Admitted, decode_event
+from jitney_core.tasks.events import Admitted, CallRecorded, decode_event
 from jitney_core.tasks.repository import TaskRepository
+from jitney_core.values import Json
 from jitney_memory import callers
 from jitney_memory.long_term.records import EXPERIENCE, Reach
 from jitney_memory.retrieval.refining import Refiner
@@ -24,6 +26,7 @@ Outcome = TypeVar("Outcome")
 
 _SPARE_HITS = 30
 """This many more than `k` are judged, since the best matches may lack support."""
+_RECALLING = re.compile(rb'"name":"(?:recall|search)"')
 
 
 class Corroboration:
@@ -51,17 +54,20 @@ class Corroboration:
         return await self._search(reach, supported) or found
 
     async def trace(self, caller: Caller, request: Trace) -> Traced:
+        """What any step of the task recalled counts as shown, since it may have been passed on in another spelling."""
+        sent, shown = dict[str, Json](), list(request.shown)
+        for event in await self._tasks.journal(caller.task_id):
+            if event.kind == Admitted.kind and isinstance(it := decode_event(event.kind, event.payload), Admitted):
+                sent = it.request.parameters
+            elif event.kind == CallRecorded.kind and _RECALLING.search(event.payload):
+                shown += MEMORY_ID.findall(event.payload.decode())
+        shown = list(dict.fromkeys(shown))
+
         def trace(search: EvidenceSearch) -> Traced:
-            return Traced([search.about_value(value, request.shown) for value in request.values], search.degraded)
+            return Traced([search.about_value(value, shown) for value in request.values], search.degraded)
 
         reach = Reach(caller.tenant, None, callers.owners_for(caller, None))
-        traced = await self._search(reach, trace) or Traced([[] for _ in request.values])
-        for event in await self._tasks.journal(caller.task_id):
-            if event.kind == Admitted.kind and isinstance(
-                admitted := decode_event(event.kind, event.payload), Admitted
-            ):
-                traced.sent = admitted.request.parameters
-        return traced
+        return replace(await self._search(reach, trace) or Traced([[] for _ in request.values]), sent=sent)
 
     async def with_witnesses(self, caller: Caller, memory: Remember) -> Remember:
         """What a task stores is a repeat if memory already had it, unless its worker saw a tool give it.

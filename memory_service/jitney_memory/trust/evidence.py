@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from jitney_core.errors import shorten
 from jitney_core.services.memory import Evidence, Hit, Recall, Testimony
-from jitney_core.text.claims import Claim, claim_of, claims_in, may_repeat, relation
+from jitney_core.text.agreement import may_repeat, relation
+from jitney_core.text.claims import Claim, claim_of, claims_in
 from jitney_core.text.figures import Figure
 from jitney_core.text.words import query_terms, rarity, terms
 from jitney_memory.long_term.records import EXPERIENCE, Reach, Record

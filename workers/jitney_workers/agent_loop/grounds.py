@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from jitney_core.errors import shorten
 from jitney_core.models import Action
-from jitney_core.services.memory import SHOWN_IDS, TRACE, TRACED_AT_ONCE, Evidence, Testimony, Trace
+from jitney_core.services.memory import MEMORY_ID, SHOWN_IDS, TRACE, TRACED_AT_ONCE, Evidence, Testimony, Trace
 from jitney_core.services.memory_facade import if_memory_answers
 from jitney_core.services.tools import EVERY_ARGUMENT, Corroborate
 from jitney_core.tasks.reviews import Question
@@ -20,7 +20,6 @@ from jitney_core.values import Json
 from jitney_workers.attempt import Attempt
 from jitney_workers.calls.findings import NOT_SOURCES, SEARCH, Finding, leaves_of
 
-_MEMORY_ID = re.compile(r"\b[0-9a-f]{24}\b")
 _NUMBERED = re.compile(r"\d{3}|@")
 """A key like this is a value, as in a map of accounts to amounts, and not the name of a field."""
 _VALUE_CHARACTERS = 300
@@ -46,7 +45,7 @@ class Grounds:
     def note(self, action: Action, result: str, *, is_page: bool) -> None:
         """Take in a call's result. A page does not say whose it is, so after a search it may hold memories."""
         if action.name == SEARCH or (is_page and self.has_searched):
-            self.shown += _MEMORY_ID.findall(result)
+            self.shown += MEMORY_ID.findall(result)
             self.is_reminded = self.has_searched = True
         elif action.name not in NOT_SOURCES:
             self.findings.append(Finding(action.arguments, result))
@@ -66,7 +65,7 @@ class Grounds:
 
         if is_named and isinstance(argument, bool) and (self.shown or self.is_reminded):
             return [f"{name} is a yes or a no, which cannot be traced to a source."]
-        if len(values := _values_in(argument)) > TRACED_AT_ONCE:
+        if len(values := _values_in(argument, with_words=is_named)) > TRACED_AT_ONCE:
             return [f"{name} has {len(values):,} values, and only {TRACED_AT_ONCE} can be traced."]
         if not (values := [it for it in values if not self._is_given(it)]):
             return []
@@ -92,14 +91,18 @@ class Grounds:
         return _is_in(value, self.stated) or any(finding.gives(value) for finding in self.findings)
 
 
-def _values_in(argument: Json) -> list[str]:
-    """Each figure of a text is traced by itself. A text that has none is traced whole."""
+def _values_in(argument: Json, *, with_words: bool) -> list[str]:
+    """Each figure of a text is traced by itself, and a text that has none is traced whole.
+
+    `with_words` traces a text that has both whole too, since the number of "12 Baker Street" says little.
+    """
     from jitney_core.text.claims import claims_in
 
     values = []
     for leaf in (*leaves_of(argument), *filter(_NUMBERED.search, _keys_in(argument))):
-        figures = [it.text[one.start : one.end] for it in claims_in(leaf) for one in (*it.figures, *it.retired)]
-        values += figures or [leaf]
+        claims = claims_in(leaf)
+        figures = [it.text[one.start : one.end] for it in claims for one in (*it.figures, *it.retired)]
+        values += [*figures, *(it.text for it in claims if with_words and it.words)] if figures else [leaf]
     return [value for value in dict.fromkeys(values) if value.strip()]
 
 

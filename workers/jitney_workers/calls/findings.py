@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from itertools import chain, islice
 
 from jitney_core.values import Json
@@ -25,21 +26,31 @@ class Finding:
         """A result that only repeats the call's argument is no source for it."""
         return _has(self.result, value) and not _has(self.arguments, value)
 
-    def gives_some_of(self, text: str) -> bool:
-        """Whether a statement's values are from this call. Its subject, such as an order's id, may be an argument."""
-        from jitney_core.text.claims import claims_in, overlap
+    def bears_out(self, text: str) -> bool:
+        """Whether every sentence is from this call. What one is about, such as an order's id, may be an argument.
+
+        One fresh value is not enough: it would make a source of whatever was recalled and written beside it.
+        """
+        from jitney_core.text.agreement import overlap
+        from jitney_core.text.claims import Claim, claims_in
 
         if any(text in leaf for leaf in leaves_of(self.result)):
             return not any(text in leaf for leaf in leaves_of(self.arguments))
-        claims = claims_in(text[:_READ_CHARACTERS])
-        values = [it.text[one.start : one.end] for it in claims for one in it.figures if one.value != it.about]
-        if values := [value for value in values if not _has(self.arguments, value)]:
-            return all(_has(self.result, value) for value in values)
-        words, asked, found = (
-            {word for leaf in _opening(it) for claim in claims_in(leaf) for word in claim.words}
-            for it in (text, self.arguments, self.result)
-        )
-        return not any(it.figures for it in claims) and overlap([*words - asked], [*found]) >= 0.5
+
+        @cache
+        def words() -> list[set[str]]:
+            sides = (self.arguments, self.result)
+            return [
+                {word for leaf in _opening(it) for claim in claims_in(leaf) for word in claim.words} for it in sides
+            ]
+
+        def is_given(claim: Claim) -> bool:
+            if values := [claim.text[it.start : it.end] for it in claim.figures if it.value != claim.about]:
+                return all(map(self.gives, values))
+            asked, found = words()
+            return overlap([*set(claim.words) - asked], [*found]) >= 0.5
+
+        return len(text) <= _READ_CHARACTERS and all(map(is_given, claims_in(text)))
 
 
 def leaves_of(value: Json) -> Iterator[str]:

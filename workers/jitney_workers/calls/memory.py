@@ -40,5 +40,5 @@ def _with_witness(calls: Recorder, request: Request) -> Request:
     """A memory that a tool gave is first-hand. That is left out of the call's id, which a replay must find again."""
     if not (isinstance(request, Remember) and request.source):
         return request
-    is_first_hand = any(finding.gives_some_of(request.text) for finding in reversed(calls.findings))
+    is_first_hand = any(finding.bears_out(request.text) for finding in reversed(calls.findings))
     return cast(Request, replace(request, witnesses=[request.source])) if is_first_hand else request

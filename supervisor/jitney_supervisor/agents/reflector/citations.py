@@ -5,10 +5,19 @@ import re
 from jitney_core.errors import Rejected, shorten
 from jitney_core.services.citations import cited_in, folded
 from jitney_core.services.memory_facade import CitationCheck
+from jitney_core.text.words import UNSPACED
 from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.reflector.briefs import ReviewBrief
 
-_DOCUMENT = re.compile(r"(?<![\w.-])\w[\w.-]*?\.(?:pdf|docx?|md|txt|html?|xlsx?|pptx?)(?![a-z\d])", re.IGNORECASE)
+_LETTER = rf"(?:(?!{UNSPACED.pattern})[\w.-])"
+_FILE = re.compile(
+    # Chinese puts no space before a name, so one in Latin letters starts where they do.
+    rf"(?P<name>(?:(?<!{_LETTER})(?=\w){_LETTER}+?|(?<![\w.-]){UNSPACED.pattern})"
+    r"\.(?:pdf|docx?|md|txt|html?|xlsx?|pptx?))(?![a-z\d])"
+    r"(?P<part>,? ?(?:§|section|clause|article) ?\d+(?:\.\d+)*| ?第.{1,8}?[条章节款])?",
+    re.IGNORECASE,
+)
+_TITLE = re.compile(r"《(?P<name>[^《》\n]+)》(?P<part>第.{1,8}?[条章节款])?")
 
 
 async def may_be_kept(ctx: WorkerContext, lesson: str, brief: ReviewBrief) -> bool:
@@ -33,7 +42,8 @@ async def may_be_kept(ctx: WorkerContext, lesson: str, brief: ReviewBrief) -> bo
 
 
 def _sources_of(lesson: str, brief: ReviewBrief) -> list[str]:
-    """A model that ignores the form of a citation still names a file. One that the task dealt with is no invention."""
+    """A model that ignores the form of a citation still names a document. One that the task used is no invention."""
     cited = cited_in(lesson)
     known = folded(" ".join([*cited, brief.text, *brief.steps]))
-    return [*cited, *dict.fromkeys(name for name in _DOCUMENT.findall(lesson) if folded(name) not in known)]
+    named = [*_TITLE.finditer(lesson), *_FILE.finditer(_TITLE.sub(" ", lesson))]
+    return [*cited, *dict.fromkeys(it["name"] + (it["part"] or "") for it in named if folded(it["name"]) not in known)]
