@@ -3,7 +3,7 @@
 import pytest
 
 import jitney
-from jitney import TaskCancelled, TaskFailed
+from jitney import Context, File, TaskCancelled, TaskFailed
 from jitney.client.direct import open_back_ends
 from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.settings import load_settings
@@ -69,6 +69,20 @@ async def test_only_a_clear_yes_confirms_and_anything_of_substance_lets_the_conf
         assert (await chat.say("not yes")).confirmation
         assert (await chat.say("好的，谢谢！")).value == "paid"
         assert desk.paid == [(7, 20)]
+
+
+async def test_a_question_for_one_file_is_asked_again_if_several_come(tmp_path):
+    desk = Desk()
+
+    @desk.app.agent
+    async def scan(ctx: Context) -> str:
+        return (await ctx.ask("Your receipt?", returns=File, to="user")).name
+
+    async with desk.app.embedded(tmp_path) as client:
+        chat, files = Chat(client, skills="scan"), [File("a.txt", b"a"), File("b.txt", b"b")]
+        await chat.say("I paid")
+        assert (await chat.say("", files=files)).question == "Your receipt? Please attach one file to your message."
+        assert (await chat.say("", files=files[1:])).value == "b.txt"
 
 
 async def test_a_missing_parameter_is_asked_of_the_user(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from jitney import App, DefinitionError, Plan, TaskFailed
 from jitney.testing.model import Reply, ScriptedModel
 from tests.conversations.desk import Chat, recorded
+from tests.streaming.reading import Screen
 
 
 def hand_off(to):
@@ -35,6 +36,7 @@ async def test_later_turns_stay_with_the_new_agent_until_it_hands_back(desk):
     model.play([hand_off("billing"), "Refunded."])
     first = await chat.send("I was charged twice")
     assert await first.result(30) == "Refunded."
+    assert (await Screen().read(first)).text == "Refunded."
     [event] = await recorded(first, "handed_off")
     assert (event["agent"], event["to"], event["reason"]) == ("triage", "billing", "It is for billing.")
     assert "Agent 'triage' handed this to you. It is for billing." in model.requests[-1].text

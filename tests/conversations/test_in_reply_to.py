@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from jitney import TaskRefused
+from jitney import TaskRefused, connect
 from jitney.client.direct import open_back_ends
 from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.settings import load_settings
@@ -36,6 +36,12 @@ async def test_only_a_yes_in_reply_to_the_question_confirms_whatever_the_senders
         assert (await client.task("behind").reply(30)).value == "paid"
 
 
+async def test_a_secret_that_no_supervisor_has_read_is_not_in_its_status(sqlite_backend):
+    async with connect(**sqlite_backend) as client:
+        answer = await Chat(client).send(studio.PASSWORD)
+        assert (await answer.status()).text == "[secret]"
+
+
 async def test_a_secret_answer_is_in_no_event_stream_listing_or_history(sqlite_backend, tmp_path):
     async with studio.app.embedded(tmp_path, **sqlite_backend) as client:
         chat = Chat(client, skills="talk")
@@ -54,14 +60,15 @@ async def test_a_secret_answer_is_in_no_event_stream_listing_or_history(sqlite_b
         for task in (answer, late, client.task(asked.task_id)):
             shown += [await task.status(), await task.journal()]
 
-        # A source cannot name the question, and what is shown of the turn must still not have its answer.
+        # A source cannot name the question, and a passphrase may read as a request.
         asked = await chat.say("log in")
-        unmarked = await chat.send("my horse")
+        unmarked = await chat.send("a b horse?")
         assert (await Screen().read(unmarked)).text == "Trying [secret]"
 
         async def history():
             turns = (await client.memory.conversation("c1", user="ana")).turns
-            return "It has 8" in str(turns) and turns
+            return "It has 10" in str(turns) and turns
 
-        shown += [await until(history), await client.task(asked.task_id).journal()]
+        shown += [await until(history), await client.task(asked.task_id).journal(), await client.tasks()]
+        shown += [await unmarked.status(), await unmarked.journal()]
         assert "horse" not in str(shown)

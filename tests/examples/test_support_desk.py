@@ -77,7 +77,7 @@ async def test_in_a_chat_the_desk_asks_streams_takes_a_photo_and_gives_a_label(s
         assert (await chat.say("I need a return label")).question == "What is the order id?"
         assert (await chat.say("A-1043")).question == "Is your desk lamp damaged, or unwanted?"
         assert "send us a photo?" in (await chat.say("damaged")).question
-        assert "Please attach it" in (await chat.say("ok")).question
+        assert "Please attach" in (await chat.say("ok")).question
         answer = await chat.send("Here it is", files=photos)
         streamed = "".join([chunk.data async for chunk in answer.stream(until_reply=True) if chunk.kind == "text"])
         value = (await answer.reply(30)).value

@@ -12,6 +12,7 @@ from jitney_core.models import Message, Models, Prompt
 from jitney_core.services import file_store
 from jitney_core.settings.models import ModelSettings
 from jitney_core.store import Change
+from tests.conversations.desk import Chat
 from tests.files.studio import PNG, noise
 
 PHOTO = File("kettle.png", PNG + noise(3_000))
@@ -89,6 +90,15 @@ async def test_a_later_turn_sees_an_earlier_picture_or_is_told_that_it_has_gone(
     assert [shows(request, PHOTO) for request in model.requests] == [True, True, False, False]
     assert "kettle.png" not in model.requests[2].text
     assert "kettle.png has expired" in model.requests[3].text
+
+
+async def test_a_picture_answers_a_models_question_and_the_turn_goes_on(crew):
+    async with crew([Reply(calls=[("jitney_ask_user", {"question": "A photo?"})]), "I see."]) as (client, model):
+        chat = Chat(client, skills="helper")
+        asked = await chat.say("It leaks.")
+        reply = await chat.say("From the left", files=[PHOTO])
+    assert (reply.task_id, reply.value) == (asked.task_id, "I see.")
+    assert shows(model.requests[-1], PHOTO) and "From the left" in model.requests[-1].text
 
 
 async def test_a_model_that_refuses_a_picture_fails_that_turn_clearly_and_no_later_one(crew):

@@ -52,6 +52,8 @@ class Admitted(TaskEvent):
     """The short name of the request's playbook, if the request has another."""
     sent_at: float | None = None
     """Set if it is a message of a conversation. Those that the first release admitted take no turn."""
+    may_be_secret: bool = False
+    """The message came after its conversation had asked for a secret, so its text is masked in this event."""
 
 
 class PlanningWaits(TaskEvent):

@@ -100,7 +100,7 @@ def _admitted(task: Task, event: events.Admitted, at: float) -> None:
     if (beside := event.request.beside) and beside.choice:
         task.choice = beside.choice
     if event.sent_at is not None:
-        task.turn = Turn(event.sent_at)
+        task.turn = Turn(event.sent_at, event.may_be_secret)
     if not task.reprioritised:
         task.priority = event.priority
 

@@ -1,6 +1,7 @@
 """What the events of a conversation do to a task. `fold` holds these rules with its own."""
 
 from jitney_core.tasks import events
+from jitney_core.tasks.requests import SECRET_WANTED
 from jitney_core.tasks.state import Task
 
 
@@ -14,6 +15,7 @@ def _user_asked(task: Task, event: events.UserAsked, at: float) -> None:
     assert turn is not None
     turn.askings = turn.askings + 1 if turn.asked == event.review else 1
     turn.asked, turn.asked_at = event.review, at
+    turn.asked_for_secret = event.id.endswith(SECRET_WANTED)
 
 
 def _message_offered(task: Task, event: events.MessageOffered, at: float) -> None:

@@ -46,6 +46,8 @@ class Place(Struct, omit_defaults=True, gc=False):
     may_answer: bool = False
     """It is a message that has yet to be offered to the holder, as the answer to a question."""
     offered_to: str = ""
+    secret_since: int = 0
+    """Set while the holder's latest question is for a secret: the `serial` with which it said so."""
 
 
 def key_of(request: Request) -> Key | None:

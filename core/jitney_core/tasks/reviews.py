@@ -41,6 +41,8 @@ class Question(Struct, omit_defaults=True):
     """That write has `once`, so a result that a person gives must outlast the task."""
     undoing: bool = False
     """Its task is undoing the call that this is about, so no answer makes that call run again."""
+    open_to_files: bool = False
+    """It asks for text, and a message with files answers it too, as an object with `text` and `files`."""
 
     @property
     def is_for_user(self) -> bool:

@@ -95,12 +95,14 @@ class Turn:
     """A task's part in its conversation: as a message, and once it has the key, as the present turn."""
 
     sent_at: float
+    may_be_secret: bool = False
     place: int = 0
     offered_to: str = ""
     verdict: events.MessageHeard | None = None
     asked: str = ""
     """The review that was last put to the user. It may have closed since."""
     asked_at: float = 0.0
+    asked_for_secret: bool = False
     askings: int = 0
     heard: dict[str, events.MessageHeard] = field(default_factory=dict)
     """What it made of each later message."""

@@ -21,7 +21,7 @@ from jitney_core.tasks.waits import (
     Wait,
 )
 from jitney_core.values import Json
-from jitney_core.values.redaction import redact
+from jitney_core.values.redaction import MASK, redact
 from jitney_core.wire import Event
 
 _SUMMARY_CHARACTERS = 200
@@ -39,13 +39,20 @@ _SHOWN: dict[Phase, StepState] = {
 }
 
 
+def public_text(task: Task) -> str:
+    """A message that may be a secret is known to be none only once it has a turn of its own."""
+    if task.turn and task.turn.may_be_secret and not task.has_key:
+        return MASK
+    return redact(task.request.text, task.secrets)
+
+
 def summary_of(task: Task) -> Summary:
     request = task.request
     return Summary(
         id=task.id,
         state=None if task.admitted_at is None else task.state,
         fingerprint=task.fingerprint,
-        text=redact(request.text, task.secrets)[:_SUMMARY_CHARACTERS],
+        text=public_text(task)[:_SUMMARY_CHARACTERS],
         tenant=request.tenant,
         playbook=task.playbook,
         labels=redact(request.labels, task.secrets),
@@ -74,7 +81,7 @@ def status_of(task: Task, live: Callable[[Step], Wait | None] = lambda _: None) 
         state=task.state,
         reason=_reason(task, steps),
         code=task.ended.code if task.ended else "",
-        text=redact(task.request.text, task.secrets)[:_STATUS_CHARACTERS],
+        text=public_text(task)[:_STATUS_CHARACTERS],
         tenant=task.request.tenant,
         playbook=task.playbook,
         labels=task.request.labels,

@@ -12,7 +12,7 @@ from jitney_core.store import Store
 from jitney_core.tasks.repository import TaskRepository, read_manifests
 from jitney_core.tasks.requests import Request, clamp_priority
 from jitney_core.tasks.status import Status, TaskState
-from jitney_core.values.redaction import redact
+from jitney_core.values.redaction import MASK, redact
 from jitney_core.values.secrets import texts_of
 from jitney_core.wire import AgentMessage
 from jitney_core.wire.formats import message_or_nothing
@@ -87,7 +87,8 @@ async def unread_status(message: AgentMessage, store: Store, settings: Settings)
     with suppress(InputError, ServiceError):  # A supervisor will refuse it, and say why.
         message = await Blobs(StoredChunks(store)).unwrap(message)
         request = Request.from_wire(message.task_request)
-    text, labels = request.text, request.labels
+    # Any message of a conversation may be the answer to a question for a secret.
+    text, labels = MASK if request.conversation and request.text else request.text, request.labels
     if (text or labels) and (request.parameters or request.plan):
         secrets = await _secrets_in(request, store, settings)
         text, labels = redact(text, secrets), redact(labels, secrets)

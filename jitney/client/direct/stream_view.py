@@ -87,6 +87,8 @@ class StreamView:
                 step.is_model_agent |= call["kind"] == "model" and "round" in (call.get("arguments") or {})
                 if data["attempt"] == step.attempt:
                     step.calls.add(call["id"])
+            case events.HandedOff.kind if step:
+                step.is_model_agent = False  # Its value will be the new agent's answer, which that step streams.
             case events.StepSucceeded.kind:
                 if step and step.is_model_agent and isinstance(data.get("value"), str):
                     step.answer = data["value"]

@@ -82,7 +82,7 @@ def _open(
     if (name := state.registry.catalogue.playbook_names.shorten(request.playbook)) != request.playbook:
         admitted.playbook = name
     if request.conversation and not request.beside:
-        admitted.sent_at = delivery.sent_at(state.now)
+        admitted.sent_at, admitted.may_be_secret = delivery.sent_at(state.now), message.may_be_secret
     state.tasks.record(task, admitted)
     state.tasks.count_open(task)
     # A task that had ended before a loss may have been retried in the history that was lost.

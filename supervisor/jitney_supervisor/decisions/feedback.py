@@ -5,6 +5,7 @@ from jitney_core.tasks.events import FeedbackGiven, ReviewOpened
 from jitney_core.tasks.requests import check_score
 from jitney_core.tasks.reviews import Question, review_id
 from jitney_core.tasks.state import Task
+from jitney_core.tasks.view import public_text
 from jitney_core.wire import SignalAnswer
 from jitney_supervisor.decisions import reflection
 from jitney_supervisor.decisions.interface import Delivery
@@ -46,7 +47,7 @@ def _record(state: State, task: Task, delivery: Delivery) -> None:
     if low and not was_low:  # One unhappy user is one review and one mark, however often they say so.
         assert task.ended is not None
         said = f": {given.comment}" if given.comment else "."
-        text = f"Task {task.id!r} ({shorten(task.request.text or task.playbook, 200)}) was scored {given.score:g}{said}"
+        text = f"Task {task.id!r} ({shorten(public_text(task) or task.playbook, 200)}) was scored {given.score:g}{said}"
         question = Question("feedback", "feedback", text, "feedback", result=task.ended.value)
         state.tasks.record(
             task, ReviewOpened("", review_id(task.id, question), question, state.now + state.settings.review_seconds)

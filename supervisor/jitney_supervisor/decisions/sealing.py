@@ -92,6 +92,8 @@ class Sealer:
         return found
 
     def _public_form(self, task: Task, event: TaskEvent) -> TaskEvent:
+        if isinstance(event, Admitted) and event.may_be_secret:
+            event = msgspec.structs.replace(event, request=msgspec.structs.replace(event.request, text=MASK))
         if isinstance(event, Admitted) and task.root is None and self._may_hide_secrets(task):
             parameters, plan = dict.fromkeys(event.request.parameters, MASK), event.request.plan and MASK
             request = msgspec.structs.replace(event.request, parameters=parameters, plan=plan)

@@ -62,12 +62,13 @@ class Conversing:
             await self._calls.note("guard", {"guard": "output", "verdict": "refuse", "reason": reason})
             return ToolOutcome(action, "Error (output_refused): The question was not sent.", failed=True, denied=True)
         try:
-            answer = guards.clean(as_text(await ask(self._calls, question, None, USER, None)))
+            answer = guards.clean(await ask(self._calls, question, None, USER, None, open_to_files=True))
         except Rejected as rejection:
             return ToolOutcome(action, f"Error ({rejection.code}): {rejection}", failed=True, denied=True)
-        if reason := guards.input_refusal(answer, {**self._given, "text": answer}):
+        words = as_text(answer.get("text", answer) if isinstance(answer, dict) else answer)
+        if reason := guards.input_refusal(words, {**self._given, "text": words}):
             raise Fail(f"The user's answer was refused. {reason}", code="input_refused")
-        return ToolOutcome(action, answer, from_user=True)
+        return ToolOutcome(action, as_text(answer), from_user=True)
 
     def _add(self, name: str, description: str, **properties: Schema) -> None:
         """As a write, it is not called because a reply merely mentions it."""

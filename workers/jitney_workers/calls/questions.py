@@ -30,8 +30,10 @@ def question_of(text: str, returns: object, queue: str, expires: clock.Duration 
     return Question("", "question", text, queue, returns=schema, expires_seconds=_seconds(expires))
 
 
-async def ask(calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None) -> Any:
-    question = question_of(text, returns, queue, expires)
+async def ask(
+    calls: Recorder, text: str, returns: object, queue: str, expires: clock.Duration | None, open_to_files: bool = False
+) -> Any:
+    question = replace(question_of(text, returns, queue, expires), open_to_files=open_to_files)
 
     async def perform(call: PendingCall) -> Checkpoint:
         return await _ask_at_gate(call, replace(question, id=f"{call.id}:question", call_id=call.id), if_approved=True)

@@ -5,6 +5,8 @@
    then does its `on_busy` apply, so an answer never replaces the turn that it answers. See `offers`.
 3. The turn judges the message once, and both journals get the verdict. A message that the turn used up ends there. Any
    other takes its place in line.
+4. A message is published before it is judged. So a turn tells the key's line before it asks for a secret, and again
+   before its next question. The line marks each message that comes in between, and that message's text is masked.
 
 `handoffs` passes a turn, and those after it, from one agent to another.
 """

@@ -27,7 +27,8 @@ def say(state: State, task: Task) -> None:
     if not (turn and turn.awaits_verdict and task.key):
         return
     work, routed = request.work_digest(), None
-    if not (work or request.files or request.is_secret) and state.registry.playbooks:
+    is_routable = request.text.strip() and not (work or request.is_secret or turn.may_be_secret)
+    if is_routable and state.registry.playbooks:
         if (route := state.planning.unplanned.setdefault(task, None)) is None:
             state.planning.to_route[task.id] = request
             return

@@ -11,7 +11,8 @@ from jitney_core.tasks.state import Task
 from jitney_core.values import Json
 from jitney_core.values.secrets import has_marks
 from jitney_supervisor.decisions import reviews
-from jitney_supervisor.decisions.keys.messages import Said
+from jitney_supervisor.decisions.keys import messages
+from jitney_supervisor.decisions.keys.messages import Expect, Said
 from jitney_supervisor.decisions.planning.consulting import senders_day
 from jitney_supervisor.decisions.planning.rollout import playbook_for
 from jitney_supervisor.decisions.state import State
@@ -31,9 +32,20 @@ class _Reading(NamedTuple):
 
 def ask_next(state: State, task: Task) -> None:
     """Put the oldest of the user's open reviews to them. A message can answer only a question that was put."""
-    if not (task.turn and task.open) or _put_review(task):
+    if not (task.turn and task.open and task.key) or _put_review(task):
         return
-    if review := next((it for it in task.reviews.values() if it.question.is_for_user), None):
+    if (review := next((it for it in task.reviews.values() if it.question.is_for_user), None)) is None:
+        return
+    if _is_secret(review) or task.turn.asked_for_secret:
+        serial = task.length + len(task.fresh)
+        messages.send(state, Expect(task.key, task.id, review.id, _is_secret(review), serial))
+    else:
+        _ask(state, task, review, review.question.text)
+
+
+def ask_expected(state: State, task: Task, review_id: str) -> None:
+    """The line now knows whether to mask the messages that follow."""
+    if (review := task.reviews.get(review_id)) and not _put_review(task):
         _ask(state, task, review, review.question.text)
 
 
@@ -55,8 +67,10 @@ def hear(state: State, task: Task, said: Said) -> MessageHeard:
         reading = _read(state, task, review, said)
         if said.in_reply_to and reading.outcome == "answer":  # Then the sender's clock is ahead, or its chat behind.
             reading = _Reading("unclear", "Its user had not seen the question, so it is no answer to it.")
-    if reading.outcome == "unclear" and turn.askings >= _MOST_ASKINGS:
-        reading = _Reading("new_turn", f"{reading.reason} The question has been asked {turn.askings} times.")
+    if review and reading.outcome == "unclear" and turn.askings >= _MOST_ASKINGS:
+        reason = f"{reading.reason} The question has been asked {turn.askings} times."
+        # A mistyped secret must not be passed on as a request.
+        reading = _Reading("answer", reason, "rejected") if _is_secret(review) else _Reading("new_turn", reason)
     heard = MessageHeard(said.message, task.id, reading.outcome, reading.reason)
     state.tasks.record(task, heard)
     if review:
@@ -76,7 +90,11 @@ def _ask(state: State, task: Task, review: OpenReview, text: str) -> None:
 
 
 def _reply_id(review: OpenReview) -> str:
-    return review.id + (SECRET_WANTED if has_marks(review.question.returns) else "")
+    return review.id + (SECRET_WANTED if _is_secret(review) else "")
+
+
+def _is_secret(review: OpenReview) -> bool:
+    return has_marks(review.question.returns)
 
 
 def _act(state: State, task: Task, review: OpenReview, said: Said, reading: _Reading) -> None:
@@ -97,10 +115,15 @@ def _act(state: State, task: Task, review: OpenReview, said: Said, reading: _Rea
 
 def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
     returns = review.question.returns or {}
-    files = files_as(returns, returns.get("$defs", {}), said.files)
-    if files is not None and not _names_other_work(task, said):
-        return _checked(review, files)
-    if said.files or not said.text.strip() or _names_other_work(task, said):
+    if said.files and takes_files(returns) and not _names_other_work(task, said):
+        files = files_as(returns, returns.get("$defs", {}), said.files)
+        return (
+            _Reading("unclear", "It has several files, and one is wanted.")
+            if files is None
+            else _checked(review, files)
+        )
+    may_answer = review.question.open_to_files if said.files else bool(said.text.strip())
+    if not may_answer or _names_other_work(task, said):
         return _Reading("new_turn", "It is a request of its own, and not only words.")
     if review.question.kind == "confirm":
         return _read_confirmation(said.text)
@@ -113,7 +136,7 @@ def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
     if assent.is_withdrawal(text):
         return _Reading("answer", "It calls the request off.", "rejected")
     # A passphrase may read as anything, and must not be passed on as a request.
-    if answers.is_sentence(text) and not said.in_reply_to.endswith(SECRET_WANTED):
+    if answers.is_sentence(text) and not _is_secret(review):
         if answers.is_question(text):
             return _Reading("new_turn", "It asks a question of its own.")
         is_other = said.routed and (said.routed != task.playbook or not is_open)
@@ -121,6 +144,8 @@ def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
             return _Reading("new_turn", f"It reads as a new request, for playbook {said.routed!r}.")
         if parameter and parameter.finder and not answers.mentions_value(text, parameter, today):
             return _Reading("new_turn", "It says something else, and nothing that the question asks for.")
+    if said.files:
+        return _checked(review, {"text": text.strip(), "files": list(said.files)})
     return _checked(review, text.strip()) if is_open else _Reading("unclear", "It does not plainly give the value.")
 
 
@@ -156,14 +181,14 @@ def _parameter_of(state: State, task: Task, review: OpenReview) -> DeclaredParam
     playbook = playbook_for(state, task, asked.playbooks[0]) if asked and asked.purpose == "fill" else None
     if playbook and name in playbook.parameters.get("properties", ()):
         return declared_parameters(values.encode(playbook.parameters), tuple(playbook.examples))[name]
-    schema = {"properties": {"answer": returns}, "required": ["answer"], "$defs": returns.get("$defs", {})}
-    return declared_parameters(values.encode(schema), ())["answer"]
+    return answers.wanted_by(returns)
 
 
 def _advice(state: State, task: Task, review: OpenReview) -> str:
     parameter = _parameter_of(state, task, review)
-    if takes_files(review.question.returns or {}):
-        return "Please attach it to your message."
+    if takes_files(returns := review.question.returns or {}):
+        takes_several = files_as(returns, returns.get("$defs", {}), [{}, {}])
+        return f"Please attach {'them' if takes_several else 'one file'} to your message."
     if parameter is None or all(branch.get("type") == "boolean" for branch in parameter.kind.branches):
         return "Please answer yes or no."
     return f"Please give {parameter.kind.wanted}, and nothing else."

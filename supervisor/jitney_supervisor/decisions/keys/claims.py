@@ -16,6 +16,7 @@ from jitney_supervisor.decisions.keys.messages import (
     Behind,
     Busy,
     Decline,
+    Expected,
     Granted,
     Join,
     Judged,
@@ -78,6 +79,8 @@ def hear(state: State, task: Task, data: bytes) -> None:
             offers.take_verdict(state, task, heard)
             if task.open:
                 messages.send(state, Passed(key, task.id, _on_busy(state, task)))
+        case Expected(review=review):
+            questions.ask_expected(state, task, review)
         case Granted() if not task.has_key:
             tasks.record(task, KeyTaken(key.given))
         case Busy(holder=holder) if not task.has_key:

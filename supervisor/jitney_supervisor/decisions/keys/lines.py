@@ -15,6 +15,8 @@ from jitney_supervisor.decisions.keys.messages import (
     Behind,
     Busy,
     Decline,
+    Expect,
+    Expected,
     Granted,
     Join,
     Leave,
@@ -46,6 +48,8 @@ def route(state: State, delivery: Delivery) -> int:
         if (home := key.home(count)) != delivery.record.lane.partition:
             return home
         message.key_place = _reserve(state, key, message.task_id).number
+        line = _lines(state, key).by_key[key]
+        message.may_be_secret = bool(line.holder and line.lined_up[line.holder].secret_since)
     return partition_of(message.task_id, count)
 
 
@@ -74,6 +78,11 @@ def hear(state: State, delivery: Delivery) -> None:
             _leave(state, key, task_id)
         case Decline(place=number) if place and place.number == number and place.on_busy is None:
             _leave(state, key, task_id)
+        case Expect(review=review, secret=secret, serial=serial):
+            if place and serial > place.secret_since:
+                place.secret_since = serial if secret else 0
+                _lines(state, key).put(key, task_id, place)
+            messages.send(state, Expected(key, task_id, review))
 
 
 def take(state: State, partition: int, places: Places) -> None:

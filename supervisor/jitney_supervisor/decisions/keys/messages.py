@@ -45,6 +45,19 @@ class Decline(_Message):
     place: int
 
 
+class Expect(_Message):
+    """The holder is about to put this review to its user, and will once the line has answered `Expected`."""
+
+    review: str
+    secret: bool
+    serial: int
+    """It rises with the holder's journal, so that a late copy cannot unmask the answer to a later question."""
+
+
+class Expected(_Message):
+    review: str
+
+
 class Offered(_Message):
     place: int
 
@@ -91,8 +104,8 @@ class Judged(_Message):
     heard: MessageHeard
 
 
-ToLine = Join | Passed | Leave | Decline
-ToTask = Offered | Behind | Granted | Busy | Replaced | Speak | Said | Judged
+ToLine = Join | Passed | Leave | Decline | Expect
+ToTask = Offered | Behind | Granted | Busy | Replaced | Speak | Said | Judged | Expected
 
 _encode = msgspec.json.Encoder().encode
 decode_to_line = msgspec.json.Decoder(ToLine).decode
