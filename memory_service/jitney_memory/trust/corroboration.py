@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from jitney_core.services.memory import MEMORY_ID, Hit, Recall, Recalled, Remember, Trace, Traced
+from jitney_core.services.memory import MEMORY_ID, SHOWN_IDS, Hit, Recall, Recalled, Remember, Trace, Traced
 from jitney_core.services.operations import Caller
 from jitney_core.tasks.events import Admitted, CallRecorded, decode_event
 from jitney_core.tasks.repository import TaskRepository
@@ -55,13 +55,13 @@ class Corroboration:
 
     async def trace(self, caller: Caller, request: Trace) -> Traced:
         """What any step of the task recalled counts as shown, since it may have been passed on in another spelling."""
-        sent, shown = dict[str, Json](), list(request.shown)
+        sent, recalled = dict[str, Json](), list[str]()
         for event in await self._tasks.journal(caller.task_id):
             if event.kind == Admitted.kind and isinstance(it := decode_event(event.kind, event.payload), Admitted):
                 sent = it.request.parameters
             elif event.kind == CallRecorded.kind and _RECALLING.search(event.payload):
-                shown += MEMORY_ID.findall(event.payload.decode())
-        shown = list(dict.fromkeys(shown))
+                recalled += MEMORY_ID.findall(event.payload.decode())
+        shown = list(dict.fromkeys([*request.shown, *recalled[-SHOWN_IDS:]]))
 
         def trace(search: EvidenceSearch) -> Traced:
             return Traced([search.about_value(value, shown) for value in request.values], search.degraded)

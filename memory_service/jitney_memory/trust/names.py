@@ -12,7 +12,10 @@ _PART = re.compile(
     r"|(?:(?<=\.\w\w)|(?<=\.\w{3})|(?<=\.\w{4}))(?:, |: ?)"  # After the name of a file.
 )
 FILE_SUFFIX = re.compile(r"\.(?:pdf|docx?|odt|rtf|md|mdx|markdown|te?xt|rst|x?html?|[ct]sv|xlsx?|jsonl?|pptx?|eml)$")
-_COPY_MARK = re.compile(r"^copy of |(?:[ _-]*(?:\(\d+\)|\(?copy\)?(?: \d+)?|副本))+$")
+_COPY_MARK = re.compile(
+    r"^copy of |(?:[ _-]{0,3}(?:\(\d+\)|\(?copy\)?(?: \d+)?|副本)|[ _-](?:v\d+(?:\.\d+)*|final|draft)){1,9}$"
+)
+_SAME_PAGE = re.compile(r"^https?://(?:www\.)?|/?(?:[?&]utm_\w+=[^&]*)+$|/$")
 
 
 class Reference(NamedTuple):
@@ -27,8 +30,9 @@ def reference_in(name: str) -> Reference:
 
 
 def origin_of(name: str) -> str:
-    """The same for the parts, formats and copies of one document. Taking two for one can only ask for more support."""
+    """The same for the parts, formats, versions and copies of one document. Taking two for one only asks for more."""
     document = reference_in(name).document
     if FILE_SUFFIX.search(document) and "://" not in document:
         document = re.split(r"[/\\]", document)[-1]
+    document = _SAME_PAGE.sub("", document)
     return _COPY_MARK.sub("", FILE_SUFFIX.sub("", document)) or document
