@@ -220,6 +220,27 @@ def test_replies_to_one_prompt_go_back_to_their_own_instructions_whatever_the_or
     assert Counter(asked) == {"kind": 1, "strict": 1}
 
 
+def test_equal_calls_side_by_side_keep_their_own_replies_in_whatever_order_those_came(crew):
+    async def script(ctx):
+        ended = [asyncio.Event() for _ in range(4)]
+        ended[3].set()
+
+        async def sample(number):
+            async def ask():
+                await ended[number + 1].wait()
+                return ModelReply(number)
+
+            said = await ctx.record_model("m", ask, prompt="Write")
+            ended[number].set()
+            return said
+
+        said = await asyncio.gather(*map(sample, range(3)))
+        await ctx.sleep(60)
+        return said
+
+    assert crew.result(submit(crew, script)) == [0, 1, 2]
+
+
 @pytest.mark.parametrize(
     "model, usage, budget, calls",
     [

@@ -2,10 +2,12 @@
 
 The calls with one prompt take that prompt's ids in turn. Neither the model's name nor the instructions are part of an
 id, so a replay still finds a reply that came from a fallback, or whose instructions told the time. They only decide
-between several recorded replies to one prompt.
+between several recorded replies to one prompt. Calls that are alike in all three are numbered as they start, since
+their replies are recorded in any order.
 """
 
 import hashlib
+import itertools
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
@@ -51,6 +53,11 @@ async def record_model(
         raise DefinitionError("ctx.record_model takes a model's name, and a function that returns a ModelReply.")
     sent = {"prompt": values.canonical(prompt), "instructions": values.canonical(instructions)}
     about = {part: hashlib.blake2b(data, digest_size=12).hexdigest() for part, data in sent.items()}
+    asked = model, *about.values()
+    copy = next(number for number in map(str, itertools.count(1)) if (*asked, number) not in calls.model_copies)
+    calls.model_copies.add((*asked, copy))
+    if copy != "1":
+        about["copy"] = copy
 
     async def perform(call: PendingCall) -> Checkpoint:
         await call.gate()
@@ -59,6 +66,7 @@ async def record_model(
                 reply = await result_of(function, f"model {model}")
         except BaseException:
             calls.reached.discard(call.id)  # A retry or a fallback takes the id, and so a replay skips this failure.
+            calls.model_copies.discard((*asked, copy))
             raise
         if not isinstance(reply, ModelReply):
             raise DefinitionError(f"ctx.record_model needs a ModelReply, and got {shorten(repr(reply), 80)}.")

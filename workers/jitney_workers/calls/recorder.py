@@ -206,6 +206,8 @@ class Recorder:
         """The checkpoints of earlier runs of the step, by id."""
         self.reached: set[str] = set()
         """The ids of this run's calls."""
+        self.model_copies: set[tuple[str, ...]] = set()
+        """What each `ctx.record_model` of this run has asked, and its number among those that asked the same."""
         self.findings: deque[Finding] = deque(maxlen=FINDINGS_KEPT)
         """What tools have lately told the agent's code."""
         self.checkpoint_numbers = itertools.count(1)
