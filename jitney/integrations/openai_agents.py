@@ -282,7 +282,8 @@ class _Invoker:
         except Denied as denied:
             return str(denied)
         except Exception as error:
-            if isinstance(error, JitneyError) and not isinstance(error, ToolError):
+            stops_the_step = isinstance(error, JitneyError) and not isinstance(error, ToolError)
+            if stops_the_step or _recording.get().is_model_failure(error):
                 raise
             told = await maybe_invoke_function_tool_failure_error_function(
                 function_tool=self._original, context=context, error=error
@@ -308,7 +309,8 @@ class _Invoker:
             return _as_json(await run())
 
         own = {"needs_approval": needs_approval, "timeout": tool.timeout_seconds}
-        return await recording.tool(tool.name, arguments, call, key=key, **{name: it for name, it in own.items() if it})
+        given = {name: it for name, it in own.items() if it}
+        return await recording.tool(tool.name, arguments, call, key=key, shared=context.context, **given)
 
 
 def _as_json(result: object) -> Any:

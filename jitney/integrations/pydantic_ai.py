@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
 from pydantic_ai import durable_exec as durable
 from pydantic_ai.agent import EventStreamHandler
-from pydantic_ai.capabilities.abstract import WrapToolExecuteHandler
+from pydantic_ai.capabilities.abstract import WrapOutputProcessHandler, WrapToolExecuteHandler
 from pydantic_ai.durable_exec._toolset import unwrap_tool_call_result, wrap_tool_call_result
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import (
@@ -25,6 +25,7 @@ from pydantic_ai.messages import (
     ToolCallPart,
 )
 from pydantic_ai.models import Model
+from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import AgentDepsT, ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, WrapperToolset
 
@@ -117,6 +118,23 @@ class JitneyDurability(durable.BaseDurabilityCapability[AgentDepsT]):
             return await execute()
         except Denied as denied:
             raise ToolFailed(str(denied)) from None
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[AgentDepsT],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: WrapOutputProcessHandler,
+    ) -> Any:
+        """An output function may return any object, so it cannot be recorded."""
+        name = output_context.function_name or "final_result"
+        if self.in_durable_context and output_context.has_function and not self.recording.may_repeat(name):
+            raise self.recording.refusal(
+                f"Output function {name!r} would run again at each replay. If it changes nothing, or only runs another "
+                f"agent, declare it with tools={{{name!r}: 'delegate'}}. Otherwise make it a tool."
+            )
+        return await super().wrap_output_process(ctx, output_context=output_context, output=output, handler=handler)
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[AgentDepsT], *, requests: DeferredToolRequests
@@ -267,7 +285,7 @@ async def _call(
         is_plain = kind == "tool_return" and not any(outcome[field] for field in more)
         return outcome["result"] if is_plain and not _is_wrapped(outcome["result"]) else {_WRAPPED: outcome}
 
-    recorded = await recording.tool(name, arguments, call, key=ctx.tool_call_id or "")
+    recorded = await recording.tool(name, arguments, call, key=ctx.tool_call_id or "", shared=ctx.deps)
     return recorded[_WRAPPED] if _is_wrapped(recorded) else {"kind": "tool_return", "result": recorded}
 
 

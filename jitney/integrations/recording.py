@@ -4,13 +4,14 @@ import difflib
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from pydantic_core import to_jsonable_python
 
-from jitney import Context, DefinitionError, JitneyError, ModelReply, Rejected
+from jitney import Context, DefinitionError, JitneyError, ModelReply, Rejected, ToolError
+from jitney.integrations import shared_state
 
 Declaration = Literal["read", "idempotent", "write", "delegate"] | Mapping[str, Any]
 """A tool's effect, or the options of `ctx.record_tool`. A `delegate` is not recorded, since it makes recorded calls."""
@@ -18,6 +19,10 @@ Declaration = Literal["read", "idempotent", "write", "delegate"] | Mapping[str, 
 Say = Callable[[str], Awaitable[None]]
 
 _delegated: ContextVar[bool] = ContextVar("delegated", default=False)
+_running_tool: ContextVar[str | None] = ContextVar("running_tool", default=None)
+
+_CHANGED = "$changed"
+"""The key under which a tool's changes to the run's shared object are recorded, beside its result."""
 
 
 @dataclass
@@ -29,6 +34,10 @@ class _Step:
     """The model call that is streaming. The text of others, which run beside it, waits until they end."""
     halt: JitneyError | None = None
     """Frameworks show a tool's errors to the model. After this one the model must not go on, so it is raised again."""
+    failures: list[Exception] = field(default_factory=list)
+    """Those of model calls. They are not recorded, so a replay may not meet them."""
+    skipped: list[tuple[str, shared_state.Digests, object]] = field(default_factory=list)
+    """Each write that was replayed, with the changes that it once made to a shared object, and that object."""
 
 
 _steps: WeakKeyDictionary[Context, _Step] = WeakKeyDictionary()
@@ -71,6 +80,10 @@ class Recording:
                     "give the agent a function in its place."
                 )
 
+    def is_model_failure(self, error: BaseException | None) -> bool:
+        """A model must not be told of one. It would act on it, and a replay would go another way."""
+        return error is not None and (error in self._step.failures or self.is_model_failure(error.__cause__))
+
     async def model(
         self,
         name: str,
@@ -92,14 +105,15 @@ class Recording:
         async def call() -> ModelReply:
             return await ask(say)
 
-        self._check_not_halted()
+        self._check_may_call()
         try:
             about = {"prompt": plain(prompt), "instructions": plain(instructions)}
             reply = await _settled(self.ctx.record_model(name, call, **about))
             if is_heard and text_of and step.speaker in (None, me) and (text := text_of(reply)):
                 await self._show(text)
             return reply
-        except Exception:
+        except Exception as error:
+            step.failures.append(error)
             if step.speaker is me:
                 await self._show("")
             raise
@@ -108,22 +122,53 @@ class Recording:
                 step.speaker = None
 
     async def tool(
-        self, name: str, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Any]], *, key: str, **own: Any
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        run: Callable[[], Awaitable[Any]],
+        *,
+        key: str,
+        shared: object = None,
+        **own: Any,
     ) -> Any:
-        """`run` returns JSON. `key` is the model's id for the call, and `own` has the framework's own options."""
+        """`run` returns JSON. `key` is the model's id for the call, and `own` has the framework's own options.
+
+        `shared` is the object that the framework gives to all the tools of a run.
+        """
+        has_run = False
 
         async def call(**_: object) -> Any:
-            return await run()
+            nonlocal has_run
+            has_run = True
+            self._check_nothing_is_missing(name)
+            before, token = shared_state.digests_of(shared), _running_tool.set(name)
+            try:
+                result = await run()
+            finally:
+                _running_tool.reset(token)
+            changes = shared_state.changes_since(before, shared)
+            return {_CHANGED: changes, "result": result} if changes or _has_changes(result) else result
 
-        self._check_not_halted()
+        self._check_may_call()
         options = {"effect": "write"} | self._options_of(name) | own
         try:
-            return await _settled(self.ctx.record_tool(name, call, plain(arguments), key=key, **options))  # type: ignore[arg-type]
+            recorded = await _settled(self.ctx.record_tool(name, call, plain(arguments), key=key, **options))  # type: ignore[arg-type]
+        except ToolError:
+            self._check_may_call()
+            raise
         except (Rejected, DefinitionError) as error:
             if isinstance(error, Rejected) and error.code in ("rejected", "expired"):
                 raise Denied(str(error)) from None
             self._step.halt = error
             raise
+        if not _has_changes(recorded):
+            return recorded
+        if not has_run and shared_state.missing(recorded[_CHANGED], shared):
+            if options["effect"] == "read":
+                await run()  # Only for its changes. The model is given the result that it had before.
+            else:
+                self._step.skipped.append((name, recorded[_CHANGED], shared))
+        return recorded["result"]
 
     async def approve(self, name: str, arguments: Mapping[str, Any], *, key: str, always: bool = True) -> None:
         """Ask for a call's approval, without making it. Unless `always`, only if its declaration says so."""
@@ -153,9 +198,25 @@ class Recording:
             )
         return {}
 
-    def _check_not_halted(self) -> None:
+    def _check_may_call(self) -> None:
         if self._step.halt:
             raise self._step.halt
+        if tool := _running_tool.get():
+            raise self.refusal(
+                f"Tool {tool!r} calls a model or another tool, which a replay would skip. If that is all that it does, "
+                f"declare it with tools={{{tool!r}: 'delegate'}}."
+            )
+
+    def _check_nothing_is_missing(self, tool: str) -> None:
+        """The error is a `ToolError`, which says that nothing was done, so that the call is not left in doubt."""
+        for earlier, changes, shared in self._step.skipped:
+            if fields := shared_state.missing(changes, shared):
+                refusal = self.refusal(
+                    f"Tool {tool!r} was not run. Before the step was resumed, {earlier!r} changed "
+                    f"{', '.join(map(repr, fields))} in the run's context or deps, and that change is gone. Pass the "
+                    f"data on in its result. If it changes nothing else, declare it with tools={{{earlier!r}: 'read'}}."
+                )
+                raise ToolError(str(refusal))
 
     async def _show(self, text: str, *, anew: bool = False) -> None:
         """Make the step's text exactly this."""
@@ -169,6 +230,10 @@ class Recording:
 
 def plain(value: object) -> Any:
     return to_jsonable_python(value, bytes_mode="base64", serialize_unknown=True)
+
+
+def _has_changes(recorded: object) -> bool:
+    return isinstance(recorded, dict) and _CHANGED in recorded
 
 
 async def _settled(call: Any) -> Any:

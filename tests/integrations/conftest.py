@@ -33,6 +33,13 @@ def without_uploads(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def without_certificates(monkeypatch, tmp_path):
+    """Each new client of a model would parse the whole bundle of authorities, and none here uses TLS."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+
+
 @pytest.fixture(scope="module")
 def crew(tmp_path_factory):
     with Crew(rig.app, tmp_path_factory.mktemp("rig")) as crew:

@@ -1,5 +1,7 @@
+import asyncio
 import operator
 import sys
+import threading
 import uuid
 from typing import Annotated, TypedDict
 
@@ -12,7 +14,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, RetryPolicy, interrupt
+from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 
 from jitney import TaskFailed
@@ -50,6 +52,16 @@ def graph_of(*nodes, **options):
     for number, node in enumerate(nodes):
         graph.add_node(f"node{number}", node).add_edge(START, f"node{number}")
     return graph.compile(**options)
+
+
+def copies_of(node, count):
+    graph = StateGraph(Notes).add_node("node", node)
+    return graph.add_conditional_edges(START, lambda _: [Send("node", {"copy": n}) for n in range(count)]).compile()
+
+
+def retrying(node):
+    policy = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
+    return StateGraph(Notes).add_node("node", node, retry_policy=policy).add_edge(START, "node").compile()
 
 
 def tool_loop(model, tools, **options):
@@ -206,18 +218,54 @@ def test_what_cannot_be_recorded_is_refused_before_it_runs(crew, model, fault, s
     assert (paid, len(model.requests)) == ([], requests)
 
 
-def test_a_node_that_is_retried_does_not_write_again(crew, model):
+@pytest.mark.parametrize("way", ["by itself", "through an agent"])
+def test_a_node_that_is_retried_does_not_write_again(crew, model, way):
     paid, faults = [], [ConnectionError()]
-    tools = ToolNode(durable([paying(paid)]))
+    model.play(lambda request: "Done." if "paid" in request.text else Reply(calls=[("pay", {"amount": 5})]))
+    pay = durable(paying(paid))
+    payer = pay if way == "by itself" else create_agent(durable(chat(model)), [pay])
 
     async def flaky(state):
-        await tools.ainvoke([{"type": "tool_call", "id": "1", "name": "pay", "args": {"amount": 5}}])
+        await payer.ainvoke({"amount": 5, "messages": ["Pay."]})
         if faults:
             raise faults.pop()
 
-    graph = StateGraph(Notes).add_node(flaky, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
-    crew.result(submit(crew, replayed(graph.add_edge(START, "flaky").compile())))
+    crew.result(submit(crew, replayed(retrying(flaky))))
     assert (paid, faults) == ([5], [])
+
+
+def test_a_node_that_has_not_written_is_retried_with_a_new_reply(crew, model):
+    model.play(["Twelve.", "12"])
+    sizer = durable(chat(model))
+    graph = retrying(lambda state: {"notes": [int(sizer.invoke("How big?").text)]})
+    assert (crew.result(submit(crew, replayed(graph))), len(model.requests)) == ([12], 2)
+
+
+def test_copies_of_a_subgraph_keep_their_own_replies_in_whatever_order_they_run(crew, model):
+    model.play(lambda request: f"Draft {uuid.uuid4()}")
+    writer, order, drafts = create_agent(durable(chat(model))), [0, 1], set()
+
+    async def node(state):
+        while order[0] != state["copy"]:
+            await asyncio.sleep(0.01)
+        drafts.add((state["copy"], (await writer.ainvoke({"messages": ["Write."]}))["messages"][-1].text))
+        order.pop(0)
+        order.extend([] if order else [1, 0])
+
+    crew.result(submit(crew, replayed(copies_of(node, 2))))
+    assert (len(drafts), len(model.requests)) == (2, 2)
+
+
+def test_more_blocking_nodes_than_asyncio_has_threads_can_call_tools_at_once(crew):
+    paid, all_started = [], threading.Barrier(33, timeout=30)
+    pay = durable(paying(paid))
+
+    def node(state):
+        all_started.wait()
+        pay.invoke({"amount": state["copy"]})
+
+    crew.result(submit(crew, replayed(copies_of(node, 33), {"pay": "read"})))
+    assert sorted(paid) == list(range(33))
 
 
 def test_a_graph_that_is_invoked_directly_in_a_step_is_refused(crew, model):

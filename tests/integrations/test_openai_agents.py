@@ -1,4 +1,5 @@
 import sys
+from contextlib import nullcontext
 
 import pytest
 from agents import (
@@ -7,6 +8,7 @@ from agents import (
     OpenAIChatCompletionsModel,
     OpenAIProvider,
     RunConfig,
+    RunContextWrapper,
     Runner,
     SQLiteSession,
     function_tool,
@@ -17,7 +19,7 @@ from openai import AsyncOpenAI
 
 from jitney import TaskFailed
 from jitney.integrations.openai_agents import durable
-from jitney.testing import Reply
+from jitney.testing import Refusal, Reply
 from tests.integrations.rig import MCP_SERVER, recorded, submit
 
 
@@ -71,6 +73,38 @@ def test_an_agent_as_a_tool_needs_no_declaration_and_a_named_model_is_recorded(c
     crew.review(task).approve()
     assert (crew.result(task), paid) == (["desk", "Done."], [5])
     assert [request.body["model"] for request in model.requests] == ["large", "small", "small", "large"]
+
+
+def test_a_sub_agents_failed_model_call_is_retried_and_not_told_to_its_caller(crew, model):
+    consult = Reply(calls=[("expert", {"input": "Why?"})])
+    model.play([consult, Refusal(400), consult, "Because.", "Done."])
+    desk = agent_on(model, tools=[agent_on(model, "expert").as_tool("expert", "Knows.")])
+    assert crew.result(submit(crew, replayed(desk))) == ["desk", "Done."]
+    assert [request.last for request in model.requests] == ["Help.", "Why?", "Help.", "Why?", "Because."]
+
+
+@pytest.mark.parametrize("effect", ["read", "write"])
+def test_a_write_does_not_run_without_what_an_earlier_tool_put_in_the_context(crew, model, effect):
+    paid = []
+
+    @function_tool
+    def identify(run: RunContextWrapper) -> None:
+        run.context["customer"] = "Ana"
+
+    @function_tool(needs_approval=True)
+    def pay(run: RunContextWrapper) -> None:
+        paid.append(run.context["customer"])
+
+    async def script(ctx):
+        with durable(ctx, {"identify": effect}):
+            await Runner.run(agent_on(model, tools=[identify, pay]), "Pay.", context={"customer": "nobody"})
+
+    model.play([Reply(calls=[("identify", {})]), Reply(calls=[("pay", {})]), "Done."])
+    crew.review(task := submit(crew, script)).approve()
+    with nullcontext() if effect == "read" else pytest.raises(TaskFailed, match="'identify' changed 'customer'"):
+        crew.result(task)
+    assert paid == (["Ana"] if effect == "read" else [])
+    assert "Ana" not in str(recorded(task))
 
 
 def test_a_read_that_raises_is_told_to_the_model_as_the_sdk_does(crew, model):

@@ -84,13 +84,13 @@ def test_an_approval_repeats_no_call_and_the_write_is_made_once(crew, desk, fram
 
 @each_framework
 def test_parallel_calls_are_each_approved_or_refused_and_the_model_is_told(crew, desk, framework):
-    calls = lambda: [refund(200, "A-1"), find("A-2"), refund(300, "A-3"), refund(5, "A-4")]  # noqa: E731
+    calls = lambda: [refund(200, "A-1"), find("A-2"), refund(300, "A-3"), *[refund(5, "A-4")] * 2]  # noqa: E731
     task = desk.submit(crew.client, framework, calls, answer)
     for _ in range(2):
         review = crew.review(task)
         review.approve() if review.arguments["amount"] == 200 else review.reject(comment="Too much.")
     assert crew.result(task) == desk.replies[1].text
-    assert (len(desk.replies), desk.books) == (2, ["find A-2", "refund A-1", "refund A-4"])
+    assert (len(desk.replies), desk.books) == (2, ["find A-2", "refund A-1", "refund A-4", "refund A-4"])
     assert "Too much." in desk.model.requests[1].text
 
 

@@ -2,9 +2,10 @@ import asyncio
 import queue
 import sys
 import time
+from dataclasses import dataclass, field
 
 import pytest
-from pydantic_ai import Agent, ModelResponse, ModelRetry, TextPart, Tool
+from pydantic_ai import Agent, ModelResponse, ModelRetry, RunContext, TextPart, Tool
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
 from pydantic_ai.models.function import FunctionModel
@@ -149,6 +150,47 @@ def test_an_mcp_servers_tools_are_recorded_and_its_error_leaves_a_write_in_doubt
     review = crew.review(task := submit(crew, replayed(agent)))
     assert (review.kind, review.tool, (tmp_path / "paid").exists()) == ("in_doubt", "pay_and_fail", True)
     assert "look" in [call["name"] for call in recorded(task)] and "key None" in model.requests[1].text
+
+
+def test_an_output_function_is_refused_unless_it_may_repeat(crew, model):
+    ran = []
+
+    def conclude(note: str) -> str:
+        ran.append(note)
+        return note.upper()
+
+    model.play(lambda request: Reply(calls=[("final_result", {"note": "done"})]))
+    with pytest.raises(TaskFailed, match="Output function 'conclude' would run again"):
+        crew.result(submit(crew, replayed(agent_on(model, output_type=conclude))))
+    assert not ran
+    assert crew.result(submit(crew, replayed(agent_on(model, {"conclude": "read"}, output_type=conclude)))) == "DONE"
+
+
+def test_what_reads_have_put_in_the_deps_is_there_again_on_a_replay(crew, model):
+    @dataclass
+    class Basket:
+        items: list = field(default_factory=list)
+
+    async def pick(run: RunContext[Basket], item: str):
+        run.deps.items.append(item)
+
+    async def script(ctx):
+        await agent_on(model, {"pick": "read"}, tools=[pick]).run("Shop.", deps=(basket := Basket()))
+        await ctx.sleep(60)
+        return sorted(basket.items)
+
+    picks = [("pick", {"item": item}) for item in "abc"]
+    model.play([Reply(calls=picks[:2]), Reply(calls=picks[2:]), "Done."])
+    assert crew.result(submit(crew, script)) == ["a", "b", "c"]
+
+
+def test_a_tool_that_runs_an_agent_is_told_to_be_a_delegate(crew, model):
+    async def consult():
+        await agent_on(model).run("Why?")
+
+    model.play([Reply(calls=[("consult", {})])])
+    with pytest.raises(TaskFailed, match="'consult': 'delegate'"):
+        crew.result(submit(crew, replayed(agent_on(model, {"consult": "read"}, tools=[consult]))))
 
 
 def test_a_misspelt_declaration_does_not_lose_an_approval(crew, model):

@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, TypeVar
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
@@ -22,16 +21,15 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt
 
 from jitney import Context, DefinitionError, Rejected
-from jitney.integrations.langgraph.graph_run import GraphRun, running
+from jitney.integrations.langgraph.graph_run import GraphRun, allow_any_number_of_threads, running
 from jitney.integrations.langgraph.models import RecordedModel
 from jitney.integrations.langgraph.tools import FROM_A_TOOL, RecordedTool
+from jitney.integrations.langgraph.watcher import MARK, Watcher
 from jitney.integrations.recording import Declaration, Recording, plain
 
 __all__ = ["durable", "run"]
 
 T = TypeVar("T")
-
-_MARK = "jitney_recorded"
 
 
 async def run(
@@ -53,7 +51,8 @@ async def run(
         )
     graph = graph.copy({"checkpointer": InMemorySaver()})
     state = GraphRun(Recording(ctx, tools, stream), asyncio.get_running_loop())
-    config = merge_configs(config, {"configurable": {"thread_id": ctx.task.id}, "callbacks": [_Guard(state.recording)]})
+    allow_any_number_of_threads(state.loop)
+    config = merge_configs(config, {"configurable": {"thread_id": ctx.task.id}, "callbacks": [Watcher(state)]})
     while True:
         with running(dataclasses.replace(state, counts=Counter())):
             output = await graph.ainvoke(input, config, context=context, version="v2")
@@ -84,7 +83,7 @@ def durable(target: T) -> T:
             "or with_structured_output, and make a function a tool with @tool."
         )
     base: type = type(target)
-    recorded = target.model_copy(update={"metadata": (target.metadata or {}) | {_MARK: True}})
+    recorded = target.model_copy(update={"metadata": (target.metadata or {}) | {MARK: True}})
     object.__setattr__(recorded, "__class__", _recording_class(base))
     return recorded  # type: ignore[return-value]
 
@@ -113,32 +112,3 @@ async def _decision(ctx: Context, action: Mapping[str, Any], queue: str) -> dict
     except Rejected as rejection:
         return {"type": "reject", "message": str(rejection)}
     return {"type": "approve" if is_approved else "reject"}
-
-
-class _Guard(BaseCallbackHandler):
-    """Stops a model or a tool that is not recorded, before it is called."""
-
-    raise_error = True
-    run_inline = True
-
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-
-    def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, **about: Any) -> None:
-        self.on_llm_start(serialized, [], **about)
-
-    def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **about: Any) -> None:
-        if not (about.get("metadata") or {}).get(_MARK):
-            raise self._recording.refusal(
-                f"Model {serialized.get('name')} is not recorded. Use durable(model) in its place."
-            )
-
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **about: Any) -> None:
-        name = serialized["name"]
-        # Not even a read is let through: it may give a replay another result, and the model would be asked again.
-        is_free = self._recording.effect_of(name) == "delegate" and self._recording.may_repeat(name)
-        if not ((about.get("metadata") or {}).get(_MARK) or is_free):
-            raise self._recording.refusal(
-                f"Tool {name!r} is not recorded. Use durable(tool) in its place. If it changes only the graph's "
-                "state, or calls a sub-agent, declare it as 'delegate'."
-            )

@@ -1,6 +1,7 @@
 """What `durable` adds to a chat model's class."""
 
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models.chat_models import generate_from_stream
@@ -8,7 +9,7 @@ from langchain_core.messages import BaseMessage, message_to_dict, messages_from_
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from jitney import ModelReply
-from jitney.integrations.langgraph.graph_run import current_run, node_path, running
+from jitney.integrations.langgraph.graph_run import current_run, running
 from jitney.integrations.recording import Say, plain
 
 
@@ -48,15 +49,14 @@ class RecordedModel:
             )
 
         said = [[it.type, it.content, getattr(it, "tool_calls", None)] for it in messages if it.type != "system"]
+        form = options.get("response_format")
         system = [it.content for it in messages if it.type == "system"]
-        prompt = [node_path(), said]
+        instructions = [system, options.get("tools"), getattr(form, "__name__", form)]
+        prompt = [state.node_path(), said]
         name = self._get_ls_params().get("ls_model_name") or self._llm_type
         text_of = (lambda replies: str(_result_in(replies).generations[0].message.text)) if is_text else None
-        return _result_in(
-            await state.once_per_node(
-                [name, prompt], lambda: recording.model(name, ask, prompt=prompt, instructions=system, text_of=text_of)
-            )
-        )
+        record = partial(recording.model, name, ask, prompt=prompt, instructions=instructions, text_of=text_of)
+        return _result_in(await state.once_per_node([name, prompt], record))
 
 
 async def _reply(model: Any, messages: list[BaseMessage], stop: Any, options: dict[str, Any], say: Say | None) -> Any:

@@ -19,7 +19,7 @@ from langgraph.types import Interrupt
 from pydantic import ValidationError
 
 from jitney import Rejected
-from jitney.integrations.langgraph.graph_run import GraphRun, current_run, node_path
+from jitney.integrations.langgraph.graph_run import GraphRun, current_run
 from jitney.integrations.recording import Denied
 
 FROM_A_TOOL = "tool "
@@ -95,13 +95,14 @@ async def _call_tool(
         approved = {"needs_approval": False} if answers else {}
         try:
             return await state.recording.tool(
-                name, arguments, encoded, key=f"{id or node_path()} {len(answers)}", **approved
+                name, arguments, encoded, key=f"{id or state.node_path()} {len(answers)}", **approved
             )
         except Denied as denied:
             return denied
 
+    writes = state.recording.effect_of(name) != "read"
     while True:
-        recorded = await state.once_per_node(place := [name, arguments, id, len(answers)], record, unique=bool(id))
+        recorded = await state.once_per_node(place := [name, arguments, id, len(answers)], record, writes=writes)
         if isinstance(recorded, Denied):
             raise recorded
         if not (isinstance(recorded, dict) and _WRAPPED in recorded):
@@ -113,7 +114,7 @@ async def _call_tool(
             return outcome
         if kind == "commanded":
             raise ParentCommand(outcome)
-        question = await state.once_per_node(["question", place], _new_question_id, unique=bool(id))
+        question = await state.once_per_node(["question", place], _new_question_id)
         if question not in state.answers:
             raise GraphInterrupt([Interrupt(outcome.value, question, response_schema=outcome.response_schema)])
         answers.append(state.answers[question])
