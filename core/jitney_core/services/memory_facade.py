@@ -23,7 +23,7 @@ T = TypeVar("T")
 _log = structlog.get_logger()
 
 _BATCH = 50
-_OPTIONAL_TIMEOUT_SECONDS = 30.0
+OPTIONAL_TIMEOUT_SECONDS = 30.0
 
 Moment = datetime | date | str | float
 """Text is ISO 8601, and a number is seconds since 1970. Without a zone, it is taken as UTC."""
@@ -282,7 +282,7 @@ def in_utc(at: Moment | None) -> datetime | None:
 async def if_memory_answers(asking: Awaitable[T]) -> T | None:
     """For memories that an agent can do without. Any other request waits for as long as the service is away."""
     try:
-        async with asyncio.timeout(_OPTIONAL_TIMEOUT_SECONDS):
+        async with asyncio.timeout(OPTIONAL_TIMEOUT_SECONDS):
             return await asking
     except (TimeoutError, ServiceError) as error:
         _log.warning("an agent goes on without its memories", reason=str(error) or "the service did not answer")

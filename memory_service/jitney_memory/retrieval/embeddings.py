@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import structlog
 
 from jitney_core.process.background import stop_tasks
+from jitney_core.services.memory_facade import OPTIONAL_TIMEOUT_SECONDS
 from jitney_core.text.embedding import Embedder, EmbedderUnavailable
 from jitney_core.values.functions import in_thread
 from jitney_memory.long_term.records import Vector
@@ -14,8 +15,8 @@ from jitney_memory.ranking.passages import passages_of
 
 log = structlog.get_logger()
 
-_LOAD_WAIT_SECONDS = 30
-"""How long requests wait for the first load, which may be a download, before they go on without it."""
+_LOAD_WAIT_SECONDS = OPTIONAL_TIMEOUT_SECONDS * 2 / 3
+"""How long requests wait for the first load, which may be a download. An agent must get its hits before it gives up."""
 _RETRY_SECONDS = 2
 _NUMBER_BYTES = 2
 
