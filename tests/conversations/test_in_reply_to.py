@@ -3,8 +3,9 @@
 import time
 
 import pytest
+from pydantic import SecretStr
 
-from jitney import TaskRefused, connect
+from jitney import App, Plan, TaskRefused, connect
 from jitney.client.direct import open_back_ends
 from jitney_core.bus import Lane, Outgoing, Topic
 from jitney_core.settings import load_settings
@@ -40,6 +41,33 @@ async def test_a_secret_that_no_supervisor_has_read_is_not_in_its_status(sqlite_
     async with connect(**sqlite_backend) as client:
         answer = await Chat(client).send(studio.PASSWORD)
         assert (await answer.status()).text == "[secret]"
+
+
+async def test_a_missing_parameter_is_asked_for_as_a_secret_if_its_use_or_its_name_makes_it_one(tmp_path):
+    app = App("bank")
+
+    @app.tool(effect="read")
+    def sign_in(word: SecretStr, other: str) -> int:
+        return len(word.get_secret_value() + other)
+
+    @app.playbook
+    def enter(plan: Plan, word: str, code: str):
+        return plan.step("enter", tool=sign_in, input={"word": word, "other": code})
+
+    settings = {"audit": {"secret_fields": ["code"]}, "planner": {"missing_parameter": "ask"}}
+    async with app.embedded(tmp_path, **settings) as client:
+        chat = Chat(client, playbook="enter")
+        tasks = [await chat.send("")]
+        for answer in ("horse-1", "horse-22"):
+            assert (await tasks[-1].reply(30)).secret
+            tasks.append(await chat.send(answer))
+        assert (await tasks[-1].reply(30)).value == 15
+
+        tasks.append(await client.submit(playbook="enter", parameters={"code": "c"}))
+        [review] = await until(client.reviews.list)
+        await review.answer("horse-333")
+        assert await tasks[-1].result(30) == 10
+        assert "horse" not in str([await task.journal() for task in tasks])
 
 
 async def test_a_secret_answer_is_in_no_event_stream_listing_or_history(sqlite_backend, tmp_path):

@@ -9,7 +9,7 @@ from jitney_core import values
 from jitney_core.errors import JitneyError
 from jitney_core.plans import templates
 from jitney_core.plans.manifest import Catalogue
-from jitney_core.plans.model import StepSpec
+from jitney_core.plans.model import Playbook, StepSpec
 from jitney_core.plans.names import FullName
 from jitney_core.plans.parsing import parse_plan
 from jitney_core.tasks import events
@@ -135,12 +135,15 @@ class SecretFinder:
                 for mention in finder.within(text[: finder.most_characters], _ANY_DAY):
                     yield from texts_of(mention.value)
 
+    def secret_parameters(self, name: str, playbook: Playbook) -> set[str]:
+        """With its own name as its value, each parameter that would be secret gives its name back."""
+        names = playbook.parameters.get("properties", {})
+        return set(self._in_playbook(name, {it: it for it in names})).intersection(names)
+
     def _finders_of_secrets(self, name: str) -> Iterator[MentionFinder]:
         playbooks = self.catalogue.playbook_names
         for playbook in (playbooks.things[full] for full in playbooks.meanings(name)):
-            # With its own name as its value, each parameter that would be secret gives its name back.
-            names = playbook.parameters.get("properties", ())
-            if secret := set(self._in_playbook(name, {it: it for it in names})):
+            if secret := self.secret_parameters(name, playbook):
                 declared = declared_parameters(values.encode(playbook.parameters), tuple(playbook.examples))
                 yield from (it.finder for it in declared.values() if it.name in secret and it.finder)
 

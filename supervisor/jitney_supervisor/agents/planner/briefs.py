@@ -29,6 +29,8 @@ class FillBrief(Struct, tag=True):
     zone: str = "UTC"
     ask_user: bool = False
     """The task is a turn of a conversation, whose user is asked for what is missing."""
+    secret: list[str] = field(default_factory=list)
+    """The parameters that are secret, also by their name or by where the plan puts them."""
 
 
 class Filled(Struct):

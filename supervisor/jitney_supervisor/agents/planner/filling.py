@@ -15,7 +15,7 @@ from jitney_core.services.memory import Conversation
 from jitney_core.services.memory_facade import if_memory_answers
 from jitney_core.settings.services import PlannerSettings
 from jitney_core.tasks.reviews import USER
-from jitney_core.values import Json
+from jitney_core.values import Json, Schema
 from jitney_supervisor.agents.context import WorkerContext
 from jitney_supervisor.agents.planner import prompts
 from jitney_supervisor.agents.planner.briefs import FillBrief, Filled
@@ -49,11 +49,12 @@ async def fill(ctx: WorkerContext, brief: FillBrief, settings: PlannerSettings) 
         if value is None and brief.use_model and sources.strip():
             read = await _read_by_model(ctx, brief, history, settings) if read is None else read
             value, source = _checked(playbook, name, read.get(name), sources), "the model's reading"
+        mark: Schema = {"secret": True} if name in brief.secret else {}
         if value is None and brief.ask_user and settings.missing_parameter != "refuse":
-            value, source = await _from_user(ctx, playbook, name), "the user's answer"
+            value, source = await _from_user(ctx, playbook, name, mark), "the user's answer"
             answered.append(name)
         if value is None and settings.missing_parameter == "ask":
-            value, source = await _from_person(ctx, playbook, name, fault), "a person"
+            value, source = await _from_person(ctx, playbook, name, fault, mark), "a person"
             answered.append(name)
         if value is None:
             raise Fail(str(fault), code=fault.code)
@@ -121,18 +122,19 @@ def _appears(value: Json, text: str) -> bool:
     return bool(value.strip()) and bool(re.search(rf"(?<![a-z\d]){re.escape(value.casefold())}(?![a-z\d])", text))
 
 
-async def _from_user(ctx: WorkerContext, playbook: Playbook, name: str) -> Json:
+async def _from_user(ctx: WorkerContext, playbook: Playbook, name: str, mark: Schema) -> Json:
     """The title tells the supervisor which parameter to read from the user's next message."""
     schema = playbook.parameters
     returns = {**schema["properties"][name], "title": name} | ({"$defs": schema["$defs"]} if "$defs" in schema else {})
-    return await ctx.ask(f"What is the {' '.join(name_words(name)) or name}?", returns=returns, to=USER)
+    return await ctx.ask(f"What is the {' '.join(name_words(name)) or name}?", returns=returns | mark, to=USER)
 
 
-async def _from_person(ctx: WorkerContext, playbook: Playbook, name: str, fault: ParameterError) -> Json:
+async def _from_person(ctx: WorkerContext, playbook: Playbook, name: str, fault: ParameterError, mark: Schema) -> Json:
     kind, complaint = _kind(playbook, name), ""
     subject = f"playbook {playbook.name!r}" + (f" and the request {shorten(ctx.task.text)!r}" if ctx.task.text else "")
     for _ in range(_QUESTIONS):
-        answer = await ctx.ask(f"{complaint}What is {name!r}, for {subject}? Give {kind.wanted}.", returns=None)
+        question = f"{complaint}What is {name!r}, for {subject}? Give {kind.wanted}."
+        answer = await ctx.ask(question, returns=mark or None)
         try:
             # A terminal sends 1042 as a number, where the parameter may want it as text.
             return kind.convert(str(answer) if type(answer) in (int, float) else answer)

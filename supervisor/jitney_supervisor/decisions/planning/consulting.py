@@ -25,6 +25,7 @@ from jitney_supervisor.agents.planner.briefs import (
     RecallBrief,
 )
 from jitney_supervisor.decisions.planning.rollout import playbook_for
+from jitney_supervisor.decisions.secrets import SecretFinder
 from jitney_supervisor.decisions.state import State, Tasks
 from jitney_supervisor.routing.parameters import with_attachments
 
@@ -65,7 +66,9 @@ def _brief(state: State, step: Step) -> PlannerBrief:
         today, zone = senders_day(state, task), _senders_zone(state, task)
         use_model, ask_user = state.planning.capacity.available, task.turn is not None
         given = with_attachments(playbook, task.request.parameters, task.request.files)
-        return FillBrief(playbook, given, today, use_model, zone, ask_user)
+        finder = SecretFinder(state.registry.catalogue, state.settings.audit.secret_fields)
+        secret = sorted(finder.secret_parameters(asked.playbooks[0], playbook))
+        return FillBrief(playbook, given, today, use_model, zone, ask_user, secret)
     brief = PlanBrief(
         agenda=task.agenda or Agenda(asked.mode or state.settings.planner.mode),
         today=senders_day(state, task),
