@@ -34,6 +34,8 @@ AGREEING = [
     ("Acme's phone is (415) 555-0100.", "Acme's phone is 415 555 0100."),
     ("剂量是5毫克。", "剂量为五毫克。"),
     ("合同在二〇二五年三月五日到期。", "合同在2025年3月5日到期。"),
+    ("Returns are accepted within 30 days.", "Customers may return items within 30 days."),
+    ("Acme's account is ACC-7781.", "Acme's account is ACC-7781 (verified)."),
 ]
 CONTRADICTING = [
     ("Refunds take five days.", "Refunds take 7 days."),
@@ -75,6 +77,9 @@ CONTRADICTING = [
     ("张三的账号是6222021234567890。", "张三的账号6222021234567890已冻结。"),
     ("张三的账号是6222021234567890。", "张三的账号6222021234567890已变更为6222021234567899。"),
     ("退款需要5天。", "退款無法在5天完成。"),
+    ("Frozen peas cost $3.", "Frozen peas cost $4."),
+    ("Acme's SWIFT account is ACC-7781.", "Pay Acme at ACC-9999."),
+    ("The ERP says Acme's account is ACC-7781.", "According to Finance, Acme's account is ACC-9999."),
 ]
 UNRELATED = [
     ("Refunds take five days.", "Shipping takes five days."),
@@ -105,6 +110,7 @@ UNRELATED = [
     ("房租是每月500元。", "房租是每周500元。"),
     ("张三欠李四500元。", "李四欠张三500元。"),
     ("张三的账号是6222021234567890。", "张三的账号6222021234567890被盗。"),
+    ("Globex's account is ACC-1234.", "Acme confirmed account ACC-9999."),
 ]
 
 

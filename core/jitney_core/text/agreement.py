@@ -16,11 +16,12 @@ from jitney_core.text.words import UNSPACED, terms
 Relation = Literal["agrees", "contradicts"] | None
 
 _HEDGE = re.compile(
-    r"\b(?:(?-i:may)|might|perhaps|maybe|possibly|allegedly|rumou?r\w*|if|unless|until|by(?= ?[$€£¥])"
+    r"\b(?:may (?:be|have|take)|might|perhaps|maybe|possibly|allegedly|rumou?r\w*|if|unless|until|by(?= ?[$€£¥])"
     r"|(?<!no )(?:more|less) than)\b|可能|据说|也许|如果|除非|(?<!不)超过|(?<=\d) ?(?:to|[–~到至]) ?(?=[$€£¥]?\d)",
     re.IGNORECASE,
 )
-_DETAIL = re.compile(r" (?:at|in|on|for|with|from|to|of|as|by|per|according|since|when)\b", re.IGNORECASE)
+_DETAIL = re.compile(r" ?\(| (?:at|in|on|for|with|from|to|of|as|by|per|according|since|when)\b", re.IGNORECASE)
+_ACRONYM = re.compile(r"(?<![A-Za-z])(?!(?:ID|IBAN|BIC|VAT)\b)[A-Z]{2,}(?![A-Za-z])")
 _LONGEST_NAME = 4
 
 
@@ -111,9 +112,15 @@ def _may_mean_otherwise(claim: Claim, other: Claim, asked: Sequence[Figure]) -> 
     pairs = ((ours, theirs) for ours in asked for theirs in other.figures if ours.matches(theirs))
     return (
         _choose_differently(claim, other, _TIMES)
+        or (_has_own_acronym(claim, other) and _has_own_acronym(other, claim))
         or _have_changed_places(claim.words, other.words)
         or any(_is_qualified(claim, ours, other, theirs) for ours, theirs in pairs if ours.value != claim.about)
     )
+
+
+def _has_own_acronym(one: Claim, other: Claim) -> bool:
+    """It may be a name, as IBM is, or a common word. So it stops an agreement, and never hides a contradiction."""
+    return any(word in one.words and word not in other.words for word in words_in(",".join(_ACRONYM.findall(one.text))))
 
 
 def _is_qualified(claim: Claim, ours: Figure, other: Claim, theirs: Figure) -> bool:
@@ -126,7 +133,7 @@ def _is_qualified(claim: Claim, ours: Figure, other: Claim, theirs: Figure) -> b
 
 
 def _words_after(claim: Claim, figure: Figure) -> tuple[str, ...]:
-    """To the end of its clause. There are none if a preposition follows, since that only adds a detail."""
+    """To the end of its clause. There are none if a preposition or a bracket follows, which adds a detail."""
     rest = CLAUSE_END.split(claim.text[figure.end :], maxsplit=1)[0]
     return () if _DETAIL.match(rest) else words_in(rest)
 

@@ -13,10 +13,12 @@ _SENTENCE_END = re.compile(
 )
 _DENIAL = re.compile(
     r"\b(?:(?:not?|never)(?! (?:more|less|later|earlier)\b|\.? ?\d{4}|\. ?\d)|cannot|\w{2,7}n['’]t|(?<!years )old|"
-    r"former(?:ly)?|previous|used to|stopped|closed|cancell?ed|revoked|expired|frozen|blocked|suspended|outdated|"
+    r"former(?:ly)?|previous|used to|stopped|closed|cancell?ed|revoked|outdated|"
     r"obsolete|invalid|wrong|incorrect|false|fake|fraud\w*|compromised|forbidden|prohibited|denied|rejected)\b"
+    # Not as in "frozen peas".
+    r"|\b(?:expired|frozen|blocked|suspended)\b(?! (?!(?:in|on|at|by|for|since|last|yesterday|after|and)\b)[a-z])"
     r"|不再|不(?![过错同仅断]|超过|少于|低于|高于|晚于)|[没沒]有?|[无無][法效]|[并並]非|未(?![来來])|勿|禁止|停用|作[废廢]"
-    r"|[注註][销銷]|取消|[旧舊]|失效|[过過]期|[冻凍][结結]|[错錯][误誤]|有[误誤]|[诈詐][骗騙]|(?:原来|原先|以前)的",
+    r"|[注註][销銷]|取消|[旧舊]|(?:失效|[过過]期|[冻凍][结結])(?!的)|[错錯][误誤]|有[误誤]|[诈詐][骗騙]|(?:原来|原先|以前)的",
     re.IGNORECASE,
 )
 CLAUSE_END = re.compile(r"[,;](?!\d{3}\b)|\b(?:and|but|so)\b", re.IGNORECASE)
@@ -31,8 +33,14 @@ _GIVES_WAY = re.compile(
     r"|\w{0,2}(?:[改换換]|[变變]更|更新|调整)[为為成到]",
     re.IGNORECASE,
 )
+_ATTRIBUTION = re.compile(
+    r"(?:according to|as per) [^,]{1,40},|根?据[^,]{1,20},"
+    r"|(?:\w+ ){1,3}(?:says|said|confirm(?:s|ed))(?: that)? (?=(?-i:[A-Z][a-z]))",
+    re.IGNORECASE,
+)
+"""Who says so is no part of the subject, unless no other name follows, as in "Acme says its account is"."""
 _COPULA = re.compile(r"\b(?:is|are|was|were)\b|[:=是为]", re.IGNORECASE)
-_NAME = re.compile(r"(?<![A-Za-z])(?!(?:I|ID|IBAN|BIC|VAT)\b)[A-Z][A-Za-z]*")
+_NAME = re.compile(r"(?<![A-Za-z])[A-Z][a-z]+")
 _LETTER = re.compile(r"(?:(?<=[a-z] )|(?<=[是为]))[A-HJ-Z][+-]?(?![A-Za-z\d])")
 """As in "plan B" and "blood type A+"."""
 _HAN = UNSPACED.pattern.removesuffix("+")
@@ -93,6 +101,8 @@ def claim_of(sentence: str) -> Claim:
         rest = rest[:start] + " " * (figure.end - start) + rest[figure.end :]
     denials = len(_DENIAL.findall(rest if retired else text))
     rest = _DENIAL.sub(lambda denial: " " * len(denial[0]), rest)
+    if attribution := _ATTRIBUTION.match(rest):
+        rest = " " * attribution.end() + rest[attribution.end() :]
     copula = _COPULA.search(rest)
     about = ""
     if figures and (first := figures[0]) not in retired and not first.unit and first.kind != "date":
