@@ -45,6 +45,7 @@ from openai.types.responses import (
 from pydantic_core import to_jsonable_python
 
 from jitney import Context, DefinitionError, JitneyError, ModelReply, ToolError
+from jitney.integrations.arguments import shown_arguments
 from jitney.integrations.recording import Declaration, Denied, Recording, Say
 
 __all__ = ["durable"]
@@ -283,7 +284,7 @@ class _Invoker:
             return str(denied)
         except Exception as error:
             stops_the_step = isinstance(error, JitneyError) and not isinstance(error, ToolError)
-            if stops_the_step or _recording.get().is_model_failure(error):
+            if stops_the_step or _recording.get().is_unrecorded(error):
                 raise
             told = await maybe_invoke_function_tool_failure_error_function(
                 function_tool=self._original, context=context, error=error
@@ -298,7 +299,11 @@ class _Invoker:
             raise ModelBehaviorError(f"The arguments of {tool.name} must be a JSON object.")
         prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
         if prepared := prepare and prepare(input, tool.name):
-            prepared.owner(input, tool.name)  # Bad arguments fail here, before anyone is asked or any write has begun.
+            # Bad arguments fail here, before anyone is asked or any write has begun.
+            checked, names = prepared.owner(input, tool.name), tool.params_json_schema.get("properties", {})
+            if len(checked.args) + len(checked.kwargs) == len(names):  # Otherwise the function takes *args or **kwargs.
+                named = dict(zip(names, checked.args, strict=False)) | checked.kwargs
+                arguments = shown_arguments(named, arguments, tool.params_json_schema)
         needs_approval = (await evaluate_function_tool_approval(tool, context, input, key)).outcome != "invoke"
         run = partial(self._raising.on_invoke_tool, context, input)
         if self._delegates:

@@ -30,6 +30,7 @@ from pydantic_ai.tools import AgentDepsT, ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, WrapperToolset
 
 from jitney import Context, ModelReply
+from jitney.integrations.arguments import shown_arguments
 from jitney.integrations.recording import Declaration, Denied, Recording, Say, plain
 
 __all__ = ["JitneyDurability"]
@@ -39,6 +40,7 @@ _WRAPPED = "$pydantic_ai"
 _DIFFERS_ON_REPLAY = {"timestamp", "run_id", "conversation_id", "origin"}
 
 _say: ContextVar[Say | None] = ContextVar("say", default=None)
+_executing: ContextVar[tuple[ToolCallPart, ToolDefinition] | None] = ContextVar("executing", default=None)
 
 
 class JitneyDurability(durable.BaseDurabilityCapability[AgentDepsT]):
@@ -111,13 +113,18 @@ class JitneyDurability(durable.BaseDurabilityCapability[AgentDepsT]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         execute = partial(super().wrap_tool_execute, ctx, call=call, tool_def=tool_def, args=args, handler=handler)
+        token = _executing.set((call, tool_def))
         try:
             if self.in_durable_context and _delegates(recording := self.recording, tool_def):
-                await recording.approve(call.tool_name, args, key=call.tool_call_id, always=False)
+                await recording.approve(
+                    call.tool_name, _shown(args, call, tool_def), key=call.tool_call_id, always=False
+                )
                 return await recording.delegate(execute)
             return await execute()
         except Denied as denied:
             raise ToolFailed(str(denied)) from None
+        finally:
+            _executing.reset(token)
 
     async def wrap_output_process(
         self,
@@ -144,11 +151,10 @@ class JitneyDurability(durable.BaseDurabilityCapability[AgentDepsT]):
             return None
 
         async def decide(call: ToolCallPart) -> tuple[str, bool | ToolDenied]:
-            id = call.tool_call_id
+            id, tool = call.tool_call_id, ctx.tools.get(call.tool_name)
+            arguments = _shown(requests.validated_args.get(id) or call.args_as_dict(), call, tool)
             try:
-                await self.recording.approve(
-                    call.tool_name, requests.validated_args.get(id) or call.args_as_dict(), key=id
-                )
+                await self.recording.approve(call.tool_name, arguments, key=id)
             except Denied as denied:
                 return id, ToolDenied(str(denied))
             return id, True
@@ -285,8 +291,14 @@ async def _call(
         is_plain = kind == "tool_return" and not any(outcome[field] for field in more)
         return outcome["result"] if is_plain and not _is_wrapped(outcome["result"]) else {_WRAPPED: outcome}
 
+    if executing := _executing.get():
+        arguments = _shown(arguments, *executing)
     recorded = await recording.tool(name, arguments, call, key=ctx.tool_call_id or "", shared=ctx.deps)
     return recorded[_WRAPPED] if _is_wrapped(recorded) else {"kind": "tool_return", "result": recorded}
+
+
+def _shown(checked: dict[str, Any], call: ToolCallPart, tool: ToolDefinition | None) -> dict[str, Any]:
+    return shown_arguments(checked, call.args_as_dict(), tool.parameters_json_schema if tool else {})
 
 
 def _delegates(recording: Recording, tool: ToolDefinition) -> bool:

@@ -35,7 +35,7 @@ class _Step:
     halt: JitneyError | None = None
     """Frameworks show a tool's errors to the model. After this one the model must not go on, so it is raised again."""
     failures: list[Exception] = field(default_factory=list)
-    """Those of model calls. They are not recorded, so a replay may not meet them."""
+    """Those that are not recorded, such as a model call's, so that a replay may not meet them."""
     skipped: list[tuple[str, shared_state.Digests, object]] = field(default_factory=list)
     """Each write that was replayed, with the changes that it once made to a shared object, and that object."""
 
@@ -80,9 +80,9 @@ class Recording:
                     "give the agent a function in its place."
                 )
 
-    def is_model_failure(self, error: BaseException | None) -> bool:
-        """A model must not be told of one. It would act on it, and a replay would go another way."""
-        return error is not None and (error in self._step.failures or self.is_model_failure(error.__cause__))
+    def is_unrecorded(self, error: BaseException | None) -> bool:
+        """A model must not be told of such an error. It would act on it, and a replay would go another way."""
+        return error is not None and (error in self._step.failures or self.is_unrecorded(error.__cause__))
 
     async def model(
         self,
@@ -163,11 +163,14 @@ class Recording:
             raise
         if not _has_changes(recorded):
             return recorded
-        if not has_run and shared_state.missing(recorded[_CHANGED], shared):
-            if options["effect"] == "read":
+        if not has_run and options["effect"] == "read":
+            try:
                 await run()  # Only for its changes. The model is given the result that it had before.
-            else:
-                self._step.skipped.append((name, recorded[_CHANGED], shared))
+            except Exception as error:
+                self._step.failures.append(error)
+                raise
+        elif not has_run:
+            self._step.skipped.append((name, recorded[_CHANGED], shared))
         return recorded["result"]
 
     async def approve(self, name: str, arguments: Mapping[str, Any], *, key: str, always: bool = True) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import uuid
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import agents
@@ -11,7 +13,7 @@ from langchain.agents.structured_output import ProviderStrategy
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -22,7 +24,23 @@ from jitney.integrations.pydantic_ai import JitneyDurability
 app = App("desks")
 
 FRAMEWORKS = ["pydantic_ai", "openai_agents", "langgraph"]
-TOOLS = {"find_order": "read", "refund": {"needs_approval": "amount > 100"}, "consult": "delegate"}
+TOOLS = {
+    "find_order": "read",
+    "refund": {"needs_approval": "amount > 100"},
+    "collect": {"needs_approval": "express == true"},
+    "consult": "delegate",
+}
+
+
+@dataclass
+class Label:
+    id: uuid.UUID = field(default_factory=uuid.uuid4)
+
+
+class Parcel(BaseModel):
+    marks: set[str]
+    label: Label
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
 
 
 class Verdict(BaseModel):
@@ -53,7 +71,11 @@ def functions(folder):
         note(folder, f"ship {order_id}")
         await asyncio.Event().wait()
 
-    return [find_order, refund, ship]
+    def collect(parcel: Parcel, express: bool, depot: str = "North") -> None:
+        """Fetch a return."""
+        note(folder, f"collect {express}")
+
+    return [find_order, refund, ship, collect]
 
 
 def pydantic_model(url):

@@ -83,6 +83,16 @@ def test_an_approval_repeats_no_call_and_the_write_is_made_once(crew, desk, fram
 
 
 @each_framework
+def test_a_rule_and_a_person_see_what_the_tool_will_get_but_for_ids_that_a_replay_would_change(crew, desk, framework):
+    call = "collect", {"parcel": {"marks": ["wet", "open"], "label": {}}, "express": "yes"}
+    task = desk.submit(crew.client, framework, lambda: [call], answer)
+    review = crew.review(task)
+    assert review.arguments == {"parcel": {"marks": ["open", "wet"], "label": {}}, "express": True, "depot": "North"}
+    review.approve()
+    assert (crew.result(task), desk.books) == (desk.replies[1].text, ["collect True"])
+
+
+@each_framework
 def test_parallel_calls_are_each_approved_or_refused_and_the_model_is_told(crew, desk, framework):
     calls = lambda: [refund(200, "A-1"), find("A-2"), refund(300, "A-3"), *[refund(5, "A-4")] * 2]  # noqa: E731
     task = desk.submit(crew.client, framework, calls, answer)

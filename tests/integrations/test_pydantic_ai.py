@@ -172,6 +172,7 @@ def test_what_reads_have_put_in_the_deps_is_there_again_on_a_replay(crew, model)
         items: list = field(default_factory=list)
 
     async def pick(run: RunContext[Basket], item: str):
+        await asyncio.sleep(0.01)  # So that the calls of one reply overlap.
         run.deps.items.append(item)
 
     async def script(ctx):

@@ -19,6 +19,7 @@ from langgraph.types import Interrupt
 from pydantic import ValidationError
 
 from jitney import Rejected
+from jitney.integrations.arguments import shown_arguments
 from jitney.integrations.langgraph.graph_run import GraphRun, current_run
 from jitney.integrations.recording import Denied
 
@@ -40,13 +41,12 @@ class RecordedTool:
             return await super(RecordedTool, tool).arun(tool_input, *arguments, **options | changed)  # type: ignore[misc]
 
         tool, state, id = self, current_run(), options.get("tool_call_id")
-        if state is None or not _accepts(self, tool_input, id):  # Bad arguments fail before the tool has begun.
-            return await call()
+        if state is None or (shown := _arguments_of(self, tool_input, id)) is None:
+            return await call()  # Bad arguments fail before the tool has begun.
         if self.handle_tool_error and state.recording.effect_of(self.name) == "write":
             # Told of the error, the model would try again. Yet an error, such as that of an MCP server, whose tools
             # all have a handler, does not show that nothing was done.
             tool = self.model_copy(update={"handle_tool_error": False})
-        shown = self._filter_injected_args(tool_input) if isinstance(tool_input, dict) else {"input": tool_input}
         try:
             if state.recording.effect_of(self.name) == "delegate":
                 await state.once_per_node(
@@ -60,12 +60,15 @@ class RecordedTool:
             return ToolMessage(str(denied), tool_call_id=id, name=self.name, status="error")
 
 
-def _accepts(tool: BaseTool, tool_input: Any, call_id: str | None) -> bool:
+def _arguments_of(tool: BaseTool, tool_input: Any, call_id: str | None) -> dict[str, Any] | None:
+    """None if the tool would refuse them."""
     try:
-        tool._parse_input(dict(tool_input) if isinstance(tool_input, dict) else tool_input, call_id)
+        checked = tool._parse_input(dict(tool_input) if isinstance(tool_input, dict) else tool_input, call_id)
     except ValidationError:
-        return False
-    return True
+        return None
+    if not isinstance(checked, dict):
+        return {"input": tool_input}
+    return shown_arguments(tool._filter_injected_args(checked), tool_input, {"properties": tool.args})
 
 
 async def _call_tool(
