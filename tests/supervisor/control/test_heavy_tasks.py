@@ -15,7 +15,7 @@ from jitney_supervisor.scheduling import turn
 from jitney_supervisor.scheduling.large_inputs import LargeInputs
 from jitney_supervisor.shell import child_process, suspects
 from jitney_supervisor.shell.child_process import ChildProcess
-from jitney_workers import agents, pool
+from jitney_workers import agents
 from tests.simulation.crew import simulated
 from tests.simulation.loop import current_process
 from tests.supervisor.control.desk import open_desk
@@ -239,8 +239,7 @@ async def test_no_task_is_tried_alone_after_a_supervisor_has_stopped_in_good_ord
 
 
 @simulated
-async def test_an_attempt_that_has_ended_does_not_keep_its_input(crew, monkeypatch):
-    monkeypatch.setattr(pool, "_LARGE_BYTES", 0)
+async def test_an_attempt_that_has_ended_does_not_keep_its_input(crew):
     desk = await open_desk(crew)
     task = await desk.work("t", seconds=1)
     await until(lambda: desk.started)
