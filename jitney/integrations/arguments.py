@@ -12,13 +12,24 @@ from pydantic import BaseModel, RootModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 
-def shown_arguments(checked: Mapping[str, Any], given: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """`checked` is what the framework has made of `given`, and `schema` is the tool's JSON Schema."""
-    made_up = {name for name, it in schema.get("properties", {}).items() if isinstance(it, bool) or "default" not in it}
+def shown_arguments(checked: Mapping[str, Any], given: Mapping[str, Any], schema: Any) -> dict[str, Any]:
+    """`checked` is what the framework has made of `given`. `schema` is the tool's JSON Schema or pydantic model."""
+    if isinstance(schema, Mapping):
+        made_up = {
+            name
+            for name, it in schema.get("properties", {}).items()
+            if "default" not in (it if isinstance(it, Mapping) else ())
+        }
+    else:
+        made_up = _made_by_factories(schema)
     # pydantic-ai asks the model for the fields of a tool's only parameter, without that parameter's name.
     return {
         name: _shown(it, given.get(name, given)) for name, it in checked.items() if name in given or name not in made_up
     }
+
+
+def _made_by_factories(model: object) -> set[str]:
+    return {name for name, field in getattr(model, "model_fields", {}).items() if field.default_factory}
 
 
 def _shown(value: Any, given: Any) -> Any:
@@ -26,7 +37,7 @@ def _shown(value: Any, given: Any) -> Any:
     if isinstance(value, RootModel):
         return _shown(value.root, given)
     if isinstance(value, BaseModel):
-        made_up = {name for name, field in type(value).model_fields.items() if field.default_factory}
+        made_up = _made_by_factories(type(value))
         value = {name: it for name, it in value if name in value.model_fields_set or name not in made_up}
     elif dataclasses.is_dataclass(value):
         kept = (it for it in dataclasses.fields(value) if it.name in parts or it.default_factory is dataclasses.MISSING)

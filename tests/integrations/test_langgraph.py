@@ -268,6 +268,17 @@ def test_more_blocking_nodes_than_asyncio_has_threads_can_call_tools_at_once(cre
     assert sorted(paid) == list(range(33))
 
 
+def test_a_node_may_give_a_tool_an_object_that_is_not_data(crew):
+    @durable
+    @tool
+    def count(pages: range, extra: int = 1) -> int:
+        """Count the pages."""
+        return len(pages) + extra
+
+    graph = graph_of(lambda state: {"notes": [count.invoke({"pages": range(3)})]})
+    assert crew.result(submit(crew, replayed(graph))) == [4]
+
+
 def test_a_graph_that_is_invoked_directly_in_a_step_is_refused(crew, model):
     with pytest.raises(TaskFailed, match="start the graph with"):
         crew.result(submit(crew, lambda ctx: tool_loop(model, [paying([])]).ainvoke({"messages": ["Pay."]})))

@@ -68,7 +68,7 @@ def _arguments_of(tool: BaseTool, tool_input: Any, call_id: str | None) -> dict[
         return None
     if not isinstance(checked, dict):
         return {"input": tool_input}
-    return shown_arguments(tool._filter_injected_args(checked), tool_input, {"properties": tool.args})
+    return shown_arguments(tool._filter_injected_args(checked), tool_input, tool.args_schema)
 
 
 async def _call_tool(
