@@ -37,10 +37,11 @@ class RecordedTool:
         return super().run(tool_input, *arguments, **options)  # type: ignore[misc]
 
     async def arun(self: Any, tool_input: Any, *arguments: Any, **options: Any) -> Any:
+        tool, state, id = self, current_run(), options.get("tool_call_id")
+
         async def call(**changed: Any) -> Any:
             return await super(RecordedTool, tool).arun(tool_input, *arguments, **options | changed)  # type: ignore[misc]
 
-        tool, state, id = self, current_run(), options.get("tool_call_id")
         if state is None or (shown := _arguments_of(self, tool_input, id)) is None:
             return await call()  # Bad arguments fail before the tool has begun.
         if self.handle_tool_error and state.recording.effect_of(self.name) == "write":
