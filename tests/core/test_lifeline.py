@@ -1,9 +1,12 @@
 import asyncio
+import errno
 import signal
 import socket
+import struct
 import sys
 
 import pytest
+from structlog.testing import capture_logs
 
 from jitney_core.crew import lifeline
 from jitney_core.settings import Settings
@@ -66,6 +69,54 @@ async def test_a_dropped_connection_alone_proves_nothing(greeting, monkeypatch):
         death = asyncio.create_task(lifeline.wait_for_death(line))
         await until(lambda: len(calls) > 2 or death.done())
         assert death.cancel()
+
+
+@pytest.mark.parametrize(
+    ("drop", "then", "is_dead"),
+    [
+        ("hang-up", ConnectionRefusedError(errno.ECONNREFUSED, "The port is closed"), True),
+        ("hang-up", OSError(errno.EHOSTUNREACH, "Its container has gone"), True),
+        ("hang-up", TimeoutError("Its container has gone"), True),
+        ("hang-up", OSError(errno.EMFILE, "The supervisor has no file to spare"), False),
+        ("hang-up", OSError(errno.ENETUNREACH, "The supervisor has no network"), False),
+        ("hang-up", None, False),  # The worker has no room for another connection.
+        ("reset", TimeoutError("A firewall has come between"), False),
+        ("reset", ConnectionRefusedError(errno.ECONNREFUSED, "A firewall has come between"), False),
+    ],
+)
+async def test_death_takes_a_hang_up_and_then_nobody_at_the_address(drop, then, is_dead, answers, monkeypatch):
+    connect, calls = asyncio.open_connection, []
+
+    async def connect_once(*address):
+        calls.append(address)
+        if len(calls) > 1 and then:
+            raise then
+        return await connect(*address)
+
+    async def greet_once(_, writer):
+        if not answers:
+            writer.write(b"token")
+            await until(lambda: answers)
+        if drop == "reset":
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.close()
+
+    monkeypatch.setattr(asyncio, "open_connection", connect_once)
+    monkeypatch.setattr(lifeline, "_RETRY_SECONDS", 0.01)
+    async with await asyncio.start_server(greet_once, "127.0.0.1", 0) as server:
+        line = Lifeline(host="127.0.0.1", port=server.sockets[0].getsockname()[1], token="token")
+        death = asyncio.create_task(lifeline.wait_for_death(line))
+        await until(lambda: len(calls) > 5 or death.done())
+        assert death.cancel() != is_dead
+
+
+async def test_a_host_name_that_means_loopback_is_warned_of(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "localhost")
+    with capture_logs() as logs:
+        async with lifeline.offered(Settings()):
+            assert not logs
+        async with lifeline.offered(Settings(lifeline="network")):
+            assert [it["machine"] for it in logs] == ["localhost"]
 
 
 async def test_the_port_sends_its_token_and_hangs_up_on_whoever_speaks(monkeypatch):

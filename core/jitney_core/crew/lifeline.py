@@ -5,12 +5,14 @@ closes them when it dies. It sends a token and reads nothing, so the port gives 
 """
 
 import asyncio
+import errno
 import ipaddress
 import resource
 import socket
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from enum import Enum, auto
 from typing import cast
 
 import structlog
@@ -23,6 +25,20 @@ _log = structlog.get_logger()
 _CONNECT_SECONDS = 1.5
 """Long enough for one lost packet to be sent again."""
 _RETRY_SECONDS = 60.0
+_PAUSE_SECONDS = 0.05
+"""Or a proxy that hangs up at once would keep a supervisor spinning."""
+_TRIES_AFTER_HANG_UP = 3
+"""A dying process may close its connections a moment before its port."""
+_NOBODY_THERE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.EHOSTDOWN)
+
+
+class _Outcome(Enum):
+    HUNG_UP = auto()
+    """The process answered, and the connection was later closed in good order, as it is at a death."""
+    NOBODY_THERE = auto()
+    """The port is closed, or the address has gone, as that of a container does."""
+    UNCLEAR = auto()
+    """A stranger, a reset by the network, or either end out of files."""
 
 
 def most_connections() -> int:
@@ -64,6 +80,8 @@ async def offered(settings: Settings) -> AsyncIterator[Lifeline | None]:
         return
     try:
         host, port, *_ = server.sockets[0].getsockname()
+        if settings.lifeline == "network" and ipaddress.ip_address(host).is_loopback:
+            _log.warning("the host name means loopback, so other machines cannot hold the lifeline", machine=machine)
         yield Lifeline(machine=machine, host=host, port=port, token=token)
     finally:
         server.close()
@@ -85,20 +103,26 @@ async def wait_for_death(lifeline: Lifeline) -> None:
     A proxy may hang up on a live process, so a dropped connection alone proves nothing. Nor does a port that never
     answered, which may be behind a firewall.
     """
-    while not await _hold(lifeline):
-        await asyncio.sleep(_RETRY_SECONDS)
-    while await _hold(lifeline):
-        await asyncio.sleep(_CONNECT_SECONDS / 10)  # Or a proxy that hangs up at once would keep this loop spinning.
+    tries_left = 0
+    while True:
+        outcome = await _hold(lifeline)
+        if outcome is _Outcome.NOBODY_THERE and tries_left:
+            return
+        tries_left = _TRIES_AFTER_HANG_UP if outcome is _Outcome.HUNG_UP else max(tries_left - 1, 0)
+        await asyncio.sleep(_PAUSE_SECONDS if tries_left else _RETRY_SECONDS)
 
 
-async def _hold(lifeline: Lifeline) -> bool:
-    """Stay connected until the other end hangs up, and say whether that was the process."""
-    answered, token = False, lifeline.token.encode()
-    with suppress(OSError, EOFError):
+async def _hold(lifeline: Lifeline) -> _Outcome:
+    """Stay connected for as long as the other end does."""
+    try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             reader, writer = await asyncio.open_connection(lifeline.host, lifeline.port)
-        with closing(writer):
-            # There is no time limit here: a frozen process is connected to, and answers when it wakes.
-            if answered := await reader.readexactly(len(token)) == token:
-                await reader.read(1)
-    return answered
+    except OSError as error:
+        is_absent = isinstance(error, TimeoutError) or error.errno in _NOBODY_THERE
+        return _Outcome.NOBODY_THERE if is_absent else _Outcome.UNCLEAR
+    token = lifeline.token.encode()
+    with closing(writer), suppress(OSError, EOFError):
+        # There is no time limit here: a frozen process is connected to, and answers when it wakes.
+        if await reader.readexactly(len(token)) == token and not await reader.read(1):
+            return _Outcome.HUNG_UP
+    return _Outcome.UNCLEAR
