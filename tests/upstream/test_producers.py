@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from jitney_core.bus import Lane, Outgoing, Topic
+from tests.core.bus.rig import opened
 from tests.support.servers.programs import buf_program
 from tests.support.waiting import until
 from tests.upstream.rig import ROOT, Counter, arrived, brokers_of, need, result_of
@@ -78,6 +80,17 @@ async def test_each_producer_submits_and_the_others_steer_and_read_its_tasks(kaf
         await plain.result(timeout=60)
         assert await client.dead_letters.list() == []
     assert counter.served == ["first", f"shell {word}", f"go {word}", "plain", f"java {word}"]
+
+
+async def test_librdkafka_reads_compressed_results_and_events(kafka_backend):
+    need("kcat")
+    lines = [f"record {number} " * 20 for number in range(50)]
+    kcat = ["kcat", "-C", "-b", brokers_of(kafka_backend), "-p", "0", "-o", "beginning", "-c", str(len(lines))]
+    async with opened(kafka_backend) as bus:
+        for topic in (Topic.RESULTS, Topic.EVENTS):
+            await bus.publish([Outgoing(Lane(topic, 0), b"task", line.encode()) for line in lines])
+            done = await run(*kcat, "-X", "check.crcs=true", "-t", f"{kafka_backend['namespace']}.{topic.value}")
+            assert done.stdout.splitlines() == lines, done.stderr
 
 
 async def test_batches_from_librdkafka_are_read_whatever_their_compression_and_headers(kafka_backend):

@@ -100,6 +100,34 @@ async def test_signals_reach_unloaded_tasks(crew):
 
 
 @simulated
+async def test_an_unloaded_task_keeps_its_key(crew):
+    desk = await open_desk(crew, ageing_seconds=1_000)
+    await backlog(desk, 10)
+    holder, next_in_line = [await desk.work(id, key="account", priority=-9) for id in ("holder", "next")]
+    await asyncio.sleep(0.1)
+    await take_over(crew)
+    late = await desk.work("late", key="account", priority=9)
+    with pytest.raises(TaskRefused, match="'holder' has the key"):
+        await (await desk.work("impatient", key="account", on_busy="refuse")).result()
+    await asyncio.gather(holder.result(), next_in_line.result(), late.result())
+    assert desk.started[-3:] == ["holder", "next", "late"]
+
+
+@simulated
+async def test_a_bulk_cancel_of_unloaded_tasks_outlives_a_second_takeover_and_spares_later_ones(crew):
+    desk = await open_desk(crew)
+    await backlog(desk, 10, seconds=1)
+    doomed = [await desk.work(f"doomed{it}", tenant="gone", priority=-1, key=f"key{it % 2}") for it in range(6)]
+    await asyncio.sleep(0.1)
+    await take_over(crew)
+    await desk.client.cancel_all(tenant="gone")
+    later = await desk.work("later", tenant="gone", key="key0")
+    await take_over(crew)
+    await asyncio.gather(*map(is_cancelled, doomed), later.result())
+    assert not [id for id in desk.started if id.startswith("doomed")]
+
+
+@simulated
 async def test_unloaded_tasks_count_towards_their_tenants_limit(crew):
     desk = await open_desk(crew, max_open_tasks_per_tenant=WAITING)
     await backlog(desk, tenant="acme", seconds=100)
