@@ -5,12 +5,17 @@ import re
 import sqlite3
 import subprocess
 from contextlib import closing, nullcontext
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
 from jitney import TaskFailed
 from jitney.testing.model import Refusal, Reply
+from jitney_core.settings.models import GuardSettings
 from jitney_core.text.tokens import count_tokens
+from jitney_core.values.type_schemas import schema_of
+from jitney_workers.agent_loop.guards import Guards
 from tests.models.desk import calls, embedded, end_of, outcome, run
 from tests.support.crew import JITNEY
 from tests.support.data import ROOT
@@ -126,6 +131,56 @@ async def test_input_and_output_are_guarded(app, model, tmp_path):
             assert (await outcome(client, text)).code == "input_refused"
         assert [await outcome(client, "My\x1b card\u202e?") for _ in range(2)] == ["Ask a colleague."] * 2
     assert model.requests[0].last == "My card?"
+
+
+class Line(BaseModel):
+    label: str
+    amount: int
+
+
+class Quote(BaseModel):
+    note: str | None
+    lines: list[Line]
+    is_public: bool
+    state: Literal["open", "closed"]
+
+
+@pytest.mark.parametrize(
+    ("output", "rule", "is_about_text"),
+    [
+        (Quote, "answer.note.contains('4111')", True),
+        (Quote, "answer.lines.exists(line, line.label.contains('4111'))", True),
+        (Quote, "answer.is_public && answer.note.contains('4111')", True),
+        (Quote, "answer.is_public || answer.note.contains('4111')", True),
+        (Quote, "answer.lines.exists(line, line.amount > 100)", False),
+        (Quote, "answer.state != 'open'", False),
+        (dict, "answer.reply.text.contains('4111')", True),
+        (dict, "answer.amount > 100", False),
+        (list[str], "answer.exists(it, it.contains('4111'))", True),
+        (int, "answer > 100", False),
+    ],
+)
+def test_rules_about_an_outputs_text_judge_other_words_too(output, rule, is_about_text):
+    guards = Guards(GuardSettings(refuse_output=[rule]), schema_of(output))
+    assert bool(guards.words_refusal("Is it 4111?", {})) == is_about_text
+    assert guards.words_refusal("Which card?", {}) is None
+
+
+async def test_guarded_text_reaches_a_user_in_no_question_and_no_failure(app, model, tmp_path):
+    guards = {"refuse_output": ["answer.label.contains('4111')"]}
+    app.model_agent("helper", instructions="Help.", output=Line, guards=guards, recall=0)
+    plain, guarded = (Reply(calls=[("jitney_ask_user", {"question": it})]) for it in ("Which card?", "Is it 4111?"))
+    model.play([plain, guarded, {"label": "Card 4111", "amount": 1}, "CANNOT: It is 4111."])
+    async with embedded(app, tmp_path, model) as client:
+
+        async def say(text):
+            return await (await client.submit(text, skills="helper", conversation="c", user="ana")).reply(30)
+
+        assert (await say("Pay")).question == "Which card?"
+        for text, code in [("Mine", "output_refused"), ("Again", "gave_up")]:
+            with pytest.raises(TaskFailed) as caught:
+                await say(text)
+            assert caught.value.code == code and "4111" not in str(caught.value)
 
 
 async def test_a_task_says_that_its_agent_went_on_without_memories(app, model, tmp_path):

@@ -58,7 +58,7 @@ class Conversing:
     async def ask_user(self, action: Action) -> ToolOutcome:
         """The user reads the question and writes the answer, so they pass the guards of an answer and an input."""
         guards, question = self._guards, self._guards.clean(action.arguments["question"])
-        if self._settings.output is None and (reason := guards.output_refusal({**self._given, "answer": question})):
+        if reason := guards.words_refusal(question, self._given):
             await self._calls.note("guard", {"guard": "output", "verdict": "refuse", "reason": reason})
             return ToolOutcome(action, "Error (output_refused): The question was not sent.", failed=True, denied=True)
         try:

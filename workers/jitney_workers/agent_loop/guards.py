@@ -11,6 +11,7 @@ from jitney_core.process.exceptions import causes_of, text_of
 from jitney_core.settings.models import GuardSettings
 from jitney_core.values import Json, Schema, schemas
 from jitney_core.values.functions import in_thread
+from jitney_core.values.rule_syntax import KeyPath
 from jitney_core.values.rules import Rule
 from jitney_workers.context import Context
 
@@ -24,7 +25,7 @@ class Guards:
     def __init__(self, settings: GuardSettings, output: Schema | None) -> None:
         if not settings.enabled:
             settings = GuardSettings(enabled=False)
-        self.settings = settings
+        self.settings, self._output = settings, output
         self._input_rules = [rule_over(source, "text", "input") for source in settings.refuse_input]
         self._output_rules = [rule_over(source, "text", "input", "answer") for source in settings.refuse_output]
         self.safe_reply = SAFE_REPLY if settings.safe_reply is None and output is None else settings.safe_reply
@@ -48,6 +49,58 @@ class Guards:
 
     def output_refusal(self, variables: Mapping[str, Json]) -> str | None:
         return _first_to_hold(self._output_rules, variables)
+
+    def words_refusal(self, words: str, given: Mapping[str, Json]) -> str | None:
+        """For what a model tells its user outside an answer. The rules see it in each text field of the `output`."""
+        if self._output is None:
+            return self.output_refusal({**given, "answer": words})
+        for rule in self._output_rules:
+            paths = [path[1:] for path in rule.paths if path[0] == "answer"]
+            said, blank = (
+                _verdict(rule, {**given, "answer": _filled(self._output, self._output, paths, text)})
+                for text in (words, "")
+            )
+            # The other fields are absent, so a rule about them has no verdict. Words that leave a rule without one,
+            # as in `answer.public && answer.note.contains('x')`, are what it looks for.
+            if said or (said is None and blank is not None):
+                return f"The rule {rule.source!r} holds."
+        return None
+
+
+def _verdict(rule: Rule, variables: Mapping[str, Json]) -> bool | None:
+    try:
+        return rule.holds(variables)
+    except InputError:
+        return None
+
+
+def _filled(root: Schema, schema: Json, paths: list[KeyPath], text: str, seen: tuple[str, ...] = ()) -> Json:
+    """A value with `text` wherever the schema takes free text, and nothing else. None if it takes none.
+
+    Where the schema leaves the fields open, they are those of the `paths` that a rule reads.
+    """
+    schema = schema if isinstance(schema, dict) else {}
+    if reference := schema.get("$ref"):
+        section, _, name = reference[2:].partition("/")
+        target = root.get(section, {}).get(name) if section else root
+        return None if reference in seen else _filled(root, target, paths, text, (*seen, reference))
+    if options := [it for key in ("anyOf", "oneOf", "allOf") for it in schema.get(key, ())]:
+        forms = [it for option in options if (it := _filled(root, option, paths, text, seen)) is not None]
+        objects = [it for it in forms if isinstance(it, dict)]
+        return {name: it for form in objects for name, it in form.items()} if objects else next(iter(forms), None)
+    kinds, read = schema.get("type", ()), {path[0] for path in paths if path}
+    if "array" in kinds:
+        places = schema.get("prefixItems") or [schema.get("items")]
+        return [_filled(root, place, [], text, seen) for place in places]
+    if "object" in kinds or "properties" in schema or (read and not kinds):
+        fields = schema.get("properties") or dict.fromkeys(read or ["text"], schema.get("additionalProperties"))
+        filled = {
+            name: _filled(root, field, [path[1:] for path in paths if path[:1] == (name,)], text, seen)
+            for name, field in fields.items()
+        }
+        return {name: value for name, value in filled.items() if value is not None}
+    is_free = not schema.keys() & {"enum", "const", "format", "pattern"}
+    return text if is_free and ("string" in kinds or not kinds) else None
 
 
 def rule_over(source: str, *known: str) -> Rule:

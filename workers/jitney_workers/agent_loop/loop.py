@@ -238,13 +238,15 @@ class AgentLoop:
     async def _refuse(self, reason: str) -> Json:
         await self._calls.note("guard", {"guard": "output", "verdict": "refuse", "reason": reason})
         if self._guards.safe_reply is None:
-            raise Fail(f"The answer was refused. {reason}", code="output_refused")
+            # The reason can quote the answer, or the rule that names what is guarded, and a chat shows this message.
+            raise Fail("The answer was refused. The journal's note 'guard' has the reason.", code="output_refused")
         return self._guards.safe_reply
 
     async def _stop(self, stop: Fail) -> Json:
         achieved = self._history.achieved()[-_ACHIEVEMENTS_SHOWN:]
         so_far = "\n".join(["So far:", *(shorten(line, 150) for line in achieved)]) if achieved else ""
-        text = f"Agent {self._calls.attempt.assignment.agent!r} stopped. {stop} {so_far}".strip()
+        stopped = f"Agent {self._calls.attempt.assignment.agent!r} stopped."
+        text = f"{stopped} {stop} {so_far}".strip()
         if self._settings.on_limit == "ask":
             try:
                 question = f"{text}\nThe goal: {shorten(self._goal)}\nAnswer in its place, or reject."
@@ -252,4 +254,8 @@ class AgentLoop:
             except Rejected as rejection:
                 text = f"{text}\n{rejection}"
         details = {"rounds": self._round, "achieved": achieved}
+        # A chat shows its user why a turn failed, and that can quote the model and its tools.
+        if self._guards.words_refusal(self._guards.clean(text), self._given):
+            text = f"{stopped} A guard holds back the reason, which is in the failure's details."
+            details["reason"] = str(stop)
         raise Stopped(text, stop.code, details | ({"limit": stop.limit} if isinstance(stop, BudgetSpent) else {}))
