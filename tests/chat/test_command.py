@@ -65,6 +65,7 @@ async def test_on_a_terminal_it_streams_asks_takes_files_and_stops_at_ctrl_c(she
     assert [task.text for task in await until(lambda: client.tasks(state="cancelled"))] == ["shirt"]
 
     (tmp_path / "my note.txt").write_text("hello")
+    await keys.say("/atach note.txt", "Did you mean /attach?")
     await keys.say("/attach nothing.txt", "nothing.txt")
     await keys.say(r"/attach my\ note.txt", "goes with your next message")
     await keys.say("shout", "Here it is\nSaved downloads/_loud my note.txt")

@@ -1,6 +1,7 @@
 """A chat with the person at the keyboard."""
 
 import asyncio
+import difflib
 import os
 import shlex
 import sys
@@ -74,7 +75,7 @@ class Terminal:
             except InterruptedError:
                 raise asyncio.CancelledError from None
             match line.strip().partition(" "):
-                case "/quit", _, "":
+                case "/quit" | "/exit", _, "":
                     return None
                 case "/help", _, "":
                     note(HELP)
@@ -84,6 +85,9 @@ class Terminal:
                     note("Your next message starts a new conversation.")
                 case "/attach", _, typed:
                     _attach(message, typed.strip())
+                case word, _, _ if not self._wants_secret and (command := _misspelled_command(word)):
+                    # As a message it could be taken for an answer, or end the turn that waits for one.
+                    note(f"Nothing was sent. Did you mean {command}?", "red")
                 case _:
                     message.text = line.strip()
         return message
@@ -134,6 +138,12 @@ class Terminal:
 
     def _print(self, *lines: Text) -> None:
         show(Text("\n").join(line for line in lines if line), "")
+
+
+def _misspelled_command(word: str) -> str | None:
+    if not word.startswith("/") or word in _COMMANDS:
+        return None
+    return next(iter(difflib.get_close_matches(word.lower(), _COMMANDS, n=1, cutoff=0.8)), None)
 
 
 def _attach(message: Message, typed: str) -> None:
