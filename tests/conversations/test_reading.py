@@ -52,5 +52,36 @@ def test_no_yes_survives_a_refusal_or_a_doubt_anywhere_in_it():
 )
 def test_a_value_is_read_only_among_words_that_add_nothing(name, schema, cases):
     parameter = declared_parameters(values.encode({"properties": {name: schema}, "required": [name]}), ())[name]
-    familiar = answers.familiar_words(f"What is the {name.replace('_', ' ')}?")
-    assert {text: answers.value_in(text, parameter, familiar, date(2027, 3, 1)) for text in cases} == cases
+    question = f"What is the {name.replace('_', ' ')}?"
+    assert {text: answers.value_in(text, parameter, question, "", date(2027, 3, 1)) for text in cases} == cases
+
+
+@pytest.mark.parametrize(
+    ("question", "kind", "cases", "unclear"),
+    [
+        (
+            "How old is he?",
+            "integer",
+            {"3 years": 3, "three": 3, "He's three years old.": 3, "1 year": 1, "twenty-one": 21, "One": 1},
+            "3 months|3 years 2 months|three or four|not three|about three|three and a half|3 years ago|that one",
+        ),
+        ("How old is he, in months?", "integer", {"18 months": 18}, "3 years"),
+        ("How many days?", "integer", {"ten days please": 10, "just one": 1}, "3 weeks|one moment|3 pm|3 am|$3"),
+        ("How many guests for the 3 nights?", "integer", {"we are four": 4, "1 guest": 1}, "3 nights|2 rooms|the one"),
+        ("What dose per day?", "integer", {"two, thanks": 2, "2 thanks": 2}, "2 days|twice|two weeks"),
+        ("What does he weigh, in kg?", "number", {"4.5 kg": 4.5, "12 kg": 12, "twelve": 12}, "12 pounds|4.5 lb|9 oz"),
+        ("How many hours?", "number", {"1.5 hours": 1.5, "2 hours": 2}, "90 minutes|1.5 days|1:30"),
+        ("住几天？", "integer", {"三天": 3, "3天": 3}, "三周|这一个|三四天"),
+    ],
+)
+def test_a_number_may_be_spelled_and_have_the_unit_that_was_asked_for(question, kind, cases, unclear):
+    parameter, cases = answers.wanted_by({"type": kind}), cases | dict.fromkeys(unclear.split("|"))
+    request = "I need rooms for some weeks"
+    assert {text: answers.value_in(text, parameter, question, request, date(2027, 3, 1)) for text in cases} == cases
+
+
+def test_a_choice_may_come_in_a_plain_sentence():
+    parameter = answers.wanted_by({"enum": ["dog", "cat"]})
+    cases = {"he is a dog": "dog", "She's a cat.": "cat"}
+    cases |= dict.fromkeys(["he is not a dog", "he isn't a dog", "he bit a dog", "they are a dog and a cat"])
+    assert {text: answers.value_in(text, parameter, "Which animal?", "", date(2027, 3, 1)) for text in cases} == cases

@@ -129,8 +129,8 @@ def _read(said: Json, question: Question, today: date, request: Request) -> Answ
     if isinstance(said, str) and question.returns:
         parameter = answers.wanted_by(question.returns)
         if not answers.takes_any_text(parameter):
-            familiar = answers.familiar_words(request.text, question.text)
-            if (said := answers.value_in(said, parameter, familiar, today)) is None:
+            said = answers.value_in(said, parameter, question.text, request.text, today)
+            if said is None:
                 raise InputError(
                     f"The answer does not fit the question. Give {parameter.kind.wanted}, and nothing else."
                 )

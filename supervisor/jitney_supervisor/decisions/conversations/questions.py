@@ -128,10 +128,10 @@ def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
     if review.question.kind == "confirm":
         return _read_confirmation(said.text)
     text, parameter = said.text, _parameter_of(state, task, review)
-    familiar = answers.familiar_words(task.request.text, review.question.text)
+    question, request = review.question.text, task.request.text
     is_open = parameter is None or answers.takes_any_text(parameter)
     today = senders_day(state, task)
-    if parameter and not is_open and (value := answers.value_in(text, parameter, familiar, today)) is not None:
+    if parameter and not is_open and (value := answers.value_in(text, parameter, question, request, today)) is not None:
         return _checked(review, value)
     if assent.is_withdrawal(text):
         return _Reading("answer", "It calls the request off.", "rejected")
@@ -140,7 +140,7 @@ def _read(state: State, task: Task, review: OpenReview, said: Said) -> _Reading:
         if answers.is_question(text):
             return _Reading("new_turn", "It asks a question of its own.")
         is_other = said.routed and (said.routed != task.playbook or not is_open)
-        if is_other and answers.says_something_new(text, familiar):
+        if is_other and answers.says_something_new(text, answers.familiar_words(request, question)):
             return _Reading("new_turn", f"It reads as a new request, for playbook {said.routed!r}.")
         if parameter and parameter.finder and not answers.mentions_value(text, parameter, today):
             return _Reading("new_turn", "It says something else, and nothing that the question asks for.")

@@ -6,13 +6,15 @@ A parameter takes the first of these that the text has:
 2. An amount of money, unless the parameter is an integer that is not for money.
 3. If it is required, a number in digits that is not a date, a time, a percentage or another parameter's.
 
+An answer to a question may also spell its number, and may have a unit that the question asks for: see `answering`.
+
 Only the number arrives, so whatever else gives it its meaning must be what the parameter expects: see `Money`.
 """
 
 import re
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import ClassVar, NamedTuple
@@ -29,6 +31,11 @@ _JOINING_WORD = re.compile(
     "(?:and|as|at|back|because|but|by|for|from|has|in|is|now|off|on|or|please|to|was|with)$|[给到的吧了]|谢谢"
 )
 _PERCENT_LABELS = {"percent", "percentage", "pct", "%"}
+_COUNTED = re.compile(r"\b(?:how many|number of) (?:more )?(\w+)(?: (\w+s)\b)?|(?:几|多少)(个月|小时|分钟|\w)")
+_MEASURED_IN = re.compile(r"(?:\bin |\()([a-z]+s)\b")
+_AGE = re.compile(r"\bhow old\b|\bage\b|几岁|多大|年龄")
+_BEFORE_A_COUNT = {"", "just", "only", "is", "s", "need", "want", "take", "like", "要", "就", "我要"}
+"""After any other word, "one" may point at something, as in "that one" or "the large one"."""
 _SHARE = re.compile(
     r"\bhalf\b(?![- ](?:an? |of an? )?(?:hour|day|week|month|year|past))|\b(?:third|quarter|fifth|tenth)s? of\b"
     r"|\b(?:rest|most|part|some|remainder|share|portion) of (?:the |my |that )?(?=\W?\d)"
@@ -74,7 +81,20 @@ class Numbers:
     whole: bool
     is_id: bool
     required: bool
+    units: Set[str] | None = None
+    """In an answer, the words that may follow the number. None in a request."""
     most_characters: ClassVar[int] = 5_000
+
+    def answering(self, question: str, harmless: Set[str]) -> "Numbers":
+        """For the answer to this question. "3 weeks" does not say how many days, nor "3 nights" how many guests."""
+        question = question.lower()
+        words = set(re.findall(rf"{LETTER}+|\w", question))
+        times = {word for word in words if _UNIT.match(word)}
+        units = {word for found in _COUNTED.findall(question) for word in found if word}
+        units = units or set(_MEASURED_IN.findall(question)) & times or words - times
+        if _AGE.search(question) and times <= {"year", "years"}:
+            units |= {"years", "岁"}
+        return replace(self, units=units | harmless)
 
     def within(self, text: str, today: date) -> Iterator[Mention]:
         found = figures(tidy(text))
@@ -125,9 +145,17 @@ class Numbers:
 
     def _may_be_meant(self, number: _Number) -> bool:
         figure = number.figure
-        if figure.in_date or figure.is_money or figure.is_percentage or figure.is_spelled or _UNIT.match(number.after):
+        if figure.in_date or figure.is_money or figure.is_percentage:
             return False
         if re.search(r"\dk$|\d[:/]\d", figure.quote, re.IGNORECASE):  # A 401k, a time, or a day without its year.
+            return False
+        if self.units is not None:
+            if figure.quote.lower() in ("one", "一") and number.before not in _BEFORE_A_COUNT:
+                return False
+            if number.counts_things or _UNIT.match(number.after):
+                return not self.is_id and any(_names(unit, number.after, str.startswith) for unit in self.units)
+            return self._suits(figure)
+        if figure.is_spelled or _UNIT.match(number.after):
             return False
         if self.money.expected or not self.whole:
             return not figure.text.endswith("#", 0, figure.start) and not number.counts_things
