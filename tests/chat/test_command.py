@@ -71,6 +71,9 @@ async def test_on_a_terminal_it_streams_asks_takes_files_and_stops_at_ctrl_c(she
     await keys.say("shout", "Here it is\nSaved downloads/_loud my note.txt")
     assert (tmp_path / "downloads" / "_loud my note.txt").read_text() == "HELLO"
 
+    await keys.say(r"/attach my\ note.txt")
+    await keys.say("", "ana said Attached.")
+
     await keys.say("boss", "This waits for an operator")
     await (await client.reviews.list())[0].approve()
     await process.shows("The boss says True")

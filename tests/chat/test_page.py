@@ -63,6 +63,9 @@ async def test_a_tenants_user_reads_streams_answers_questions_and_exchanges_file
         async with page.expect_download() as download:
             await button(reply, ".loud <i>.html").click()
         assert Path(await (await download.value).path()).read_bytes() == b"<B>HI"
+        await page.locator("[type=file]").set_input_files(files)
+        await button(page, "Send").click()
+        await expect(reply).to_contain_text("acme said Attached.")
 
         await expect(await say(page, "boss")).to_contain_text("This waits for an operator. May we?")
         await page.get_by_role("link", name="Open the reviews").click()

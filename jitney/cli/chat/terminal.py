@@ -85,6 +85,8 @@ class Terminal:
                     note("Your next message starts a new conversation.")
                 case "/attach", _, typed:
                     _attach(message, typed.strip())
+                case "", _, _ if message.files and not self._wants_secret:
+                    message.text = "Attached."  # A task needs text, and a file's name could be read as a request.
                 case word, _, _ if not self._wants_secret and (command := _misspelled_command(word)):
                     # As a message it could be taken for an answer, or end the turn that waits for one.
                     note(f"Nothing was sent. Did you mean {command}?", "red")

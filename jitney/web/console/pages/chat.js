@@ -19,12 +19,14 @@ export function chatPage({ draw, signal }) {
 
   /** A button's answer leaves alone whatever is being composed. */
   async function send(text, { composed = false } = {}) {
-    if (!text.trim() || chat.open || isSending) return;
+    // A task needs text. A file's name will not do, since it could be routed or read as a value.
+    const words = text.trim() || (composed && chosen.length > 0 && !chat.wantsSecret ? "Attached." : "");
+    if (!words || chat.open || isSending) return;
     const typedIn = box();
     isSending = true;
     draw();
     try {
-      await chat.send(text.trim(), composed ? chosen : []);
+      await chat.send(words, composed ? chosen : []);
       if (composed) [chosen, typedIn.value] = [[], typedIn.value.replace(text, "")];
       document.querySelector(".messages")?.scrollTo(0, 0);
     } catch (problem) {
