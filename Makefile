@@ -24,7 +24,7 @@ demo: $(RUNTIME) ## Run the support desk on its sample tickets, from fresh state
 	@printf '\nTo type jitney commands to this desk, first: source .venv/bin/activate && cd examples/support_desk\n'
 
 test: $(DEV) ## Run the tests in parallel; ARGS go to pytest
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -ra $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -ra $(ARGS)
 
 lint: $(DEV) ## Check style, types, import layers and generated code
 	$(BIN)/ruff check

@@ -17,7 +17,7 @@ with open("pyproject.toml", "rb") as file:
 # The tools of the tests go in first, so that they cannot raise the version of anything that is being tested.
 install -c constraints.txt pytest pytest-asyncio pytest-timeout filelock hypothesis psutil spyne tiktoken trustme xlwt
 install --resolution lowest-direct --editable ".[$extras]"
-install -c constraints.txt --no-deps langchain-openai # Its own dependencies are among those being tested.
+install -c constraints.txt --no-deps langchain langchain-openai # Their own dependencies are among those being tested.
 
 "$scratch/env/bin/python" - <<'EOF'
 import sys

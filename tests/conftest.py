@@ -20,6 +20,9 @@ def pytest_configure(config):
         if name.startswith("JITNEY_") and not name.startswith("JITNEY_TEST_"):
             del os.environ[name]
 
+    # The idle threads of numerical libraries spin, on cores that other tests need.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
     # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source afresh.
     if not hasattr(config, "workerinput"):
         for folder in _SOURCE:

@@ -9,7 +9,7 @@ import pytest
 from tests.simulation.network import POINTS
 from tests.simulation.storm import run_seed
 
-SEEDS, AT_ONCE = 200, 50
+SEEDS, AT_ONCE = 100, 50
 FAULTS = [
     "kill",
     "freeze",

@@ -16,10 +16,13 @@ def test_a_built_model_gives_the_vectors_of_a_published_one():
     assert (built.embed(texts) * published.embed(texts)).sum(axis=1).min() > 0.97
 
 
-async def test_a_supplement_that_cannot_be_had_is_reported_once_and_sought_again_later(tmp_path):
+async def test_a_supplement_that_cannot_be_had_is_reported_once_and_sought_again_later(tmp_path, monkeypatch):
     (folder := tmp_path / "models").write_text("This is no folder.")
     settings = EmbeddingSettings(folder=str(folder))
-    structlog.reset_defaults()  # An earlier test's crew may have left a level that hides the entry.
+    # An earlier test's crew may have left a level that hides the entry.
+    monkeypatch.setattr(
+        supplements, "log", structlog.wrap_logger(None, wrapper_class=structlog.make_filtering_bound_logger(0))
+    )
     with capture_logs() as logs:
         assert [load_supplement(settings, SECOND_ENGLISH) for _ in range(2)] == [None, None]
     [entry] = logs
