@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint install-check lowest generate baseline state producers pins servers
+.PHONY: help install demo test slow lint install-check lowest generate baseline state producers pins servers
 .PHONY: bench faults chaos simulate analyst weak-model replay
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
@@ -23,8 +23,11 @@ demo: $(RUNTIME) ## Run the support desk on its sample tickets, from fresh state
 	cd examples/support_desk && ../../$(BIN)/jitney run --file tickets.csv
 	@printf '\nTo type jitney commands to this desk, first: source .venv/bin/activate && cd examples/support_desk\n'
 
-test: $(DEV) ## Run the tests in parallel; ARGS go to pytest
-	$(BIN)/pytest --numprocesses 4 --dist worksteal -ra $(ARGS)
+test: $(DEV) ## Run all but the slow tests, in parallel; ARGS go to pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -ra -m "not slow" $(ARGS)
+
+slow: $(DEV) ## Run the slow tests: public data, OpenSearch, planted bugs, long outages and a short chaos run
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -ra -m slow $(ARGS)
 
 lint: $(DEV) ## Check style, types, import layers and generated code
 	$(BIN)/ruff check

@@ -12,6 +12,7 @@ SHORT = Size(tasks=120, brokers=1, workers=2, rounds=1, partitions=4, lease_seco
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 async def test_the_promises_hold_while_every_kind_of_process_is_killed_and_frozen(tmp_path):
     history = await run(SHORT, 1, tmp_path, print)
     assert violations(history) == []

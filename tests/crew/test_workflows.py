@@ -20,6 +20,7 @@ async def client(backend, tmp_path):
         yield client
 
 
+@pytest.mark.slow
 async def test_nine_scientific_workflows_run_in_order(client, tmp_path):
     async def run(workflow):
         log = tmp_path / f"{workflow['name']}.log"
@@ -33,6 +34,7 @@ async def test_nine_scientific_workflows_run_in_order(client, tmp_path):
     await asyncio.gather(*map(run, workflows))
 
 
+@pytest.mark.slow
 async def test_nestful_plans_run_in_order_and_pass_their_values_on(client, tmp_path):
     async def run(case):
         if case["id"] == "glaive-103":
@@ -72,6 +74,7 @@ async def test_nestful_plans_run_in_order_and_pass_their_values_on(client, tmp_p
     ("entries", "message"),
     [("+a -a", "exactly once"), ("+a -a +b -b +b -b", "exactly once"), ("+a +b -a -b", "before their parents")],
 )
+@pytest.mark.slow
 def test_the_order_check_sees_a_missed_repeated_or_early_step(tmp_path, entries, message):
     for sign, step in entries.split():
         record(tmp_path / "log", "start" if sign == "+" else "end", step)

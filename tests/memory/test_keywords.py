@@ -96,6 +96,7 @@ async def test_tantivy(promise, sqlite_backend):
         await promise(rig)
 
 
+@pytest.mark.slow
 async def test_opensearch(opensearch_url, sqlite_backend, subtests, monkeypatch, tmp_path, tmp_path_factory):
     """One test, so that a parallel run starts one server."""
     monkeypatch.setattr(opensearch, "_BACKOFF_SECONDS", 0)

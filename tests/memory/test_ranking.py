@@ -129,6 +129,7 @@ async def test_rewrites_widen_a_search_and_each_memory_comes_once(memory):
     ]
 
 
+@pytest.mark.slow
 async def test_ranking_has_not_slipped_on_a_conversation_that_it_was_tuned_on(memory):
     """`make bench-locomo` checks the others, which take too long for here."""
     assert mean(sum(answer.shares) for answer in await locomo.ask(memory, "conv-26")) >= 0.8

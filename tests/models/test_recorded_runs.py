@@ -8,6 +8,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 from jitney import connect
 from jitney.testing.model import Reply
 from tests.support.crew import Crew
@@ -28,6 +30,7 @@ def turns_of(run):
     return [turn for turn in turns if turn[1]]
 
 
+@pytest.mark.slow
 async def test_recorded_runs_make_the_same_calls_and_no_journaled_call_is_repeated(
     model, sqlite_backend, tmp_path, monkeypatch
 ):

@@ -29,17 +29,20 @@ def assert_caught(promise):
     raise AssertionError("No seed found the bug.")
 
 
+@pytest.mark.slow
 def test_a_commit_that_ignores_a_newer_owner_is_caught(monkeypatch):
     expect = Change.expect
     monkeypatch.setattr(Change, "expect", lambda self, *row: self if row[1] == OWNER else expect(self, *row))
     assert_caught("6: the journal of .* forks|1: message .* other content")
 
 
+@pytest.mark.slow
 def test_a_new_owner_that_forgets_unsent_messages_is_caught(monkeypatch):
     monkeypatch.setattr(writing, "unsent", lambda outbox: [])
     assert_caught("has no result|never published|has no answer|is no dead letter|still holds")
 
 
+@pytest.mark.slow
 def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypatch):
     judge = ledger.judge
 
@@ -50,12 +53,14 @@ def test_a_ledger_that_runs_a_write_of_unknown_outcome_again_is_caught(monkeypat
     assert_caught("3: the write .* was made twice")
 
 
+@pytest.mark.slow
 def test_a_retry_that_does_not_share_the_writes_of_its_chain_is_caught(monkeypatch):
     monkeypatch.setattr(CheckedCall, "chain", property(lambda call: [call.caller.task_id]))
     assert_caught("3: the write .* had two keys")
 
 
 @pytest.mark.parametrize("role", ["supervisor", "worker", "tools"])
+@pytest.mark.slow
 def test_a_process_that_is_cut_off_and_goes_on_claiming_work_is_caught(monkeypatch, role):
     judge = Health._judge
     monkeypatch.setattr(Health, "_judge", lambda health: health.role == role or judge(health))
@@ -63,6 +68,7 @@ def test_a_process_that_is_cut_off_and_goes_on_claiming_work_is_caught(monkeypat
     assert_caught(f"of calm beside .*{role}.* has no result")
 
 
+@pytest.mark.slow
 def test_a_crew_that_trusts_a_store_that_has_gone_back_in_time_is_caught(monkeypatch):
     async def find_nothing(write_log, unchecked):
         return set()

@@ -45,6 +45,7 @@ async def test_a_kill_at_any_point_around_a_write_never_makes_it_twice(backend, 
     assert payments() == dict.fromkeys(POINTS, 1)
 
 
+@pytest.mark.slow
 async def test_the_retail_tasks_leave_the_same_database_with_kills_as_without(sqlite_backend, tmp_path, monkeypatch):
     cases = read_jsonl(shared_data("retail/tasks.jsonl"))
     monkeypatch.setenv("RETAIL_DATA", str(shared_data("retail")))

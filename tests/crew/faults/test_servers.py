@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.crew.faults.rig import check_each_was_posted_once, eventually, outlast_the_lease, post, yard_in
 from tests.support.servers import KafkaCluster, RedisServer
 from tests.support.servers.process import HOST
@@ -26,6 +28,7 @@ async def check_nothing_ran_again(yard, ids):
     assert all(process.alive for process in yard.crew.processes)
 
 
+@pytest.mark.slow
 async def test_outages_longer_than_the_lease_fail_no_task_and_run_no_step_again(tmp_path):
     with KafkaCluster() as kafka, RedisServer() as redis:
         async with yard_in(tmp_path, {"bus": kafka.url, "store": redis.url, "partitions": 2}) as yard:

@@ -128,6 +128,7 @@ def test_a_large_playbook_cannot_crowd_out_a_small_one():
 
 # The floors lie three standard errors of a sample of 300 below the aims of 85% and 90%.
 @pytest.mark.parametrize(("name", "floor"), [("Banking77", 0.79), ("CrossWOZ", 0.85)])
+@pytest.mark.slow
 async def test_real_messages_are_routed_and_the_confidence_is_their_accuracy(router, name, floor):
     examples, messages = load(name)
     playbooks, sample = catalogue(examples), random.Random(0).sample(messages, 300)
