@@ -26,7 +26,7 @@ demo: $(RUNTIME) ## Run the support desk on its sample tickets, from fresh state
 test: $(DEV) ## Run all but the slow tests, in parallel; ARGS go to pytest
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -ra -m "not slow" $(ARGS)
 
-slow: $(DEV) ## Run the slow tests: public data, OpenSearch, planted bugs, long outages and a short chaos run
+slow: weak-model ## Run `weak-model`, and the tests that are too slow for CI
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -ra -m slow $(ARGS)
 
 lint: $(DEV) ## Check style, types, import layers and generated code

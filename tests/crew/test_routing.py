@@ -42,6 +42,7 @@ def donate(plan: Plan, amount: float):
 """
 
 
+@pytest.mark.slow
 async def test_customers_messages_are_answered_and_nonsense_is_refused(backend, tmp_path):
     sample = random.Random(2).sample(load("Banking77")[1], 100)
     (tmp_path / "bank.py").write_text(BANK)

@@ -201,6 +201,7 @@ async def test_an_export_comes_back_with_its_history_even_if_imported_twice(sqli
         assert texts(await new.memory.recall("anything")) == ["Oslo"]
 
 
+@pytest.mark.slow
 def test_the_command_adds_searches_audits_moves_and_forgets_with_no_crew_running(tmp_path):
     with Shell(tmp_path, APP) as shell:
         (tmp_path / "shop.md").write_text(HANDBOOK)

@@ -29,6 +29,7 @@ TRACE, UPSTREAM = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
+@pytest.mark.slow
 async def test_one_connected_trace_for_a_task_that_lost_its_worker_and_its_supervisor(kafka_backend, tmp_path):
     gate, port = tmp_path / "gate", free_port()
     with otlp_receiver() as (url, spans, headers), ScriptedModel([Reply("North.", tokens=(11, 3))]) as model:

@@ -90,6 +90,7 @@ def test_a_misspelt_expectation_is_not_taken_for_a_parameter(tmp_path):
         read_cases(tmp_path / "cases.csv", signatures(), Hints())
 
 
+@pytest.mark.slow
 def test_a_planned_run_is_reflected_on_before_it_exits_and_can_be_exported_and_compared(shell):
     (shell.folder / "routes.yaml").write_text("- {name: everyone, mode: one_shot}")
     reply = plan(step("say", skills="echo", input={"word": {"$param": "code"}}), parameters={"code": "X-12"})

@@ -9,7 +9,7 @@ import pytest
 from tests.simulation.network import POINTS
 from tests.simulation.storm import run_seed
 
-SEEDS, AT_ONCE = 100, 50
+AT_ONCE = 50
 FAULTS = [
     "kill",
     "freeze",
@@ -29,7 +29,7 @@ CUTS = ["cut from the bus", "deaf to the bus", "mute on the bus", "cut from the 
 ENDINGS = ["task succeeded", "task failed", "task cancelled"]
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, AT_ONCE))
+@pytest.mark.parametrize("first", [0, *(pytest.param(it, marks=pytest.mark.slow) for it in (50, 100, 150))])
 def test_the_promises_hold_in_any_storm(first):
     tally = sum((run_seed(seed).tally for seed in range(first, first + AT_ONCE)), Counter())
     assert [what for what in FAULTS + EVENTS + ENDINGS if not tally[what]] == [], "The storms no longer reach these."

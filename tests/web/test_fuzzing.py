@@ -13,6 +13,7 @@ EXAMPLES = os.environ.get("JITNEY_TEST_EXAMPLES", "6")
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 async def test_no_request_gets_a_server_error_or_an_undocumented_answer(url, direct, tmp_path):
     await (await direct.submit(task_id="known", skills="echo")).result(30)
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.task_id" = "known"\n"query.wait" = 0\n')

@@ -141,6 +141,7 @@ async def test_reading_goes_on_after_removed_records_and_says_so(kafka_backend):
     assert [(log["log_level"], log["resumed_at_offset"]) for log in logs] == [("error", 3)]
 
 
+@pytest.mark.slow
 async def test_a_restart_of_the_broker_loses_only_a_torn_record_and_repeats_none(monkeypatch):
     with KafkaCluster() as kafka:
         backend = {"bus": kafka.url, "partitions": 2}

@@ -89,6 +89,7 @@ async def test_each_limit_refuses_by_name_and_the_crew_goes_on(sqlite_backend, t
         assert await (await submit(skills="post", tenant="other")).result(TIMEOUT_SECONDS) == "1"
 
 
+@pytest.mark.slow
 async def test_finished_tasks_their_blobs_dead_letters_and_the_log_expire_and_open_tasks_stay(sqlite_backend, tmp_path):
     def rows():
         [path] = (tmp_path / "state").glob("*.store.db")

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from aiokafka import AIOKafkaProducer
 
 from jitney_core.tasks.requests import Request
@@ -22,6 +23,7 @@ async def shared_among(yard, count):
     await eventually(is_shared)
 
 
+@pytest.mark.slow
 async def test_supervisors_join_freeze_and_leave_under_load_and_no_step_runs_twice(backend, tmp_path):
     async with yard_in(tmp_path, backend) as yard:
         crew, ids = yard.crew, []

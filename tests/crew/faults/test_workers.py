@@ -162,6 +162,7 @@ async def test_a_step_that_kills_its_workers_fails_and_its_neighbours_do_not(yar
     await check_each_was_posted_once(yard, [*innocent, "healthy"])
 
 
+@pytest.mark.slow
 async def test_one_app_is_redeployed_under_load_while_another_stays(yard):
     office = yard.crew.launch("worker", app=f"{YARD}:office")
     old = await yard.crew.serve("worker", drain_seconds=0.2)
